@@ -1,0 +1,75 @@
+# Every target installs what it lacks: Debian packages on the system, and all else under .build.
+PYTHON ?= python3
+BIN := .build/venv/bin
+UV := .build/uv/bin/uv
+COLLECTION := .build/ansible_collections/stacktidy/cleanup
+APT := tests/lab/apt-install.sh
+
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
+export LC_ALL := C.UTF-8
+export UV_COMPILE_BYTECODE := 1
+
+.PHONY: help demo test quick lint bench matrix dist clean tools databases cloud
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
+	@$(BIN)/python -m tests.lab.demo
+
+test: lint cloud ## The linters and all tests, on real databases and a real OpenStack
+	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium
+	$(BIN)/pytest -q --durations=5
+
+quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
+	$(BIN)/ruff check .
+	$(BIN)/mypy -p ansible_collections.stacktidy.cleanup.plugins
+	$(BIN)/pytest -q -m "not slow" tests/unit tests/database
+
+lint: tools ## Ruff, mypy, ansible-lint, antsibull-docs and ansible-test sanity
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p ansible_collections.stacktidy.cleanup.plugins
+	$(BIN)/mypy tests/lab tests/bench
+	tests/lint-collection.sh
+
+bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
+	@$(APT) percona-toolkit time
+	$(BIN)/python -m tests.bench $(ARGS)
+
+matrix: cloud ## Other releases of Nova, MySQL, Python and ansible-core; needs micromamba
+	$(BIN)/pytest -q tests/matrix
+
+dist: tools ## Build the collection's tarball
+	$(BIN)/ansible-galaxy collection build --force
+
+clean: ## Stop the lab and remove .build
+	@if [ -x $(BIN)/python ]; then $(BIN)/python -m tests.lab down; fi
+	rm -rf .build
+
+tools: .build/venv/installed
+	@mkdir -p $(dir $(COLLECTION)) && ln -sfn ../../.. $(COLLECTION)
+
+databases: tools .build/openstack/installed
+	@$(APT) mariadb-server
+
+cloud: databases
+	@$(APT) rabbitmq-server
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name it with PYTHON=.")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(APT) python3-venv
+	@echo "Installing uv into .build/uv"
+	@$(PYTHON) -m venv .build/uv && .build/uv/bin/pip install --quiet --disable-pip-version-check uv==0.13.15
+
+.build/venv/installed: tests/requirements.lock | $(UV)
+	@echo "Installing Ansible and the development tools into .build/venv"
+	@$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
+	@$(UV) pip sync --quiet --python $(@D)/bin/python $< && touch $@
+
+.build/openstack/installed: tests/lab/requirements.lock | $(UV)
+	@$(APT) gcc libc6-dev python3-dev
+	@echo "Installing OpenStack into .build/openstack"
+	@rm -rf .build/schemas
+	@$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
+	@$(UV) pip sync --quiet --python $(@D)/bin/python $< && touch $@

@@ -1,0 +1,21 @@
+---
+namespace: stacktidy
+name: cleanup
+version: 1.0.0
+readme: README.md
+authors:
+  - The stacktidy.cleanup maintainers
+description: Finds and removes what OpenStack Nova leaves behind, in every cell, without harming anything alive.
+license:
+  - GPL-3.0-or-later
+tags: [cloud, database, infrastructure, nova, openstack]
+dependencies: {}
+build_ignore:
+  - ".*"
+  - "*__pycache__*"
+  - "*.tar.gz"
+  - CONTRIBUTING.md
+  - Makefile
+  - ansible.cfg
+  - pyproject.toml
+  - tests

@@ -1,0 +1,6 @@
+---
+- name: Clean up after Nova
+  hosts: "{{ nova_cleanup_hosts | default('localhost') }}"
+  gather_facts: false
+  roles:
+    - role: stacktidy.cleanup.nova_cleanup

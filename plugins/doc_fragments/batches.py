@@ -1,0 +1,51 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+notes:
+  - A run of more than 15 seconds prints a progress line for each cell on standard error, except under C(async).
+  - If a cell cannot be read, the other cells are finished and the task then fails, naming it.
+options:
+  before:
+    description:
+      - A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset. A future date is refused.
+    type: str
+  exclude_instances:
+    description: UUIDs of instances whose rows stay where they are.
+    type: list
+    elements: str
+  hold_down_hosts:
+    description:
+      - Leave alone what belongs to an instance that was deleted while its host was down, for as long as that host's
+        service exists and is down and the instance is not marked as cleaned. Its guest may still run.
+    type: bool
+    default: true
+  batch_size:
+    description:
+      - The most trees in one transaction, from 1 to 10000.
+      - Below that, batches size themselves to take about half a second.
+    type: int
+    default: 1000
+  workers:
+    description: How many transactions run at once, from 1 to 32. They are shared fairly among the cells.
+    type: int
+    default: 2
+  sleep:
+    description: Seconds that each worker waits after each transaction.
+    type: float
+    default: 0
+  max_runtime:
+    description:
+      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
+      - When it is used up, the module stops between transactions and returns RV(complete=false).
+      - Each cell gets at least one transaction, so that a rerun always gets further.
+    type: str
+    default: "0"
+  progress_file:
+    description: A file to keep the progress lines in, for watching a task that runs under C(async).
+    type: path
+"""

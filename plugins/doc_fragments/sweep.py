@@ -1,0 +1,84 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+notes:
+  - If any cell cannot be read, nothing is changed and the task fails, naming it.
+  - Each finding is judged again just before its write. One that fails does not stop the others; the task fails at
+    the end.
+options:
+  older_than:
+    description:
+      - How long ago the server must have been deleted or, where Nova has no such date, the thing last changed.
+      - A whole number and a unit, such as V(30min), V(12 hours) or V(90 days ago), or V(0) for no minimum.
+    type: str
+    default: 1h
+  before:
+    description: A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset.
+    type: str
+  project_ids:
+    description: Work only on what belongs to these projects.
+    type: list
+    elements: str
+  include_unknown:
+    description:
+      - Also fix leftovers of servers that Nova has no record of.
+      - Such a server may be another Nova's, so review the findings in check mode first.
+    type: bool
+    default: false
+  hold_down_hosts:
+    description:
+      - Leave alone what belongs to an instance that was deleted while its host was down, for as long as that host's
+        service exists and is down and the instance is not marked as cleaned. Its guest may still run.
+    type: bool
+    default: true
+  max_changes:
+    description:
+      - With more findings to fix than this, change nothing and fail. V(-1) is no limit.
+      - Proven orphans in the API database do not count.
+    type: int
+    default: 100
+  journal:
+    description:
+      - A JSON Lines file to which each change's before-image is appended and flushed first.
+      - If that fails, the change is not made. See M(stacktidy.cleanup.nova_journal_restore).
+    type: path
+  findings_file:
+    description: A JSON Lines file to replace with every finding, however many. It is written in check mode too.
+    type: path
+"""
+
+    SELECTION = r"""
+options:
+  instance_uuids:
+    description: Work only on what belongs to these instances. An empty list means none.
+    type: list
+    elements: str
+  only:
+    description: Work only on the findings with these ids. An empty list means none.
+    type: list
+    elements: str
+  max_findings:
+    description: The most findings to list in the result, failed ones first. The counts always cover all.
+    type: int
+    default: 200
+"""
+
+    PORT_EVIDENCE = r"""
+options:
+  ledger:
+    description:
+      - A file that records which ports were seen preserved for which server.
+      - M(stacktidy.cleanup.nova_port_preserve) keeps it, so run that regularly while the caches are healthy.
+    type: path
+  clock_skew:
+    description:
+      - How far Neutron's and Nova's clocks may differ, as an age such as V(2s).
+      - A port made within this margin of an action of its server is proven to be neither the user's nor Nova's.
+    type: str
+    default: 2s
+"""

@@ -1,0 +1,116 @@
+"""Which tables hang from which: the shape of the trees in one cell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._db.schema import Link, Schema
+
+INSTANCES = "instances"
+TASK_LOG = "task_log"
+
+# Tables are named here so that an operator's backup copy is never taken for Nova's. Columns and keys come from the
+# schema, as does any later table that has a shadow and a foreign key to one of these.
+_INSTANCE_CHILDREN = (
+    "block_device_mapping",
+    "instance_actions",
+    "instance_extra",
+    "instance_faults",
+    "instance_info_caches",
+    "instance_metadata",
+    "instance_system_metadata",
+    "migrations",
+    "virtual_interfaces",
+)
+_IN_USE = (
+    INSTANCES,
+    *_INSTANCE_CHILDREN,
+    *"""certificates compute_nodes instance_actions_events instance_id_mappings pci_devices project_user_quotas
+    quota_classes quota_usages quotas reservations s3_images security_group_instance_association security_group_rules
+    security_groups services task_log volume_usage_cache""".split(),
+)
+# Nova no longer archives these, but older releases may have left rows in their shadows.
+_RETIRED = tuple(
+    """agent_builds aggregate_hosts aggregate_metadata aggregates bw_usage_cache cells console_pools consoles fixed_ips
+    floating_ips instance_group_member instance_group_policy instance_groups instance_type_extra_specs
+    instance_type_projects instance_types key_pairs networks provider_fw_rules security_group_default_rules
+    snapshot_id_mappings snapshots volume_id_mappings""".split()
+)
+# These have no shadow table: their rows are dropped with their instance.
+_UNSHADOWED = ("console_auth_tokens", "share_mapping", "tags")
+# Children that no foreign key declares.
+UNDECLARED = (
+    Link("instance_id_mappings", "uuid", INSTANCES, "uuid"),
+    Link("tags", "resource_id", INSTANCES, "uuid"),
+    Link("console_auth_tokens", "instance_uuid", INSTANCES, "uuid"),
+)
+_EXPECTED = (
+    *(Link(table, "instance_uuid", INSTANCES, "uuid") for table in _INSTANCE_CHILDREN),
+    Link("instance_actions_events", "action_id", "instance_actions", "id"),
+)
+_LONG_TYPES = ("text", "blob", "json")
+
+
+def shadow(table: str) -> str:
+    return f"shadow_{table}"
+
+
+class Forest:
+    """Refuses a schema in which moving a tree could lose a row or a column."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.in_use = [table for table in _IN_USE if table in schema.tables]
+        self.retired = [table for table in _RETIRED if self.shadowed(table)]
+        links = [link for link in dict.fromkeys((*schema.foreign_keys(), *UNDECLARED)) if self._understood(link)]
+        self._links = [link for link in links if self.shadowed(link.table) or link.table in _UNSHADOWED]
+        self.foreign = [link for link in links if link not in self._links]
+        self._check()
+
+    def shadowed(self, table: str) -> bool:
+        return self.schema.has(table, "id") and self.schema.has(shadow(table), "id")
+
+    def children(self, table: str) -> list[Link]:
+        return [link for link in self._links if link.parent == table]
+
+    def parents(self, table: str) -> list[Link]:
+        """Its instance first, if it has one."""
+        return sorted((link for link in self._links if link.table == table), key=lambda link: link.parent != INSTANCES)
+
+    def levels(self, root: str) -> Iterator[list[Link]]:
+        links = self.children(root)
+        for _depth in range(len(self._links)):
+            if not links:
+                return
+            yield links
+            links = [below for table in dict.fromkeys(link.table for link in links) for below in self.children(table)]
+        raise self.schema.refusal(f"the foreign keys below {root} form a circle")
+
+    def key(self, table: str) -> str:
+        """The column that rows are removed by. Tags have no id."""
+        return "id" if self.schema.has(table, "id") else self.parents(table)[0].column
+
+    def long_columns(self, table: str) -> list[str]:
+        return [name for name, kind in self.schema.tables[table].items() if kind.endswith(_LONG_TYPES)]
+
+    def _understood(self, link: Link) -> bool:
+        # Any other foreign key still holds its parent back, and the archive then names that row.
+        known_key = link.parent_column == "id" or (link.parent, link.parent_column) == (INSTANCES, "uuid")
+        return known_key and link.parent not in (*_RETIRED, link.table) and self.schema.has(link.table, link.column)
+
+    def _check(self) -> None:
+        for table in self.in_use:
+            if not self.shadowed(table):
+                raise self.schema.refusal(f"{table} has no shadow table")
+        for link in _EXPECTED:
+            if link not in self._links:
+                raise self.schema.refusal(f"{link.table} has no foreign key to {link.parent}")
+        moved = {*self.in_use, *(link.table for root in self.in_use for level in self.levels(root) for link in level)}
+        storage = self.schema.storage()
+        for table in sorted(moved):
+            for name in (table, shadow(table)):
+                if name in storage and storage[name].engine != "InnoDB":
+                    raise self.schema.refusal(f"{name} is a {storage[name].engine} table, and only InnoDB is safe")
+            lost = [column for column in self.schema.tables[table] if not self.schema.has(shadow(table), column)]
+            if lost and self.shadowed(table):
+                raise self.schema.refusal(f"{shadow(table)} lacks the column {lost[0]}, which a copy would lose")

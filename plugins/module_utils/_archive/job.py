@@ -1,0 +1,187 @@
+"""One cell's share of an archive or a purge: its batches, its counts and what went wrong."""
+
+from __future__ import annotations
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, Optional, TypeVar
+
+from .._base.times import Cutoff
+from .._census import DOWN_HOST_REASON, Census
+from .._db.deployment import Cell, Deployment
+from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
+from .pacing import BOUND_SECONDS, MAX_ROWS, FlowControl, Load, Pacer
+
+T = TypeVar("T")
+# None marks a moment between two reads, at which the clock and the other cells get their turn.
+Step = Optional[Callable[[], None]]
+
+_MAX_LISTED = 100
+_MAX_LOCKED = 10
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    cutoff: Cutoff
+    exclude_instances: frozenset[str]
+    hold_down_hosts: bool
+    batch_size: int
+    workers: int
+    sleep: float
+    deadline: float | None
+    """On the monotonic clock."""
+    progress_file: Path | None
+    check_mode: bool
+
+
+@dataclass(frozen=True)
+class Phase(Generic[T]):
+    """One kind of tree. `remove` makes one transaction of a batch, and returns None if the pacer refuses it."""
+
+    remove: Callable[[Sequence[T], Pacer], Removal | None]
+    describe: Callable[[T], str]
+    pacer: Pacer
+
+
+@dataclass(frozen=True)
+class Removal:
+    load: Load
+    began: float
+    """When the attempt that was committed began, on the monotonic clock."""
+
+
+class Job(ABC):
+    """Several workers may run one job's steps at once."""
+
+    COUNTS: tuple[str, ...] = ("instances", "rows", "held", "failed")
+
+    def __init__(self, deployment: Deployment, cell: Cell, options: JobOptions) -> None:
+        self.deployment = deployment
+        self.cell = cell
+        self.options = options
+        self.census = Census(deployment)
+        self.counts: Counter[str] = Counter()
+        self.tables: Counter[str] = Counter()
+        self.total: int | None = None
+        self.error: str | None = cell.failure
+        self.interrupted = False
+        self.problems: list[str] = []
+        self.warnings: list[str] = []
+        self._held: list[dict[str, str]] = []
+        self._longest = 0.0
+        self._throttled = 0.0
+        self._locked = 0
+        self._flow: FlowControl | None = None
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def steps(self) -> Iterator[Step]: ...
+
+    @property
+    def out_of_time(self) -> bool:
+        """Never before the first rows have gone, so that every run gets somewhere however short its budget."""
+        deadline = self.options.deadline
+        return deadline is not None and self.counts["rows"] > 0 and time.monotonic() >= deadline
+
+    @property
+    def complete(self) -> bool:
+        return not (self.error or self.interrupted or self.counts["failed"])
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "name": self.cell.label,
+            "uuid": self.cell.uuid,
+            "complete": self.complete,
+            "error": self.error,
+            "counts": {name: self.counts[name] for name in self.COUNTS},
+            "tables": dict(sorted(self.tables.items())),
+            "held": self._held,
+            "longest_transaction": round(self._longest, 3),
+            "throttled_seconds": round(self._throttled, 3),
+        }
+
+    def count(self, tables: Counter[str] | None = None, **counts: int) -> None:
+        """Call only after COMMIT."""
+        with self._lock:
+            self.tables.update(tables)
+            self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
+
+    def holds(self, uuid: str, on_down_host: bool) -> bool:
+        """Whether this instance stays although it is old enough. If so, the result says why."""
+        excluded = uuid in self.options.exclude_instances
+        if excluded or on_down_host:
+            self.count(held=1)
+            if len(self._held) < _MAX_LISTED:
+                reason = DOWN_HOST_REASON if on_down_host else "It is in exclude_instances."
+                self._held.append({"instance_uuid": uuid, "reason": reason})
+        return excluded or on_down_host
+
+    def down_hosts(self) -> list[str | None]:
+        """For ON_DOWN_HOST. SQL has no empty list, and NULL matches nothing."""
+        return [None, *(self.census.down_hosts(self.cell) if self.options.hold_down_hosts else ())]
+
+    def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Step]:
+        self._flow = self._flow or FlowControl(self.cell.db)
+        start = 0
+        while start < len(trees):
+            batch = trees[start : start + phase.pacer.trees]
+            start += len(batch)
+            yield partial(self._run, phase, batch)
+
+    def _run(self, phase: Phase[T], batch: Sequence[T]) -> None:
+        """Halve a batch until it fits, or until the tree at fault stands alone."""
+        waiting = [batch]
+        while waiting and not self.error:
+            if self.out_of_time:
+                self.interrupted = True
+                return
+            batch = waiting.pop()
+            if not self._attempt(phase, batch):
+                waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+
+    def _attempt(self, phase: Phase[T], batch: Sequence[T]) -> bool:
+        """Whether the batch is dealt with, for good or ill."""
+        try:
+            removal = phase.remove(batch, phase.pacer)
+        except RowError as error:
+            if isinstance(error, TooLargeError):
+                phase.pacer.too_large(len(batch))
+            if len(batch) == 1:
+                self._fail(phase.describe(batch[0]), error)
+            return len(batch) == 1
+        if removal and removal.load.rows:
+            seconds = time.monotonic() - removal.began
+            phase.pacer.learn(removal.load, seconds)
+            if not self.options.check_mode:
+                self._note_time(removal.load, seconds, phase.describe(batch[0]))
+                self._rest()
+        return removal is not None
+
+    def _fail(self, what: str, error: RowError) -> None:
+        self.count(failed=1)
+        if len(self.problems) < _MAX_LISTED:
+            why = str(error).removeprefix(f"{self.cell.db.label}: ")
+            self.problems.append(f"Cell {self.cell.label}: {what} stays where it is. {why}")
+        self._locked += isinstance(error, LockedError)
+        if self._locked >= _MAX_LOCKED:
+            raise DatabaseError(f"Cell {self.cell.label}: gave up, because another session keeps many rows locked.")
+
+    def _note_time(self, load: Load, seconds: float, what: str) -> None:
+        self._longest = max(self._longest, seconds)
+        if load.trees == 1 and (seconds > BOUND_SECONDS or load.rows > MAX_ROWS):
+            self.warnings.append(
+                f"Cell {self.cell.label}: {what} has {load.rows} rows. A tree cannot be split, "
+                f"so it went alone, in one transaction of {seconds:.1f} s."
+            )
+
+    def _rest(self) -> None:
+        backoff = self._flow.backoff() if self._flow else 0.0
+        self._throttled += backoff
+        seconds, deadline = self.options.sleep + backoff, self.options.deadline
+        time.sleep(seconds if deadline is None else max(0.0, min(seconds, deadline - time.monotonic())))

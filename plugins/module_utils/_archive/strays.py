@@ -1,0 +1,45 @@
+"""Tags, console tokens and id mappings that outlived their instance's row, as nova-manage leaves them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from .._census import ALIVE, ARCHIVED
+from .._db.session import Row
+from .forest import UNDECLARED, Forest
+from .job import Job
+
+
+@dataclass(frozen=True)
+class Strays:
+    table: str
+    condition: str
+    roots: list[Row]
+
+
+def find(job: Job, forest: Forest) -> Iterator[Strays]:
+    found = []
+    for link in UNDECLARED:
+        if link not in forest.parents(link.table):
+            continue
+        condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = t.{link.column})"
+        if forest.schema.has(link.table, "deleted"):
+            condition += " AND t.deleted = 0"  # marked rows go by their own date
+        if forest.schema.has(link.table, "created_at"):
+            condition += f" AND {job.options.cutoff.sql('t.created_at')}"
+        pages = job.cell.db.pages(link.column, f"{link.table} t", condition, key=forest.key(link.table))
+        found.append(Strays(link.table, condition, list(dict.fromkeys(row for page in pages for row in page))))
+    uuids = {root[1].lower() for strays in found for root in strays.roots} - job.options.exclude_instances
+    # The metadata service may keep a live instance's id mapping in a cell that is not the instance's own.
+    gone = {
+        uuid
+        for uuid, instance in (job.census.take(uuids) if uuids else {}).items()
+        if instance.state not in ALIVE
+        and (instance.state == ARCHIVED or not instance.mapping)
+        and not instance.doubt
+        and job.options.cutoff.passes(instance.deleted_at or datetime.min)
+    }
+    for strays in found:
+        yield Strays(strays.table, strays.condition, [root for root in strays.roots if root[1].lower() in gone])

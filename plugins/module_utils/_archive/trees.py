@@ -1,0 +1,153 @@
+"""Finding, copying and deleting the rows of some trees, by id, inside the caller's transaction."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from .._base.values import chunks
+from .._db.faults import DuplicateError, RowError, TooLargeError
+from .._db.schema import Link
+from .._db.session import Row, Session, quote
+from .forest import Forest, shadow
+
+MAX_TREE_ROWS = 1_000_000
+_MAX_LIST_IDS = 20_000
+_ID_BYTES = 12
+_STATEMENT_BYTES = 6000  # the longest statement, less its ids
+_ROW_BYTES = 150  # beside its long columns
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Each table's keys, parents before children, and about how many bytes the rows hold."""
+
+    keys: dict[str, list[str]]
+    bytes: int
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.keys.values()))
+
+
+def size_sql(forest: Forest, table: str) -> str:
+    return " + ".join([str(_ROW_BYTES), *(f"COALESCE(LENGTH({quote(c)}), 0)" for c in forest.long_columns(table))])
+
+
+def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) -> Trees:
+    """Find everything below `roots`, each an (id, uuid, size), in one query a level."""
+    keys = {root: [str(row[0]) for row in roots]}
+    size = sum(int(row[2]) for row in roots)
+    for links in forest.levels(root):
+        parts: list[tuple[Link, str, list[object]]] = []
+        for link in links:
+            if link.parent_column == "uuid":
+                parts.append((link, "%s", [[row[1] for row in roots]]))
+            else:
+                parts += [(link, ids, []) for ids in _id_lists(session, keys.get(link.parent, []))]
+        for table, found, found_size in _children(session, forest, parts):
+            # Two links may lead to the same row.
+            keys[table] = list(dict.fromkeys(keys.pop(table) + found)) if table in keys else found
+            size += found_size
+    return Trees(keys, size)
+
+
+def _children(
+    session: Session, forest: Forest, parts: list[tuple[Link, str, list[object]]]
+) -> Iterator[tuple[str, list[str], int]]:
+    # One string of ids for each table is several times cheaper for the driver than one row for each id.
+    selects = [
+        f"SELECT {number}, COUNT(*), SUM({size_sql(forest, link.table)}), "
+        f"GROUP_CONCAT({quote(forest.key(link.table))}) FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
+        for number, (link, parents, _values) in enumerate(parts)
+    ]
+    by_uuid = any(values for _link, _parents, values in parts)
+    for some in chunks(range(len(parts)), len(parts) if by_uuid else 1):  # an id list may fill a statement
+        values = [value for number in some for value in parts[number][2]]
+        for number, count, size, joined in session.rows(" UNION ALL ".join(selects[n] for n in some), values):
+            if not count:
+                continue
+            found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")
+            table = parts[number][0].table
+            if len(found) != count or count > MAX_TREE_ROWS:
+                raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
+            yield table, found, int(size)
+
+
+def _id_lists(session: Session, ids: Sequence[object]) -> Iterator[str]:
+    most = max(1, min(_MAX_LIST_IDS, (session.max_statement - _STATEMENT_BYTES) // _ID_BYTES))
+    return (f"({','.join(map(str, some))})" for some in chunks(ids, most))
+
+
+def copy(session: Session, forest: Forest, trees: Trees) -> None:
+    """Copy to the shadow tables, and lock what is copied so that it cannot change before it is deleted."""
+    for table, ids in trees.keys.items():
+        if not forest.shadowed(table):
+            continue
+        columns = ", ".join(map(quote, forest.schema.tables[table]))
+        insert = (
+            f"INSERT INTO {quote(shadow(table))} ({columns}) "
+            f"SELECT {columns} FROM {quote(table)} FORCE INDEX (PRIMARY) WHERE id IN "
+        )
+        for some in _id_lists(session, ids):
+            try:
+                session.execute(f"{insert}{some} FOR UPDATE")
+            except DuplicateError:
+                twins = _twins(session, forest, table, some, "FOR UPDATE")
+                rest = [id_ for id_ in some.strip("()").split(",") if id_ not in twins]
+                for others in _id_lists(session, rest):
+                    session.execute(f"{insert}{others} FOR UPDATE")
+
+
+def check_copy(session: Session, forest: Forest, trees: Trees) -> None:
+    """Raise the clash that `copy` would meet, without writing."""
+    for table, ids in trees.keys.items():
+        for some in _id_lists(session, ids if forest.shadowed(table) else []):
+            _twins(session, forest, table, some, "")
+
+
+def _twins(session: Session, forest: Forest, table: str, ids: str, lock: str) -> set[str]:
+    """The ids whose very row is in the shadow table already. A different row under the same id is a clash."""
+    same = " AND ".join(
+        f"CAST(m.{column} AS BINARY) <=> CAST(s.{column} AS BINARY)"
+        for column in map(quote, forest.schema.tables[table])
+    )
+    rows = session.rows(
+        f"SELECT m.id, {same} FROM {quote(shadow(table))} s FORCE INDEX (PRIMARY) "
+        f"STRAIGHT_JOIN {quote(table)} m ON m.id = s.id WHERE s.id IN {ids} {lock}"
+    )
+    for id_, identical in rows:
+        if not identical:
+            raise RowError(
+                f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept, "
+                "and it moves once a purge has removed the older one."
+            )
+    return {str(row[0]) for row in rows}
+
+
+def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence[str]) -> None:
+    """Raise if a table that is not Nova's refers to these rows. Its rows are not ours to move or cascade into."""
+    for link in forest.foreign:
+        if link.parent not in trees.keys:
+            continue
+        select = f"SELECT 1 FROM {quote(link.table)} WHERE {quote(link.column)} IN "
+        if link.parent_column == "uuid":
+            found = bool(session.rows(f"{select}%s LIMIT 1", [uuids]))
+        else:
+            found = any(session.rows(f"{select}{ids} LIMIT 1") for ids in _id_lists(session, trees.keys[link.parent]))
+        if found:
+            raise RowError(f"A row in {link.table}, which has no shadow table, refers to it.")
+
+
+def delete(session: Session, forest: Forest, keys: Mapping[str, Sequence[object]], *, shadows: bool) -> Counter[str]:
+    """Delete children first, one table a statement: a multi-table DELETE blocks live writers."""
+    counts: Counter[str] = Counter()
+    for table in reversed(list(keys)):
+        name, key = shadow(table) if shadows else table, forest.key(table)
+        if key == "id":
+            for ids in _id_lists(session, keys[table]):
+                counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE id IN {ids}")
+        else:
+            counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE {quote(key)} IN %s", [keys[table]])
+    return +counts

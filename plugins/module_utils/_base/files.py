@@ -1,0 +1,87 @@
+"""Reading versioned documents, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import CleanupError
+
+MAX_DOCUMENT_BYTES = 1 << 30
+
+
+@contextmanager
+def file_errors(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CleanupError(f"Cannot {doing} {path}: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise CleanupError(f"Cannot {doing} {path}: it is not UTF-8 text.") from None
+
+
+@contextmanager
+def shape_errors(what: str) -> Iterator[None]:
+    """Stored files get edited by hand; a wrong shape is bad input and not a bug."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise CleanupError(f"{what} is damaged ({type(error).__name__}: {error}).") from None
+
+
+def read_text(path: Path, what: str, most_bytes: int) -> str:
+    with file_errors(f"read the {what}", path):
+        if path.stat().st_size > most_bytes:
+            raise CleanupError(f"The {what} {path} is larger than the limit of {most_bytes >> 20} MiB.")
+        return path.read_text(encoding="utf-8-sig")
+
+
+def header(kind: str, version: int) -> dict[str, Any]:
+    return {"format": f"stacktidy.cleanup.{kind}", "version": version}
+
+
+def check_header(document: object, kind: str, version: int, where: str) -> None:
+    if not isinstance(document, dict) or document.get("format") != header(kind, version)["format"]:
+        raise CleanupError(f"{where} is not a {kind} of stacktidy.cleanup.")
+    if document.get("version") != version:
+        raise CleanupError(
+            f"{where} has {kind} format version {document.get('version')!r}, and this release reads {version}. "
+            "Upgrade the collection."
+        )
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    with shape_errors(f"The {kind} {path}"):
+        document: dict[str, Any] = json.loads(read_text(path, kind, MAX_DOCUMENT_BYTES))
+    check_header(document, kind, version, str(path))
+    return document
+
+
+def write_atomically(path: Path, parts: Iterable[str], mode: int) -> None:
+    with file_errors("write", path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with os.fdopen(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+                os.fchmod(descriptor, mode)
+                file.writelines(parts)
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """A new file's name survives a power cut only once its folder is flushed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

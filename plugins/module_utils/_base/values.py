@@ -1,0 +1,36 @@
+"""UUIDs and chunks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from .errors import CleanupError
+
+T = TypeVar("T")
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def as_uuid(text: str | None) -> str | None:
+    """The lower-case UUID, or None. MySQL ignores case and padding, so our lookups must too."""
+    uuid = (text or "").strip().lower()
+    return uuid if _UUID.fullmatch(uuid) else None
+
+
+def parse_uuids(texts: Iterable[str], option: str) -> list[str]:
+    uuids = {}
+    for text in texts:
+        uuid = as_uuid(text)
+        if not uuid:
+            raise CleanupError(f"{option}: {text!r} is not a UUID.")
+        uuids[uuid] = True
+    return list(uuids)
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk

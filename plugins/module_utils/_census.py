@@ -1,0 +1,238 @@
+"""The one answer to "is this instance alive?"."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ._base.values import chunks
+from ._db.deployment import Cell, Deployment
+from ._db.faults import DatabaseError
+
+LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "archived", "unknown"
+ALIVE = (LIVE, BUILDING)
+DEAD = (DELETED, ARCHIVED)
+DOWN_HOST_REASON = "Its host is down and has not cleaned it, so the guest may still run."
+
+_CHUNK = 1000
+_COLUMNS = "deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, cleaned"
+
+
+# Tuples, because a mapping purge holds hundreds of thousands of each.
+class CellRow(NamedTuple):
+    """An instance's row in a cell's main or shadow table."""
+
+    cell: Cell
+    deleted: bool
+    project_id: str | None
+    host: str | None
+    node: str | None
+    vm_state: str | None
+    task_state: str | None
+    created_at: datetime | None
+    deleted_at: datetime | None
+    cleaned: bool
+    hidden: bool
+
+
+class InstanceMapping(NamedTuple):
+    cell: Cell | None
+    queued_for_delete: bool
+    project_id: str | None
+    created_at: datetime | None
+
+
+class Instance(NamedTuple):
+    uuid: str
+    state: str
+    row: CellRow | None = None
+    mapping: InstanceMapping | None = None
+    live_cells: tuple[Cell, ...] = ()
+    host_down: bool = False
+    """Deleted while its host was down, so the guest may still run."""
+    doubt: str | None = None
+    """Why the lack of a live row proves nothing."""
+
+    @property
+    def cell(self) -> Cell | None:
+        return self.row.cell if self.row else self.mapping.cell if self.mapping else None
+
+    @property
+    def project_id(self) -> str | None:
+        return self.row.project_id if self.row else self.mapping.project_id if self.mapping else None
+
+    @property
+    def deleted_at(self) -> datetime | None:
+        return self.row.deleted_at if self.row else None
+
+    @property
+    def mapping_state(self) -> str:
+        if not self.mapping:
+            return "missing"
+        if self.state == ARCHIVED or (self.state == UNKNOWN and self.mapping.cell):
+            return "orphaned"
+        if not self.mapping.cell:
+            return "no_cell"
+        return "ok" if self.mapping.cell is self.cell else "wrong_cell"
+
+
+class Census:
+    """UUIDs go in and come out in lower case."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._cells = {cell.id: cell for cell in deployment.cells}
+        self._newest: dict[Cell, datetime | None] = {}
+
+    def take(self, uuids: Iterable[str]) -> dict[str, Instance]:
+        """Reads each shadow table at most once, so ask for all instances in one call."""
+        instances = {instance.uuid: instance for instance in self._current(uuids)}
+        rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
+        for cell in self._deployment.cells:
+            down = self.down_hosts(cell) if rowless else set()
+            for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
+                instance = instances[uuid.lower()]
+                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values), down)
+        return instances
+
+    def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:
+        """Ask again, by index alone. A row that has left the main table since is still proof of a delete."""
+        rows = {instance.uuid: instance.row for instance in earlier if instance.row and instance.state in DEAD}
+        down = {cell: self.down_hosts(cell) for cell in {row.cell for row in rows.values()}}
+        instances = {}
+        for instance in self._current({instance.uuid for instance in earlier}):
+            row = None if instance.row or instance.state == BUILDING else rows.get(instance.uuid)
+            instances[instance.uuid] = self._archived(instance, row, down[row.cell]) if row else instance
+        return instances
+
+    def alive(self, uuids: Collection[str]) -> set[str]:
+        """Which of these are live or building: the quick question, for sifting out many healthy instances."""
+        return self.building(uuids).union(*(self.live_in(cell, uuids) for cell in self._deployment.cells))
+
+    def live(self, uuids: Iterable[str]) -> dict[str, Instance]:
+        """The live ones among these, without a look at the shadow tables."""
+        return {instance.uuid: instance for instance in self._current(uuids) if instance.state == LIVE}
+
+    def building(self, uuids: Iterable[str]) -> set[str]:
+        rows = self._deployment.api.rows_for(
+            "SELECT instance_uuid FROM build_requests WHERE instance_uuid IN %s", uuids
+        )
+        return {row[0].lower() for row in rows}
+
+    def live_in(self, cell: Cell, uuids: Iterable[str]) -> set[str]:
+        rows = cell.db.rows_for("SELECT uuid, deleted FROM instances WHERE uuid IN %s", uuids)
+        return {uuid.lower() for uuid, deleted in rows if not deleted}
+
+    def down_hosts(self, cell: Cell) -> set[str]:
+        """Compute hosts that Nova's database service driver would call down."""
+        rows = cell.db.rows(
+            "SELECT host FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND (forced_down "
+            "OR COALESCE(last_seen_up, created_at) < UTC_TIMESTAMP() - INTERVAL %s SECOND)",
+            [self._deployment.service_down_time],
+        )
+        return {row[0].lower() for row in rows if row[0]}
+
+    def _current(self, uuids: Iterable[str]) -> Iterator[Instance]:
+        self._deployment.require_every_cell()
+        down: dict[Cell, set[str]] = {}
+        for some in chunks(uuids, _CHUNK):
+            # Nova makes the row before it drops the build request, so in this order a new server is never missed.
+            building = self.building(some)
+            rows = self._rows(some)
+            mappings = self._mappings(some)
+            for uuid in some:
+                instance = _judged(uuid, uuid in building, rows.get(uuid, []), mappings.get(uuid))
+                if instance.state == DELETED and instance.row:
+                    cell = instance.row.cell
+                    if cell not in down:
+                        down[cell] = self.down_hosts(cell)
+                    instance = instance._replace(host_down=_may_still_run(instance.row, down[cell]))
+                yield instance._replace(doubt=self._doubt(instance))
+
+    def _archived(self, instance: Instance, row: CellRow, down: set[str]) -> Instance:
+        instance = instance._replace(state=ARCHIVED, row=row, host_down=_may_still_run(row, down))
+        return instance._replace(doubt=self._doubt(instance))
+
+    def _rows(self, uuids: list[str]) -> Mapping[str, list[CellRow]]:
+        rows: dict[str, list[CellRow]] = {}
+        for cell in self._deployment.cells:
+            hidden = cell.schema.column_or("instances", "hidden", "FALSE")
+            select = f"SELECT uuid, {_COLUMNS}, {hidden} FROM instances WHERE uuid IN %s"
+            for uuid, *values in cell.db.rows_for(select, uuids):
+                rows.setdefault(uuid.lower(), []).append(_cell_row(cell, values))
+        return rows
+
+    def _mappings(self, uuids: list[str]) -> Mapping[str, InstanceMapping]:
+        queued = self._deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
+        mappings = {}
+        for uuid, cell_id, is_queued, project_id, created_at in self._deployment.api.rows_for(
+            f"SELECT instance_uuid, cell_id, {queued}, project_id, created_at FROM instance_mappings "
+            "WHERE instance_uuid IN %s",
+            uuids,
+        ):
+            mappings[uuid.lower()] = InstanceMapping(
+                self._cells.get(cell_id), bool(is_queued), _shared(project_id), created_at
+            )
+            if cell_id is not None and cell_id not in self._cells:
+                raise DatabaseError("API database: a cell was added during the run. Run again.")
+        return mappings
+
+    def _doubt(self, instance: Instance) -> str | None:
+        """An empty or outdated cell database lacks live servers too. Only a newer instance in it rules that out."""
+        mapping = instance.mapping
+        if instance.state in ALIVE or not mapping or not mapping.cell or mapping.queued_for_delete:
+            return None
+        cell = mapping.cell
+        if instance.row and instance.row.cell is cell:
+            return None
+        if cell not in self._newest:
+            last = "SELECT created_at FROM {} ORDER BY id DESC LIMIT 1"
+            rows = cell.db.rows(f"({last.format('instances')}) UNION ALL ({last.format('shadow_instances')})")
+            self._newest[cell] = max((row[0] for row in rows if row[0]), default=None)
+        newest = self._newest[cell]
+        if newest and mapping.created_at and newest > mapping.created_at:
+            return None
+        return (
+            f"Its mapping says that it lives in cell {cell.label}, whose database holds no newer instance. "
+            "Check that the cell's URL does not lead to an empty or outdated database."
+        )
+
+
+def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMapping | None) -> Instance:
+    mapped = mapping.cell if mapping else None
+    row = min(rows, key=lambda row: (row.deleted, row.cell is not mapped, row.hidden), default=None)
+    if row and not row.deleted:
+        return Instance(uuid, LIVE, row, mapping, tuple(row.cell for row in rows if not row.deleted))
+    if building:
+        return Instance(uuid, BUILDING, row, mapping)
+    if row:
+        return Instance(uuid, DELETED, row, mapping)
+    # Nova also marks the mapping of a server that was deleted before scheduling, but that one has no cell.
+    return Instance(uuid, ARCHIVED if mapping and mapped and mapping.queued_for_delete else UNKNOWN, None, mapping)
+
+
+def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
+    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, cleaned, hidden = values
+    return CellRow(
+        cell,
+        bool(deleted),
+        _shared(project_id),
+        _shared(host),
+        _shared(node),
+        _shared(vm_state),
+        task_state,
+        created_at,
+        deleted_at,
+        bool(cleaned),
+        bool(hidden),
+    )
+
+
+def _may_still_run(row: CellRow, down: set[str]) -> bool:
+    return not row.cleaned and (row.host or "").lower() in down
+
+
+def _shared(text: str | None) -> str | None:
+    return sys.intern(text) if text else text

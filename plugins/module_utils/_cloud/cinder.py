@@ -1,0 +1,43 @@
+"""Cinder's attachments and volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .service import CloudError, Json, Service
+
+SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
+
+
+class Cinder:
+    def __init__(self, proxy: Callable[[], Any]) -> None:
+        self._api = Service("Cinder", proxy, "volume 3.44")  # the attachments API as Nova uses it
+
+    def attachments(self, **filters: str) -> Iterator[Json]:
+        """A volume's own list leaves out reserved attachments. The summary has no storage passwords in it."""
+        # This list has no link to its next page, and the server may cut pages short: only an empty one is the end.
+        return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
+
+    def attachment(self, attachment_id: str) -> Json | None:
+        found = self._api.get_or_none(f"/attachments/{attachment_id}", "attachment")
+        return found and {name: found[name] for name in ("id", "status", "instance", "volume_id")}
+
+    def volume(self, volume_id: str) -> Json | None:
+        return self._api.get_or_none(f"/volumes/{volume_id}", "volume")
+
+    def has_snapshots(self, volume_id: str) -> bool:
+        return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))
+
+    def delete_attachment(self, attachment_id: str) -> bool:
+        """Whether we removed it. No service token is sent, so Cinder's own guard against live servers stays on."""
+        return self._api.delete(f"/attachments/{attachment_id}")
+
+    def delete_volume(self, volume_id: str) -> None:
+        try:
+            self._api.delete(f"/volumes/{volume_id}")
+        except CloudError:
+            # The repeat of a delete that got through is refused, because the volume is on its way out.
+            volume = self.volume(volume_id)
+            if volume and volume["status"] != "deleting":
+                raise

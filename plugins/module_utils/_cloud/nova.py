@@ -1,0 +1,33 @@
+"""Nova's API, the second witness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .service import NOT_FOUND, Service
+
+
+class Nova:
+    def __init__(self, proxy: Callable[[], Any]) -> None:
+        self._api = Service("Nova", proxy, "compute 2.59")  # services and migrations by UUID
+
+    def service_uuids(self) -> set[str]:
+        return {service["id"] for service in self._api.get("/os-services", "services")}
+
+    def server_is_gone(self, uuid: str) -> bool:
+        reply = self._api.request("GET", f"/servers/{uuid}", accept=[NOT_FOUND])
+        # A proxy's own 404 says nothing about the server.
+        self._api.field(reply, "itemNotFound" if reply.status == NOT_FOUND else "server")
+        return reply.status == NOT_FOUND
+
+    def migration_status(self, instance_uuid: str, migration_uuid: str) -> str | None:
+        query = {"instance_uuid": instance_uuid}
+        while migrations := self._api.get("/os-migrations", "migrations", **query):
+            for migration in migrations:
+                if migration["uuid"] == migration_uuid:
+                    return str(migration["status"])
+            query["marker"] = migrations[-1]["uuid"]
+            if not query["marker"]:  # older than migration UUIDs, and so older than the one we want
+                break
+        return None

@@ -1,0 +1,57 @@
+"""Placement's providers and allocations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from .service import Json, Service
+
+_CONFLICT = 409
+_NO_SUCH_VERSION = 406
+
+
+@dataclass(frozen=True)
+class Consumer:
+    uuid: str
+    body: Json
+    modified: datetime | None
+
+    @property
+    def resources(self) -> dict[str, Json]:
+        """By provider."""
+        return {provider: allocation["resources"] for provider, allocation in self.body["allocations"].items()}
+
+
+class Placement:
+    def __init__(self, proxy: Callable[[], Any]) -> None:
+        self._api = Service("Placement", proxy, "placement 1.28")  # consumer generations
+
+    def provider_roots(self) -> dict[str, str]:
+        """Placement does not page."""
+        providers = self._api.get("/resource_providers", "resource_providers")
+        return {provider["uuid"]: provider["root_provider_uuid"] or provider["uuid"] for provider in providers}
+
+    def consumers_of(self, provider: str) -> list[str]:
+        return list(self._api.get_or_none(f"/resource_providers/{provider}/allocations", "allocations") or ())
+
+    def consumer(self, uuid: str) -> Consumer | None:
+        path = f"/allocations/{uuid}"
+        with_type = {"OpenStack-API-Version": "placement 1.38"}
+        reply = self._api.request("GET", path, headers=with_type, accept=[_NO_SUCH_VERSION])
+        if reply.status == _NO_SUCH_VERSION:
+            reply = self._api.request("GET", path)
+        if not self._api.field(reply, "allocations"):
+            return None
+        modified = reply.headers.get("Last-Modified")
+        return Consumer(uuid, reply.body, parsedate_to_datetime(modified).replace(tzinfo=None) if modified else None)
+
+    def remove(self, consumer: Consumer) -> bool:
+        """Whether we did. DELETE takes no generation, so this is a PUT of nothing."""
+        body = {name: consumer.body[name] for name in ("consumer_generation", "project_id", "user_id")}
+        path = f"/allocations/{consumer.uuid}"
+        reply = self._api.request("PUT", path, body={**body, "allocations": {}}, accept=[_CONFLICT])
+        return reply.status != _CONFLICT or (reply.repeated and not self.consumer(consumer.uuid))

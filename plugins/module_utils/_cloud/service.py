@@ -1,0 +1,118 @@
+"""Requests to one OpenStack service, with retries and errors that name it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._base.errors import CleanupError
+
+Json = dict[str, Any]
+
+NOT_FOUND = 404
+_PASSING = (429, 500, 502, 503, 504)
+_LOST_MARKER = (400, NOT_FOUND)
+_PAGE = 1000
+_MAX_MARKERS = 20
+_WAITS = (0.0, 0.5, 1.5)
+_MAX_SILENCES = 3
+_MAX_QUOTED = 300
+
+
+class CloudError(CleanupError):
+    """A service refused a request or did not answer."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: Json
+    headers: Mapping[str, str]
+    repeated: bool
+    """An earlier attempt failed without saying whether it took effect."""
+
+
+class Service:
+    """Uses the SDK's proxy for authentication and discovery only: its resource objects cost more than the requests."""
+
+    def __init__(self, name: str, proxy: Callable[[], Any], api_version: str | None) -> None:
+        self._name = name
+        self._proxy = proxy
+        self._api_version = api_version
+        self._silences = 0
+
+    def get(self, path: str, key: str, **query: object) -> Any:
+        return self.field(self.request("GET", path, query=query), key)
+
+    def get_or_none(self, path: str, key: str) -> Json | None:
+        reply = self.request("GET", path, accept=[NOT_FOUND])
+        return None if reply.status == NOT_FOUND else dict(self.field(reply, key))
+
+    def pages(self, path: str, key: str, has_more: Callable[[Json], bool], **query: object) -> Iterator[Json]:
+        """Follow markers and not links, whose address is often wrong behind a proxy."""
+        reply = self.request("GET", path, query={**query, "limit": _PAGE})
+        while page := self.field(reply, key):
+            yield from page
+            if not has_more(reply.body):
+                return
+            # The last item may be deleted before we ask for what follows it; then go on from an earlier one.
+            markers = [item["id"] for item in page[: -_MAX_MARKERS - 1 : -1]]
+            for marker in markers:
+                accept = () if marker == markers[-1] else _LOST_MARKER
+                reply = self.request("GET", path, query={**query, "limit": _PAGE, "marker": marker}, accept=accept)
+                if reply.status not in _LOST_MARKER:
+                    break
+
+    def delete(self, path: str, headers: Mapping[str, str] | None = None, refusals: Collection[int] = ()) -> bool:
+        """Whether we deleted it. A 404 after an attempt that timed out is our own success."""
+        reply = self.request("DELETE", path, headers=headers, accept=[NOT_FOUND, *refusals])
+        return reply.repeated if reply.status == NOT_FOUND else reply.status not in refusals
+
+    def field(self, reply: Reply, key: str) -> Any:
+        """An empty reply, from a proxy say, must not read as an empty list."""
+        if key not in reply.body:
+            raise CloudError(f"{self._name} answered {reply.status} without the expected {key!r}.")
+        return reply.body[key]
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: Json | None = None,
+        headers: Mapping[str, str] | None = None,
+        accept: Collection[int] = (),
+    ) -> Reply:
+        """Every request here is safe to repeat. A status outside 2xx and `accept` is an error."""
+        if self._silences >= _MAX_SILENCES:
+            raise CloudError(f"{self._name} has stopped answering.")
+        version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
+        for attempt, wait in enumerate(_WAITS):
+            time.sleep(wait)
+            try:
+                response = self._proxy().request(
+                    path, method, params=query, json=body, headers={**version, **(headers or {})}, raise_exc=False
+                )
+            except Exception as error:  # the SDK, keystoneauth and requests share no base class
+                failure, silent = f"{self._name} cannot be reached: {error}", True
+                continue
+            self._silences = 0
+            if response.ok or response.status_code in accept:
+                return Reply(response.status_code, _json(response), response.headers, repeated=attempt > 0)
+            text = " ".join(response.text.split())[:_MAX_QUOTED]
+            failure, silent = f"{self._name} answered {response.status_code} to {method} {path}: {text}", False
+            if response.status_code not in _PASSING:
+                break
+        self._silences += silent
+        raise CloudError(f"{failure.rstrip('.')}.")
+
+
+def _json(response: Any) -> Json:
+    try:
+        body = response.json()
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}

@@ -1,0 +1,110 @@
+"""nova.conf, read the way oslo.config reads it.
+
+Errors give a line's number and never its text, which may hold a password.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import string
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .._base.errors import CleanupError
+from .._base.files import file_errors, read_text
+
+DEFAULT_PATHS = ("/etc/nova/nova.conf", "/etc/nova/nova.conf.d")
+MAX_FILE_BYTES = 16 << 20
+_MAX_NESTING = 10
+_MAX_VALUE_LENGTH = 1 << 16
+_ASSIGNMENT = re.compile(r"([^=:]+)[=:](.*)")
+
+Key = tuple[str, str]
+
+
+class _Template(string.Template):
+    idpattern = r"[_a-z][._a-z0-9]*"
+
+
+class NovaConfig:
+    def __init__(self, values: dict[Key, str]) -> None:
+        self._values = values
+
+    @classmethod
+    def read(cls, paths: Sequence[str] | None) -> NovaConfig:
+        """Later files win. Only the default paths may be absent."""
+        if paths is None:
+            paths = [path for path in DEFAULT_PATHS if os.path.lexists(path)] or DEFAULT_PATHS
+        values: dict[Key, str] = {}
+        for path in paths:
+            for file in _files(Path(path)):
+                values.update(_parse(read_text(file, "Nova config", MAX_FILE_BYTES), file))
+        return cls(values)
+
+    def get(self, section: str, name: str) -> str | None:
+        return self._resolve((section, name), f"[{section}] {name}", _MAX_NESTING) or None
+
+    def _resolve(self, key: Key, wanted: str, depth: int) -> str | None:
+        value = os.environ.get(f"OS_{key[0]}__{key[1]}".upper(), self._values.get(key))
+        if value is None:
+            return None
+
+        def substitute(match: re.Match[str]) -> str:
+            name = match["named"] or match["braced"]
+            if not name:
+                return "$"
+            section, _dot, option = name.rpartition(".")
+            for source in [(section, option)] if section else [(key[0], option), ("DEFAULT", option)]:
+                found = self._resolve(source, wanted, depth - 1) if depth else None
+                if found is not None:
+                    return found
+            raise CleanupError(
+                f"Nova config: {wanted} has a $ before a name that these files do not set, or that refers to itself. "
+                "Set that option, or write a literal dollar sign as $$."
+            )
+
+        value = _Template.pattern.sub(substitute, value.replace(r"\$", "$$"))
+        if len(value) > _MAX_VALUE_LENGTH:
+            raise CleanupError(f"Nova config: {wanted} is longer than {_MAX_VALUE_LENGTH} characters.")
+        return value
+
+
+def _files(path: Path) -> list[Path]:
+    with file_errors("read the Nova config", path):
+        if not path.is_dir():
+            return [path]
+        # Not glob, which takes a folder that it may not read for an empty one.
+        return sorted(file for file in path.iterdir() if file.suffix == ".conf" and not file.name.startswith("."))
+
+
+def _parse(text: str, file: Path) -> Iterator[tuple[Key, str]]:
+    section: str | None = None
+    key: Key | None = None
+    value = ""
+    for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
+        where = f"Nova config {file}, line {number}"
+        if line.startswith((" ", "\t")):
+            if not key:
+                raise CleanupError(f"{where} is indented, which Nova allows only to continue a value.")
+            value += "\n" + line.lstrip()
+            continue
+        if key:
+            yield key, value
+            key = None
+        if not line or line.startswith(("#", ";")):
+            continue
+        if line.startswith("["):
+            if not line.endswith("]") or line == "[]":
+                raise CleanupError(f"{where} is not a whole [section] heading.")
+            section = "DEFAULT" if line == "[DEFAULT]" else line[1:-1].lower()
+        elif section and (assignment := _ASSIGNMENT.fullmatch(line)):
+            key, value = (section, assignment[1].strip()), _unquoted(assignment[2].strip())
+        else:
+            raise CleanupError(f"{where} is not a 'name = value' line under a [section] heading.")
+    if key:
+        yield key, value
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if value.startswith(("'", '"')) and value[0] == value[-1] else value

@@ -1,0 +1,174 @@
+"""One Nova: its API database and every cell in cell_mappings."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
+
+from .._base.errors import CleanupError
+from .config import NovaConfig
+from .database import Database
+from .faults import DatabaseError
+from .schema import API_COLUMNS, CELL_COLUMNS, Schema
+from .session import require_pymysql
+from .url import connect_arguments, fill_template
+
+CELL0_UUID = "00000000-0000-0000-0000-000000000000"
+_SERVICE_DOWN_TIME = "60"
+_PARALLEL_CONNECTS = 16
+_HOST_SAMPLE = 100
+
+
+@dataclass(frozen=True)
+class DatabaseOptions:
+    nova_config: Sequence[str] | None
+    api_database_url: str | None
+    database_url: str | None
+    cell_database_urls: Mapping[str, str]
+    database_parameters: Mapping[str, str]
+    cells: Sequence[str] | None
+    timeout: float
+
+
+@dataclass(eq=False)
+class Cell:
+    id: int
+    uuid: str
+    name: str | None
+    disabled: bool
+    label: str
+    _opened: tuple[Database, Schema] | str = field(default="not opened", repr=False)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the cell cannot be read, if it cannot."""
+        return self._opened if isinstance(self._opened, str) else self._opened[0].failure
+
+    @property
+    def db(self) -> Database:
+        return self._parts()[0]
+
+    @property
+    def schema(self) -> Schema:
+        return self._parts()[1]
+
+    def _parts(self) -> tuple[Database, Schema]:
+        if isinstance(self._opened, str):
+            raise DatabaseError(self._opened)
+        return self._opened
+
+    def open(self, db: Database, schema: Schema) -> None:
+        self._opened = (db, schema)
+
+    def give_up(self, why: str) -> None:
+        self.close()
+        self._opened = why
+
+    def close(self) -> None:
+        if not isinstance(self._opened, str):
+            self._opened[0].close()
+
+
+class Deployment:
+    def __init__(self, options: DatabaseOptions) -> None:
+        require_pymysql()
+        self._options = options
+        urls_alone = options.api_database_url and options.nova_config is None
+        self._config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
+        down_time = self._config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
+        if not down_time.isdecimal():
+            raise CleanupError("Nova config: [DEFAULT] service_down_time is not a whole number.")
+        self.service_down_time = int(down_time)
+        api_url = options.api_database_url or self._config.get("api_database", "connection")
+        if not api_url:
+            raise CleanupError(
+                "Nova config: [api_database] connection is not set. Give nova_config the files and folders that "
+                "nova-api reads, or set api_database_url."
+            )
+        self.api = self._connect("API database", api_url, "api_database")
+        self.api_schema = Schema(self.api, API_COLUMNS, "API")
+        urls = self._discover()
+        self.cells = list(urls)
+        self.selected = self.cells if options.cells is None else self._select(options.cells)
+        urls.update({self._named(name, "cell_database_urls"): url for name, url in options.cell_database_urls.items()})
+        with ThreadPoolExecutor(_PARALLEL_CONNECTS) as pool:
+            list(pool.map(self._open, urls, urls.values()))
+
+    def close(self) -> None:
+        self.api.close()
+        for cell in self.cells:
+            cell.close()
+
+    @property
+    def failures(self) -> list[str]:
+        return [cell.failure for cell in self.cells if cell.failure]
+
+    def require_every_cell(self) -> None:
+        if self.failures:
+            raise DatabaseError(f"{' '.join(self.failures)} A server could be alive in a cell that cannot be read.")
+
+    @property
+    def identity(self) -> list[str]:
+        """What stored files are stamped with. Every Nova's cell0 has the same UUID."""
+        return [cell.uuid for cell in self.cells if cell.uuid != CELL0_UUID]
+
+    def require_own(self, identity: Sequence[str], what: str) -> None:
+        """Cells come and go, so one in common is enough."""
+        if list(identity) != self.identity and not set(identity) & set(self.identity):
+            raise CleanupError(f"{what} is from another cloud: none of its cells is in this API database.")
+
+    def _discover(self) -> dict[Cell, str]:
+        disabled = self.api_schema.column_or("cell_mappings", "disabled", "FALSE")
+        rows = self.api.rows(f"SELECT id, uuid, name, {disabled}, database_connection FROM cell_mappings ORDER BY id")
+        if not rows:
+            raise CleanupError("API database: cell_mappings is empty, so this is not a running Nova's database.")
+        uses = Counter(row[2] for row in rows)
+        return {
+            Cell(id_, uuid.lower(), name, bool(off), name if name and uses[name] == 1 else uuid): url or ""
+            for id_, uuid, name, off, url in rows
+        }
+
+    def _select(self, names: Sequence[str]) -> list[Cell]:
+        if not names:
+            raise CleanupError("cells: the list is empty. Leave the option out to work on every cell.")
+        chosen = {self._named(name, "cells") for name in names}
+        return [cell for cell in self.cells if cell in chosen]
+
+    def _named(self, name: str, option: str) -> Cell:
+        for cell in self.cells:
+            if name.strip() == cell.label or name.strip().lower() == cell.uuid:
+                return cell
+        known = ", ".join(cell.label for cell in self.cells)
+        raise CleanupError(f"{option}: no single cell is called {name!r}. The cells are: {known}.")
+
+    def _connect(self, label: str, url: str, section: str) -> Database:
+        overrides = dict(parse_qsl(self._config.get(section, "connection_parameters") or ""))
+        try:
+            if section == "database":
+                url = fill_template(url, self._options.database_url or self._config.get(section, "connection"))
+            arguments = connect_arguments(url, {**overrides, **self._options.database_parameters})
+        except CleanupError as error:
+            raise DatabaseError(f"{label}: {str(error).rstrip('.')}.") from None
+        return Database(label, arguments, self._options.timeout)
+
+    def _open(self, cell: Cell, url: str) -> None:
+        try:
+            db = self._connect(f"Cell {cell.label}", url, "database")
+            cell.open(db, Schema(db, CELL_COLUMNS, "cell"))
+            self._refuse_another_cells_database(cell)
+        except DatabaseError as error:
+            cell.give_up(str(error))
+
+    def _refuse_another_cells_database(self, cell: Cell) -> None:
+        """With swapped URLs, every healthy mapping would look wrong."""
+        hosts = cell.db.rows(
+            f"SELECT DISTINCT host FROM instances WHERE deleted = 0 AND host <> '' LIMIT {_HOST_SAMPLE}"
+        )
+        mapped = self.api.rows_for("SELECT cell_id FROM host_mappings WHERE host IN %s", [row[0] for row in hosts])
+        owners = {row[0] for row in mapped}
+        if owners and cell.id not in owners:
+            other = next(other for other in self.cells if other.id in owners)
+            raise DatabaseError(f"Cell {cell.label}: its URL leads to the database of cell {other.label}.")

@@ -1,0 +1,68 @@
+"""What a database error means for the work that met it."""
+
+from __future__ import annotations
+
+from .._base.errors import CleanupError
+
+
+class DatabaseError(CleanupError):
+    """Trying again, or trying less, would not help."""
+
+
+class LostError(DatabaseError):
+    """The connection dropped or the node refuses queries; another connection may work."""
+
+
+class SilentError(DatabaseError):
+    """The server did not answer in time."""
+
+
+class ConflictError(DatabaseError):
+    """A deadlock or a Galera certification conflict; the same work may pass next time."""
+
+
+class RowError(DatabaseError):
+    """Some row in the work is at fault, and the work may pass without it."""
+
+
+class DuplicateError(RowError):
+    """A key is taken."""
+
+
+class ReferencedError(RowError):
+    """A foreign key forbids the change."""
+
+
+class LockedError(RowError):
+    """Someone else holds a lock for too long."""
+
+
+class TooLargeError(RowError):
+    """A packet, write set or binary log cache would overflow."""
+
+
+_CODES: dict[type[DatabaseError], tuple[int, ...]] = {
+    # 0 is PyMySQL's own closed connection, and 9001 and 9002 are ProxySQL's lost backend.
+    LostError: (0, 1040, 1047, 1053, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2014, 4031, 9001, 9002),
+    ConflictError: (1020, 1180, 1213, 1317),
+    DuplicateError: (1062,),
+    ReferencedError: (1451, 1452),
+    LockedError: (1205,),
+    TooLargeError: (1153, 1197, 1206),
+    RowError: (1048, 1264, 1265, 1292, 1366, 1406, 1644),
+}
+_KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}
+_READ_ONLY = (1290, 1792, 1836)
+# Galera reports these under general codes, so only the text tells.
+_WRITE_SET = ("wsrep_max_ws", "writeset size", "write set size", "message too long")
+
+
+def classify(label: str, code: int, text: str) -> DatabaseError:
+    kind = _KINDS.get(code, DatabaseError)
+    if any(words in text.lower() for words in _WRITE_SET):
+        kind = TooLargeError
+    elif kind is LostError and "timed out" in text:
+        kind, text = SilentError, f"no answer within database_timeout: {text}"
+    elif code in _READ_ONLY:
+        text = f"it is read-only: {text}"
+    return kind(f"{label}: {text or 'the connection was closed'} (error {code}).")

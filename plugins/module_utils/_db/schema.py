@@ -1,0 +1,88 @@
+"""A database's tables, as information_schema describes them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .database import Database
+from .faults import DatabaseError
+
+API_COLUMNS = {
+    "cell_mappings": ("id", "uuid", "name", "database_connection"),
+    "host_mappings": ("host", "cell_id"),
+    "instance_mappings": ("id", "instance_uuid", "cell_id", "project_id"),
+    "request_specs": ("id", "instance_uuid"),
+    "build_requests": ("id", "instance_uuid"),
+    "instance_group_member": ("id", "instance_uuid"),
+}
+_INSTANCE = ("id", "uuid", "deleted", "deleted_at", "host", "node", "cleaned", "vm_state", "task_state", "project_id")
+CELL_COLUMNS = {
+    "instances": _INSTANCE,
+    "shadow_instances": _INSTANCE,
+    "services": ("host", "binary", "deleted", "last_seen_up", "forced_down"),
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """`table.column` refers to `parent.parent_column`."""
+
+    table: str
+    column: str
+    parent: str
+    parent_column: str
+
+
+class Schema:
+    def __init__(self, db: Database, needed: Mapping[str, tuple[str, ...]], kind: str) -> None:
+        self._db = db
+        self.tables: dict[str, dict[str, str]] = {}
+        for table, column, data_type in db.rows(
+            "SELECT table_name, column_name, data_type FROM information_schema.columns "
+            "WHERE table_schema = DATABASE() ORDER BY ordinal_position"
+        ):
+            self.tables.setdefault(table, {})[column] = data_type
+        for table, columns in needed.items():
+            for column in columns:
+                if not self.has(table, column):
+                    missing = f"column {table}.{column}" if table in self.tables else f"table {table}"
+                    raise self.refusal(f"it has no {missing} that this user may read, so it is no Nova {kind} database")
+
+    def has(self, table: str, column: str) -> bool:
+        return column in self.tables.get(table, ())
+
+    def column_or(self, table: str, column: str, otherwise: str) -> str:
+        """SQL for a column that older releases lack."""
+        return column if self.has(table, column) else otherwise
+
+    def refusal(self, why: str) -> DatabaseError:
+        return DatabaseError(f"{self._db.label}: schema not understood: {why}.")
+
+    def foreign_keys(self) -> list[Link]:
+        """Nova's keys have one column each. Others still hold back the rows that they refer to."""
+        constraints = defaultdict(list)
+        for name, *link in self._db.rows(
+            "SELECT constraint_name, table_name, column_name, referenced_table_name, referenced_column_name "
+            "FROM information_schema.key_column_usage "
+            "WHERE table_schema = DATABASE() AND referenced_table_schema = DATABASE() ORDER BY 2, 3"
+        ):
+            constraints[link[0], name].append(Link(*link))
+        return list(dict.fromkeys(links[0] for links in constraints.values() if len(links) == 1))
+
+    def storage(self) -> dict[str, Storage]:
+        rows = self._db.rows(
+            "SELECT table_name, engine, table_rows, data_length + index_length FROM information_schema.tables "
+            "WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+        )
+        return {name: Storage(engine, int(count or 0), int(size or 0)) for name, engine, count, size in rows}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A table's engine, and the server's estimates of its size."""
+
+    engine: str
+    rows: int
+    bytes: int

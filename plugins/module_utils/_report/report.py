@@ -1,0 +1,141 @@
+"""One report from the results of a run's steps. It is stored as JSON, and an audit's serves as the plan."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from .._base.files import header
+from .._base.times import iso
+
+Json = dict[str, Any]
+
+KIND, VERSION = "report", 1
+AUDIT, RUN = "audit", "run"
+OK, INCOMPLETE, FAILED, NOT_RUN = "ok", "incomplete", "failed", "not run"
+ARCHIVE, PURGE = "archive", "shadow_purge"
+_NO_CREDENTIALS = (
+    "That rules out the port preserve, volume, port and allocation steps, and with them every purge. "
+    "Set nova_cleanup_cloud, or run the database steps alone with -e nova_cleanup_cloud_steps=false."
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    audit: bool
+    started: datetime
+    ended: datetime
+    setup: Json
+    """The result of nova_cell_info, or of whatever failed before it."""
+    results: Mapping[str, Sequence[Json]]
+    """For each step, one result from each host that ran it."""
+    findings: Mapping[str, list[Json]]
+    options: Json
+    notes: Sequence[str]
+
+
+def build(run: Run) -> Json:
+    steps = {name: _step(results) for name, results in run.results.items()}
+    results = [run.setup, *(result for results in run.results.values() for result in results)]
+    audit = run.audit or any(result.get("check_mode") for result in results)
+    problems = list(run.setup.get("unreadable", ()))
+    for result in results:
+        if result.get("failed") or result.get("unreachable"):
+            problems += result.get("problems") or [str(result.get("msg"))]
+        if result.get("no_credentials"):
+            problems.append(_NO_CREDENTIALS)
+    findings = [{"step": name, **finding} for name in steps for finding in run.findings.get(name, ())]
+    for name, step in steps.items():
+        if len(run.findings.get(name, ())) < step["counts"].get("found", 0):
+            problems.append(f"The findings of step {name} are missing, so this report is not whole.")
+    report = {
+        **header(KIND, VERSION),
+        "mode": AUDIT if audit else RUN,
+        "started": iso(run.started),
+        "duration_seconds": round((run.ended - run.started).total_seconds(), 1),
+        "deployment": run.setup.get("deployment"),
+        "ok": not problems,
+        "problems": list(dict.fromkeys(problems)),
+        "notes": [*run.notes, *_notes(run, steps, results, audit=audit)],
+        "options": run.options,
+        "totals": _totals(steps, findings),
+        "cells": run.setup.get("cells", []),
+        "steps": steps,
+    }
+    return {**report, "verdict": _verdict(report), "findings": findings}
+
+
+def _step(results: Sequence[Json]) -> Json:
+    ran = [result for result in results if not result.get("skipped")]
+    counts: Counter[str] = Counter()
+    for result in ran:
+        counts.update(result.get("counts", {}))
+    if any(result.get("failed") or result.get("unreachable") for result in ran):
+        status = FAILED
+    else:
+        status = NOT_RUN if not ran else OK if all(result.get("complete") for result in ran) else INCOMPLETE
+    # Hosts start moments apart. The earliest cut-off is the one that all of them previewed.
+    dates = {name: min((r[name] for r in ran if r.get(name)), default=None) for name in ("before", "discard_before")}
+    return {"status": status, **dates, "counts": dict(counts), "cells": [c for r in ran for c in r.get("cells", ())]}
+
+
+def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
+    notes = [note for result in results[1:] for note in result.get("notes", ())]
+    cap = run.options.get("max_changes", -1)
+    for name, step in steps.items():
+        changes = sum(result.get("changes_against_cap", 0) for result in run.results[name])
+        if audit and 0 <= cap < changes:
+            notes.append(f"A run would refuse step {name}: {changes} changes, and nova_cleanup_max_changes is {cap}.")
+        if step["status"] == INCOMPLETE:
+            notes.append(f"Step {name} used up its time; the next run carries on.")
+    return list(dict.fromkeys(notes))
+
+
+def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, int]:
+    outcomes = Counter(finding["outcome"] for finding in findings)
+    archive, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in (ARCHIVE, PURGE))
+    return {
+        "findings": len(findings),
+        **{outcome: outcomes[outcome] for outcome in ("planned", "done", "skipped", "failed")},
+        "archived_instances": archive["instances"] - archive["discarded_instances"],
+        "purged_instances": purge["instances"] + archive["discarded_instances"],
+        "rows": archive["rows"] + purge["rows"],
+    }
+
+
+def _verdict(report: Json) -> str:
+    totals, audit = report["totals"], report["mode"] == AUDIT
+    parts = [
+        (totals["planned"] + totals["done"], "finding", "to fix" if audit else "fixed"),
+        (totals["skipped"], "finding", "left alone"),
+        (totals["failed"], "finding", "failed"),
+        (totals["archived_instances"], "instance", "to archive" if audit else "archived"),
+        (totals["purged_instances"], "instance", "to purge" if audit else "purged"),
+        (totals["rows"], "row", "to move or remove" if audit else "moved or removed"),
+    ]
+    work = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in parts if count)
+    title = "Audit" if audit else "Cleanup"
+    if not report["ok"]:
+        return f"{title} FAILED: {work}." if work else f"{title} FAILED."
+    return f"{title}: {work or 'nothing to do'}." + (" Nothing was changed." if audit else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_step(step: Json, *, audit: bool) -> str:
+    counts: Counter[str] = Counter(step["counts"])
+    if "found" in counts:
+        fates = {"planned": "to fix", "done": "fixed", "skipped": "left alone", "failed": "failed"}
+        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in fates.items() if counts[outcome]]
+    else:
+        parts = [counted(counts[f"{noun}s"], noun) for noun in ("instance", "row") if counts["rows"]]
+        fates = {"discarded_instances": "to discard" if audit else "discarded", "held": "held", "failed": "failed"}
+        parts += [f"{counts[name]:,} {fate}" for name, fate in fates.items() if counts[name]]
+    if step["status"] != OK:
+        parts.append(step["status"].replace(FAILED, "FAILED"))
+    return ", ".join(parts) or "nothing to do"

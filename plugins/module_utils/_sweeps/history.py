@@ -1,0 +1,90 @@
+"""What Nova recorded about instances: their actions, and rows that may have moved to a shadow table."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from .._base.times import now
+from .._census import ALIVE, Instance
+from .._db.deployment import Cell
+from .._db.session import Row
+
+# An action whose compute service died never finishes.
+ABANDONED_AFTER = timedelta(hours=1)
+ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    requested: datetime
+    began: datetime | None
+    """When a compute host took it up."""
+    ended: datetime | None
+
+    @property
+    def in_flight(self) -> bool:
+        return not self.ended and now() - self.requested < ABANDONED_AFTER
+
+
+def lookup(
+    cell: Cell, table: str, column: str, columns: str, wanted: Collection[Any], *, shadow: bool
+) -> Iterator[Row]:
+    """Rows by `column`, which each starts with. The main table first, so that an archive meanwhile hides nothing."""
+    yield from cell.db.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE {column} IN %s", wanted)
+    if shadow:
+        yield from cell.db.scan_for(columns, f"shadow_{table}", column, wanted)
+
+
+def rows_of(instances: Iterable[Instance], table: str, columns: str) -> dict[str, list[Row]]:
+    """Each instance's rows in its own cell. For dead ones this reads a shadow table, so ask for all at once."""
+    rows = defaultdict(list)
+    for cell, uuids, shadow in _by_cell(instances):
+        for uuid, *values in dict.fromkeys(lookup(cell, table, "instance_uuid", columns, uuids, shadow=shadow)):
+            rows[uuid.lower()].append(tuple(values))
+    return rows
+
+
+def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[str, list[Action]]:
+    actions = defaultdict(list)
+    for cell, uuids, shadow in _by_cell(instances):
+        found = lookup(cell, "instance_actions", "instance_uuid", "id, action, start_time", uuids, shadow=shadow)
+        wanted = {row[1]: row for row in found if row[2] in names and row[3]}
+        events = defaultdict(list)
+        columns = "event, start_time, finish_time"
+        for id_, *event in lookup(cell, "instance_actions_events", "action_id", columns, wanted, shadow=shadow):
+            events[id_].append(event)
+        for uuid, id_, name, requested in wanted.values():
+            starts = [start for event, start, _finish in events[id_] if start and (event or "").startswith("compute_")]
+            finishes = [finish for _event, _start, finish in events[id_]]
+            ended = max(finishes) if finishes and all(finishes) else None
+            actions[uuid.lower()].append(Action(name, requested, min(starts, default=None), ended))
+    return actions
+
+
+def busy_with(instance: Instance, action_names: Collection[str] = ()) -> str | None:
+    """What a live instance is in the middle of. Attaching and detaching set no task state, so ask for them by name."""
+    row = instance.row
+    if not row or row.vm_state == "building":
+        return "building"
+    if row.task_state:
+        return row.task_state
+    if row.vm_state == "resized" or row.hidden or len(instance.live_cells) > 1:
+        return "resizing"
+    if any(status not in ENDED_MIGRATIONS for (status,) in rows_of([instance], "migrations", "status")[instance.uuid]):
+        return "migrating"
+    actions = actions_of([instance], action_names)[instance.uuid] if action_names else []
+    return next((action.name for action in actions if action.in_flight), None)
+
+
+def _by_cell(instances: Iterable[Instance]) -> Iterator[tuple[Cell, set[str], bool]]:
+    groups = defaultdict(set)
+    for instance in instances:
+        if instance.row:
+            groups[instance.row.cell, instance.state not in ALIVE].add(instance.uuid)
+    for (cell, dead), uuids in groups.items():
+        yield cell, uuids, dead

@@ -1,0 +1,112 @@
+"""Entries of instance_info_caches.network_info, built as Nova's own heal builds them."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+from collections.abc import Mapping
+
+from .._cloud.neutron import Neutron
+from .._cloud.service import Json
+
+FLAG = "preserve_on_delete"
+_DEVICE_NAME_LENGTH = 14
+_TUNNELS = ("vxlan", "gre", "geneve")
+
+
+def parse(network_info: str | None) -> list[Json] | None:
+    """None if it is damaged."""
+    try:
+        entries = json.loads(network_info or "[]")
+    except ValueError:
+        return None
+    sound = isinstance(entries, list) and all(isinstance(entry, dict) and "id" in entry for entry in entries)
+    return entries if sound else None
+
+
+def with_entry(entries: list[Json], entry: Json, plug_order: Mapping[str, int]) -> list[Json]:
+    """The order is the order of the guest's interfaces, so a lost entry goes back where it was."""
+    last = float("inf")
+    own = plug_order.get(entry["id"], last)
+    place = next((n for n, other in enumerate(entries) if plug_order.get(other["id"], last) > own), len(entries))
+    return [*entries[:place], entry, *entries[place:]]
+
+
+def build_entry(neutron: Neutron, port: Json, *, preserve: bool) -> Json:
+    network = neutron.network(port["network_id"])
+    floating = neutron.floating_ips(port["id"])
+    dhcp_ports = neutron.ports(["fixed_ips"], network_id=network["id"], device_owner="network:dhcp")
+    dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in dhcp["fixed_ips"]}
+    subnets = [neutron.subnet(id_) for id_ in dict.fromkeys(ip["subnet_id"] for ip in port["fixed_ips"])]
+    bridge, on_ovs = _bridge(port)
+    physnets = [segment.get("provider:physical_network") for segment in network.get("segments") or [network]]
+    meta = {
+        "injected": False,
+        "tenant_id": network["project_id"],
+        "mtu": network.get("mtu"),
+        "physical_network": next(filter(None, physnets), None),
+        "tunneled": network.get("provider:network_type") in _TUNNELS,
+        **({"should_create_bridge": True} if port.get("binding:vif_type") == "bridge" else {}),
+    }
+    return {
+        "id": port["id"],
+        "address": port["mac_address"],
+        "network": {
+            "id": network["id"],
+            "bridge": bridge,
+            "label": network["name"],
+            "subnets": [_subnet(subnet, port, floating, dhcp_servers.get(subnet["id"])) for subnet in subnets],
+            "meta": meta,
+        },
+        "type": port.get("binding:vif_type"),
+        "details": port.get("binding:vif_details") or {},
+        "devname": f"tap{port['id']}"[:_DEVICE_NAME_LENGTH],
+        "ovs_interfaceid": port["id"] if on_ovs else None,
+        "qbh_params": None,
+        "qbg_params": None,
+        "active": port["admin_state_up"] is False or port["status"] == "ACTIVE",
+        "vnic_type": port.get("binding:vnic_type", "normal"),
+        "profile": port.get("binding:profile") or {},
+        FLAG: preserve,
+        "delegate_create": True,
+        "meta": {},
+    }
+
+
+def _bridge(port: Json) -> tuple[str | None, bool]:
+    kind, details = port.get("binding:vif_type"), port.get("binding:vif_details") or {}
+    if kind in ("ovs", "agilio_ovs") or (kind == "vhostuser" and details.get("vhostuser_ovs_plug")):
+        return details.get("bridge_name", "br-int")[:_DEVICE_NAME_LENGTH], True
+    if kind == "bridge" or (kind == "vhostuser" and details.get("vhostuser_fp_plug")):
+        return details.get("bridge_name", f"brq{port['network_id']}")[:_DEVICE_NAME_LENGTH], False
+    return (port["network_id"] if kind == "dvs" else None), False
+
+
+def _subnet(subnet: Json, port: Json, floating: list[Json], dhcp_server: str | None) -> Json:
+    addresses = [ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"]]
+    optional = {"ipv6_address_mode": subnet.get("ipv6_address_mode"), "dhcp_server": dhcp_server}
+    return {
+        "cidr": subnet["cidr"],
+        "dns": [_ip(address, "dns") for address in subnet["dns_nameservers"]],
+        "gateway": _ip(subnet["gateway_ip"], "gateway"),
+        "ips": [
+            {
+                **_ip(address, "fixed"),
+                "floating_ips": [
+                    _ip(ip["floating_ip_address"], "floating") for ip in floating if ip["fixed_ip_address"] == address
+                ],
+            }
+            for address in addresses
+        ],
+        "routes": [
+            {"cidr": route["destination"], "gateway": _ip(route["nexthop"], "gateway"), "interface": None, "meta": {}}
+            for route in subnet["host_routes"]
+        ],
+        "version": subnet["ip_version"],
+        "meta": {"enable_dhcp": subnet["enable_dhcp"], **{name: value for name, value in optional.items() if value}},
+    }
+
+
+def _ip(address: str | None, kind: str) -> Json:
+    version = ipaddress.ip_address(address).version if address else None
+    return {"address": address, "type": kind, "version": version, "meta": {}}

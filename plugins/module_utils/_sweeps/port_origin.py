@@ -1,0 +1,94 @@
+"""Who made a port: Nova does so only during a create or attach_interface action of its server."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum
+
+from .._base.times import parse_date
+from .._base.values import as_uuid
+from .._census import Instance
+from .._cloud.service import Json
+from .history import ABANDONED_AFTER, Action, actions_of, rows_of
+
+LISTED_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id"]
+# Containers and load balancers pose as compute ports.
+_OTHER_OWNERS = ("compute:kuryr", "compute:zun")
+_OTHER_NAMES = ("octavia-lb-",)
+
+
+class Origin(Enum):
+    USER = "made outside every create and attach_interface action of its server"
+    DOUBT = "made so close to an action of its server that either the user or Nova could have made it"
+    LIKELY_NOVA = "made during an action of its server"
+    NOVA = "made without a name during an action of its server, later than clock skew could explain"
+
+
+def server_of(port: Json) -> str | None:
+    """The UUID of the server that a port claims to serve. A half-built port of Nova's has no owner yet."""
+    owner = port["device_owner"] or "compute:"
+    if not owner.startswith("compute:") or owner in _OTHER_OWNERS or (port["name"] or "").startswith(_OTHER_NAMES):
+        return None
+    return as_uuid(port["device_id"])
+
+
+def origin(
+    created: datetime | None, named: bool, plugged: datetime | None, actions: Sequence[Action], skew: timedelta
+) -> Origin:
+    if not created or not actions:
+        return Origin.DOUBT
+    # Only the action that plugged the port in can have made it.
+    plugging = [action for action in actions if plugged and _near(action, plugged, skew)]
+    origins = {_during(action, created, named, skew) for action in plugging or actions if _near(action, created, skew)}
+    return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), Origin.USER)
+
+
+def _end(action: Action) -> datetime:
+    # A build may queue for any length of time.
+    return action.ended or (datetime.max if action.name == "create" else action.requested + ABANDONED_AFTER)
+
+
+def _near(action: Action, moment: datetime, skew: timedelta) -> bool:
+    return action.requested <= moment + skew and moment - skew <= _end(action)
+
+
+def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> Origin:
+    if not (action.began or action.requested) <= created <= _end(action):
+        return Origin.DOUBT
+    if created <= action.requested + skew:
+        return Origin.DOUBT if named else Origin.LIKELY_NOVA  # Nova gives its ports no name
+    return Origin.NOVA if action.began and action.ended and not named else Origin.LIKELY_NOVA
+
+
+@dataclass(frozen=True)
+class PortHistory:
+    """The records of some instances that tell where their ports came from."""
+
+    actions: dict[str, list[Action]]
+    interfaces: dict[str, list[tuple[int, str, datetime | None]]]
+    skew: timedelta
+
+    @classmethod
+    def read(cls, instances: Collection[Instance], skew: timedelta) -> PortHistory:
+        interfaces = rows_of(instances, "virtual_interfaces", "id, uuid, created_at")
+        return cls(
+            actions_of(instances, ("create", "attach_interface")),
+            {uuid: sorted((row[0], row[1], row[2]) for row in rows) for uuid, rows in interfaces.items()},
+            skew,
+        )
+
+    def plug_order(self, instance: Instance) -> dict[str, int]:
+        return {port_id: id_ for id_, port_id, _created in self.interfaces.get(instance.uuid, ())}
+
+    def origin(self, instance: Instance, port: Json) -> Origin:
+        actions = self.actions.get(instance.uuid, [])
+        if instance.row and instance.row.created_at and not any(action.name == "create" for action in actions):
+            actions = [*actions, Action("create", instance.row.created_at, None, None)]  # its history was trimmed
+        plugged = {port_id: created for _id, port_id, created in self.interfaces.get(instance.uuid, ())}
+        return origin(port_date(port, "created_at"), bool(port["name"]), plugged.get(port["id"]), actions, self.skew)
+
+
+def port_date(port: Json, field: str) -> datetime | None:
+    return parse_date(port[field], "Neutron's date") if port.get(field) else None

@@ -1,0 +1,166 @@
+"""Drives every sweep: scope, cap, recheck, journal and result. Check mode leaves out only the write."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+
+from .._base.errors import CleanupError
+from .._base.result import Result
+from .._base.values import chunks
+from .._census import ALIVE, Instance
+from .._cloud.service import CloudError
+from .._db.faults import RowError
+from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding, parse_id
+from .output import Output, Tally, to_result
+from .policy import Policy, counts_for_cap
+from .sweep import Candidate, PartlyFixedError, Sweep, Verdict
+
+_READ_BACKS = 3
+_ITEM_ERRORS = (CloudError, RowError)
+_NO_LONGER = "It is no longer a leftover: it was fixed, removed or taken into use meanwhile."
+
+
+class Runner:
+    def __init__(self, sweep: Sweep, policy: Policy, only: Collection[str] | None, output: Output) -> None:
+        self._sweep = sweep
+        self._policy = policy
+        self._output = output
+        self._only = (
+            None if only is None else {c: action for action, c in map(parse_id, only) if action in sweep.actions}
+        )
+        self._findings: list[Finding] = []
+        self._outside: set[str] = set()
+        self._changed = False
+
+    def run(self) -> Result:
+        self._sweep.deployment.require_every_cell()
+        self._survey()
+        stopped = None
+        try:
+            self._enforce_cap()
+            self._fix_all()
+        except CleanupError as error:
+            if not self._sweep.context.check_mode:
+                self._end_planned("Not tried, because the sweep stopped.")
+            stopped = str(error)
+        return to_result(
+            self._sweep, self._policy, self._output, Tally(self._findings, self._outside, self._changed, stopped)
+        )
+
+    def _survey(self) -> None:
+        candidates = dict.fromkeys(self._sweep.find())
+        wanted = {candidate.instance_uuid for candidate in (*candidates, *(self._only or ()))}
+        instances = self._sweep.census.take(wanted)
+        suspects = []
+        for candidate in candidates:
+            instance = instances[candidate.instance_uuid]
+            if self._policy.covers(instance) and (self._only is None or candidate in self._only):
+                suspects.append((candidate, instance))
+            elif instance.state not in ALIVE:
+                self._outside.add(instance.uuid)
+        self._sweep.study(suspects)
+        for candidate, instance in suspects:
+            finding = self._judge(candidate, instance, self._only[candidate] if self._only else None)
+            if finding and (finding.outcome == FAILED or self._policy.covers_project(finding)):
+                self._findings.append(finding)
+            elif finding and instance.state not in ALIVE:
+                self._outside.add(instance.uuid)
+        for candidate in (self._only or {}).keys() - {finding.candidate for finding in self._findings}:
+            instance = instances[candidate.instance_uuid]
+            if self._only and instance.uuid not in self._outside and self._policy.covers(instance):
+                verdict = Verdict(self._sweep.kind, self._only[candidate], "It was asked for by its id.")
+                self._findings.append(Finding(candidate, instance, verdict, SKIPPED, _NO_LONGER))
+
+    def _judge(self, candidate: Candidate, instance: Instance, expected_action: str | None) -> Finding | None:
+        try:
+            finding = self._policy.decide(candidate, instance, self._sweep.judge(candidate, instance))
+        except _ITEM_ERRORS as error:
+            verdict = Verdict(self._sweep.kind, expected_action or self._sweep.actions[0], "It could not be read.")
+            return Finding(candidate, instance, verdict, FAILED, str(error))
+        if finding and expected_action not in (None, finding.verdict.action):
+            reason = f"It has changed meanwhile: the action would now be {finding.verdict.action}."
+            return Finding(candidate, instance, finding.verdict._replace(action=expected_action), SKIPPED, reason)
+        return finding
+
+    def _enforce_cap(self) -> None:
+        count = sum(finding.outcome == PLANNED and counts_for_cap(self._sweep, finding) for finding in self._findings)
+        if self._policy.max_changes is not None and count > self._policy.max_changes:
+            self._end_planned("Not tried, because there are more findings than max_changes.")
+            raise CleanupError(
+                f"{count} findings would be fixed, and max_changes is {self._policy.max_changes}. Nothing was changed. "
+                "Review them, then raise max_changes or narrow the scope."
+            )
+
+    def _end_planned(self, reason: str) -> None:
+        self._findings = [f.ended(SKIPPED, reason) if f.outcome == PLANNED else f for f in self._findings]
+
+    def _fix_all(self) -> None:
+        for places in chunks(self._places(PLANNED), self._sweep.batch_size):
+            self._fix(self._recheck(places))
+        unsettled = self._places(DONE) if self._sweep.settle_seconds else []
+        for attempts_left in reversed(range(_READ_BACKS if unsettled else 0)):
+            time.sleep(self._sweep.settle_seconds)
+            unsettled = [place for place in unsettled if self._came_back(place)]
+            for place in unsettled:
+                if not attempts_left:
+                    self._end([place], FAILED, "Nova keeps overwriting the fix. Run again.")
+                elif self._findings[place].outcome == PLANNED:
+                    self._fix([place])
+            unsettled = [place for place in unsettled if self._findings[place].outcome == DONE]
+            if not unsettled:
+                break
+
+    def _came_back(self, place: int) -> bool:
+        (again,) = self._judged_again([place], same_action=False)
+        if again and again.outcome != FAILED:
+            self._findings[place] = again
+        return bool(again and again.outcome == PLANNED)
+
+    def _judged_again(self, places: Sequence[int], *, same_action: bool) -> list[Finding | None]:
+        findings = [self._findings[place] for place in places]
+        instances = self._sweep.census.retake([finding.instance for finding in findings])
+        return [
+            self._judge(f.candidate, instances[f.instance.uuid], f.verdict.action if same_action else None)
+            for f in findings
+        ]
+
+    def _recheck(self, places: Sequence[int]) -> list[int]:
+        """Those that still stand, by a fresh census, a fresh look and Nova's API."""
+        for place, again in zip(places, self._judged_again(places, same_action=True)):
+            self._findings[place] = again or self._findings[place].ended(SKIPPED, _NO_LONGER)
+            if again and again.outcome == PLANNED:
+                try:
+                    if objection := self._sweep.witness(again.instance, again.verdict):
+                        self._end([place], SKIPPED, objection)
+                except CloudError as error:
+                    self._end([place], FAILED, str(error))
+        return [place for place in places if self._findings[place].outcome == PLANNED]
+
+    def _fix(self, places: Sequence[int]) -> None:
+        if not places or self._sweep.context.check_mode:
+            return
+        findings = [self._findings[place] for place in places]
+        fix = self._sweep.fix([(finding.instance, finding.verdict) for finding in findings])
+        if self._output.journal:
+            self._output.journal.append(findings, fix.changes())
+        try:
+            applied = fix.apply()
+        except PartlyFixedError as error:
+            self._changed = True
+            self._end(places, FAILED, str(error))
+        except _ITEM_ERRORS as error:
+            if len(places) == 1:
+                self._end(places, FAILED, str(error))
+            for half in chunks(places, (len(places) + 1) // 2) if len(places) > 1 else ():
+                self._fix(self._recheck(half))
+        else:
+            self._changed |= applied
+            self._end(places, DONE if applied else SKIPPED, None if applied else "Someone else changed it first.")
+
+    def _end(self, places: Sequence[int], outcome: str, reason: str | None) -> None:
+        for place in places:
+            self._findings[place] = self._findings[place].ended(outcome, reason)
+
+    def _places(self, outcome: str) -> list[int]:
+        return [place for place, finding in enumerate(self._findings) if finding.outcome == outcome]

@@ -1,0 +1,89 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_allocation_cleanup
+short_description: Remove Placement allocations of dead servers and ended migrations
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Removes such allocations, of any resource class, with the consumer's generation as the condition.
+  - Builds, migrations in progress, unconfirmed resizes and consumers that are not Nova's keep theirs, even with
+    O(include_unknown). A consumer that Nova has no record of counts as Nova's only if it has no other type, claims from
+    one of Nova's compute nodes, and the cloud has no container service that could share that node.
+  - A live server's allocation on a host that it has left is reported and not changed.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+"""
+
+EXAMPLES = r"""
+- name: Free leaked allocations
+  stacktidy.cleanup.nova_allocation_cleanup:
+    cloud: admin
+
+- name: Preview those of servers that were purged long ago
+  stacktidy.cleanup.nova_allocation_cleanup:
+    cloud: admin
+    include_unknown: true
+    older_than: 30d
+  check_mode: true
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(leaked_allocation), C(migration_allocation) or C(misplaced_allocation).
+    - The action is C(remove_allocation) or C(report).
+    - The details are C(consumer), C(resources) and C(nodes).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import CLOUD, run_sweep
+from ..module_utils._sweeps.allocations import AllocationCleanup
+
+
+def main() -> None:
+    run_sweep(CLOUD, lambda context, _options: AllocationCleanup(context))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_cleanup_report
+short_description: Write the JSON, HTML and Prometheus reports of a cleanup
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Merges the results of a run's steps. Role C(stacktidy.cleanup.nova_cleanup) ends with it.
+  - It reports no change, and does not fail because a step did; see RV(ok). In check mode it writes nothing.
+extends_documentation_fragment:
+  - stacktidy.cleanup.attributes.info
+options:
+  report_dir:
+    description: The folder to write to. It is made if need be.
+    type: path
+    required: true
+  steps:
+    description:
+      - For each step's name, a list of its results, one from each host.
+      - The steps called C(archive) and C(shadow_purge) give the instance totals.
+    type: dict
+    required: true
+  setup:
+    description: The result of M(stacktidy.cleanup.nova_cell_info), or of the task that failed before it.
+    type: dict
+    default: {}
+  findings_dir:
+    description: The folder in which each sweep's C(findings_file) is called C(<step>.jsonl).
+    type: path
+  started:
+    description: When the run started, in ISO 8601. The default is now.
+    type: str
+  audit:
+    description: Whether the run was an audit. One whose steps ran in check mode always is.
+    type: bool
+    default: false
+  options:
+    description: The options that shaped the findings, to be kept in the plan.
+    type: dict
+    default: {}
+  notes:
+    description: Remarks to show beside the verdict.
+    type: list
+    elements: str
+    default: []
+  keep:
+    description: How many audit reports, or run reports, to keep. V(0) keeps all.
+    type: int
+    default: 0
+"""
+
+EXAMPLES = r"""
+- name: Archive
+  stacktidy.cleanup.nova_archive_deleted:
+  register: archive
+
+- name: Report on it
+  stacktidy.cleanup.nova_cleanup_report:
+    report_dir: ~/nova-reports
+    steps:
+      archive: ["{{ archive }}"]
+"""
+
+RETURN = r"""
+ok:
+  description: Whether every step succeeded and the files were written.
+  returned: success
+  type: bool
+verdict:
+  description: The outcome in one sentence.
+  returned: success
+  type: str
+problems:
+  description: What went wrong.
+  returned: success
+  type: list
+  elements: str
+summary:
+  description: The report in one screen of lines.
+  returned: success
+  type: list
+  elements: str
+totals:
+  description:
+    - The number of C(findings), of those C(planned), C(done), C(skipped) and C(failed), and of C(archived_instances),
+      C(purged_instances) and C(rows).
+  returned: success
+  type: dict
+files:
+  description: The paths of the C(json), C(html) and C(metrics) files.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._ansible.module import Options, Spec, run
+from ..module_utils._base.result import Result
+from ..module_utils._base.times import now, parse_date
+from ..module_utils._report.publish import publish, read_findings
+from ..module_utils._report.report import Run
+
+OPTIONS: Spec = {
+    "report_dir": {"type": "path", "required": True},
+    "steps": {"type": "dict", "required": True},
+    "setup": {"type": "dict", "default": {}},
+    "findings_dir": {"type": "path"},
+    "started": {"type": "str"},
+    "audit": {"type": "bool", "default": False},
+    "options": {"type": "dict", "default": {}},
+    "notes": {"type": "list", "elements": "str", "default": []},
+    "keep": {"type": "int", "default": 0},
+}
+
+
+def work(options: Options) -> Result:
+    started = parse_date(options["started"], "started") if options["started"] else now()
+    findings = read_findings(options.path("findings_dir"), options["steps"])
+    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"])
+    folder, keep = options.required_path("report_dir"), options.number("keep", 0, 1_000_000)
+    return publish(Run(options["audit"], started, now(), *parts), folder, keep, check_mode=options.check_mode)
+
+
+def main() -> None:
+    run(OPTIONS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_instance_mapping_purge
+short_description: Remove API database rows of instances that are no longer in any cell
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Removes the mapping, request spec and group membership of archived instances, and request specs and group
+    memberships that have outlived their mapping.
+  - The rows of an instance that is deleted and not yet archived stay until the archive.
+  - A mapping is never removed while its cell's database may be an empty or outdated copy, even with O(include_unknown).
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+options:
+  exclude_instances:
+    description: UUIDs of instances whose rows stay.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Remove orphaned mappings, and keep what is needed to put them back
+  stacktidy.cleanup.nova_instance_mapping_purge:
+    journal: ~/nova-cleanup.jsonl
+
+- name: See what else would go if instances with no record counted as gone
+  stacktidy.cleanup.nova_instance_mapping_purge:
+    include_unknown: true
+    older_than: 30d
+  check_mode: true
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(orphaned_mapping).
+    - The action is C(purge_mapping).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._sweeps.mapping_purge import MappingPurge
+
+
+def main() -> None:
+    run_sweep(
+        {"exclude_instances": {"type": "list", "elements": "str"}},
+        lambda context, options: MappingPurge(context, options.uuids("exclude_instances") or ()),
+    )
+
+
+if __name__ == "__main__":
+    main()

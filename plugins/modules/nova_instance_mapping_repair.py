@@ -1,0 +1,83 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_instance_mapping_repair
+short_description: Mend the mappings of live servers that Nova's API cannot find
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Mends a missing, NULL or wrong-cell mapping when exactly one cell has the live server, and drops that server's
+    stale build request. O(older_than) counts from the server's creation.
+  - A server that has been building for less than an hour is left to the conductor, whatever O(older_than) says.
+  - A build request that never reached a cell is reported.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+"""
+
+EXAMPLES = r"""
+- name: Mend broken mappings
+  stacktidy.cleanup.nova_instance_mapping_repair:
+
+- name: Mend one server that the API answers with 404
+  stacktidy.cleanup.nova_instance_mapping_repair:
+    instance_uuids: [6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42]
+    older_than: "0"
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(broken_mapping), C(stale_build_request) or C(stuck_build_request).
+    - The action is C(repair_mapping), C(drop_build_request) or C(report).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._sweeps.mapping_repair import MappingRepair
+
+
+def main() -> None:
+    run_sweep({}, lambda context, _options: MappingRepair(context))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_journal_restore
+short_description: Put back the database rows that a journal recorded
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Undoes the sweeps' changes to mappings, request specs, group members, build requests and network caches, exactly.
+  - A row that has been written since is skipped. Changes in Cinder, Neutron and Placement are listed as irreversible.
+  - Undoing a repair brings its fault back, so choose what to undo with O(only) or O(instance_uuids).
+  - A line that a crash cut short is left out with a warning. Any other bad line stops the module before it writes.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+options:
+  journal:
+    description: The journal that a sweep or the role wrote.
+    type: path
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: See what a journal would put back
+  stacktidy.cleanup.nova_journal_restore:
+    journal: ~/nova-cleanup.jsonl
+  check_mode: true
+
+- name: Put back one instance's rows
+  stacktidy.cleanup.nova_journal_restore:
+    journal: ~/nova-cleanup.jsonl
+    instance_uuids: [6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42]
+"""
+
+RETURN = r"""
+complete:
+  description: Whether no row failed.
+  returned: always
+  type: bool
+counts:
+  description:
+    - How many rows are C(planned), C(done), C(skipped), C(failed) and C(unchanged), and how many changes are
+      C(irreversible).
+  returned: when the journal was read
+  type: dict
+findings:
+  description:
+    - Up to O(max_findings) rows that are not unchanged, each with the C(id), C(kind) and C(instance_uuid) of the
+      finding that changed it, and its C(table), C(outcome) and C(reason).
+  returned: when the journal was read
+  type: list
+  elements: dict
+irreversible:
+  description: Up to O(max_findings) changes in other services, in the form of RV(findings).
+  returned: when the journal was read
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible.database import run_with_databases
+from ..module_utils._ansible.module import Options
+from ..module_utils._ansible.sweeps import MOST, SELECTION
+from ..module_utils._base.result import Result
+from ..module_utils._db.deployment import Deployment
+from ..module_utils._sweeps.restore import RestoreOptions, restore
+
+
+def work(deployment: Deployment, options: Options) -> Result:
+    only = None if options["only"] is None else set(options["only"])
+    scope = (options.uuids("instance_uuids"), only, options.number("max_findings", 0, MOST))
+    return restore(deployment, RestoreOptions(options.required_path("journal"), *scope, options.check_mode))
+
+
+def main() -> None:
+    run_with_databases({**SELECTION, "journal": {"type": "path", "required": True}}, work)
+
+
+if __name__ == "__main__":
+    main()

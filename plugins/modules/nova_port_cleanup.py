@@ -1,0 +1,104 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_port_cleanup
+short_description: Unbind ports that still belong to a dead server
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Clears the device and the binding of such ports, with Neutron's revision check, so that they can be used again.
+  - Both Nova's databases and Nova's API must say that the server is gone.
+  - Ports of routers, DHCP, load balancers, containers and other services are never findings.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.sweep.port_evidence
+  - stacktidy.cleanup.attributes
+options:
+  delete_ports:
+    description:
+      - Delete a port, and not only unbind it, if Nova provably made it. It has no name, was made during a create or
+        attach_interface action of its server and more than O(clock_skew) after that action's request, and was never
+        seen preserved.
+      - A trunk's parent is never deleted.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Unbind leaked ports
+  stacktidy.cleanup.nova_port_cleanup:
+    cloud: admin
+
+- name: Also delete those that Nova made
+  stacktidy.cleanup.nova_port_cleanup:
+    cloud: admin
+    delete_ports: true
+    ledger: ~/nova-ports.json
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(leaked_port).
+    - The action is C(unbind_port) or C(delete_port).
+    - The details are C(port_name) and C(addresses).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.module import Options
+from ..module_utils._ansible.sweeps import CLOUD, PORT_EVIDENCE, run_sweep
+from ..module_utils._base.times import parse_age
+from ..module_utils._sweeps.ports import PortCleanup
+from ..module_utils._sweeps.sweep import Context
+
+
+def sweep(context: Context, options: Options) -> PortCleanup:
+    skew = parse_age(options["clock_skew"], "clock_skew")
+    return PortCleanup(context, options["delete_ports"], options.path("ledger"), skew)
+
+
+def main() -> None:
+    run_sweep({**CLOUD, **PORT_EVIDENCE, "delete_ports": {"type": "bool", "default": False}}, sweep)
+
+
+if __name__ == "__main__":
+    main()

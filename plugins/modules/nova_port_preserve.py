@@ -1,0 +1,118 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_port_preserve
+short_description: Restore preserve_on_delete, and ports lost from Nova's network cache
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - When Nova's network cache is lost, every C(preserve_on_delete) flag comes back false, and deleting the server then
+    deletes the user's port. This module sets the flag again from evidence, which each finding names.
+  - The evidence is, strongest first, O(ports), the O(ledger), and a port made outside every create and
+    attach_interface action of its server. A flag only ever goes from false to true, whatever its age.
+  - A port that Neutron has for a live server and the cache has lost is put back, shelved servers included, once it has
+    not changed for O(older_than). If its origin is in doubt, it is preserved.
+  - Servers with a task in progress are skipped. Each write is read back after three seconds, and repeated if Nova has
+    overwritten it. Keeping the ledger does not count as a change.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.sweep.port_evidence
+  - stacktidy.cleanup.attributes
+options:
+  ports:
+    description: Ids of ports that you know to be the users' own.
+    type: list
+    elements: str
+  undecided:
+    description:
+      - What to do with a port made so close to an action of its server that either the user or Nova could have made it.
+      - V(preserve) risks a spare port instead of a lost one.
+    type: str
+    choices: [report, preserve]
+    default: report
+"""
+
+EXAMPLES = r"""
+- name: Protect users' ports, and record the healthy flags for next time
+  stacktidy.cleanup.nova_port_preserve:
+    cloud: admin
+    ledger: ~/nova-ports.json
+
+- name: Protect one port, and every port in doubt
+  stacktidy.cleanup.nova_port_preserve:
+    cloud: admin
+    ports: [0d5c2a7b-91e4-4c36-8f0a-5b7e2d9c4a13]
+    undecided: preserve
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(lost_preserve_flag), C(lost_cache_entry) or C(damaged_cache).
+    - The action is C(preserve_port), C(restore_port) or C(report).
+    - The evidence starts with C(ports), C(ledger), C(time) or C(undecided).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.module import Options, Spec
+from ..module_utils._ansible.sweeps import CLOUD, PORT_EVIDENCE, run_sweep
+from ..module_utils._base.times import parse_age
+from ..module_utils._sweeps.port_preserve import PortPreserve
+from ..module_utils._sweeps.sweep import Context
+
+OPTIONS: Spec = {
+    "ports": {"type": "list", "elements": "str"},
+    "undecided": {"type": "str", "choices": ["report", "preserve"], "default": "report"},
+}
+
+
+def sweep(context: Context, options: Options) -> PortPreserve:
+    skew = parse_age(options["clock_skew"], "clock_skew")
+    return PortPreserve(context, options.path("ledger"), options.uuids("ports") or (), options["undecided"], skew)
+
+
+def main() -> None:
+    run_sweep({**CLOUD, **PORT_EVIDENCE, **OPTIONS}, sweep)
+
+
+if __name__ == "__main__":
+    main()

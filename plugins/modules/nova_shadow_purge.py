@@ -1,0 +1,117 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_shadow_purge
+short_description: Delete old rows from Nova's shadow tables, in every cell
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Does the job of C(nova-manage db purge --all-cells --before) in small transactions, with no Nova on the host.
+  - An instance's rows go together, by the instance's date of deletion. Rows without an archived instance go by their
+    own date.
+  - This cannot be undone, and it destroys the evidence that the sweeps work from, so run them first.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.batches
+  - stacktidy.cleanup.attributes
+options:
+  older_than:
+    description:
+      - How long ago a row must have been deleted.
+      - A whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago), or V(0) for no minimum.
+    type: str
+    default: 90d
+"""
+
+EXAMPLES = r"""
+- name: Purge what was deleted more than 90 days ago
+  stacktidy.cleanup.nova_shadow_purge:
+
+- name: Count what a purge up to a date would remove
+  stacktidy.cleanup.nova_shadow_purge:
+    before: "2025-01-01T00:00:00+01:00"
+  check_mode: true
+  register: preview
+"""
+
+RETURN = r"""
+complete:
+  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the API database was read
+  type: str
+counts:
+  description: Totals over all cells.
+  returned: when the API database was read
+  type: dict
+  contains:
+    instances:
+      description: Instances removed from the shadow tables.
+      type: int
+    rows:
+      description: Rows removed from the shadow tables.
+      type: int
+    held:
+      description: Instances that are old enough and stay, because they are excluded or their host is down.
+      type: int
+    failed:
+      description: Trees that could not be removed. The task's message names them.
+      type: int
+cells:
+  description: One entry for each cell.
+  returned: when the API database was read
+  type: list
+  elements: dict
+  contains:
+    name:
+      description: The cell's name, or its UUID if it has no name of its own.
+      type: str
+    uuid:
+      description: The cell's UUID.
+      type: str
+    complete:
+      description: As RV(complete), for this cell.
+      type: bool
+    error:
+      description: Why the cell was given up, or null.
+      type: str
+    counts:
+      description: As RV(counts), for this cell.
+      type: dict
+    tables:
+      description: Rows removed from each table.
+      type: dict
+    held:
+      description: The C(instance_uuid) and C(reason) of up to 100 held instances.
+      type: list
+      elements: dict
+    longest_transaction:
+      description: In seconds.
+      type: float
+    throttled_seconds:
+      description: How long the workers waited because of Galera flow control.
+      type: float
+"""
+
+from ..module_utils._ansible.batches import BATCHES, job_options
+from ..module_utils._ansible.database import run_with_databases
+from ..module_utils._archive.purge import purge
+
+
+def main() -> None:
+    run_with_databases(
+        {**BATCHES, "older_than": {"type": "str", "default": "90d"}},
+        lambda deployment, options: purge(deployment, job_options(options)),
+        exclusive=[("older_than", "before")],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_shelved_volume_cleanup
+short_description: Release volumes that are still reserved or attached for a dead server
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Deletes Cinder attachments whose server is gone, shelved or not, so that the volume is C(available) again.
+  - Both Nova's databases and Nova's API must say that the server is gone. No volume state is ever reset.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+options:
+  delete_volumes:
+    description:
+      - Also delete a released volume if the block device record of that very attachment had C(delete_on_termination)
+        and went with the server, and nothing else uses the volume.
+      - A volume with snapshots or in a group is only released, and its finding says so. If Cinder refuses a delete
+        for another reason, the finding fails.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Release leaked volumes
+  stacktidy.cleanup.nova_shelved_volume_cleanup:
+    cloud: admin
+
+- name: Also delete those that were meant to go with their server
+  stacktidy.cleanup.nova_shelved_volume_cleanup:
+    cloud: admin
+    delete_volumes: true
+    older_than: 7d
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(leaked_attachment).
+    - The action is C(release_volume) or C(delete_volume).
+    - The details are C(volume_id), C(volume_name) and C(size_gb).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import CLOUD, run_sweep
+from ..module_utils._sweeps.volumes import VolumeCleanup
+
+
+def main() -> None:
+    run_sweep(
+        {**CLOUD, "delete_volumes": {"type": "bool", "default": False}},
+        lambda context, options: VolumeCleanup(context, options["delete_volumes"]),
+    )
+
+
+if __name__ == "__main__":
+    main()

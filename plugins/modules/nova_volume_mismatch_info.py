@@ -1,0 +1,81 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_volume_mismatch_info
+short_description: Report live servers whose block device records disagree with Cinder
+version_added: 1.0.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Finds records in Nova with no attachment in Cinder, and attachments with no record. It never changes either.
+  - Servers that are building, moving, attaching or detaching are left out, as are changes younger than O(older_than).
+  - It takes the sweeps' options so that it can share their defaults. Those about changes have no effect.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes.info
+"""
+
+EXAMPLES = r"""
+- name: Look for live servers that disagree with Cinder
+  stacktidy.cleanup.nova_volume_mismatch_info:
+    cloud: admin
+  register: mismatches
+"""
+
+RETURN = r"""
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - The kind is C(missing_attachment) or C(missing_block_device).
+    - The action is C(report).
+    - The details are C(volume_id) and C(attachment_ids).
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import CLOUD, run_sweep
+from ..module_utils._sweeps.volume_mismatches import VolumeMismatches
+
+
+def main() -> None:
+    run_sweep(CLOUD, lambda context, _options: VolumeMismatches(context))
+
+
+if __name__ == "__main__":
+    main()

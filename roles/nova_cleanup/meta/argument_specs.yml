@@ -1,0 +1,233 @@
+---
+argument_specs:
+  main:
+    short_description: Clean up after Nova, in order and across cells
+    description:
+      - Runs mapping repair, port preserve, volumes, ports, allocations, archive, mapping purge and shadow purge, writes
+        the reports, prints a summary, and leaves it all in C(nova_cleanup_result).
+      - Each step has a switch and a tag of its name, and the tag C(database) or C(cloud).
+      - An instance whose leftovers remain is kept out of the archive and the purges. A sweep that cannot run stops every
+        discard and purge.
+      - The play's first host runs the sweeps and holds the reports, the plan, the journal and the ledger. Each host
+        archives and purges its own C(nova_cleanup_cells).
+      - A variable that is not set takes the default of the module option of the same name.
+    options:
+      # What to do
+      nova_cleanup_audit:
+        description: >-
+          Change nothing, list every finding however many, and also compare live servers' volumes with Cinder.
+        type: bool
+        default: false
+      nova_cleanup_plan:
+        description: >-
+          The JSON report of an audit. Only its steps and planned findings are run, with its cut-off dates and
+          options.
+        type: path
+      nova_cleanup_fail_on_findings:
+        description: Fail if any finding is not fixed, as a gate in a pipeline.
+        type: bool
+        default: false
+      nova_cleanup_cloud_steps:
+        description: >-
+          Set to false to run the database steps alone, without cloud credentials. The purges then do not wait for the
+          sweeps.
+        type: bool
+        default: true
+      nova_cleanup_mapping_repair:
+        description: Whether to run M(stacktidy.cleanup.nova_instance_mapping_repair).
+        type: bool
+        default: true
+      nova_cleanup_port_preserve:
+        description: Whether to run M(stacktidy.cleanup.nova_port_preserve).
+        type: bool
+        default: true
+      nova_cleanup_volumes:
+        description: Whether to run M(stacktidy.cleanup.nova_shelved_volume_cleanup).
+        type: bool
+        default: true
+      nova_cleanup_ports:
+        description: Whether to run M(stacktidy.cleanup.nova_port_cleanup).
+        type: bool
+        default: true
+      nova_cleanup_allocations:
+        description: Whether to run M(stacktidy.cleanup.nova_allocation_cleanup).
+        type: bool
+        default: true
+      nova_cleanup_volume_mismatches:
+        description: Whether an audit runs M(stacktidy.cleanup.nova_volume_mismatch_info).
+        type: bool
+        default: true
+      nova_cleanup_archive:
+        description: Whether to run M(stacktidy.cleanup.nova_archive_deleted).
+        type: bool
+        default: true
+      nova_cleanup_mapping_purge:
+        description: Whether to run M(stacktidy.cleanup.nova_instance_mapping_purge).
+        type: bool
+        default: true
+      nova_cleanup_shadow_purge:
+        description: Whether to run M(stacktidy.cleanup.nova_shadow_purge).
+        type: bool
+        default: true
+
+      # Databases
+      nova_cleanup_nova_config:
+        description: Nova's config files and folders, if not C(/etc/nova/nova.conf) and C(/etc/nova/nova.conf.d).
+        type: list
+        elements: path
+      nova_cleanup_api_database_url:
+        description: The API database's URL, in place of a config file.
+        type: str
+      nova_cleanup_database_url:
+        description: The URL that templated cell URLs are filled from.
+        type: str
+      nova_cleanup_cell_database_urls:
+        description: URLs to use in place of those in C(cell_mappings), by cell name or UUID.
+        type: dict
+      nova_cleanup_database_parameters:
+        description: Query parameters to set in every URL, such as C(ssl_ca), or C(user) and C(password).
+        type: dict
+      nova_cleanup_database_timeout:
+        description: Seconds for which a database may stay silent or away.
+        type: int
+      nova_cleanup_cells:
+        description: >-
+          This host's cells, by name or UUID. The sweeps cover those of all hosts. If any host has none set, one such
+          host takes every cell.
+        type: list
+        elements: str
+
+      # Cloud
+      nova_cleanup_cloud:
+        description: The name of an entry in C(clouds.yaml), or such an entry. Its user needs the admin role.
+        type: raw
+      nova_cleanup_auth:
+        description: The arguments of the authentication plugin.
+        type: dict
+      nova_cleanup_auth_type:
+        description: The authentication plugin.
+        type: str
+      nova_cleanup_region_name:
+        description: The region that the databases belong to.
+        type: str
+      nova_cleanup_interface:
+        description: Which endpoints to use.
+        type: str
+        choices: [admin, internal, public]
+      nova_cleanup_validate_certs:
+        description: Whether to verify the APIs' certificates.
+        type: bool
+      nova_cleanup_ca_cert:
+        description: A CA bundle for the APIs.
+        type: str
+      nova_cleanup_client_cert:
+        description: A client certificate for the APIs.
+        type: str
+      nova_cleanup_client_key:
+        description: That certificate's key.
+        type: str
+      nova_cleanup_api_timeout:
+        description: Seconds to wait for each answer.
+        type: int
+
+      # Sweeps
+      nova_cleanup_sweep_older_than:
+        description: How old a leftover must be. Unless set, one hour.
+        type: str
+      nova_cleanup_instance_uuids:
+        description: Sweep only these instances. It does not limit the archive or the shadow purge.
+        type: list
+        elements: str
+      nova_cleanup_project_ids:
+        description: Sweep only these projects. It does not limit the archive or the shadow purge.
+        type: list
+        elements: str
+      nova_cleanup_include_unknown:
+        description: Also fix leftovers of servers that Nova has no record of.
+        type: bool
+      nova_cleanup_hold_down_hosts:
+        description: Leave alone instances that were deleted while their host was down.
+        type: bool
+      nova_cleanup_max_changes:
+        description: A sweep with more findings to fix changes nothing and fails. V(-1) is no limit.
+        type: int
+        default: 100
+      nova_cleanup_delete_volumes:
+        description: Delete released volumes that were meant to go with their server.
+        type: bool
+      nova_cleanup_delete_ports:
+        description: Delete leaked ports that Nova provably made.
+        type: bool
+      nova_cleanup_preserve_ports:
+        description: Ids of ports that you know to be the users' own.
+        type: list
+        elements: str
+      nova_cleanup_undecided:
+        description: What to do with a live server's port of doubtful origin.
+        type: str
+        choices: [report, preserve]
+      nova_cleanup_clock_skew:
+        description: How far Neutron's and Nova's clocks may differ.
+        type: str
+
+      # Archive and purge
+      nova_cleanup_archive_older_than:
+        description: How long ago a row must have been deleted to be archived. Unless set, 30 days.
+        type: str
+      nova_cleanup_purge_older_than:
+        description: How long ago a row must have been deleted to be purged, or discarded by the archive.
+        type: str
+        default: 90d
+      nova_cleanup_exclude_instances:
+        description: Instances that are neither archived nor purged.
+        type: list
+        elements: str
+      nova_cleanup_task_log:
+        description: Also archive C(task_log).
+        type: bool
+      nova_cleanup_batch_size:
+        description: The most trees in one transaction.
+        type: int
+      nova_cleanup_workers:
+        description: How many transactions each host runs at once.
+        type: int
+      nova_cleanup_sleep:
+        description: Seconds to wait after each transaction.
+        type: float
+      nova_cleanup_max_runtime:
+        description: A time budget for the archive, and again for the shadow purge.
+        type: str
+
+      # Files
+      nova_cleanup_state_dir:
+        description: The folder for reports, journals, the ledger and any installed libraries.
+        type: path
+        default: ~/.local/state/nova-cleanup
+      nova_cleanup_report_dir:
+        description: Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.
+        type: path
+      nova_cleanup_keep_reports:
+        description: How many audit reports, and how many run reports, to keep. V(0) keeps all.
+        type: int
+        default: 0
+      nova_cleanup_journal:
+        description: >-
+          The journal, or an empty string for none. Unless set, a new file in C(journals) in the state folder for each
+          run that fixes something.
+        type: path
+      nova_cleanup_ledger:
+        description: The port ledger, or an empty string for none. Unless set, C(ledger.json) in the state folder.
+        type: path
+
+      # Libraries
+      nova_cleanup_install_libraries:
+        description: >-
+          If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in the state
+          folder. An audit does so too.
+        type: bool
+        default: true
+      nova_cleanup_pip_arguments:
+        description: More arguments for pip, such as C(--no-index) and C(--find-links).
+        type: list
+        elements: str
+        default: []

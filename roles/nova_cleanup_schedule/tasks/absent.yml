@@ -1,0 +1,26 @@
+---
+- name: Look for the timer
+  ansible.builtin.stat:
+    path: "{{ _nova_cleanup_schedule_unit }}.timer"
+  register: _nova_cleanup_schedule_timer
+
+- name: Stop the timer
+  ansible.builtin.systemd_service:
+    name: "{{ nova_cleanup_schedule_name }}.timer"
+    enabled: false
+    state: stopped
+  when: nova_cleanup_schedule_activate | bool and _nova_cleanup_schedule_timer.stat.exists
+
+- name: Remove the units and the variables
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: absent
+  loop:
+    - "{{ _nova_cleanup_schedule_unit }}.timer"
+    - "{{ _nova_cleanup_schedule_unit }}.service"
+    - "{{ _nova_cleanup_schedule_file }}"
+
+- name: Make systemd forget them
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+  when: nova_cleanup_schedule_activate | bool and _nova_cleanup_schedule_timer.stat.exists

@@ -1,0 +1,16 @@
+---
+- name: Check what goes into the units as it stands
+  ansible.builtin.assert:
+    that:
+      - nova_cleanup_schedule_name is match('[A-Za-z0-9_][A-Za-z0-9_.-]*\Z')
+      - nova_cleanup_schedule_user is match('[A-Za-z0-9_][A-Za-z0-9_.-]*\Z')
+      - nova_cleanup_schedule_on_calendar is match('[A-Za-z0-9 *,./:~_+-]+\Z')
+      - nova_cleanup_schedule_config_dir is abs
+      - nova_cleanup_schedule_budget_minutes | int > 0
+      - nova_cleanup_schedule_jitter_minutes | int >= 0
+      - nova_cleanup_schedule_keep_reports | int >= 0
+    fail_msg: A nova_cleanup_schedule_* variable has a value that cannot go into a unit file; see the assertion.
+    quiet: true
+
+- name: Install or remove the timer
+  ansible.builtin.include_tasks: "{{ nova_cleanup_schedule_state }}.yml"

@@ -1,0 +1,48 @@
+---
+- name: Find ansible-playbook
+  ansible.builtin.command:
+    argv:
+      - sh
+      - -c
+      - command -v "$0" || { echo "$0 is not on this host. Install ansible-core, or set nova_cleanup_schedule_ansible_playbook." >&2; exit 1; }
+      - "{{ nova_cleanup_schedule_ansible_playbook }}"
+    expand_argument_vars: false
+  register: _nova_cleanup_schedule_command
+  check_mode: false
+  changed_when: false
+
+- name: Check the calendar event
+  ansible.builtin.command:
+    argv: [systemd-analyze, calendar, --, "{{ nova_cleanup_schedule_on_calendar }}"]
+  check_mode: false
+  changed_when: false
+
+- name: Make the folder for the variables
+  ansible.builtin.file:
+    path: "{{ nova_cleanup_schedule_config_dir }}"
+    state: directory
+    mode: "0755"
+
+- name: Store the variables
+  ansible.builtin.template:
+    src: variables.yml.j2
+    dest: "{{ _nova_cleanup_schedule_file }}"
+    owner: "{{ nova_cleanup_schedule_user }}"
+    mode: "0600"
+  diff: false
+
+- name: Write the units
+  ansible.builtin.template:
+    src: "{{ item }}.j2"
+    dest: "{{ _nova_cleanup_schedule_unit }}.{{ item }}"
+    mode: "0644"
+  loop: [service, timer]
+  register: _nova_cleanup_schedule_units
+
+- name: Start the timer
+  ansible.builtin.systemd_service:
+    name: "{{ nova_cleanup_schedule_name }}.timer"
+    enabled: true
+    state: "{{ 'restarted' if _nova_cleanup_schedule_units is changed else 'started' }}"
+    daemon_reload: "{{ _nova_cleanup_schedule_units is changed }}"
+  when: nova_cleanup_schedule_activate | bool and not (ansible_check_mode and _nova_cleanup_schedule_units is changed)

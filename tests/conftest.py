@@ -1,0 +1,30 @@
+import pytest
+
+from tests.lab.processes import end_like_ctrl_c
+
+pytest.register_assert_rewrite("tests.lab.commands", "tests.database.nova", "tests.database.invariants", "tests.cloud.lab")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--nova", default="34", help="the release of Nova whose schema the database tests use")
+    parser.addoption("--mysql", action="store_true", help="run the database tests on MySQL 8.4")
+
+
+def pytest_configure(config):
+    end_like_ctrl_c()
+    config.addinivalue_line("markers", "slow: left out of `make quick`")
+    config.addinivalue_line("markers", "since(release): about a table, column or command that this release of Nova added")
+    config.addinivalue_line("markers", "own_server: does not use the server or the schema that the options choose")
+
+
+def pytest_collection_modifyitems(config, items):
+    release = int(config.getoption("--nova"))
+    other = release != 34 or config.getoption("--mysql")
+    left_out = [
+        item
+        for item in items
+        if any(mark.args[0] > release for mark in item.iter_markers("since"))
+        or (other and item.get_closest_marker("own_server"))
+    ]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]

@@ -1,0 +1,206 @@
+import itertools
+import random
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from tests.database.invariants import Backlog
+from tests.database.nova import once
+from tests.lab.commands import finish_module, succeeded
+from tests.lab.processes import wait_for
+from tests.lab.sql_proxy import Fault
+
+ARCHIVE = "archive_deleted"
+
+
+def at_statement(number, action):
+    """Counted from the first transaction."""
+    counter, begun = itertools.count(), threading.Event()
+
+    def hook(statement):
+        if statement == "BEGIN":
+            begun.set()
+        return action() if begun.is_set() and next(counter) == number else None
+
+    return hook
+
+
+@contextmanager
+def global_setting(nova, name, value):
+    before = nova.server.value(f"SELECT @@global.{name}")
+    nova.sql(f"SET GLOBAL {name} = {value}")
+    try:
+        yield
+    finally:
+        nova.sql(f"SET GLOBAL {name} = {before}")
+
+
+def killed(nova, module, statement):
+    started = []
+    with nova.through_proxy(at_statement(statement, lambda: started[0].kill())) as proxied:
+        started.append(nova.start(module, batch_size=10, **proxied))
+        started[0].communicate()
+    assert started[0].returncode == -9
+    wait_for(lambda: not nova.sql("SELECT 1 FROM information_schema.innodb_trx"), "the rollback")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_sigkill_at_random_moments(nova, seed):
+    """Scenario 1."""
+    rng, backlog = random.Random(seed), Backlog(nova, 400)
+    for _ in range(5):
+        killed(nova, ARCHIVE, rng.randrange(100))
+        backlog.assert_intact()
+    backlog.assert_rerun_finishes()
+    for _ in range(3):
+        killed(nova, "shadow_purge", rng.randrange(60))
+        backlog.assert_trees_whole()
+    assert nova.run("shadow_purge")["complete"]
+    assert not [table for table in nova.snapshot() if ".shadow_" in table]
+
+
+@pytest.mark.parametrize("database", ["api", "cell1"])
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
+def test_connection_lost_at_a_commit_is_retried_and_counted_once(nova, database, fault):
+    backlog = Backlog(nova, 60)
+    expected = nova.run(ARCHIVE, check_mode=True)["counts"]
+    commits = itertools.count()
+    with nova.through_proxy(lambda sql: fault if sql == "COMMIT" and next(commits) % 2 == 0 else None, database) as proxied:
+        assert nova.run(ARCHIVE, batch_size=10, workers=1, **proxied)["counts"] == expected
+    backlog.assert_rerun_finishes()
+
+
+@pytest.mark.parametrize("database", ["api", "cell1"])
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
+def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database, fault):
+    """The API database alone, or the cell after the API's commit: where nova-manage orphans API rows."""
+    backlog, commits, broken = Backlog(nova, 60), itertools.count(), threading.Event()
+
+    def hook(statement):
+        if broken.is_set():
+            return Fault.CUT_BEFORE
+        if statement == "COMMIT" and next(commits) == 1:
+            broken.set()
+            return fault
+        return None
+
+    with nova.through_proxy(hook, database) as proxied:
+        result = nova.fail(ARCHIVE, batch_size=10, workers=1, database_timeout=1, **proxied)
+    assert result["msg"].startswith("API database: " if database == "api" else "Cell cell1: ")
+    assert (result["changed"], result["complete"], result["counts"]["instances"]) == (True, False, 10)
+    backlog.assert_rerun_finishes()
+
+
+@pytest.mark.slow
+def test_database_killed_and_restarted_mid_run(nova):
+    backlog, reached, crashed = Backlog(nova, 200), threading.Event(), threading.Event()
+    with nova.through_proxy(at_statement(150, lambda: (reached.set(), crashed.wait()) and None)) as proxied:
+        process = nova.start(ARCHIVE, batch_size=10, **proxied)
+        assert reached.wait(60)
+        nova.server.stop(grace=0)
+        crashed.set()
+        nova.server.start()
+        assert succeeded(finish_module(process))["counts"]["instances"] == 100
+    backlog.assert_rerun_finishes()
+
+
+def test_read_only_database_is_named_and_loses_nothing(nova):
+    backlog = Backlog(nova, 20)
+    nova.sql("CREATE USER IF NOT EXISTS writer IDENTIFIED BY 'w'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO writer")
+    with global_setting(nova, "read_only", 1):
+        result = nova.fail(ARCHIVE, database_parameters={"user": "writer", "password": "w"})
+    assert (result["msg"].startswith("Cell cell1: it is read-only"), result["changed"]) == (True, False)
+    backlog.assert_rerun_finishes()
+
+
+def test_two_runs_at_once(nova):
+    backlog = Backlog(nova, 600)
+    runs = [nova.start(ARCHIVE, batch_size=size) for size in (7, 10)]
+    assert sum(succeeded(finish_module(run))["counts"]["instances"] for run in runs) == 300
+    backlog.assert_rerun_finishes()
+    runs = [nova.start("shadow_purge", batch_size=size) for size in (7, 10)]
+    assert sum(succeeded(finish_module(run))["counts"]["instances"] for run in runs) == 300
+
+
+@pytest.mark.slow
+@pytest.mark.since(27)
+def test_run_beside_the_real_nova_manage(nova):
+    backlog = Backlog(nova, 300)
+    theirs = nova.databases.manage("db", "archive_deleted_rows", "--until-complete", "--all-cells", "--max_rows", "100")
+    wait_for(lambda: nova.count("shadow_instance_extra"), "nova-manage to begin")
+    assert nova.run(ARCHIVE, batch_size=5, sleep=0.05)["counts"]["rows"] > 0
+    theirs.communicate()
+    # nova-manage itself splits trees and may crash between its two commits; the sweep is there for that.
+    nova.run(ARCHIVE), nova.run("instance_mapping_purge")
+    backlog.assert_rerun_finishes()
+
+
+def test_deadlock_is_retried(nova):
+    uuid = nova.instance(40)
+    deadlocks = []
+    with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
+        # The heavier transaction wins a deadlock.
+        cursor.execute("BEGIN")
+        cursor.executemany("INSERT INTO s3_images (uuid) VALUES (%s)", range(500))
+        cursor.execute("UPDATE instance_extra SET flavor = 'late'")
+
+        def close_the_circle():
+            cursor.execute("UPDATE instances SET hostname = 'late'")
+            cursor.execute("COMMIT")
+
+        def hook(statement):
+            if statement.startswith("INSERT INTO `shadow_instance_extra`"):
+                deadlocks.append(threading.Thread(target=close_the_circle))
+                if len(deadlocks) == 1:
+                    deadlocks[0].start()
+
+        with nova.through_proxy(hook) as proxied:
+            nova.run(ARCHIVE, **proxied)
+        deadlocks[0].join()
+    assert (len(deadlocks), nova.place(uuid)) == (2, "shadow")
+    assert nova.sql("SELECT flavor FROM shadow_instance_extra") == [{"flavor": "late"}]
+
+
+@pytest.mark.slow
+def test_row_that_stays_locked_fails_alone_and_a_live_writer_holds_nothing_up(nova):
+    locked, free, live = nova.instance(40), nova.instance(40), nova.instance()
+    with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN")
+        for uuid in (locked, live):
+            cursor.execute("UPDATE instances SET hostname = 'busy' WHERE uuid = %s", [uuid])
+        cursor.execute("UPDATE instance_system_metadata SET value = 'busy' WHERE instance_uuid = %s", [live])
+        assert f"instance {locked} stays where it is. Lock wait timeout" in nova.fail(ARCHIVE)["msg"]
+    assert (nova.place(locked), nova.place(free)) == ("main", "shadow")
+
+
+def test_open_batch_blocks_no_write_for_a_live_instance(nova):
+    Backlog(nova, 100)
+    writes = []
+
+    def write():
+        with nova.server.connect("nova_cell1") as connection, connection.cursor() as cursor:
+            cursor.execute("SET innodb_lock_wait_timeout = 1")
+            for row in nova.sql("SELECT id, uuid FROM instances WHERE deleted = 0"):
+                writes.append(cursor.execute("UPDATE instances SET progress = 5 WHERE id = %s", [row["id"]]))
+                cursor.execute("INSERT INTO instance_system_metadata (instance_uuid, `key`) VALUES (%s, 'k')", [row["uuid"]])
+        nova.instance()
+
+    with nova.through_proxy(once("^COMMIT", write)) as proxied:
+        nova.run(ARCHIVE, workers=1, **proxied)
+    assert writes == [1] * 50
+
+
+def test_cell_that_hangs_times_out_and_the_others_finish(nova):
+    stuck, other = nova.instance(40), nova.instance(40, "cell2")
+    with nova.through_proxy(lambda sql: Fault.HANG if sql.startswith("DELETE") else None) as proxied:
+        message = nova.fail(ARCHIVE, database_timeout=1, **proxied)["msg"]
+    assert message.startswith("Cell cell1: no answer within database_timeout")
+    assert (nova.place(stuck), nova.api_count(stuck), nova.place(other, "cell2")) == ("main", 3, "shadow")
+
+
+def test_batch_shrinks_to_fit_a_small_packet(nova):
+    backlog = Backlog(nova, 400)
+    with global_setting(nova, "max_allowed_packet", 32768):
+        assert nova.run(ARCHIVE)["counts"]["instances"] == 200
+    backlog.assert_rerun_finishes()

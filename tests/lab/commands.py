@@ -1,0 +1,84 @@
+"""Running the collection: a module by itself, which is quick, or through Ansible's commands."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .config import CLOUDS_YAML
+from .paths import BUILD
+from .sql_server import PASSWORD
+
+PLUGINS = "ansible_collections.stacktidy.cleanup.plugins"
+Json = dict[str, Any]
+
+
+def environment(**more: object) -> dict[str, str]:
+    """Without the developer's own cloud or Ansible settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("OS_", "ANSIBLE_"))}
+    ours = {
+        "ANSIBLE_COLLECTIONS_PATH": BUILD,
+        "ANSIBLE_CONFIG": BUILD.parent / "ansible.cfg",
+        "ANSIBLE_LOCALHOST_WARNING": "false",
+        "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
+        "OS_CLIENT_CONFIG_FILE": CLOUDS_YAML,
+        "LC_ALL": "C.UTF-8",
+        "TZ": "LAB-5:30",  # not UTC, so that code which relies on the local zone shows itself
+    }
+    return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
+
+
+def start_module(
+    name: str, options: Mapping[str, object], env: Mapping[str, object] | None = None, prefix: Sequence[object] = ()
+) -> "subprocess.Popen[str]":
+    arguments = {key: value for key, value in options.items() if key not in ("check_mode", "diff")}
+    modes = {"_ansible_check_mode": options.get("check_mode", False), "_ansible_diff": options.get("diff", False)}
+    document = json.dumps({"ANSIBLE_MODULE_ARGS": {**arguments, **modes}}, default=str)
+    # Not a pipe, which a long list of ids would fill.
+    with os.fdopen(os.memfd_create("arguments"), "w+") as stdin:
+        stdin.write(document)
+        stdin.seek(0)
+        return subprocess.Popen(
+            [*map(str, prefix), sys.executable, "-m", f"{PLUGINS}.modules.{name}"],
+            env=environment(**{"PYTHONPATH": BUILD, **(env or {})}),
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+
+def finish_module(process: "subprocess.Popen[str]") -> Json:
+    """Every result, of every test, is checked for passwords and tracebacks."""
+    output, errors = process.communicate(timeout=900)
+    assert PASSWORD not in output + errors, output + errors
+    assert "Traceback" not in output + errors, output + errors
+    result: Json = json.loads(output)
+    assert "This is a bug" not in result.get("msg", ""), result["msg"]
+    return result
+
+
+def succeeded(result: Json) -> Json:
+    assert not result.get("failed"), result["msg"]
+    return result
+
+
+def ansible(
+    *command: object, variables: Mapping[str, object] | None = None, cwd: Path | None = None, **env: object
+) -> "subprocess.CompletedProcess[str]":
+    """`command` starts with one of Ansible's programs. Both output streams are in `stdout`."""
+    program, *arguments = map(str, command)
+    extra = ["--extra-vars", json.dumps(variables, default=str)] if variables else []
+    return subprocess.run(
+        [Path(sys.executable).parent / program, *arguments, *extra],
+        env=environment(**env),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )

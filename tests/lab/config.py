@@ -1,0 +1,254 @@
+"""The lab's ports, environment and config files."""
+
+import json
+import os
+from collections.abc import Mapping
+
+from .paths import ETC, LAB, OPENSTACK, STATE
+from .processes import HOST
+from .sql_server import PASSWORD, USER, SqlServer
+
+Sections = Mapping[str, Mapping[str, object]]
+
+FIRST_PORT = int(os.environ.get("LAB_FIRST_PORT", "21300"))
+_LISTENERS = "sql epmd rabbitmq keystone placement glance neutron cinder-api nova-api nova-api-soft erlang"
+PORTS = {name: FIRST_PORT + number for number, name in enumerate(_LISTENERS.split())}
+URLS = {name: f"http://{HOST}:{port}" for name, port in PORTS.items()}
+AUTH_URL = f"{URLS['keystone']}/v3"
+CELLS = (1, 2)
+DATABASES = (
+    "keystone",
+    "placement",
+    "glance",
+    "cinder",
+    "neutron",
+    "nova_api",
+    "nova_cell0",
+    "nova_cell1",
+    "nova_cell2",
+)
+SQL = SqlServer(STATE / "sql", PORTS["sql"])
+NOVA_CONF, CLOUDS_YAML = ETC / "nova.conf", ETC / "clouds.yaml"
+
+_ERLANG_PORTS = f"inet_dist_listen_min {PORTS['erlang']} inet_dist_listen_max {PORTS['erlang'] + 6}"
+ENV = {
+    "PATH": f"{OPENSTACK}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": str(STATE / "home"),
+    "LANG": "C.UTF-8",
+    "PYTHONPATH": str(LAB / "site"),
+    "PYTHONWARNINGS": "ignore",
+    "OPENBLAS_NUM_THREADS": "1",
+    **{f"OS_{name}_CONFIG_DIR": str(ETC) for name in ("KEYSTONE", "PLACEMENT", "GLANCE", "NOVA", "NEUTRON")},
+    "OS_NOVA_CONFIG_FILES": f"{OPENSTACK}/etc/nova/api-paste.ini;nova.conf",
+    "OS_NEUTRON_CONFIG_FILES": "neutron.conf",
+    "ERL_EPMD_ADDRESS": HOST,
+    "ERL_EPMD_PORT": str(PORTS["epmd"]),
+    "ERL_CRASH_DUMP_SECONDS": "0",
+    # This also reaches the short-lived nodes that RabbitMQ spawns while it boots.
+    "ERL_FLAGS": f"-kernel inet_dist_use_interface {{127,0,0,1}} {_ERLANG_PORTS}",
+    "RABBITMQ_NODENAME": "lab@localhost",
+    "RABBITMQ_DIST_PORT": str(PORTS["erlang"]),
+    "RABBITMQ_CONF_ENV_FILE": os.devnull,
+    "RABBITMQ_CONFIG_FILE": str(ETC / "rabbitmq.conf"),
+    "RABBITMQ_ADVANCED_CONFIG_FILE": str(ETC / "advanced.config"),
+    "RABBITMQ_ENABLED_PLUGINS_FILE": str(ETC / "enabled_plugins"),
+    "RABBITMQ_MNESIA_BASE": str(STATE / "rabbitmq"),
+    "RABBITMQ_LOG_BASE": str(STATE / "run"),
+    "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
+}
+
+
+def queue_url(vhost: str) -> str:
+    return f"rabbit://{USER}:{PASSWORD}@{HOST}:{PORTS['rabbitmq']}/{vhost}"
+
+
+def config_file(name: str) -> list[str]:
+    return ["--config-file", str(ETC / f"{name}.conf")]
+
+
+def auth(user: str, project: str) -> dict[str, str]:
+    domains = {"user_domain_id": "default", "project_domain_id": "default"}
+    return {"auth_url": AUTH_URL, "username": user, "password": PASSWORD, "project_name": project, **domains}
+
+
+def write(page_limit: int) -> None:
+    """`page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
+    for folder in (
+        "etc",
+        "home",
+        "images",
+        "cinder",
+        "neutron",
+        "nova",
+        "compute1",
+        "compute2",
+        "fernet",
+        "credential",
+    ):
+        (STATE / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
+    _keystone_placement_glance()
+    _neutron_cinder(page_limit)
+    _nova(page_limit)
+    _rabbitmq()
+    users = {"admin": "admin", "demo": "demo", "nova": "service"}
+    clouds = {project: {"region_name": "RegionOne", "auth": auth(user, project)} for user, project in users.items()}
+    CLOUDS_YAML.write_text(json.dumps({"clouds": clouds}, indent=1))
+
+
+def _ini(name: str, *layers: Sections) -> None:
+    merged: dict[str, dict[str, object]] = {}
+    for layer in layers:
+        for section, options in layer.items():
+            merged.setdefault(section, {}).update(options)
+    lines = (
+        f"[{section}]\n" + "".join(f"{k} = {v}\n" for k, v in options.items()) for section, options in merged.items()
+    )
+    (ETC / f"{name}.conf").write_text("\n".join(lines))
+
+
+def _login(user: str, **more: object) -> dict[str, object]:
+    return {"auth_type": "password", **auth(user, "service"), "region_name": "RegionOne", **more}
+
+
+def _common(user: str) -> Sections:
+    token = {"interface": "public", "service_token_roles": "service", "service_token_roles_required": True}
+    return {
+        "oslo_concurrency": {"lock_path": STATE / "lock" / user},
+        "keystone_authtoken": _login(user, www_authenticate_uri=AUTH_URL, **token),
+    }
+
+
+def _database(name: str, section: str = "database") -> Sections:
+    return {section: {"connection": SQL.url(name)}}
+
+
+def _keystone_placement_glance() -> None:
+    keystone: Sections = {
+        "identity": {"password_hash_rounds": 4},
+        "token": {"expiration": 86400},
+        "cache": {"enabled": True, "backend": "oslo_cache.dict"},
+        **{section: {"key_repository": STATE / "fernet"} for section in ("fernet_tokens", "fernet_receipts")},
+        "credential": {"key_repository": STATE / "credential"},
+    }
+    _ini("keystone", _database("keystone"), keystone)
+    _ini("placement", _common("placement"), _database("placement", "placement_database"))
+    stores = ("file", "os_glance_staging_store", "os_glance_tasks_store")
+    glance: Sections = {
+        "DEFAULT": {"enabled_backends": "file:file", "bind_host": HOST, "image_cache_dir": STATE / "images/cache"},
+        "glance_store": {"default_backend": "file"},
+        **{store: {"filesystem_store_datadir": STATE / "images" / store} for store in stores},
+        "paste_deploy": {"flavor": "keystone", "config_file": OPENSTACK / "etc/glance/glance-api-paste.ini"},
+    }
+    _ini("glance-api", _common("glance"), _database("glance"), glance)
+
+
+def _neutron_cinder(page_limit: int) -> None:
+    neutron: Sections = {
+        "DEFAULT": {
+            "core_plugin": "ml2",
+            "service_plugins": "router,trunk",
+            "dns_domain": "lab.test.",
+            "my_ip": HOST,
+            "my_ipv6": "::1",
+            "bind_host": HOST,
+            "transport_url": queue_url("top"),
+            "state_path": STATE / "neutron",
+            "rpc_workers": 0,
+            "dhcp_agent_notification": False,
+            "pagination_max_limit": page_limit,
+            "api_paste_config": OPENSTACK / "etc/neutron/api-paste.ini",
+        },
+        "nova": _login("neutron"),
+        "placement": _login("neutron"),
+        "quotas": {"quota_port": -1},
+        "ml2": {
+            **dict.fromkeys(("type_drivers", "tenant_network_types", "project_network_types"), "local"),
+            "mechanism_drivers": "lab",
+            "extension_drivers": "port_security,dns",
+        },
+    }
+    _ini("neutron", _common("neutron"), _database("neutron"), neutron)
+    cinder: Sections = {
+        "DEFAULT": {
+            "my_ip": HOST,
+            "host": "cinder",
+            "osapi_volume_listen": HOST,
+            "osapi_max_limit": page_limit,
+            "transport_url": queue_url("top"),
+            "state_path": STATE / "cinder",
+            "enabled_backends": "lab",
+            "auth_strategy": "keystone",
+            "api_paste_config": OPENSTACK / "etc/cinder/api-paste.ini",
+            "resource_query_filters_file": OPENSTACK / "etc/cinder/resource_filters.json",
+            "glance_api_servers": URLS["glance"],
+            "quota_volumes": -1,
+            "quota_gigabytes": -1,
+            "scheduler_driver_init_wait_time": 1,
+        },
+        "nova": _login("cinder"),
+        "service_user": _login("cinder", send_service_user_token=True),
+        "lab": {"volume_driver": "lab_cinder.NoopDriver", "volume_backend_name": "lab"},
+    }
+    _ini("cinder", _common("cinder"), _database("cinder"), cinder)
+
+
+def _nova(page_limit: int) -> None:
+    nova: Sections = {
+        **_common("nova"),
+        "DEFAULT": {
+            "my_ip": HOST,
+            "host": "controller",
+            "state_path": STATE / "nova",
+            "transport_url": queue_url("top"),
+            "report_interval": 5,
+            "service_down_time": 120,
+            "allow_resize_to_same_host": True,
+        },
+        "api": {"max_limit": page_limit},
+        "conductor": {"workers": 1},
+        "scheduler": {"workers": 1},
+        "vnc": {"enabled": False},
+        "quota": {"instances": -1, "cores": -1, "ram": -1},
+        "notifications": {"notification_format": "unversioned"},
+        "oslo_messaging_notifications": {"driver": "noop"},
+        "filter_scheduler": {"track_instance_changes": False},
+        "service_user": _login("nova", send_service_user_token=True),
+        "placement": _login("nova"),
+        "neutron": _login("nova", http_retries=0),
+        "cinder": _login("nova", os_region_name="RegionOne", catalog_info="block-storage::publicURL", http_retries=0),
+    }
+    api_database = _database("nova_api", "api_database")
+    _ini("nova", nova, api_database, _database("nova_cell0"))
+    _ini("soft-delete", {"DEFAULT": {"reclaim_instance_interval": 86400}})
+    # The heal races with edits of the cache, so it is on only while a test asks for it.
+    _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1}})
+    for number in CELLS:
+        queue: Sections = {"DEFAULT": {"transport_url": queue_url(f"cell{number}")}}
+        _ini(f"cell{number}", nova, queue, api_database, _database(f"nova_cell{number}"))
+        compute = {
+            "host": f"compute{number}",
+            "state_path": STATE / f"compute{number}",
+            "compute_driver": "fake.FakeDriverWithoutFakeNodes",
+            "heal_instance_info_cache_interval": -1,
+            "sync_power_state_interval": -1,
+            "vif_plugging_is_fatal": False,
+            "vif_plugging_timeout": 0,
+        }
+        _ini(f"compute{number}", nova, queue, {"DEFAULT": compute})
+
+
+def _rabbitmq() -> None:
+    vhosts = ["top", *(f"cell{number}" for number in CELLS)]
+    definitions = {
+        "users": [{"name": USER, "password": PASSWORD, "tags": ""}],
+        "vhosts": [{"name": vhost} for vhost in vhosts],
+        "permissions": [
+            {"user": USER, "vhost": vhost, "configure": ".*", "write": ".*", "read": ".*"} for vhost in vhosts
+        ],
+    }
+    (ETC / "definitions.json").write_text(json.dumps(definitions))
+    (ETC / "enabled_plugins").write_text("[].\n")
+    (ETC / "rabbitmq.conf").write_text(
+        f"listeners.tcp.1 = {HOST}:{PORTS['rabbitmq']}\ndistribution.listener.interface = {HOST}\n"
+        f"load_definitions = {ETC}/definitions.json\n"
+    )

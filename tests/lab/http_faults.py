@@ -1,0 +1,57 @@
+"""Faults in front of the real APIs. A pattern is searched for in "METHOD /path?query"."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from .paths import STATE
+from .processes import wait_for
+
+T = TypeVar("T")
+
+_FOLDER = STATE / "faults"
+
+
+@contextmanager
+def _rule(service: str, **rule: object) -> Iterator[None]:
+    draft = _FOLDER / service / "draft"
+    draft.write_text(json.dumps(rule))
+    draft.rename(draft.with_name("rule"))
+    try:
+        yield
+    finally:
+        for name in ("rule", "held"):
+            draft.with_name(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def failing(
+    service: str, pattern: str, status: int = 503, *, once: bool = False, after_effect: bool = False
+) -> Iterator[None]:
+    """With `after_effect`, the service does what was asked and the caller still gets the error."""
+    with _rule(service, pattern=pattern, status=status, once=once, after_effect=after_effect):
+        yield
+
+
+def meanwhile(service: str, pattern: str, work: Callable[[], T], interference: Callable[[], object]) -> T:
+    """Hold `work`'s first matching request until `interference` has happened."""
+    with ThreadPoolExecutor(1) as pool, _rule(service, pattern=pattern, hold=True, once=True):
+        future = pool.submit(work)
+        wait_for(lambda: (_FOLDER / service / "held").exists() or future.done(), f"a request like {pattern}")
+        if future.done():
+            raise AssertionError(f"No request was like {pattern}: {future.result()}")
+        interference()
+    return future.result()
+
+
+@contextmanager
+def sdk_requests(service: str) -> Iterator[list[dict[str, Any]]]:
+    """Filled at the end with the requests of modules. The lab's own and the services' have other agents."""
+    log = _FOLDER / service / "requests"
+    start = log.stat().st_size
+    requests: list[dict[str, Any]] = []
+    yield requests
+    entries = map(json.loads, log.read_bytes()[start:].splitlines())
+    requests += (entry for entry in entries if entry["agent"].startswith("stacktidy.cleanup"))

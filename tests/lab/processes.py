@@ -1,0 +1,143 @@
+"""Starting and stopping servers. Only a process that was started here is ever signalled."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+HOST = "127.0.0.1"
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class LabError(Exception):
+    pass
+
+
+def wait_for(check: Callable[[], T | None], what: str, timeout: float = 120) -> T:
+    end = time.monotonic() + timeout
+    while not (result := check()):
+        if time.monotonic() > end:
+            raise LabError(f"Timed out waiting for {what}.")
+        time.sleep(0.1)
+    return result
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def port_is_taken(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return True
+    return False
+
+
+def run(command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise LabError(f"{' '.join(words)} exited with {done.returncode}:\n{(done.stdout + done.stderr)[-3000:]}")
+    return done.stdout
+
+
+def end_like_ctrl_c() -> None:
+    """So that `finally` stops the servers when the terminal closes or the run is killed."""
+    for number in _INTERRUPTS:
+        signal.signal(number, signal.default_int_handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not leave half of the servers running."""
+    handlers = [signal.signal(number, lambda _number, _frame: None) for number in _INTERRUPTS]
+    try:
+        yield
+    finally:
+        for number, handler in zip(_INTERRUPTS, handlers, strict=True):
+            signal.signal(number, handler)
+
+
+def _stat(pid: object) -> list[str] | None:
+    """The fields of /proc/PID/stat after the command's name, unless the process has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if not fields or fields[0] == "Z" else fields
+
+
+@dataclass(frozen=True)
+class Process:
+    """Known by a pid file, so that a later command can stop it."""
+
+    name: str
+    folder: Path
+
+    @property
+    def log(self) -> Path:
+        return self.folder / f"{self.name}.log"
+
+    @property
+    def pid(self) -> int | None:
+        """Only while it is still the process that we started."""
+        try:
+            pid, born = (self.folder / f"{self.name}.pid").read_text().split()
+        except FileNotFoundError:
+            return None
+        fields = _stat(pid)
+        return int(pid) if fields and fields[19] == born else None
+
+    def start(self, command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        actions = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, str(self.log), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ]
+        words = ["env", f"--chdir={cwd or self.folder}", *map(str, command)]
+        with uninterrupted():
+            pid = os.posix_spawnp("env", words, env or os.environ, file_actions=actions, setsid=True)
+            born = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+            (self.folder / f"{self.name}.pid").write_text(f"{pid} {born}\n")
+
+    def wait_until(self, check: Callable[[], object], timeout: float = 300) -> None:
+        def ready() -> object:
+            if not self.pid:
+                raise LabError(f"{self.name} exited. The end of {self.log}:\n{self.log.read_text()[-2000:]}")
+            return check()
+
+        wait_for(ready, f"{self.name}; see {self.log}", timeout)
+
+    def send(self, number: int) -> None:
+        """To the process and its children."""
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.killpg(pid, number)
+
+
+def stop(processes: Sequence[Process], grace: float = 5) -> None:
+    """With no grace, this is a crash."""
+    with uninterrupted():
+        groups = {pid for process in processes if (pid := process.pid)}
+        for number, seconds in [(signal.SIGTERM, grace), (signal.SIGKILL, 10)][0 if grace else 1 :]:
+            for group in groups:
+                with suppress(ProcessLookupError):
+                    os.killpg(group, number)
+                    os.killpg(group, signal.SIGCONT)
+            end = time.monotonic() + seconds
+            while groups and time.monotonic() < end:
+                time.sleep(0.05)
+                groups &= {int(fields[2]) for entry in Path("/proc").glob("[0-9]*") if (fields := _stat(entry.name))}

@@ -1,0 +1,208 @@
+"""Bringing the OpenStack lab up and down. Only the hypervisor, the storage array and the dataplane are fake."""
+
+import http.client
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+
+from . import catalog, config
+from .config import AUTH_URL, CELLS, ENV, PORTS, SQL, config_file
+from .paths import STATE
+from .processes import HOST, LabError, Process, port_is_taken, run, stop
+from .sql_server import PASSWORD
+
+LOW_PAGE_LIMIT = 4
+
+
+def _wsgi(name: str, module: str, *arguments: str) -> list[str]:
+    # The services parse sys.argv themselves, so site/lab_wsgi.py replaces gunicorn's.
+    application = f"lab_wsgi:load({', '.join(map(repr, (module, *arguments)))})"
+    options = "--no-control-socket --workers 1 --threads 8 --timeout 300 --graceful-timeout 2 --keep-alive 0"
+    return ["gunicorn", *options.split(), "--bind", f"{HOST}:{PORTS[name]}", application]
+
+
+_COMPUTES = [f"compute{number}" for number in CELLS]
+_COMMANDS = {
+    "epmd": ["epmd", "-address", HOST, "-port", str(PORTS["epmd"])],
+    "rabbitmq": ["/usr/lib/rabbitmq/bin/rabbitmq-server"],  # Debian's wrapper would switch user
+    **{name: _wsgi(name, f"{name}.wsgi.api") for name in ("keystone", "placement", "glance", "neutron")},
+    "cinder-api": _wsgi("cinder-api", "cinder.wsgi.api", *config_file("cinder")),
+    "nova-api": _wsgi("nova-api", "nova.wsgi.osapi_compute"),
+    **{name: [name, *config_file("cinder")] for name in ("cinder-scheduler", "cinder-volume")},
+    **{name: [name, *config_file("nova")] for name in ("nova-scheduler", "nova-conductor")},
+    **{f"conductor{number}": ["nova-conductor", *config_file(f"cell{number}")] for number in CELLS},
+    **{name: ["nova-compute", *config_file(name)] for name in _COMPUTES},
+    # Started on demand: a delete through this one can be restored.
+    "nova-api-soft": [
+        f"OS_NOVA_CONFIG_FILES={ENV['OS_NOVA_CONFIG_FILES']};soft-delete.conf",
+        *_wsgi("nova-api-soft", "nova.wsgi.osapi_compute"),
+    ],
+}
+
+
+def process(name: str) -> Process:
+    return Process(name, STATE / "run")
+
+
+def launch(name: str, *more: str) -> None:
+    if not process(name).pid:
+        process(name).start([*_COMMANDS[name], *more], ENV, STATE)
+
+
+def start(name: str, *more: str) -> None:
+    """Launch a service, and wait until it serves."""
+    since = SQL.value("SELECT UTC_TIMESTAMP()")
+    launch(name, *more)
+    if name in _COMPUTES:
+        cell = name.replace("compute", "nova_cell")
+        reported = f"SELECT 1 FROM {cell}.services JOIN {cell}.compute_nodes USING (host) WHERE last_seen_up > %s"
+        process(name).wait_until(lambda: SQL.value(reported, since))
+    elif name in PORTS:
+        process(name).wait_until(partial(_answers, name))
+
+
+def _answers(name: str) -> bool:
+    with closing(http.client.HTTPConnection(HOST, PORTS[name], timeout=120)) as connection:
+        try:
+            connection.connect()
+            if "gunicorn" in _COMMANDS[name]:
+                connection.request("GET", "/")
+                return connection.getresponse().status < 500
+        except OSError:
+            return False
+    return True
+
+
+@contextmanager
+def stopped(name: str) -> Iterator[None]:
+    stop([process(name)])
+    try:
+        yield
+    finally:
+        start(name)
+
+
+@contextmanager
+def frozen(name: str) -> Iterator[None]:
+    """Its messages wait in the queue, which holds a server in the middle of its build."""
+    process(name).send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process(name).send(signal.SIGCONT)
+
+
+@contextmanager
+def healing(compute: str) -> Iterator[None]:
+    """With Nova's periodic heal of the network cache."""
+    with stopped(compute):
+        start(compute, *config_file("heal"))
+        yield
+        stop([process(compute)])
+
+
+def is_up() -> bool:
+    return bool(process("nova-api").pid)
+
+
+def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
+    """Always from nothing, so that no run depends on the last."""
+    began = time.monotonic()
+
+    def say(text: str) -> None:
+        print(f"[{time.monotonic() - began:4.0f} s] {text}", flush=True)
+
+    down()
+    _require_free_ports()
+    shutil.rmtree(STATE, ignore_errors=True)
+    config.write(page_limit)
+    SQL.install()
+    SQL.start()
+    SQL.query("".join(f"CREATE DATABASE {name} CHARACTER SET utf8;" for name in config.DATABASES))
+    start("epmd")
+    launch("rabbitmq")
+    say("MariaDB is up")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(partial(_initialise, say), *zip(*_schema_commands().items(), strict=True)))
+    for name in ("rabbitmq", "keystone"):
+        start(name)
+    catalog.register_services()
+    start("placement")  # the scheduler and the conductors exit without it
+    say("RabbitMQ, Keystone and Placement are up")
+    rest = [name for name in _COMMANDS if name != "nova-api-soft" and not process(name).pid]
+    for name in rest:
+        launch(name)
+    for name in rest:
+        start(name)
+        say(f"{name} is started")
+    run(["nova-manage", *config_file("nova"), "cell_v2", "discover_hosts"], ENV, STATE)
+    catalog.add_fixtures()
+    say("OpenStack is up, with cell0 and two cells")
+
+
+def down() -> None:
+    """The state is thrown away, so nothing needs a clean shutdown."""
+    stop([SQL.process, *map(process, _COMMANDS)], grace=0)
+
+
+@contextmanager
+def running(page_limit: int = LOW_PAGE_LIMIT) -> Iterator[None]:
+    """A lab that is already up is used, and left up."""
+    if is_up():
+        yield
+        return
+    try:
+        up(page_limit)
+        yield
+    finally:
+        down()
+
+
+def _require_free_ports() -> None:
+    for name, port in PORTS.items():
+        if port_is_taken(port):
+            raise LabError(
+                f"Port {port}, which the lab wants for {name}, is taken. Stop what holds it (another checkout's lab "
+                f"stops with `make clean` there), or move the lab with LAB_FIRST_PORT={config.FIRST_PORT + 100}."
+            )
+
+
+def _initialise(say: Callable[[str], None], name: str, commands: Sequence[Sequence[object]]) -> None:
+    for command in commands:
+        run(command, ENV, STATE)
+    say(f"{name}'s database is ready")
+
+
+def _schema_commands() -> dict[str, Sequence[Sequence[object]]]:
+    keystone, nova = ["keystone-manage", *config_file("keystone")], ["nova-manage", *config_file("nova")]
+    owner = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
+    bootstrap = {"password": PASSWORD, "region-id": "RegionOne", "public-url": AUTH_URL, "internal-url": AUTH_URL}
+    # cell1's URL is a template, as TripleO and OpenStack-Ansible write it.
+    urls = {1: "{scheme}://{username}:{password}@{hostname}:{port}/nova_cell1?{query}", 2: SQL.url("nova_cell2")}
+    cells = [
+        [f"--name=cell{n}", f"--database_connection={urls[n]}", f"--transport-url={config.queue_url(f'cell{n}')}"]
+        for n in CELLS
+    ]
+    return {
+        "Nova": [
+            [*nova, "api_db", "sync"],
+            [*nova, "cell_v2", "map_cell0", "--database_connection", SQL.url("nova_cell0")],
+            *([*nova, "cell_v2", "create_cell", *cell] for cell in cells),
+            *(["nova-manage", *config_file(name), "db", "sync", "--local_cell"] for name in ("nova", "cell1", "cell2")),
+        ],
+        "Keystone": [
+            [*keystone, "db_sync"],
+            [*keystone, "fernet_setup", *owner],
+            [*keystone, "credential_setup", *owner],
+            [*keystone, "bootstrap", *(f"--bootstrap-{name}={value}" for name, value in bootstrap.items())],
+        ],
+        "Neutron": [["neutron-db-manage", *config_file("neutron"), "upgrade", "heads"]],
+        "Cinder": [["cinder-manage", *config_file("cinder"), "db", "sync"]],
+        "Glance": [["glance-manage", *config_file("glance-api"), "db", "sync"]],
+        "Placement": [["placement-manage", *config_file("placement"), "db", "sync"]],
+    }

@@ -1,0 +1,20 @@
+"""An ML2 mechanism driver that binds every port and has no dataplane."""
+
+from typing import Any
+
+from neutron.services.trunk.drivers.base import DriverBase
+from neutron_lib.plugins.ml2 import api
+
+
+class Trunks(DriverBase):
+    is_loaded = True
+
+
+class BindAnything(api.MechanismDriver):
+    connectivity = "l2"
+
+    def initialize(self) -> None:
+        self.trunks = Trunks("lab", ("ovs",), ("vlan",), can_trunk_bound_port=True)
+
+    def bind_port(self, context: Any) -> None:
+        context.set_binding(context.segments_to_bind[0][api.ID], "ovs", {"port_filter": True}, status="ACTIVE")

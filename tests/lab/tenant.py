@@ -1,0 +1,215 @@
+"""What users and operators do to the lab: boot, shelve, delete, leak and look."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from . import catalog, services
+from .commands import Json
+from .config import CELLS, SQL, URLS
+from .http_faults import failing
+from .paths import STATE
+from .processes import LabError, wait_for
+
+_APIS = {
+    "nova": (URLS["nova-api"] + "/v2.1", "compute 2.96"),
+    "nova-soft": (URLS["nova-api-soft"] + "/v2.1", "compute 2.96"),
+    "cinder": (URLS["cinder-api"] + "/v3", "volume 3.70"),
+    "neutron": (URLS["neutron"] + "/v2.0", "network 2.0"),
+    "placement": (URLS["placement"], "placement 1.39"),
+}
+# What fails while a server is deleted, for each kind of leak.
+_OUTAGES = {
+    "volumes": ("cinder", "^DELETE .*/attachments/"),
+    "ports": ("neutron", "^PUT .*/ports/"),
+    "allocations": ("placement", "^(PUT|DELETE) /allocations/"),
+}
+GONE = "GONE"
+
+
+class Tenant:
+    def __init__(self) -> None:
+        self.admin, self.demo = catalog.connect("admin", "admin"), catalog.connect("demo", "demo")
+        self.project_id: str = self.demo.current_project_id
+        self.image: str = self.demo.image.find_image("blank").id
+        self.network: str = self.demo.network.find_network("net").id
+
+    def call(self, api: str, method: str, path: str, body: Json | None = None, *, as_user: bool = False) -> Json:
+        """Empty for a 404."""
+        base, version = _APIS[api]
+        session = (self.demo if as_user else self.admin).session
+        response = session.request(
+            base + path, method, json=body, headers={"OpenStack-API-Version": version}, raise_exc=False
+        )
+        if not response.ok and (response.status_code, method) not in ((404, "GET"), (404, "DELETE")):
+            raise LabError(f"{method} {path}: {response.status_code} {response.text}")
+        return dict(response.json()) if response.ok and response.content else {}
+
+    def new_volume(self, name: str = "data", kind: str | None = None) -> str:
+        body = {"volume": {"name": name, "size": 1, "imageRef": self.image, "volume_type": kind}}
+        volume: str = self.call("cinder", "POST", "/volumes", body, as_user=True)["volume"]["id"]
+        self.wait_for_volume(volume, "available")
+        return volume
+
+    def new_port(self, name: str = "mine", age: int = 60, **fields: object) -> str:
+        """`age` backdates it by that many seconds, which spares tests the wait."""
+        body = {"port": {"network_id": self.network, "name": name, **fields}}
+        port: str = self.call("neutron", "POST", "/ports", body, as_user=not fields)["port"]["id"]
+        self.set_port_created(port, "created_at - INTERVAL %s SECOND", age)
+        return port
+
+    def set_port_created(self, port: str, expression: str, *values: object) -> None:
+        SQL.query(
+            f"UPDATE neutron.standardattributes SET created_at = {expression} "
+            "WHERE id = (SELECT standard_attr_id FROM neutron.ports WHERE id = %s)",
+            *(*values, port),
+        )
+
+    def boot(
+        self,
+        volume: str | None = None,
+        *,
+        delete_on_termination: bool = False,
+        ports: Sequence[str] = (),
+        nova_ports: int = 0,
+        cell: int = 1,
+        flavor: str = "tiny",
+        until: str | None = "ACTIVE",
+    ) -> str:
+        networks = [*({"port": port} for port in ports), *[{"uuid": self.network}] * nova_ports]
+        server: Json = {
+            "name": "server",
+            "flavorRef": flavor,
+            "availability_zone": f"az{cell}",
+            "networks": networks or "none",
+        }
+        if volume:
+            types = {
+                "source_type": "volume",
+                "destination_type": "volume",
+                "delete_on_termination": delete_on_termination,
+            }
+            server["block_device_mapping_v2"] = [{"boot_index": 0, "uuid": volume, **types}]
+        else:
+            server["imageRef"] = self.image
+        uuid: str = self.call("nova", "POST", "/servers", {"server": server}, as_user=True)["server"]["id"]
+        if until:
+            self.reach(uuid, until)
+        return uuid
+
+    def act(self, uuid: str, action: str, until: str, arguments: Json | None = None) -> None:
+        self.call("nova", "POST", f"/servers/{uuid}/action", {action: arguments})
+        self.reach(uuid, until)
+
+    def shelve(self, uuid: str) -> None:
+        self.act(uuid, "shelve", "SHELVED_OFFLOADED")
+
+    def break_server(self, uuid: str) -> None:
+        self.act(uuid, "os-resetState", "ERROR", {"state": "error"})
+
+    def attach_volume(self, uuid: str, volume: str, *, delete_on_termination: bool = False) -> None:
+        body = {"volumeAttachment": {"volumeId": volume, "delete_on_termination": delete_on_termination}}
+        self.call("nova", "POST", f"/servers/{uuid}/os-volume_attachments", body, as_user=True)
+        self.wait_for_actions(uuid)
+
+    def delete(self, uuid: str, leaking: Sequence[str] = ()) -> None:
+        with ExitStack() as outages:
+            for kind in leaking:
+                outages.enter_context(failing(*_OUTAGES[kind]))
+            self.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
+            self.reach(uuid, GONE)
+            self.wait_for_actions(uuid)
+
+    def soft_delete(self, uuid: str) -> None:
+        services.start("nova-api-soft")
+        self.call("nova-soft", "DELETE", f"/servers/{uuid}", as_user=True)
+        self.reach(uuid, "SOFT_DELETED")
+
+    @contextmanager
+    def host_down(self, host: str) -> Iterator[None]:
+        path = "/os-services/" + self.call("nova", "GET", f"/os-services?host={host}")["services"][0]["id"]
+        self.call("nova", "PUT", path, {"forced_down": True})
+        try:
+            yield
+        finally:
+            self.call("nova", "PUT", path, {"forced_down": False})
+
+    def server(self, uuid: str) -> Json:
+        return dict(self.call("nova", "GET", f"/servers/{uuid}").get("server", {"status": GONE}))
+
+    def reach(self, uuid: str, status: str) -> None:
+        def reached() -> bool:
+            server = self.server(uuid)
+            if server["status"] == "ERROR" and status not in ("ERROR", GONE):
+                raise LabError(f"Server {uuid} failed: {server.get('fault')}")
+            return server["status"] == status and not server.get("OS-EXT-STS:task_state")
+
+        wait_for(reached, f"server {uuid} to be {status}")
+
+    def wait_for_actions(self, uuid: str) -> None:
+        """A compute host finishes an action a moment after the API shows its result."""
+        unfinished = " UNION ".join(
+            f"SELECT 1 FROM nova_cell{cell}.instance_actions a LEFT JOIN nova_cell{cell}.instance_actions_events e "
+            f"ON e.action_id = a.id WHERE a.instance_uuid = '{uuid}' AND e.finish_time IS NULL "
+            "AND (e.id IS NOT NULL OR a.action LIKE '%tach_volume')"
+            for cell in CELLS
+        )
+        wait_for(lambda: not SQL.value(unfinished), f"the actions of {uuid} to end")
+
+    def volume_status(self, volume: str) -> str:
+        return str(self.call("cinder", "GET", f"/volumes/{volume}").get("volume", {"status": GONE})["status"])
+
+    def wait_for_volume(self, volume: str, status: str) -> None:
+        wait_for(lambda: self.volume_status(volume) == status, f"volume {volume} to be {status}")
+
+    def attachments(self, volume: str) -> list[Json]:
+        return list(self.call("cinder", "GET", f"/attachments?all_tenants=1&volume_id={volume}")["attachments"])
+
+    def backend_calls(self, volume: str) -> list[str]:
+        log = STATE / "cinder/backend-calls.jsonl"
+        calls = map(json.loads, log.read_text().splitlines() if log.exists() else ())
+        return [call["call"] for call in calls if call["volume"] == volume]
+
+    def port(self, port: str) -> Json | None:
+        return self.call("neutron", "GET", f"/ports/{port}").get("port")
+
+    def ports_of(self, uuid: str) -> list[str]:
+        return [port.id for port in self.admin.network.ports(device_id=uuid)]
+
+    def allocations(self, consumer: str) -> Json:
+        return dict(self.call("placement", "GET", f"/allocations/{consumer}")["allocations"])
+
+    def provider(self, host: str) -> str:
+        return str(SQL.value("SELECT uuid FROM placement.resource_providers WHERE name = %s", host))
+
+    def allocate(self, consumer: str, resources: dict[str, Json], kind: str | None = None) -> None:
+        """`resources` are by provider. Nova gives its consumers no type."""
+        generation = self.call("placement", "GET", f"/allocations/{consumer}").get("consumer_generation")
+        body = {
+            "allocations": {provider: {"resources": amounts} for provider, amounts in resources.items()},
+            "consumer_generation": generation,
+            "project_id": self.project_id,
+            "user_id": "someone",
+            **({"consumer_type": kind} if kind else {}),
+        }
+        self.admin.placement.put(
+            f"/allocations/{consumer}", json=body, microversion="1.38" if kind else "1.28", raise_exc=True
+        )
+
+    def cache(self, uuid: str, cell: int = 1) -> Any:
+        text = SQL.value(
+            f"SELECT network_info FROM nova_cell{cell}.instance_info_caches WHERE instance_uuid = %s", uuid
+        )
+        return json.loads(text)
+
+    def flags(self, uuid: str, cell: int = 1) -> dict[str, bool]:
+        return {entry["id"]: entry["preserve_on_delete"] for entry in self.cache(uuid, cell)}
+
+    def set_cache(self, uuid: str, entries: Any, cell: int = 1) -> None:
+        update = f"UPDATE nova_cell{cell}.instance_info_caches SET network_info = %s WHERE instance_uuid = %s"
+        SQL.query(update, json.dumps(entries), uuid)
+
+    def lose_flags(self, uuid: str, cell: int = 1) -> None:
+        """What Nova's heal makes of a lost cache."""
+        self.set_cache(uuid, [{**entry, "preserve_on_delete": False} for entry in self.cache(uuid, cell)], cell)
