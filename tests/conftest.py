@@ -2,7 +2,9 @@ import pytest
 
 from tests.lab.processes import end_like_ctrl_c
 
-pytest.register_assert_rewrite("tests.lab.commands", "tests.database.nova", "tests.database.invariants", "tests.cloud.lab")
+pytest.register_assert_rewrite(
+    "tests.lab.commands", "tests.database.nova", "tests.database.invariants", "tests.cloud.lab"
+)
 
 
 def pytest_addoption(parser):
@@ -13,7 +15,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     end_like_ctrl_c()
     config.addinivalue_line("markers", "slow: left out of `make quick`")
-    config.addinivalue_line("markers", "since(release): about a table, column or command that this release of Nova added")
+    config.addinivalue_line(
+        "markers", "since(release): about a table, column or command that this release of Nova added"
+    )
     config.addinivalue_line("markers", "own_server: does not use the server or the schema that the options choose")
 
 

@@ -15,4 +15,6 @@ antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .
 # The other sanity tests download their tools; tests/unit/test_plugins.py covers what they would.
 rm -rf .ansible
 # shellcheck disable=SC2046
-ansible-test sanity --local $(printf -- '--test %s ' $SANITY)
+ansible-test sanity --local $(printf -- '--test %s ' action-plugin-docs compile empty-init ignores \
+  line-endings no-assert no-get-exception no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks \
+  use-argspec-type-path use-compat-six)

@@ -3,7 +3,13 @@
 from tests.database.nova import API_TABLES
 from tests.lab.seed import seed
 
-_CHILDREN = ("instance_extra", "instance_system_metadata", "instance_actions", "block_device_mapping", "instance_faults")
+_CHILDREN = (
+    "instance_extra",
+    "instance_system_metadata",
+    "instance_actions",
+    "block_device_mapping",
+    "instance_faults",
+)
 
 
 class Backlog:
@@ -32,16 +38,22 @@ class Backlog:
                 strays = f"instance_uuid NOT IN (SELECT uuid FROM {prefix}instances)"
                 of_live = " AND instance_uuid NOT IN (SELECT uuid FROM instances WHERE deleted = 0)"
                 assert not self.nova.sql(f"SELECT id FROM {prefix}{table} WHERE {strays}{of_live}")
-            events = f"SELECT id FROM {prefix}instance_actions_events WHERE action_id NOT IN (SELECT id FROM {prefix}instance_actions)"
-            assert not self.nova.sql(events)
+            actions = f"{prefix}instance_actions"
+            assert not self.nova.sql(
+                f"SELECT id FROM {actions}_events WHERE action_id NOT IN (SELECT id FROM {actions})"
+            )
 
     def assert_intact(self):
         """No row lost or doubled, no split tree, no orphaned API row, and no live instance without its own."""
         assert self._rows() == self._start
         self.assert_trees_whole()
         for table in API_TABLES:
-            assert not self.nova.sql(f"SELECT id FROM nova_api.{table} WHERE instance_uuid NOT IN (SELECT uuid FROM instances)")
-        mapped = "SELECT instance_uuid FROM nova_api.instance_mappings JOIN nova_api.request_specs USING (instance_uuid)"
+            assert not self.nova.sql(
+                f"SELECT id FROM nova_api.{table} WHERE instance_uuid NOT IN (SELECT uuid FROM instances)"
+            )
+        mapped = (
+            "SELECT instance_uuid FROM nova_api.instance_mappings JOIN nova_api.request_specs USING (instance_uuid)"
+        )
         assert not self.nova.sql(f"SELECT id FROM instances WHERE deleted = 0 AND uuid NOT IN ({mapped})")
 
     def assert_rerun_finishes(self):

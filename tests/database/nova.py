@@ -1,6 +1,8 @@
 """Plants rows in Nova's real schema, and runs modules against it."""
 
+import itertools
 import re
+import threading
 import uuid as uuids
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -61,7 +63,9 @@ class Nova:
     def instance(self, deleted=None, cell="cell1", mapped_to="same", uuid=None, **columns):
         """A tree as Nova leaves it. `deleted` is how many days ago, and None for a live instance."""
         uuid, born = uuid or new_uuid(), ago(500)
-        mark = {"created_at": born} if deleted is None else {"created_at": born, "deleted": 1, "deleted_at": ago(deleted)}
+        mark = (
+            {"created_at": born} if deleted is None else {"created_at": born, "deleted": 1, "deleted_at": ago(deleted)}
+        )
         state = {"vm_state": "active" if deleted is None else "deleted", "cleaned": deleted is not None}
         owner = {"project_id": "project", "user_id": "user"}
         self.insert("instances", cell, **{"uuid": uuid, **owner, **state, **mark, **columns})
@@ -110,9 +114,15 @@ class Nova:
         """How many rows of its tree are in the main tables, and how many in the shadow tables."""
         counts = []
         for prefix in ("", "shadow_"):
-            tables = [f"{prefix}{table} WHERE instance_uuid" for table in (*CHILDREN, "virtual_interfaces", "instance_actions")]
+            tables = [
+                f"{prefix}{table} WHERE instance_uuid"
+                for table in (*CHILDREN, "virtual_interfaces", "instance_actions")
+            ]
             tables += [f"{prefix}instances WHERE uuid", f"{prefix}instance_id_mappings WHERE uuid"]
-            tables += [f"{prefix}instance_actions_events e JOIN {prefix}instance_actions a ON a.id = action_id WHERE instance_uuid"]
+            tables += [
+                f"{prefix}instance_actions_events JOIN {prefix}instance_actions a ON a.id = action_id "
+                "WHERE instance_uuid"
+            ]
             counts.append(" + ".join(f"(SELECT COUNT(*) FROM {table} = '{uuid}')" for table in tables))
         return tuple(self.sql(f"SELECT {counts[0]} main, {counts[1]} shadow", cell=cell)[0].values())
 
@@ -122,7 +132,9 @@ class Nova:
         return places.get(rows, f"split {rows}")
 
     def api_count(self, uuid):
-        return sum(self.server.value(f"SELECT COUNT(*) FROM {API}.{t} WHERE instance_uuid = %s", uuid) for t in API_TABLES)
+        return sum(
+            self.server.value(f"SELECT COUNT(*) FROM {API}.{t} WHERE instance_uuid = %s", uuid) for t in API_TABLES
+        )
 
     def set_cell(self, cell, **columns):
         for column, value in columns.items():
@@ -151,7 +163,9 @@ class Nova:
         after = self.snapshot()
         assert result["changed"] == preview["changed"] == (after != before)
         assert predicted(preview["counts"]) == result["counts"]
-        assert [cell.get("tables") for cell in preview.get("cells", ())] == [c.get("tables") for c in result.get("cells", ())]
+        assert [cell.get("tables") for cell in preview.get("cells", ())] == [
+            c.get("tables") for c in result.get("cells", ())
+        ]
         assert not self.run(module, **options)["changed"]
         assert self.snapshot() == after
         return result
@@ -159,19 +173,40 @@ class Nova:
     @contextmanager
     def through_proxy(self, hook, database="cell1"):
         """Yields the options that send one database's statements past `hook`."""
-        with sql_proxy(self.server.port, hook) as port:
+        with sql_proxy(lambda: self.server.port, hook) as port:
             url = self.server.url(f"nova_{database}", port) + "&ssl_disabled=true"
             yield {"api_database_url": url} if database == "api" else {"cell_database_urls": {database: url}}
 
-    def playbook(self, name, state_dir, *arguments, **variables):
+    @contextmanager
+    def global_setting(self, name, value):
+        before = self.server.value(f"SELECT @@global.{name}")
+        self.sql(f"SET GLOBAL {name} = {value}")
+        try:
+            yield
+        finally:
+            self.sql(f"SET GLOBAL {name} = {before}")
+
+    def playbook(self, name, state_dir, *arguments, env=None, **variables):
         """Without a cloud, so the database steps alone."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
         named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
-        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named)
+        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **(env or {}))
 
 
 def predicted(counts):
     return {**counts, "done": counts["planned"], "planned": 0} if "planned" in counts else counts
+
+
+def at_statement(number, action):
+    """Counted from the first transaction."""
+    counter, begun = itertools.count(), threading.Event()
+
+    def hook(statement):
+        if statement == "BEGIN":
+            begun.set()
+        return action() if begun.is_set() and next(counter) == number else None
+
+    return hook
 
 
 def once(pattern, action):

@@ -24,7 +24,10 @@ def test_result_equals_nova_manage_row_for_row(nova, flags, options):
     def fill():
         nova.databases.empty()
         for cell in CELLS:
-            nova.sql("SET foreign_key_checks = 0;" + "".join(f"TRUNCATE {t};" for t in api_tables if cell == "cell0"), cell="api")
+            nova.sql(
+                "SET foreign_key_checks = 0;" + "".join(f"TRUNCATE {t};" for t in api_tables if cell == "cell0"),
+                cell="api",
+            )
             seed(nova.server, cell, 40)
             nova.sql("DELETE FROM task_log WHERE id > 20", cell=cell)
 
@@ -137,7 +140,10 @@ def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
     with nova.through_proxy(hook := once("^DELETE FROM `instance_metadata`", lambda: nova.sql(mark, late))) as proxied:
         nova.run(ARCHIVE, **proxied)
     assert hook.fired
-    assert ([row["id"] for row in nova.sql("SELECT id FROM instance_metadata")], nova.count("shadow_instance_metadata")) == ([late], 1)
+    assert (
+        [row["id"] for row in nova.sql("SELECT id FROM instance_metadata")],
+        nova.count("shadow_instance_metadata"),
+    ) == ([late], 1)
 
 
 def test_child_that_a_host_adds_during_the_move_goes_too(nova):
@@ -192,7 +198,10 @@ def test_retired_and_unknown_tables_do_not_stop_the_archive_and_backups_are_unto
     old = nova.instance(40)
     nova.insert("fixed_ips", instance_uuid=old)
     nova.insert("key_pairs", deleted=1, deleted_at=ago(400), type="ssh")
-    nova.sql("CREATE TABLE `my% backup` AS SELECT * FROM instances; CREATE TABLE `shadow_my% backup` AS SELECT * FROM instances")
+    nova.sql(
+        "CREATE TABLE `my% backup` AS SELECT * FROM instances;"
+        "CREATE TABLE `shadow_my% backup` AS SELECT * FROM instances"
+    )
     nova.converge(ARCHIVE)
     assert (nova.place(old), nova.count("shadow_fixed_ips"), nova.count("key_pairs")) == ("shadow", 1, 1)
     nova.run("shadow_purge", older_than="0")
@@ -257,7 +266,11 @@ def test_dead_cell_does_not_stop_the_later_ones(nova):
 def test_api_rows_stay_unless_they_are_this_copys(nova):
     moved = nova.instance(40, mapped_to="cell1")
     nova.instance(None, "cell2", mapped_to="nothing", uuid=moved)
-    elsewhere, no_cell, rebuilding = nova.instance(40, mapped_to="cell2"), nova.instance(40, mapped_to=None), nova.instance(40)
+    elsewhere, no_cell, rebuilding = (
+        nova.instance(40, mapped_to="cell2"),
+        nova.instance(40, mapped_to=None),
+        nova.instance(40),
+    )
     nova.insert("build_requests", "api", instance_uuid=rebuilding)
     nova.converge(ARCHIVE, cells=["cell1"])
     for uuid in (moved, elsewhere, no_cell, rebuilding):
@@ -271,7 +284,9 @@ def test_instance_deleted_on_a_down_host_is_held(nova):
     nova.service("up", up=True)
     nova.service("removed", up=False, deleted=1)
     held = [nova.instance(40, host=host, cleaned=False) for host in ("down", "forced")]
-    free = [nova.instance(40, host=host, cleaned=False) for host in ("up", "removed", None)] + [nova.instance(40, host="down")]
+    free = [nova.instance(40, host=host, cleaned=False) for host in ("up", "removed", None)] + [
+        nova.instance(40, host="down")
+    ]
     result = nova.converge(ARCHIVE)
     assert [nova.place(uuid) for uuid in held + free] == ["main"] * 2 + ["shadow"] * 4
     assert "host is down" in result["cells"][1]["held"][0]["reason"]
@@ -326,7 +341,10 @@ def test_sparse_ids_are_all_found(nova):
         ("ALTER TABLE shadow_instance_extra DROP COLUMN flavor", "shadow_instance_extra lacks the column flavor"),
         ("ALTER TABLE shadow_instance_faults ENGINE = MyISAM", "shadow_instance_faults is a MyISAM table"),
         ("DROP TABLE shadow_migrations", "migrations has no shadow table"),
-        ("CREATE TABLE f LIKE instance_faults; DROP TABLE instance_faults; RENAME TABLE f TO instance_faults", "no foreign key"),
+        (
+            "CREATE TABLE f LIKE instance_faults; DROP TABLE instance_faults; RENAME TABLE f TO instance_faults",
+            "no foreign key",
+        ),
     ],
 )
 def test_schema_that_is_not_understood_is_refused(nova, damage, cause):
@@ -370,10 +388,17 @@ def test_random_trees_end_where_a_simple_model_puts_them(nova, seed_value):
 
         place = "main" if held else fate(age)
         faults = [fate(days) if age is None else place for days in extras]
-        model[uuid, cell] = (place, 0 if place != "main" and mapped_to == "same" else 3, faults.count("main"), faults.count("shadow"))
+        model[uuid, cell] = (
+            place,
+            0 if place != "main" and mapped_to == "same" else 3,
+            faults.count("main"),
+            faults.count("shadow"),
+        )
     sizes = {"batch_size": rng.choice([1, 3, 1000]), "workers": rng.choice([1, 4]), "exclude_instances": excluded}
     nova.converge(ARCHIVE, older_than=f"{archive_age}d", discard_older_than=f"{discard_age}d", **sizes)
     nova.converge("shadow_purge", older_than=f"{purge_age}d", **sizes)
     for (uuid, cell), expected in model.items():
-        faults = [nova.count(f"{prefix}instance_faults WHERE instance_uuid = '{uuid}'", cell) for prefix in ("", "shadow_")]
+        faults = [
+            nova.count(f"{prefix}instance_faults WHERE instance_uuid = '{uuid}'", cell) for prefix in ("", "shadow_")
+        ]
         assert (nova.place(uuid, cell), nova.api_count(uuid), *faults) == expected

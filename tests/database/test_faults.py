@@ -1,12 +1,11 @@
 import itertools
 import random
 import threading
-from contextlib import contextmanager
 
 import pytest
 
 from tests.database.invariants import Backlog
-from tests.database.nova import once
+from tests.database.nova import at_statement, once
 from tests.lab.commands import finish_module, succeeded
 from tests.lab.processes import wait_for
 from tests.lab.sql_proxy import Fault
@@ -14,34 +13,14 @@ from tests.lab.sql_proxy import Fault
 ARCHIVE = "archive_deleted"
 
 
-def at_statement(number, action):
-    """Counted from the first transaction."""
-    counter, begun = itertools.count(), threading.Event()
-
-    def hook(statement):
-        if statement == "BEGIN":
-            begun.set()
-        return action() if begun.is_set() and next(counter) == number else None
-
-    return hook
-
-
-@contextmanager
-def global_setting(nova, name, value):
-    before = nova.server.value(f"SELECT @@global.{name}")
-    nova.sql(f"SET GLOBAL {name} = {value}")
-    try:
-        yield
-    finally:
-        nova.sql(f"SET GLOBAL {name} = {before}")
-
-
 def killed(nova, module, statement):
-    started = []
-    with nova.through_proxy(at_statement(statement, lambda: started[0].kill())) as proxied:
-        started.append(nova.start(module, batch_size=10, **proxied))
-        started[0].communicate()
-    assert started[0].returncode == -9
+    def kill():
+        process.kill()
+
+    with nova.through_proxy(at_statement(statement, kill)) as proxied:
+        process = nova.start(module, batch_size=10, **proxied)
+        process.communicate()
+    assert process.returncode == -9
     wait_for(lambda: not nova.sql("SELECT 1 FROM information_schema.innodb_trx"), "the rollback")
 
 
@@ -64,10 +43,12 @@ def test_sigkill_at_random_moments(nova, seed):
 @pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
 def test_connection_lost_at_a_commit_is_retried_and_counted_once(nova, database, fault):
     backlog = Backlog(nova, 60)
-    expected = nova.run(ARCHIVE, check_mode=True)["counts"]
+    expected = nova.run(ARCHIVE, check_mode=True, task_log=False)["counts"]
     commits = itertools.count()
-    with nova.through_proxy(lambda sql: fault if sql == "COMMIT" and next(commits) % 2 == 0 else None, database) as proxied:
-        assert nova.run(ARCHIVE, batch_size=10, workers=1, **proxied)["counts"] == expected
+    with nova.through_proxy(
+        lambda sql: fault if sql == "COMMIT" and next(commits) % 2 == 0 else None, database
+    ) as proxied:
+        assert nova.run(ARCHIVE, batch_size=10, workers=1, task_log=False, **proxied)["counts"] == expected
     backlog.assert_rerun_finishes()
 
 
@@ -95,7 +76,12 @@ def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database
 @pytest.mark.slow
 def test_database_killed_and_restarted_mid_run(nova):
     backlog, reached, crashed = Backlog(nova, 200), threading.Event(), threading.Event()
-    with nova.through_proxy(at_statement(150, lambda: (reached.set(), crashed.wait()) and None)) as proxied:
+
+    def wait_for_the_crash():
+        reached.set()
+        crashed.wait()
+
+    with nova.through_proxy(at_statement(150, wait_for_the_crash)) as proxied:
         process = nova.start(ARCHIVE, batch_size=10, **proxied)
         assert reached.wait(60)
         nova.server.stop(grace=0)
@@ -107,8 +93,10 @@ def test_database_killed_and_restarted_mid_run(nova):
 
 def test_read_only_database_is_named_and_loses_nothing(nova):
     backlog = Backlog(nova, 20)
-    nova.sql("CREATE USER IF NOT EXISTS writer IDENTIFIED BY 'w'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO writer")
-    with global_setting(nova, "read_only", 1):
+    nova.sql(
+        "CREATE USER IF NOT EXISTS writer IDENTIFIED BY 'w'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO writer"
+    )
+    with nova.global_setting("read_only", 1):
         result = nova.fail(ARCHIVE, database_parameters={"user": "writer", "password": "w"})
     assert (result["msg"].startswith("Cell cell1: it is read-only"), result["changed"]) == (True, False)
     backlog.assert_rerun_finishes()
@@ -142,7 +130,7 @@ def test_deadlock_is_retried(nova):
     with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
         # The heavier transaction wins a deadlock.
         cursor.execute("BEGIN")
-        cursor.executemany("INSERT INTO s3_images (uuid) VALUES (%s)", range(500))
+        cursor.executemany("INSERT INTO s3_images (uuid) VALUES (%s)", [[n] for n in range(500)])
         cursor.execute("UPDATE instance_extra SET flavor = 'late'")
 
         def close_the_circle():
@@ -183,7 +171,9 @@ def test_open_batch_blocks_no_write_for_a_live_instance(nova):
             cursor.execute("SET innodb_lock_wait_timeout = 1")
             for row in nova.sql("SELECT id, uuid FROM instances WHERE deleted = 0"):
                 writes.append(cursor.execute("UPDATE instances SET progress = 5 WHERE id = %s", [row["id"]]))
-                cursor.execute("INSERT INTO instance_system_metadata (instance_uuid, `key`) VALUES (%s, 'k')", [row["uuid"]])
+                cursor.execute(
+                    "INSERT INTO instance_system_metadata (instance_uuid, `key`) VALUES (%s, 'k')", [row["uuid"]]
+                )
         nova.instance()
 
     with nova.through_proxy(once("^COMMIT", write)) as proxied:
@@ -201,6 +191,6 @@ def test_cell_that_hangs_times_out_and_the_others_finish(nova):
 
 def test_batch_shrinks_to_fit_a_small_packet(nova):
     backlog = Backlog(nova, 400)
-    with global_setting(nova, "max_allowed_packet", 32768):
+    with nova.global_setting("max_allowed_packet", 32768):
         assert nova.run(ARCHIVE)["counts"]["instances"] == 200
     backlog.assert_rerun_finishes()

@@ -49,7 +49,11 @@ def test_before_image_is_on_disk_before_the_write(nova, journal):
 def test_no_write_without_its_journal_line(nova, tmp_path, fault):
     uuid = nova.archived()
     (tmp_path / "file").write_text("precious\n")
-    path = {"no folder": tmp_path / "file/journal", "full disk": tmp_path / "journal", "another file": tmp_path / "file"}[fault]
+    path = {
+        "no folder": tmp_path / "file/journal",
+        "full disk": tmp_path / "journal",
+        "another file": tmp_path / "file",
+    }[fault]
     result = nova.fail(PURGE, journal=path, prefix=["prlimit", "--fsize=1000"])
     assert str(path) in result["msg"]
     assert (result["changed"], nova.api_count(uuid), (tmp_path / "file").read_text()) == (False, 3, "precious\n")
@@ -62,8 +66,12 @@ def test_newer_data_is_never_overwritten(nova, journal):
     nova.sql("UPDATE instance_mappings SET cell_id = %s", CELLS["cell2"], cell="api")
     counts = restored(nova, journal)["counts"]
     assert (counts["done"], counts["skipped"]) == (2, 2)
-    assert nova.sql("SELECT spec FROM request_specs WHERE instance_uuid = %s", archived, cell="api") == [{"spec": "newer"}]
-    assert nova.count(f"instance_mappings WHERE instance_uuid = '{repaired}' AND cell_id = {CELLS['cell2']}", "api") == 1
+    assert nova.sql("SELECT spec FROM request_specs WHERE instance_uuid = %s", archived, cell="api") == [
+        {"spec": "newer"}
+    ]
+    assert (
+        nova.count(f"instance_mappings WHERE instance_uuid = '{repaired}' AND cell_id = {CELLS['cell2']}", "api") == 1
+    )
 
 
 def test_row_that_was_added_and_later_purged_settles_at_once(nova, journal):

@@ -73,13 +73,20 @@ def test_only_the_archived_instances_rows_go(nova):
     result = nova.converge(PURGE, diff=True)
     assert [nova.api_count(uuid) for uuid in (live, deleted, archived, recent)] == [3, 3, 0, 3]
     assert outcomes(result) == {archived: "done", recent: "skipped"}
-    assert result["diff"]["prepared"].startswith(f"purge_mapping:api_rows:{archived}: The instance is in a shadow table")
+    assert result["diff"]["prepared"].startswith(
+        f"purge_mapping:api_rows:{archived}: The instance is in a shadow table"
+    )
     assert result["cells"][1]["counts"]["done"] == 1
 
 
 def test_specs_whose_mapping_is_long_gone_go(nova):
     """Scenario 12."""
-    purged, archived, live, building = nova.api_rows(new_uuid(), None), nova.archived(), nova.instance(), nova.api_rows(new_uuid(), None)
+    purged, archived, live, building = (
+        nova.api_rows(new_uuid(), None),
+        nova.archived(),
+        nova.instance(),
+        nova.api_rows(new_uuid(), None),
+    )
     fresh = nova.api_rows(new_uuid(), None, days=0)
     nova.insert("build_requests", "api", instance_uuid=building)
     nova.sql("DELETE FROM instance_mappings", cell="api")
@@ -89,7 +96,11 @@ def test_specs_whose_mapping_is_long_gone_go(nova):
 
 def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
     """Scenario 13."""
-    fresh, live, nothing = nova.api_rows(new_uuid(), None, days=0), nova.instance(mapped_to=None), nova.api_rows(new_uuid(), None)
+    fresh, live, nothing = (
+        nova.api_rows(new_uuid(), None, days=0),
+        nova.instance(mapped_to=None),
+        nova.api_rows(new_uuid(), None),
+    )
     nova.insert("build_requests", "api", instance_uuid=fresh, created_at=ago(0))
     (finding,) = nova.converge(PURGE)["findings"]
     assert (finding["instance_uuid"], finding["instance_state"], finding["outcome"]) == (nothing, "unknown", "skipped")
@@ -112,7 +123,9 @@ def test_cross_cell_resize_is_left_alone(nova, mapped_to):
 def test_map_instances_bookmark_is_no_finding(nova):
     """Scenario 15."""
     for marker in (new_uuid(), new_uuid().replace("-", " ")):
-        nova.insert("instance_mappings", "api", instance_uuid=marker, project_id="INSTANCE_MIGRATION_MARKER", created_at=ago(99))
+        nova.insert(
+            "instance_mappings", "api", instance_uuid=marker, project_id="INSTANCE_MIGRATION_MARKER", created_at=ago(99)
+        )
     assert nova.run(PURGE, **BOLD)["findings"] == nova.run(REPAIR, **BOLD)["findings"] == []
     assert nova.count("instance_mappings", "api") == 2
 
@@ -165,7 +178,11 @@ def test_scope_options_each_narrow_the_sweep(nova):
     first, second = nova.archived(), nova.archived(cell="cell2", project_id="other")
 
     def planned(**scope):
-        return {uuid for uuid, outcome in outcomes(nova.run(PURGE, check_mode=True, **scope)).items() if outcome == "planned"}
+        return {
+            uuid
+            for uuid, outcome in outcomes(nova.run(PURGE, check_mode=True, **scope)).items()
+            if outcome == "planned"
+        }
 
     assert planned() == {first, second}
     assert planned(cells=["cell2"]) == planned(project_ids=["other"]) == planned(exclude_instances=[first]) == {second}
@@ -233,7 +250,9 @@ def test_build_request_that_never_reached_a_cell_is_reported(nova):
     uuid = nova.api_rows(new_uuid(), None)
     nova.insert("build_requests", "api", instance_uuid=uuid, created_at=ago(2))
     result = nova.converge(REPAIR)
-    assert [(f["kind"], f["action"], f["outcome"]) for f in result["findings"]] == [("stuck_build_request", "report", "skipped")]
+    assert [(f["kind"], f["action"], f["outcome"]) for f in result["findings"]] == [
+        ("stuck_build_request", "report", "skipped")
+    ]
 
 
 def test_mapping_that_changes_before_the_write_is_not_overwritten(nova):

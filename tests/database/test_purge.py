@@ -19,7 +19,9 @@ def test_rows_without_an_archived_instance_go_by_their_own_date(nova):
         action = nova.insert("shadow_instance_actions", instance_uuid=new_uuid(), created_at=ago(days))
         nova.insert("shadow_instance_actions_events", action_id=action, created_at=ago(500))
         nova.insert("shadow_instance_actions_events", action_id=10**6, created_at=ago(days))
-        nova.insert("shadow_instance_metadata", instance_uuid=nova.instance(), created_at=ago(500), deleted_at=ago(days))
+        nova.insert(
+            "shadow_instance_metadata", instance_uuid=nova.instance(), created_at=ago(500), deleted_at=ago(days)
+        )
         nova.insert("shadow_task_log", updated_at=ago(days))
         nova.insert("shadow_key_pairs", deleted_at=ago(days), type="ssh")
         node = nova.insert("shadow_compute_nodes", deleted_at=ago(days))
@@ -32,7 +34,11 @@ def test_rows_without_an_archived_instance_go_by_their_own_date(nova):
 
 def test_excluded_instances_and_those_of_down_hosts_stay(nova):
     nova.service("down", up=False)
-    excluded, on_down_host, in_main = nova.archived(100), nova.archived(100, host="down", cleaned=False), nova.instance(100)
+    excluded, on_down_host, in_main = (
+        nova.archived(100),
+        nova.archived(100, host="down", cleaned=False),
+        nova.instance(100),
+    )
     nova.insert("shadow_block_device_mapping", instance_uuid=in_main, deleted_at=ago(100))
     result = nova.converge(PURGE, exclude_instances=[excluded, in_main])
     assert (result["changed"], result["counts"]["held"], nova.place(on_down_host)) == (False, 2, "shadow")
@@ -41,14 +47,18 @@ def test_excluded_instances_and_those_of_down_hosts_stay(nova):
 def test_tree_archived_while_the_purge_reads_stays_whole(nova):
     late = []
     nova.archived(100)
-    with nova.through_proxy(once("FROM `shadow_block_device_mapping`", lambda: late.append(nova.archived(40)))) as proxied:
+    with nova.through_proxy(
+        once("FROM `shadow_block_device_mapping`", lambda: late.append(nova.archived(40)))
+    ) as proxied:
         assert nova.run(PURGE, **proxied)["counts"]["rows"] == TREE_ROWS
     assert nova.place(late[0]) == "shadow"
 
 
 def test_young_row_that_took_a_purged_id_stays(nova):
     old = nova.archived(100)
-    with nova.through_proxy(once("^BEGIN", lambda: nova.sql("UPDATE shadow_instances SET deleted_at = %s", ago(1)))) as proxied:
+    with nova.through_proxy(
+        once("^BEGIN", lambda: nova.sql("UPDATE shadow_instances SET deleted_at = %s", ago(1)))
+    ) as proxied:
         assert not nova.run(PURGE, **proxied)["changed"]
     assert nova.place(old) == "shadow"
 

@@ -82,3 +82,12 @@ def ansible(
         text=True,
         check=False,
     )
+
+
+def passed(done: "subprocess.CompletedProcess[str]") -> str:
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def report(state_dir: Path, mode: str = "run") -> Json:
+    return dict(json.loads((state_dir / f"reports/{mode}-latest.json").read_text()))

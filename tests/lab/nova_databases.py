@@ -31,10 +31,12 @@ Snapshot = dict[str, list[tuple[Any, ...]]]
 class NovaDatabases:
     server: SqlServer
     release: str = CURRENT_NOVA
+    config_file: Path | None = None
+    """For databases that something else has set up."""
 
     @property
     def config(self) -> Path:
-        return self.server.folder / "nova.conf"
+        return self.config_file or self.server.folder / "nova.conf"
 
     def create(self) -> None:
         schemas = self._schemas

@@ -21,7 +21,7 @@ class LabError(Exception):
     pass
 
 
-def wait_for(check: Callable[[], T | None], what: str, timeout: float = 120) -> T:
+def wait_for(check: Callable[[], T | None], what: str, timeout: float = 60) -> T:
     end = time.monotonic() + timeout
     while not (result := check()):
         if time.monotonic() > end:

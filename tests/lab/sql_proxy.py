@@ -22,14 +22,16 @@ Hook = Callable[[str], Fault | None]
 
 
 @contextmanager
-def sql_proxy(server_port: int, hook: Hook) -> Iterator[int]:
-    """Yields the port to connect to, without TLS."""
+def sql_proxy(server_port: Callable[[], int], hook: Hook) -> Iterator[int]:
+    """Yields the port to connect to, without TLS. Each connection asks for the server's port, as a balancer would."""
     with socket.create_server((HOST, 0)) as listener:
 
         def accept() -> None:
             with suppress(OSError):
                 while True:
-                    threading.Thread(target=_relay, args=(listener.accept()[0], server_port, hook), daemon=True).start()
+                    threading.Thread(
+                        target=_relay, args=(listener.accept()[0], server_port(), hook), daemon=True
+                    ).start()
 
         threading.Thread(target=accept, daemon=True).start()
         try:

@@ -21,9 +21,10 @@ _APIS = {
 }
 # What fails while a server is deleted, for each kind of leak.
 _OUTAGES = {
-    "volumes": ("cinder", "^DELETE .*/attachments/"),
-    "ports": ("neutron", "^PUT .*/ports/"),
-    "allocations": ("placement", "^(PUT|DELETE) /allocations/"),
+    "volumes": ("cinder", "^DELETE .*/attachments/", 503),
+    "ports": ("neutron", "^PUT .*/ports/", 503),
+    # A 503 would fail the delete. This is the quick way to what an unreachable Placement does.
+    "allocations": ("placement", "^DELETE /allocations/", 404),
 }
 GONE = "GONE"
 

@@ -59,7 +59,8 @@ def _children(
     # One string of ids for each table is several times cheaper for the driver than one row for each id.
     selects = [
         f"SELECT {number}, COUNT(*), SUM({size_sql(forest, link.table)}), "
-        f"GROUP_CONCAT({quote(forest.key(link.table))}) FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
+        f"GROUP_CONCAT({quote(forest.key(link.table))}) "
+        f"FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
         for number, (link, parents, _values) in enumerate(parts)
     ]
     by_uuid = any(values for _link, _parents, values in parts)

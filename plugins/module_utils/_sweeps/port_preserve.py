@@ -22,6 +22,14 @@ from .port_origin import LISTED_FIELDS, Origin, PortHistory, port_date, server_o
 from .sweep import ANY_AGE, REPORT, Candidate, Context, Fix, Sweep, Verdict
 
 _CACHES = "instance_info_caches"
+_DAMAGED = Verdict(
+    "damaged_cache",
+    REPORT,
+    "The server's network cache is not a list of ports, or is marked deleted.",
+    since=ANY_AGE,
+    obstacle="Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again.",
+    about_live=True,
+)
 
 
 class PortPreserve(Sweep):
@@ -90,9 +98,7 @@ class PortPreserve(Sweep):
         cache = next(iter(rows.read(cell.db, _CACHES, [instance.uuid])), None)
         entries = network_cache.parse(cache["network_info"] if cache else None)
         if entries is None or (cache and cache["deleted"]):
-            evidence = "The server's network cache is not a list of ports, or is marked deleted."
-            advice = "Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again."
-            return Verdict("damaged_cache", REPORT, evidence, since=ANY_AGE, obstacle=advice, about_live=True)
+            return _DAMAGED
         history = PortHistory.read([instance], self._skew)
         evidence = self._evidence(instance, port, history)
         cached = [entry for entry in entries if entry["id"] == port["id"]]
@@ -102,12 +108,10 @@ class PortPreserve(Sweep):
             if not evidence or cached[0].get(FLAG):
                 return None
             if evidence.startswith("undecided") and not self._preserve_undecided:
-                obstacle = (
-                    "If it is the user's, name it in ports. To preserve all such ports, set undecided to preserve."
-                )
+                obstacle = "If it is the user's, name it in ports, or set undecided to preserve."
             fix = self._write(cell, instance, cache, [{**e, FLAG: True} if e in cached else e for e in entries])
             return Verdict(self.kind, "preserve_port", evidence, fix, ANY_AGE, obstacle=obstacle, about_live=True)
-        # Nova itself caches only bound-for-compute ports of the server's own project, and not before the build ends.
+        # Nova itself caches only finished ports of the server's own project, and not before the build ends.
         if busy == "building" or not port["device_owner"] or port["project_id"] != instance.project_id:
             return None
         entry = network_cache.build_entry(self.cloud.neutron, port, preserve=bool(evidence))

@@ -1,0 +1,1 @@
+"""make bench: us and the peers, on identical copies of one seeded database."""

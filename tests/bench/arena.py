@@ -1,0 +1,88 @@
+"""A seeded database that can be put back as it was, and the measuring of one contender on it."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.lab.nova_databases import NovaDatabases
+from tests.lab.processes import run
+from tests.lab.seed import seed
+from tests.lab.sql_server import scratch_server
+
+# Commits are durable, as in production. The data fits the buffer pool, and there is no binary log.
+_OPTIONS = ("--innodb-buffer-pool-size=8G", "--innodb-log-file-size=1G", "--innodb-buffer-pool-load-at-startup=0")
+_SAMPLE_SECONDS = 0.12  # the server refreshes its list of transactions only after 0.1 s without a reader
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    statements: int
+    longest_transaction: float
+    """Sampled on the server, so up to one sampling interval too long."""
+    checksums: dict[str, int]
+
+
+class Arena:
+    def __init__(self, databases: NovaDatabases, instances: int) -> None:
+        self.databases = databases
+        self.server = databases.server
+        databases.create()
+        seed(self.server, "cell1", instances)
+        self.keep("seeded")
+
+    def keep(self, name: str) -> None:
+        self.server.query("SET GLOBAL innodb_fast_shutdown = 0")
+        self.server.stop(grace=600)
+        run(["cp", "-a", self.server.folder / "data", self.server.folder / name])
+        self.server.start()
+
+    def restore(self, name: str = "seeded") -> None:
+        self.server.stop(grace=0)
+        shutil.rmtree(self.server.folder / "data")
+        run(["cp", "-a", self.server.folder / name, self.server.folder / "data"])
+        run(["sync"])
+        self.server.start()
+        self.databases.checksums()  # which warms the buffer pool
+
+    def measure(self, contender: Callable[[], object]) -> Measurement:
+        with self._watching() as (seen, samples):
+            before, began = self._statements(), time.monotonic()
+            contender()
+            seconds, statements = time.monotonic() - began, self._statements() - before - len(samples)
+        longest = max((last - first + _SAMPLE_SECONDS for first, last in seen.values()), default=0.0)
+        return Measurement(seconds, statements, longest, self.databases.checksums())
+
+    def _statements(self) -> int:
+        return int(self.server.query("SHOW GLOBAL STATUS LIKE 'Questions'")[0]["Value"])
+
+    @contextmanager
+    def _watching(self) -> Iterator[tuple[dict[int, tuple[float, float]], list[float]]]:
+        seen: dict[int, tuple[float, float]] = {}
+        samples: list[float] = []
+        done = threading.Event()
+
+        def watch() -> None:
+            with self.server.connect() as connection, connection.cursor() as cursor:
+                while not done.wait(_SAMPLE_SECONDS):
+                    cursor.execute("SELECT trx_id FROM information_schema.innodb_trx WHERE trx_id > 0")
+                    samples.append(now := time.monotonic())
+                    seen.update({id_: (seen.get(id_, (now,))[0], now) for (id_,) in cursor})
+
+        thread = threading.Thread(target=watch)
+        thread.start()
+        try:
+            yield seen, samples
+        finally:
+            done.set()
+            thread.join()
+
+
+@contextmanager
+def arena(instances: int) -> Iterator[Arena]:
+    """Half of the instances are deleted, all more than 90 days ago."""
+    with scratch_server(_OPTIONS) as server:
+        yield Arena(NovaDatabases(server), instances)

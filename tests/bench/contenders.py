@@ -1,0 +1,66 @@
+"""Us and the peers. Each does the same work: every deleted row, the old task log, and the API rows."""
+
+from datetime import UTC, datetime, timedelta
+
+from tests.lab.commands import ansible, passed
+from tests.lab.nova_databases import API, NovaDatabases
+from tests.lab.processes import HOST, run
+from tests.lab.sql_server import PASSWORD, USER
+
+_GONE = "(SELECT uuid FROM nova_cell1.instances WHERE deleted <> 0)"
+_API_TABLES = ("instance_group_member", "request_specs", "instance_mappings")
+# What the seed fills, children first, and which of its rows go.
+_TABLES = {
+    "instance_actions_events": f"action_id IN (SELECT id FROM instance_actions WHERE instance_uuid IN {_GONE})",
+    "instance_actions": f"instance_uuid IN {_GONE}",
+    **dict.fromkeys(
+        """block_device_mapping instance_extra instance_faults instance_info_caches instance_metadata
+        instance_system_metadata migrations virtual_interfaces instance_id_mappings instances""".split(),
+        "deleted <> 0",
+    ),
+    "pci_devices": "deleted <> 0 OR compute_node_id IN (SELECT id FROM compute_nodes WHERE deleted <> 0)",
+    **dict.fromkeys(("compute_nodes", "services"), "deleted <> 0"),
+    "task_log": "1 = 1",
+}
+
+
+def ours(databases: NovaDatabases, module: str = "archive_deleted", options: str = "") -> None:
+    arguments = f"nova_config={databases.config} {options}"
+    passed(ansible("ansible", "localhost", "-m", f"stacktidy.cleanup.nova_{module}", "-a", arguments))
+
+
+def nova_manage(databases: NovaDatabases, release: str, max_rows: int = 1000) -> None:
+    flags = f"--until-complete --all-cells --task-log --max_rows {max_rows} --before {_days_ago(30)}"
+    databases.run_manage("db", "archive_deleted_rows", *flags.split(), release=release, codes=(1,))
+
+
+def nova_manage_purge(databases: NovaDatabases) -> None:
+    databases.run_manage("db", "purge", "--all-cells", "--before", _days_ago(90))
+
+
+def pt_archiver(databases: NovaDatabases) -> None:
+    """In bulk, with a run for each table, which splits trees."""
+    login = f"h={HOST},P={databases.server.port},u={USER},p={PASSWORD},A=utf8,L=yes"
+    common = "--no-version-check --no-check-charset --nosafe-auto-increment --limit 1000 --commit-each --bulk-delete"
+    for table in _API_TABLES:
+        source = ["--source", f"{login},D={API},t={table}", "--where", f"instance_uuid IN {_GONE}"]
+        run(["pt-archiver", *common.split(), *source, "--purge", "--primary-key-only"])
+    for table, where in _TABLES.items():
+        source = ["--source", f"{login},D=nova_cell1,t={table}", "--where", where]
+        run(["pt-archiver", *common.split(), *source, "--dest", f"t=shadow_{table}", "--bulk-insert"])
+
+
+def floor(databases: NovaDatabases) -> None:
+    """One copy and one delete for each table, in one transaction, with no check at all."""
+    statements = [f"DELETE t FROM {API}.{table} t WHERE instance_uuid IN {_GONE}" for table in _API_TABLES]
+    for table, where in _TABLES.items():
+        columns = ", ".join(
+            f"`{row['Field']}`" for row in databases.server.query(f"SHOW COLUMNS FROM nova_cell1.{table}")
+        )
+        statements.append(f"INSERT INTO shadow_{table} ({columns}) SELECT {columns} FROM {table} WHERE {where}")
+        statements.append(f"DELETE t FROM {table} t WHERE {where}")
+    databases.server.query(f"BEGIN; {'; '.join(statements)}; COMMIT", database="nova_cell1")
+
+
+def _days_ago(days: int) -> str:
+    return f"{datetime.now(UTC) - timedelta(days):%Y-%m-%d}"

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.cloud.lab import Lab
+from tests.lab import services
+
+
+@pytest.fixture(scope="package")
+def running_lab():
+    with services.running():
+        lab = Lab()
+        lab.wipe()
+        yield lab
+
+
+@pytest.fixture
+def lab(running_lab):
+    yield running_lab
+    running_lab.wipe()

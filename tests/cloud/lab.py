@@ -1,0 +1,98 @@
+"""The tenant's recipes, and running the collection against the lab."""
+
+from tests.database.nova import predicted
+from tests.lab.commands import ansible, finish_module, start_module, succeeded
+from tests.lab.config import NOVA_CONF, SQL
+from tests.lab.nova_databases import NovaDatabases
+from tests.lab.tenant import Tenant
+
+_USERS_PORTS = "device_owner NOT LIKE 'network:%' OR name <> ''"
+# Everything of the tenants' that a module could change.
+_STATE = (
+    "SELECT id, status, deleted FROM cinder.volumes",
+    "SELECT id, attach_status, deleted FROM cinder.volume_attachment",
+    "SELECT id, device_id, device_owner FROM neutron.ports",
+    "SELECT port_id, host, profile FROM neutron.ml2_port_bindings",
+    "SELECT consumer_id, resource_provider_id, used FROM placement.allocations",
+    *(f"SELECT * FROM nova_api.{table}" for table in ("instance_mappings", "request_specs", "build_requests")),
+    *(
+        f"SELECT * FROM nova_cell{cell}.{table}"
+        for cell in range(3)
+        for table in ("instances", "instance_info_caches", "block_device_mapping", "migrations", "shadow_instances")
+    ),
+)
+
+
+class Lab(Tenant):
+    def state(self):
+        return sorted(map(str, SQL.query(";".join(_STATE))))
+
+    def start(self, module, env=None, **options):
+        database_only = module.startswith(("archive", "shadow", "instance_", "journal", "cell"))
+        defaults = {} if database_only else {"cloud": "admin"}
+        if not module.startswith(("journal", "cell", "instance_info")):
+            defaults["older_than"] = "0"
+        return start_module(f"nova_{module}", {"nova_config": [NOVA_CONF], **defaults, **options}, env)
+
+    def attempt(self, module, **options):
+        return finish_module(self.start(module, **options))
+
+    def run(self, module, **options):
+        return succeeded(self.attempt(module, **options))
+
+    def fail(self, module, **options):
+        result = self.attempt(module, **options)
+        assert result.get("failed"), result
+        return result
+
+    def converge(self, module, **options):
+        """Run for real, between a check run that must predict it and a second run that must change nothing."""
+        before = self.state()
+        preview = self.run(module, check_mode=True, **options)
+        assert self.state() == before
+        result = self.run(module, **options)
+        assert result["changed"] == preview["changed"] == (self.state() != before)
+        assert predicted(preview["counts"]) == result["counts"]
+        assert not self.run(module, **options)["changed"]
+        return result
+
+    def playbook(self, name, state_dir, *arguments, **variables):
+        ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
+        base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages}
+        named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items() if value is not None}
+        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named)
+
+    def verify_instance(self, uuid):
+        process = NovaDatabases(SQL, config_file=NOVA_CONF).manage("cell_v2", "verify_instance", "--uuid", uuid)
+        process.communicate()
+        return process.returncode
+
+    def wipe(self):
+        """By SQL, which is quicker than the APIs and needs no service to agree."""
+        cell_tables = (
+            "instances block_device_mapping migrations virtual_interfaces instance_actions instance_actions_events "
+            "instance_extra instance_faults instance_id_mappings instance_info_caches instance_system_metadata"
+        )
+        tables = [
+            *(
+                f"nova_cell{n}.{prefix}{table}"
+                for n in range(3)
+                for prefix in ("", "shadow_")
+                for table in cell_tables.split()
+            ),
+            *(f"nova_api.{table}" for table in ("instance_mappings", "request_specs", "build_requests")),
+            *(f"cinder.{table}" for table in ("volume_attachment", "snapshots", "volumes")),
+            *(f"placement.{table}" for table in ("allocations", "consumers")),
+        ]
+        SQL.query("SET foreign_key_checks = 0;" + "".join(f"DELETE FROM {table};" for table in tables))
+        SQL.query(
+            f"DELETE FROM trunks; DELETE FROM floatingips; DELETE FROM ports WHERE {_USERS_PORTS}", database="neutron"
+        )
+
+
+def by_resource(result, field="outcome"):
+    return {finding["resource"]: finding[field] for finding in result["findings"]}
+
+
+def by_instance(result, field="outcome"):
+    return {finding["instance_uuid"]: finding[field] for finding in result["findings"]}

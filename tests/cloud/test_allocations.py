@@ -1,0 +1,119 @@
+from tests.cloud.lab import by_resource
+from tests.database.nova import new_uuid
+from tests.lab import services
+from tests.lab.config import SQL
+from tests.lab.http_faults import failing, meanwhile
+from tests.lab.processes import wait_for
+
+ALLOCATIONS = "allocation_cleanup"
+SOME = {"VCPU": 1, "MEMORY_MB": 64}
+
+
+def provider_of(lab, name, resource_class, parent=None):
+    """Made once, and kept between tests."""
+    if not SQL.value("SELECT 1 FROM placement.resource_providers WHERE name = %s", name):
+        lab.call("placement", "PUT", f"/resource_classes/{resource_class}")
+        uuid = lab.call("placement", "POST", "/resource_providers", {"name": name, "parent_provider_uuid": parent})[
+            "uuid"
+        ]
+        inventory = {"resource_provider_generation": 0, "inventories": {resource_class: {"total": 10}}}
+        lab.call("placement", "PUT", f"/resource_providers/{uuid}/inventories", inventory)
+    return lab.provider(name)
+
+
+def resized(lab):
+    uuid = lab.boot()
+    lab.act(uuid, "resize", "VERIFY_RESIZE", {"flavorRef": "small"})
+    return uuid, SQL.value("SELECT uuid FROM nova_cell1.migrations WHERE instance_uuid = %s", uuid)
+
+
+def confirm_while_placement_fails(lab, uuid):
+    with failing("placement", "^(PUT|DELETE) /allocations/"):
+        lab.call("nova", "POST", f"/servers/{uuid}/action", {"confirmResize": None})
+        wait_for(lambda: lab.server(uuid)["status"] != "VERIFY_RESIZE", "the confirmation")
+        lab.wait_for_actions(uuid)
+
+
+def test_dead_servers_allocations_go_with_their_custom_classes_and_others_stay(lab):
+    node = lab.provider("compute1")
+    gpu, pool = provider_of(lab, "gpu", "CUSTOM_GPU", node), provider_of(lab, "addresses", "CUSTOM_ADDRESS")
+    live, dead = lab.boot(), lab.boot()
+    lab.allocate(dead, {node: SOME, gpu: {"CUSTOM_GPU": 1}})
+    lab.delete(dead, leaking=["allocations"])
+    purged, foreign = new_uuid(), [new_uuid() for _ in range(3)]
+    lab.allocate(purged, {node: SOME})
+    lab.allocate(foreign[0], {node: SOME}, kind="RESERVATION")
+    lab.allocate(foreign[1], {pool: {"CUSTOM_ADDRESS": 1}})
+    lab.allocate(foreign[2], {gpu: {"CUSTOM_GPU": 1}})
+    result = lab.converge(ALLOCATIONS)
+    assert by_resource(result) == {dead: "done", purged: "skipped"}
+    assert result["findings"][0]["details"]["resources"] == {**SOME, "CUSTOM_GPU": 1}
+    assert by_resource(lab.run(ALLOCATIONS, include_unknown=True, older_than="1h")) == {purged: "skipped"}
+    zun = lab.admin.identity.create_service(name="zun", type="container")
+    try:
+        assert lab.run(ALLOCATIONS, include_unknown=True)["findings"] == []
+    finally:
+        lab.admin.identity.delete_service(zun)
+    assert by_resource(lab.run(ALLOCATIONS, include_unknown=True)) == {purged: "done"}
+    assert [bool(lab.allocations(uuid)) for uuid in (dead, purged, live, *foreign)] == [False] * 2 + [True] * 4
+
+
+def test_allocation_of_a_build_with_no_row_yet_is_kept(lab):
+    """Scenario 27."""
+    with services.frozen("nova-conductor"):
+        uuid = lab.boot(until=None)
+        lab.allocate(uuid, {lab.provider("compute1"): SOME})
+        assert lab.converge(ALLOCATIONS, include_unknown=True)["findings"] == []
+        lab.call("placement", "DELETE", f"/allocations/{uuid}")  # so that the scheduler can make its own
+    lab.reach(uuid, "ACTIVE")
+
+
+def test_migration_keeps_its_allocation_until_it_has_ended(lab):
+    """Scenario 28."""
+    uuid, migration = resized(lab)
+    assert lab.converge(ALLOCATIONS, include_unknown=True)["findings"] == []
+    confirm_while_placement_fails(lab, uuid)
+    for status in ("running", "finished"):
+        SQL.query("UPDATE nova_cell1.migrations SET status = %s", status)
+        assert lab.run(ALLOCATIONS, include_unknown=True)["findings"] == []
+    SQL.query("UPDATE nova_cell1.migrations SET status = 'confirmed'")
+    with lab.host_down("compute1"):
+        assert "is down" in by_resource(lab.run(ALLOCATIONS), "reason")[migration]
+    assert by_resource(lab.converge(ALLOCATIONS), "kind") == {migration: "migration_allocation"}
+    assert (bool(lab.allocations(uuid)), lab.allocations(migration)) == (True, {})
+
+
+def test_failed_migration_that_alone_covers_its_server_is_kept_until_the_server_is_gone(lab):
+    uuid, migration = resized(lab)
+    confirm_while_placement_fails(lab, uuid)
+    lab.call("placement", "DELETE", f"/allocations/{uuid}")
+    assert "all that reserves" in by_resource(lab.converge(ALLOCATIONS), "reason")[migration]
+    lab.delete(uuid, leaking=["allocations"])
+    lab.run("archive_deleted")
+    assert by_resource(lab.run(ALLOCATIONS), "instance_state") == {migration: "archived"}
+    assert lab.allocations(migration) == {}
+
+
+def test_allocation_on_a_host_that_the_server_has_left_is_only_reported(lab):
+    uuid = lab.boot()
+    lab.allocate(uuid, {lab.provider("compute1"): SOME, lab.provider("compute2"): SOME})
+    (finding,) = lab.converge(ALLOCATIONS, include_unknown=True)["findings"]
+    assert (finding["kind"], finding["action"], len(lab.allocations(uuid))) == ("misplaced_allocation", "report", 2)
+
+
+def test_allocation_that_changes_just_before_the_write_is_kept(lab):
+    uuid, node = new_uuid(), lab.provider("compute1")
+    lab.allocate(uuid, {node: SOME})
+    result = meanwhile(
+        "placement",
+        "^PUT /allocations/",
+        lambda: lab.run(ALLOCATIONS, include_unknown=True),
+        lambda: lab.allocate(uuid, {node: {"VCPU": 2}}),
+    )
+    assert (result["changed"], lab.allocations(uuid)[node]["resources"]) == (False, {"VCPU": 2})
+
+
+def test_placement_without_consumer_types_is_served(lab):
+    lab.delete(uuid := lab.boot(), leaking=["allocations"])
+    with failing("placement", "^GET /allocations/", 406, once=True):
+        assert by_resource(lab.run(ALLOCATIONS)) == {uuid: "done"}

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+from tests.cloud.lab import by_instance
+from tests.lab.config import CLOUDS_YAML, SQL, auth
+from tests.lab.http_faults import failing, sdk_requests
+from tests.lab.processes import HOST, free_port
+
+VOLUMES = "shelved_volume_cleanup"
+ADMIN = auth("admin", "admin")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"cloud": "demo"}, "demo does not have the admin role"),
+        ({"cloud": "nowhere"}, "Cloud nowhere was not found"),
+        ({"cloud": None}, "No OpenStack credentials"),
+        ({"cloud": None, "auth": {**ADMIN, "password": "wrong-secret"}}, "HTTP 401"),
+        (
+            {"cloud": None, "auth": {**ADMIN, "auth_url": f"http://{HOST}:{free_port()}/v3"}},
+            "Cannot log in to OpenStack",
+        ),
+        ({"region_name": "Elsewhere"}, "Elsewhere"),
+    ],
+)
+def test_failed_login_gives_one_clear_message(running_lab, options, cause):
+    result = running_lab.fail(VOLUMES, **options)
+    assert (cause in result["msg"], len(result["problems"]), result["changed"]) == (True, 1, False), result["msg"]
+    assert "wrong-secret" not in json.dumps(result)
+
+
+def test_broken_clouds_yaml_is_named_and_not_quoted(running_lab, tmp_path):
+    (tmp_path / "clouds.yaml").write_text("clouds:\n  admin:\n    auth:\n      password: top: secret\n")
+    message = running_lab.fail(VOLUMES, env={"OS_CLIENT_CONFIG_FILE": tmp_path / "clouds.yaml"})["msg"]
+    assert message == f"{tmp_path}/clouds.yaml, line 4, is not valid YAML."
+
+
+def test_every_way_of_giving_credentials_works_and_garbles_nothing(running_lab):
+    """The user is called nova, which Ansible's masking would strike from every result."""
+    login = auth("nova", "service")
+    variables = {f"OS_{name.upper()}": value for name, value in login.items()}
+    whole = json.loads(CLOUDS_YAML.read_text())["clouds"]["service"]
+    for options in (
+        {"auth": login, "interface": "internal"},
+        {"cloud": whole},
+        {"env": variables},
+        {"env": {"OS_CLOUD": "admin"}},
+    ):
+        result = running_lab.run(VOLUMES, **{"cloud": None, "older_than": "1h", **options})
+        assert (result["complete"], result["invocation"]["module_args"]["nova_config"][0].endswith("/nova.conf")) == (
+            True,
+            True,
+        )
+
+
+def test_databases_of_another_deployment_are_refused(running_lab):
+    tables = ("instances", "shadow_instances", "services")
+    copies = "".join(f"CREATE TABLE other.{table} AS SELECT * FROM nova_cell1.{table};" for table in tables)
+    SQL.query(f"CREATE OR REPLACE DATABASE other; {copies} UPDATE other.services SET uuid = UUID()")
+    message = running_lab.fail(VOLUMES, cell_database_urls={"cell1": SQL.url("other")})["msg"]
+    assert message.startswith("The databases and the cloud are not the same deployment")
+
+
+@pytest.mark.parametrize(
+    ("service", "pattern", "module"),
+    [
+        ("cinder", "/attachments", VOLUMES),
+        ("neutron", "/ports", "port_cleanup"),
+        ("placement", "/resource_providers", "allocation_cleanup"),
+    ],
+)
+def test_empty_reply_is_not_an_empty_list(running_lab, service, pattern, module):
+    with failing(service, pattern, 200):
+        assert "without the expected" in running_lab.fail(module)["msg"]
+
+
+def test_token_that_expires_during_a_run_is_renewed(lab):
+    lab.delete(uuid := lab.boot(lab.new_volume()), leaking=["volumes"])
+    with failing("cinder", "^DELETE", 401, once=True), sdk_requests("keystone") as requests:
+        assert by_instance(lab.run(VOLUMES)) == {uuid: "done"}
+    assert sum(entry["request"].startswith("POST /v3/auth/tokens") for entry in requests) == 2

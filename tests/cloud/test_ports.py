@@ -1,0 +1,103 @@
+import json
+
+from tests.cloud.lab import by_resource
+from tests.database.nova import new_uuid
+from tests.lab.config import SQL
+from tests.lab.http_faults import failing, meanwhile
+
+PORTS = "port_cleanup"
+
+
+def shelved_with_novas_ports(lab, count, ports=(), cell=1):
+    """The request is backdated, since no real build is as quick as the lab's."""
+    uuid = lab.boot(ports=ports, nova_ports=count, cell=cell)
+    novas = sorted(set(lab.ports_of(uuid)) - set(ports))
+    lab.shelve(uuid)
+    SQL.query(
+        f"UPDATE nova_cell{cell}.instance_actions SET start_time = start_time - INTERVAL 10 SECOND "
+        "WHERE action = 'create' AND instance_uuid = %s",
+        uuid,
+    )
+    return uuid, novas
+
+
+def delete_without_neutron(lab, uuid, cell=1):
+    """Nova gives up on a port that it cannot unbind, but not on one that it cannot delete."""
+    lab.set_cache(uuid, [{**entry, "preserve_on_delete": True} for entry in lab.cache(uuid, cell)], cell)
+    lab.delete(uuid, leaking=["ports"])
+
+
+def test_leaked_port_can_be_used_again_and_live_servers_keep_theirs(lab):
+    mine, shelved_port = lab.new_port(), lab.new_port()
+    dead, shelved = lab.boot(ports=[mine]), lab.boot(ports=[shelved_port])
+    lab.shelve(shelved)
+    profile = {"pci_slot": "0000:81:00.1", "users": "own"}
+    lab.call("neutron", "PUT", f"/ports/{mine}", {"port": {"binding:profile": profile}})
+    lab.delete(dead, leaking=["ports"])
+    assert lab.port(mine)["device_id"] == dead
+    assert by_resource(lab.converge(PORTS, delete_ports=True, include_unknown=True), "action") == {mine: "unbind_port"}
+    fields = ("device_id", "device_owner", "binding:host_id", "dns_name", "binding:profile")
+    assert [lab.port(mine)[field] for field in fields] == ["", "", "", "", {"users": "own"}]
+    lab.boot(ports=[mine], cell=2)
+    lab.act(shelved, "unshelve", "ACTIVE")
+
+
+def test_only_ports_that_nova_provably_made_are_deleted(lab, tmp_path):
+    mine = lab.new_port(name="")
+    uuid, (novas, renamed, parent, in_ledger) = shelved_with_novas_ports(lab, 4, [mine])
+    lab.call("neutron", "PUT", f"/ports/{renamed}", {"port": {"name": "adopted"}})
+    lab.call("neutron", "POST", "/trunks", {"trunk": {"port_id": parent}}, as_user=True)
+    lab.run("port_preserve", ledger=tmp_path / "ledger", ports=[in_ledger], instance_uuids=[])
+    delete_without_neutron(lab, uuid)
+    lab.run("archive_deleted")
+    assert set(by_resource(lab.run(PORTS, check_mode=True), "action").values()) == {"unbind_port"}
+    assert set(
+        by_resource(lab.run(PORTS, check_mode=True, delete_ports=True, clock_skew="30s"), "action").values()
+    ) == {"unbind_port"}
+    lab.converge(PORTS, delete_ports=True, ledger=tmp_path / "ledger")
+    assert lab.port(novas) is None
+    assert [lab.port(port)["device_id"] for port in (mine, renamed, parent, in_ledger)] == [""] * 4
+
+
+def test_other_services_ports_are_never_findings(lab):
+    dead = lab.boot()
+    lab.delete(dead)
+    for owner in ("network:dhcp", "Octavia", "trunk:subport", "manila:share", "compute:kuryr", "baremetal:none"):
+        lab.new_port(device_id=dead, device_owner=owner)
+    lab.new_port(name="octavia-lb-vrrp-1", device_id=dead, device_owner="compute:nova")
+    lab.new_port(device_id=new_uuid())
+    lab.new_port(device_id="no uuid", device_owner="compute:nova")
+    lab.new_port(device_id=lab.boot().upper(), device_owner="compute:nova")
+    half_built = lab.new_port(device_id=dead)
+    assert by_resource(lab.converge(PORTS, include_unknown=True, delete_ports=True)) == {half_built: "done"}
+
+
+def test_port_that_vanishes_mid_run_does_not_stop_the_others(lab):
+    """Scenario 23."""
+    ports = [lab.new_port() for _ in range(3)]
+    lab.delete(lab.boot(ports=ports), leaking=["ports"])
+    first = lab.run(PORTS, check_mode=True)["findings"][0]["resource"]
+    result = meanwhile(
+        "neutron", "^PUT", lambda: lab.run(PORTS), lambda: lab.call("neutron", "DELETE", f"/ports/{first}")
+    )
+    assert by_resource(result) == {port: "skipped" if port == first else "done" for port in ports}
+    assert [lab.port(port)["device_id"] for port in ports if port != first] == ["", ""]
+
+
+def test_port_that_is_taken_just_before_the_write_stays_with_its_new_server(lab):
+    port = lab.new_port()
+    lab.delete(lab.boot(ports=[port]), leaking=["ports"])
+    live = lab.boot()
+    take = {"port": {"device_id": live}}
+    result = meanwhile(
+        "neutron", "^PUT", lambda: lab.run(PORTS), lambda: lab.call("neutron", "PUT", f"/ports/{port}", take)
+    )
+    assert (result["changed"], lab.port(port)["device_id"]) == (False, live)
+
+
+def test_unbind_that_times_out_after_taking_effect_is_a_change(lab, tmp_path):
+    port = lab.new_port()
+    lab.delete(uuid := lab.boot(ports=[port]), leaking=["ports"])
+    with failing("neutron", "^PUT", 504, once=True, after_effect=True):
+        assert by_resource(lab.run(PORTS, journal=tmp_path / "journal")) == {port: "done"}
+    assert json.loads((tmp_path / "journal").read_text())["remote"]["port"]["device_id"] == uuid

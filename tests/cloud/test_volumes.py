@@ -1,0 +1,198 @@
+import json
+
+import pytest
+
+from tests.cloud.lab import by_instance
+from tests.database.nova import new_uuid
+from tests.lab import services
+from tests.lab.config import SQL
+from tests.lab.http_faults import failing, meanwhile, sdk_requests
+from tests.lab.processes import wait_for
+from tests.lab.tenant import GONE
+
+VOLUMES, MISMATCHES = "shelved_volume_cleanup", "volume_mismatch_info"
+BOLD = {"delete_volumes": True, "include_unknown": True}
+
+
+def leaked(lab, **options):
+    volume = lab.new_volume()
+    uuid = lab.boot(volume, **options)
+    lab.delete(uuid, leaking=["volumes"])
+    return uuid, volume
+
+
+def reserve(lab, volume, uuid):
+    body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid}}
+    return lab.call("cinder", "POST", "/attachments", body, as_user=True)["attachment"]["id"]
+
+
+def test_dead_shelved_servers_volume_boots_again_and_live_look_alikes_keep_theirs(lab):
+    """Scenarios 17 and 18."""
+    volumes = [lab.new_volume() for _ in range(3)]
+    dead, shelved, errored = servers = [lab.boot(volume) for volume in volumes]
+    for uuid in servers:
+        lab.shelve(uuid)
+    for uuid in (dead, errored):
+        lab.break_server(uuid)
+    with services.stopped("cinder-api"):
+        lab.delete(dead)
+    assert [lab.volume_status(volume) for volume in volumes] == ["reserved"] * 3
+    assert "only what is older" in lab.run(VOLUMES, older_than="1h")["findings"][0]["reason"]
+    with sdk_requests("cinder") as requests:
+        assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
+    assert [r["request"].split("/")[2] for r in requests if not r["request"].startswith("GET")] == ["attachments"]
+    assert not any(request["service_token"] for request in requests)
+    assert [lab.volume_status(volume) for volume in volumes] == ["available", "reserved", "reserved"]
+    lab.boot(volumes[0], cell=2)
+    lab.act(shelved, "unshelve", "ACTIVE")
+
+
+def test_connected_volume_is_torn_down_and_its_secrets_stay_out_of_the_journal(lab, tmp_path):
+    _uuid, volume = leaked(lab, delete_on_termination=True)
+    assert lab.volume_status(volume) == "in-use"
+    result = lab.converge(VOLUMES, journal=tmp_path / "journal")
+    assert (lab.volume_status(volume), lab.backend_calls(volume)) == (
+        "available",
+        ["terminate_connection", "remove_export"],
+    )
+    assert "chap-secret" not in json.dumps(result) + (tmp_path / "journal").read_text()
+    (entry,) = lab.run("journal_restore", journal=tmp_path / "journal")["irreversible"]
+    assert entry["id"] == result["findings"][0]["id"]
+
+
+def test_only_volumes_meant_to_go_with_their_server_are_deleted(lab):
+    _, archived = leaked(lab, delete_on_termination=True)
+    lab.run("archive_deleted")
+    _, asked = leaked(lab, delete_on_termination=True, cell=2)
+    _, not_asked = leaked(lab)
+    _, snapshotted = leaked(lab, delete_on_termination=True)
+    lab.call("cinder", "POST", "/snapshots", {"snapshot": {"volume_id": snapshotted, "force": True}}, as_user=True)
+    other_record, stale = leaked(lab, delete_on_termination=True)
+    SQL.query(
+        "UPDATE nova_cell1.block_device_mapping SET attachment_id = %s WHERE instance_uuid = %s",
+        new_uuid(),
+        other_record,
+    )
+    # Its user detached it, and the attachment leaked then.
+    detached, owner = lab.new_volume(), lab.boot()
+    lab.attach_volume(owner, detached, delete_on_termination=True)
+    lab.shelve(owner)
+    with failing("cinder", "^DELETE .*/attachments/"):
+        lab.call("nova", "DELETE", f"/servers/{owner}/os-volume_attachments/{detached}")
+    lab.delete(owner)
+    result = lab.converge(VOLUMES, delete_volumes=True)
+    for volume in (archived, asked):
+        lab.wait_for_volume(volume, GONE)
+    assert [lab.volume_status(volume) for volume in (not_asked, snapshotted, stale, detached)] == ["available"] * 4
+    assert sum("has snapshots" in finding["evidence"] for finding in result["findings"]) == 1
+
+
+def test_volume_that_cinder_will_not_delete_is_reported(lab):
+    uuid, volume = leaked(lab, delete_on_termination=True)
+    SQL.query("UPDATE cinder.services SET frozen = 1")
+    try:
+        result = lab.fail(VOLUMES, delete_volumes=True)
+    finally:
+        SQL.query("UPDATE cinder.services SET frozen = 0")
+    assert "The volume is released, but Cinder will not delete it" in result["msg"]
+    assert (result["changed"], result["held_instances"], lab.volume_status(volume)) == (True, [uuid], "available")
+
+
+def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
+    """Scenario 19. While it is still building, it is alive."""
+    volume = lab.new_volume()
+    with services.frozen("nova-conductor"):
+        uuid = lab.boot(volume, delete_on_termination=True, until=None)
+        assert lab.run(VOLUMES, **BOLD)["findings"] == []
+        lab.delete(uuid, leaking=["volumes"])
+        result = lab.converge(VOLUMES, delete_volumes=True)
+        assert (by_instance(result, "instance_state"), result["held_instances"]) == ({uuid: "unknown"}, [uuid])
+        assert lab.volume_status(volume) == "reserved"
+        lab.converge(VOLUMES, **BOLD)
+    assert lab.volume_status(volume) == "available"
+    lab.boot()  # after this, the conductor has seen the earlier build too
+
+
+def test_volume_that_now_serves_another_server_stays_with_it(lab):
+    """Scenario 20: once after a release, and once beside the dead server's attachment."""
+    _, reused = leaked(lab, delete_on_termination=True)
+    lab.run(VOLUMES)
+    shared = lab.new_volume(kind="shared")
+    live, dead = lab.boot(reused), lab.boot(shared, delete_on_termination=True, cell=2)
+    lab.attach_volume(live, shared)
+    lab.delete(dead, leaking=["volumes"])
+    assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
+    for volume in (reused, shared):
+        assert (lab.volume_status(volume), [a["instance"] for a in lab.attachments(volume)]) == ("in-use", [live])
+
+
+def test_delete_that_times_out_and_then_finds_nothing_is_a_success(lab):
+    """Scenario 21."""
+    uuid, volume = leaked(lab)
+    with failing("cinder", "^DELETE .*/attachments/", 504, once=True, after_effect=True):
+        result = lab.run(VOLUMES)
+    assert (by_instance(result), result["changed"], lab.volume_status(volume)) == ({uuid: "done"}, True, "available")
+    assert not lab.run(VOLUMES)["changed"]
+
+
+def test_every_page_is_read_and_one_bad_attachment_does_not_block_the_rest(lab):
+    volumes = [lab.new_volume() for _ in range(services.LOW_PAGE_LIMIT + 2)]
+    attachments = [reserve(lab, volume, new_uuid()) for volume in volumes]
+    glances = lab.new_volume()
+    reserve(lab, glances, None)
+    assert "6 findings would be fixed" in lab.fail(VOLUMES, max_changes=5, **BOLD)["msg"]
+    assert lab.run(VOLUMES, project_ids=["another"], **BOLD)["findings"] == []
+    with failing("cinder", f"^DELETE .*/{attachments[3]}"):
+        result = lab.fail(VOLUMES, project_ids=[lab.project_id], **BOLD)
+    assert (attachments[3] in result["msg"], result["changed"], result["counts"]["done"]) == (True, True, 5)
+    assert [lab.volume_status(volume) for volume in (volumes[3], glances)] == ["reserved"] * 2
+
+
+def test_paging_survives_the_loss_of_its_marker(lab):
+    attachments = [reserve(lab, lab.new_volume(), new_uuid()) for _ in range(services.LOW_PAGE_LIMIT + 2)]
+    marker = lab.call("cinder", "GET", "/attachments?all_tenants=1")["attachments"][-1]["id"]
+    result = meanwhile(
+        "cinder", "marker=", lambda: lab.run(VOLUMES), lambda: lab.call("cinder", "DELETE", f"/attachments/{marker}")
+    )
+    assert {finding["resource"] for finding in result["findings"]} == set(attachments) - {marker}
+
+
+def test_volume_that_cinder_is_busy_with_is_left(lab):
+    _, volume = leaked(lab)
+    SQL.query("UPDATE cinder.volumes SET status = 'backing-up'")
+    assert "busy" in lab.run(VOLUMES)["findings"][0]["reason"]
+    assert len(lab.attachments(volume)) == 1
+
+
+@pytest.mark.parametrize("answer", [None, 404, 503])
+def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
+    """Our copy of the cell says deleted. Nova's API shows the server, or only a proxy answers."""
+    volume = lab.new_volume()
+    uuid = lab.boot(volume)
+    lab.shelve(uuid)
+    tables = ("instances", "shadow_instances", "services")
+    SQL.query(
+        "CREATE OR REPLACE DATABASE wrong;"
+        + "".join(f"CREATE TABLE wrong.{table} AS SELECT * FROM nova_cell1.{table};" for table in tables)
+        + "UPDATE wrong.instances SET deleted = id"
+    )
+    with failing("nova", "^GET .*/servers/" if answer else "^$", answer or 0):
+        result = lab.attempt(VOLUMES, cell_database_urls={"cell1": SQL.url("wrong")})
+    assert (by_instance(result), lab.volume_status(volume)) == ({uuid: "failed" if answer else "skipped"}, "reserved")
+
+
+def test_mismatches_are_reported_in_both_directions_and_never_changed(lab):
+    volumes = [lab.new_volume() for _ in range(4)]
+    lost_attachment, lost_record, healthy = (lab.boot(volume) for volume in volumes[:3])
+    lab.shelve(lost_attachment)
+    lab.call("cinder", "DELETE", f"/attachments/{lab.attachments(volumes[0])[0]['id']}")
+    SQL.query("UPDATE nova_cell1.block_device_mapping SET deleted = id WHERE instance_uuid = %s", lost_record)
+    expected = {lost_attachment: "missing_attachment", lost_record: "missing_block_device"}
+    assert by_instance(lab.converge(MISMATCHES), "kind") == expected
+    assert lab.run(MISMATCHES, older_than="1h")["findings"] == []
+    lab.call("nova", "POST", f"/servers/{healthy}/action", {"resize": {"flavorRef": "small"}})
+    lab.reach(healthy, "VERIFY_RESIZE")
+    reserve(lab, volumes[3], healthy)
+    assert by_instance(lab.run(MISMATCHES), "kind") == expected
+    lab.act(healthy, "confirmResize", "ACTIVE")
+    wait_for(lambda: healthy in by_instance(lab.run(MISMATCHES)), "the stray attachment to be reported", 20)

@@ -1,0 +1,264 @@
+"""The role and the playbooks through Ansible itself, with the database steps alone."""
+
+import getpass
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.lab.commands import ansible, passed, report
+from tests.lab.paths import ROOT
+from tests.lab.processes import HOST, Process, free_port, run, stop
+
+pytestmark = [pytest.mark.slow, pytest.mark.own_server]
+
+PROGRESS = re.compile(r"cell1: \d+ of 20 instances, \d+ a second, 0:00:\d\d left")
+
+
+def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tmp_path):
+    uuids = [nova.instance(100), nova.instance(40), nova.instance(2), nova.archived(100), nova.instance(mapped_to=None)]
+    output = passed(nova.playbook("run", tmp_path, env={"ANSIBLE_SHOW_CUSTOM_STATS": "true"}))
+    assert [nova.place(uuid) for uuid in uuids] == ["gone", "shadow", "main", "gone", "main"]
+    assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 3]
+    summary = re.search(r'"msg": \[\n(.*?)\n    \]', output, re.DOTALL)[1].splitlines()
+    assert "Cleanup: 2 findings fixed, 1 instance archived, 2 instances purged, 27 rows" in summary[0]
+    assert (
+        len(summary) <= 24,
+        "WARNING" in output,
+        '"purged_instances": 2' in output.partition("CUSTOM STATS")[2],
+    ) == (True, False, True)
+
+
+def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
+    nova.instance(100), nova.archived(100)
+    before = nova.snapshot()
+    passed(nova.playbook("audit", tmp_path, audit=False))
+    passed(nova.playbook("run", tmp_path, audit=True))
+    passed(nova.playbook("run", tmp_path, "--check"))
+    assert (nova.snapshot(), len(list(tmp_path.glob("reports/audit-2*.json")))) == (before, 3)
+    assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
+
+
+def test_archive_does_not_discard_when_the_purge_is_left_out(nova, tmp_path):
+    for arguments, variables in (
+        (["--tags", "archive"], {}),
+        (["--skip-tags", "shadow_purge"], {}),
+        ([], {"shadow_purge": False}),
+    ):
+        uuid = nova.instance(100)
+        passed(nova.playbook("run", tmp_path, *arguments, **variables))
+        assert nova.place(uuid) == "shadow"
+
+
+def test_purge_age_below_the_archive_age_warns(nova, tmp_path):
+    """Scenario 10."""
+    assert "nothing will be kept" in passed(nova.playbook("run", tmp_path, purge_older_than="7d"))
+    assert "nothing will be kept" in report(tmp_path)["notes"][0]
+
+
+def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
+    old, archived = nova.instance(100), nova.archived(100)
+    assert nova.playbook("run", tmp_path, nova_config=["/nonexistent"]).returncode == 2
+    assert report(tmp_path)["problems"] == ["Cannot read the Nova config /nonexistent: No such file or directory."]
+    nova.set_cell("cell2", database_connection=nova.server.url("nova_cell2", free_port()))
+    assert nova.playbook("run", tmp_path).returncode == 2
+    (problem,) = report(tmp_path)["problems"]
+    assert problem.startswith("Cell cell2: Can't connect")
+    assert (nova.place(old), nova.place(archived), nova.api_count(archived)) == ("shadow", "shadow", 3)
+    assert 'nova_cleanup_success{mode="run"} 0' in (tmp_path / "reports/nova_cleanup_run.prom").read_text()
+
+
+def test_plan_fixes_its_dates_steps_and_findings(nova, tmp_path):
+    reviewed, old, young = nova.archived(40), nova.instance(40), nova.instance(10)
+    passed(nova.playbook("audit", tmp_path, mapping_repair=False))
+    later, broken = nova.archived(40), nova.instance(mapped_to=None)
+    plan = tmp_path / "reports/audit-latest.json"
+    passed(nova.playbook("run", tmp_path, plan=plan, archive_older_than="0", purge_older_than="0"))
+    assert [nova.place(uuid) for uuid in (reviewed, old, young)] == ["shadow", "shadow", "main"]
+    assert (nova.api_count(reviewed), nova.api_count(later)) == (0, 3)
+    assert nova.run("instance_info", instance_uuids=[broken])["instances"][0]["mapping"] == "no_cell"
+    document = json.loads(plan.read_text())
+    for change, cause in (
+        ({"mode": "run"}, "report of a run"),
+        ({"ok": False}, "audit that failed"),
+        ({"version": 2}, "format version 2"),
+        ({"cells": document["cells"][:2]}, "does not cover cell2"),
+        ({"findings": [{}]}, "damaged"),
+        ({"deployment": ["other"]}, "from another cloud"),
+    ):
+        (tmp_path / "edited.json").write_text(json.dumps({**document, **change}))
+        assert cause in nova.fail("plan_info", plan=tmp_path / "edited.json")["msg"]
+    before = nova.snapshot()
+    assert nova.playbook("run", tmp_path, plan=tmp_path / "edited.json", archive_older_than="0").returncode == 2
+    assert (nova.snapshot(), "from another cloud" in report(tmp_path)["problems"][0]) == (before, True)
+
+
+def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path):
+    cells = {"one": ["cell0", "cell1"], "two": ["cell2"], "spare": ["cell2"]}
+    hosts = {name: {"nova_cleanup_cells": own} for name, own in cells.items()}
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    (tmp_path / "inventory.json").write_text(json.dumps({"controllers": {"hosts": hosts, "vars": local}}))
+    for cell in ("cell0", "cell1", "cell2"):
+        nova.instance(40, cell), nova.archived(100, cell)
+
+    def together(statement):
+        """cell1's archive goes on only once another host has done cell2's."""
+        if statement.startswith("DELETE FROM `instances`"):
+            nova.server.process.wait_until(lambda: not nova.count("instances", "cell2"), 30)
+
+    with nova.through_proxy(together) as proxied:
+        output = passed(
+            nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="controllers", **proxied)
+        )
+    result = report(tmp_path)
+    assert [cell["name"] for cell in result["steps"]["archive"]["cells"]] == ["cell0", "cell1", "cell2"]
+    assert [result["totals"][name] for name in ("done", "archived_instances", "purged_instances")] == [3, 3, 3]
+    assert re.findall(r"Purge orphaned mappings\] \*+\n(.*?)\n\n.*?Purge the shadow", output, re.DOTALL) == [
+        "changed: [one]"
+    ]
+    assert len(list(tmp_path.glob("reports/run-2*.json"))) == 1
+
+
+@pytest.fixture
+def ssh(tmp_path):
+    """The variables that reach this machine through a real sshd."""
+    for key in ("host", "user"):
+        run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key])
+    if getpass.getuser() == "root":
+        run(["mkdir", "-p", "/run/sshd"])
+    port, sshd = free_port(), Process("sshd", tmp_path)
+    settings = [
+        f"ListenAddress={HOST}:{port}",
+        f"AuthorizedKeysFile={tmp_path}/user.pub",
+        "StrictModes=no",
+        "PidFile=none",
+        "UsePAM=yes",
+    ]
+    try:
+        sshd.start(
+            [
+                shutil.which("sshd"),
+                "-D",
+                "-e",
+                "-f",
+                "/dev/null",
+                "-h",
+                tmp_path / "host",
+                *(f"-o{s}" for s in settings),
+            ]
+        )
+        sshd.wait_until(lambda: "listening" in sshd.log.read_text())
+        yield {
+            "ansible_host": HOST,
+            "ansible_port": port,
+            "ansible_ssh_private_key_file": tmp_path / "user",
+            "ansible_ssh_args": "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null",
+            "ansible_python_interpreter": sys.executable,
+            "ansible_pipelining": True,
+        }
+    finally:
+        stop([sshd])
+
+
+def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
+    for _ in range(20):
+        nova.instance(40)
+    arguments = f"nova_config={nova.databases.config} batch_size=1 workers=1 sleep=0.9"
+    output = passed(
+        ansible(
+            "ansible",
+            "far",
+            "-i",
+            "far,",
+            "-m",
+            "stacktidy.cleanup.nova_archive_deleted",
+            "-a",
+            arguments,
+            variables=ssh,
+        )
+    )
+    assert (bool(PROGRESS.search(output)), nova.count("shadow_instances")) == (True, 20), output
+
+
+def test_long_purge_shows_progress_in_a_playbook(nova, tmp_path):
+    for _ in range(20):
+        nova.archived(100)
+    output = passed(nova.playbook("run", tmp_path, "--tags", "shadow_purge", batch_size=1, workers=1, sleep=0.9))
+    assert (bool(PROGRESS.search(output)), nova.count("shadow_instances")) == (True, 0), output
+
+
+def test_async_and_unquoted_yaml_values_work(nova, tmp_path):
+    uuid = nova.instance(4000)
+    (tmp_path / "play.yml").write_text(f"""
+- hosts: localhost
+  gather_facts: false
+  module_defaults:
+    group/stacktidy.cleanup.nova: {{nova_config: {nova.databases.config}}}
+  tasks:
+    - stacktidy.cleanup.nova_archive_deleted: {{before: 2024-01-01, progress_file: {tmp_path}/progress}}
+      async: 60
+      poll: 1
+    - stacktidy.cleanup.nova_shadow_purge: {{older_than: 0}}
+    - stacktidy.cleanup.nova_instance_mapping_purge: {{before: 2024-01-01 12:00:00+02:00}}
+""")
+    passed(ansible("ansible-playbook", tmp_path / "play.yml"))
+    assert (nova.place(uuid), "cell1: 1 of 1 instances" in (tmp_path / "progress").read_text()) == ("gone", True)
+
+
+@pytest.mark.parametrize("source", ["tarball", "git"])
+def test_installed_outside_the_checkout(nova, tmp_path, source):
+    # A repository of the working tree, so that the test does not wait for a commit.
+    files = run(["git", "ls-files", "--cached", "--others", "--exclude-standard"], cwd=ROOT).splitlines()
+    repository = tmp_path / "repository"
+    repository.mkdir()
+    run(
+        ["cp", "--parents", "--target-directory", repository, *(name for name in files if (ROOT / name).exists())],
+        cwd=ROOT,
+    )
+    identity = ["-c", "user.name=test", "-c", "user.email=test"]
+    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "test"]):
+        run(["git", *command], cwd=repository)
+    elsewhere = {"cwd": tmp_path, "ANSIBLE_COLLECTIONS_PATH": tmp_path / "installed"}
+    origin = f"git+file://{repository}"
+    if source == "tarball":
+        passed(ansible("ansible-galaxy", "collection", "build", ROOT, **elsewhere))
+        (origin,) = tmp_path.glob("*.tar.gz")
+        names = subprocess.check_output(["tar", "tf", origin], text=True).split()
+        assert (
+            sorted({name.split("/")[0] for name in names})
+            == (
+                "CHANGELOG.md FILES.json LICENSE MANIFEST.json README.md "
+                "docs meta playbooks plugins requirements.txt roles"
+            ).split()
+        )
+        assert not [name for name in names if "pycache" in name]
+    passed(ansible("ansible-galaxy", "collection", "install", origin, **elsewhere))
+    first, config = nova.instance(40), nova.databases.config
+    passed(
+        ansible(
+            "ansible",
+            "localhost",
+            "-m",
+            "stacktidy.cleanup.nova_archive_deleted",
+            "-a",
+            f"nova_config={config}",
+            **elsewhere,
+        )
+    )
+    second = nova.instance(40)
+    variables = f"nova_cleanup_nova_config={config} nova_cleanup_cloud_steps=false nova_cleanup_state_dir={tmp_path}"
+    passed(
+        ansible(
+            "ansible-playbook",
+            "stacktidy.cleanup.run",
+            "-e",
+            variables,
+            "-e",
+            "nova_cleanup_cells=cell1,cell2",
+            **elsewhere,
+        )
+    )
+    assert (nova.place(first), nova.place(second)) == ("shadow", "shadow")

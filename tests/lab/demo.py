@@ -1,0 +1,109 @@
+"""make demo: real leaks from real outages, then the audit, the cleanup, and a second run that finds nothing."""
+
+import json
+import re
+import shutil
+import sys
+
+from . import services
+from .commands import ansible, report
+from .config import NOVA_CONF, SQL
+from .nova_databases import NovaDatabases
+from .paths import BUILD, ROOT
+from .processes import LabError, end_like_ctrl_c
+from .tenant import Tenant
+
+STATE_DIR = BUILD / "demo"
+
+
+def say(text: str) -> None:
+    print(f"  {text}", flush=True)
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def playbook(name: str) -> str:
+    """With every age at 0, since the leaks are seconds old."""
+    ages = {f"nova_cleanup_{step}_older_than": "0" for step in ("sweep", "archive")}
+    where = {"nova_cleanup_nova_config": NOVA_CONF, "nova_cleanup_cloud": "admin", "nova_cleanup_state_dir": STATE_DIR}
+    done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", variables={**ages, **where})
+    summary = re.search(r'"msg": (\[\n.*?\n    \])', done.stdout, re.DOTALL)
+    if done.returncode or not summary:
+        raise LabError(done.stdout)
+    for line in json.loads(summary[1]):
+        say(line.replace(f"{ROOT}/", ""))
+    return done.stdout
+
+
+def make_an_orphaned_mapping(tenant: Tenant) -> None:
+    tenant.delete(tenant.boot(cell=2))
+    SQL.query(
+        "CREATE TRIGGER nova_api.outage BEFORE DELETE ON nova_api.instance_mappings "
+        "FOR EACH ROW SIGNAL SQLSTATE '45000'"
+    )
+    NovaDatabases(SQL, config_file=NOVA_CONF).run_manage("db", "archive_deleted_rows", "--all-cells", codes=(255,))
+    SQL.query("DROP TRIGGER nova_api.outage")
+
+
+def show() -> None:
+    tenant = Tenant()
+    heading("Making leaks")
+    make_an_orphaned_mapping(tenant)
+    say("The API database failed while nova-manage archived a server: its mapping is orphaned.")
+    volume, bystander = tenant.new_volume("db-disk"), tenant.boot(tenant.new_volume("in use"))
+    server = tenant.boot(volume)
+    for uuid in (server, bystander):
+        tenant.shelve(uuid)
+    with services.stopped("cinder-api"):
+        tenant.delete(server)
+    say(f"A shelved server was deleted while cinder-api was down: its volume is {tenant.volume_status(volume)}.")
+    port = tenant.new_port("web-address")
+    server = tenant.boot(ports=[port], cell=2)
+    with services.stopped("placement"):
+        tenant.delete(server, leaking=["ports"])
+    say("A server was deleted while Neutron failed and Placement was down: its port and allocation are stuck.")
+    tenant.delete(tenant.boot(flavor="impossible", until="ERROR"))
+    say("A build failed in cell0 and was deleted.")
+    precious = tenant.new_port("dns-address")
+    forgetful, invisible = tenant.boot(ports=[precious]), tenant.boot(cell=2)
+    tenant.set_cache(forgetful, [])
+    SQL.query("DELETE FROM nova_api.instance_mappings WHERE instance_uuid = %s", invisible)
+    say("By SQL: one live server lost its network cache, and another its mapping.")
+
+    heading("ansible-playbook stacktidy.cleanup.audit")
+    playbook("audit")
+    heading("ansible-playbook stacktidy.cleanup.run")
+    playbook("run")
+    heading("ansible-playbook stacktidy.cleanup.run, again")
+    if "changed=0" not in playbook("run") or report(STATE_DIR)["findings"]:
+        raise LabError("The second run should have found nothing.")
+
+    heading("Afterwards")
+    say(f"The freed volume and port boot a new server: {tenant.server(tenant.boot(volume, ports=[port]))['status']}.")
+    tenant.act(bystander, "unshelve", "ACTIVE")
+    say(f"The live shelved server beside it unshelves: {tenant.server(bystander)['status']}.")
+    say(f"The server that lost its mapping is back in the API: {tenant.server(invisible)['status']}.")
+    tenant.delete(forgetful)
+    if not tenant.port(precious):
+        raise LabError("The user's port should have outlived its server.")
+    say("The server that lost its cache is deleted, and its user's port is still there.")
+
+
+def main() -> None:
+    end_like_ctrl_c()
+    shutil.rmtree(STATE_DIR, ignore_errors=True)
+    heading("Starting OpenStack on 127.0.0.1, which takes about two minutes")
+    try:
+        services.up()
+        show()
+    except (LabError, KeyboardInterrupt) as error:
+        sys.exit(str(error) or "Interrupted.")
+    finally:
+        services.down()
+        heading("The lab is stopped")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The database tests on other schemas and servers, and the main job on other Pythons and Ansibles."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.cloud.lab import Lab
+from tests.lab import releases, services
+from tests.lab.commands import passed, report
+from tests.lab.paths import ROOT
+from tests.lab.sql_server import PASSWORD
+
+
+@pytest.mark.parametrize("option", ["--nova=27", "--nova=15", "--mysql"])
+def test_database_tests_pass(option):
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/database", option], cwd=ROOT, check=True)
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with services.running():
+        yield Lab()
+
+
+@pytest.mark.parametrize("controller", ["pinned", "newest"])
+def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, controller):
+    """The target also has the oldest libraries that requirements.txt allows."""
+    target = releases.python_with("3.9", "PyMySQL==1.0.2", "openstacksdk==1.0.1", "setuptools<80")
+    if controller == "newest":
+        monkeypatch.setattr(sys, "executable", str(releases.python_with("3.13", "ansible-core")))
+    lab.wipe()
+    volume, port = lab.new_volume(), lab.new_port()
+    lab.delete(lab.boot(volume, ports=[port]), leaking=["volumes", "ports", "allocations"])
+    lab.set_cache(lab.boot(nova_ports=1), [])
+    options = ["-vvv", "--extra-vars", f"ansible_python_interpreter={target}"]
+    login = {"cloud": None, "auth": lab.admin.config.get_auth_args(), "purge_older_than": "1d"}
+    output = passed(lab.playbook("audit", tmp_path, *options, **login))
+    output += passed(lab.playbook("run", tmp_path, *options, plan=tmp_path / "reports/audit-latest.json", **login))
+    assert (report(tmp_path)["totals"]["done"], report(tmp_path)["totals"]["archived_instances"]) == (4, 1)
+    assert (lab.volume_status(volume), PASSWORD in output, "DEPRECATION" in output) == ("available", False, False)
+    passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}))
+    assert report(tmp_path)["totals"]["purged_instances"] == 1

@@ -1,0 +1,112 @@
+"""The pure rules by which sweeps tell a leftover from its live look-alike."""
+
+import itertools
+import random
+from datetime import datetime, timedelta
+
+import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._census import Instance
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.history import Action
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.network_cache import with_entry
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.policy import Policy
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.port_origin import Origin, origin
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.restore import rewind
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.sweep import Candidate, Verdict
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volume_mismatches import disagreement
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes import went_with_server
+
+SKEW = timedelta(seconds=2)
+
+
+def at(seconds):
+    return None if seconds is None else datetime(2024, 1, 1) + timedelta(seconds=seconds)
+
+
+def action(name, requested, began, ended):
+    return Action(name, at(requested), at(began), at(ended))
+
+
+@pytest.mark.parametrize(
+    ("created", "named", "plugged", "expected"),
+    [
+        (97, False, 110, Origin.USER),
+        (98, False, 110, Origin.DOUBT),
+        (103, False, 110, Origin.DOUBT),
+        (105, False, 110, Origin.NOVA),
+        (105, True, 110, Origin.LIKELY_NOVA),
+        (122, False, None, Origin.DOUBT),
+        (123, False, None, Origin.USER),
+        (105, False, 501, Origin.USER),  # made during the build, and plugged in later
+        (500, False, 501, Origin.LIKELY_NOVA),
+        (500, True, 501, Origin.DOUBT),
+        (None, False, 110, Origin.DOUBT),
+    ],
+)
+def test_origin_of_a_port(created, named, plugged, expected):
+    actions = [action("create", 100, 104, 120), action("attach_interface", 500, 500, 503)]
+    assert origin(at(created), named, at(plugged), actions, SKEW) is expected
+
+
+def test_within_the_skew_no_users_port_is_novas_and_no_nova_port_is_the_users():
+    rng = random.Random(1)
+    for _ in range(5000):
+        requested = rng.uniform(0, 10)
+        began = requested + rng.uniform(0, 3)
+        ended = began + rng.uniform(0, 10)
+        actions = [action("create", int(requested), int(began), int(ended))]
+        drift, users, novas = rng.uniform(-2, 2), requested - rng.uniform(0, 5), rng.uniform(began, ended)
+        assert origin(at((users + drift) // 1), False, None, actions, SKEW) is not Origin.NOVA
+        assert origin(at((novas + drift) // 1), False, None, actions, SKEW) is not Origin.USER
+
+
+@pytest.mark.parametrize(
+    ("removed", "actions", "expected"),
+    [
+        (1000, [action("delete", 900, 900, 1000)], True),
+        (901, [action("delete", 900, 900, 1000)], True),
+        (899, [action("delete", 900, 900, 1000)], False),
+        (901, [action("detach_volume", 899, 899, 902), action("delete", 900, 900, 1000)], False),
+        (901, [action("detach_volume", 899, 899, None), action("delete", 900, 900, 1000)], False),
+        (901, [action("detach_volume", 800, 800, 802), action("delete", 900, 900, 1000)], True),
+        (990, [], True),
+        (900, [], False),
+    ],
+)
+def test_record_went_with_its_server(removed, actions, expected):
+    assert went_with_server(at(removed), at(1000), actions) is expected
+
+
+@pytest.mark.parametrize(
+    ("recorded", "attached", "kind"),
+    [
+        (["a"], {"a"}, None),
+        ([None], {"a"}, None),
+        ([], set(), None),
+        (["a"], set(), "missing_attachment"),
+        (["a"], {"b"}, "missing_attachment"),
+        ([], {"a"}, "missing_block_device"),
+        (["a"], {"a", "b"}, "missing_block_device"),
+    ],
+)
+def test_disagreement_with_cinder(recorded, attached, kind):
+    assert (disagreement(recorded, attached) or [None])[0] == kind
+
+
+@pytest.mark.parametrize("state", ["live", "building"])
+def test_no_sweeps_verdict_on_the_dead_reaches_the_living(state):
+    boldest = Policy(Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
+    assert boldest.decide(Candidate("u", "r"), Instance("u", state), Verdict("kind", "fix", "", proven=True)) is None
+
+
+def test_lost_entry_goes_back_to_its_place():
+    entries = with_entry([{"id": "a"}, {"id": "c"}, {"id": "unordered"}], {"id": "b"}, {"a": 1, "b": 2, "c": 3})
+    assert [entry["id"] for entry in entries] == ["a", "b", "c", "unordered"]
+
+
+def test_rewind_reaches_the_start_from_any_point_and_spares_newer_data():
+    states = [{"value": number} for number in range(4)] + [None]
+    changes = [RowChange("api", "t", before, after) for before, after in itertools.pairwise(states)]
+    assert [rewind(state, changes) for state in states] == [states[0]] * 5
+    assert rewind({"value": 9}, changes) == {"value": 9}

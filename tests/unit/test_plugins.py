@@ -1,0 +1,105 @@
+"""What holds for every plugin. It stands in for the sanity tests that need a download."""
+
+import ast
+import importlib
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.lab.commands import PLUGINS, ansible, environment, passed
+from tests.lab.paths import BUILD, ROOT
+
+MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
+UTILS = ROOT / "plugins/module_utils"
+# Each may import only from those after it.
+LAYERS = ["_ansible", "_report", "_sweeps", "_archive", "_info", "_census", "_cloud", "_db", "_base"]
+LIBRARIES = {
+    "ansible": "_ansible/module.py",
+    "pymysql": "_db/session.py",
+    "openstack": "_cloud/cloud.py",
+    "keystoneauth1": "_cloud/cloud.py",
+}
+
+
+@pytest.fixture(scope="module")
+def docs():
+    return json.loads(
+        passed(
+            ansible(
+                "ansible-doc", "--json", *(f"stacktidy.cleanup.{name}" for name in MODULES), PYTHONWARNINGS="ignore"
+            )
+        )
+    )
+
+
+class SpecSeen(BaseException):
+    pass
+
+
+def argument_spec(name, monkeypatch):
+    def stop(**arguments):
+        assert arguments["supports_check_mode"]
+        raise SpecSeen(arguments["argument_spec"])
+
+    monkeypatch.setattr(f"{PLUGINS}.module_utils._ansible.module.Module", stop)
+    with pytest.raises(SpecSeen) as seen:
+        importlib.import_module(f"{PLUGINS}.modules.{name}").main()
+    return seen.value.args[0]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_options_agree_with_their_documentation_and_action_groups(name, docs, monkeypatch):
+    def facts(options):
+        keys = ("type", "elements", "default", "choices", "aliases", "required")
+        return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
+
+    page, spec = docs[f"stacktidy.cleanup.{name}"], argument_spec(name, monkeypatch)
+    assert facts(spec) == facts(page["doc"]["options"])
+    assert (bool(page["return"]), name in page["examples"]) == (True, True)
+    groups = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]
+    narrowest = [
+        group for group, option in (("cloud", "cloud"), ("sweep", "max_changes"), ("nova", "cells")) if option in spec
+    ]
+    assert [group for group, members in groups.items() if name in members] == narrowest[:1]
+
+
+@pytest.mark.parametrize("role", sorted(path.name for path in (ROOT / "roles").iterdir()))
+def test_role_variables_are_all_declared_with_their_defaults(role):
+    folder = ROOT / "roles" / role
+    declared = yaml.safe_load((folder / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
+    defaults = yaml.safe_load((folder / "defaults/main.yml").read_text())
+    plain = {name: value for name, value in defaults.items() if "{{" not in str(value)}
+    assert plain == {name: option["default"] for name, option in declared.items() if "default" in option}
+    text = "".join(
+        path.read_text() for part in ("tasks", "vars", "templates", "defaults") for path in (folder / part).iterdir()
+    )
+    assert set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {"nova_cleanup_result"} == set(declared)
+    assert set(declared) <= set(passed(ansible("ansible-doc", "--type", "role", f"stacktidy.cleanup.{role}")).split())
+
+
+def test_every_module_imports_without_its_libraries():
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['pymysql', 'openstack', 'keystoneauth1', 'yaml']))"
+    imports = "; ".join(f"import {PLUGINS}.modules.{name}" for name in MODULES)
+    subprocess.run([sys.executable, "-c", f"{blocked}; {imports}"], env=environment(PYTHONPATH=BUILD), check=True)
+
+
+def test_imports_point_one_way_and_each_library_has_one_home():
+    for path in UTILS.rglob("*.py"):
+        place = path.relative_to(UTILS)
+        layer = LAYERS.index(place.parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(place.parts):
+                assert LAYERS.index(node.module.split(".")[0]) > layer, f"{place} imports {node.module}"
+            elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                top = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
+                assert top in sys.stdlib_module_names or LIBRARIES.get(top) == str(place), f"{place} imports {top}"
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,99 @@
+import json
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.lab.commands import finish_module, start_module, succeeded
+
+HOSTILE = '<img src=x onerror="alert(1)"> \\ "quoted"\n{{ 7 * 7 }}'
+AGES = {"under 7 days": 3, "over 1 year": 4}
+CELL = {
+    "name": HOSTILE,
+    "uuid": "c",
+    "reachable": True,
+    "instances": {"live": 7, "deleted": 7, "archived": 7},
+    "backlog": {"deleted": AGES, "archived": AGES},
+    "bytes": {"main": 4 << 20, "shadow": 1 << 20},
+}
+
+
+def write(folder, findings=1, **options):
+    finding = {
+        **dict.fromkeys(("id", "resource", "instance_uuid", "cell", "project_id", "evidence"), HOSTILE),
+        "kind": "leaked_attachment",
+        "instance_state": "deleted",
+        "action": "release_volume",
+        "outcome": "skipped",
+    }
+    lines = (
+        json.dumps(
+            {**finding, "reason": f"reason {n}.", "details": {"volume_id": n, "volume_name": HOSTILE, "size_gb": 2}}
+        )
+        + "\n"
+        for n in range(findings)
+    )
+    (folder / "volumes.jsonl").write_text("".join(lines))
+    archived = {"instances": 5, "rows": 50, "discarded_instances": 1}
+    steps = {
+        "volumes": [{"complete": True, "counts": {"found": findings, "skipped": findings}}],
+        "archive": [{"complete": True, "counts": archived, "cells": [{"name": "n", "uuid": "c", "counts": archived}]}],
+    }
+    arguments = {"report_dir": folder, "findings_dir": folder, "setup": {"cells": [CELL]}, "steps": steps, **options}
+    return succeeded(finish_module(start_module("nova_cleanup_report", arguments)))
+
+
+@pytest.mark.slow
+def test_page_with_50000_findings_opens_whole_shows_text_and_loads_nothing(tmp_path):
+    result = write(tmp_path, 50_000)
+    assert (len(result["summary"]) <= 24, result["totals"]["findings"]) == (True, 50_000)
+    quiet = [f"--disable-{what}" for what in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
+    browser = ["chromium", "--headless", "--no-first-run", *quiet, *sandbox, f"--user-data-dir={tmp_path}/profile"]
+    dom = subprocess.run(
+        [*browser, "--dump-dom", result["files"]["html"]], capture_output=True, text=True, check=True
+    ).stdout
+    assert re.search(r"<body>\s*<header[^>]*><h1>Cleanup: 50,000 findings left alone", dom)
+    tags = set(re.findall(r"<(\w+)", dom))
+    assert not tags & {"img", "script", "link", "a", "iframe"}
+    assert ("url(" in dom, "<details open" in dom, dom.count("<td>reason "), "100,000 GiB" in dom) == (
+        False,
+        False,
+        50_000,
+        True,
+    )
+    assert "&lt;img src=x" in dom
+
+
+@pytest.mark.slow
+def test_metrics_satisfy_promtool_and_keep_the_last_success(tmp_path):
+    write(tmp_path)
+    metrics = tmp_path / "nova_cleanup_run.prom"
+    good = metrics.read_text()
+    assert re.findall(r'state="(\w+)"} (\d+)', good) == [("deleted", "2"), ("archived", "11")]
+    assert 'nova_cleanup_findings{mode="run",kind="leaked_attachment",outcome="skipped"} 1' in good
+    assert not write(tmp_path, setup={"failed": True, "msg": "broken"})["ok"]
+    last_success = re.compile(r"^nova_cleanup_last_success\S+ \d+$", re.MULTILINE)
+    assert last_success.search(metrics.read_text())[0] == last_success.search(good)[0]
+    for text in (good, metrics.read_text()):
+        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_only_old_reports_of_the_same_mode_are_removed(tmp_path):
+    (tmp_path / "run-notes.json").write_text("mine")
+    audit = write(tmp_path, audit=True)["files"]["json"]
+    runs = [write(tmp_path, keep=2)["files"]["json"] for _ in range(3)]
+    assert {str(path) for path in tmp_path.glob("*-2*.json")} == {audit, *runs[1:]}
+    assert ((tmp_path / "run-notes.json").exists(), str((tmp_path / "run-latest.json").resolve())) == (True, runs[2])
+
+
+def test_check_mode_writes_nothing_and_a_bad_folder_still_gives_the_summary(tmp_path):
+    write(tmp_path, check_mode=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["volumes.jsonl"]
+    result = write(tmp_path, report_dir=tmp_path / "volumes.jsonl/reports")
+    assert (result["ok"], any(line.startswith("Problem: Cannot write") for line in result["summary"])) == (False, True)
+
+
+def test_report_that_lacks_findings_is_not_ok(tmp_path):
+    assert "findings of step volumes are missing" in write(tmp_path, findings_dir=None)["problems"][0]
