@@ -14,7 +14,8 @@ ansible-lint -q
 antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .
 # The other sanity tests download their tools; tests/unit/test_plugins.py covers what they would.
 rm -rf .ansible
+version=$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 # shellcheck disable=SC2046
-ansible-test sanity --local $(printf -- '--test %s ' action-plugin-docs compile empty-init ignores \
+ansible-test sanity --local --python "$version" $(printf -- '--test %s ' action-plugin-docs compile empty-init ignores \
   line-endings no-assert no-get-exception no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks \
   use-argspec-type-path use-compat-six)

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -24,6 +25,7 @@ def with_both_ports(lab, **options):
 
 
 def hot_plug(lab, uuid, **what):
+    time.sleep(1)  # Nova's dates cannot tell apart two actions in one second
     body = {"interfaceAttachment": what}
     port = lab.call("nova", "POST", f"/servers/{uuid}/os-interface", body, as_user=True)["interfaceAttachment"][
         "port_id"
@@ -38,17 +40,17 @@ def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path)
     with services.healing("compute2"):
         unprotected, doomed, _ = with_both_ports(lab, cell=2)
         uuid, mine, novas = with_both_ports(lab, cell=2)
+        novas_plugged = hot_plug(lab, uuid, net_id=lab.network)
         plugged = hot_plug(lab, uuid, port_id=lab.new_port(name=""))
         # As if the user had made it in the very second of the attach.
         lab.set_port_created(plugged, "(SELECT MAX(start_time) FROM nova_cell2.instance_actions_events)")
-        novas_plugged = hot_plug(lab, uuid, net_id=lab.network)
         assert lab.run(PRESERVE, ledger=ledger)["findings"] == []
         for server, count in ((unprotected, 2), (uuid, 4)):
 
             def healed_without_flags(server=server, count=count):
                 flags = lab.flags(server, 2)
                 if any(flags.values()):  # a heal in flight may bring the flags back
-                    lab.set_cache(server, [], 2)
+                    lab.set_cache(server, [], 2, at_once=True)
                 return list(flags.values()) == [False] * count
 
             wait_for(healed_without_flags, "the heal")
@@ -84,6 +86,7 @@ def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path
     lab.demo.network.create_ip(floating_network_id=outside, port_id=mine)
     uuid = lab.boot(ports=[mine], nova_ports=2)
     lab.act(uuid, "reboot", "ACTIVE", {"type": "HARD"})  # which refreshes the cache, now that the ports are active
+    lab.wait_for_refreshes()
     novas_own = lab.cache(uuid)
     SQL.query(loss.format("nova_cell1.instance_info_caches"))
     lost = lab.state()
@@ -136,7 +139,7 @@ def test_fix_that_a_refresh_overwrites_is_made_again(lab):
     lab.lose_flags(uuid)
     process = lab.start(PRESERVE)
     wait_for(lambda: lab.flags(uuid)[mine], "the first write")
-    lab.lose_flags(uuid)
+    lab.lose_flags(uuid, at_once=True)
     assert (by_resource(succeeded(finish_module(process))), lab.flags(uuid)[mine]) == ({mine: "done"}, True)
 
 

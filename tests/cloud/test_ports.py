@@ -28,16 +28,18 @@ def delete_without_neutron(lab, uuid, cell=1):
 
 
 def test_leaked_port_can_be_used_again_and_live_servers_keep_theirs(lab):
-    mine, shelved_port = lab.new_port(), lab.new_port()
-    dead, shelved = lab.boot(ports=[mine]), lab.boot(ports=[shelved_port])
+    mine, other, shelved_port = lab.new_port(), lab.new_port(), lab.new_port()
+    dead, shelved = lab.boot(ports=[mine, other]), lab.boot(ports=[shelved_port])
     lab.shelve(shelved)
     profile = {"pci_slot": "0000:81:00.1", "users": "own"}
-    lab.call("neutron", "PUT", f"/ports/{mine}", {"port": {"binding:profile": profile}})
+    SQL.query("UPDATE neutron.ml2_port_bindings SET profile = %s WHERE host <> ''", json.dumps(profile))
     lab.delete(dead, leaking=["ports"])
     assert lab.port(mine)["device_id"] == dead
+    lab.run(PORTS, cloud="service", only=[f"unbind_port:{other}:{dead}"])
     assert by_resource(lab.converge(PORTS, delete_ports=True, include_unknown=True), "action") == {mine: "unbind_port"}
     fields = ("device_id", "device_owner", "binding:host_id", "dns_name", "binding:profile")
-    assert [lab.port(mine)[field] for field in fields] == ["", "", "", "", {"users": "own"}]
+    assert [lab.port(other)[field] for field in fields] == ["", "", "", "", {"users": "own"}]
+    assert [lab.port(mine)[field] for field in fields] == ["", "", "", "", profile]  # a plain admin may not write it
     lab.boot(ports=[mine], cell=2)
     lab.act(shelved, "unshelve", "ACTIVE")
 

@@ -186,10 +186,13 @@ class Nova:
         finally:
             self.sql(f"SET GLOBAL {name} = {before}")
 
-    def playbook(self, name, state_dir, *arguments, env=None, **variables):
+    def variables(self, state_dir, **variables):
         """Without a cloud, so the database steps alone."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
-        named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
+        return {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
+
+    def playbook(self, name, state_dir, *arguments, env=None, **variables):
+        named = self.variables(state_dir, **variables)
         return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **(env or {}))
 
 

@@ -38,7 +38,11 @@ def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
     passed(nova.playbook("audit", tmp_path, audit=False))
     passed(nova.playbook("run", tmp_path, audit=True))
     passed(nova.playbook("run", tmp_path, "--check"))
-    assert (nova.snapshot(), len(list(tmp_path.glob("reports/audit-2*.json")))) == (before, 3)
+    (tmp_path / "play.yml").write_text(
+        "[{hosts: localhost, gather_facts: false, check_mode: true, roles: [stacktidy.cleanup.nova_cleanup]}]"
+    )
+    passed(ansible("ansible-playbook", tmp_path / "play.yml", variables=nova.variables(tmp_path)))
+    assert (nova.snapshot(), len(list(tmp_path.glob("reports/audit-2*.json")))) == (before, 4)
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
 
 

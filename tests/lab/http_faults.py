@@ -1,6 +1,7 @@
 """Faults in front of the real APIs. A pattern is searched for in "METHOD /path?query"."""
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -44,6 +45,11 @@ def meanwhile(service: str, pattern: str, work: Callable[[], T], interference: C
             raise AssertionError(f"No request was like {pattern}: {future.result()}")
         interference()
     return future.result()
+
+
+def wait_until_quiet(service: str, seconds: float) -> None:
+    log = _FOLDER / service / "requests"
+    wait_for(lambda: time.time() - log.stat().st_mtime > seconds, f"{service} to be left alone")
 
 
 @contextmanager

@@ -102,8 +102,10 @@ def healing(compute: str) -> Iterator[None]:
     """With Nova's periodic heal of the network cache."""
     with stopped(compute):
         start(compute, *config_file("heal"))
-        yield
-        stop([process(compute)])
+        try:
+            yield
+        finally:
+            stop([process(compute)])
 
 
 def is_up() -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from . import catalog, services
 from .commands import Json
 from .config import CELLS, SQL, URLS
-from .http_faults import failing
+from .http_faults import failing, wait_until_quiet
 from .paths import STATE
 from .processes import LabError, wait_for
 
@@ -207,10 +207,17 @@ class Tenant:
     def flags(self, uuid: str, cell: int = 1) -> dict[str, bool]:
         return {entry["id"]: entry["preserve_on_delete"] for entry in self.cache(uuid, cell)}
 
-    def set_cache(self, uuid: str, entries: Any, cell: int = 1) -> None:
+    def set_cache(self, uuid: str, entries: Any, cell: int = 1, *, at_once: bool = False) -> None:
+        if not at_once:
+            self.wait_for_refreshes()
         update = f"UPDATE nova_cell{cell}.instance_info_caches SET network_info = %s WHERE instance_uuid = %s"
         SQL.query(update, json.dumps(entries), uuid)
 
-    def lose_flags(self, uuid: str, cell: int = 1) -> None:
+    def lose_flags(self, uuid: str, cell: int = 1, *, at_once: bool = False) -> None:
         """What Nova's heal makes of a lost cache."""
-        self.set_cache(uuid, [{**entry, "preserve_on_delete": False} for entry in self.cache(uuid, cell)], cell)
+        entries = [{**entry, "preserve_on_delete": False} for entry in self.cache(uuid, cell)]
+        self.set_cache(uuid, entries, cell, at_once=at_once)
+
+    def wait_for_refreshes(self) -> None:
+        """Neutron's events make Nova write the cache again, for a while after an action has ended."""
+        wait_until_quiet("neutron", 1.5)

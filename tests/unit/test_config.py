@@ -31,16 +31,16 @@ def read(paths, template):
 print(json.dumps([read(*case) for case in json.load(open(sys.argv[1]))]))
 """
 TEMPLATES = [
-    "{scheme}://{username}:{password}@{hostname}:{port}/nova_cell1?{query}",
+    "{scheme}://{username}:{password}@cell1.example.org:{port}/nova_cell1?{query}",
     "{scheme}://{username}:{password}@[{hostname}]/{path}_cell1",
     "mysql+pymysql://other:p%40ss@/nova?unix_socket=/run/mysql.sock&ssl_verify_cert&plugin=dbcounter",
 ]
 
 
 def random_config(rng):
-    password = quote("".join(rng.choices("aZ09 !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~é", k=8)), safe="!&'()*+,;=:$")
+    password = quote("".join(rng.choices("aZ09 !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~é", k=8)), safe="!&'()*+;=:$")
     password = password.replace("$", rng.choice(["$$", r"\$"])) + rng.choice(["", "$1", "$"])
-    host = rng.choice(["db.example.org", "$my_ip", "${DEFAULT.host}", "${slave_connection}", "[2001:db8::1]"])
+    host = rng.choice(["db.example.org", "$my_ip", "${host}", "${database.slave_connection}", "[2001:db8::1]"])
     quoting, gap = rng.choice(["", '"', "'"]), rng.choice(["", " ", "\t"])
     url = f"{quoting}mysql+pymysql://nova:{password}@{host}:3307/nova?charset=utf8{quoting}"
     lines = [

@@ -49,6 +49,13 @@ def test_origin_of_a_port(created, named, plugged, expected):
     assert origin(at(created), named, at(plugged), actions, SKEW) is expected
 
 
+def test_actions_in_quick_succession_cast_no_doubt_on_novas_ports():
+    actions = [action("create", 0, 0, 2), action("attach_interface", 2, 2, 3), action("attach_interface", 4, 4, 5)]
+    for second in range(6):
+        assert origin(at(second), False, at(second), actions, SKEW) is Origin.LIKELY_NOVA
+    assert origin(at(3), False, at(4), actions, SKEW) is Origin.DOUBT
+
+
 def test_within_the_skew_no_users_port_is_novas_and_no_nova_port_is_the_users():
     rng = random.Random(1)
     for _ in range(5000):

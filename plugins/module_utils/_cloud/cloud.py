@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections.abc import Mapping
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from .._base.errors import MissingLibraryError, NoCredentialsError
@@ -41,6 +43,9 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
         from keystoneauth1.exceptions import MissingRequiredOptions  # noqa: PLC0415
     except ImportError:
         raise MissingLibraryError("openstacksdk") from None
+    # Newer SDKs only log that a clouds.yaml is broken, and go on without it.
+    logged = BufferingHandler(100)
+    logging.getLogger("openstack.config").addHandler(logged)
     try:
         region = openstack.config.get_cloud_region(
             app_name="stacktidy.cleanup", app_version="1", **_sdk_arguments(options)
@@ -50,12 +55,13 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
         auth: Any = connection.session.auth
         return connection, auth.get_access(connection.session)
     except Exception as error:  # the SDK, keystoneauth and the YAML parser share no base class
+        for cause in (error, *(argument for record in logged.buffer for argument in record.args or ())):
+            if mark := getattr(cause, "problem_mark", None):  # its own text could quote a password
+                raise CloudError(f"{mark.name}, line {mark.line + 1}, is not valid YAML.") from None
         if isinstance(error, MissingRequiredOptions) and not (options["cloud"] or options["auth"]):
             raise NoCredentialsError(
                 "No OpenStack credentials: name an entry of clouds.yaml, give auth, or set the OS_* variables."
             ) from None
-        if mark := getattr(error, "problem_mark", None):  # its own text would quote the line, password and all
-            raise CloudError(f"{mark.name}, line {mark.line + 1}, is not valid YAML.") from None
         raise CloudError(f"Cannot log in to OpenStack: {str(error).rstrip('.')}.") from None
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .service import NOT_FOUND, Json, Service
 
-_STALE = 412
+_FORBIDDEN, _STALE = 403, 412
 # Nova puts these into a port's binding profile, and takes them out when it unbinds.
 _NOVAS_PROFILE = (
     "allocation",
@@ -46,15 +47,18 @@ class Neutron:
 
     def unbind(self, port: Json) -> bool:
         """Whether we did. Not if the port has changed or gone since it was read."""
-        profile = {
-            key: value for key, value in (port.get("binding:profile") or {}).items() if key not in _NOVAS_PROFILE
-        }
-        update = {"device_id": "", "device_owner": "", "binding:host_id": None, "binding:profile": profile}
+        update: Json = {"device_id": "", "device_owner": "", "binding:host_id": None}
         # As in Nova: a name that it gave would keep the port from the next server, but a user's own record stays.
         if port.get("dns_name") and not self.network(port["network_id"]).get("dns_domain"):
             update["dns_name"] = ""
-        path = f"/ports/{port['id']}"
-        reply = self._api.request("PUT", path, body={"port": update}, headers=_same(port), accept=[NOT_FOUND, _STALE])
+        put = partial(self._api.request, "PUT", f"/ports/{port['id']}", headers=_same(port))
+        profile, reply = port.get("binding:profile") or {}, None
+        if profile.keys() & _NOVAS_PROFILE:
+            rest = {key: value for key, value in profile.items() if key not in _NOVAS_PROFILE}
+            reply = put(body={"port": {**update, "binding:profile": rest}}, accept=[NOT_FOUND, _STALE, _FORBIDDEN])
+        # Neutron's default policy lets only the service role write a profile.
+        if not reply or reply.status == _FORBIDDEN:
+            reply = put(body={"port": update}, accept=[NOT_FOUND, _STALE])
         if reply.status == _STALE and reply.repeated:  # the change may be our own first attempt
             current = self.port(port["id"])
             return bool(current and not current["device_id"])

@@ -39,10 +39,18 @@ def origin(
 ) -> Origin:
     if not created or not actions:
         return Origin.DOUBT
-    # Only the action that plugged the port in can have made it.
-    plugging = [action for action in actions if plugged and _near(action, plugged, skew)]
-    origins = {_during(action, created, named, skew) for action in plugging or actions if _near(action, created, skew)}
+    near = [action for action in _plugging(actions, plugged, skew) if _near(action, created, skew)]
+    # An action that had already ended casts no doubt on a later one.
+    origins = {_during(a, created, named, skew) for a in [a for a in near if created <= _end(a)] or near}
     return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), Origin.USER)
+
+
+def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedelta) -> Sequence[Action]:
+    """Only the action that plugged the port in can have made it. The conductors write the dates of both."""
+    if not plugged:
+        return actions
+    during = [action for action in actions if action.began and action.began <= plugged <= _end(action)]
+    return during or [action for action in actions if _near(action, plugged, skew)] or actions
 
 
 def _end(action: Action) -> datetime:

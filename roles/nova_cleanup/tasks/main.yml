@@ -4,7 +4,6 @@
   tags: [always]
 
 - name: Clean up
-  check_mode: "{{ true if nova_cleanup_audit | bool else omit }}"
   environment: "{{ _nova_cleanup_environment }}"
   module_defaults:
     group/stacktidy.cleanup.nova:
@@ -46,9 +45,11 @@
 
     - name: Sweep
       ansible.builtin.import_tasks: sweeps.yml
+      check_mode: "{{ _nova_cleanup_check_mode }}"
 
     - name: Archive and purge
       ansible.builtin.import_tasks: archive.yml
+      check_mode: "{{ _nova_cleanup_check_mode }}"
       tags: [database]
 
 - name: Report

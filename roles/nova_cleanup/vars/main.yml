@@ -32,6 +32,9 @@ _nova_cleanup_own_options:
   max_changes: "{{ nova_cleanup_max_changes | int }}"
 _nova_cleanup_unplanned: "{{ _nova_cleanup_plan.steps is not defined }}"
 
+# Not ansible_check_mode, which misses a play's or a block's own check_mode. The survey's module was told the truth.
+_nova_cleanup_check_mode: "{{ nova_cleanup_audit | bool or _nova_cleanup_cell_info.check_mode | default(true) }}"
+
 _nova_cleanup_can_sweep: "{{ _nova_cleanup_setup is not failed and not _nova_cleanup_setup.unreadable }}"
 _nova_cleanup_sweeps:
   - "{{ _nova_cleanup_mapping_repair }}"
