@@ -146,7 +146,7 @@ def _neutron_cinder(page_limit: int) -> None:
     neutron: Sections = {
         "DEFAULT": {
             "core_plugin": "ml2",
-            "send_events_interval": 0,
+            "send_events_interval": 1,
             "service_plugins": "router,trunk",
             "dns_domain": "lab.test.",
             "my_ip": HOST,

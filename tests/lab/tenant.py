@@ -220,4 +220,4 @@ class Tenant:
 
     def wait_for_refreshes(self) -> None:
         """Neutron's events make Nova write the cache again, for a while after an action has ended."""
-        wait_until_quiet("neutron", 1.5)
+        wait_until_quiet("neutron", 2)
