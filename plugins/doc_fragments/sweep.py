@@ -33,7 +33,7 @@ options:
   hold_down_hosts:
     description:
       - Leave alone what belongs to an instance that was deleted while its host was down, for as long as that host's
-        service exists and is down and the instance is not marked as cleaned. Its guest may still run.
+        service exists and is down and Nova has no record that the guest was destroyed. It may still run.
     type: bool
     default: true
   max_changes:

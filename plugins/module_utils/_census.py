@@ -15,9 +15,13 @@ LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "arc
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
 DOWN_HOST_REASON = "Its host is down and has not cleaned it, so the guest may still run."
+EXCLUDED_REASON = "It is in exclude_instances, where the role also puts those whose leftovers are not yet fixed."
+# `cleaned` alone proves nothing: a live migration, rebuild or shelve sets it for good on a server that still runs.
+# Only a delete that reaches the host clears the power state.
+GUEST_DESTROYED = "(COALESCE(cleaned, 0) AND NOT COALESCE(power_state, 0))"
 
 _CHUNK = 1000
-_COLUMNS = "deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, cleaned"
+_COLUMNS = f"deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, {GUEST_DESTROYED}"
 
 
 # Tuples, because a mapping purge holds hundreds of thousands of each.
@@ -33,7 +37,7 @@ class CellRow(NamedTuple):
     task_state: str | None
     created_at: datetime | None
     deleted_at: datetime | None
-    cleaned: bool
+    destroyed: bool
     hidden: bool
 
 
@@ -78,13 +82,22 @@ class Instance(NamedTuple):
         return "ok" if self.mapping.cell is self.cell else "wrong_cell"
 
 
+class _End(NamedTuple):
+    """Where a cell's database ends."""
+
+    newest: datetime | None
+    lacks_a_server: bool
+    """A later server that nobody has deleted is mapped to the cell, and is not in it."""
+
+
 class Census:
     """UUIDs go in and come out in lower case."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self._cells = {cell.id: cell for cell in deployment.cells}
-        self._newest: dict[Cell, datetime | None] = {}
+        self._queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
+        self._ends: dict[Cell, _End] = {}
 
     def take(self, uuids: Iterable[str]) -> dict[str, Instance]:
         """Reads each shadow table at most once, so ask for all instances in one call."""
@@ -165,10 +178,9 @@ class Census:
         return rows
 
     def _mappings(self, uuids: list[str]) -> Mapping[str, InstanceMapping]:
-        queued = self._deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
         mappings = {}
         for uuid, cell_id, is_queued, project_id, created_at in self._deployment.api.rows_for(
-            f"SELECT instance_uuid, cell_id, {queued}, project_id, created_at FROM instance_mappings "
+            f"SELECT instance_uuid, cell_id, {self._queued}, project_id, created_at FROM instance_mappings "
             "WHERE instance_uuid IN %s",
             uuids,
         ):
@@ -182,22 +194,35 @@ class Census:
     def _doubt(self, instance: Instance) -> str | None:
         """An empty or outdated cell database lacks live servers too. Only a newer instance in it rules that out."""
         mapping = instance.mapping
-        if instance.state in ALIVE or not mapping or not mapping.cell or mapping.queued_for_delete:
+        if instance.state in ALIVE or not mapping or not mapping.cell:
             return None
         cell = mapping.cell
         if instance.row and instance.row.cell is cell:
             return None
-        if cell not in self._newest:
-            last = "SELECT created_at FROM {} ORDER BY id DESC LIMIT 1"
-            rows = cell.db.rows(f"({last.format('instances')}) UNION ALL ({last.format('shadow_instances')})")
-            self._newest[cell] = max((row[0] for row in rows if row[0]), default=None)
-        newest = self._newest[cell]
+        if cell not in self._ends:
+            self._ends[cell] = self._end(cell)
+        newest, lacks_a_server = self._ends[cell]
+        # A restorable server is queued for delete too, so the mark counts only in a cell that lacks no other.
+        if mapping.queued_for_delete and not lacks_a_server:
+            return None
         if newest and mapping.created_at and newest > mapping.created_at:
             return None
         return (
             f"Its mapping says that it lives in cell {cell.label}, whose database holds no newer instance. "
             "Check that the cell's URL does not lead to an empty or outdated database."
         )
+
+    def _end(self, cell: Cell) -> _End:
+        latest = self._deployment.api.rows(
+            "SELECT instance_uuid, created_at FROM instance_mappings "
+            f"WHERE cell_id = %s AND NOT COALESCE({self._queued}, FALSE) ORDER BY id DESC LIMIT 1",
+            [cell.id],
+        )
+        last = "SELECT created_at FROM {} ORDER BY id DESC LIMIT 1"
+        rows = cell.db.rows(f"({last.format('instances')}) UNION ALL ({last.format('shadow_instances')})")
+        newest = max((row[0] for row in rows if row[0]), default=None)
+        later = [uuid for uuid, created in latest if not newest or (created and created > newest)]
+        return _End(newest, bool(later) and not self.alive(later))
 
 
 def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMapping | None) -> Instance:
@@ -214,7 +239,7 @@ def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMap
 
 
 def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
-    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, cleaned, hidden = values
+    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, destroyed, hidden = values
     return CellRow(
         cell,
         bool(deleted),
@@ -225,13 +250,13 @@ def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
         task_state,
         created_at,
         deleted_at,
-        bool(cleaned),
+        bool(destroyed),
         bool(hidden),
     )
 
 
 def _may_still_run(row: CellRow, down: set[str]) -> bool:
-    return not row.cleaned and (row.host or "").lower() in down
+    return not row.destroyed and (row.host or "").lower() in down
 
 
 def _shared(text: str | None) -> str | None:

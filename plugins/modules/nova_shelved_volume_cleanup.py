@@ -23,8 +23,8 @@ options:
     description:
       - Also delete a released volume if the block device record of that very attachment had C(delete_on_termination)
         and went with the server, and nothing else uses the volume.
-      - A volume with snapshots or in a group is only released, and its finding says so. If Cinder refuses a delete
-        for another reason, the finding fails.
+      - A volume that has snapshots, is in a group or in another project, or has changed since its server went is only
+        released, and its finding says so. If Cinder refuses a delete for another reason, the finding fails.
     type: bool
     default: false
 """

@@ -76,6 +76,11 @@ def test_empty_reply_is_not_an_empty_list(running_lab, service, pattern, module)
         assert "without the expected" in running_lab.fail(module)["msg"]
 
 
+def test_request_that_is_rate_limited_is_repeated(running_lab):
+    with failing("cinder", "/attachments", 429, once=True):
+        assert running_lab.run(VOLUMES)["complete"]
+
+
 def test_token_that_expires_during_a_run_is_renewed(lab):
     lab.delete(uuid := lab.boot(lab.new_volume()), leaking=["volumes"])
     with failing("cinder", "^DELETE", 401, once=True), sdk_requests("keystone") as requests:

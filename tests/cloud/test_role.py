@@ -163,9 +163,15 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
 
 def test_timers_own_command_cleans_up(lab, tmp_path):
     _uuid, volume, _port = leak(lab)
-    state = tmp_path / "state {{ 100% }}"
+    state, ledger = tmp_path / "state {{ 100% }}", "1.10"  # which YAML could take for a number
     untemplated = str(state).replace("{{", "{{ '{{' }}")
-    cleanup = {"nova_config": [NOVA_CONF], "cloud": "admin", "sweep_older_than": "0", "state_dir": untemplated}
+    cleanup = {
+        "nova_config": [NOVA_CONF],
+        "cloud": "admin",
+        "sweep_older_than": "0",
+        "state_dir": untemplated,
+        "ledger": ledger,
+    }
     schedule = {
         "unit_dir": tmp_path,
         "config_dir": tmp_path / 'etc "100%" $unset',
@@ -192,8 +198,9 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
     (command,) = (shlex.split(value.replace("$$", "$")) for name, _, value in settings if name == "ExecStart")
     for _night in range(2):
         run = {"env": {**environment, "PATH": "/usr/bin:/bin", "HOME": Path.home()}, "stdin": subprocess.DEVNULL}
-        passed(subprocess.run(command, cwd="/", capture_output=True, text=True, check=False, **run))
+        passed(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, **run))
     assert (lab.volume_status(volume), len(list(state.glob("reports/run-2*.json")))) == ("available", 1)
+    assert (tmp_path / ledger).exists()
     (stored,) = schedule["config_dir"].iterdir()
     assert (stored.stat().st_mode & 0o777, '"1800s"' in stored.read_text()) == (0o600, True)
     assert install(nova_cleanup_schedule_on_calendar="daily\nExecStart=/bin/false").returncode == 2

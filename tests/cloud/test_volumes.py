@@ -7,7 +7,7 @@ from tests.database.nova import new_uuid
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing, meanwhile, sdk_requests
-from tests.lab.processes import wait_for
+from tests.lab.processes import LabError, wait_for
 from tests.lab.tenant import GONE
 
 VOLUMES, MISMATCHES = "shelved_volume_cleanup", "volume_mismatch_info"
@@ -85,6 +85,24 @@ def test_only_volumes_meant_to_go_with_their_server_are_deleted(lab):
         lab.wait_for_volume(volume, GONE)
     assert [lab.volume_status(volume) for volume in (not_asked, snapshotted, stale, detached)] == ["available"] * 4
     assert sum("has snapshots" in finding["evidence"] for finding in result["findings"]) == 1
+
+
+def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
+    reset, used_since, given_away = volumes = [leaked(lab, delete_on_termination=True)[1] for _ in range(3)]
+    lab.call("cinder", "POST", f"/volumes/{reset}/action", {"os-reset_status": {"status": "available"}})
+    SQL.query("UPDATE cinder.volumes SET updated_at = updated_at + INTERVAL 1 DAY WHERE id = %s", used_since)
+    SQL.query("UPDATE cinder.volumes SET project_id = %s WHERE id = %s", lab.admin.current_project_id, given_away)
+    assert list(by_instance(lab.run(VOLUMES, delete_volumes=True), "action").values()) == ["release_volume"] * 3
+    assert [lab.volume_status(volume) for volume in volumes] == ["available"] * 3
+
+
+def test_reserved_nfs_volume_is_released(lab):
+    attachment = reserve(lab, volume := lab.new_volume(), new_uuid())
+    SQL.query("INSERT INTO cinder.volume_admin_metadata SET volume_id = %s, `key` = 'format', deleted = 0", volume)
+    with pytest.raises(LabError, match=": 500 "):
+        lab.call("cinder", "GET", f"/attachments/{attachment}")
+    lab.run(VOLUMES, include_unknown=True)
+    assert lab.volume_status(volume) == "available"
 
 
 def test_volume_that_cinder_will_not_delete_is_reported(lab):

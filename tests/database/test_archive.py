@@ -278,19 +278,27 @@ def test_api_rows_stay_unless_they_are_this_copys(nova):
     assert nova.place(moved, "cell2") == "main"
 
 
+def test_tree_whose_mapping_stays_is_not_discarded_since_it_proves_the_mapping_an_orphan(nova):
+    ordinary, unmapped = nova.instance(100), nova.instance(100, mapped_to=None)
+    assert nova.converge(ARCHIVE, discard_older_than="90d")["counts"]["discarded_instances"] == 1
+    nova.run("instance_mapping_purge")
+    assert (nova.place(ordinary), nova.place(unmapped), nova.api_count(unmapped)) == ("gone", "shadow", 0)
+
+
 def test_instance_deleted_on_a_down_host_is_held(nova):
     nova.service("down", up=False)
     nova.service("forced", up=True, forced_down=True)
     nova.service("up", up=True)
     nova.service("removed", up=False, deleted=1)
     held = [nova.instance(40, host=host, cleaned=False) for host in ("down", "forced")]
+    held.append(nova.instance(40, host="down", cleaned=True, power_state=1))  # a live migration marked it long ago
     free = [nova.instance(40, host=host, cleaned=False) for host in ("up", "removed", None)] + [
         nova.instance(40, host="down")
     ]
     result = nova.converge(ARCHIVE)
-    assert [nova.place(uuid) for uuid in held + free] == ["main"] * 2 + ["shadow"] * 4
+    assert [nova.place(uuid) for uuid in held + free] == ["main"] * 3 + ["shadow"] * 4
     assert "host is down" in result["cells"][1]["held"][0]["reason"]
-    assert nova.run(ARCHIVE, hold_down_hosts=False)["counts"]["instances"] == 2
+    assert nova.run(ARCHIVE, hold_down_hosts=False)["counts"]["instances"] == 3
 
 
 def test_giant_tree_goes_alone_and_is_named(nova):
@@ -312,10 +320,11 @@ def test_wide_rows_make_smaller_batches(nova):
     for _ in range(12):
         nova.instance(40)
     nova.sql("UPDATE instances SET user_data = REPEAT('x', 4 << 20)")
-    statements = []
-    with nova.through_proxy(statements.append) as proxied:
-        assert nova.run(ARCHIVE, **proxied)["counts"]["instances"] == 12
-    assert max(s.count(",") + 1 for s in statements if s.startswith("DELETE FROM `instances`")) <= 7
+    for module, table in ((ARCHIVE, "instances"), ("shadow_purge", "shadow_instances")):
+        statements = []
+        with nova.through_proxy(statements.append) as proxied:
+            assert nova.run(module, older_than="30d", **proxied)["counts"]["instances"] == 12
+        assert max(s.count(",") + 1 for s in statements if s.startswith(f"DELETE FROM `{table}`")) <= 7
 
 
 def test_time_budget_is_shared_and_the_next_run_carries_on(nova):
@@ -381,12 +390,12 @@ def test_random_trees_end_where_a_simple_model_puts_them(nova, seed_value):
         excluded += [uuid] * (age is not None and rng.random() < 0.15)
         held = uuid in excluded or (host == "down" and cell == "cell1" and not cleaned)
 
-        def fate(days):
+        def fate(days, may_discard=True):
             if days is None or days < archive_age:
                 return "main"
-            return "gone" if days > min(discard_age, purge_age) else "shadow"
+            return "gone" if days > purge_age or (may_discard and days > discard_age) else "shadow"
 
-        place = "main" if held else fate(age)
+        place = "main" if held else fate(age, mapped_to == "same")
         faults = [fate(days) if age is None else place for days in extras]
         model[uuid, cell] = (
             place,

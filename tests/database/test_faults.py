@@ -52,6 +52,17 @@ def test_connection_lost_at_a_commit_is_retried_and_counted_once(nova, database,
     backlog.assert_rerun_finishes()
 
 
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
+def test_purge_that_loses_its_connection_at_a_commit_counts_each_row_once(nova, fault):
+    backlog, commits = Backlog(nova, 60), itertools.count()
+    nova.run(ARCHIVE)
+    expected = nova.run("shadow_purge", check_mode=True)["counts"]
+    with nova.through_proxy(lambda sql: fault if sql == "COMMIT" and next(commits) % 2 == 0 else None) as proxied:
+        assert nova.run("shadow_purge", batch_size=10, workers=1, **proxied)["counts"] == expected
+    backlog.assert_trees_whole()
+    assert (expected["instances"], nova.count("shadow_instances")) == (30, 0)
+
+
 @pytest.mark.parametrize("database", ["api", "cell1"])
 @pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
 def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database, fault):

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -92,7 +93,7 @@ def test_node_lost_mid_run_behind_a_balancer(nova, nodes):
 
     def crash():
         route[0] = nodes[0].port
-        nodes[2].stop(grace=0)
+        nodes[2].process.send(signal.SIGKILL)
 
     with sql_proxy(lambda: route[0], at_statement(150, crash)) as port:
         urls = {"cell1": nodes[0].url("nova_cell1", port)}

@@ -48,7 +48,7 @@ def test_before_image_is_on_disk_before_the_write(nova, journal):
 @pytest.mark.parametrize("fault", ["no folder", "full disk", "another file"])
 def test_no_write_without_its_journal_line(nova, tmp_path, fault):
     uuid = nova.archived()
-    (tmp_path / "file").write_text("precious\n")
+    (tmp_path / "file").write_text(precious := json.dumps({"format": "stacktidy.cleanup.ledger"}, indent=1))
     path = {
         "no folder": tmp_path / "file/journal",
         "full disk": tmp_path / "journal",
@@ -56,7 +56,7 @@ def test_no_write_without_its_journal_line(nova, tmp_path, fault):
     }[fault]
     result = nova.fail(PURGE, journal=path, prefix=["prlimit", "--fsize=1000"])
     assert str(path) in result["msg"]
-    assert (result["changed"], nova.api_count(uuid), (tmp_path / "file").read_text()) == (False, 3, "precious\n")
+    assert (result["changed"], nova.api_count(uuid), (tmp_path / "file").read_text()) == (False, 3, precious)
 
 
 def test_newer_data_is_never_overwritten(nova, journal):
@@ -72,6 +72,20 @@ def test_newer_data_is_never_overwritten(nova, journal):
     assert (
         nova.count(f"instance_mappings WHERE instance_uuid = '{repaired}' AND cell_id = {CELLS['cell2']}", "api") == 1
     )
+
+
+def test_build_request_of_a_server_that_was_deleted_since_does_not_come_back(nova, journal):
+    nova.insert("build_requests", "api", instance_uuid=nova.instance(), created_at=ago(9), instance="{}")
+    nova.run(REPAIR, journal=journal)
+    nova.sql("UPDATE instances SET deleted = id")
+    assert (restored(nova, journal)["counts"]["skipped"], nova.count("build_requests", "api")) == (1, 0)
+
+
+def test_cells_limits_what_is_restored(nova, journal):
+    chosen, other = nova.archived(), nova.archived(cell="cell2")
+    nova.run(PURGE, journal=journal)
+    restored(nova, journal, cells=["cell1"])
+    assert (nova.api_count(chosen), nova.api_count(other)) == (3, 0)
 
 
 def test_row_that_was_added_and_later_purged_settles_at_once(nova, journal):

@@ -136,9 +136,9 @@ def test_empty_or_outdated_cell_database_costs_no_mapping(nova, outdated):
     if outdated:
         nova.instance()
     lives_in_the_real_one = nova.api_rows(new_uuid(), "cell1", days=100)
-    (finding,) = nova.converge(PURGE, **BOLD)["findings"]
-    assert "empty or outdated" in finding["reason"]
-    assert nova.api_count(lives_in_the_real_one) == 3
+    restorable = nova.api_rows(new_uuid(), "cell1", queued=True, days=99)
+    assert ["empty or outdated" in f["reason"] for f in nova.converge(PURGE, **BOLD)["findings"]] == [True, True]
+    assert (nova.api_count(lives_in_the_real_one), nova.api_count(restorable)) == (3, 3)
 
 
 def test_unknown_mapping_goes_on_request_once_the_cell_is_provably_newer(nova):
@@ -224,9 +224,10 @@ def test_one_bad_row_does_not_block_the_rest(nova):
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 0]
 
 
-def test_mapping_of_an_instance_on_a_down_host_is_held(nova):
+@pytest.mark.parametrize("marks", [{"cleaned": False}, {"cleaned": True, "power_state": 1}])
+def test_mapping_of_an_instance_on_a_down_host_is_held(nova, marks):
     nova.service("down", up=False)
-    uuid = nova.archived(host="down", cleaned=False)
+    uuid = nova.archived(host="down", **marks)
     assert "host is down" in nova.run(PURGE)["findings"][0]["reason"]
     assert outcomes(nova.run(PURGE, hold_down_hosts=False)) == {uuid: "done"}
 

@@ -77,17 +77,19 @@ def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
 
 def test_plan_fixes_its_dates_steps_and_findings(nova, tmp_path):
     reviewed, old, young = nova.archived(40), nova.instance(40), nova.instance(10)
-    passed(nova.playbook("audit", tmp_path, mapping_repair=False))
+    excluded = nova.instance(100)
+    passed(nova.playbook("audit", tmp_path, mapping_repair=False, exclude_instances=excluded))
     later, broken = nova.archived(40), nova.instance(mapped_to=None)
     plan = tmp_path / "reports/audit-latest.json"
     passed(nova.playbook("run", tmp_path, plan=plan, archive_older_than="0", purge_older_than="0"))
-    assert [nova.place(uuid) for uuid in (reviewed, old, young)] == ["shadow", "shadow", "main"]
+    assert [nova.place(uuid) for uuid in (reviewed, old, young, excluded)] == ["shadow", "shadow", "main", "main"]
     assert (nova.api_count(reviewed), nova.api_count(later)) == (0, 3)
     assert nova.run("instance_info", instance_uuids=[broken])["instances"][0]["mapping"] == "no_cell"
     document = json.loads(plan.read_text())
     for change, cause in (
         ({"mode": "run"}, "report of a run"),
         ({"ok": False}, "audit that failed"),
+        ({"steps": {"archive": {**document["steps"]["archive"], "status": "incomplete"}}}, "ran out of time"),
         ({"version": 2}, "format version 2"),
         ({"cells": document["cells"][:2]}, "does not cover cell2"),
         ({"findings": [{}]}, "damaged"),
@@ -124,6 +126,16 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
         "changed: [one]"
     ]
     assert len(list(tmp_path.glob("reports/run-2*.json"))) == 1
+
+
+def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
+    hosts = {
+        "here": {"ansible_connection": "local", "ansible_python_interpreter": sys.executable},
+        "away": {"ansible_host": HOST, "ansible_port": free_port()},
+    }
+    (tmp_path / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
+    assert nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all").returncode
+    assert report(tmp_path)["problems"] == ["Host away dropped out of the play, so its cells were left out."]
 
 
 @pytest.fixture

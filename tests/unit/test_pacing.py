@@ -25,6 +25,14 @@ def test_outsize_batch_is_refused_and_a_single_tree_never():
     ]
 
 
+def test_transaction_that_was_admitted_is_admitted_again_after_the_pacer_shrinks():
+    pacer, load = Pacer(1000), Load(100, 3000, 0)
+    admits = pacer.gate()
+    assert admits(load)
+    pacer.learn(load, 10)
+    assert (admits(load), pacer.gate()(load)) == (True, False)
+
+
 def test_refused_size_is_halved_and_creeps_back():
     pacer = Pacer(ceiling=100)
     pacer.too_large(40)

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .._census import Census
 from .._db import api_tables
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError
 from .._db.session import Session
+
+_MAPPINGS = "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance_uuid IN %s"
+
+
+def mapped_elsewhere(deployment: Deployment, cell: Cell, uuids: Iterable[str]) -> set[str]:
+    """Those whose mapping names another cell, or none."""
+    return {uuid.lower() for uuid, cell_id in deployment.api.rows_for(_MAPPINGS, uuids) if cell_id != cell.id}
 
 
 def not_alive_elsewhere(deployment: Deployment, cell: Cell, uuids: Sequence[str]) -> list[str]:
@@ -28,8 +35,7 @@ def remove(deployment: Deployment, cell: Cell, uuids: Sequence[str], *, check_mo
     """Remove the rows of those that are mapped to this cell, in one transaction. The mapping purge judges the rest."""
 
     def work(session: Session) -> int:
-        mapped = "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance_uuid IN %s"
-        ours = [uuid for uuid, cell_id in session.rows(mapped, [uuids]) if cell_id == cell.id]
+        ours = [uuid for uuid, cell_id in session.rows(_MAPPINGS, [uuids]) if cell_id == cell.id]
         ids = api_tables.find(session, ours)
         return sum(map(len, ids.values())) if check_mode else api_tables.delete(session, ids)
 

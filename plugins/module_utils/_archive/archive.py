@@ -85,8 +85,11 @@ class ArchiveJob(Job):
                 values,
             )
             roots = [row for row in window if not self.holds(row[1].lower(), bool(row[2]))]
-            yield from self.batches(to_discard, [row[:2] for row in roots if row[3]])
-            yield from self.batches(to_copy, [row[:2] for row in roots if not row[3]])
+            # A tree whose mapping will stay is copied, or the mapping purge would have no proof of the delete.
+            old_uuids = (row[1] for row in roots if row[1] and row[3])
+            proof = api_rows.mapped_elsewhere(self.deployment, self.cell, old_uuids)
+            yield from self.batches(to_discard, [row[:2] for row in roots if row[3] and row[1].lower() not in proof])
+            yield from self.batches(to_copy, [row[:2] for row in roots if not row[3] or row[1].lower() in proof])
             end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
             if end == last:
                 return
@@ -103,6 +106,7 @@ class ArchiveJob(Job):
         # Asked before anything is locked, since another cell may be slow to answer.
         uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES else []
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
+        admits = pacer.gate()
         removal: Removal | None = None
 
         def work(session: Session) -> Counter[str]:
@@ -111,7 +115,7 @@ class ArchiveJob(Job):
             roots = self._lock_roots(session, kind, batch)
             found = trees.survey(session, self._forest, kind.table, roots) if roots else trees.Trees({}, 0)
             load = Load(len(roots), found.rows, found.bytes)
-            if not pacer.admits(load):
+            if not admits(load):
                 return Counter()
             counts = self._move(session, kind, found, [root[1] for root in roots])
             # The API rows go first: after a crash here, the tree is still there for the next run to find.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from .._base.times import Cutoff
+from .._census import GUEST_DESTROYED
 from .._db.session import quote
 from .forest import TASK_LOG, Forest
 
 # For use with the cell's down hosts as its one parameter; see Census.down_hosts.
-ON_DOWN_HOST = "(NOT COALESCE(cleaned, 0) AND COALESCE(host IN %s, 0))"
+ON_DOWN_HOST = f"(NOT {GUEST_DESTROYED} AND COALESCE(host IN %s, 0))"
 
 _HELD_DEVICE = "EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {}.instance_uuid AND i.deleted = 0)"
 

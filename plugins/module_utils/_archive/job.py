@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, Generic, Optional, TypeVar
 
 from .._base.times import Cutoff
-from .._census import DOWN_HOST_REASON, Census
+from .._census import DOWN_HOST_REASON, EXCLUDED_REASON, Census
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
-from .pacing import BOUND_SECONDS, MAX_ROWS, FlowControl, Load, Pacer
+from .pacing import BOUND_SECONDS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer
 
 T = TypeVar("T")
 # None marks a moment between two reads, at which the clock and the other cells get their turn.
@@ -118,7 +118,7 @@ class Job(ABC):
         if excluded or on_down_host:
             self.count(held=1)
             if len(self._held) < _MAX_LISTED:
-                reason = DOWN_HOST_REASON if on_down_host else "It is in exclude_instances."
+                reason = DOWN_HOST_REASON if on_down_host else EXCLUDED_REASON
                 self._held.append({"instance_uuid": uuid, "reason": reason})
         return excluded or on_down_host
 
@@ -174,7 +174,7 @@ class Job(ABC):
 
     def _note_time(self, load: Load, seconds: float, what: str) -> None:
         self._longest = max(self._longest, seconds)
-        if load.trees == 1 and (seconds > BOUND_SECONDS or load.rows > MAX_ROWS):
+        if load.trees == 1 and (seconds > BOUND_SECONDS or load.rows > MAX_ROWS or load.bytes > MAX_BYTES):
             self.warnings.append(
                 f"Cell {self.cell.label}: {what} has {load.rows} rows. A tree cannot be split, "
                 f"so it went alone, in one transaction of {seconds:.1f} s."

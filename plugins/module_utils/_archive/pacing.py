@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._db.database import Database
@@ -41,9 +42,18 @@ class Pacer:
         """A single tree always goes, since it cannot be split."""
         return load.trees <= 1 or (load.rows <= self._rows and load.bytes <= MAX_BYTES)
 
+    def gate(self) -> Callable[[Load], bool]:
+        """`admits` for one transaction. Its repeat is never refused, which would read as proof of a COMMIT."""
+        admitted = False
+
+        def admits(load: Load) -> bool:
+            nonlocal admitted
+            admitted = admitted or self.admits(load)
+            return admitted
+
+        return admits
+
     def learn(self, load: Load, seconds: float) -> None:
-        if not load.rows:
-            return
         room = min(
             TARGET_SECONDS / max(seconds, 1e-6), 0.7 * MAX_ROWS / load.rows, 0.7 * MAX_BYTES / max(load.bytes, 1)
         )

@@ -40,14 +40,12 @@ class PurgeJob(Job):
     def _remove(
         self, forest: Forest, index: ShadowIndex, roots: Roots, batch: Sequence[int], pacer: Pacer
     ) -> Removal | None:
-        load = Load(len(batch), len(batch) + sum(len(roots.descendants.get(id_, ())) for id_ in batch), 0)
-        if not pacer.admits(load):
-            return None
-        began = time.monotonic()
+        admits = pacer.gate()
+        removal: Removal | None = None
 
         def work(session: Session) -> Counter[str]:
-            nonlocal began
-            began = time.monotonic()
+            nonlocal removal
+            removal, began = None, time.monotonic()
             # Another run may have purged a root, and an archive reused its id, since the index was built.
             still_old = session.rows(
                 f"SELECT id FROM {quote(shadow(roots.table))} FORCE INDEX (PRIMARY) WHERE id IN %s "
@@ -55,10 +53,14 @@ class PurgeJob(Job):
                 [list(batch)],
             )
             keys = index.keys(roots, [row[0] for row in still_old])
+            load = Load(len(still_old), sum(map(len, keys.values())), trees.shadow_bytes(session, forest, keys))
+            if not admits(load):
+                return Counter()
+            removal = Removal(load, began)
             if self.options.check_mode:
                 return +Counter({shadow(table): len(ids) for table, ids in keys.items()})
             return trees.delete(session, forest, keys, shadows=True)
 
         counts = self.cell.db.transaction(work)
         self.count(counts, instances=counts[shadow(INSTANCES)])
-        return Removal(load, began)
+        return removal

@@ -81,6 +81,18 @@ def _id_lists(session: Session, ids: Sequence[object]) -> Iterator[str]:
     return (f"({','.join(map(str, some))})" for some in chunks(ids, most))
 
 
+def shadow_bytes(session: Session, forest: Forest, keys: Mapping[str, Sequence[object]]) -> int:
+    """A deleted row goes into the binary log and the write set whole."""
+    size = 0
+    for table, ids in keys.items():
+        if not forest.long_columns(shadow(table)):
+            size += _ROW_BYTES * len(ids)
+            continue
+        select = f"SELECT SUM({size_sql(forest, shadow(table))}) FROM {quote(shadow(table))} FORCE INDEX (PRIMARY)"
+        size += sum(int(session.rows(f"{select} WHERE id IN {some}")[0][0] or 0) for some in _id_lists(session, ids))
+    return size
+
+
 def copy(session: Session, forest: Forest, trees: Trees) -> None:
     """Copy to the shadow tables, and lock what is copied so that it cannot change before it is deleted."""
     for table, ids in trees.keys.items():

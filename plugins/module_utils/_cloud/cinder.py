@@ -19,8 +19,9 @@ class Cinder:
         # This list has no link to its next page, and the server may cut pages short: only an empty one is the end.
         return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
 
-    def attachment(self, attachment_id: str) -> Json | None:
-        found = self._api.get_or_none(f"/attachments/{attachment_id}", "attachment")
+    def attachment(self, attachment_id: str, volume_id: str) -> Json | None:
+        """From the list: asked by id, Cinder answers 500 for a reserved attachment of an NFS volume."""
+        found = next((one for one in self.attachments(volume_id=volume_id) if one["id"] == attachment_id), None)
         return found and {name: found[name] for name in ("id", "status", "instance", "volume_id")}
 
     def volume(self, volume_id: str) -> Json | None:

@@ -17,7 +17,7 @@ API_COLUMNS = {
     "build_requests": ("id", "instance_uuid"),
     "instance_group_member": ("id", "instance_uuid"),
 }
-_INSTANCE = ("id", "uuid", "deleted", "deleted_at", "host", "node", "cleaned", "vm_state", "task_state", "project_id")
+_INSTANCE = tuple("id uuid deleted deleted_at host node cleaned power_state vm_state task_state project_id".split())
 CELL_COLUMNS = {
     "instances": _INSTANCE,
     "shadow_instances": _INSTANCE,

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from .._base.values import chunks
-from .report import AUDIT, Json, counted, describe_step
+from .report import AUDIT, OUTCOME_WORDS, Json, counted, describe_step
 
 # A closed <details> is not laid out, which is what keeps 50,000 findings quick.
 _ROWS_IN_A_PART = 500
 _OPEN_UP_TO = 200
-_OUTCOMES = {"failed": "failed", "planned": "to fix", "done": "fixed", "skipped": "left alone"}
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -63,7 +62,9 @@ def page(report: Json) -> Iterator[str]:
         for instance in cell.get("held", ())
     ]
     if held:
-        yield from _section("Instances held back", _table(("Step", "Cell", "Instance", "Why"), held))
+        total = sum(step["counts"].get("held", 0) for step in report["steps"].values())
+        title = "Instances held back" + (f": the first {len(held):,} of {total:,}" if total > len(held) else "")
+        yield from _section(title, _table(("Step", "Cell", "Instance", "Why"), held))
     yield "</body></html>\n"
 
 
@@ -114,11 +115,11 @@ def _space(cells: Sequence[Json], findings: Sequence[Json]) -> Iterator[tuple[st
 def _findings(findings: Sequence[Json]) -> Iterator[str]:
     groups = defaultdict(list)
     for finding in findings:
-        groups[list(_OUTCOMES).index(finding["outcome"]), finding["kind"]].append(finding)
+        groups[list(OUTCOME_WORDS).index(finding["outcome"]), finding["kind"]].append(finding)
     if not groups:
         yield "<p>None.</p>"
     for (_rank, kind), group in sorted(groups.items(), key=lambda item: item[0]):
-        title = f"{escape(kind.replace('_', ' ').capitalize())}: {len(group):,} {_OUTCOMES[group[0]['outcome']]}"
+        title = f"{escape(kind.replace('_', ' ').capitalize())}: {len(group):,} {OUTCOME_WORDS[group[0]['outcome']]}"
         yield f"<details{' open' if len(group) <= _OPEN_UP_TO else ''}><summary>{title}</summary>"
         for number, part in enumerate(chunks(group, _ROWS_IN_A_PART)):
             first = number * _ROWS_IN_A_PART

@@ -9,7 +9,7 @@ from .._base.files import read_document, shape_errors
 from .._base.result import Result
 from .._base.times import Cutoff
 from .._db.deployment import Deployment
-from .report import AUDIT, KIND, NOT_RUN, VERSION
+from .report import AUDIT, INCOMPLETE, KIND, NOT_RUN, VERSION
 
 
 def read_plan(path: Path, deployment: Deployment) -> Result:
@@ -19,6 +19,8 @@ def read_plan(path: Path, deployment: Deployment) -> Result:
             raise CleanupError(f"{path} is the report of a run. Only an audit's report is a plan.")
         if not report["ok"]:
             raise CleanupError(f"{path} is the report of an audit that failed, so it is not a whole plan.")
+        if any(step["status"] == INCOMPLETE for step in report["steps"].values()):
+            raise CleanupError(f"{path} is the report of an audit that ran out of time, so it is not a whole plan.")
         deployment.require_own(report["deployment"], f"The plan {path}")
         audited = {cell["uuid"] for cell in report["cells"]}
         if others := [cell.label for cell in deployment.selected if cell.uuid not in audited]:

@@ -17,6 +17,7 @@ KIND, VERSION = "report", 1
 AUDIT, RUN = "audit", "run"
 OK, INCOMPLETE, FAILED, NOT_RUN = "ok", "incomplete", "failed", "not run"
 ARCHIVE, PURGE = "archive", "shadow_purge"
+OUTCOME_WORDS = {"failed": "failed", "planned": "to fix", "done": "fixed", "skipped": "left alone"}
 _NO_CREDENTIALS = (
     "That rules out the port preserve, volume, port and allocation steps, and with them every purge. "
     "Set nova_cleanup_cloud, or run the database steps alone with -e nova_cleanup_cloud_steps=false."
@@ -130,8 +131,7 @@ def counted(count: int, noun: str) -> str:
 def describe_step(step: Json, *, audit: bool) -> str:
     counts: Counter[str] = Counter(step["counts"])
     if "found" in counts:
-        fates = {"planned": "to fix", "done": "fixed", "skipped": "left alone", "failed": "failed"}
-        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in fates.items() if counts[outcome]]
+        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in OUTCOME_WORDS.items() if counts[outcome]]
     else:
         parts = [counted(counts[f"{noun}s"], noun) for noun in ("instance", "row") if counts["rows"]]
         fates = {"discarded_instances": "to discard" if audit else "discarded", "held": "held", "failed": "failed"}

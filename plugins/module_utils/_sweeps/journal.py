@@ -35,7 +35,8 @@ class Journal:
             with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 size = os.fstat(file.fileno()).st_size
-                if not _opens_like_entry(os.pread(file.fileno(), len(_OPENING), 0)):
+                # Every line of the start, since any indented JSON file opens like an entry that was torn at "{".
+                if not all(map(_opens_like_entry, os.pread(file.fileno(), 3 * len(_OPENING), 0).split(b"\n"))):
                     raise CleanupError(f"{self.path} is not a journal of stacktidy.cleanup, so it is left as it is.")
                 torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write((b"\n" if torn else b"") + lines.encode())
@@ -103,4 +104,4 @@ def parse(line: bytes, where: str) -> Entry | None:
 
 def _opens_like_entry(line: bytes) -> bool:
     # After a power cut, the unwritten end of a file may read as zeros.
-    return _OPENING.startswith(line.split(b"\n")[0].rstrip(b"\r\0")[: len(_OPENING)])
+    return _OPENING.startswith(line.rstrip(b"\r\n\0")[: len(_OPENING)])

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from .._base.values import as_uuid
-from .._census import ARCHIVED, UNKNOWN, Instance
+from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
 from .._db import api_tables, rows
 from .._db.rows import API, RowChange
 from .._db.session import Session
@@ -58,7 +58,7 @@ class MappingPurge(Sweep):
             self.actions[0],
             evidence,
             since=mapping.created_at if mapping else self._unmapped[instance.uuid],
-            obstacle="It is in exclude_instances." if instance.uuid in self._excluded else None,
+            obstacle=EXCLUDED_REASON if instance.uuid in self._excluded else None,
             needed_by_guest=True,
             proven=not mapping,
         )

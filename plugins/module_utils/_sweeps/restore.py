@@ -10,6 +10,7 @@ from typing import Any
 
 from .._base.files import file_errors
 from .._base.result import Result
+from .._census import Census
 from .._db import rows
 from .._db.database import Database
 from .._db.deployment import Deployment
@@ -94,7 +95,7 @@ def _restore_instance(deployment: Deployment, entries: list[Entry], check_mode: 
     for history in histories.values():
         entry, change = history[0]
         try:
-            db = _database(deployment, change.database, entry.instance_uuid)
+            db = _database(deployment, change, entry)
             if db:
                 yield _finding(
                     entry, change.table, *_restore_row(db, [change for _entry, change in history], check_mode)
@@ -105,12 +106,17 @@ def _restore_instance(deployment: Deployment, entries: list[Entry], check_mode: 
             yield _finding(entry, change.table, FAILED, str(error))
 
 
-def _database(deployment: Deployment, name: str, uuid: str) -> Database | None:
-    if name == API:
+def _database(deployment: Deployment, change: RowChange, entry: Entry) -> Database | None:
+    """Where the row goes back to, unless it should not."""
+    # A dead server's build request would make a ghost of it.
+    needs_server = change.database != API or change.table == "build_requests"
+    mapped_to = {(row.before or {}).get("cell_id") for row in entry.rows}
+    selected = deployment.selected
+    if not needs_server and (selected == deployment.cells or any(cell.id in mapped_to for cell in selected)):
         return deployment.api
-    for cell in deployment.selected:
-        if cell.uuid == name and cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND deleted = 0", [uuid]):
-            return cell.db
+    for cell in selected:
+        if change.database in (API, cell.uuid) and Census(deployment).live_in(cell, [entry.instance_uuid]):
+            return deployment.api if change.database == API else cell.db
     return None
 
 

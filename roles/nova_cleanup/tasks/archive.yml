@@ -9,7 +9,7 @@
   when: _nova_cleanup_setup is not failed
   module_defaults:
     stacktidy.cleanup.nova_archive_deleted: &batches
-      hold_down_hosts: "{{ nova_cleanup_hold_down_hosts | default(omit) }}"
+      hold_down_hosts: "{{ _nova_cleanup_hold_down_hosts }}"
       batch_size: "{{ nova_cleanup_batch_size | default(omit) }}"
       workers: "{{ nova_cleanup_workers | default(omit) }}"
       sleep: "{{ nova_cleanup_sleep | default(omit) }}"
@@ -17,8 +17,7 @@
     stacktidy.cleanup.nova_shadow_purge: *batches
   vars:
     _cells: "{{ _nova_cleanup_all_cells and _nova_cleanup_own_cells }}"
-    _excluded: "{{ _nova_cleanup_held + (_given.split(',') if _given is string else _given) }}"
-    _given: "{{ nova_cleanup_exclude_instances | default([]) }}"
+    _excluded: "{{ _nova_cleanup_held + _nova_cleanup_options.exclude_instances + _nova_cleanup_own_options.exclude_instances }}"
   block:
     - name: Archive deleted rows
       stacktidy.cleanup.nova_archive_deleted:

@@ -33,7 +33,7 @@
       instance_uuids: "{{ nova_cleanup_instance_uuids | default(omit) }}"
       project_ids: "{{ nova_cleanup_project_ids | default(omit) }}"
       include_unknown: "{{ _nova_cleanup_options.include_unknown }}"
-      hold_down_hosts: "{{ nova_cleanup_hold_down_hosts | default(omit) }}"
+      hold_down_hosts: "{{ _nova_cleanup_hold_down_hosts }}"
       max_changes: "{{ -1 if nova_cleanup_audit | bool else nova_cleanup_max_changes }}"
       journal: "{{ nova_cleanup_journal }}"
       findings_file: "{{ _nova_cleanup_scratch.path }}/{{ _step }}.jsonl"

@@ -21,7 +21,7 @@ _nova_cleanup_takes_cells: >-
 # With a plan, its steps, cut-off dates and options stand in for the variables.
 _nova_cleanup_planned: "{{ _nova_cleanup_plan.steps | default({}) }}"
 _nova_cleanup_allowed: "{{ _nova_cleanup_planned | list if _nova_cleanup_plan.steps is defined else _nova_cleanup_steps }}"
-_nova_cleanup_options: "{{ _nova_cleanup_plan.options | default(_nova_cleanup_own_options) }}"
+_nova_cleanup_options: "{{ _nova_cleanup_own_options | combine(_nova_cleanup_plan.options | default({})) }}"
 _nova_cleanup_own_options:
   include_unknown: "{{ nova_cleanup_include_unknown | default(false) | bool }}"
   delete_volumes: "{{ nova_cleanup_delete_volumes | default(false) | bool }}"
@@ -30,6 +30,11 @@ _nova_cleanup_own_options:
   undecided: "{{ nova_cleanup_undecided | default('report') }}"
   task_log: "{{ nova_cleanup_task_log | default(true) | bool }}"
   max_changes: "{{ nova_cleanup_max_changes | int }}"
+  hold_down_hosts: "{{ nova_cleanup_hold_down_hosts | default(true) | bool }}"
+  exclude_instances: "{{ _nova_cleanup_given.split(',') if _nova_cleanup_given is string else _nova_cleanup_given }}"
+_nova_cleanup_given: "{{ nova_cleanup_exclude_instances | default([]) }}"
+# What the plan or a variable holds back stays.
+_nova_cleanup_hold_down_hosts: "{{ _nova_cleanup_options.hold_down_hosts or _nova_cleanup_own_options.hold_down_hosts }}"
 _nova_cleanup_unplanned: "{{ _nova_cleanup_plan.steps is not defined }}"
 
 # Not ansible_check_mode, which misses a play's or a block's own check_mode. The survey's module was told the truth.
