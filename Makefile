@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test quick lint bench matrix dist clean tools databases cloud
+.PHONY: help demo test test-cloud test-rest quick lint bench matrix dist clean tools databases cloud
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -17,9 +17,17 @@ help: ## List these targets
 demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 	@$(BIN)/python -m tests.lab.demo
 
-test: lint cloud ## The linters and all tests, on real databases and a real OpenStack
+test: cloud ## The linters and all tests, on real databases and a real OpenStack
 	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium
-	$(BIN)/pytest -q --durations=5
+	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
+
+# Each half keeps about one core busy. The cloud's is the longer, so the other gives way.
+test-cloud:
+	$(BIN)/pytest -q --durations=5 tests/cloud
+
+test-rest:
+	nice $(MAKE) --no-print-directory lint
+	nice $(BIN)/pytest -q --durations=5 tests/unit tests/database
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.lab.config import CLOUDS_YAML, SQL, auth
+from tests.lab.config import AUTH_URL, CLOUDS_YAML, SQL, auth
 from tests.lab.http_faults import failing, sdk_requests
 from tests.lab.processes import HOST, free_port
 
@@ -86,3 +86,18 @@ def test_token_that_expires_during_a_run_is_renewed(lab):
     with failing("cinder", "^DELETE", 401, once=True), sdk_requests("keystone") as requests:
         assert by_instance(lab.run(VOLUMES)) == {uuid: "done"}
     assert sum(entry["request"].startswith("POST /v3/auth/tokens") for entry in requests) == 2
+
+
+def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_the_rest(lab):
+    reserved, connected = lab.new_volume(), lab.new_volume()
+    shelved, running = lab.boot(reserved), lab.boot(connected)
+    lab.shelve(shelved)
+    for uuid in (shelved, running):
+        lab.delete(uuid, leaking=["volumes"])
+    credential = lab.admin.identity.create_application_credential(lab.admin.current_user_id, name=running)
+    login = {"application_credential_id": credential.id, "application_credential_secret": credential.secret}
+    result = lab.fail(
+        "shelved_volume_cleanup", cloud=None, auth_type="v3applicationcredential", auth={"auth_url": AUTH_URL, **login}
+    )
+    assert ("Log in as a user" in result["msg"], credential.secret in str(result)) == (True, False)
+    assert (lab.volume_status(reserved), lab.volume_status(connected)) == ("available", "in-use")

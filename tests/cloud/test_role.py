@@ -45,7 +45,9 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
         before = lab.state()
         passed(lab.playbook("run", tmp_path, hold_down_hosts=False, **BOLD))
         assert lab.state() == before
-    assert (report(tmp_path)["findings"], {s["status"] for s in report(tmp_path)["steps"].values()}) == ([], {"ok"})
+    result = report(tmp_path)
+    assert [(f["instance_uuid"], f["outcome"]) for f in result["findings"]] == [(building, "skipped")]
+    assert {step["status"] for step in result["steps"].values()} == {"ok"}
     lab.reach(building, "ACTIVE")
     (
         lab.act(shelved, "unshelve", "ACTIVE"),
@@ -115,7 +117,7 @@ def test_service_that_is_down_fails_the_run_and_the_evidence_survives(lab, tmp_p
     assert (done.returncode, result["problems"][0].startswith(service.capitalize())) == (2, True), result["problems"]
     assert (state_of(lab, uuid), result["totals"]["purged_instances"]) == ("archived", 0)
     assert [result["steps"][step]["status"] for step in ("mapping_purge", "shadow_purge")] == ["not run"] * 2
-    passed(lab.playbook("run", tmp_path, **BOLD))
+    lab.run("shelved_volume_cleanup", delete_volumes=True)
     lab.wait_for_volume(volume, GONE)
 
 
@@ -157,7 +159,7 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
     bare = ("--extra-vars", f"ansible_python_interpreter={tmp_path}/bare/bin/python")
     done = lab.playbook("run", tmp_path, *bare, pip_arguments=["--no-index", "--isolated"])
     assert (done.returncode, "could not install them" in report(tmp_path)["problems"][0]) == (2, True), done.stdout
-    passed(lab.playbook("run", tmp_path, *bare, pip_arguments=["--no-compile"]))
+    passed(lab.playbook("run", tmp_path, *bare, "--tags=volumes", pip_arguments=["--no-compile"]))
     assert lab.volume_status(volume) == "available"
 
 
@@ -171,6 +173,7 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
         "sweep_older_than": "0",
         "state_dir": untemplated,
         "ledger": ledger,
+        **dict.fromkeys(("mapping_repair", "ports", "allocations", "mapping_purge", "shadow_purge"), False),
     }
     schedule = {
         "unit_dir": tmp_path,

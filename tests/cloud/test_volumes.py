@@ -22,7 +22,7 @@ def leaked(lab, **options):
 
 
 def reserve(lab, volume, uuid):
-    body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid}}
+    body = {"attachment": {"volume_uuid": volume, **({"instance_uuid": uuid} if uuid else {})}}
     return lab.call("cinder", "POST", "/attachments", body, as_user=True)["attachment"]["id"]
 
 

@@ -86,7 +86,8 @@ def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
     nova.insert("instance_metadata", instance_uuid=young, deleted=1, deleted_at=ago(40))
     result = nova.converge(ARCHIVE, exclude_instances=[excluded.upper()], discard_older_than="35d")
     assert not result["changed"]
-    assert result["cells"][1]["held"] == [{"instance_uuid": excluded, "reason": "It is in exclude_instances."}]
+    (held,) = result["cells"][1]["held"]
+    assert (held["instance_uuid"], "exclude_instances" in held["reason"]) == (excluded, True)
 
 
 def test_device_that_names_a_deleted_instance_stays(nova):

@@ -17,8 +17,8 @@ Json = dict[str, Any]
 
 
 def environment(**more: object) -> dict[str, str]:
-    """Without the developer's own cloud or Ansible settings."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("OS_", "ANSIBLE_"))}
+    """Without the developer's own cloud, Ansible or Python settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("OS_", "ANSIBLE_", "PYTHON"))}
     ours = {
         "ANSIBLE_COLLECTIONS_PATH": BUILD,
         "ANSIBLE_CONFIG": BUILD.parent / "ansible.cfg",

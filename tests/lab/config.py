@@ -232,6 +232,7 @@ def _nova(page_limit: int) -> None:
             "compute_driver": "fake.FakeDriverWithoutFakeNodes",
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
+            "update_resources_interval": -1,  # which would mend leaked allocations in the middle of a test
             "vif_plugging_is_fatal": False,
             "vif_plugging_timeout": 0,
         }

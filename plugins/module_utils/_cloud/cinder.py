@@ -11,7 +11,8 @@ SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 
 
 class Cinder:
-    def __init__(self, proxy: Callable[[], Any]) -> None:
+    def __init__(self, proxy: Callable[[], Any], *, delegated: bool) -> None:
+        self._delegated = delegated
         self._api = Service("Cinder", proxy, "volume 3.44")  # the attachments API as Nova uses it
 
     def attachments(self, **filters: str) -> Iterator[Json]:
@@ -32,7 +33,16 @@ class Cinder:
 
     def delete_attachment(self, attachment_id: str) -> bool:
         """Whether we removed it. No service token is sent, so Cinder's own guard against live servers stays on."""
-        return self._api.delete(f"/attachments/{attachment_id}")
+        try:
+            return self._api.delete(f"/attachments/{attachment_id}")
+        except CloudError as error:
+            if not self._delegated:
+                raise
+            # The guard trades our token for another to ask Nova with. Keystone refuses, and Cinder says only 500.
+            raise CloudError(
+                f"{error} Cinder cannot release a connected volume for an application credential or a trust. "
+                "Log in as a user."
+            ) from None
 
     def delete_volume(self, volume_id: str) -> None:
         try:

@@ -31,7 +31,8 @@ class Cloud:
             )
         self.service_types = {service["type"] for service in access.service_catalog.catalog}
         self.nova = Nova(lambda: connection.compute)
-        self.cinder = Cinder(lambda: connection.block_storage)
+        delegated = access.trust_scoped or "applicationcredential" in connection.config.config["auth_type"]
+        self.cinder = Cinder(lambda: connection.block_storage, delegated=delegated)
         self.neutron = Neutron(lambda: connection.network)
         self.placement = Placement(lambda: connection.placement)
 
