@@ -32,6 +32,11 @@ class Arena:
         self.server = databases.server
         databases.create()
         seed(self.server, "cell1", instances)
+        # nova-manage 27 would not copy these later columns, and its result could not be compared.
+        self.server.query(
+            "UPDATE instances SET compute_id = NULL WHERE deleted <> 0; UPDATE migrations SET dest_compute_id = NULL",
+            database="nova_cell1",
+        )
         self.keep("seeded")
 
     def keep(self, name: str) -> None:

@@ -1,9 +1,11 @@
 """Us and the peers. Each does the same work: every deleted row, the old task log, and the API rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
 from tests.lab.commands import ansible, passed
-from tests.lab.nova_databases import API, NovaDatabases
+from tests.lab.nova_databases import API, CELLS, NovaDatabases
 from tests.lab.processes import HOST, run
 from tests.lab.sql_server import PASSWORD, USER
 
@@ -31,7 +33,8 @@ def ours(databases: NovaDatabases, module: str = "archive_deleted", options: str
 
 def nova_manage(databases: NovaDatabases, release: str, max_rows: int = 1000) -> None:
     flags = f"--until-complete --all-cells --task-log --max_rows {max_rows} --before {_days_ago(30)}"
-    databases.run_manage("db", "archive_deleted_rows", *flags.split(), release=release, codes=(1,))
+    with _hidden(databases, "share_mapping") if release == "27" else nullcontext():
+        databases.run_manage("db", "archive_deleted_rows", *flags.split(), release=release, codes=(1,))
 
 
 def nova_manage_purge(databases: NovaDatabases) -> None:
@@ -60,6 +63,17 @@ def floor(databases: NovaDatabases) -> None:
         statements.append(f"INSERT INTO shadow_{table} ({columns}) SELECT {columns} FROM {table} WHERE {where}")
         statements.append(f"DELETE t FROM {table} t WHERE {where}")
     databases.server.query(f"BEGIN; {'; '.join(statements)}; COMMIT", database="nova_cell1")
+
+
+@contextmanager
+def _hidden(databases: NovaDatabases, table: str) -> Iterator[None]:
+    """nova-manage stops at a table of a later release, unless it is named like a shadow table."""
+    names = [(f"nova_{cell}.{table}", f"nova_{cell}.shadow_{table}") for cell in CELLS]
+    databases.server.query("RENAME TABLE " + ", ".join(f"{name} TO {hidden}" for name, hidden in names))
+    try:
+        yield
+    finally:
+        databases.server.query("RENAME TABLE " + ", ".join(f"{hidden} TO {name}" for name, hidden in names))
 
 
 def _days_ago(days: int) -> str:
