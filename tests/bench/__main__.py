@@ -7,63 +7,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from tests.lab import releases
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, sweeps, writer
-from .arena import Arena, Measurement, arena
+from . import contenders, peers, sweeps, writer
+from .arena import Arena, arena
 
 _PARTS = ("peers", "writer", "scale", "sweeps")
-
-
-def race(
-    field: Arena, name: str, contender: Callable[[], object], repeats: int, ours: Measurement | None
-) -> Measurement:
-    """The median run. Its result must equal ours, table for table."""
-    runs = []
-    for _ in range(repeats):
-        field.restore()
-        runs.append(field.measure(contender))
-    median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-    longest = max(run.longest_transaction for run in runs)
-    times = " ".join(f"{run.seconds:.1f}" for run in runs)
-    print(
-        f"  {name:<34}{median.seconds:7.1f} s {median.seconds / (ours or median).seconds:7.2f} x"
-        f"{median.statements:9,} statements, longest transaction {longest:.2f} s ({times})"
-    )
-    for run in runs if ours else ():
-        if ours and (differing := {table for table, _sum in run.checksums.items() ^ ours.checksums.items()}):
-            raise LabError(f"{name} and we disagree on {', '.join(sorted(differing))}.")
-    return median
-
-
-def peers(field: Arena, repeats: int, nova_34: bool) -> None:
-    databases = field.databases
-    releases.nova_manage("27")
-    print("\nArchive: wall time, and as a multiple of ours")
-    ours = race(field, "nova_archive_deleted", partial(contenders.ours, databases), repeats, None)
-    race(field, "floor", partial(contenders.floor, databases), repeats, ours)
-    race(field, "pt-archiver", partial(contenders.pt_archiver, databases), repeats, ours)
-    for max_rows in (1000, 10_000, 100_000):
-        race(
-            field,
-            f"nova-manage 27.0.0, {max_rows} rows",
-            partial(contenders.nova_manage, databases, "27", max_rows),
-            1,
-            ours,
-        )
-    if nova_34:
-        archive = race(field, "nova-manage 34", partial(contenders.nova_manage, databases, "34"), 1, ours)
-        purge = field.measure(partial(contenders.nova_manage_purge, databases))
-    print("\nFirst cleanup of an old backlog")
-    discard = partial(contenders.ours, databases, options="discard_older_than=90d")
-    first = race(field, "discard_older_than=90d", discard, repeats, None)
-    if nova_34:
-        seconds = archive.seconds + purge.seconds
-        left = sorted(table for table, _sum in purge.checksums.items() ^ first.checksums.items())
-        print(f"  {'nova-manage 34, archive and purge':<34}{seconds:7.1f} s {seconds / first.seconds:7.2f} x")
-        print(f"  Tables in which its purge leaves rows and we do not: {', '.join(left) or 'none'}")
 
 
 def beside_a_writer(field: Arena, nova_34: bool) -> None:
@@ -130,7 +80,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help="the default is peers and writer")
     parser.add_argument("--nova-34", action="store_true", help="also nova-manage 34, which takes many minutes")
     parser.add_argument("--instances", type=int, default=20_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     parts = set(arguments.parts or _PARTS[:2])
     if not parts <= set(_PARTS):
@@ -139,7 +89,7 @@ def main() -> None:
         with arena(arguments.instances) as field:
             print(f"{arguments.instances:,} instances, half deleted, on {field.server.value('SELECT VERSION()')}")
             if "peers" in parts:
-                peers(field, arguments.repeats, arguments.nova_34)
+                peers.race(field, arguments.repeats, arguments.nova_34)
             if "writer" in parts:
                 beside_a_writer(field, arguments.nova_34)
     if "scale" in parts:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._db.database import Database
 
-TARGET_SECONDS = 0.45
+TARGET_SECONDS = 0.4
 BOUND_SECONDS = 1.0
 MAX_ROWS = 30_000
 MAX_BYTES = 32 << 20
 _FIRST_TREES, _FIRST_ROWS = 100, 6000
-_CAP_GROWTH = 1.05
+_MAX_GROWTH, _CAP_GROWTH = 3, 1.05
 _TOLERATED_PAUSE = 0.02
 _LONGEST_BACKOFF = 5.0
 
@@ -57,13 +58,13 @@ class Pacer:
         room = min(
             TARGET_SECONDS / max(seconds, 1e-6), 0.7 * MAX_ROWS / load.rows, 0.7 * MAX_BYTES / max(load.bytes, 1)
         )
-        # A short last batch is mostly overhead, so it may raise the size or show trouble, and no more.
-        trees, rows = load.trees * room, load.rows * room * 1.5
+        # Shrink at once and grow with caution: a batch is twice as quick while the other workers pause.
+        scale = min(room, math.sqrt(room), _MAX_GROWTH)
+        trees, rows = load.trees * scale, load.rows * scale * 1.5
         if room < 1:
             self._trees, self._rows = trees, rows
-        else:
-            self._trees = max(self._trees, min(trees, 3 * self._trees))
-            self._rows = max(self._rows, min(rows, 3 * self._rows))
+        else:  # a short last batch says nothing against a larger one
+            self._trees, self._rows = max(self._trees, trees), max(self._rows, rows)
         self._rows = min(self._rows, MAX_ROWS)
         self._cap = min(self._cap * _CAP_GROWTH, MAX_ROWS)
 
