@@ -84,22 +84,29 @@ def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database
     backlog.assert_rerun_finishes()
 
 
-@pytest.mark.slow
-def test_database_killed_and_restarted_mid_run(nova):
-    backlog, reached, crashed = Backlog(nova, 200), threading.Event(), threading.Event()
+def across_a_crash(nova, module):
+    reached, crashed = threading.Event(), threading.Event()
 
     def wait_for_the_crash():
         reached.set()
         crashed.wait()
 
     with nova.through_proxy(at_statement(150, wait_for_the_crash)) as proxied:
-        process = nova.start(ARCHIVE, batch_size=10, **proxied)
+        process = nova.start(module, batch_size=10, **proxied)
         assert reached.wait(60)
         nova.server.stop(grace=0)
         crashed.set()
         nova.server.start()
-        assert succeeded(finish_module(process))["counts"]["instances"] == 100
+        return succeeded(finish_module(process))
+
+
+@pytest.mark.slow
+def test_database_killed_and_restarted_mid_run(nova):
+    backlog = Backlog(nova, 200)
+    assert across_a_crash(nova, ARCHIVE)["counts"]["instances"] == 100
     backlog.assert_rerun_finishes()
+    assert across_a_crash(nova, "shadow_purge")["counts"]["instances"] == 100
+    assert not [table for table in nova.snapshot() if ".shadow_" in table]
 
 
 def test_read_only_database_is_named_and_loses_nothing(nova):
@@ -107,10 +114,11 @@ def test_read_only_database_is_named_and_loses_nothing(nova):
     nova.sql(
         "CREATE USER IF NOT EXISTS writer IDENTIFIED BY 'w'; GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO writer"
     )
-    with nova.global_setting("read_only", 1):
-        result = nova.fail(ARCHIVE, database_parameters={"user": "writer", "password": "w"})
-    assert (result["msg"].startswith("Cell cell1: it is read-only"), result["changed"]) == (True, False)
-    backlog.assert_rerun_finishes()
+    for module in (ARCHIVE, "shadow_purge"):
+        with nova.global_setting("read_only", 1):
+            result = nova.fail(module, database_parameters={"user": "writer", "password": "w"})
+        assert (result["msg"].startswith("Cell cell1: it is read-only"), result["changed"]) == (True, False)
+        backlog.assert_rerun_finishes()
 
 
 def test_two_runs_at_once(nova):

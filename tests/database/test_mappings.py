@@ -191,6 +191,12 @@ def test_scope_options_each_narrow_the_sweep(nova):
     assert nova.run(PURGE, instance_uuids=[first])["held_instances"] == [second]
 
 
+def test_cells_that_are_not_chosen_are_still_consulted(nova):
+    moved = nova.archived()
+    nova.instance(None, "cell2", mapped_to="nothing", uuid=moved)
+    assert (nova.run(PURGE, cells=["cell1"], older_than="0")["findings"], nova.api_count(moved)) == ([], 3)
+
+
 def test_only_says_what_is_no_longer_a_leftover(nova):
     live = nova.instance()
     (finding,) = nova.run(PURGE, only=[f"purge_mapping:api_rows:{live}", f"unbind_port:x:{live}"])["findings"]

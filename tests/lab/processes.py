@@ -1,6 +1,8 @@
 """Starting and stopping servers. Only a process that was started here is ever signalled."""
 
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -15,6 +17,8 @@ T = TypeVar("T")
 
 HOST = "127.0.0.1"
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Below the ports of outgoing connections, which could take one before its server starts or while it restarts.
+_PORTS = itertools.cycle(random.sample(range(23000, 32000), 9000))
 
 
 class LabError(Exception):
@@ -31,8 +35,7 @@ def wait_for(check: Callable[[], T | None], what: str, timeout: float = 60) -> T
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as server:
-        return int(server.getsockname()[1])
+    return next(port for port in _PORTS if not port_is_taken(port))
 
 
 def port_is_taken(port: int) -> bool:

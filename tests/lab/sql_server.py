@@ -143,8 +143,9 @@ def galera_cluster() -> Iterator[list[SqlServer]]:
 
 
 def _galera_options(group: int, groups: Sequence[int]) -> list[str]:
+    transfer = f"{HOST}:{free_port()}"
     provider = (
-        f"gmcast.listen_addr=tcp://{HOST}:{group};ist.recv_addr={HOST}:{free_port()};ist.recv_bind={HOST};"
+        f"gmcast.listen_addr=tcp://{HOST}:{group};ist.recv_addr={transfer};ist.recv_bind={transfer};"
         "gcache.size=32M;gcs.fc_limit=1;gcs.fc_single_primary=yes"
     )
     return [

@@ -20,8 +20,6 @@ def summary(report: Json, page: str | None) -> list[str]:
     # A reason's first sentence, less its particulars, says why; the page has each in full.
     skips = Counter(
         (finding["kind"], re.split(r"(?<=[a-z])[.:] ", finding["reason"])[0].rstrip("."))
-        if not finding["reason"].startswith("It dates from")
-        else (finding["kind"], "It is too recent")
         for finding in report["findings"]
         if finding["outcome"] == "skipped" and finding["action"] != "report"
     )

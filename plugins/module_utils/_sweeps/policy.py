@@ -61,7 +61,7 @@ class Policy:
             return None
         if not since:
             return "Its age is not known. It goes only with older_than set to 0."
-        return f"It dates from {iso(since)}, and only what is older than {iso(self.cutoff.moment)} is touched."
+        return f"It is too recent: it dates from {iso(since)}, and the cut-off is {iso(self.cutoff.moment)}."
 
 
 def counts_for_cap(sweep: Sweep, finding: Finding) -> bool:
