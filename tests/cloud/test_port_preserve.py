@@ -82,7 +82,7 @@ def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(l
 @pytest.mark.parametrize("loss", ["UPDATE {} SET network_info = NULL", "DELETE FROM {}"])
 def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path, loss):
     mine = lab.new_port()
-    outside = lab.admin.network.find_network("outside").id
+    outside = lab.admin.network.find_network("outside", ignore_missing=False).id
     lab.demo.network.create_ip(floating_network_id=outside, port_id=mine)
     uuid = lab.boot(ports=[mine], nova_ports=2)
     lab.act(uuid, "reboot", "ACTIVE", {"type": "HARD"})  # which refreshes the cache, now that the ports are active

@@ -37,7 +37,7 @@ def test_dead_shelved_servers_volume_boots_again_and_live_look_alikes_keep_their
     with services.stopped("cinder-api"):
         lab.delete(dead)
     assert [lab.volume_status(volume) for volume in volumes] == ["reserved"] * 3
-    assert "only what is older" in lab.run(VOLUMES, older_than="1h")["findings"][0]["reason"]
+    assert "too recent" in lab.run(VOLUMES, older_than="1h")["findings"][0]["reason"]
     with sdk_requests("cinder") as requests:
         assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
     assert [r["request"].split("/")[2] for r in requests if not r["request"].startswith("GET")] == ["attachments"]
@@ -96,9 +96,10 @@ def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
     assert [lab.volume_status(volume) for volume in volumes] == ["available"] * 3
 
 
-def test_reserved_nfs_volume_is_released(lab):
+def test_nfs_attachment_that_cinder_cannot_show_is_released(lab):
     attachment = reserve(lab, volume := lab.new_volume(), new_uuid())
-    SQL.query("INSERT INTO cinder.volume_admin_metadata SET volume_id = %s, `key` = 'format', deleted = 0", volume)
+    marked = "INSERT INTO cinder.volume_admin_metadata SET volume_id = %s, `key` = 'format', value = 'raw', deleted = 0"
+    SQL.query(f"{marked}; UPDATE cinder.volume_attachment SET connection_info = NULL", volume)
     with pytest.raises(LabError, match=": 500 "):
         lab.call("cinder", "GET", f"/attachments/{attachment}")
     lab.run(VOLUMES, include_unknown=True)

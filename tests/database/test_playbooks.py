@@ -57,6 +57,15 @@ def test_archive_does_not_discard_when_the_purge_is_left_out(nova, tmp_path):
         assert nova.place(uuid) == "shadow"
 
 
+def test_relative_paths_start_where_the_command_was_given(nova, tmp_path):
+    broken = nova.instance(mapped_to=None)
+    shutil.copy(nova.variables(tmp_path)["nova_cleanup_nova_config"][0], tmp_path / "nova.conf")
+    variables = nova.variables("state", nova_config="nova.conf")
+    passed(ansible("ansible-playbook", "stacktidy.cleanup.run", variables=variables, cwd=tmp_path))
+    (journal,) = tmp_path.glob("state/journals/*")
+    assert (report(tmp_path / "state")["totals"]["done"], broken in journal.read_text()) == (1, True)
+
+
 def test_purge_age_below_the_archive_age_warns(nova, tmp_path):
     """Scenario 10."""
     assert "nothing will be kept" in passed(nova.playbook("run", tmp_path, purge_older_than="7d"))

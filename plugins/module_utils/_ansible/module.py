@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +73,8 @@ class Options:
 
 def run(spec: Spec, work: Callable[[Options], Result], exclusive: Sequence[Sequence[str]] = ()) -> None:
     module = Module(argument_spec=dict(spec), mutually_exclusive=list(exclusive), supports_check_mode=True)
+    with suppress(OSError):  # after `become`, the role's folder may be closed to us; absolute paths do not need it
+        os.chdir(os.environ.get("NOVA_CLEANUP_FOLDER", "."))
     try:
         result = work(Options(module))
     except MissingLibraryError as error:

@@ -10,6 +10,7 @@ argument_specs:
         discard and purge.
       - The play's first host runs the sweeps and holds the reports, the plan, the journal and the ledger. Each host
         archives and purges its own C(nova_cleanup_cells).
+      - On a local connection, a relative path starts in the folder where the command was given.
       - A variable that is not set takes the default of the module option of the same name.
     options:
       # What to do

@@ -21,5 +21,4 @@
     # Not ansible_python_interpreter, which an extra variable would override.
     - name: Use them
       ansible.builtin.set_fact:
-        _nova_cleanup_environment:
-          PYTHONPATH: "{{ _found.site }}"
+        _nova_cleanup_environment: "{{ _nova_cleanup_environment | combine({'PYTHONPATH': _found.site}) }}"

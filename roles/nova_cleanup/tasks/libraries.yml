@@ -10,11 +10,12 @@
       - -c
       - |
         import importlib.machinery, json, os, sys
-        venv = os.path.join(os.path.abspath(os.path.expanduser(sys.argv[1])), "python%d.%d" % sys.version_info[:2])
+        venv = os.path.join(os.path.abspath(sys.argv[1]), os.path.expanduser(sys.argv[2]), "python%d.%d" % sys.version_info[:2])
         site = os.path.join(venv, "lib", os.path.basename(venv), "site-packages")
         def lacking(path):
-            return [name for name in sys.argv[2:] if not importlib.machinery.PathFinder.find_spec(name, path)]
+            return [name for name in sys.argv[3:] if not importlib.machinery.PathFinder.find_spec(name, path)]
         print(json.dumps({"venv": venv, "site": site, "host_lacks": lacking(sys.path[1:]), "venv_lacks": lacking([site])}))
+      - "{{ _nova_cleanup_folder }}"
       - "{{ nova_cleanup_state_dir }}"
       - pymysql
       - "{{ 'openstack' if nova_cleanup_cloud_steps | bool and 'cloud' not in ansible_skip_tags else 'pymysql' }}"

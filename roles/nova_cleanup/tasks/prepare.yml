@@ -4,7 +4,8 @@
   ansible.builtin.set_fact:
     _nova_cleanup_started: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%SZ') }}"
     _nova_cleanup_own_cells: "{{ none if _cells is none else _cells.split(',') if _cells is string else _cells }}"
-    _nova_cleanup_environment: {}
+    _nova_cleanup_environment:
+      NOVA_CLEANUP_FOLDER: "{{ _nova_cleanup_folder }}"
     _nova_cleanup_plan: {}
     _nova_cleanup_will_purge: false
     _nova_cleanup_libraries: &not_run { skipped: true }

@@ -16,6 +16,7 @@
       vars:
         _noise: [ansible_facts, deprecations, diff, exception, findings, held_instances, invocation, warnings]
         _held_back: Nothing was discarded or purged, because a sweep could not run and its next run needs the evidence.
+      environment: "{{ _nova_cleanup_environment }}"
       register: nova_cleanup_result
       check_mode: false
 

@@ -10,6 +10,9 @@ _nova_cleanup_steps:
   - mapping_purge
   - shadow_purge
 
+# Relative paths start where the command was given. A local task would start in the installed collection's playbooks.
+_nova_cleanup_folder: "{{ '.' | realpath if ansible_connection | default('') in ['local', 'ansible.builtin.local'] else '.' }}"
+
 # The first host runs the cloud-wide steps and writes the report. Hosts share the archive and the purge by cell.
 _nova_cleanup_hosts: "{{ ansible_play_batch | map('extract', hostvars) | list }}"
 _nova_cleanup_cell_lists: "{{ _nova_cleanup_hosts | map(attribute='_nova_cleanup_own_cells') | list }}"
