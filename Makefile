@@ -4,6 +4,7 @@ BIN := .build/venv/bin
 UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
+EXAMPLES := tests/cloud/test_examples.py
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
@@ -21,13 +22,13 @@ test: cloud ## The linters and all tests, on real databases and a real OpenStack
 	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium
 	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
 
-# Each half keeps about one core busy. The cloud's is the longer, so the other gives way.
+# The halves take about as long, and each keeps one core busy.
 test-cloud:
-	$(BIN)/pytest -q --durations=5 tests/cloud
+	$(BIN)/pytest -q --durations=5 tests/cloud --ignore=$(EXAMPLES)
 
-test-rest:
-	nice $(MAKE) --no-print-directory lint
-	nice $(BIN)/pytest -q --durations=5 tests/unit tests/database
+test-rest: lint
+	$(BIN)/pytest -q --durations=5 tests/unit tests/database
+	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(EXAMPLES)
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .
@@ -52,7 +53,7 @@ dist: tools ## Build the collection's tarball
 	$(BIN)/ansible-galaxy collection build --force
 
 clean: ## Stop the lab and remove .build
-	@if [ -x $(BIN)/python ]; then $(BIN)/python -m tests.lab down; fi
+	@if [ -x $(BIN)/python ]; then for n in 0 1; do LAB_NUMBER=$$n $(BIN)/python -m tests.lab down; done; fi
 	rm -rf .build
 
 tools: .build/venv/installed

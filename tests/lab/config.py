@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 
-from .paths import ETC, LAB, OPENSTACK, STATE
+from .paths import ETC, LAB, NUMBER, OPENSTACK, STATE
 from .processes import HOST
 from .sql_server import PASSWORD, USER, SqlServer
 
@@ -12,7 +12,7 @@ Sections = Mapping[str, Mapping[str, object]]
 
 FIRST_PORT = int(os.environ.get("LAB_FIRST_PORT", "21300"))
 _LISTENERS = "sql epmd rabbitmq keystone placement glance neutron cinder-api nova-api nova-api-soft erlang"
-PORTS = {name: FIRST_PORT + number for number, name in enumerate(_LISTENERS.split())}
+PORTS = {name: FIRST_PORT + 20 * NUMBER + number for number, name in enumerate(_LISTENERS.split())}
 URLS = {name: f"http://{HOST}:{port}" for name, port in PORTS.items()}
 AUTH_URL = f"{URLS['keystone']}/v3"
 CELLS = (1, 2)
