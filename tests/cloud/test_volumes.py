@@ -100,7 +100,7 @@ def test_nfs_attachment_that_cinder_cannot_show_is_released(lab):
     attachment = reserve(lab, volume := lab.new_volume(), new_uuid())
     marked = "INSERT INTO cinder.volume_admin_metadata SET volume_id = %s, `key` = 'format', value = 'raw', deleted = 0"
     SQL.query(f"{marked}; UPDATE cinder.volume_attachment SET connection_info = NULL", volume)
-    with pytest.raises(LabError, match=": 500 "):
+    with pytest.raises(LabError, match=": 400 "):
         lab.call("cinder", "GET", f"/attachments/{attachment}")
     lab.run(VOLUMES, include_unknown=True)
     assert lab.volume_status(volume) == "available"

@@ -21,7 +21,7 @@ class Cinder:
         return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
 
     def attachment(self, attachment_id: str, volume_id: str) -> Json | None:
-        """From the list: asked by id, Cinder answers 500 for an NFS volume's attachment with no connection info."""
+        """From the list: asked by id, Cinder answers 400 for an NFS volume's attachment with no connection info."""
         found = next((one for one in self.attachments(volume_id=volume_id) if one["id"] == attachment_id), None)
         return found and {name: found[name] for name in ("id", "status", "instance", "volume_id")}
 
