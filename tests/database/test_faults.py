@@ -213,3 +213,17 @@ def test_batch_shrinks_to_fit_a_small_packet(nova):
     with nova.global_setting("max_allowed_packet", 32768):
         assert nova.run(ARCHIVE)["counts"]["instances"] == 200
     backlog.assert_rerun_finishes()
+
+
+def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova):
+    """2,731 ids of five digits overrun the packet by one digit, and what is left of the last is a live row's id."""
+    live, old = nova.instance(), nova.instance(40)
+    nova.sql("DELETE FROM instance_id_mappings")  # which no foreign key guards
+    rows = ", ".join(f"({id_}, '{old}', 0)" for id_ in range(10_000, 12_731))
+    nova.sql(f"INSERT INTO instance_id_mappings (id, uuid, deleted) VALUES (1273, '{live}', 0), {rows}")
+    before = nova.rows_of(live)
+    with nova.global_setting("max_allowed_packet", 16384):
+        result = nova.attempt(ARCHIVE)
+    assert nova.rows_of(live) == before
+    # MySQL does not cut the list.
+    assert nova.place(old) == ("main" if "too many for max_allowed_packet" in result.get("msg", "") else "shadow")

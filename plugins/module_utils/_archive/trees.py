@@ -59,7 +59,7 @@ def _children(
     # One string of ids for each table is several times cheaper for the driver than one row for each id.
     selects = [
         f"SELECT {number}, COUNT(*), SUM({size_sql(forest, link.table)}), "
-        f"GROUP_CONCAT({quote(forest.key(link.table))}) "
+        f"GROUP_CONCAT({quote(forest.key(link.table))}, ',' SEPARATOR '') "
         f"FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
         for number, (link, parents, _values) in enumerate(parts)
     ]
@@ -69,10 +69,13 @@ def _children(
         for number, count, size, joined in session.rows(" UNION ALL ".join(selects[n] for n in some), values):
             if not count:
                 continue
-            found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")
+            # The server silently cuts a long string, and half an id is another row's. Only a whole one has its comma.
+            found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")[:-1]
             table = parts[number][0].table
-            if len(found) != count or count > MAX_TREE_ROWS:
+            if count > MAX_TREE_ROWS:
                 raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
+            if len(found) != count:
+                raise TooLargeError(f"It has {count} rows in {table}, which is too many for max_allowed_packet.")
             yield table, found, int(size)
 
 
