@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -31,6 +32,7 @@ _SETTINGS = {
     "in_predicate_conversion_threshold": "0",
 }
 _PACKET_MARGIN = 1024
+_PLAIN = re.compile("[0-9a-f-]*")
 
 
 def require_pymysql() -> None:
@@ -41,6 +43,16 @@ def require_pymysql() -> None:
 def quote(name: str) -> str:
     """An identifier, for a statement that goes through Session."""
     return "`" + name.replace("`", "``").replace("%", "%%") + "`"
+
+
+def _plain_list(value: object) -> str | None:
+    """A list of ids or UUIDs as SQL. The driver escapes them one by one, which slows the archive."""
+    if not isinstance(value, list):
+        return None
+    kinds = set(map(type, value))
+    if kinds == {int}:
+        return f"({','.join(map(str, value))})"
+    return "('" + "','".join(value) + "')" if kinds == {str} and _PLAIN.fullmatch("".join(value)) else None
 
 
 class Session:
@@ -90,7 +102,7 @@ class Session:
     def _run(self, sql: str, values: Sequence[object]) -> pymysql.cursors.Cursor:
         with self._translated():
             cursor: pymysql.cursors.Cursor = self._connection.cursor()
-            statement = cursor.mogrify(sql, tuple(values))
+            statement = sql % tuple(_plain_list(value) or cursor.mogrify("%s", [value]) for value in values)
             # The server would drop the connection, which looks like an outage.
             if len(statement) > self.max_statement:
                 raise TooLargeError(f"{self._label}: a statement is larger than max_allowed_packet.")
