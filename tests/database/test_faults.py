@@ -221,9 +221,11 @@ def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova):
     nova.sql("DELETE FROM instance_id_mappings")  # which no foreign key guards
     rows = ", ".join(f"({id_}, '{old}', 0)" for id_ in range(10_000, 12_731))
     nova.sql(f"INSERT INTO instance_id_mappings (id, uuid, deleted) VALUES (1273, '{live}', 0), {rows}")
-    before = nova.rows_of(live)
+    whole, _none = nova.rows_of(old)
     with nova.global_setting("max_allowed_packet", 16384):
         result = nova.attempt(ARCHIVE)
-    assert nova.rows_of(live) == before
+    assert nova.place(live) == "main"
     # MySQL does not cut the list.
-    assert nova.place(old) == ("main" if "too many for max_allowed_packet" in result.get("msg", "") else "shadow")
+    assert nova.rows_of(old) == (
+        (whole, 0) if "too many for max_allowed_packet" in result.get("msg", "") else (0, whole)
+    )

@@ -49,9 +49,26 @@ class Runner:
         )
 
     def _survey(self) -> None:
-        candidates = dict.fromkeys(self._sweep.find())
-        wanted = {candidate.instance_uuid for candidate in (*candidates, *(self._only or ()))}
-        instances = self._sweep.census.take(wanted)
+        suspects, asked_for = self._suspects()
+        self._sweep.study(suspects)
+        suspects.reverse()
+        while suspects:  # dropping each as its finding is made, to save memory
+            candidate, instance = suspects.pop()
+            finding = self._judge(candidate, instance, self._only[candidate] if self._only else None)
+            if finding and (finding.outcome == FAILED or self._policy.covers_project(finding)):
+                self._findings.append(finding)
+                asked_for.pop(candidate, None)
+            elif finding and instance.state not in ALIVE:
+                self._outside.add(instance.uuid)
+        for candidate, instance in asked_for.items():
+            if self._only and instance.uuid not in self._outside and self._policy.covers(instance):
+                verdict = Verdict(self._sweep.kind, self._only[candidate], "It was asked for by its id.")
+                self._findings.append(Finding(candidate, instance, verdict, SKIPPED, _NO_LONGER))
+
+    def _suspects(self) -> tuple[list[tuple[Candidate, Instance]], dict[Candidate, Instance]]:
+        """The candidates in scope, and those that `only` names, each with its instance."""
+        candidates, named = list(dict.fromkeys(self._sweep.find())), self._only or {}
+        instances = self._sweep.census.take({candidate.instance_uuid for candidate in (*candidates, *named)})
         suspects = []
         for candidate in candidates:
             instance = instances[candidate.instance_uuid]
@@ -59,18 +76,7 @@ class Runner:
                 suspects.append((candidate, instance))
             elif instance.state not in ALIVE:
                 self._outside.add(instance.uuid)
-        self._sweep.study(suspects)
-        for candidate, instance in suspects:
-            finding = self._judge(candidate, instance, self._only[candidate] if self._only else None)
-            if finding and (finding.outcome == FAILED or self._policy.covers_project(finding)):
-                self._findings.append(finding)
-            elif finding and instance.state not in ALIVE:
-                self._outside.add(instance.uuid)
-        for candidate in (self._only or {}).keys() - {finding.candidate for finding in self._findings}:
-            instance = instances[candidate.instance_uuid]
-            if self._only and instance.uuid not in self._outside and self._policy.covers(instance):
-                verdict = Verdict(self._sweep.kind, self._only[candidate], "It was asked for by its id.")
-                self._findings.append(Finding(candidate, instance, verdict, SKIPPED, _NO_LONGER))
+        return suspects, {candidate: instances[candidate.instance_uuid] for candidate in named}
 
     def _judge(self, candidate: Candidate, instance: Instance, expected_action: str | None) -> Finding | None:
         try:
