@@ -1,10 +1,10 @@
 """The tenant's recipes, and running the collection against the lab."""
 
-from tests.database.nova import predicted
-from tests.lab.commands import ansible, finish_module, start_module, succeeded
+from tests.lab.commands import ansible, start_module
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.tenant import Tenant
+from tests.modules import Modules
 
 _USERS_PORTS = "device_owner NOT LIKE 'network:%' OR name <> ''"
 # Everything of the tenants' that a module could change.
@@ -23,7 +23,7 @@ _STATE = (
 )
 
 
-class Lab(Tenant):
+class Lab(Tenant, Modules):
     def state(self):
         return sorted(map(str, SQL.query(";".join(_STATE))))
 
@@ -33,28 +33,6 @@ class Lab(Tenant):
         if not module.startswith(("journal", "cell", "instance_info")):
             defaults["older_than"] = "0"
         return start_module(f"nova_{module}", {"nova_config": [NOVA_CONF], **defaults, **options}, env)
-
-    def attempt(self, module, **options):
-        return finish_module(self.start(module, **options))
-
-    def run(self, module, **options):
-        return succeeded(self.attempt(module, **options))
-
-    def fail(self, module, **options):
-        result = self.attempt(module, **options)
-        assert result.get("failed"), result
-        return result
-
-    def converge(self, module, **options):
-        """Run for real, between a check run that must predict it and a second run that must change nothing."""
-        before = self.state()
-        preview = self.run(module, check_mode=True, **options)
-        assert self.state() == before
-        result = self.run(module, **options)
-        assert result["changed"] == preview["changed"] == (self.state() != before)
-        assert predicted(preview["counts"]) == result["counts"]
-        assert not self.run(module, **options)["changed"]
-        return result
 
     def playbook(self, name, state_dir, *arguments, **variables):
         ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}

@@ -7,9 +7,10 @@ import uuid as uuids
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from tests.lab.commands import ansible, finish_module, start_module, succeeded
+from tests.lab.commands import ansible, start_module
 from tests.lab.nova_databases import API, CELLS
 from tests.lab.sql_proxy import Fault, sql_proxy
+from tests.modules import Modules
 
 CHILDREN = ("instance_extra", "instance_info_caches", "instance_system_metadata", "block_device_mapping")
 API_TABLES = ("instance_mappings", "request_specs", "instance_group_member")
@@ -25,7 +26,7 @@ def new_uuid():
     return str(uuids.uuid4())
 
 
-class Nova:
+class Nova(Modules):
     def __init__(self, databases):
         self.databases = databases
         self.server = databases.server
@@ -143,32 +144,8 @@ class Nova:
     def start(self, module, env=None, prefix=(), **options):
         return start_module(f"nova_{module}", {"nova_config": [self.databases.config], **options}, env, prefix)
 
-    def attempt(self, module, **options):
-        return finish_module(self.start(module, **options))
-
-    def run(self, module, **options):
-        return succeeded(self.attempt(module, **options))
-
-    def fail(self, module, **options):
-        result = self.attempt(module, **options)
-        assert result.get("failed"), result
-        return result
-
-    def converge(self, module, **options):
-        """Run for real, between a check run that must predict it and a second run that must change nothing."""
-        before = self.snapshot()
-        preview = self.run(module, check_mode=True, **options)
-        assert self.snapshot() == before
-        result = self.run(module, **options)
-        after = self.snapshot()
-        assert result["changed"] == preview["changed"] == (after != before)
-        assert predicted(preview["counts"]) == result["counts"]
-        assert [cell.get("tables") for cell in preview.get("cells", ())] == [
-            c.get("tables") for c in result.get("cells", ())
-        ]
-        assert not self.run(module, **options)["changed"]
-        assert self.snapshot() == after
-        return result
+    def state(self):
+        return self.snapshot()
 
     @contextmanager
     def through_proxy(self, hook, database="cell1"):
@@ -194,10 +171,6 @@ class Nova:
     def playbook(self, name, state_dir, *arguments, env=None, **variables):
         named = self.variables(state_dir, **variables)
         return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **(env or {}))
-
-
-def predicted(counts):
-    return {**counts, "done": counts["planned"], "planned": 0} if "planned" in counts else counts
 
 
 def at_statement(number, action):

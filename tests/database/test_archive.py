@@ -1,6 +1,7 @@
 import random
 from datetime import timedelta
 
+import pymysql
 import pytest
 
 from tests.database.nova import TREE_ROWS, ago, new_uuid, once
@@ -160,6 +161,20 @@ def test_instance_undeleted_just_before_its_batch_stays(nova):
     with nova.through_proxy(once("^BEGIN", lambda: nova.sql("UPDATE instances SET deleted = 0"))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["instances"] == 0
     assert (nova.count("instances"), nova.api_count(old)) == (1, 3)
+
+
+def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
+    old, refusals = nova.instance(40), []
+
+    def undelete():
+        try:
+            nova.sql("SET innodb_lock_wait_timeout = 1; UPDATE instances SET deleted = 0")
+        except pymysql.OperationalError as error:
+            refusals.append(error.args[1])
+
+    with nova.through_proxy(once("GROUP_CONCAT", undelete)) as proxied:
+        nova.run(ARCHIVE, **proxied)
+    assert ([refusal.startswith("Lock wait timeout") for refusal in refusals], nova.place(old)) == ([True], "shadow")
 
 
 def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):

@@ -22,6 +22,7 @@ ARCHIVE, PURGE = "archive_deleted", "instance_mapping_purge"
             "API database: Can't connect",
         ),
         (ARCHIVE, {"api_database_url": f"postgresql://u:wrong-secret@{HOST}/a"}, "only MariaDB and MySQL"),
+        (ARCHIVE, {"database_url": "mysql://u:wrong-secret@h/d", "cells": ["cell9"]}, "no single cell"),
         (ARCHIVE, {"cells": ["cell9"]}, "no single cell is called 'cell9'. The cells are: cell0, cell1, cell2"),
         (ARCHIVE, {"cells": []}, "cells: the list is empty"),
         (

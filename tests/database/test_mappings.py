@@ -195,6 +195,7 @@ def test_cells_that_are_not_chosen_are_still_consulted(nova):
     moved = nova.archived()
     nova.instance(None, "cell2", mapped_to="nothing", uuid=moved)
     assert (nova.run(PURGE, cells=["cell1"], older_than="0")["findings"], nova.api_count(moved)) == ([], 3)
+    assert nova.run("instance_info", cells=["cell1"], instance_uuids=[moved])["instances"][0]["state"] == "live"
 
 
 def test_only_says_what_is_no_longer_a_leftover(nova):

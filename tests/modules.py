@@ -1,0 +1,38 @@
+"""Running a module in a test, and what every run must satisfy."""
+
+from tests.lab.commands import finish_module, succeeded
+
+
+class Modules:
+    """A subclass gives `start(module, **options)`, and `state()`, which is all that a module could change."""
+
+    def attempt(self, module, **options):
+        return finish_module(self.start(module, **options))
+
+    def run(self, module, **options):
+        return succeeded(self.attempt(module, **options))
+
+    def fail(self, module, **options):
+        result = self.attempt(module, **options)
+        assert result.get("failed"), result
+        return result
+
+    def converge(self, module, **options):
+        """Run for real, between a check run that must predict it and a second run that must change nothing."""
+        before = self.state()
+        preview = self.run(module, check_mode=True, **options)
+        assert self.state() == before
+        result = self.run(module, **options)
+        after = self.state()
+        assert result["changed"] == preview["changed"] == (after != before)
+        assert predicted(preview["counts"]) == result["counts"]
+        assert [cell.get("tables") for cell in preview.get("cells", ())] == [
+            c.get("tables") for c in result.get("cells", ())
+        ]
+        assert not self.run(module, **options)["changed"]
+        assert self.state() == after
+        return result
+
+
+def predicted(counts):
+    return {**counts, "done": counts["planned"], "planned": 0} if "planned" in counts else counts
