@@ -27,7 +27,7 @@ options:
   batch_size:
     description:
       - The most trees in one transaction, from 1 to 10000.
-      - Below that, batches size themselves to take about half a second.
+      - Below that, batches size themselves to take about 0.4 seconds.
     type: int
     default: 1000
   workers:

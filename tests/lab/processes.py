@@ -134,7 +134,8 @@ class Process:
 def stop(processes: Sequence[Process], grace: float = 5) -> None:
     """With no grace, this is a crash."""
     with uninterrupted():
-        groups = {pid for process in processes if (pid := process.pid)}
+        leaders = {pid for process in processes if (pid := process.pid)}
+        groups = set(leaders)
         for number, seconds in [(signal.SIGTERM, grace), (signal.SIGKILL, 10)][0 if grace else 1 :]:
             for group in groups:
                 with suppress(ProcessLookupError):
@@ -144,3 +145,6 @@ def stop(processes: Sequence[Process], grace: float = 5) -> None:
             while groups and time.monotonic() < end:
                 time.sleep(0.05)
                 groups &= {int(fields[2]) for entry in Path("/proc").glob("[0-9]*") if (fields := _stat(entry.name))}
+        for pid in leaders - groups:
+            with suppress(ChildProcessError):  # an earlier command started it
+                os.waitpid(pid, 0)  # or MySQL would take the zombie for a running server

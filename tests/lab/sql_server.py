@@ -36,7 +36,9 @@ class SqlServer:
 
     @property
     def _base(self) -> list[str]:
-        return ["--no-defaults", f"--user={self.system_user}", f"--datadir={self.folder}/data"]
+        # A starting server removes the temporary tables that it finds, other servers' too.
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", f"--user={self.system_user}", *folders]
 
     def install(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
