@@ -2,7 +2,7 @@ import pytest
 
 from tests.lab.processes import end_like_ctrl_c
 
-pytest.register_assert_rewrite("tests.lab.commands", "tests.database.invariants", "tests.modules")
+pytest.register_assert_rewrite("tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules")
 
 
 def pytest_addoption(parser):

@@ -22,7 +22,7 @@ _TABLES = {
     ),
     "pci_devices": "deleted <> 0 OR compute_node_id IN (SELECT id FROM compute_nodes WHERE deleted <> 0)",
     **dict.fromkeys(("compute_nodes", "services"), "deleted <> 0"),
-    "task_log": "1 = 1",
+    "task_log": "updated_at < UTC_DATE() - INTERVAL 30 DAY",
 }
 
 

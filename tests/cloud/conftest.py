@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.cloud.lab import Lab
@@ -6,8 +8,7 @@ from tests.lab import services
 
 @pytest.fixture(scope="package")
 def running_lab():
-    with services.running():
-        lab = Lab()
+    with services.running(), closing(Lab()) as lab:
         lab.wipe()
         yield lab
 

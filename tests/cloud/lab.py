@@ -1,11 +1,18 @@
 """The tenant's recipes, and running the collection against the lab."""
 
-from tests.lab.commands import ansible, start_module
+from contextlib import ExitStack, nullcontext
+
+from tests.cloud.strict import check_caches, watched_backend
+from tests.lab.commands import ansible, report, start_module
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.nova_databases import NovaDatabases
+from tests.lab.nova_itself import nova_itself
+from tests.lab.paths import ETC
 from tests.lab.tenant import Tenant
 from tests.modules import Modules
 
+TEARDOWN = ["terminate_connection compute1", "remove_export"]
+"""What the storage backend gets when a connected volume is released."""
 _USERS_PORTS = "device_owner NOT LIKE 'network:%' OR name <> ''"
 # Everything of the tenants' that a module could change.
 _STATE = (
@@ -24,6 +31,27 @@ _STATE = (
 
 
 class Lab(Tenant, Modules):
+    def __init__(self):
+        super().__init__()
+        self.host_settings = ()
+        """Config files that the compute hosts are taken to have, on top of their own."""
+        self._novas, self._exits = {}, ExitStack()
+
+    def close(self):
+        self._exits.close()
+
+    def ask_nova(self, *question):
+        if self.host_settings not in self._novas:
+            started = nova_itself(ETC / "compute1.conf", *self.host_settings)
+            self._novas[self.host_settings] = self._exits.enter_context(started)
+        return self._novas[self.host_settings](*question)
+
+    def attempt(self, module, **options):
+        with watched_backend(self) if module == "shelved_volume_cleanup" else nullcontext():
+            result = super().attempt(module, **options)
+        check_caches(self, result.get("findings", ()) if module == "port_preserve" else ())
+        return result
+
     def state(self):
         return sorted(map(str, SQL.query(";".join(_STATE))))
 
@@ -38,7 +66,10 @@ class Lab(Tenant, Modules):
         ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
         base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages}
         named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items() if value is not None}
-        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named)
+        with watched_backend(self):
+            done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named)
+        check_caches(self, report(state_dir, name)["findings"])
+        return done
 
     def verify_instance(self, uuid):
         process = NovaDatabases(SQL, config_file=NOVA_CONF).manage("cell_v2", "verify_instance", "--uuid", uuid)
@@ -47,6 +78,7 @@ class Lab(Tenant, Modules):
 
     def wipe(self):
         """By SQL, which is quicker than the APIs and needs no service to agree."""
+        self.host_settings = ()
         cell_tables = (
             "instances block_device_mapping migrations virtual_interfaces instance_actions instance_actions_events "
             "instance_extra instance_faults instance_id_mappings instance_info_caches instance_system_metadata"
@@ -61,6 +93,11 @@ class Lab(Tenant, Modules):
             *(f"nova_api.{table}" for table in ("instance_mappings", "request_specs", "build_requests")),
             *(f"cinder.{table}" for table in ("volume_attachment", "snapshots", "volumes")),
             *(f"placement.{table}" for table in ("allocations", "consumers")),
+        ]
+        tables += [
+            f"nova_cell{n}.{table}"
+            for n in range(3)
+            for table in ("compute_nodes WHERE deleted", "shadow_compute_nodes")
         ]
         SQL.query("SET foreign_key_checks = 0;" + "".join(f"DELETE FROM {table};" for table in tables))
         SQL.query(

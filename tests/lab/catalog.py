@@ -5,7 +5,7 @@ from typing import Any
 
 import openstack
 
-from .config import CELLS, URLS, auth
+from .config import CELLS, COMPUTES, SPARE_HOST, URLS, auth
 from .sql_server import PASSWORD
 
 FLAVORS = {"tiny": 64, "small": 128, "impossible": 100_000_000}
@@ -60,4 +60,7 @@ def add_fixtures() -> None:
     admin.block_storage.create_type(name="shared", extra_specs={"multiattach": "<is> True"})
     for number in CELLS:  # one zone for each cell, so that a plain user can choose the cell
         zone = admin.compute.create_aggregate(name=f"az{number}", availability_zone=f"az{number}")
-        admin.compute.add_host_to_aggregate(zone, f"compute{number}")
+        for host in (host for host, cell in COMPUTES.items() if cell == number):
+            admin.compute.add_host_to_aggregate(zone, host)
+    (spare,) = admin.compute.services(host=SPARE_HOST)
+    admin.compute.disable_service(spare)

@@ -16,6 +16,10 @@ PORTS = {name: FIRST_PORT + 20 * NUMBER + number for number, name in enumerate(_
 URLS = {name: f"http://{HOST}:{port}" for name, port in PORTS.items()}
 AUTH_URL = f"{URLS['keystone']}/v3"
 CELLS = (1, 2)
+COMPUTES = {"compute1": 1, "compute2": 2, "compute3": 1}
+"""Each host's cell."""
+SPARE_HOST = "compute3"
+"""Disabled until a test asks for it, so that all other tests know where their servers land."""
 DATABASES = (
     "keystone",
     "placement",
@@ -73,18 +77,7 @@ def auth(user: str, project: str) -> dict[str, str]:
 
 def write(page_limit: int) -> None:
     """`page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
-    for folder in (
-        "etc",
-        "home",
-        "images",
-        "cinder",
-        "neutron",
-        "nova",
-        "compute1",
-        "compute2",
-        "fernet",
-        "credential",
-    ):
+    for folder in ("etc", "home", "images", "cinder", "neutron", "nova", "fernet", "credential", *COMPUTES):
         (STATE / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
     _keystone_placement_glance()
     _neutron_cinder(page_limit)
@@ -223,20 +216,24 @@ def _nova(page_limit: int) -> None:
     _ini("soft-delete", {"DEFAULT": {"reclaim_instance_interval": 86400}})
     # The heal races with edits of the cache, so it is on only while a test asks for it.
     _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1}})
-    for number in CELLS:
-        queue: Sections = {"DEFAULT": {"transport_url": queue_url(f"cell{number}")}}
+    queues: dict[int, Sections] = {n: {"DEFAULT": {"transport_url": queue_url(f"cell{n}")}} for n in CELLS}
+    for number, queue in queues.items():
         _ini(f"cell{number}", nova, queue, api_database, _database(f"nova_cell{number}"))
+    for host, number in COMPUTES.items():
         compute = {
-            "host": f"compute{number}",
-            "state_path": STATE / f"compute{number}",
+            "host": host,
+            "state_path": STATE / host,
             "compute_driver": "fake.FakeDriverWithoutFakeNodes",
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
             "update_resources_interval": -1,  # which would mend leaked allocations in the middle of a test
+            # Only the spare host marks its deleted servers as cleaned, which changes their rows at any moment.
+            "instance_delete_interval": 2 if host == SPARE_HOST else -1,
+            "running_deleted_instance_poll_interval": -1,
             "vif_plugging_is_fatal": False,
             "vif_plugging_timeout": 0,
         }
-        _ini(f"compute{number}", nova, queue, {"DEFAULT": compute})
+        _ini(host, nova, queues[number], {"DEFAULT": compute})
 
 
 def _rabbitmq() -> None:

@@ -61,9 +61,8 @@ def show() -> None:
     say(f"A shelved server was deleted while cinder-api was down: its volume is {tenant.volume_status(volume)}.")
     port = tenant.new_port("web-address")
     server = tenant.boot(ports=[port], cell=2)
-    with tenant.host_down("compute2"), services.stopped("placement"):
-        tenant.delete(server, leaking=["ports"])
-    say("A server was deleted while its host, Placement and Neutron failed: its port and allocation are stuck.")
+    tenant.delete(server, leaking=["ports", "allocations"])
+    say("A server was deleted while Placement and Neutron failed: its port and allocation are stuck.")
     tenant.delete(tenant.boot(flavor="impossible", until="ERROR"))
     say("A build failed in cell0 and was deleted.")
     precious = tenant.new_port("dns-address")

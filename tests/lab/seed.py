@@ -172,7 +172,7 @@ def _fill_hosts(seeder: Seeder) -> None:
             "period_beginning": day,
             "period_ending": day + " + INTERVAL 1 DAY",
             "created_at": day,
-            "updated_at": day,
+            "updated_at": f"IF(k.k = 9, UTC_DATE(), {day})",  # as on a host that still audits
             "message": "'done'",
             "task_items": "5",
             "errors": "0",
@@ -225,14 +225,8 @@ def _fill_instances(seeder: Seeder) -> None:
         {"flavor": text(1100, "f"), "vcpu_model": text(550, "v"), "keypairs": text(850, "k"), "pci_requests": "'[]'"},
     )
     fill("instance_info_caches", {"network_info": text(1200, "n")})
-    # Slot 10 is a key that was removed from a still-running instance.
-    fill(
-        "instance_system_metadata",
-        {"key": "CONCAT('image_property_', k.k)", "value": "MD5(k.k + d.n)"},
-        per=11,
-        where="k.k < 10 OR d.r MOD 20 = 0",
-        gone="(d.gone OR k.k = 10)",
-    )
+    fill("instance_system_metadata", {"key": "CONCAT('image_property_', k.k)", "value": "MD5(k.k + d.n)"}, per=10)
+    # Slot 2 is a key that was removed from a still-running instance.
     fill(
         "instance_metadata",
         {"key": "CONCAT('role', k.k)", "value": "MD5(d.n)"},

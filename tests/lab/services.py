@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from . import catalog, config
-from .config import AUTH_URL, CELLS, ENV, PORTS, SQL, config_file
+from .config import AUTH_URL, CELLS, COMPUTES, ENV, PORTS, SQL, config_file
 from .paths import STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
 from .sql_server import PASSWORD
@@ -26,7 +26,6 @@ def _wsgi(name: str, module: str, *arguments: str) -> list[str]:
     return ["gunicorn", *options.split(), "--bind", f"{HOST}:{PORTS[name]}", application]
 
 
-_COMPUTES = [f"compute{number}" for number in CELLS]
 _COMMANDS = {
     "epmd": ["epmd", "-address", HOST, "-port", str(PORTS["epmd"])],
     "rabbitmq": ["/usr/lib/rabbitmq/bin/rabbitmq-server"],  # Debian's wrapper would switch user
@@ -36,7 +35,7 @@ _COMMANDS = {
     **{name: [name, *config_file("cinder")] for name in ("cinder-scheduler", "cinder-volume")},
     **{name: [name, *config_file("nova")] for name in ("nova-scheduler", "nova-conductor")},
     **{f"conductor{number}": ["nova-conductor", *config_file(f"cell{number}")] for number in CELLS},
-    **{name: ["nova-compute", *config_file(name)] for name in _COMPUTES},
+    **{name: ["nova-compute", *config_file(name)] for name in COMPUTES},
     # Started on demand: a delete through this one can be restored.
     "nova-api-soft": [
         f"OS_NOVA_CONFIG_FILES={ENV['OS_NOVA_CONFIG_FILES']};soft-delete.conf",
@@ -58,10 +57,13 @@ def start(name: str, *more: str) -> None:
     """Launch a service, and wait until it serves."""
     since = SQL.value("SELECT UTC_TIMESTAMP()")
     launch(name, *more)
-    if name in _COMPUTES:
-        cell = name.replace("compute", "nova_cell")
-        reported = f"SELECT 1 FROM {cell}.services JOIN {cell}.compute_nodes USING (host) WHERE last_seen_up > %s"
-        process(name).wait_until(lambda: SQL.value(reported, since))
+    if name in COMPUTES:
+        cell = f"nova_cell{COMPUTES[name]}"
+        reported = (
+            f"SELECT 1 FROM {cell}.services JOIN {cell}.compute_nodes USING (host) "
+            "WHERE host = %s AND last_seen_up > %s"
+        )
+        process(name).wait_until(lambda: SQL.value(reported, name, since))
     elif name in PORTS:
         process(name).wait_until(partial(_answers, name))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import catalog, services
 from .commands import Json
-from .config import CELLS, SQL, URLS
+from .config import CELLS, SPARE_HOST, SQL, URLS
 from .http_faults import failing, wait_until_quiet
 from .paths import STATE
 from .processes import LabError, wait_for
@@ -32,6 +32,7 @@ GONE = "GONE"
 class Tenant:
     def __init__(self) -> None:
         self.admin, self.demo = catalog.connect("admin", "admin"), catalog.connect("demo", "demo")
+        self.service = catalog.connect("nova", "service")
         self.project_id: str = self.demo.current_project_id
         self.image: str = self.demo.image.find_image("blank").id
         self.network: str = self.demo.network.find_network("net").id
@@ -114,6 +115,10 @@ class Tenant:
         self.call("nova", "POST", f"/servers/{uuid}/os-volume_attachments", body, as_user=True)
         self.wait_for_actions(uuid)
 
+    def reserve(self, volume: str, uuid: str | None) -> str:
+        body = {"attachment": {"volume_uuid": volume, **({"instance_uuid": uuid} if uuid else {})}}
+        return str(self.call("cinder", "POST", "/attachments", body, as_user=True)["attachment"]["id"])
+
     def delete(self, uuid: str, leaking: Sequence[str] = ()) -> None:
         with ExitStack() as outages:
             for kind in leaking:
@@ -127,14 +132,35 @@ class Tenant:
         self.call("nova-soft", "DELETE", f"/servers/{uuid}", as_user=True)
         self.reach(uuid, "SOFT_DELETED")
 
+    def set_service(self, host: str, **fields: object) -> None:
+        (service,) = self.call("nova", "GET", f"/os-services?host={host}")["services"]
+        self.call("nova", "PUT", f"/os-services/{service['id']}", fields)
+
     @contextmanager
     def host_down(self, host: str) -> Iterator[None]:
-        path = "/os-services/" + self.call("nova", "GET", f"/os-services?host={host}")["services"][0]["id"]
-        self.call("nova", "PUT", path, {"forced_down": True})
+        self.set_service(host, forced_down=True)
         try:
             yield
         finally:
-            self.call("nova", "PUT", path, {"forced_down": False})
+            # Nova's API refuses this while an evacuation waits for the host.
+            SQL.query(
+                "".join(f"UPDATE nova_cell{cell}.services SET forced_down = 0 WHERE host = '{host}';" for cell in CELLS)
+            )
+
+    @contextmanager
+    def spare_host(self) -> Iterator[None]:
+        """Lets the scheduler use cell1's second host."""
+        self.set_service(SPARE_HOST, status="enabled")
+        try:
+            yield
+        finally:
+            self.set_service(SPARE_HOST, status="disabled")
+
+    def move(self, uuid: str, action: str, until: str = "ACTIVE", **arguments: object) -> None:
+        """Migrate, live-migrate or evacuate a server to the spare host."""
+        with self.spare_host():
+            self.act(uuid, action, until, {"host": SPARE_HOST, **arguments})
+        self.wait_for_actions(uuid)
 
     def server(self, uuid: str) -> Json:
         return dict(self.call("nova", "GET", f"/servers/{uuid}").get("server", {"status": GONE}))
@@ -168,9 +194,10 @@ class Tenant:
         return list(self.call("cinder", "GET", f"/attachments?all_tenants=1&volume_id={volume}")["attachments"])
 
     def backend_calls(self, volume: str) -> list[str]:
+        """What the storage array was told about this volume, such as "terminate_connection compute1"."""
         log = STATE / "cinder/backend-calls.jsonl"
         calls = map(json.loads, log.read_text().splitlines() if log.exists() else ())
-        return [call["call"] for call in calls if call["volume"] == volume]
+        return [" ".join(filter(None, (call["call"], call["host"]))) for call in calls if call["volume"] == volume]
 
     def port(self, port: str) -> Json | None:
         return self.call("neutron", "GET", f"/ports/{port}").get("port")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -19,8 +20,8 @@ def test_database_tests_pass(option):
 
 @pytest.fixture(scope="module")
 def lab():
-    with services.running():
-        yield Lab()
+    with services.running(), closing(Lab()) as lab:
+        yield lab
 
 
 @pytest.mark.parametrize("controller", ["pinned", "newest"])

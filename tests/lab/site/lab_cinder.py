@@ -8,9 +8,9 @@ from cinder.volume import driver
 from oslo_config import cfg
 
 
-def _record(call: str, volume: Any) -> None:
+def _record(call: str, volume: Any, connector: dict[str, Any] | None = None) -> None:
     with Path(cfg.CONF.state_path, "backend-calls.jsonl").open("a") as log:
-        print(json.dumps({"call": call, "volume": volume["id"]}), file=log)
+        print(json.dumps({"call": call, "volume": volume["id"], "host": (connector or {}).get("host")}), file=log)
 
 
 class NoopDriver(driver.VolumeDriver):
@@ -32,8 +32,8 @@ class NoopDriver(driver.VolumeDriver):
     def initialize_connection(self, volume: Any, connector: object) -> dict[str, object]:
         return {"driver_volume_type": "fake", "data": {"volume_id": volume["id"], "auth_password": "chap-secret"}}
 
-    def terminate_connection(self, volume: Any, connector: object, **_options: object) -> None:
-        _record("terminate_connection", volume)
+    def terminate_connection(self, volume: Any, connector: dict[str, Any] | None, **_options: object) -> None:
+        _record("terminate_connection", volume, connector)
 
     def remove_export(self, context: object, volume: Any) -> None:
         _record("remove_export", volume)

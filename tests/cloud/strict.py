@@ -1,0 +1,42 @@
+"""What real storage and VIF drivers would not forgive. The lab checks it after every run of ours."""
+
+from contextlib import contextmanager
+
+from tests.lab.config import SQL
+
+_ATTACHMENTS = "SELECT id, volume_id, attach_status, attached_host FROM cinder.volume_attachment WHERE NOT deleted"
+_OF_LIVE_SERVERS = " OR ".join(
+    f"instance_uuid IN (SELECT uuid FROM nova_cell{cell}.instances WHERE deleted = 0)" for cell in (1, 2)
+)
+
+
+@contextmanager
+def watched_backend(lab):
+    """The backend hears of each released connection once, and of none that a live server has on the same host."""
+    before = SQL.query(_ATTACHMENTS)
+    earlier = {one["volume_id"]: len(lab.backend_calls(one["volume_id"])) for one in before}
+    yield
+    left = {one["id"] for one in SQL.query(_ATTACHMENTS)}
+    in_use = SQL.query(f"{_ATTACHMENTS} AND ({_OF_LIVE_SERVERS})")
+    for volume, count in earlier.items():
+        released = [one for one in before if one["volume_id"] == volume and one["id"] not in left]
+        hosts = [one["attached_host"] for one in released if one["attach_status"] != "reserved"]
+        calls = [call for call in lab.backend_calls(volume)[count:] if call != "delete_volume"]
+        assert sorted(calls) == sorted(c for host in hosts for c in (f"terminate_connection {host}", "remove_export"))
+        assert not [one for one in in_use if one["volume_id"] == volume and one["attached_host"] in hosts]
+
+
+def check_caches(lab, findings):
+    """Each cache that we wrote must be one that Nova would have built, and that libvirt can start a guest with."""
+    for finding in findings:
+        if finding["outcome"] != "done" or finding["action"] not in ("preserve_port", "restore_port"):
+            continue
+        uuid, cell = finding["instance_uuid"], int(finding["cell"][-1])
+        entries = lab.cache(uuid, cell)
+        (entry,) = (entry for entry in entries if entry["id"] == finding["resource"])
+        novas = lab.ask_nova("build_entry", entry["id"], entry["preserve_on_delete"])
+        # Nova wrote the rest of an entry whose flag we set, perhaps before the port came up.
+        assert entry == (novas if finding["action"] == "restore_port" else {**novas, "active": entry["active"]})
+        # An offloaded server has no guest, and its unshelve builds the cache anew.
+        if lab.server(uuid)["status"] != "SHELVED_OFFLOADED":
+            assert all(one["address"] in lab.ask_nova("plug", one) for one in entries)
