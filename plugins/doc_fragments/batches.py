@@ -15,13 +15,19 @@ options:
       - A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset. A future date is refused.
     type: str
   exclude_instances:
-    description: UUIDs of instances whose rows stay where they are.
+    description: UUIDs of instances whose rows stay where they are. For a live instance, its deleted rows stay too.
+    type: list
+    elements: str
+  exclude_compute_nodes:
+    description:
+      - UUIDs of deleted compute nodes whose rows stay where they are.
+      - M(stacktidy.cleanup.nova_allocation_cleanup) returns those that still have a provider in Placement.
     type: list
     elements: str
   hold_down_hosts:
     description:
-      - Leave alone what belongs to an instance that was deleted while its host was down, for as long as that host's
-        service exists and is down and Nova has no record that the guest was destroyed. It may still run.
+      - Leave alone what belongs to a deleted instance whose guest may still run. That is so while its host is down,
+        until a host that is back has cleaned it up, and while the other host of an evacuation or a failed move is down.
     type: bool
     default: true
   batch_size:

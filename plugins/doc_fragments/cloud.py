@@ -22,7 +22,9 @@ options:
     description: The authentication plugin, if it is not C(password).
     type: str
   region_name:
-    description: The region that Nova's databases belong to.
+    description:
+      - The region that Nova's databases belong to.
+      - If the cloud has several, one must be named, here or with the credentials.
     type: str
   interface:
     description: Which endpoints of the catalog to use. Unless the cloud's entry says otherwise, the public ones.

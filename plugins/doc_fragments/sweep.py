@@ -28,18 +28,19 @@ options:
     description:
       - Also fix leftovers of servers that Nova has no record of.
       - Such a server may be another Nova's, so review the findings in check mode first.
+      - What is connected or bound to a host that is not this Nova's is only reported, even then.
     type: bool
     default: false
   hold_down_hosts:
     description:
-      - Leave alone what belongs to an instance that was deleted while its host was down, for as long as that host's
-        service exists and is down and Nova has no record that the guest was destroyed. It may still run.
+      - Leave alone what belongs to a deleted instance whose guest may still run. That is so while its host is down,
+        until a host that is back has cleaned it up, and while the other host of an evacuation or a failed move is down.
     type: bool
     default: true
   max_changes:
     description:
       - With more findings to fix than this, change nothing and fail. V(-1) is no limit.
-      - Proven orphans in the API database do not count.
+      - Proven orphans in the API database do not count, and nor does a wrong C(queued_for_delete).
     type: int
     default: 100
   journal:
@@ -59,7 +60,7 @@ options:
     type: list
     elements: str
   only:
-    description: Work only on the findings with these ids. An empty list means none.
+    description: Work only on the findings with these ids. An empty list means none. An unknown action is an error.
     type: list
     elements: str
   max_findings:

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 from ._base.values import chunks
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
+from ._hosts import GUEST, Hosts, untidy_moves
 
 LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "archived", "unknown"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
-DOWN_HOST_REASON = "Its host is down and has not cleaned it, so the guest may still run."
 EXCLUDED_REASON = "It is in exclude_instances, where the role also puts those whose leftovers are not yet fixed."
-# `cleaned` alone proves nothing: a live migration, rebuild or shelve sets it for good on a server that still runs.
-# Only a delete that reaches the host clears the power state.
-GUEST_DESTROYED = "(COALESCE(cleaned, 0) AND NOT COALESCE(power_state, 0))"
 
 _CHUNK = 1000
-_COLUMNS = f"deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, {GUEST_DESTROYED}"
+_COLUMNS = (
+    "deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, "
+    f"COALESCE(updated_at, created_at), {GUEST}"
+)
 
 
 # Tuples, because a mapping purge holds hundreds of thousands of each.
@@ -37,13 +37,14 @@ class CellRow(NamedTuple):
     task_state: str | None
     created_at: datetime | None
     deleted_at: datetime | None
-    destroyed: bool
+    updated_at: datetime | None
+    guest: int
     hidden: bool
 
 
 class InstanceMapping(NamedTuple):
     cell: Cell | None
-    queued_for_delete: bool
+    queued_for_delete: bool | None
     project_id: str | None
     created_at: datetime | None
 
@@ -54,8 +55,8 @@ class Instance(NamedTuple):
     row: CellRow | None = None
     mapping: InstanceMapping | None = None
     live_cells: tuple[Cell, ...] = ()
-    host_down: bool = False
-    """Deleted while its host was down, so the guest may still run."""
+    hold: str | None = None
+    """Why its guest may still run, although it is deleted."""
     doubt: str | None = None
     """Why the lack of a live row proves nothing."""
 
@@ -70,6 +71,11 @@ class Instance(NamedTuple):
     @property
     def deleted_at(self) -> datetime | None:
         return self.row.deleted_at if self.row else None
+
+    @property
+    def dead_since(self) -> datetime | None:
+        """A delete that was made by hand may have no date, and then goes by the row's last update."""
+        return self.row.deleted_at or self.row.updated_at if self.row and self.state in DEAD else None
 
     @property
     def mapping_state(self) -> str:
@@ -98,26 +104,28 @@ class Census:
         self._cells = {cell.id: cell for cell in deployment.cells}
         self._queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
         self._ends: dict[Cell, _End] = {}
+        self.known_down: set[str] = set()
+        """Hosts that Nova's API calls down. With heartbeats in memcached, only it can tell."""
 
     def take(self, uuids: Iterable[str]) -> dict[str, Instance]:
         """Reads each shadow table at most once, so ask for all instances in one call."""
         instances = {instance.uuid: instance for instance in self._current(uuids)}
         rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
-        for cell in self._deployment.cells:
-            down = self.down_hosts(cell) if rowless else set()
+        for cell in self._deployment.cells if rowless else ():
+            hosts = self.hosts(cell)
             for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
                 instance = instances[uuid.lower()]
-                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values), down)
+                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values), hosts)
         return instances
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:
         """Ask again, by index alone. A row that has left the main table since is still proof of a delete."""
         rows = {instance.uuid: instance.row for instance in earlier if instance.row and instance.state in DEAD}
-        down = {cell: self.down_hosts(cell) for cell in {row.cell for row in rows.values()}}
+        hosts = {cell: self.hosts(cell) for cell in {row.cell for row in rows.values()}}
         instances = {}
         for instance in self._current({instance.uuid for instance in earlier}):
             row = None if instance.row or instance.state == BUILDING else rows.get(instance.uuid)
-            instances[instance.uuid] = self._archived(instance, row, down[row.cell]) if row else instance
+            instances[instance.uuid] = self._archived(instance, row, hosts[row.cell]) if row else instance
         return instances
 
     def alive(self, uuids: Collection[str]) -> set[str]:
@@ -138,34 +146,32 @@ class Census:
         rows = cell.db.rows_for("SELECT uuid, deleted FROM instances WHERE uuid IN %s", uuids)
         return {uuid.lower() for uuid, deleted in rows if not deleted}
 
-    def down_hosts(self, cell: Cell) -> set[str]:
-        """Compute hosts that Nova's database service driver would call down."""
-        rows = cell.db.rows(
-            "SELECT host FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND (forced_down "
-            "OR COALESCE(last_seen_up, created_at) < UTC_TIMESTAMP() - INTERVAL %s SECOND)",
-            [self._deployment.service_down_time],
-        )
-        return {row[0].lower() for row in rows if row[0]}
+    def hosts(self, cell: Cell) -> Hosts:
+        return Hosts.read(self._deployment, cell, self.known_down)
 
     def _current(self, uuids: Iterable[str]) -> Iterator[Instance]:
         self._deployment.require_every_cell()
-        down: dict[Cell, set[str]] = {}
         for some in chunks(uuids, _CHUNK):
             # Nova makes the row before it drops the build request, so in this order a new server is never missed.
             building = self.building(some)
             rows = self._rows(some)
             mappings = self._mappings(some)
-            for uuid in some:
-                instance = _judged(uuid, uuid in building, rows.get(uuid, []), mappings.get(uuid))
-                if instance.state == DELETED and instance.row:
-                    cell = instance.row.cell
-                    if cell not in down:
-                        down[cell] = self.down_hosts(cell)
-                    instance = instance._replace(host_down=_may_still_run(instance.row, down[cell]))
-                yield instance._replace(doubt=self._doubt(instance))
+            instances = [_judged(uuid, uuid in building, rows.get(uuid, []), mappings.get(uuid)) for uuid in some]
+            holds = self._holds({one.uuid: one.row for one in instances if one.state == DELETED and one.row})
+            yield from (one._replace(hold=holds.get(one.uuid), doubt=self._doubt(one)) for one in instances)
 
-    def _archived(self, instance: Instance, row: CellRow, down: set[str]) -> Instance:
-        instance = instance._replace(state=ARCHIVED, row=row, host_down=_may_still_run(row, down))
+    def _holds(self, deleted: Mapping[str, CellRow]) -> dict[str, str]:
+        holds: dict[str, str] = {}
+        for cell in {row.cell for row in deleted.values()}:
+            hosts, rows = self.hosts(cell), {uuid: row for uuid, row in deleted.items() if row.cell is cell}
+            holds.update(hosts.move_holds(cell.db.rows_for(f"{untidy_moves(cell)} t.uuid IN %s", rows)))
+            for uuid, row in rows.items():
+                if why := hosts.hold(row.host, row.guest, archived=False):
+                    holds[uuid] = why
+        return holds
+
+    def _archived(self, instance: Instance, row: CellRow, hosts: Hosts) -> Instance:
+        instance = instance._replace(state=ARCHIVED, row=row, hold=hosts.hold(row.host, row.guest, archived=True))
         return instance._replace(doubt=self._doubt(instance))
 
     def _rows(self, uuids: list[str]) -> Mapping[str, list[CellRow]]:
@@ -185,7 +191,10 @@ class Census:
             uuids,
         ):
             mappings[uuid.lower()] = InstanceMapping(
-                self._cells.get(cell_id), bool(is_queued), _shared(project_id), created_at
+                self._cells.get(cell_id),
+                None if is_queued is None else bool(is_queued),
+                _shared(project_id),
+                created_at,
             )
             if cell_id is not None and cell_id not in self._cells:
                 raise DatabaseError("API database: a cell was added during the run. Run again.")
@@ -239,7 +248,7 @@ def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMap
 
 
 def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
-    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, destroyed, hidden = values
+    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, updated_at, guest, hidden = values
     return CellRow(
         cell,
         bool(deleted),
@@ -250,13 +259,10 @@ def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
         task_state,
         created_at,
         deleted_at,
-        bool(destroyed),
+        updated_at,
+        guest,
         bool(hidden),
     )
-
-
-def _may_still_run(row: CellRow, down: set[str]) -> bool:
-    return not row.destroyed and (row.host or "").lower() in down
 
 
 def _shared(text: str | None) -> str | None:

@@ -60,7 +60,8 @@ def _contents(cell: Cell) -> dict[str, Any]:
 
 
 def _by_age(cell: Cell, table: str) -> dict[str, int]:
-    passed = " + ".join(f"({Cutoff(now() - timedelta(days=days)).sql('deleted_at')})" for days in _AGES.values())
+    date = "COALESCE(deleted_at, updated_at, created_at)"
+    passed = " + ".join(f"({Cutoff(now() - timedelta(days=days)).sql(date)})" for days in _AGES.values())
     counts: dict[int, int] = dict(
         cell.db.rows(f"SELECT COALESCE({passed}, {len(_AGES)}), COUNT(*) FROM {table} WHERE deleted <> 0 GROUP BY 1")
     )

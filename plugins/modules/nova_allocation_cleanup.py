@@ -13,8 +13,9 @@ description:
   - Removes such allocations, of any resource class, with the consumer's generation as the condition.
   - Builds, migrations in progress, unconfirmed resizes and consumers that are not Nova's keep theirs, even with
     O(include_unknown). A consumer that Nova has no record of counts as Nova's only if it has no other type, claims from
-    one of Nova's compute nodes, and the cloud has no container service that could share that node.
-  - A live server's allocation on a host that it has left is reported and not changed.
+    a compute node, and the cloud has no container service that could share that node.
+  - Only reported are a live server's allocation on a host that it has left, that of an abandoned migration, and that of
+    an unknown server on a compute node that Nova has no record of.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -68,6 +69,13 @@ findings:
   returned: when the search finished
   type: list
   elements: dict
+held_compute_nodes:
+  description:
+    - Deleted compute nodes that still have a provider. Their rows are the only proof that it was this Nova's.
+    - Pass them as C(exclude_compute_nodes) to the archive and the purge.
+  returned: when the search finished
+  type: list
+  elements: str
 held_instances:
   description:
     - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.

@@ -13,6 +13,8 @@ description:
   - Does the job of C(nova-manage db archive_deleted_rows --until-complete --all-cells), with no Nova on the host.
   - An instance moves with all its rows in one transaction. Its mapping, request spec and group membership are removed
     from the API database if the mapping points at that cell and no cell has the instance alive.
+  - A live instance keeps every row that Nova still reads, even one that is marked deleted.
+  - Nova's usage report no longer counts a server once it is archived.
   - It may be killed at any moment, and may run beside itself or C(nova-manage).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
@@ -21,7 +23,7 @@ extends_documentation_fragment:
 options:
   older_than:
     description:
-      - How long ago a row must have been deleted.
+      - How long ago a row must have been deleted. With no date of deletion, it goes by its last update.
       - A whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago), or V(0) for no minimum.
     type: str
     default: 30d
@@ -34,7 +36,9 @@ options:
     description: A date in place of O(discard_older_than).
     type: str
   task_log:
-    description: Also archive C(task_log), whose rows are never marked as deleted and go by their last update.
+    description:
+      - Also archive C(task_log), whose rows are never marked as deleted and go by their last update.
+      - Each host's newest row always stays, so that it does not send that period's usage events again.
     type: bool
     default: true
 """
@@ -87,7 +91,7 @@ counts:
       description: Rows removed from the API database.
       type: int
     held:
-      description: Instances that are old enough and stay, because they are excluded or their host is down.
+      description: Instances whose rows are old enough and stay. RV(cells[].held) says why.
       type: int
     failed:
       description: Trees that could not be removed. The task's message names them.
@@ -117,7 +121,7 @@ cells:
       description: Rows removed from each table.
       type: dict
     held:
-      description: The C(instance_uuid) and C(reason) of up to 100 held instances.
+      description: The C(instance_uuid) and C(reason) of up to 10000 held instances.
       type: list
       elements: dict
     longest_transaction:

@@ -48,6 +48,9 @@ options:
     type: list
     elements: str
     default: []
+  plan:
+    description: The audit's report that the run applied. What that audit left alone is then listed in this report too.
+    type: path
   keep:
     description: How many audit reports, or run reports, to keep. V(0) keeps all.
     type: int
@@ -88,7 +91,7 @@ summary:
 totals:
   description:
     - The number of C(findings), of those C(planned), C(done), C(skipped) and C(failed), and of C(archived_instances),
-      C(purged_instances) and C(rows).
+      C(purged_instances), C(held_instances) and C(rows).
   returned: success
   type: dict
 files:
@@ -100,6 +103,7 @@ files:
 from ..module_utils._ansible.module import Options, Spec, run
 from ..module_utils._base.result import Result
 from ..module_utils._base.times import now, parse_date
+from ..module_utils._report.plan import left_alone
 from ..module_utils._report.publish import publish, read_findings
 from ..module_utils._report.report import Run
 
@@ -112,6 +116,7 @@ OPTIONS: Spec = {
     "audit": {"type": "bool", "default": False},
     "options": {"type": "dict", "default": {}},
     "notes": {"type": "list", "elements": "str", "default": []},
+    "plan": {"type": "path"},
     "keep": {"type": "int", "default": 0},
 }
 
@@ -119,7 +124,8 @@ OPTIONS: Spec = {
 def work(options: Options) -> Result:
     started = parse_date(options["started"], "started") if options["started"] else now()
     findings = read_findings(options.path("findings_dir"), options["steps"])
-    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"])
+    left = left_alone(plan) if (plan := options.path("plan")) else []
+    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left)
     folder, keep = options.required_path("report_dir"), options.number("keep", 0, 1_000_000)
     return publish(Run(options["audit"], started, now(), *parts), folder, keep, check_mode=options.check_mode)
 

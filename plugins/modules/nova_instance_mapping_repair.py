@@ -13,7 +13,9 @@ description:
   - Mends a missing, NULL or wrong-cell mapping when exactly one cell has the live server, and drops that server's
     stale build request. O(older_than) counts from the server's creation.
   - A server that has been building for less than an hour is left to the conductor, whatever O(older_than) says.
-  - A build request that never reached a cell is reported.
+  - Mends a wrong C(queued_for_delete), by which Nova counts quota.
+  - Reports a build request that never reached a cell, and servers that only a person can mend. Those are revived by
+    SQL, half deleted, alive in two cells, without a request spec, or deleted by their owner before they were mapped.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep
@@ -57,8 +59,10 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(broken_mapping), C(stale_build_request) or C(stuck_build_request).
-    - The action is C(repair_mapping), C(drop_build_request) or C(report).
+    - The kind is C(broken_mapping), C(stale_build_request) or C(wrong_queued_for_delete), or one that is only
+      reported, which is C(stuck_build_request), C(revived_server), C(half_deleted_server), C(duplicate_server),
+      C(lost_request_spec) or C(unfinished_delete).
+    - The action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
   returned: when the search finished
   type: list
   elements: dict

@@ -13,6 +13,8 @@ description:
   - Clears the device and the binding of such ports, with Neutron's revision check, so that they can be used again.
   - Both Nova's databases and Nova's API must say that the server is gone.
   - Ports of routers, DHCP, load balancers, containers and other services are never findings.
+  - A port's inactive bindings are deleted first. From Neutron 24 on that needs the C(service) role; without it, the
+    port is left as it is, and the finding has the commands. A port with no active binding is reported.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -70,7 +72,7 @@ findings:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
     - The kind is C(leaked_port).
-    - The action is C(unbind_port) or C(delete_port).
+    - The action is C(unbind_port), C(delete_port) or C(report).
     - The details are C(port_name) and C(addresses).
   returned: when the search finished
   type: list

@@ -15,7 +15,8 @@ description:
   - The evidence is, strongest first, O(ports), the O(ledger), and a port made outside every create and
     attach_interface action of its server. A flag only ever goes from false to true, whatever its age.
   - A port that Neutron has for a live server and the cache has lost is put back, shelved servers included, once it has
-    not changed for O(older_than). If its origin is in doubt, it is preserved.
+    not changed for O(older_than). If its origin is in doubt, it is preserved. A port that Nova never plugged in, or
+    that is not bound to the server's host, is only reported.
   - Servers with a task in progress are skipped. Each write is read back after three seconds, and repeated if Nova has
     overwritten it. Keeping the ledger does not count as a change.
 extends_documentation_fragment:
@@ -78,9 +79,9 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(lost_preserve_flag), C(lost_cache_entry) or C(damaged_cache).
+    - The kind is C(lost_preserve_flag), C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
     - The action is C(preserve_port), C(restore_port) or C(report).
-    - The evidence starts with C(ports), C(ledger), C(time) or C(undecided).
+    - The evidence for a fix starts with C(ports), C(ledger), C(time) or C(undecided).
   returned: when the search finished
   type: list
   elements: dict

@@ -59,7 +59,7 @@ counts:
       description: Rows removed from the shadow tables.
       type: int
     held:
-      description: Instances that are old enough and stay, because they are excluded or their host is down.
+      description: Instances whose rows are old enough and stay. RV(cells[].held) says why.
       type: int
     failed:
       description: Trees that could not be removed. The task's message names them.
@@ -89,7 +89,7 @@ cells:
       description: Rows removed from each table.
       type: dict
     held:
-      description: The C(instance_uuid) and C(reason) of up to 100 held instances.
+      description: The C(instance_uuid) and C(reason) of up to 10000 held instances.
       type: list
       elements: dict
     longest_transaction:

@@ -12,6 +12,7 @@ author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - Deletes Cinder attachments whose server is gone, shelved or not, so that the volume is C(available) again.
   - Both Nova's databases and Nova's API must say that the server is gone. No volume state is ever reset.
+  - A volume in C(error) is only reported, and so is an attachment whose connection a live server may share.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -68,7 +69,7 @@ findings:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
     - The kind is C(leaked_attachment).
-    - The action is C(release_volume) or C(delete_volume).
+    - The action is C(release_volume), C(delete_volume) or C(report).
     - The details are C(volume_id), C(volume_name) and C(size_gb).
   returned: when the search finished
   type: list

@@ -12,6 +12,7 @@ author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - Finds records in Nova with no attachment in Cinder, and attachments with no record. It never changes either.
   - Servers that are building, moving, attaching or detaching are left out, as are changes younger than O(older_than).
+  - A record that was never attached looks like an attach under way, so it is left out until it is an hour old.
   - It takes the sweeps' options so that it can share their defaults. Those about changes have no effect.
 extends_documentation_fragment:
   - stacktidy.cleanup.database

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.cloud.lab import TEARDOWN
 from tests.lab.commands import PLUGINS, ansible, environment, passed, report
 from tests.lab.config import CLOUDS_YAML, NOVA_CONF, SQL, auth
 from tests.lab.paths import ROOT
@@ -68,7 +69,9 @@ def test_pages_examples_work(lab, leaked_volume, tmp_path, page):
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             output = passed(subprocess.run(["sh", "-ec", text], cwd=tmp_path, env=env, text=True, **streams))  # noqa: PLW1510
             assert "no hosts matched" not in output
-    assert (lab.volume_status(leaked_volume) == "available") == ("stacktidy.cleanup.run" in page.read_text())
+    runs = "stacktidy.cleanup.run" in page.read_text()
+    assert (lab.volume_status(leaked_volume) == "available") == runs
+    assert lab.backend_calls(leaked_volume) == (TEARDOWN if runs else [])
 
 
 def test_modules_examples_work(lab, leaked_volume, tmp_path):
@@ -86,3 +89,4 @@ def test_modules_examples_work(lab, leaked_volume, tmp_path):
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     assert f"ok={len(tasks)} " in passed(ansible("ansible-playbook", tmp_path / "play.yml", HOME=tmp_path))
     assert lab.volume_status(leaked_volume) == "available"
+    assert lab.backend_calls(leaked_volume) == TEARDOWN

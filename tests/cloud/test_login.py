@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.lab.config import AUTH_URL, CLOUDS_YAML, SQL, auth
+from tests.lab.config import AUTH_URL, CLOUDS_YAML, SQL, URLS, auth
 from tests.lab.http_faults import failing, sdk_requests
 from tests.lab.processes import HOST, free_port
 
@@ -101,3 +101,39 @@ def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_th
     )
     assert ("Log in as a user" in result["msg"], credential.secret in str(result)) == (True, False)
     assert (lab.volume_status(reserved), lab.volume_status(connected)) == ("available", "in-use")
+
+
+@pytest.mark.parametrize("scope", [{"system_scope": "all"}, {"domain_id": "default"}])
+def test_login_without_a_project_is_told_so(running_lab, scope):
+    identity, user = running_lab.admin.identity, running_lab.admin.current_user_id
+    identity.assign_domain_role_to_user("default", user, identity.find_role("admin", ignore_missing=False))
+    login = {**{name: value for name, value in ADMIN.items() if "project" not in name}, **scope}
+    assert "not scoped to a project" in running_lab.fail(VOLUMES, cloud=None, auth=login)["msg"]
+
+
+def test_cloud_with_two_regions_is_refused_until_one_is_named(running_lab):
+    identity = running_lab.admin.identity
+    region = identity.create_region(id="RegionTwo")
+    neutron = {"service_id": identity.find_service("network", ignore_missing=False).id, "url": URLS["neutron"]}
+    endpoint = identity.create_endpoint(interface="public", region_id=region.id, **neutron)
+    try:
+        login = {"cloud": None, "auth": ADMIN}
+        assert "several regions (RegionOne, RegionTwo)" in running_lab.fail("port_cleanup", **login)["msg"]
+        for named in ({"region_name": "RegionOne", **login}, {}):
+            assert running_lab.run("port_cleanup", **named)["complete"]
+    finally:
+        identity.delete_endpoint(endpoint), identity.delete_region(region)
+
+
+def test_refusal_that_a_fresh_look_does_not_bear_out_is_no_race(lab):
+    lab.delete(lab.boot(lab.new_volume(), ports=[lab.new_port()]), leaking=["volumes", "ports", "allocations"])
+    for service, pattern, status, module in (
+        ("cinder", "^DELETE", 404, VOLUMES),
+        ("neutron", "^PUT", 404, "port_cleanup"),
+        ("neutron", "^PUT", 412, "port_cleanup"),
+        ("placement", "^PUT", 409, "allocation_cleanup"),
+    ):
+        with failing(service, pattern, status):
+            result = lab.fail(module)
+        assert f"{service.capitalize()} answered {status}" in result["msg"]
+        assert not result["changed"]

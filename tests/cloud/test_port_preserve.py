@@ -4,11 +4,12 @@ import time
 import pytest
 
 from tests.cloud.lab import by_resource
+from tests.cloud.strict import check_caches
 from tests.lab import services
 from tests.lab.commands import finish_module, succeeded
-from tests.lab.config import SQL
+from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.http_faults import sdk_requests
-from tests.lab.processes import wait_for
+from tests.lab.processes import LabError, wait_for
 
 PRESERVE = "port_preserve"
 
@@ -140,7 +141,9 @@ def test_fix_that_a_refresh_overwrites_is_made_again(lab):
     process = lab.start(PRESERVE)
     wait_for(lambda: lab.flags(uuid)[mine], "the first write")
     lab.lose_flags(uuid, at_once=True)
-    assert (by_resource(succeeded(finish_module(process))), lab.flags(uuid)[mine]) == ({mine: "done"}, True)
+    result = succeeded(finish_module(process))
+    assert (by_resource(result), lab.flags(uuid)[mine]) == ({mine: "done"}, True)
+    check_caches(lab, result["findings"])
 
 
 def test_ledger_keeps_true_flags_and_drops_dead_servers(lab, tmp_path):
@@ -182,3 +185,79 @@ def test_healthy_cloud_gives_no_findings_and_no_request_for_each_thing(lab):
         for one in ("/ports/", "/attachments/", "/volumes/", "/allocations/", "/servers/")
         if one in r
     ]
+
+
+def test_port_that_libvirt_could_not_plug_is_reported_and_stays_out_of_the_cache(lab):
+    unbound, elsewhere, detached = ports = [lab.new_port() for _ in range(3)]
+    uuid = lab.boot(ports=ports)
+    claim = {"port": {"network_id": lab.network, "device_id": uuid, "device_owner": "compute:nova"}}
+    never_plugged = lab.call("neutron", "POST", "/ports", claim, as_user=True)["port"]["id"]
+    for port, host in ((unbound, ""), (elsewhere, "compute2")):
+        lab.call("neutron", "PUT", f"/ports/{port}", {"port": {"binding:host_id": host}})
+    SQL.query("UPDATE nova_cell1.virtual_interfaces SET deleted = id WHERE uuid = %s", detached)
+    lab.set_cache(uuid, [])
+    with pytest.raises(LabError, match="Unexpected vif_type=unbound"):
+        lab.ask_nova("plug", lab.ask_nova("build_entry", never_plugged, True))
+    result = lab.converge(PRESERVE)
+    assert by_resource(result, "kind") == dict.fromkeys((*ports, never_plugged), "unplugged_port")
+    assert "virsh domstate" in by_resource(result, "reason")[elsewhere]
+    assert lab.cache(uuid) == []
+
+
+def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
+    uuid = lab.boot(ports=[mine := lab.new_port()])
+    lab.move(uuid, "migrate", "VERIFY_RESIZE")
+    lab.break_server(uuid), lab.act(uuid, "os-resetState", "ACTIVE", {"state": "active"})
+    lab.lose_flags(uuid)
+    assert "busy (migrating)" in by_resource(lab.run(PRESERVE), "reason")[mine]
+    long_ago = "updated_at = updated_at - INTERVAL 2 YEAR"
+    SQL.query(f"UPDATE nova_cell1.migrations SET {long_ago}")
+    (finding,) = lab.run("allocation_cleanup")["findings"]
+    assert (finding["action"], "still marked finished" in finding["evidence"]) == ("report", True)
+    SQL.query(f"UPDATE nova_cell1.instances SET task_state = 'rebooting', {long_ago}")
+    assert by_resource(lab.run(PRESERVE)) == {mine: "done"}
+    lab.delete(uuid)
+    assert lab.port(mine)
+
+
+def test_port_from_a_time_whose_actions_were_trimmed_is_in_doubt(lab):
+    uuid, early, _novas = with_both_ports(lab)
+    named, nameless = (hot_plug(lab, uuid, port_id=lab.new_port(name, age=-5)) for name in ("mine", ""))
+    lab.lose_flags(uuid)
+    for table in ("instance_actions_events", "instance_actions"):
+        SQL.query(f"DELETE FROM nova_cell1.{table}")
+        found = sources(lab.run(PRESERVE, check_mode=True))
+        assert found == {early: "time", named: "undecided", nameless: "undecided"}
+
+
+def test_cache_that_is_marked_deleted_is_reported_though_its_flags_are_intact(lab):
+    lab.boot(ports=[mine := lab.new_port()])
+    lab.wait_for_refreshes()
+    SQL.query("UPDATE nova_cell1.instance_info_caches SET deleted = id")
+    assert by_resource(lab.run(PRESERVE), "kind") == {mine: "damaged_cache"}
+
+
+def test_restored_entry_has_the_hosts_own_bridge_and_injection(lab, tmp_path):
+    """From nova.conf if that has them, and else from the host's other entries. The lab compares with Nova's."""
+    (settings := tmp_path / "host.conf").write_text("[DEFAULT]\nflat_injected = True\n[neutron]\novs_bridge = br-own\n")
+    lab.host_settings = (settings,)
+    first, second = lab.boot(nova_ports=1), lab.boot(nova_ports=1)
+    for uuid, files in ((first, [NOVA_CONF, settings]), (second, [NOVA_CONF])):
+        lab.set_cache(uuid, [])
+        lab.run(PRESERVE, nova_config=files)
+        (entry,) = lab.cache(uuid)
+        assert (entry["network"]["bridge"], entry["network"]["meta"]["injected"]) == ("br-own", True)
+
+
+def test_restored_entry_with_several_subnets_and_dhcp_ports_equals_novas(lab):
+    neutron = lab.admin.network
+    network = neutron.create_network(name="wide", is_shared=True).id
+    cidrs = {"10.80.0.0/24": 4, "10.81.0.0/24": 4, "fd00:1::/64": 6}
+    subnets = [neutron.create_subnet(network_id=network, cidr=c, ip_version=v).id for c, v in cidrs.items()]
+    addresses = [{"subnet_id": subnet} for subnet in (*subnets, subnets[0])]
+    for _ in range(2):
+        neutron.create_port(network_id=network, name="dhcp", device_owner="network:dhcp", fixed_ips=addresses)
+    port = lab.new_port(network_id=network, project_id=lab.project_id, fixed_ips=addresses)
+    lab.set_cache(uuid := lab.boot(ports=[port]), [])
+    assert by_resource(lab.run(PRESERVE)) == {port: "done"}
+    assert len(lab.cache(uuid)[0]["network"]["subnets"]) == 3

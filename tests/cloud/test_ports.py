@@ -1,8 +1,9 @@
 import json
+import subprocess
 
 from tests.cloud.lab import by_resource
 from tests.database.nova import new_uuid
-from tests.lab.config import SQL
+from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, meanwhile
 
 PORTS = "port_cleanup"
@@ -103,3 +104,47 @@ def test_unbind_that_times_out_after_taking_effect_is_a_change(lab, tmp_path):
     with failing("neutron", "^PUT", 504, once=True, after_effect=True):
         assert by_resource(lab.run(PORTS, journal=tmp_path / "journal")) == {port: "done"}
     assert json.loads((tmp_path / "journal").read_text())["remote"]["port"]["device_id"] == uuid
+
+
+def bind(lab, port, host):
+    lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": host}}, raise_exc=True)
+
+
+def follow(lab, reason):
+    """Run the commands that a finding gives."""
+    commands = reason[reason.index("curl") :].replace("curl", "curl --fail --silent --noproxy '*'")
+    subprocess.run(["sh", "-ec", commands], env={"TOKEN": lab.service.auth_token}, capture_output=True, check=True)
+
+
+def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
+    ports = by_us, by_hand = [lab.new_port(), lab.new_port()]
+    moving = lab.new_port()
+    dead, _live = lab.boot(ports=ports), lab.boot(ports=[moving])
+    for port in (*ports, moving):
+        bind(lab, port, SPARE_HOST)
+    lab.delete(dead, leaking=["ports"])
+    before = lab.state()
+    result = lab.run(PORTS)
+    assert (by_resource(result), result["changed"]) == (dict.fromkeys(ports, "skipped"), False)
+    assert (lab.state(), result["held_instances"]) == (before, [dead])
+    follow(lab, by_resource(result, "reason")[by_hand])
+    assert by_resource(lab.run(PORTS)) == {by_hand: "done", by_us: "skipped"}
+    assert by_resource(lab.converge(PORTS, cloud="service")) == {by_us: "done"}
+    spare = SQL.query("SELECT port_id FROM neutron.ml2_port_bindings WHERE status = 'INACTIVE'")
+    assert spare == [{"port_id": moving}]
+    with lab.spare_host(), lab.host_down("compute1"):
+        assert lab.server(lab.boot(ports=ports))["OS-EXT-SRV-ATTR:host"] == SPARE_HOST
+
+
+def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
+    port = lab.new_port()
+    lab.delete(lab.boot(ports=[port]), leaking=["ports"])
+
+    def lose_binding():
+        lab.service.network.delete(f"/ports/{port}/bindings/compute1", raise_exc=True)
+
+    # Once just before our write, and then as every later run finds it.
+    for result in (meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)):
+        assert "no active binding" in by_resource(result, "reason")[port]
+    follow(lab, by_resource(result, "reason")[port])
+    assert by_resource(lab.run(PORTS)) == {port: "done"}

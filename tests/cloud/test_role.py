@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cloud.lab import TEARDOWN
 from tests.lab import services
 from tests.lab.commands import ansible, passed, report
 from tests.lab.config import CLOUDS_YAML, NOVA_CONF, SQL, auth
@@ -135,7 +136,8 @@ def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
         True,
     )
     assert (state_of(lab, held), state_of(lab, free)) == ("deleted", "unknown")
-    # With the host back, a leftover that fails keeps its instance out of the purge all the same.
+    SQL.query("UPDATE nova_cell2.instances SET cleaned = 1, power_state = 0")
+    # With the guest destroyed, a leftover that fails keeps its instance out of the purge all the same.
     with failing("cinder", "^DELETE"):
         assert lab.playbook("run", tmp_path).returncode == 2
     assert (state_of(lab, held), lab.allocations(held)) == ("deleted", {})
@@ -203,6 +205,7 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
         run = {"env": {**environment, "PATH": "/usr/bin:/bin", "HOME": Path.home()}, "stdin": subprocess.DEVNULL}
         passed(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, **run))
     assert (lab.volume_status(volume), len(list(state.glob("reports/run-2*.json")))) == ("available", 1)
+    assert lab.backend_calls(volume) == TEARDOWN  # by the shelve, and nothing by us
     assert (tmp_path / ledger).exists()
     (stored,) = schedule["config_dir"].iterdir()
     assert (stored.stat().st_mode & 0o777, '"1800s"' in stored.read_text()) == (0o600, True)

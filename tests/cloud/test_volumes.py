@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from tests.cloud.lab import by_instance
+from tests.cloud.lab import TEARDOWN, by_instance
 from tests.database.nova import new_uuid
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing, meanwhile, sdk_requests
-from tests.lab.processes import LabError, wait_for
+from tests.lab.processes import LabError
 from tests.lab.tenant import GONE
 
-VOLUMES, MISMATCHES = "shelved_volume_cleanup", "volume_mismatch_info"
+VOLUMES = "shelved_volume_cleanup"
 BOLD = {"delete_volumes": True, "include_unknown": True}
 
 
@@ -19,11 +19,6 @@ def leaked(lab, **options):
     uuid = lab.boot(volume, **options)
     lab.delete(uuid, leaking=["volumes"])
     return uuid, volume
-
-
-def reserve(lab, volume, uuid):
-    body = {"attachment": {"volume_uuid": volume, **({"instance_uuid": uuid} if uuid else {})}}
-    return lab.call("cinder", "POST", "/attachments", body, as_user=True)["attachment"]["id"]
 
 
 def test_dead_shelved_servers_volume_boots_again_and_live_look_alikes_keep_theirs(lab):
@@ -51,10 +46,7 @@ def test_connected_volume_is_torn_down_and_its_secrets_stay_out_of_the_journal(l
     _uuid, volume = leaked(lab, delete_on_termination=True)
     assert lab.volume_status(volume) == "in-use"
     result = lab.converge(VOLUMES, journal=tmp_path / "journal")
-    assert (lab.volume_status(volume), lab.backend_calls(volume)) == (
-        "available",
-        ["terminate_connection", "remove_export"],
-    )
+    assert (lab.volume_status(volume), lab.backend_calls(volume)) == ("available", TEARDOWN)
     assert "chap-secret" not in json.dumps(result) + (tmp_path / "journal").read_text()
     (entry,) = lab.run("journal_restore", journal=tmp_path / "journal")["irreversible"]
     assert entry["id"] == result["findings"][0]["id"]
@@ -97,7 +89,7 @@ def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
 
 
 def test_nfs_attachment_that_cinder_cannot_show_is_released(lab):
-    attachment = reserve(lab, volume := lab.new_volume(), new_uuid())
+    attachment = lab.reserve(volume := lab.new_volume(), new_uuid())
     marked = "INSERT INTO cinder.volume_admin_metadata SET volume_id = %s, `key` = 'format', value = 'raw', deleted = 0"
     SQL.query(f"{marked}; UPDATE cinder.volume_attachment SET connection_info = NULL", volume)
     with pytest.raises(LabError, match=": 400 "):
@@ -143,6 +135,7 @@ def test_volume_that_now_serves_another_server_stays_with_it(lab):
     assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
     for volume in (reused, shared):
         assert (lab.volume_status(volume), [a["instance"] for a in lab.attachments(volume)]) == ("in-use", [live])
+    assert lab.backend_calls(shared) == ["terminate_connection compute2", "remove_export"]
 
 
 def test_delete_that_times_out_and_then_finds_nothing_is_a_success(lab):
@@ -156,9 +149,9 @@ def test_delete_that_times_out_and_then_finds_nothing_is_a_success(lab):
 
 def test_every_page_is_read_and_one_bad_attachment_does_not_block_the_rest(lab):
     volumes = [lab.new_volume() for _ in range(services.LOW_PAGE_LIMIT + 2)]
-    attachments = [reserve(lab, volume, new_uuid()) for volume in volumes]
+    attachments = [lab.reserve(volume, new_uuid()) for volume in volumes]
     glances = lab.new_volume()
-    reserve(lab, glances, None)
+    lab.reserve(glances, None)
     assert "6 findings would be fixed" in lab.fail(VOLUMES, max_changes=5, **BOLD)["msg"]
     assert lab.run(VOLUMES, project_ids=["another"], **BOLD)["findings"] == []
     with failing("cinder", f"^DELETE .*/{attachments[3]}"):
@@ -168,7 +161,7 @@ def test_every_page_is_read_and_one_bad_attachment_does_not_block_the_rest(lab):
 
 
 def test_paging_survives_the_loss_of_its_marker(lab):
-    attachments = [reserve(lab, lab.new_volume(), new_uuid()) for _ in range(services.LOW_PAGE_LIMIT + 2)]
+    attachments = [lab.reserve(lab.new_volume(), new_uuid()) for _ in range(services.LOW_PAGE_LIMIT + 2)]
     marker = lab.call("cinder", "GET", "/attachments?all_tenants=1")["attachments"][-1]["id"]
     result = meanwhile(
         "cinder", "marker=", lambda: lab.run(VOLUMES), lambda: lab.call("cinder", "DELETE", f"/attachments/{marker}")
@@ -200,18 +193,45 @@ def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
     assert (by_instance(result), lab.volume_status(volume)) == ({uuid: "failed" if answer else "skipped"}, "reserved")
 
 
-def test_mismatches_are_reported_in_both_directions_and_never_changed(lab):
-    volumes = [lab.new_volume() for _ in range(4)]
-    lost_attachment, lost_record, healthy = (lab.boot(volume) for volume in volumes[:3])
-    lab.shelve(lost_attachment)
-    lab.call("cinder", "DELETE", f"/attachments/{lab.attachments(volumes[0])[0]['id']}")
-    SQL.query("UPDATE nova_cell1.block_device_mapping SET deleted = id WHERE instance_uuid = %s", lost_record)
-    expected = {lost_attachment: "missing_attachment", lost_record: "missing_block_device"}
-    assert by_instance(lab.converge(MISMATCHES), "kind") == expected
-    assert lab.run(MISMATCHES, older_than="1h")["findings"] == []
-    lab.call("nova", "POST", f"/servers/{healthy}/action", {"resize": {"flavorRef": "small"}})
-    lab.reach(healthy, "VERIFY_RESIZE")
-    reserve(lab, volumes[3], healthy)
-    assert by_instance(lab.run(MISMATCHES), "kind") == expected
-    lab.act(healthy, "confirmResize", "ACTIVE")
-    wait_for(lambda: healthy in by_instance(lab.run(MISMATCHES)), "the stray attachment to be reported", 20)
+def test_half_made_attachment_that_a_live_neighbour_may_share_stays_until_that_one_is_gone(lab):
+    volume, dead, live = lab.new_volume(kind="shared"), lab.boot(), lab.boot()
+    with failing("cinder", "^(DELETE .*/attachments/|POST .*/attachments/.*/action)"):
+        lab.attach_volume(dead, volume)
+    lab.delete(dead, leaking=["volumes"])
+    assert [one["status"] for one in lab.attachments(volume)] == ["attaching"]
+    lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "available"}})
+    lab.attach_volume(live, volume)
+    result = lab.converge(VOLUMES, **BOLD)
+    assert f"server {live} uses this volume too" in by_instance(result, "reason")[dead]
+    assert (lab.backend_calls(volume), result["held_instances"]) == ([], [dead])
+    lab.delete(live, leaking=["volumes"])
+    assert by_instance(lab.converge(VOLUMES)) == {dead: "done", live: "done"}
+    assert lab.backend_calls(volume) == TEARDOWN * 2
+
+
+def test_attachment_stays_for_a_live_server_on_its_host_that_has_lost_its_own(lab):
+    volume, dead, live = lab.new_volume(kind="shared"), lab.boot(), lab.boot()
+    for uuid in (dead, live):
+        lab.attach_volume(uuid, volume)
+    lab.delete(dead, leaking=["volumes"])
+    assert by_instance(lab.run(VOLUMES), "action") == {dead: "report"}
+    SQL.query("DELETE FROM cinder.volume_attachment WHERE instance_uuid = %s", live)
+    assert by_instance(lab.run(VOLUMES), "action") == {dead: "report"}
+    assert (lab.backend_calls(volume), lab.volume_status(volume)) == ([], "in-use")
+
+
+def test_volume_in_error_is_reported_and_stays_so(lab):
+    uuid, volume = leaked(lab, delete_on_termination=True)
+
+    def reset(status):
+        lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": status}})
+
+    for status in ("error", "error_deleting"):
+        reset(status)
+        result = lab.run(VOLUMES, older_than="1h", **BOLD)
+        assert "a volume that has failed" in by_instance(result, "reason")[uuid]
+        assert not lab.run(VOLUMES, **BOLD)["changed"]
+        assert (lab.volume_status(volume), lab.backend_calls(volume), result["held_instances"]) == (status, [], [uuid])
+    reset("in-use")
+    lab.run(VOLUMES)
+    assert (lab.volume_status(volume), lab.backend_calls(volume)) == ("available", TEARDOWN)

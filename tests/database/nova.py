@@ -104,6 +104,13 @@ class Nova(Modules):
         self.sql("".join(moves), cell=cell)
         return uuid
 
+    def revived(self, cell="cell1"):
+        """Deleted 100 days ago, and then brought back by an update of its own row alone."""
+        uuid = self.instance(100, cell)
+        revive = "UPDATE instances SET deleted = 0, deleted_at = NULL, vm_state = 'stopped' WHERE uuid = %s"
+        self.sql(revive, uuid, cell=cell)
+        return uuid
+
     def service(self, host, up, cell="cell1", **columns):
         seen = ago(0) if up else ago(1)
         self.insert("services", cell, **{"host": host, "binary": "nova-compute", "last_seen_up": seen, **columns})
@@ -197,3 +204,8 @@ def once(pattern, action):
 
     hook.fired = False
     return hook
+
+
+def held(result):
+    """Why the archive or the purge kept each instance."""
+    return {one["instance_uuid"]: one["reason"] for cell in result["cells"] for one in cell["held"]}

@@ -190,7 +190,10 @@ def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
 
 def test_only_old_task_log_rows_move(nova):
     """Scenario 8."""
-    old, _young = (nova.insert("task_log", updated_at=ago(days)) for days in (40, 2))
+    old, _young = (
+        nova.insert("task_log", task_name="audit", host="h", period_ending=ago(days), updated_at=ago(days))
+        for days in (40, 2)
+    )
     assert not nova.run(ARCHIVE, task_log=False)["changed"]
     nova.converge(ARCHIVE)
     assert ([row["id"] for row in nova.sql("SELECT id FROM shadow_task_log")], nova.count("task_log")) == ([old], 1)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.database.nova import new_uuid
 from tests.lab.processes import HOST, free_port
 
 ARCHIVE, PURGE = "archive_deleted", "instance_mapping_purge"
@@ -41,6 +42,8 @@ ARCHIVE, PURGE = "archive_deleted", "instance_mapping_purge"
         ("shadow_purge", {"before": "01/02/2024"}, "Give an ISO 8601 date"),
         (PURGE, {"instance_uuids": ["1234"]}, "instance_uuids: '1234' is not a UUID"),
         (PURGE, {"only": ["nonsense"]}, "is not a finding's id"),
+        (PURGE, {"only": [f"purge_mappings:api_rows:{new_uuid()}"]}, "starts with an unknown action"),
+        ("journal_restore", {"journal": "/dev/null", "only": [f"purge:api_rows:{new_uuid()}"]}, "unknown action"),
         ("instance_info", {"instance_uuids": ["web-1"]}, "'web-1' is not a UUID"),
         ("journal_restore", {"journal": "/nonexistent"}, "Cannot read the journal /nonexistent"),
         ("plan_info", {"plan": "/etc/hostname"}, "/etc/hostname"),

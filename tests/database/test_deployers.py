@@ -141,6 +141,12 @@ def test_ca_path_from_the_container_can_be_replaced(secure, pki, tmp_path):
     assert secure.run("cell_info", database_parameters={"ssl_ca": pki / "ca.pem"}, **options)["unreadable"] == []
 
 
+def test_paths_in_the_home_folder_work(secure, pki, tmp_path):
+    query = "ssl_ca=~/ca.pem&ssl_cert=~/client.pem&ssl_key=~/client.key"
+    options = configure(secure, tmp_path, f"x509:{PASSWORD}", f"{HOST}:{secure.server.port}", query)
+    assert secure.run("cell_info", env={"HOME": pki}, **options)["unreadable"] == []
+
+
 def test_server_without_tls_never_gets_plain_text(pki):
     with scratch_server([*NO_SYNC, "--skip-ssl"]) as server:
         for query in (f"ssl_ca={pki}/ca.pem", f"read_default_file={pki}/my.cnf", "ssl=true"):

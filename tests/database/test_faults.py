@@ -215,7 +215,7 @@ def test_batch_shrinks_to_fit_a_small_packet(nova):
     backlog.assert_rerun_finishes()
 
 
-def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova):
+def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova, pytestconfig):
     """2,731 ids of five digits overrun the packet by one digit, and what is left of the last is a live row's id."""
     live, old = nova.instance(), nova.instance(40)
     nova.sql("DELETE FROM instance_id_mappings")  # which no foreign key guards
@@ -225,7 +225,9 @@ def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova):
     with nova.global_setting("max_allowed_packet", 16384):
         result = nova.attempt(ARCHIVE)
     assert nova.place(live) == "main"
-    # MySQL does not cut the list.
-    assert nova.rows_of(old) == (
-        (whole, 0) if "too many for max_allowed_packet" in result.get("msg", "") else (0, whole)
-    )
+    if pytestconfig.getoption("--mysql"):  # which does not cut the list
+        assert not result.get("failed")
+        assert nova.rows_of(old) == (0, whole)
+    else:
+        assert "too many for max_allowed_packet" in result["msg"]
+        assert nova.rows_of(old) == (whole, 0)

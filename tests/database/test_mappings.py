@@ -240,10 +240,11 @@ def test_mapping_of_an_instance_on_a_down_host_is_held(nova, marks):
 
 
 def test_each_kind_of_broken_mapping_is_mended(nova):
+    """The server with no mapping has no request spec either, which is the finding that is skipped."""
     broken = [nova.instance(mapped_to=cell) for cell in ("nothing", None, "cell2")]
     nova.insert("build_requests", "api", instance_uuid=broken[1])
     nova.instance(), nova.instance(40, mapped_to="nothing"), nova.instance(40, mapped_to="cell2")
-    assert nova.converge(REPAIR)["counts"] == {"found": 4, "planned": 0, "done": 4, "skipped": 0, "failed": 0}
+    assert nova.converge(REPAIR)["counts"] == {"found": 5, "planned": 0, "done": 4, "skipped": 1, "failed": 0}
     assert [mapped_cell(nova, uuid) for uuid in broken] == [CELLS["cell1"]] * 3
     assert nova.count("build_requests", "api") == 0
 

@@ -11,8 +11,13 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.history import Action
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.network_cache import with_entry
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.policy import Policy
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.port_origin import Origin, origin
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.port_origin import (
+    Origin,
+    origin,
+    origin_without_create,
+)
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.restore import rewind
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.shared_volumes import Attachment, other_user
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.sweep import Candidate, Verdict
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volume_mismatches import disagreement
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes import went_with_server
@@ -95,6 +100,7 @@ def test_record_went_with_its_server(removed, actions, expected):
         (["a"], {"b"}, "missing_attachment"),
         ([], {"a"}, "missing_block_device"),
         (["a"], {"a", "b"}, "missing_block_device"),
+        (["a", None], {"a"}, "missing_attachment"),
     ],
 )
 def test_disagreement_with_cinder(recorded, attached, kind):
@@ -117,3 +123,43 @@ def test_rewind_reaches_the_start_from_any_point_and_spares_newer_data():
     changes = [RowChange("api", "t", before, after) for before, after in itertools.pairwise(states)]
     assert [rewind(state, changes) for state in states] == [states[0]] * 5
     assert rewind({"value": 9}, changes) == {"value": 9}
+
+
+@pytest.mark.parametrize(
+    ("created", "named", "launched", "expected"),
+    [
+        (97, False, 120, Origin.USER),
+        (99, False, 120, Origin.DOUBT),
+        (110, False, 120, Origin.LIKELY_NOVA),
+        (110, True, 120, Origin.DOUBT),
+        (121, False, 120, Origin.DOUBT),
+        (110, False, 9000, Origin.DOUBT),  # launched anew by a rebuild
+        (110, False, None, Origin.DOUBT),
+    ],
+)
+def test_origin_of_a_port_whose_servers_actions_were_trimmed(created, named, launched, expected):
+    assert origin_without_create(at(created), named, at(100), at(launched), SKEW) is expected
+
+
+def test_old_attach_whose_events_were_trimmed_proves_nothing():
+    assert origin(at(900), False, at(901), [action("attach_interface", 500, None, None)], SKEW) is Origin.DOUBT
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "recorded", "multiattach", "shared"),
+    [
+        ((True, "a"), [], {}, False, False),
+        ((True, "a"), [(True, "b")], {"live": "b"}, True, False),
+        ((True, "a"), [(True, "b")], {"live": "b"}, False, True),  # its driver may remove the one export
+        ((True, "a"), [(True, "A.example.org")], {}, True, True),
+        ((True, None), [(True, "b")], {"live": "b"}, True, True),
+        ((True, "a"), [(True, None)], {}, True, True),
+        ((True, "a"), [(True, "b")], {"live": "a"}, True, True),  # it has moved, and Cinder was not told
+        ((True, "a"), [(False, None)], {}, False, False),
+        ((False, None), [(True, "a")], {"live": "a"}, False, False),  # the backend is not called
+        ((False, None), [], {"live": "a"}, False, True),  # the volume would become available
+    ],
+)
+def test_attachment_that_a_live_server_may_depend_on(own, others, recorded, multiattach, shared):
+    theirs = [Attachment("other", "live", *other) for other in others]
+    assert bool(other_user(Attachment("own", "dead", *own), theirs, recorded, multiattach=multiattach)) == shared

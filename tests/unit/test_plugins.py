@@ -16,7 +16,19 @@ from tests.lab.paths import BUILD, ROOT
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
 UTILS = ROOT / "plugins/module_utils"
 # Each may import only from those after it.
-LAYERS = ["_ansible", "_report", "_sweeps", "_archive", "_info", "_census", "_cloud", "_db", "_base"]
+LAYERS = [
+    "_ansible",
+    "_report",
+    "_sweeps",
+    "_archive",
+    "_info",
+    "_census",
+    "_hosts",
+    "_revived",
+    "_cloud",
+    "_db",
+    "_base",
+]
 LIBRARIES = {
     "ansible": "_ansible/module.py",
     "pymysql": "_db/session.py",

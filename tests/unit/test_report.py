@@ -97,3 +97,28 @@ def test_check_mode_writes_nothing_and_a_bad_folder_still_gives_the_summary(tmp_
 
 def test_report_that_lacks_findings_is_not_ok(tmp_path):
     assert "findings of step volumes are missing" in write(tmp_path, findings_dir=None)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("today", "step", "before", "warned"),
+    [
+        ("2025-03-20", "archive", "2025-02-18", True),
+        ("2025-03-20", "archive", "2025-02-01", False),
+        ("2025-01-31T23:00", "archive", "2024-12-01T00:01", True),
+        ("2025-01-31T23:00", "archive", "2024-11-30T23:00", False),
+        ("2025-03-20", "shadow_purge", "2025-03-01", True),
+    ],
+)
+def test_audit_warns_when_an_age_reaches_into_the_last_full_month(tmp_path, today, step, before, warned):
+    steps = {step: [{"complete": True, "before": before}]}
+    for audit in (True, False):
+        summary = write(tmp_path, audit=audit, started=today, steps=steps)["summary"]
+        assert any("usage report" in line for line in summary) == (warned and audit)
+
+
+def test_summary_and_page_name_instances_that_are_held_back(tmp_path):
+    cell = {"name": "n", "uuid": "c", "counts": {}, "held": [{"instance_uuid": "u-1", "reason": "It is down. Wait."}]}
+    result = write(tmp_path, steps={"archive": [{"complete": True, "counts": {"held": 1}, "cells": [cell]}]})
+    assert result["verdict"] == "Cleanup: 1 instance held back."
+    assert "Held back: 1 instance. It is down." in result["summary"]
+    assert "<td>u-1</td><td>It is down. Wait.</td>" in (tmp_path / "run-latest.html").read_text()

@@ -11,6 +11,7 @@ from .module import Options, Spec
 BATCHES: Spec = {
     "before": {"type": "str"},
     "exclude_instances": {"type": "list", "elements": "str"},
+    "exclude_compute_nodes": {"type": "list", "elements": "str"},
     "hold_down_hosts": {"type": "bool", "default": True},
     "batch_size": {"type": "int", "default": 1000},
     "workers": {"type": "int", "default": 2},
@@ -26,6 +27,7 @@ def job_options(options: Options) -> JobOptions:
     return JobOptions(
         cutoff=options.cutoff(),
         exclude_instances=options.uuids("exclude_instances") or frozenset(),
+        exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
         hold_down_hosts=options["hold_down_hosts"],
         batch_size=options.number("batch_size", 1, 10_000),
         workers=options.number("workers", 1, 32),

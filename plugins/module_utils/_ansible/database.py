@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from .._base.result import Result
 from .._db.deployment import DatabaseOptions, Deployment
@@ -25,7 +26,10 @@ def run_with_databases(
 ) -> None:
     def connected(options: Options) -> Result:
         with closing(Deployment(_database_options(options))) as deployment:
-            return work(deployment, options)
+            result = work(deployment, options)
+            # Said even with no work to do, so that an audit warns before the first run fails.
+            unsaid = [why for why in deployment.unwritable if why not in result.problems]
+            return replace(result, warnings=[*unsaid, *result.warnings])
 
     run({**DATABASE, **spec}, connected, exclusive)
 

@@ -52,11 +52,13 @@ MOST = 1_000_000_000
 
 def run_sweep(spec: Spec, make: Callable[[Context, Options], Sweep]) -> None:
     def work(deployment: Deployment, options: Options) -> Result:
+        census = Census(deployment)
+
         @cache
         def connect() -> Cloud:
-            return connect_to_same_cloud(deployment, {name: options[name] for name in CLOUD})
+            return connect_to_same_cloud(deployment, census, {name: options[name] for name in CLOUD})
 
-        context = Context(deployment, Census(deployment), connect, options["hold_down_hosts"], options.check_mode)
+        context = Context(deployment, census, connect, options["hold_down_hosts"], options.check_mode)
         journal = options.path("journal")
         output = Output(
             Journal(journal, deployment.identity) if journal else None,

@@ -13,9 +13,10 @@ from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.faults import ReferencedError
 from .._db.session import Row, Session
+from .._hosts import GUEST, untidy_moves
 from . import api_rows, strays, trees
-from .eligibility import ON_DOWN_HOST, date_column, eligible
-from .forest import INSTANCES, TASK_LOG, Forest
+from .eligibility import KEPT_REASONS, date_column, due, eligible, kept, newest_tasks, owner
+from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer
 from .scheduler import run_jobs
@@ -56,7 +57,7 @@ class ArchiveJob(Job):
         super().__init__(deployment, cell, options)
         self._discard = discard
         self._task_log = task_log
-        self._previewed: set[tuple[str, str]] = set()
+        self._previewed: set[tuple[str, trees.Key]] = set()
 
     def steps(self) -> Iterator[Step]:
         self._forest = forest = Forest(self.cell.schema)
@@ -77,24 +78,47 @@ class ArchiveJob(Job):
         to_discard = self._phase(_Kind(table, f"{condition} AND {old}", True))
         to_copy = self._phase(_Kind(table, condition, False))
         while first is not None and first <= last:
-            end = min(first + _WINDOW_IDS, last)
-            uuid, held, values = ("uuid", ON_DOWN_HOST, [self.down_hosts()]) if table == INSTANCES else ("''", "0", [])
-            window = self.cell.db.rows(
-                f"SELECT id, {uuid}, {held}, {old} FROM {table} t FORCE INDEX (PRIMARY) "
-                f"WHERE id BETWEEN {first} AND {end} AND {condition} ORDER BY id LIMIT {_WINDOW_ROOTS}",
-                values,
-            )
-            roots = [row for row in window if not self.holds(row[1].lower(), bool(row[2]))]
+            roots, end = self._window(table, old, first, min(first + _WINDOW_IDS, last))
             # A tree whose mapping will stay is copied, or the mapping purge would have no proof of the delete.
-            old_uuids = (row[1] for row in roots if row[1] and row[3])
+            old_uuids = (row[1] for row in roots if row[2] and table == INSTANCES)
             proof = api_rows.mapped_elsewhere(self.deployment, self.cell, old_uuids)
-            yield from self.batches(to_discard, [row[:2] for row in roots if row[3] and row[1].lower() not in proof])
-            yield from self.batches(to_copy, [row[:2] for row in roots if not row[3] or row[1].lower() in proof])
-            end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
+            yield from self.batches(to_discard, [row[:2] for row in roots if row[2] and row[1] not in proof])
+            yield from self.batches(to_copy, [row[:2] for row in roots if not row[2] or row[1] in proof])
             if end == last:
                 return
             yield None
             first = self.cell.db.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0]
+
+    def _window(self, table: str, old: str, first: int, end: int) -> tuple[list[Row], int]:
+        """The roots that may go, each an (id, instance's UUID, to be discarded), and the last id that was looked at."""
+        forest, cutoff = self._forest, self.options.cutoff
+        more = {INSTANCES: f"t.host, {GUEST}", COMPUTE_NODES: "LOWER(t.uuid)"}.get(table, "NULL")
+        window = self.cell.db.rows(
+            f"SELECT id, LOWER({owner(forest, table)}), {old}, {kept(forest, table, cutoff)}, {more} FROM {table} t "
+            f"FORCE INDEX (PRIMARY) WHERE id BETWEEN %s AND %s AND {due(forest, table, cutoff)} "
+            f"ORDER BY id LIMIT {_WINDOW_ROOTS}",
+            [first, end],
+        )
+        end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
+        guests = self._guests(window, first, end) if table == INSTANCES and window else {}
+        roots = [
+            row
+            for row in window
+            if not self.holds(row[1], guests.get(row[1]) or KEPT_REASONS.get(row[3])) and not row[3]
+        ]
+        if table == COMPUTE_NODES:
+            roots = [row for row in roots if row[4] not in self.options.exclude_compute_nodes]
+        if table == TASK_LOG and roots:
+            newest = newest_tasks(self.cell)
+            roots = [row for row in roots if row[0] not in newest]
+        return roots, end
+
+    def _guests(self, window: Sequence[Row], first: int, end: int) -> dict[str, str]:
+        """Why these instances' guests may still run."""
+        hosts = self.hosts()
+        moves = self.cell.db.rows(f"{untidy_moves(self.cell)} t.id BETWEEN %s AND %s", [first, end])
+        own = {row[1]: why for row in window if (why := hosts.hold(row[4], row[5], archived=False))}
+        return {**dict(hosts.move_holds(moves)), **own}
 
     def _phase(self, kind: _Kind) -> Phase[Row]:
         def describe(root: Row) -> str:

@@ -3,27 +3,81 @@
 from __future__ import annotations
 
 from .._base.times import Cutoff
-from .._census import GUEST_DESTROYED
+from .._db.deployment import Cell
 from .._db.session import quote
-from .forest import TASK_LOG, Forest
+from .._revived import REVIVED_REASON, is_revived
+from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
-# For use with the cell's down hosts as its one parameter; see Census.down_hosts.
-ON_DOWN_HOST = f"(NOT {GUEST_DESTROYED} AND COALESCE(host IN %s, 0))"
+_STILL_READ, _REVIVED, _UNDATED = 1, 2, 3
+KEPT_REASONS = {
+    _REVIVED: REVIVED_REASON,
+    _UNDATED: "It is marked deleted and has no date at all. Set its deleted_at, or archive with an age of 0.",
+}
+"""For the values of `kept` that need a person."""
 
-_HELD_DEVICE = "EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {}.instance_uuid AND i.deleted = 0)"
+# Nova loads a live server's rows from these tables even if they are marked deleted.
+_READ_WHEN_MARKED = (
+    "instance_extra",
+    "instance_id_mappings",
+    "instance_info_caches",
+    "instance_system_metadata",
+    "migrations",
+)
 
 
 def date_column(table: str) -> str:
-    return "t.updated_at" if table == TASK_LOG else "t.deleted_at"
+    """A delete that was made by hand may have no date, and then goes by the row's last update."""
+    return f"COALESCE({'' if table == TASK_LOG else 't.deleted_at, '}t.updated_at, t.created_at)"
 
 
-def eligible(forest: Forest, table: str, cutoff: Cutoff) -> str:
-    """Deleted, old enough, not part of a larger tree, and of no use to a live instance."""
-    conditions = [cutoff.sql(date_column(table))]
+def owner(forest: Forest, table: str) -> str:
+    """SQL for the UUID of the instance that the row t belongs to, or NULL."""
+    if table == INSTANCES:
+        return "t.uuid"
+    if table == "instance_actions_events":
+        return "(SELECT a.instance_uuid FROM instance_actions a WHERE a.id = t.action_id)"
+    if column := next((link.column for link in forest.parents(table) if link.parent == INSTANCES), None):
+        return f"t.{quote(column)}"
+    return "t.instance_uuid" if forest.schema.has(table, "instance_uuid") else "NULL"
+
+
+def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
+    """Deleted, not known to be too young, not part of a larger tree, and not a live instance's node or device."""
+    old = cutoff.sql(date_column(table))
+    conditions = [f"COALESCE({old}, TRUE)" if table == INSTANCES else old]
     if table != TASK_LOG:  # whose rows are never marked
         conditions.append("t.deleted <> 0")
     conditions += [f"NOT {test}" for test in (*_in_larger_tree(forest, table, "t"), *_in_use(forest, table))]
     return " AND ".join(conditions)
+
+
+def kept(forest: Forest, table: str, cutoff: Cutoff) -> str:
+    """SQL for why a row that is due stays all the same, or 0."""
+    if table == INSTANCES:
+        return f"IF(({cutoff.sql(date_column(table))}) IS NULL, {_UNDATED}, 0)"
+    uuid = owner(forest, table)
+    if uuid == "NULL":
+        return "0"
+    otherwise = _STILL_READ if table in _READ_WHEN_MARKED else 0
+    why = f"IF({is_revived(forest.schema, 'i.uuid')}, {_REVIVED}, {otherwise})"
+    return f"COALESCE((SELECT {why} FROM instances i WHERE {_live(forest, 'uuid', uuid)} LIMIT 1), 0)"
+
+
+def eligible(forest: Forest, table: str, cutoff: Cutoff) -> str:
+    return f"{due(forest, table, cutoff)} AND NOT {kept(forest, table, cutoff)}"
+
+
+def newest_tasks(cell: Cell) -> set[int]:
+    """Each host's newest task_log row. Without it, the host would audit that period and send its bills again."""
+    newest = (
+        "SELECT task_name, host, MAX(id) id, MAX(period_ending) ending FROM task_log WHERE deleted = 0 GROUP BY 1, 2"
+    )
+    # The last row written is not of the latest period after the length of the period was changed.
+    rows = cell.db.rows(
+        f"SELECT n.id, t.id FROM ({newest}) n JOIN task_log t "
+        "ON t.task_name = n.task_name AND t.host = n.host AND t.period_ending = n.ending"
+    )
+    return {id_ for row in rows for id_ in row}
 
 
 def _in_larger_tree(forest: Forest, table: str, row: str) -> list[str]:
@@ -32,21 +86,30 @@ def _in_larger_tree(forest: Forest, table: str, row: str) -> list[str]:
     for link in forest.parents(table):
         parent = f"{row}p"
         gone = " OR ".join([f"{parent}.deleted <> 0", *_in_larger_tree(forest, link.parent, parent)])
+        key = forest.schema.as_in(link.parent, link.parent_column, f"{row}.{quote(link.column)}")
         tests.append(
             f"EXISTS (SELECT 1 FROM {quote(link.parent)} {parent} "
-            f"WHERE {parent}.{quote(link.parent_column)} = {row}.{quote(link.column)} AND ({gone}))"
+            f"WHERE {parent}.{quote(link.parent_column)} = {key} AND ({gone}))"
         )
     return tests
 
 
+def _live(forest: Forest, column: str, value: str) -> str:
+    return f"i.{column} = {forest.schema.as_in(INSTANCES, column, value)} AND NOT COALESCE(i.deleted, 0)"
+
+
 def _in_use(forest: Forest, table: str) -> list[str]:
+    def used(column: str, value: str, also: str = "TRUE") -> str:
+        return f"EXISTS (SELECT 1 FROM instances i WHERE {_live(forest, column, value)} AND {also})"
+
     if table == "pci_devices":
-        return [_HELD_DEVICE.format("t")]
-    if table != "compute_nodes":
+        return [used("uuid", "t.instance_uuid")]
+    if table != COMPUTE_NODES:
         return []
-    live = "EXISTS (SELECT 1 FROM instances i WHERE i.deleted = 0 AND {})"
-    by_name = "i.host = t.host AND i.node = t.hypervisor_hostname"
-    tests = [f"EXISTS (SELECT 1 FROM pci_devices d WHERE d.compute_node_id = t.id AND {_HELD_DEVICE.format('d')})"]
-    if forest.schema.has("instances", "compute_id"):
-        return [*tests, live.format("i.compute_id = t.id"), live.format(f"i.compute_id IS NULL AND {by_name}")]
-    return [*tests, live.format(by_name)]
+    node = f"i.node = {forest.schema.as_in(INSTANCES, 'node', 't.hypervisor_hostname')}"
+    tests = [
+        f"EXISTS (SELECT 1 FROM pci_devices d WHERE d.compute_node_id = t.id AND {used('uuid', 'd.instance_uuid')})"
+    ]
+    if forest.schema.has(INSTANCES, "compute_id"):
+        return [*tests, used("compute_id", "t.id"), used("host", "t.host", f"i.compute_id IS NULL AND {node}")]
+    return [*tests, used("host", "t.host", node)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._db.schema import Link, Schema
 
 INSTANCES = "instances"
+COMPUTE_NODES = "compute_nodes"
 TASK_LOG = "task_log"
 
 # Tables are named here so that an operator's backup copy is never taken for Nova's. Columns and keys come from the

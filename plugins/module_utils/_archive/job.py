@@ -9,20 +9,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Optional, TypeVar
 
 from .._base.times import Cutoff
-from .._census import DOWN_HOST_REASON, EXCLUDED_REASON, Census
+from .._census import EXCLUDED_REASON, Census
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
+from .._hosts import Hosts
 from .pacing import BOUND_SECONDS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer
 
 T = TypeVar("T")
 # None marks a moment between two reads, at which the clock and the other cells get their turn.
 Step = Optional[Callable[[], None]]
 
-_MAX_LISTED = 100
+_MAX_HELD = 10_000
+_MAX_PROBLEMS = 100
 _MAX_LOCKED = 10
 
 
@@ -30,6 +33,7 @@ _MAX_LOCKED = 10
 class JobOptions:
     cutoff: Cutoff
     exclude_instances: frozenset[str]
+    exclude_compute_nodes: frozenset[str]
     hold_down_hosts: bool
     batch_size: int
     workers: int
@@ -73,7 +77,7 @@ class Job(ABC):
         self.interrupted = False
         self.problems: list[str] = []
         self.warnings: list[str] = []
-        self._held: list[dict[str, str]] = []
+        self._held: dict[str, str] = {}
         self._longest = 0.0
         self._throttled = 0.0
         self._locked = 0
@@ -101,7 +105,7 @@ class Job(ABC):
             "error": self.error,
             "counts": {name: self.counts[name] for name in self.COUNTS},
             "tables": dict(sorted(self.tables.items())),
-            "held": self._held,
+            "held": [{"instance_uuid": uuid, "reason": why} for uuid, why in islice(self._held.items(), _MAX_HELD)],
             "longest_transaction": round(self._longest, 3),
             "throttled_seconds": round(self._throttled, 3),
         }
@@ -112,19 +116,17 @@ class Job(ABC):
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
 
-    def holds(self, uuid: str, on_down_host: bool) -> bool:
-        """Whether this instance stays although it is old enough. If so, the result says why."""
-        excluded = uuid in self.options.exclude_instances
-        if excluded or on_down_host:
+    def holds(self, uuid: str, reason: str | None) -> bool:
+        """Whether this instance's rows stay although they are old enough. If so, the result says why."""
+        reason = reason or (EXCLUDED_REASON if uuid in self.options.exclude_instances else None)
+        if reason and uuid not in self._held:
+            self._held[uuid] = reason
             self.count(held=1)
-            if len(self._held) < _MAX_LISTED:
-                reason = DOWN_HOST_REASON if on_down_host else EXCLUDED_REASON
-                self._held.append({"instance_uuid": uuid, "reason": reason})
-        return excluded or on_down_host
+        return bool(reason)
 
-    def down_hosts(self) -> list[str | None]:
-        """For ON_DOWN_HOST. SQL has no empty list, and NULL matches nothing."""
-        return [None, *(self.census.down_hosts(self.cell) if self.options.hold_down_hosts else ())]
+    def hosts(self) -> Hosts:
+        """Those that may hold an instance back."""
+        return self.census.hosts(self.cell) if self.options.hold_down_hosts else Hosts(frozenset(), frozenset())
 
     def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Step]:
         self._flow = self._flow or FlowControl(self.cell.db)
@@ -165,7 +167,7 @@ class Job(ABC):
 
     def _fail(self, what: str, error: RowError) -> None:
         self.count(failed=1)
-        if len(self.problems) < _MAX_LISTED:
+        if len(self.problems) < _MAX_PROBLEMS:
             why = str(error).removeprefix(f"{self.cell.db.label}: ")
             self.problems.append(f"Cell {self.cell.label}: {what} stays where it is. {why}")
         self._locked += isinstance(error, LockedError)

@@ -10,6 +10,7 @@ from functools import partial
 from .._base.result import Result
 from .._db.deployment import Deployment
 from .._db.session import Session, quote
+from .._revived import revived_in
 from . import trees
 from .forest import INSTANCES, Forest, shadow
 from .job import Job, JobOptions, Phase, Removal, Step
@@ -25,10 +26,11 @@ def purge(deployment: Deployment, options: JobOptions) -> Result:
 class PurgeJob(Job):
     def steps(self) -> Iterator[Step]:
         forest = Forest(self.cell.schema)
+        revived = revived_in(self.cell)
         for table in (*forest.in_use, *forest.retired):
             if forest.parents(table):
                 continue
-            index = ShadowIndex(self, forest)
+            index = ShadowIndex(self, forest, revived)
             yield from index.read(table)
             if table == INSTANCES:
                 self.total = len(index.roots[0].ids) + self.counts["held"]

@@ -7,14 +7,15 @@ once instead, and the index is built here.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from .._db.schema import Link
-from .._db.session import quote
-from .eligibility import ON_DOWN_HOST
-from .forest import INSTANCES, Forest, shadow
+from .._db.session import Row, quote
+from .._hosts import GUEST
+from .._revived import REVIVED_REASON
+from .forest import COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
 _TABLE_BITS = 8
@@ -34,7 +35,8 @@ class Roots:
 
 
 class ShadowIndex:
-    def __init__(self, job: Job, forest: Forest) -> None:
+    def __init__(self, job: Job, forest: Forest, revived: Collection[str]) -> None:
+        self._revived = revived
         self._job = job
         self._forest = forest
         self._tables: list[str] = []
@@ -75,19 +77,20 @@ class ShadowIndex:
         self, roots: Roots, link: Link | None, parents: _Owners, owners: _Owners | None, claimed: dict[Any, list[int]]
     ) -> Iterator[None]:
         number, is_instances = len(self._tables) - 1, roots.table == INSTANCES
-        # The second column is the row's parent, or an instance's own UUID.
-        second = "uuid" if is_instances else quote(link.column) if link else "NULL"
-        if is_instances or (link and link.parent_column == "uuid"):
+        # The second column is the row's parent, or an instance's or a compute node's own UUID.
+        has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
+        second = "uuid" if has_uuid else quote(link.column) if link else "NULL"
+        if has_uuid or (link and link.parent_column == "uuid"):
             second = f"LOWER({second})"
-        verdict, values = roots.condition, []
-        if is_instances:
-            verdict, values = f"IF({verdict}, 1 + {ON_DOWN_HOST}, 0)", [self._job.down_hosts()]
-        for page in self._job.cell.db.pages(f"{second}, {verdict}", quote(shadow(roots.table)), values=values):
-            for id_, name, old in page:
+        columns = f"{second}, {roots.condition}" + (f", host, {GUEST}" if is_instances else "")
+        stays = self._keeper(roots.table)
+        for page in self._job.cell.db.pages(columns, quote(shadow(roots.table))):
+            for row in page:
+                id_, name, old = row[:3]
                 tree = parents.get(name)
                 if tree is not None:
                     tree.append(id_ << _TABLE_BITS | number)
-                elif old and name not in parents and not self._stays(name, old > 1, is_instances):
+                elif old and name not in parents and not stays(row):
                     roots.ids.append(id_)
                     if owners is not None:
                         tree = roots.descendants[id_] = array("q")
@@ -99,8 +102,20 @@ class ShadowIndex:
                     owners[key] = None if key in owners and owners[key] is None else tree
             yield None
 
-    def _stays(self, uuid: Any, on_down_host: bool, is_instance: bool) -> bool:
-        return self._job.holds(uuid, on_down_host) if is_instance else uuid in self._job.options.exclude_instances
+    def _keeper(self, table: str) -> Callable[[Row], bool]:
+        """Tells whether a root of this table stays although it is old enough."""
+        job, hosts = self._job, self._job.hosts() if table == INSTANCES else None
+
+        def stays(row: Row) -> bool:
+            if table == COMPUTE_NODES:
+                return row[1] in job.options.exclude_compute_nodes
+            if row[1] in self._revived:  # these may be the only rows that can mend it
+                return job.holds(row[1], REVIVED_REASON)
+            if hosts:
+                return job.holds(row[1], hosts.hold(row[3], row[4], archived=True))
+            return row[1] in job.options.exclude_instances
+
+        return stays
 
     def _spare_late_arrivals(self, roots: Roots, link: Link, claimed: dict[Any, list[int]]) -> None:
         """A tree that was archived while we read has children that looked like orphans."""

@@ -24,7 +24,8 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
     for link in UNDECLARED:
         if link not in forest.parents(link.table):
             continue
-        condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = t.{link.column})"
+        uuid = forest.schema.as_in(link.parent, link.parent_column, f"t.{link.column}")
+        condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid})"
         if forest.schema.has(link.table, "deleted"):
             condition += " AND t.deleted = 0"  # marked rows go by their own date
         if forest.schema.has(link.table, "created_at"):
@@ -39,7 +40,7 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
         if instance.state not in ALIVE
         and (instance.state == ARCHIVED or not instance.mapping)
         and not instance.doubt
-        and job.options.cutoff.passes(instance.deleted_at or datetime.min)
+        and job.options.cutoff.passes(instance.dead_since or datetime.min)
     }
     for strays in found:
         yield Strays(strays.table, strays.condition, [root for root in strays.roots if root[1].lower() in gone])

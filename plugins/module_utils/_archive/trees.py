@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Union
 
 from .._base.values import chunks
 from .._db.faults import DuplicateError, RowError, TooLargeError
@@ -18,12 +19,15 @@ _ID_BYTES = 12
 _STATEMENT_BYTES = 6000  # the longest statement, less its ids
 _ROW_BYTES = 150  # beside its long columns
 
+Key = Union[int, str]
+"""A row's id, or its instance's UUID in a table that has no ids."""
+
 
 @dataclass(frozen=True)
 class Trees:
     """Each table's keys, parents before children, and about how many bytes the rows hold."""
 
-    keys: dict[str, list[str]]
+    keys: dict[str, list[Key]]
     bytes: int
 
     @property
@@ -37,15 +41,15 @@ def size_sql(forest: Forest, table: str) -> str:
 
 def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) -> Trees:
     """Find everything below `roots`, each an (id, uuid, size), in one query a level."""
-    keys = {root: [str(row[0]) for row in roots]}
+    keys: dict[str, list[Key]] = {root: [row[0] for row in roots]}
     size = sum(int(row[2]) for row in roots)
     for links in forest.levels(root):
-        parts: list[tuple[Link, str, list[object]]] = []
+        parts: list[tuple[Link, list[Key]]] = []
         for link in links:
             if link.parent_column == "uuid":
-                parts.append((link, "%s", [[row[1] for row in roots]]))
+                parts.append((link, [row[1] for row in roots]))
             else:
-                parts += [(link, ids, []) for ids in _id_lists(session, keys.get(link.parent, []))]
+                parts += [(link, ids) for ids in _fitting(session, keys.get(link.parent, []))]
         for table, found, found_size in _children(session, forest, parts):
             # Two links may lead to the same row.
             keys[table] = list(dict.fromkeys(keys.pop(table) + found)) if table in keys else found
@@ -54,18 +58,18 @@ def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) ->
 
 
 def _children(
-    session: Session, forest: Forest, parts: list[tuple[Link, str, list[object]]]
-) -> Iterator[tuple[str, list[str], int]]:
+    session: Session, forest: Forest, parts: list[tuple[Link, list[Key]]]
+) -> Iterator[tuple[str, list[Key], int]]:
     # One string of ids for each table is several times cheaper for the driver than one row for each id.
     selects = [
         f"SELECT {number}, COUNT(*), SUM({size_sql(forest, link.table)}), "
         f"GROUP_CONCAT({quote(forest.key(link.table))}, ',' SEPARATOR '') "
-        f"FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
-        for number, (link, parents, _values) in enumerate(parts)
+        f"FROM {quote(link.table)} WHERE {quote(link.column)} IN %s"
+        for number, (link, _parents) in enumerate(parts)
     ]
-    by_uuid = any(values for _link, _parents, values in parts)
+    by_uuid = any(link.parent_column == "uuid" for link, _parents in parts)
     for some in chunks(range(len(parts)), len(parts) if by_uuid else 1):  # an id list may fill a statement
-        values = [value for number in some for value in parts[number][2]]
+        values = [parts[number][1] for number in some]
         for number, count, size, joined in session.rows(" UNION ALL ".join(selects[n] for n in some), values):
             if not count:
                 continue
@@ -76,15 +80,16 @@ def _children(
                 raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
             if len(found) != count:
                 raise TooLargeError(f"It has {count} rows in {table}, which is too many for max_allowed_packet.")
-            yield table, found, int(size)
+            keys: list[Key] = list(map(int if forest.key(table) == "id" else str, found))
+            yield table, keys, int(size)
 
 
-def _id_lists(session: Session, ids: Sequence[object]) -> Iterator[str]:
-    most = max(1, min(_MAX_LIST_IDS, (session.max_statement - _STATEMENT_BYTES) // _ID_BYTES))
-    return (f"({','.join(map(str, some))})" for some in chunks(ids, most))
+def _fitting(session: Session, ids: Sequence[Key]) -> Iterator[list[Key]]:
+    """Split ids into lists that fit a statement."""
+    return chunks(ids, max(1, min(_MAX_LIST_IDS, (session.max_statement - _STATEMENT_BYTES) // _ID_BYTES)))
 
 
-def shadow_bytes(session: Session, forest: Forest, keys: Mapping[str, Sequence[object]]) -> int:
+def shadow_bytes(session: Session, forest: Forest, keys: Mapping[str, Sequence[Key]]) -> int:
     """A deleted row goes into the binary log and the write set whole."""
     size = 0
     for table, ids in keys.items():
@@ -92,7 +97,7 @@ def shadow_bytes(session: Session, forest: Forest, keys: Mapping[str, Sequence[o
             size += _ROW_BYTES * len(ids)
             continue
         select = f"SELECT SUM({size_sql(forest, shadow(table))}) FROM {quote(shadow(table))} FORCE INDEX (PRIMARY)"
-        size += sum(int(session.rows(f"{select} WHERE id IN {some}")[0][0] or 0) for some in _id_lists(session, ids))
+        size += sum(int(session.rows(f"{select} WHERE id IN %s", [some])[0][0] or 0) for some in _fitting(session, ids))
     return size
 
 
@@ -104,26 +109,25 @@ def copy(session: Session, forest: Forest, trees: Trees) -> None:
         columns = ", ".join(map(quote, forest.schema.tables[table]))
         insert = (
             f"INSERT INTO {quote(shadow(table))} ({columns}) "
-            f"SELECT {columns} FROM {quote(table)} FORCE INDEX (PRIMARY) WHERE id IN "
+            f"SELECT {columns} FROM {quote(table)} FORCE INDEX (PRIMARY) WHERE id IN %s FOR UPDATE"
         )
-        for some in _id_lists(session, ids):
+        for some in _fitting(session, ids):
             try:
-                session.execute(f"{insert}{some} FOR UPDATE")
+                session.execute(insert, [some])
             except DuplicateError:
                 twins = _twins(session, forest, table, some, "FOR UPDATE")
-                rest = [id_ for id_ in some.strip("()").split(",") if id_ not in twins]
-                for others in _id_lists(session, rest):
-                    session.execute(f"{insert}{others} FOR UPDATE")
+                if rest := [id_ for id_ in some if id_ not in twins]:
+                    session.execute(insert, [rest])
 
 
 def check_copy(session: Session, forest: Forest, trees: Trees) -> None:
     """Raise the clash that `copy` would meet, without writing."""
     for table, ids in trees.keys.items():
-        for some in _id_lists(session, ids if forest.shadowed(table) else []):
+        for some in _fitting(session, ids if forest.shadowed(table) else []):
             _twins(session, forest, table, some, "")
 
 
-def _twins(session: Session, forest: Forest, table: str, ids: str, lock: str) -> set[str]:
+def _twins(session: Session, forest: Forest, table: str, ids: list[Key], lock: str) -> set[int]:
     """The ids whose very row is in the shadow table already. A different row under the same id is a clash."""
     same = " AND ".join(
         f"CAST(m.{column} AS BINARY) <=> CAST(s.{column} AS BINARY)"
@@ -131,7 +135,8 @@ def _twins(session: Session, forest: Forest, table: str, ids: str, lock: str) ->
     )
     rows = session.rows(
         f"SELECT m.id, {same} FROM {quote(shadow(table))} s FORCE INDEX (PRIMARY) "
-        f"STRAIGHT_JOIN {quote(table)} m ON m.id = s.id WHERE s.id IN {ids} {lock}"
+        f"STRAIGHT_JOIN {quote(table)} m ON m.id = s.id WHERE s.id IN %s {lock}",
+        [ids],
     )
     for id_, identical in rows:
         if not identical:
@@ -139,7 +144,7 @@ def _twins(session: Session, forest: Forest, table: str, ids: str, lock: str) ->
                 f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept, "
                 "and it moves once a purge has removed the older one."
             )
-    return {str(row[0]) for row in rows}
+    return {row[0] for row in rows}
 
 
 def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence[str]) -> None:
@@ -147,23 +152,17 @@ def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence
     for link in forest.foreign:
         if link.parent not in trees.keys:
             continue
-        select = f"SELECT 1 FROM {quote(link.table)} WHERE {quote(link.column)} IN "
-        if link.parent_column == "uuid":
-            found = bool(session.rows(f"{select}%s LIMIT 1", [uuids]))
-        else:
-            found = any(session.rows(f"{select}{ids} LIMIT 1") for ids in _id_lists(session, trees.keys[link.parent]))
-        if found:
+        select = f"SELECT 1 FROM {quote(link.table)} WHERE {quote(link.column)} IN %s LIMIT 1"
+        lists = [uuids] if link.parent_column == "uuid" else _fitting(session, trees.keys[link.parent])
+        if any(session.rows(select, [some]) for some in lists):
             raise RowError(f"A row in {link.table}, which has no shadow table, refers to it.")
 
 
-def delete(session: Session, forest: Forest, keys: Mapping[str, Sequence[object]], *, shadows: bool) -> Counter[str]:
+def delete(session: Session, forest: Forest, keys: Mapping[str, Sequence[Key]], *, shadows: bool) -> Counter[str]:
     """Delete children first, one table a statement: a multi-table DELETE blocks live writers."""
     counts: Counter[str] = Counter()
     for table in reversed(list(keys)):
         name, key = shadow(table) if shadows else table, forest.key(table)
-        if key == "id":
-            for ids in _id_lists(session, keys[table]):
-                counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE id IN {ids}")
-        else:
-            counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE {quote(key)} IN %s", [keys[table]])
+        for some in _fitting(session, keys[table]) if key == "id" else [keys[table]]:
+            counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE {quote(key)} IN %s", [some])
     return +counts

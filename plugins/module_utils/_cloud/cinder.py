@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .service import CloudError, Json, Service
+from .service import NOT_FOUND, CloudError, Json, Service
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 
@@ -16,14 +16,12 @@ class Cinder:
         self._api = Service("Cinder", proxy, "volume 3.44")  # the attachments API as Nova uses it
 
     def attachments(self, **filters: str) -> Iterator[Json]:
-        """A volume's own list leaves out reserved attachments. The summary has no storage passwords in it."""
+        """The only sound view of attachments, and one with no storage passwords in it.
+
+        A volume's own list leaves out reserved ones. Asked by id, Cinder answers 400 for some on NFS volumes.
+        """
         # This list has no link to its next page, and the server may cut pages short: only an empty one is the end.
         return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
-
-    def attachment(self, attachment_id: str, volume_id: str) -> Json | None:
-        """From the list: asked by id, Cinder answers 400 for an NFS volume's attachment with no connection info."""
-        found = next((one for one in self.attachments(volume_id=volume_id) if one["id"] == attachment_id), None)
-        return found and {name: found[name] for name in ("id", "status", "instance", "volume_id")}
 
     def volume(self, volume_id: str) -> Json | None:
         return self._api.get_or_none(f"/volumes/{volume_id}", "volume")
@@ -31,10 +29,10 @@ class Cinder:
     def has_snapshots(self, volume_id: str) -> bool:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))
 
-    def delete_attachment(self, attachment_id: str) -> bool:
-        """Whether we removed it. No service token is sent, so Cinder's own guard against live servers stays on."""
+    def delete_attachment(self, attachment: Json) -> None:
+        """No service token is sent, so Cinder's own guard against live servers stays on."""
         try:
-            return self._api.delete(f"/attachments/{attachment_id}")
+            reply = self._api.request("DELETE", f"/attachments/{attachment['id']}", accept=[NOT_FOUND])
         except CloudError as error:
             if not self._delegated:
                 raise
@@ -43,10 +41,12 @@ class Cinder:
                 f"{error} Cinder cannot release a connected volume for an application credential or a trust. "
                 "Log in as a user."
             ) from None
+        left = self.attachments(volume_id=attachment["volume_id"])
+        reply.confirm(lambda: all(one["id"] != attachment["id"] for one in left))
 
     def delete_volume(self, volume_id: str) -> None:
         try:
-            self._api.delete(f"/volumes/{volume_id}")
+            self._api.request("DELETE", f"/volumes/{volume_id}")
         except CloudError:
             # The repeat of a delete that got through is refused, because the volume is on its way out.
             volume = self.volume(volume_id)

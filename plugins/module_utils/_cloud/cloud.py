@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from logging.handlers import BufferingHandler
 from typing import Any
 
 from .._base.errors import MissingLibraryError, NoCredentialsError
-from .cinder import Cinder
+from .cinder import SERVICE_TYPES, Cinder
 from .neutron import Neutron
 from .nova import Nova
 from .placement import Placement
-from .service import CloudError
+from .service import CloudError, Json
 
 _DEFAULT_TIMEOUT = 60
+_USED_TYPES = {"compute", "network", "placement", *SERVICE_TYPES}
 
 
 class Cloud:
@@ -23,18 +24,36 @@ class Cloud:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         connection, access = _log_in(options)
+        if not access.project_scoped:
+            raise CloudError(
+                "The OpenStack login is not scoped to a project, and Nova and Cinder refuse such logins. "
+                "Give it a project_name in place of system_scope or domain_name."
+            )
         # Cinder and Neutron answer a member with the member's own things and no hint that there are more.
         if "admin" not in map(str.lower, access.role_names):
             raise CloudError(
                 f"The OpenStack user {access.username} does not have the admin role in this project, "
                 "so other projects' servers, volumes and ports would be hidden from it."
             )
+        if not connection.config.get_region_name():
+            _require_one_region(access.service_catalog.catalog)
         self.service_types = {service["type"] for service in access.service_catalog.catalog}
         self.nova = Nova(lambda: connection.compute)
         delegated = access.trust_scoped or "applicationcredential" in connection.config.config["auth_type"]
         self.cinder = Cinder(lambda: connection.block_storage, delegated=delegated)
         self.neutron = Neutron(lambda: connection.network)
         self.placement = Placement(lambda: connection.placement)
+
+
+def _require_one_region(catalog: Sequence[Json]) -> None:
+    """The SDK picks each service's endpoint by itself, so it could pair this Nova with another region's Neutron."""
+    endpoints = [one for service in catalog if service["type"] in _USED_TYPES for one in service["endpoints"]]
+    regions = {one.get("region_id") or one.get("region") or "(no region)" for one in endpoints}
+    if len(regions) > 1:
+        raise CloudError(
+            f"The cloud has several regions ({', '.join(sorted(regions))}), and none is named. Set region_name "
+            "(in the role, nova_cleanup_region_name) to the region that Nova's databases belong to."
+        )
 
 
 def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from .service import NOT_FOUND, Json, Service
 
@@ -29,7 +32,7 @@ class Neutron:
         self._api = Service("Neutron", proxy, None)
 
     def ports(self, fields: list[str], **filters: str) -> Iterator[Json]:
-        return self._api.pages("/ports", "ports", _has_next, fields=["id", *fields], **filters)
+        return self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
 
     def port(self, port_id: str) -> Json | None:
         return self._api.get_or_none(f"/ports/{port_id}", "port")
@@ -37,16 +40,37 @@ class Neutron:
     def network(self, network_id: str) -> Json:
         return dict(self._api.get(f"/networks/{network_id}", "network"))
 
-    def subnet(self, subnet_id: str) -> Json:
-        return dict(self._api.get(f"/subnets/{subnet_id}", "subnet"))
+    def subnets(self, ids: list[str]) -> list[Json]:
+        """In Neutron's order, which Nova keeps in its cache."""
+        return list(self._api.pages("/subnets", "subnets", partial(_has_next, "subnets"), id=ids)) if ids else []
 
     def floating_ips(self, port_id: str) -> list[Json]:
         """A cloud without routers has no such list."""
         reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
 
-    def unbind(self, port: Json) -> bool:
-        """Whether we did. Not if the port has changed or gone since it was read."""
+    def inactive_bindings(self, port: Json) -> list[str]:
+        """Their hosts. Neutron shows them only for a server's port, and only some of its plugins have any."""
+        if not port["device_owner"]:
+            return []
+        reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[NOT_FOUND])
+        bindings = [] if reply.status == NOT_FOUND else self._api.field(reply, "bindings")
+        return [binding["host"] for binding in bindings if binding["status"] == "INACTIVE"]
+
+    def delete_binding(self, port: Json, host: str) -> bool:
+        """False if Neutron's policy forbids it. Neutron would delete an active binding just as readily."""
+        return self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND]).status != _FORBIDDEN
+
+    def binding_commands(self, port: Json, delete: list[str], create: str | None = None) -> str:
+        """What a person with the service role would run. The openstack client has no commands for bindings."""
+        requests = [["-X", "DELETE", self._api.url(_binding(port, host))] for host in delete]
+        if create:
+            body = ["-H", "Content-Type: application/json", "-d", json.dumps({"binding": {"host": create}})]
+            requests.append([*body, self._api.url(f"/ports/{port['id']}/bindings")])
+        return "; ".join(f'curl -H "X-Auth-Token: $TOKEN" {shlex.join(request)}' for request in requests)
+
+    def unbind(self, port: Json) -> None:
+        """Refused if the port has changed since it was read."""
         update: Json = {"device_id": "", "device_owner": "", "binding:host_id": None}
         # As in Nova: a name that it gave would keep the port from the next server, but a user's own record stays.
         if port.get("dns_name") and not self.network(port["network_id"]).get("dns_domain"):
@@ -59,17 +83,19 @@ class Neutron:
         # Neutron's default policy lets only the service role write a profile.
         if not reply or reply.status == _FORBIDDEN:
             reply = put(body={"port": update}, accept=[NOT_FOUND, _STALE])
-        if reply.status == _STALE and reply.repeated:  # the change may be our own first attempt
-            current = self.port(port["id"])
-            return bool(current and not current["device_id"])
-        return reply.status not in (NOT_FOUND, _STALE)
+        reply.confirm(lambda: (current := self.port(port["id"])) and not current["device_id"])
 
-    def delete_port(self, port: Json) -> bool:
-        return self._api.delete(f"/ports/{port['id']}", headers=_same(port), refusals=[_STALE])
+    def delete_port(self, port: Json) -> None:
+        reply = self._api.request("DELETE", f"/ports/{port['id']}", headers=_same(port), accept=[NOT_FOUND, _STALE])
+        reply.confirm(lambda: not self.port(port["id"]))
 
 
-def _has_next(body: Json) -> bool:
-    return any(link["rel"] == "next" for link in body.get("ports_links", ()))
+def _binding(port: Json, host: str) -> str:
+    return f"/ports/{port['id']}/bindings/{quote(host, safe='')}"
+
+
+def _has_next(key: str, body: Json) -> bool:
+    return any(link["rel"] == "next" for link in body.get(f"{key}_links", ()))
 
 
 def _same(port: Json) -> dict[str, str]:

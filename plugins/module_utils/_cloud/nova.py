@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .service import NOT_FOUND, Service
+from .service import NOT_FOUND, Json, Service
 
 
 class Nova:
     def __init__(self, proxy: Callable[[], Any]) -> None:
         self._api = Service("Nova", proxy, "compute 2.59")  # services and migrations by UUID
 
-    def service_uuids(self) -> set[str]:
-        return {service["id"] for service in self._api.get("/os-services", "services")}
+    def services(self) -> list[Json]:
+        return list(self._api.get("/os-services", "services"))
 
     def server_is_gone(self, uuid: str) -> bool:
         reply = self._api.request("GET", f"/servers/{uuid}", accept=[NOT_FOUND])

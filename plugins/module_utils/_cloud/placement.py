@@ -15,6 +15,12 @@ _NO_SUCH_VERSION = 406
 
 
 @dataclass(frozen=True)
+class Provider:
+    name: str
+    root: str
+
+
+@dataclass(frozen=True)
 class Consumer:
     uuid: str
     body: Json
@@ -30,13 +36,17 @@ class Placement:
     def __init__(self, proxy: Callable[[], Any]) -> None:
         self._api = Service("Placement", proxy, "placement 1.28")  # consumer generations
 
-    def provider_roots(self) -> dict[str, str]:
+    def providers(self) -> dict[str, Provider]:
         """Placement does not page."""
-        providers = self._api.get("/resource_providers", "resource_providers")
-        return {provider["uuid"]: provider["root_provider_uuid"] or provider["uuid"] for provider in providers}
+        return {
+            one["uuid"]: Provider(one["name"], one["root_provider_uuid"] or one["uuid"])
+            for one in self._api.get("/resource_providers", "resource_providers")
+        }
 
-    def consumers_of(self, provider: str) -> list[str]:
-        return list(self._api.get_or_none(f"/resource_providers/{provider}/allocations", "allocations") or ())
+    def claims_on(self, provider: str) -> dict[str, Json]:
+        """The resources of each consumer."""
+        claims = self._api.get_or_none(f"/resource_providers/{provider}/allocations", "allocations") or {}
+        return {consumer.lower(): claim["resources"] for consumer, claim in claims.items()}
 
     def consumer(self, uuid: str) -> Consumer | None:
         path = f"/allocations/{uuid}"
@@ -49,9 +59,9 @@ class Placement:
         modified = reply.headers.get("Last-Modified")
         return Consumer(uuid, reply.body, parsedate_to_datetime(modified).replace(tzinfo=None) if modified else None)
 
-    def remove(self, consumer: Consumer) -> bool:
-        """Whether we did. DELETE takes no generation, so this is a PUT of nothing."""
+    def remove(self, consumer: Consumer) -> None:
+        """DELETE takes no generation, so this is a PUT of nothing."""
         body = {name: consumer.body[name] for name in ("consumer_generation", "project_id", "user_id")}
         path = f"/allocations/{consumer.uuid}"
         reply = self._api.request("PUT", path, body={**body, "allocations": {}}, accept=[_CONFLICT])
-        return reply.status != _CONFLICT or (reply.repeated and not self.consumer(consumer.uuid))
+        reply.confirm(lambda: not self.consumer(consumer.uuid))

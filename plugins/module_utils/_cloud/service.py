@@ -12,6 +12,7 @@ from .._base.errors import CleanupError
 Json = dict[str, Any]
 
 NOT_FOUND = 404
+_FIRST_ERROR = 400
 _PASSING = (429, 500, 502, 503, 504)
 _LOST_MARKER = (400, NOT_FOUND)
 _PAGE = 1000
@@ -25,6 +26,10 @@ class CloudError(CleanupError):
     """A service refused a request or did not answer."""
 
 
+class RefusedError(CloudError):
+    """A service says that the thing to change is gone or has changed. That may be untrue, so read it again."""
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -32,6 +37,12 @@ class Reply:
     headers: Mapping[str, str]
     repeated: bool
     """An earlier attempt failed without saying whether it took effect."""
+    summary: str
+
+    def confirm(self, took_effect: Callable[[], object]) -> None:
+        """For a write. What refuses a repeated one may be the result of our own first attempt."""
+        if self.status >= _FIRST_ERROR and not (self.repeated and took_effect()):
+            raise RefusedError(self.summary)
 
 
 class Service:
@@ -65,10 +76,9 @@ class Service:
                 if reply.status not in _LOST_MARKER:
                     break
 
-    def delete(self, path: str, headers: Mapping[str, str] | None = None, refusals: Collection[int] = ()) -> bool:
-        """Whether we deleted it. A 404 after an attempt that timed out is our own success."""
-        reply = self.request("DELETE", path, headers=headers, accept=[NOT_FOUND, *refusals])
-        return reply.repeated if reply.status == NOT_FOUND else reply.status not in refusals
+    def url(self, path: str) -> str:
+        """For a command that a person can run."""
+        return f"{self._proxy().get_endpoint().rstrip('/')}{path}"
 
     def field(self, reply: Reply, key: str) -> Any:
         """An empty reply, from a proxy say, must not read as an empty list."""
@@ -100,10 +110,10 @@ class Service:
                 failure, silent = f"{self._name} cannot be reached: {error}", True
                 continue
             self._silences = 0
-            if response.ok or response.status_code in accept:
-                return Reply(response.status_code, _json(response), response.headers, repeated=attempt > 0)
-            text = " ".join(response.text.split())[:_MAX_QUOTED]
+            text = "" if response.ok else " ".join(response.text.split())[:_MAX_QUOTED].rstrip(".")
             failure, silent = f"{self._name} answered {response.status_code} to {method} {path}: {text}", False
+            if response.ok or response.status_code in accept:
+                return Reply(response.status_code, _json(response), response.headers, attempt > 0, f"{failure}.")
             if response.status_code not in _PASSING:
                 break
         self._silences += silent

@@ -20,6 +20,10 @@ _VALUE_BYTES = 48
 _FILTER_VALUES = 5000
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 4.0
 _LOCK_ATTEMPTS = 2
+_STATEMENT_LOG = (
+    "binlog_format is STATEMENT, so the server refuses our changes (error 1665). They need READ COMMITTED, which "
+    "leaves live servers' rows unlocked. Set binlog_format to ROW or MIXED."
+)
 
 
 class Database:
@@ -33,6 +37,7 @@ class Database:
         first = Session(label, arguments, timeout)
         self.galera = first.galera
         self.max_statement = first.max_statement
+        self.unwritable = f"{label}: {_STATEMENT_LOG}" if first.logs_statements else None
         self._idle = [first]
 
     def close(self) -> None:
@@ -86,6 +91,8 @@ class Database:
         If the connection drops during COMMIT, the repeat tells what happened: finding nothing to do, it
         proves that the first attempt took effect, and that attempt's result is the true one.
         """
+        if self.unwritable:
+            raise DatabaseError(self.unwritable)
         unconfirmed: list[T] = []
 
         def attempt(session: Session) -> T:

@@ -77,12 +77,14 @@ class Deployment:
         require_pymysql()
         self._options = options
         urls_alone = options.api_database_url and options.nova_config is None
-        self._config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
-        down_time = self._config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
+        self.config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
+        down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
         if not down_time.isdecimal():
             raise CleanupError("Nova config: [DEFAULT] service_down_time is not a whole number.")
         self.service_down_time = int(down_time)
-        api_url = options.api_database_url or self._config.get("api_database", "connection")
+        # Unknown without Nova's config. Only the default driver writes a host's heartbeat to the database.
+        self.servicegroup_driver = None if urls_alone else self.config.get("DEFAULT", "servicegroup_driver") or "db"
+        api_url = options.api_database_url or self.config.get("api_database", "connection")
         if not api_url:
             raise CleanupError(
                 "Nova config: [api_database] connection is not set. Give nova_config the files and folders that "
@@ -105,6 +107,12 @@ class Deployment:
     @property
     def failures(self) -> list[str]:
         return [cell.failure for cell in self.cells if cell.failure]
+
+    @property
+    def unwritable(self) -> list[str]:
+        """Why a change would fail, for each database that is read well and is set up to refuse ours."""
+        databases = [self.api, *(cell.db for cell in self.selected if not cell.failure)]
+        return [db.unwritable for db in databases if db.unwritable]
 
     def require_every_cell(self) -> None:
         if self.failures:
@@ -145,10 +153,10 @@ class Deployment:
         raise CleanupError(f"{option}: no single cell is called {name!r}. The cells are: {known}.")
 
     def _connect(self, label: str, url: str, section: str) -> Database:
-        overrides = dict(parse_qsl(self._config.get(section, "connection_parameters") or ""))
+        overrides = dict(parse_qsl(self.config.get(section, "connection_parameters") or ""))
         try:
             if section == "database":
-                url = fill_template(url, self._options.database_url or self._config.get(section, "connection"))
+                url = fill_template(url, self._options.database_url or self.config.get(section, "connection"))
             arguments = connect_arguments(url, {**overrides, **self._options.database_parameters})
         except CleanupError as error:
             raise DatabaseError(f"{label}: {str(error).rstrip('.')}.") from None

@@ -39,11 +39,14 @@ class Schema:
     def __init__(self, db: Database, needed: Mapping[str, tuple[str, ...]], kind: str) -> None:
         self._db = db
         self.tables: dict[str, dict[str, str]] = {}
-        for table, column, data_type in db.rows(
-            "SELECT table_name, column_name, data_type FROM information_schema.columns "
-            "WHERE table_schema = DATABASE() ORDER BY ordinal_position"
+        self._collations: dict[tuple[str, str], tuple[str, str]] = {}
+        for table, column, data_type, charset, collation in db.rows(
+            "SELECT table_name, column_name, data_type, character_set_name, collation_name "
+            "FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY ordinal_position"
         ):
             self.tables.setdefault(table, {})[column] = data_type
+            if collation:
+                self._collations[table, column] = (charset, collation)
         for table, columns in needed.items():
             for column in columns:
                 if not self.has(table, column):
@@ -56,6 +59,16 @@ class Schema:
     def column_or(self, table: str, column: str, otherwise: str) -> str:
         """SQL for a column that older releases lack."""
         return column if self.has(table, column) else otherwise
+
+    def as_in(self, table: str, column: str, value: str) -> str:
+        """SQL for another table's value in this column's collation. Use it in every join on text.
+
+        Upgrades leave tables in different collations. The server refuses to compare those, or gives up the index.
+        """
+        if (table, column) not in self._collations:
+            return value
+        charset, collation = self._collations[table, column]
+        return f"CONVERT({value} USING {charset}) COLLATE {collation}"
 
     def refusal(self, why: str) -> DatabaseError:
         return DatabaseError(f"{self._db.label}: schema not understood: {why}.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import configparser
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -32,7 +31,6 @@ _SETTINGS = {
     "in_predicate_conversion_threshold": "0",
 }
 _PACKET_MARGIN = 1024
-_PLAIN = re.compile("[0-9a-f-]*")
 
 
 def require_pymysql() -> None:
@@ -45,16 +43,6 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``").replace("%", "%%") + "`"
 
 
-def _plain_list(value: object) -> str | None:
-    """A list of ids or UUIDs as SQL. The driver escapes them one by one, which slows the archive."""
-    if not isinstance(value, list):
-        return None
-    kinds = set(map(type, value))
-    if kinds == {int}:
-        return f"({','.join(map(str, value))})"
-    return "('" + "','".join(value) + "')" if kinds == {str} and _PLAIN.fullmatch("".join(value)) else None
-
-
 class Session:
     def __init__(self, label: str, arguments: dict[str, Any], timeout: float) -> None:
         self._label = label
@@ -62,10 +50,11 @@ class Session:
         limits = {"connect_timeout": min(timeout, 10), "read_timeout": timeout, "write_timeout": timeout}
         with self._translated():
             try:
-                self._connection = pymysql.connect(**{**limits, **arguments}, autocommit=True)
+                # Whatever the URL says: a narrower charset would turn an emoji in a row that we journal into "?".
+                self._connection = pymysql.connect(**{**limits, **arguments, "charset": "utf8mb4"}, autocommit=True)
             except (ValueError, AttributeError, configparser.Error):
                 # These quote the offending text, which may be a password.
-                raise DatabaseError(f"{label}: PyMySQL cannot use its charset, password or option file.") from None
+                raise DatabaseError(f"{label}: PyMySQL cannot use its password or option file.") from None
         # Older PyMySQL carries on in plain text when the server has no TLS.
         if self._connection.client_flag & ~vars(self._connection)["server_capabilities"] & CLIENT.SSL:
             self.close()
@@ -73,10 +62,11 @@ class Session:
         self._configure()
 
     def _configure(self) -> None:
-        names = (*_SETTINGS, "max_allowed_packet", "wsrep_on")
+        names = (*_SETTINGS, "max_allowed_packet", "wsrep_on", "log_bin", "binlog_format")
         variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [names]))
         self.max_statement = int(variables["max_allowed_packet"]) - _PACKET_MARGIN
         self.galera = variables.get("wsrep_on") == "ON"
+        self.logs_statements = (variables.get("log_bin"), variables.get("binlog_format")) == ("ON", "STATEMENT")
         settings = {name: value for name, value in _SETTINGS.items() if name in variables}
         if self.galera:
             settings["wsrep_sync_wait"] = "7"  # a lagging node must catch up before it says that a row is absent
@@ -102,7 +92,7 @@ class Session:
     def _run(self, sql: str, values: Sequence[object]) -> pymysql.cursors.Cursor:
         with self._translated():
             cursor: pymysql.cursors.Cursor = self._connection.cursor()
-            statement = sql % tuple(_plain_list(value) or cursor.mogrify("%s", [value]) for value in values)
+            statement = cursor.mogrify(sql, tuple(values))
             # The server would drop the connection, which looks like an outage.
             if len(statement) > self.max_statement:
                 raise TooLargeError(f"{self._label}: a statement is larger than max_allowed_packet.")

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlparse
 
@@ -102,9 +101,10 @@ def _boolean(name: str, text: str) -> bool:
 
 
 def _readable(name: str, path: str) -> str:
-    if not os.access(Path(path).expanduser(), os.R_OK):
+    expanded = os.path.expanduser(path)  # noqa: PTH111 - Path's own raises for a user that does not exist
+    if not os.access(expanded, os.R_OK):
         raise CleanupError(
             f"{name} names {path}, which cannot be read on this host. If that path exists only in Nova's container, "
             f"give this host's path as {name} in database_parameters"
         )
-    return path
+    return expanded

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from .._base.values import chunks
-from .report import AUDIT, OUTCOME_WORDS, Json, counted, describe_step
+from .report import AUDIT, OUTCOME_WORDS, Json, counted, describe_step, held
 
 # A closed <details> is not laid out, which is what keeps 50,000 findings quick.
 _ROWS_IN_A_PART = 500
@@ -33,7 +33,8 @@ details table{font-size:.85rem;table-layout:fixed;margin-bottom:.8rem}code{font-
 
 def page(report: Json) -> Iterator[str]:
     totals, audit = report["totals"], report["mode"] == AUDIT
-    mood = "failed" if not report["ok"] else "work" if totals["planned"] or totals["skipped"] else "clean"
+    work = totals["planned"] or totals["skipped"] or totals["held_instances"] or report["left_by_plan"]
+    mood = "failed" if not report["ok"] else "work" if work else "clean"
     yield f"{_HEAD}<title>Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
     yield f'<header class="{mood}"><h1>{escape(report["verdict"])}</h1>'
     yield f"<p><small>Started {escape(report['started'])} and took {report['duration_seconds']} s.</small></p><ul>"
@@ -55,16 +56,12 @@ def page(report: Json) -> Iterator[str]:
     yield from _section("Steps", _table(("Step", "Result", "Older than"), steps))
     yield "</div>\n"
     yield from _section("Findings", _findings(report["findings"]))
-    held = [
-        (name.replace("_", " "), cell["name"], instance["instance_uuid"], instance["reason"])
-        for name, step in report["steps"].items()
-        for cell in step["cells"]
-        for instance in cell.get("held", ())
-    ]
-    if held:
-        total = sum(step["counts"].get("held", 0) for step in report["steps"].values())
-        title = "Instances held back" + (f": the first {len(held):,} of {total:,}" if total > len(held) else "")
-        yield from _section(title, _table(("Step", "Cell", "Instance", "Why"), held))
+    if report["left_by_plan"]:
+        yield from _section("Left alone by the audit that this run applied", _findings(report["left_by_plan"]))
+    if listed := held(report):
+        total = totals["held_instances"]
+        title = "Instances held back" + (f": the first {len(listed):,} of {total:,}" if total > len(listed) else "")
+        yield from _section(title, _table(("Step", "Cell", "Instance", "Why"), listed))
     yield "</body></html>\n"
 
 

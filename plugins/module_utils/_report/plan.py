@@ -9,7 +9,7 @@ from .._base.files import read_document, shape_errors
 from .._base.result import Result
 from .._base.times import Cutoff
 from .._db.deployment import Deployment
-from .report import AUDIT, INCOMPLETE, KIND, NOT_RUN, VERSION
+from .report import AUDIT, INCOMPLETE, KIND, NOT_RUN, VERSION, Json
 
 
 def read_plan(path: Path, deployment: Deployment) -> Result:
@@ -36,3 +36,9 @@ def read_plan(path: Path, deployment: Deployment) -> Result:
             if finding["outcome"] == "planned":
                 steps[finding["step"]]["only"].append(finding["id"])
         return Result({"started": report["started"], "options": dict(report["options"]), "steps": steps})
+
+
+def left_alone(path: Path) -> list[Json]:
+    report = read_document(path, KIND, VERSION)
+    with shape_errors(f"The plan {path}"):
+        return [finding for finding in report["findings"] if finding["outcome"] == "skipped"]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from .._base.files import header
-from .._base.times import iso
+from .._base.times import iso, parse_date
 
 Json = dict[str, Any]
 
@@ -36,6 +36,8 @@ class Run:
     findings: Mapping[str, list[Json]]
     options: Json
     notes: Sequence[str]
+    left_by_plan: Sequence[Json]
+    """What the audit left alone, if this run applied its plan. Such a run does not look at these again."""
 
 
 def build(run: Run) -> Json:
@@ -66,7 +68,9 @@ def build(run: Run) -> Json:
         "cells": run.setup.get("cells", []),
         "steps": steps,
     }
-    return {**report, "verdict": _verdict(report), "findings": findings}
+    seen = {finding["id"] for finding in findings}
+    left = [finding for finding in run.left_by_plan if finding["id"] not in seen]
+    return {**report, "verdict": _verdict(report), "findings": findings, "left_by_plan": left}
 
 
 def _step(results: Sequence[Json]) -> Json:
@@ -92,7 +96,22 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
             notes.append(f"A run would refuse step {name}: {changes} changes, and nova_cleanup_max_changes is {cap}.")
         if step["status"] == INCOMPLETE:
             notes.append(f"Step {name} used up its time; the next run carries on.")
+    if audit and (usage := usage_note(run.started, steps)):
+        notes.append(usage)
     return list(dict.fromkeys(notes))
+
+
+def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
+    """Nova's usage report reads deleted servers from the main tables, and people bill the last full month from it."""
+    month = (today.replace(day=1) - timedelta(days=1)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    for name, verb in ((ARCHIVE, "archive"), (PURGE, "purge")):
+        before = steps.get(name, {}).get("before")
+        if before and parse_date(before, "before") > month:
+            return (
+                f"Nova's usage report (openstack usage list) for {month:%Y-%m} and later will miss servers that were "
+                f"deleted before {before[:10]}. If you bill from it, set nova_cleanup_{verb}_older_than to 62d or more."
+            )
+    return None
 
 
 def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, int]:
@@ -103,6 +122,7 @@ def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, in
         **{outcome: outcomes[outcome] for outcome in ("planned", "done", "skipped", "failed")},
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
+        "held_instances": archive["held"] + purge["held"],
         "rows": archive["rows"] + purge["rows"],
     }
 
@@ -115,6 +135,7 @@ def _verdict(report: Json) -> str:
         (totals["failed"], "finding", "failed"),
         (totals["archived_instances"], "instance", "to archive" if audit else "archived"),
         (totals["purged_instances"], "instance", "to purge" if audit else "purged"),
+        (totals["held_instances"], "instance", "held back"),
         (totals["rows"], "row", "to move or remove" if audit else "moved or removed"),
     ]
     work = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in parts if count)
@@ -122,6 +143,16 @@ def _verdict(report: Json) -> str:
     if not report["ok"]:
         return f"{title} FAILED: {work}." if work else f"{title} FAILED."
     return f"{title}: {work or 'nothing to do'}." + (" Nothing was changed." if audit else "")
+
+
+def held(report: Json) -> list[tuple[str, str, str, str]]:
+    """The step, cell, UUID and reason of each instance that the archive or the purge held back."""
+    return [
+        (name.replace("_", " "), cell["name"], instance["instance_uuid"], instance["reason"])
+        for name, step in report["steps"].items()
+        for cell in step["cells"]
+        for instance in cell.get("held", ())
+    ]
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
-from .report import AUDIT, Json, describe_step
+from .report import AUDIT, Json, counted, describe_step, held
 
 _WIDTH = 100
 _MAX_REMARKS = 4
@@ -17,21 +17,27 @@ def summary(report: Json, page: str | None) -> list[str]:
     lines = _wrapped(report["verdict"])
     for name, step in report["steps"].items():
         lines.append(f"  {name.replace('_', ' '):<19}{describe_step(step, audit=report['mode'] == AUDIT)}")
-    # A reason's first sentence, less its particulars, says why; the page has each in full.
+    findings = [*report["findings"], *report["left_by_plan"]]
     skips = Counter(
-        (finding["kind"], re.split(r"(?<=[a-z])[.:] ", finding["reason"])[0].rstrip("."))
-        for finding in report["findings"]
-        if finding["outcome"] == "skipped" and finding["action"] != "report"
+        (finding["kind"], "It needs a person" if finding["action"] == "report" else _gist(finding["reason"]))
+        for finding in findings
+        if finding["outcome"] == "skipped"
     )
-    skips.update((f["kind"], "It needs a person") for f in report["findings"] if f["action"] == "report")
+    holds = Counter(_gist(reason) for *_where, reason in held(report))
     remarks = [
         *(f"Problem: {problem}" for problem in report["problems"]),
         *(f"Note: {note}" for note in report["notes"]),
         *(f"Left alone: {count:,} {kind.replace('_', ' ')}. {why}." for (kind, why), count in skips.most_common()),
+        *(f"Held back: {counted(count, 'instance')}. {why}." for why, count in holds.most_common()),
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
         lines += _wrapped(remark)
     return [*lines, f"Report: {page}"] if page else lines
+
+
+def _gist(reason: str) -> str:
+    """A reason's first sentence, less its particulars, says why. The page has each in full."""
+    return re.split(r"(?<=[a-z])[.:] ", reason)[0].rstrip(".")
 
 
 def _wrapped(text: str) -> list[str]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from .._base.result import shortened
 from .._base.values import chunks
-from .._census import ALIVE, LIVE, UNKNOWN, Instance
+from .._census import ALIVE, UNKNOWN, CellRow, Instance
 from .._cloud.placement import Consumer
-from .history import ENDED_MIGRATIONS, busy_with, lookup
-from .sweep import REPORT, Candidate, Context, Sweep, Verdict, remote_fix
+from . import misplaced
+from .history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
+from .named_hosts import down_host, foreign_host
+from .providers import Providers
+from .sweep import REPORT, Candidate, Sweep, Verdict, remote_fix, report
 
 _NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")
 _ZUN = "container"  # its consumers have no type and share Nova's providers
+_MAX_NOTES = 100
 
 
 class AllocationCleanup(Sweep):
@@ -21,49 +26,52 @@ class AllocationCleanup(Sweep):
     actions = ("remove_allocation",)
     needs_history = True
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._nodes: dict[str, str] = {}  # each provider's compute node, by name
-        self._node_roots: set[str] = set()
-
     def find(self) -> Iterator[Candidate]:
-        roots = self.cloud.placement.provider_roots()
-        names: dict[str, str] = {}
-        for cell in self.deployment.cells:
-            for table in ("shadow_compute_nodes", "compute_nodes"):
-                names.update(cell.db.rows(f"SELECT uuid, hypervisor_hostname FROM {table}"))
-        self._nodes = {provider: names[root] for provider, root in roots.items() if root in names}
-        self._node_roots = set(names)
-        nodes_of: dict[str, set[str]] = defaultdict(set)
-        for provider in roots:
-            for consumer in self.cloud.placement.consumers_of(provider):
-                nodes_of[consumer.lower()].update([self._nodes[provider]] if provider in self._nodes else [])
+        self._providers = providers = Providers.read(self.deployment, self.cloud.placement)
+        self._hold_removed_nodes()
         others = set()
-        for consumers in chunks(nodes_of, 1000):
+        for consumers in chunks(providers.claims, 1000):
             live = self.census.live(consumers)
             others.update(set(consumers) - live.keys())
-            yield from (Candidate(uuid, uuid) for uuid, instance in live.items() if nodes_of[uuid] - {_node(instance)})
+            for uuid, instance in live.items():
+                if instance.row and providers.nodes_of(providers.claims[uuid]).keys() - {instance.row.node}:
+                    yield Candidate(uuid, uuid)
         owners: dict[str, str] = {}
         for cell in self.deployment.cells:
             if cell.schema.has("migrations", "uuid"):
                 owners.update(lookup(cell, "migrations", "uuid", "instance_uuid", others, shadow=True))
         yield from (Candidate((owners.get(consumer) or consumer).lower(), consumer) for consumer in sorted(others))
 
+    def _hold_removed_nodes(self) -> None:
+        self.results["held_compute_nodes"] = removed = sorted(self._providers.removed)
+        notes = [
+            f"Placement still has the provider of the deleted compute node {self._providers.nodes[uuid]}, which keeps "
+            "a new host of that name from registering. The role keeps the node's row as proof that the provider was "
+            f"this Nova's. If that host is gone or was reinstalled, run: openstack resource provider delete {uuid}"
+            for uuid in removed
+        ]
+        self.warnings += shortened(notes, _MAX_NOTES)
+
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         of_migration = candidate.resource != instance.uuid
-        if instance.state in ALIVE and busy_with(instance):
+        if instance.state in ALIVE and (mid_resize(instance) or busy_with(instance)):
             return None
         consumer = self.cloud.placement.consumer(candidate.resource)
         if not consumer:
             return None
-        if instance.state == LIVE:
-            return (
-                self._of_ended_migration(instance, consumer) if of_migration else self._left_behind(instance, consumer)
-            )
-        if instance.state == UNKNOWN and not (of_migration or instance.mapping or self._could_be_novas(consumer)):
-            return None
+        if instance.state in ALIVE and instance.row:
+            return (self._of_migration if of_migration else self._left_behind)(instance.row, instance.uuid, consumer)
+        nodes = self._providers.nodes_of(consumer.resources)
         holder = "a migration of a server" if of_migration else "a server"
-        return self._removal(consumer, f"It is held for {holder} whose state is {instance.state}.")
+        verdict = self._removal(consumer, f"It is held for {holder} whose state is {instance.state}.")
+        if instance.state == UNKNOWN and not (of_migration or instance.mapping):
+            if not self._could_be_novas(consumer):
+                return None
+            unproven = [name for name, root in nodes.items() if root not in self._providers.ours]
+            if foreign := foreign_host(self.context, instance, unproven):
+                advice = f"{foreign} If you know that it is gone, run: {_delete_command(consumer)}"
+                return verdict._replace(action=REPORT, fix=None, obstacle=advice)
+        return verdict._replace(obstacle=down_host(self.context, instance, nodes))
 
     def witness(self, instance: Instance, verdict: Verdict) -> str | None:
         if not verdict.about_live:
@@ -76,39 +84,41 @@ class AllocationCleanup(Sweep):
     def _could_be_novas(self, consumer: Consumer) -> bool:
         kind = consumer.body.get("consumer_type")
         # Nova always claims from the node itself; other services' agents claim only from its children.
-        on_node = any(provider in self._node_roots for provider in consumer.resources)
+        on_node = any(provider in self._providers.nodes for provider in consumer.resources)
         return on_node and kind in _NOVAS_TYPES and (kind in _NOVAS_TYPES[2:] or _ZUN not in self.cloud.service_types)
 
-    def _of_ended_migration(self, instance: Instance, consumer: Consumer) -> Verdict | None:
-        cell = instance.live_cells[0]
-        found = cell.db.rows(
+    def _of_migration(self, row: CellRow, uuid: str, consumer: Consumer) -> Verdict | None:
+        found = row.cell.db.rows(
             "SELECT status, source_compute, COALESCE(updated_at, created_at) FROM migrations WHERE uuid = %s",
             [consumer.uuid],
         )
-        if not found or found[0][0] not in ENDED_MIGRATIONS:
+        if not found:
             return None
-        status, source, ended = found[0]
-        own, node = self.cloud.placement.consumer(instance.uuid), _node(instance)
-        obstacle = None
-        if node in self._nodes_of(consumer) and not (own and node in self._nodes_of(own)):
-            obstacle = "It is all that reserves the node where the server runs. Mend the server's own allocation first."
-        elif self.context.hold_down_hosts and (source or "").lower() in self.census.down_hosts(cell):
-            obstacle = f"The source host {source} is down, so the guest may still run there."
+        status, source, changed = found[0]
+        own = self.cloud.placement.consumer(uuid)
+        own_nodes = self._providers.nodes_of(own.resources if own else ())
+        obstacle = misplaced.lost_guest(row, uuid, own_nodes)
+        if not obstacle and row.node in self._providers.nodes_of(consumer.resources).keys() - own_nodes.keys():
+            heal = misplaced.heal_command(uuid)
+            obstacle = f"It is all that reserves the node where the server runs. First give the server its own: {heal}"
+        if status not in ENDED_MIGRATIONS:
+            evidence = f"It is held for a migration that is still marked {status}, although the server is idle."
+            advice = f"The move was abandoned. If the guest is only on {row.host}, run: {_delete_command(consumer)}"
+            return report("migration_allocation", evidence, obstacle or advice, changed)
+        if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
+            obstacle = f"The source host {source} is down, so the guest may still run there. Bring that host back."
         verdict = self._removal(consumer, f"It is held for a migration that has ended ({status}).")
-        return verdict._replace(kind="migration_allocation", since=ended, obstacle=obstacle, about_live=True)
+        return verdict._replace(kind="migration_allocation", since=changed, obstacle=obstacle, about_live=True)
 
-    def _left_behind(self, instance: Instance, consumer: Consumer) -> Verdict | None:
-        left = sorted(self._nodes_of(consumer) - {_node(instance)})
+    def _left_behind(self, row: CellRow, uuid: str, consumer: Consumer) -> Verdict | None:
+        nodes = self._providers.nodes_of(consumer.resources)
+        left = sorted(name for name in nodes if name != row.node)
         if not left:
             return None
-        return Verdict(
-            "misplaced_allocation",
-            REPORT,
-            f"The server is on {_node(instance) or 'no host'} and still has an allocation on {', '.join(left)}.",
-            since=consumer.modified,
-            obstacle="The server is alive, so nothing is changed. An evacuated host frees it on its return.",
-            about_live=True,
+        evidence = (
+            f"Nova says that the server is on {row.node or 'no host'}. It has an allocation on {', '.join(left)}."
         )
+        return report("misplaced_allocation", evidence, misplaced.advice(row, uuid, nodes), consumer.modified)
 
     def _removal(self, consumer: Consumer, evidence: str) -> Verdict:
         resources: Counter[str] = Counter()
@@ -125,13 +135,10 @@ class AllocationCleanup(Sweep):
             details={
                 "consumer": consumer.uuid,
                 "resources": dict(resources),
-                "nodes": sorted(self._nodes_of(consumer)),
+                "nodes": sorted(self._providers.nodes_of(consumer.resources)),
             },
         )
 
-    def _nodes_of(self, consumer: Consumer) -> set[str]:
-        return {self._nodes[provider] for provider in consumer.resources if provider in self._nodes}
 
-
-def _node(instance: Instance) -> str | None:
-    return instance.row.node if instance.row else None
+def _delete_command(consumer: Consumer) -> str:
+    return f"openstack resource provider allocation delete {consumer.uuid}"

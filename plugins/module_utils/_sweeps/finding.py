@@ -7,10 +7,16 @@ from typing import Any, NamedTuple
 from .._base.errors import CleanupError
 from .._base.values import as_uuid
 from .._census import Instance
-from .sweep import Candidate, Verdict
+from .sweep import REPORT, Candidate, Verdict
 
 PLANNED, DONE, SKIPPED, FAILED = "planned", "done", "skipped", "failed"
 OUTCOMES = (FAILED, PLANNED, DONE, SKIPPED)
+# Of all sweeps, because one list of ids may be given to each of them.
+ACTIONS = (
+    *"""delete_port delete_volume drop_build_request preserve_port purge_mapping release_volume remove_allocation
+    repair_mapping restore_port set_queued_for_delete unbind_port""".split(),
+    REPORT,
+)
 
 
 class Finding(NamedTuple):
@@ -57,4 +63,6 @@ def parse_id(text: str) -> tuple[str, Candidate]:
     uuid = as_uuid(instance)
     if not (action and resource and uuid):
         raise CleanupError(f"only: {text!r} is not a finding's id, which looks like action:resource:instance_uuid.")
+    if action not in ACTIONS:
+        raise CleanupError(f"only: {text!r} starts with an unknown action. The actions are: {', '.join(ACTIONS)}.")
     return action, Candidate(uuid, resource)

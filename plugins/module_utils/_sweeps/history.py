@@ -10,11 +10,13 @@ from typing import Any
 
 from .._base.times import now
 from .._census import ALIVE, Instance
-from .._db.deployment import Cell
+from .._db.deployment import CELL0_UUID, Cell
 from .._db.session import Row
 
 # An action whose compute service died never finishes.
 ABANDONED_AFTER = timedelta(hours=1)
+# A snapshot or a move of a large disk can take hours, and write nothing to the server's row meanwhile.
+_STUCK_AFTER = timedelta(days=1)
 ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
 
 
@@ -66,17 +68,34 @@ def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[st
     return actions
 
 
+def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:
+    """When each was last launched, if it is still in the main table."""
+    launches: dict[str, datetime | None] = {}
+    for cell, uuids, _dead in _by_cell(instances):
+        launches.update(cell.db.rows_for("SELECT LOWER(uuid), launched_at FROM instances WHERE uuid IN %s", uuids))
+    return launches
+
+
+def mid_resize(instance: Instance) -> bool:
+    """Whether it rightly has two of everything, as it does for as long as nobody confirms the resize."""
+    copies = [cell for cell in instance.live_cells if cell.uuid != CELL0_UUID]  # nothing is ever resized into cell0
+    return bool(instance.row and (instance.row.vm_state == "resized" or instance.row.hidden or len(copies) > 1))
+
+
 def busy_with(instance: Instance, action_names: Collection[str] = ()) -> str | None:
-    """What a live instance is in the middle of. Attaching and detaching set no task state, so ask for them by name."""
+    """What a live instance is in the middle of. A state or a migration that has long stood still is no such work.
+
+    Attaching and detaching set no task state, so ask for them by name.
+    """
     row = instance.row
-    if not row or row.vm_state == "building":
+    if not row:
         return "building"
-    if row.task_state:
-        return row.task_state
-    if row.vm_state == "resized" or row.hidden or len(instance.live_cells) > 1:
-        return "resizing"
-    if any(status not in ENDED_MIGRATIONS for (status,) in rows_of([instance], "migrations", "status")[instance.uuid]):
-        return "migrating"
+    state = "building" if row.vm_state == "building" else row.task_state or (mid_resize(instance) and "resizing")
+    if state and not (row.updated_at and now() - row.updated_at > _STUCK_AFTER):
+        return state
+    for status, changed in rows_of([instance], "migrations", "status, COALESCE(updated_at, created_at)")[instance.uuid]:
+        if status not in ENDED_MIGRATIONS and changed and now() - changed < ABANDONED_AFTER:
+            return "migrating"
     actions = actions_of([instance], action_names)[instance.uuid] if action_names else []
     return next((action.name for action in actions if action.in_flight), None)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import ClassVar
 
 from .._base.values import as_uuid
 from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
@@ -20,8 +21,7 @@ _RESOURCE = "api_rows"
 class MappingPurge(Sweep):
     kind = "orphaned_mapping"
     actions = ("purge_mapping",)
-    batch_size = 200
-    capped = False
+    batch_sizes: ClassVar[Mapping[str, int]] = {"purge_mapping": 200}
     needs_history = True
 
     def __init__(self, context: Context, exclude_instances: Collection[str]) -> None:
@@ -33,7 +33,8 @@ class MappingPurge(Sweep):
         api = self.deployment.api
         for page in api.pages("instance_uuid", "instance_mappings", "project_id <> %s", [_MARKER_PROJECT]):
             yield from self.not_alive(Candidate(uuid, _RESOURCE) for row in page if (uuid := as_uuid(row[1])))
-        unmapped = "NOT EXISTS (SELECT 1 FROM instance_mappings m WHERE m.instance_uuid = t.instance_uuid)"
+        uuid_sql = self.deployment.api_schema.as_in("instance_mappings", "instance_uuid", "t.instance_uuid")
+        unmapped = f"NOT EXISTS (SELECT 1 FROM instance_mappings m WHERE m.instance_uuid = {uuid_sql})"
         for table in ("instance_group_member", "request_specs"):
             for page in api.pages("instance_uuid, created_at", f"{table} t", unmapped):
                 dates = {uuid: row[2] for row in page if (uuid := as_uuid(row[1]))}
@@ -61,6 +62,7 @@ class MappingPurge(Sweep):
             obstacle=EXCLUDED_REASON if instance.uuid in self._excluded else None,
             needed_by_guest=True,
             proven=not mapping,
+            counted=instance.state == UNKNOWN and bool(mapping),
         )
 
     def witness(self, instance: Instance, verdict: Verdict) -> None:

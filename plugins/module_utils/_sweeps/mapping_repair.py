@@ -1,18 +1,24 @@
-"""Live servers that Nova's API cannot find, and build requests that outstayed their build."""
+"""Servers whose rows in the API database disagree with their cell. On the way, it reports damaged ones."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from .._base.times import now
 from .._base.values import as_uuid
-from .._census import BUILDING, LIVE, CellRow, Instance
+from .._census import BUILDING, DELETED, LIVE, CellRow, Instance
 from .._db import rows
 from .._db.deployment import Cell
+from .._db.session import Row
+from .._revived import revived_in
+from . import delete_marks, server_records
+from .delete_marks import MARK
 from .history import ABANDONED_AFTER
-from .sweep import REPORT, Candidate, Sweep, Verdict
+from .sweep import REPORT, Candidate, Fix, Sweep, Verdict
 
-_MAPPING, _BUILD_REQUEST = "mapping", "build_request"
+_MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
+_SET_MARK = "set_queued_for_delete"
 _FAULTS = {
     "missing": "it has no mapping",
     "no_cell": "its mapping names no cell",
@@ -22,32 +28,83 @@ _FAULTS = {
 
 class MappingRepair(Sweep):
     kind = "broken_mapping"
-    actions = ("repair_mapping", "drop_build_request")
+    # Until its mapping is mended, a server's build request is all that the API can show.
+    actions = ("repair_mapping", "drop_build_request", _SET_MARK)
+    batch_sizes: ClassVar[Mapping[str, int]] = {_SET_MARK: 200}
 
     def find(self) -> Iterator[Candidate]:
-        api = self.deployment.api
         for cell in self.deployment.cells:
-            for page in cell.db.pages("uuid", "instances", "deleted = 0"):
-                uuids = {uuid for row in page if (uuid := as_uuid(row[1]))}
-                mappings = api.rows_for(
-                    "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance_uuid IN %s", uuids
-                )
-                sound = {uuid.lower() for uuid, cell_id in mappings if cell_id == cell.id}
-                yield from (Candidate(uuid, _MAPPING) for uuid in sorted(uuids - sound))
-        # After the mappings: until its mapping is mended, a server's build request is all that the API can show.
-        for page in api.pages("instance_uuid", "build_requests"):
+            columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
+            for page in cell.db.pages(columns, "instances"):
+                yield from self._suspects(cell, {uuid: row[2:] for row in page if (uuid := as_uuid(row[1]))})
+            yield from (Candidate(uuid, _ROWS) for uuid in sorted(revived_in(cell)))
+        for page in self.deployment.api.pages("instance_uuid", "build_requests"):
             yield from (Candidate(uuid, _BUILD_REQUEST) for row in page if (uuid := as_uuid(row[1])))
 
+    def _suspects(self, cell: Cell, servers: Mapping[str, Row]) -> Iterator[Candidate]:
+        api, mark = self.deployment.api, self.deployment.api_schema.column_or("instance_mappings", MARK, "NULL")
+        select = f"SELECT instance_uuid, cell_id, {mark} FROM instance_mappings WHERE instance_uuid IN %s"
+        marks = {uuid.lower(): queued for uuid, cell_id, queued in api.rows_for(select, servers) if cell_id == cell.id}
+        live = [uuid for uuid, row in servers.items() if not row[0]]
+        specs = api.rows_for("SELECT instance_uuid FROM request_specs WHERE instance_uuid IN %s", live)
+        yield from (Candidate(uuid, _SPEC) for uuid in sorted(set(live) - {row[0].lower() for row in specs}))
+        for uuid, (deleted, vm_state, task_state, hidden) in servers.items():
+            if not deleted and (hidden or uuid not in marks):
+                yield Candidate(uuid, _MAPPING)
+            if deleted is None or (not deleted and vm_state == "deleted"):
+                yield Candidate(uuid, _STATE)
+            wanted = delete_marks.wanted(bool(deleted), vm_state, task_state)
+            if mark == MARK and uuid in marks and wanted not in (None, marks[uuid]):
+                yield Candidate(uuid, MARK)
+
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
-        row = instance.row
-        if instance.state == BUILDING and candidate.resource == _BUILD_REQUEST:
+        row, resource = instance.row, candidate.resource
+        if instance.state == BUILDING and resource == _BUILD_REQUEST:
             return self._stuck(instance)
-        if instance.state != LIVE or not row or len(instance.live_cells) > 1 or row.hidden:
-            return None  # two cells have it during a cross-cell resize
+        if instance.state == DELETED and row and resource == MARK:
+            return self._mark(instance, row)
+        if instance.state != LIVE or not row:
+            return None
         # The conductor may be between these very steps, and it takes a missing build request for a delete.
         if row.vm_state == "building" and row.created_at and now() - row.created_at < ABANDONED_AFTER:
             return None
-        return self._mapping(instance, row) if candidate.resource == _MAPPING else self._stale(instance, row)
+        if resource == _ROWS:
+            return server_records.revived(row, instance.uuid)
+        if resource == _STATE:
+            return server_records.half_deleted(row, instance.uuid)
+        if resource == _SPEC:
+            return server_records.lost_request_spec(self.deployment.api, row, instance.uuid)
+        if len(instance.live_cells) > 1 or row.hidden:
+            return server_records.twins(row, instance) if resource == _MAPPING else None
+        if resource == _BUILD_REQUEST:
+            return self._stale(instance, row)
+        mend = self._mapping if resource == _MAPPING else self._mark
+        return server_records.deleted_by_owner(row, instance) or mend(instance, row)
+
+    def witness(self, instance: Instance, verdict: Verdict) -> None:
+        """Nova's API knows no more than these very rows."""
+
+    def fix(self, judged: Sequence[tuple[Instance, Verdict]]) -> Fix:
+        if judged[0][1].action != _SET_MARK:
+            return super().fix(judged)
+        marks = {instance.uuid: (verdict.details or {})[MARK] for instance, verdict in judged}
+        return delete_marks.fix(self.deployment.api, marks)
+
+    def _mark(self, instance: Instance, row: CellRow) -> Verdict | None:
+        mapping, wanted = instance.mapping, delete_marks.wanted(row.deleted, row.vm_state, row.task_state)
+        if not mapping or mapping.cell is not row.cell or wanted in (None, mapping.queued_for_delete):
+            return None
+        state = "deleted" if row.deleted else "restorable" if wanted else "alive"
+        found = "NULL" if mapping.queued_for_delete is None else int(mapping.queued_for_delete)
+        return Verdict(
+            "wrong_queued_for_delete",
+            _SET_MARK,
+            f"The server is {state}, and its mapping's {MARK} is {found}. Nova counts quota by that.",
+            since=row.created_at,
+            about_live=True,
+            details={MARK: wanted},
+            counted=False,
+        )
 
     def _mapping(self, instance: Instance, row: CellRow) -> Verdict | None:
         fault = _FAULTS.get(instance.mapping_state)
@@ -55,6 +112,9 @@ class MappingRepair(Sweep):
         if not fault or (before and before["cell_id"] == row.cell.id):
             return None
         after = {**before, "cell_id": row.cell.id} if before else self._new_mapping(instance, row.cell, row)
+        wanted = delete_marks.wanted(False, row.vm_state, row.task_state)
+        if MARK in after and wanted is not None:
+            after[MARK] = int(wanted)
         return Verdict(
             self.kind,
             "repair_mapping",
@@ -73,7 +133,7 @@ class MappingRepair(Sweep):
             "cell_id": cell.id,
             "project_id": row.project_id,
             "user_id": users[0][0] if users else None,
-            "queued_for_delete": int(row.vm_state == "soft-delete"),
+            MARK: 0,
         }
         has = self.deployment.api_schema.has
         return rows.plain({name: value for name, value in mapping.items() if has("instance_mappings", name)})

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ipaddress
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from .._cloud.neutron import Neutron
 from .._cloud.service import Json
+from .._db.config import NovaConfig
 
 FLAG = "preserve_on_delete"
 _DEVICE_NAME_LENGTH = 14
@@ -32,16 +34,35 @@ def with_entry(entries: list[Json], entry: Json, plug_order: Mapping[str, int]) 
     return [*entries[:place], entry, *entries[place:]]
 
 
-def build_entry(neutron: Neutron, port: Json, *, preserve: bool) -> Json:
+class HostSettings(NamedTuple):
+    """The options of a compute host that Nova writes into each entry."""
+
+    ovs_bridge: str
+    injected: bool
+
+
+def host_settings(config: NovaConfig, neighbours: Iterable[Json]) -> HostSettings:
+    """A controller's nova.conf often lacks them. Then the entries that the same host has written tell."""
+    bridge, injected = config.get("neutron", "ovs_bridge"), config.get("DEFAULT", "flat_injected")
+    for entry in neighbours:
+        network = entry.get("network") or {}
+        injected = injected or str((network.get("meta") or {}).get("injected", ""))
+        if entry.get("ovs_interfaceid") and "bridge_name" not in (entry.get("details") or {}):
+            bridge = bridge or network.get("bridge")
+    return HostSettings(bridge or "br-int", (injected or "").lower() in ("true", "yes", "on", "1"))
+
+
+def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserve: bool) -> Json:
     network = neutron.network(port["network_id"])
     floating = neutron.floating_ips(port["id"])
     dhcp_ports = neutron.ports(["fixed_ips"], network_id=network["id"], device_owner="network:dhcp")
-    dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in dhcp["fixed_ips"]}
-    subnets = [neutron.subnet(id_) for id_ in dict.fromkeys(ip["subnet_id"] for ip in port["fixed_ips"])]
-    bridge, on_ovs = _bridge(port)
+    # As in Nova: the first address of the last DHCP port.
+    dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in reversed(dhcp["fixed_ips"])}
+    subnets = neutron.subnets([ip["subnet_id"] for ip in port["fixed_ips"]])
+    bridge, on_ovs = _bridge(port, settings.ovs_bridge)
     physnets = [segment.get("provider:physical_network") for segment in network.get("segments") or [network]]
     meta = {
-        "injected": False,
+        "injected": settings.injected,
         "tenant_id": network["project_id"],
         "mtu": network.get("mtu"),
         "physical_network": next(filter(None, physnets), None),
@@ -73,10 +94,10 @@ def build_entry(neutron: Neutron, port: Json, *, preserve: bool) -> Json:
     }
 
 
-def _bridge(port: Json) -> tuple[str | None, bool]:
+def _bridge(port: Json, ovs_bridge: str) -> tuple[str | None, bool]:
     kind, details = port.get("binding:vif_type"), port.get("binding:vif_details") or {}
     if kind in ("ovs", "agilio_ovs") or (kind == "vhostuser" and details.get("vhostuser_ovs_plug")):
-        return details.get("bridge_name", "br-int")[:_DEVICE_NAME_LENGTH], True
+        return details.get("bridge_name", ovs_bridge)[:_DEVICE_NAME_LENGTH], True
     if kind == "bridge" or (kind == "vhostuser" and details.get("vhostuser_fp_plug")):
         return details.get("bridge_name", f"brq{port['network_id']}")[:_DEVICE_NAME_LENGTH], False
     return (port["network_id"] if kind == "dvs" else None), False

@@ -14,7 +14,7 @@ from .._base.times import iso
 from .._census import ALIVE
 from .finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
 from .journal import Journal
-from .policy import Policy, counts_for_cap
+from .policy import Policy
 from .sweep import Sweep
 
 
@@ -54,13 +54,14 @@ def to_result(sweep: Sweep, policy: Policy, output: Output, tally: Tally) -> Res
         "complete": not tally.stopped,
         "before": iso(policy.cutoff.moment),
         "counts": {"found": len(findings), **{outcome: counts[outcome] for outcome in OUTCOMES}},
-        "changes_against_cap": sum(f.outcome in (PLANNED, DONE) and counts_for_cap(sweep, f) for f in findings),
+        "changes_against_cap": sum(f.outcome in (PLANNED, DONE) and f.verdict.counted for f in findings),
         "cells": [
             {"name": cell.label, "uuid": cell.uuid, "counts": {outcome: by_cell[cell, outcome] for outcome in OUTCOMES}}
             for cell in sweep.deployment.selected
         ],
         "findings": [finding.result() for finding in shown],
         "held_instances": held,
+        **sweep.results,
     }
     return Result(
         values,

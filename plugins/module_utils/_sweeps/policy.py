@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from .._base.times import Cutoff, iso
-from .._census import ALIVE, DOWN_HOST_REASON, UNKNOWN, Instance
+from .._census import ALIVE, UNKNOWN, Instance
 from .._db.deployment import Cell
 from .finding import SKIPPED, Finding
-from .sweep import ANY_AGE, REPORT, Candidate, Sweep, Verdict
+from .sweep import ANY_AGE, REPORT, Candidate, Verdict
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Policy:
         finding = Finding(candidate, instance, verdict)
         too_young = self._too_young(instance, verdict)
         if verdict.action == REPORT:
-            # A young one is most likely work in progress.
-            return None if too_young else finding.ended(SKIPPED, verdict.obstacle)
+            # On a live server, a young one is most likely work in progress.
+            return None if too_young and instance.state in ALIVE else finding.ended(SKIPPED, verdict.obstacle)
         obstacle = self._obstacle(instance, verdict) or too_young
         return finding.ended(SKIPPED, obstacle) if obstacle else finding
 
@@ -51,18 +51,14 @@ class Policy:
                 "Nova has no record of this server: it was purged long ago, was deleted before it reached a cell, "
                 "or is not this Nova's. If you know that it is gone, set include_unknown."
             )
-        if self.hold_down_hosts and instance.host_down and verdict.needed_by_guest:
-            return f"{DOWN_HOST_REASON} Bring the host back, or delete its compute service."
+        if self.hold_down_hosts and instance.hold and verdict.needed_by_guest:
+            return instance.hold
         return verdict.obstacle
 
     def _too_young(self, instance: Instance, verdict: Verdict) -> str | None:
-        since = instance.deleted_at or verdict.since
+        since = instance.dead_since or verdict.since
         if verdict.since == ANY_AGE or self.cutoff.passes(since):
             return None
         if not since:
             return "Its age is not known. It goes only with older_than set to 0."
         return f"It is too recent: it dates from {iso(since)}, and the cut-off is {iso(self.cutoff.moment)}."
-
-
-def counts_for_cap(sweep: Sweep, finding: Finding) -> bool:
-    return sweep.capped or (finding.instance.state == UNKNOWN and not finding.verdict.proven)

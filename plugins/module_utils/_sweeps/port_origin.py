@@ -11,17 +11,19 @@ from .._base.times import parse_date
 from .._base.values import as_uuid
 from .._census import Instance
 from .._cloud.service import Json
-from .history import ABANDONED_AFTER, Action, actions_of, rows_of
+from .history import ABANDONED_AFTER, Action, actions_of, launches_of, rows_of
 
 LISTED_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id"]
 # Containers and load balancers pose as compute ports.
 _OTHER_OWNERS = ("compute:kuryr", "compute:zun")
 _OTHER_NAMES = ("octavia-lb-",)
+# A rebuild, a resize and an unshelve set the date of the launch anew, so only an early one is taken for the first.
+_FIRST_LAUNCH = timedelta(minutes=10)
 
 
 class Origin(Enum):
     USER = "made outside every create and attach_interface action of its server"
-    DOUBT = "made so close to an action of its server that either the user or Nova could have made it"
+    DOUBT = "made by the user or by Nova: it is too close to an action of its server, or those actions were trimmed"
     LIKELY_NOVA = "made during an action of its server"
     NOVA = "made without a name during an action of its server, later than clock skew could explain"
 
@@ -65,9 +67,23 @@ def _near(action: Action, moment: datetime, skew: timedelta) -> bool:
 def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> Origin:
     if not (action.began or action.requested) <= created <= _end(action):
         return Origin.DOUBT
+    if not action.ended and (named or not action.began or (action.name != "create" and not action.in_flight)):
+        return Origin.DOUBT  # its events may have been trimmed, and then its end is only a guess
     if created <= action.requested + skew:
         return Origin.DOUBT if named else Origin.LIKELY_NOVA  # Nova gives its ports no name
     return Origin.NOVA if action.began and action.ended and not named else Origin.LIKELY_NOVA
+
+
+def origin_without_create(
+    created: datetime | None, named: bool, born: datetime | None, launched: datetime | None, skew: timedelta
+) -> Origin:
+    """For a server whose create action was trimmed. Its attach_interface actions may be gone too."""
+    if not created or not born:
+        return Origin.DOUBT
+    if created + skew < born:
+        return Origin.USER
+    in_first_boot = launched and born <= created <= launched <= born + _FIRST_LAUNCH
+    return Origin.LIKELY_NOVA if in_first_boot and not named else Origin.DOUBT
 
 
 @dataclass(frozen=True)
@@ -76,6 +92,7 @@ class PortHistory:
 
     actions: dict[str, list[Action]]
     interfaces: dict[str, list[tuple[int, str, datetime | None]]]
+    launches: dict[str, datetime | None]
     skew: timedelta
 
     @classmethod
@@ -84,6 +101,7 @@ class PortHistory:
         return cls(
             actions_of(instances, ("create", "attach_interface")),
             {uuid: sorted((row[0], row[1], row[2]) for row in rows) for uuid, rows in interfaces.items()},
+            launches_of(instances),
             skew,
         )
 
@@ -91,11 +109,14 @@ class PortHistory:
         return {port_id: id_ for id_, port_id, _created in self.interfaces.get(instance.uuid, ())}
 
     def origin(self, instance: Instance, port: Json) -> Origin:
-        actions = self.actions.get(instance.uuid, [])
-        if instance.row and instance.row.created_at and not any(action.name == "create" for action in actions):
-            actions = [*actions, Action("create", instance.row.created_at, None, None)]  # its history was trimmed
-        plugged = {port_id: created for _id, port_id, created in self.interfaces.get(instance.uuid, ())}
-        return origin(port_date(port, "created_at"), bool(port["name"]), plugged.get(port["id"]), actions, self.skew)
+        row, actions = instance.row, self.actions.get(instance.uuid, [])
+        created, named = port_date(port, "created_at"), bool(port["name"])
+        plugged = {port_id: when for _id, port_id, when in self.interfaces.get(instance.uuid, ())}.get(port["id"])
+        if not row or any(a.name == "create" and (a.ended or row.vm_state == "building") for a in actions):
+            return origin(created, named, plugged, actions, self.skew)
+        if attaches := [a for a in actions if a.name != "create" and plugged and _near(a, plugged, timedelta())]:
+            return origin(created, named, plugged, attaches, self.skew)
+        return origin_without_create(created, named, row.created_at, self.launches.get(instance.uuid), self.skew)
 
 
 def port_date(port: Json, field: str) -> datetime | None:

@@ -15,20 +15,24 @@ from .._census import LIVE, Instance
 from .._cloud.service import Json
 from .._db import rows
 from .._db.deployment import Cell
-from . import ledger, network_cache
+from . import ledger, network_cache, uncached_ports
 from .history import busy_with, rows_of
 from .network_cache import FLAG
 from .port_origin import LISTED_FIELDS, Origin, PortHistory, port_date, server_of
-from .sweep import ANY_AGE, REPORT, Candidate, Context, Fix, Sweep, Verdict
+from .sweep import ANY_AGE, Candidate, Context, Fix, Sweep, Verdict, report
 
 _CACHES = "instance_info_caches"
-_DAMAGED = Verdict(
+_DAMAGED = report(
     "damaged_cache",
-    REPORT,
-    "The server's network cache is not a list of ports, or is marked deleted.",
-    since=ANY_AGE,
-    obstacle="Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again.",
-    about_live=True,
+    "The server's network cache is not a list of ports.",
+    "Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again.",
+    ANY_AGE,
+)
+_MARKED = report(
+    "damaged_cache",
+    "The server's network cache is marked deleted, so Nova cannot update it.",
+    "Set deleted to 0 and deleted_at to NULL in its instance_info_caches row, then run again.",
+    ANY_AGE,
 )
 
 
@@ -57,18 +61,17 @@ class PortPreserve(Sweep):
         unseen = set(self._named)
         for uuids in chunks(ports_of, 1000):
             instances = list(self.census.live(uuids).values())
-            caches = rows_of(instances, _CACHES, "network_info")
+            caches = rows_of(instances, _CACHES, "network_info, deleted")
             history = PortHistory.read(instances, self._skew)
             for instance in instances:
-                entries = network_cache.parse(caches[instance.uuid][0][0] if caches[instance.uuid] else None)
-                flags = {entry["id"]: entry.get(FLAG) for entry in entries or ()}
+                cache, marked = next(iter(caches[instance.uuid]), (None, False))
+                flags = {entry["id"]: entry.get(FLAG) for entry in network_cache.parse(cache) or ()}
                 for port in ports_of[instance.uuid]:
                     unseen.discard(port["id"])
                     if flags.get(port["id"]) or port["id"] in self._named:
                         seen.setdefault(instance.uuid, set()).add(port["id"])
-                    if not flags.get(port["id"]) and (
-                        port["id"] not in flags or self._evidence(instance, port, history)
-                    ):
+                    lost_flag = not flags.get(port["id"]) and self._evidence(instance, port, history)
+                    if marked or port["id"] not in flags or lost_flag:
                         yield Candidate(instance.uuid, port["id"])
         self.warnings += shortened([f"ports: {port} does not belong to a live server." for port in sorted(unseen)], 10)
         if self._ledger_path and not self.context.check_mode:
@@ -98,7 +101,7 @@ class PortPreserve(Sweep):
         cache = next(iter(rows.read(cell.db, _CACHES, [instance.uuid])), None)
         entries = network_cache.parse(cache["network_info"] if cache else None)
         if entries is None or (cache and cache["deleted"]):
-            return _DAMAGED
+            return _DAMAGED if entries is None else _MARKED
         history = PortHistory.read([instance], self._skew)
         evidence = self._evidence(instance, port, history)
         cached = [entry for entry in entries if entry["id"] == port["id"]]
@@ -111,10 +114,13 @@ class PortPreserve(Sweep):
                 obstacle = "If it is the user's, name it in ports, or set undecided to preserve."
             fix = self._write(cell, instance, cache, [{**e, FLAG: True} if e in cached else e for e in entries])
             return Verdict(self.kind, "preserve_port", evidence, fix, ANY_AGE, obstacle=obstacle, about_live=True)
-        # Nova itself caches only finished ports of the server's own project, and not before the build ends.
-        if busy == "building" or not port["device_owner"] or port["project_id"] != instance.project_id:
+        # Nova itself caches only finished ports, and not before the build ends.
+        if busy == "building" or not port["device_owner"]:
             return None
-        entry = network_cache.build_entry(self.cloud.neutron, port, preserve=bool(evidence))
+        if unplugged := uncached_ports.unplugged(instance.row, instance.uuid, port):
+            return None if busy else unplugged
+        settings = network_cache.host_settings(self.deployment.config, uncached_ports.neighbours(instance.row))
+        entry = network_cache.build_entry(self.cloud.neutron, port, settings, preserve=bool(evidence))
         return Verdict(
             "lost_cache_entry",
             "restore_port",

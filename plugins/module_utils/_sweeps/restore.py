@@ -17,7 +17,7 @@ from .._db.deployment import Deployment
 from .._db.faults import DatabaseError, RowError
 from .._db.rows import API, Record, RowChange
 from . import journal
-from .finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED
+from .finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED, parse_id
 from .journal import Entry
 
 _UNCHANGED, _IRREVERSIBLE = "unchanged", "irreversible"
@@ -45,6 +45,8 @@ def rewind(current: Record | None, changes: Sequence[RowChange]) -> Record | Non
 
 
 def restore(deployment: Deployment, options: RestoreOptions) -> Result:
+    for id_ in options.only or ():
+        parse_id(id_)  # a mistyped one would match nothing, and pass for a success
     warnings: list[str] = []
     listed: dict[str, list[dict[str, Any]]] = {outcome: [] for outcome in _RANKS}
     counts: Counter[str] = Counter()

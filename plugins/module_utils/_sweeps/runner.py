@@ -9,12 +9,12 @@ from .._base.errors import CleanupError
 from .._base.result import Result
 from .._base.values import chunks
 from .._census import ALIVE, Instance
-from .._cloud.service import CloudError
+from .._cloud.service import CloudError, RefusedError
 from .._db.faults import RowError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding, parse_id
 from .output import Output, Tally, to_result
-from .policy import Policy, counts_for_cap
-from .sweep import Candidate, PartlyFixedError, Sweep, Verdict
+from .policy import Policy
+from .sweep import Candidate, ForbiddenError, PartlyFixedError, Sweep, Verdict
 
 _READ_BACKS = 3
 _ITEM_ERRORS = (CloudError, RowError)
@@ -86,11 +86,12 @@ class Runner:
             return Finding(candidate, instance, verdict, FAILED, str(error))
         if finding and expected_action not in (None, finding.verdict.action):
             reason = f"It has changed meanwhile: the action would now be {finding.verdict.action}."
+            reason += f" {finding.verdict.evidence} {finding.reason}" if finding.reason else ""
             return Finding(candidate, instance, finding.verdict._replace(action=expected_action), SKIPPED, reason)
         return finding
 
     def _enforce_cap(self) -> None:
-        count = sum(finding.outcome == PLANNED and counts_for_cap(self._sweep, finding) for finding in self._findings)
+        count = sum(finding.outcome == PLANNED and finding.verdict.counted for finding in self._findings)
         if self._policy.max_changes is not None and count > self._policy.max_changes:
             self._end_planned("Not tried, because there are more findings than max_changes.")
             raise CleanupError(
@@ -102,8 +103,13 @@ class Runner:
         self._findings = [f.ended(SKIPPED, reason) if f.outcome == PLANNED else f for f in self._findings]
 
     def _fix_all(self) -> None:
-        for places in chunks(self._places(PLANNED), self._sweep.batch_size):
-            self._fix(self._recheck(places))
+        for action in self._sweep.actions:
+            planned = [place for place in self._places(PLANNED) if self._findings[place].verdict.action == action]
+            for places in chunks(planned, self._sweep.batch_sizes.get(action, 1)):
+                self._fix(self._recheck(places))
+        self._read_back()
+
+    def _read_back(self) -> None:
         unsettled = self._places(DONE) if self._sweep.settle_seconds else []
         for attempts_left in reversed(range(_READ_BACKS if unsettled else 0)):
             time.sleep(self._sweep.settle_seconds)
@@ -152,6 +158,10 @@ class Runner:
             self._output.journal.append(findings, fix.changes())
         try:
             applied = fix.apply()
+        except RefusedError as error:
+            self._refused(places, str(error))
+        except ForbiddenError as error:
+            self._end(places, SKIPPED, str(error))
         except PartlyFixedError as error:
             self._changed = True
             self._end(places, FAILED, str(error))
@@ -162,7 +172,23 @@ class Runner:
                 self._fix(self._recheck(half))
         else:
             self._changed |= applied
-            self._end(places, DONE if applied else SKIPPED, None if applied else "Someone else changed it first.")
+            if applied:
+                self._end(places, DONE, None)
+            else:
+                self._refused(places, "The database did not take the change.")
+
+    def _refused(self, places: Sequence[int], answer: str) -> None:
+        """It was a race only if a fresh look shows that the thing has changed."""
+        for place, again in zip(places, self._judged_again(places, same_action=True)):
+            tried = self._findings[place]
+            if not again:
+                self._end([place], SKIPPED, _NO_LONGER)
+            elif again.outcome != PLANNED:
+                self._findings[place] = again
+            elif tried.verdict.fix and again.verdict.fix and tried.verdict.fix.changes() == again.verdict.fix.changes():
+                self._end([place], FAILED, f"{answer} But a fresh look shows it just as it was, so this was no race.")
+            else:
+                self._end([place], SKIPPED, "Someone else changed it first. The next run looks at it again.")
 
     def _end(self, places: Sequence[int], outcome: str, reason: str | None) -> None:
         for place in places:

@@ -37,11 +37,15 @@ class Fix(NamedTuple):
     changes: Callable[[], Sequence[Change]]
     """One for each finding."""
     apply: Callable[[], bool]
-    """False if someone else changed the thing first, so that nothing was written."""
+    """False if the rows are no longer as they were read, so that nothing was written."""
 
 
 class PartlyFixedError(Exception):
     """A fix of two steps failed at the second."""
+
+
+class ForbiddenError(Exception):
+    """This login may not make the fix, and nothing was changed. The text says what a person can do."""
 
 
 class Verdict(NamedTuple):
@@ -62,6 +66,13 @@ class Verdict(NamedTuple):
     proven: bool = False
     """An orphan whatever became of the instance."""
     details: Mapping[str, Any] | None = None
+    counted: bool = True
+    """Whether the fix counts towards max_changes."""
+
+
+def report(kind: str, evidence: str, advice: str, since: datetime | None) -> Verdict:
+    """A finding about a live server that needs a person."""
+    return Verdict(kind, REPORT, evidence, since=since, obstacle=advice, about_live=True)
 
 
 @dataclass(frozen=True)
@@ -76,10 +87,9 @@ class Context:
 class Sweep(ABC):
     kind: ClassVar[str]
     actions: ClassVar[tuple[str, ...]]
-    batch_size: ClassVar[int] = 1
-    """How many findings one fix covers."""
-    capped: ClassVar[bool] = True
-    """Whether fixes for instances that are known to be dead count towards max_changes."""
+    """In the order in which they are made."""
+    batch_sizes: ClassVar[Mapping[str, int]] = {}
+    """For the actions whose fix covers many findings at once."""
     needs_history: ClassVar[bool] = False
     """Whether a purge of the instance would destroy what the next run needs."""
     settle_seconds: ClassVar[float] = 0
@@ -90,6 +100,8 @@ class Sweep(ABC):
         self.deployment = context.deployment
         self.census = context.census
         self.warnings: list[str] = []
+        self.results: dict[str, Any] = {}
+        """What the module returns beside the keys that all sweeps have."""
 
     @property
     def cloud(self) -> Cloud:
@@ -132,5 +144,9 @@ class Sweep(ABC):
         return Fix(lambda: [Change(rows=[change])], lambda: db.transaction(lambda session: swap(session, change)))
 
 
-def remote_fix(before: Mapping[str, Any], apply: Callable[[], bool]) -> Fix:
+def remote_fix(before: Mapping[str, Any], write: Callable[[], None]) -> Fix:
+    def apply() -> bool:
+        write()  # a service's refusal is an error
+        return True
+
     return Fix(lambda: [Change(remote=before)], apply)

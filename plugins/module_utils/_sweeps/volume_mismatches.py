@@ -5,20 +5,40 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
-from .._base.times import parse_date
+from .._base.times import now, parse_date
 from .._base.values import as_uuid
 from .._census import LIVE, Instance
 from .._cloud import cinder
 from .._db.deployment import Cell
-from .history import busy_with
-from .sweep import REPORT, Candidate, Sweep, Verdict
+from .history import ABANDONED_AFTER, busy_with, mid_resize
+from .sweep import ANY_AGE, REPORT, Candidate, Sweep, Verdict, report
 
 _RECORDS = "block_device_mapping"
-_IN_USE = (
-    "deleted = 0 AND volume_id IS NOT NULL "
-    "AND EXISTS (SELECT 1 FROM instances i WHERE i.uuid = instance_uuid AND i.deleted = 0)"
+_ADVICE = {
+    "missing_attachment": (
+        "Do not reboot the server: from Nova 28 on, a reboot drops this record and with it the disk. If the guest "
+        "uses this volume, a migration connects it again, and so does nova-manage volume_attachment refresh on the "
+        "stopped server. If a swap of this volume failed, first check which volume the guest uses."
+    ),
+    "missing_block_device": (
+        "The guest may be using this attachment, so do not delete it. From Nova 28 on, a reboot deletes it too. "
+        "First see which disks the guest has, with virsh domblklist on its host."
+    ),
+}
+_NO_VOLUME = (
+    "The volume no longer exists, so nothing can connect it again. Detach it with openstack server remove volume. "
+    "If it was the root disk, the server cannot boot again: save what you can from the guest, then delete the server."
 )
+
+
+class _Record(NamedTuple):
+    id: int
+    attachment_id: str | None
+    connected: bool
+    root: bool
+    changed: datetime | None
 
 
 def disagreement(recorded: Collection[str | None], attached: Collection[str]) -> tuple[str, str] | None:
@@ -31,6 +51,8 @@ def disagreement(recorded: Collection[str | None], attached: Collection[str]) ->
         return "missing_attachment", "Nova's block device record names an attachment that Cinder does not have"
     if len(attached) > len(recorded):
         return "missing_block_device", "Cinder has an attachment beside the one in Nova's block device record"
+    if None in recorded and len(recorded) > len(attached):
+        return "missing_attachment", "Nova has more block device records than Cinder has attachments"
     return None
 
 
@@ -43,7 +65,10 @@ class VolumeMismatches(Sweep):
             return
         recorded, attached = defaultdict(list), defaultdict(set)
         for cell in self.deployment.cells:
-            for page in cell.db.pages(f"instance_uuid, volume_id, {_attachment_id(cell)}", _RECORDS, _IN_USE):
+            owner = cell.schema.as_in("instances", "uuid", "instance_uuid")
+            live = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {owner} AND i.deleted = 0)"
+            in_use = f"deleted = 0 AND volume_id IS NOT NULL AND {live}"
+            for page in cell.db.pages(f"instance_uuid, volume_id, {_attachment_id(cell)}", _RECORDS, in_use):
                 for _id, uuid, volume_id, attachment_id in page:
                     recorded[Candidate(uuid.lower(), volume_id)].append(attachment_id)
         for attachment in self.cloud.cinder.attachments():
@@ -55,28 +80,46 @@ class VolumeMismatches(Sweep):
         if instance.state != LIVE or not instance.row:
             return None
         cell = instance.row.cell
-        records = cell.db.rows(
-            f"SELECT {_attachment_id(cell)}, COALESCE(updated_at, created_at) FROM {_RECORDS} "
-            "WHERE instance_uuid = %s AND volume_id = %s AND deleted = 0",
+        rows = cell.db.rows(
+            f"SELECT id, {_attachment_id(cell)}, COALESCE(connection_info, '') NOT IN ('', 'null', '{{}}'), "
+            f"boot_index <=> 0, COALESCE(updated_at, created_at) FROM {_RECORDS} "
+            "WHERE instance_uuid = %s AND volume_id = %s AND deleted = 0 ORDER BY id",
             candidate,
         )
+        records = [_Record(*row) for row in rows]
         attachments = self.cloud.cinder.attachments(volume_id=candidate.resource)
         attached = {attachment["id"] for attachment in attachments if as_uuid(attachment["instance"]) == instance.uuid}
-        found = disagreement([record[0] for record in records], attached)
-        if not found or busy_with(instance, ("attach_volume", "detach_volume", "swap_volume")):
+        found = disagreement([record.attachment_id for record in records], attached)
+        if not found or mid_resize(instance) or busy_with(instance, ("attach_volume", "detach_volume", "swap_volume")):
             return None
-        dates: list[datetime] = [record[1] for record in records if record[1]]
+        kind, evidence = found[0], f"For volume {candidate.resource}, {found[1]}."
+        details = {"volume_id": candidate.resource, "attachment_ids": sorted(attached)}
+        unmatched = [record for record in records if record.attachment_id not in attached]
+        blank = [record for record in unmatched if not record.connected]
+        if blank and len(records) > len(attached) and not any(record.attachment_id for record in unmatched):
+            verdict = _never_attached(kind, evidence, blank[-1])
+            return verdict and verdict._replace(details=details)
+        dates = [record.changed for record in records if record.changed]
         if volume := self.cloud.cinder.volume(candidate.resource):
             dates.append(parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date"))
-        return Verdict(
-            found[0],
-            REPORT,
-            f"For volume {candidate.resource}, {found[1]}.",
-            since=max(dates, default=None),
-            obstacle="The server is alive, so nothing is changed. See nova-manage volume_attachment show and refresh.",
-            about_live=True,
-            details={"volume_id": candidate.resource, "attachment_ids": sorted(attached)},
-        )
+        advice = _ADVICE[kind] if volume else _NO_VOLUME
+        return report(kind, evidence, advice, max(dates, default=ANY_AGE))._replace(details=details)
+
+
+def _never_attached(kind: str, evidence: str, record: _Record) -> Verdict | None:
+    """An attach that is under way looks just the same, and has no task state and at first no action."""
+    if record.changed and now() - record.changed < ABANDONED_AFTER:
+        return None
+    advice = (
+        "Nova refuses both to attach and to detach this volume. To cure that, run in the cell's database: "
+        f"UPDATE {_RECORDS} SET deleted = id, deleted_at = UTC_TIMESTAMP() WHERE id = {record.id}"
+    )
+    return report(
+        kind,
+        f"{evidence} Record {record.id} was never attached. Such a record is reported only once it is an hour old.",
+        "It is the root disk, so the build failed. Delete the server and boot it again." if record.root else advice,
+        record.changed or ANY_AGE,
+    )
 
 
 def _attachment_id(cell: Cell) -> str:

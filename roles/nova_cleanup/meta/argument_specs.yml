@@ -55,7 +55,7 @@ argument_specs:
         type: bool
         default: true
       nova_cleanup_volume_mismatches:
-        description: Whether an audit runs M(stacktidy.cleanup.nova_volume_mismatch_info).
+        description: Whether to run M(stacktidy.cleanup.nova_volume_mismatch_info). A run does so only with its volume step.
         type: bool
         default: true
       nova_cleanup_archive:
@@ -147,7 +147,7 @@ argument_specs:
         description: Also fix leftovers of servers that Nova has no record of.
         type: bool
       nova_cleanup_hold_down_hosts:
-        description: Leave alone instances that were deleted while their host was down.
+        description: Leave alone deleted instances whose guest may still run, as on a host that is or was down.
         type: bool
       nova_cleanup_max_changes:
         description: A sweep with more findings to fix changes nothing and fails. V(-1) is no limit.

@@ -10,6 +10,7 @@
   module_defaults:
     stacktidy.cleanup.nova_archive_deleted: &batches
       hold_down_hosts: "{{ _nova_cleanup_hold_down_hosts }}"
+      exclude_compute_nodes: "{{ _nova_cleanup_allocations.held_compute_nodes | default([]) }}"
       batch_size: "{{ nova_cleanup_batch_size | default(omit) }}"
       workers: "{{ nova_cleanup_workers | default(omit) }}"
       sleep: "{{ nova_cleanup_sleep | default(omit) }}"

@@ -9,12 +9,13 @@
         audit: "{{ nova_cleanup_audit | bool or ansible_check_mode }}"
         started: "{{ _nova_cleanup_started }}"
         options: "{{ _nova_cleanup_options }}"
+        plan: "{{ omit if _nova_cleanup_unplanned else nova_cleanup_plan }}"
         findings_dir: "{{ _nova_cleanup_scratch.path }}"
         setup: "{{ _nova_cleanup_setup | dict2items | rejectattr('key', 'in', _noise) | items2dict }}"
         steps: "{{ lookup('ansible.builtin.template', 'steps.json.j2') | from_json }}"
         notes: "{{ [_held_back] if _nova_cleanup_setup is not failed and not _nova_cleanup_may_purge else [] }}"
       vars:
-        _noise: [ansible_facts, deprecations, diff, exception, findings, held_instances, invocation, warnings]
+        _noise: [ansible_facts, deprecations, diff, exception, findings, held_compute_nodes, held_instances, invocation, warnings]
         _held_back: Nothing was discarded or purged, because a sweep could not run and its next run needs the evidence.
       environment: "{{ _nova_cleanup_environment }}"
       register: nova_cleanup_result

@@ -57,7 +57,10 @@
   stacktidy.cleanup.nova_volume_mismatch_info:
   vars: { _step: volume_mismatches }
   register: _nova_cleanup_volume_mismatches
-  when: nova_cleanup_volume_mismatches | bool and nova_cleanup_audit | bool and _nova_cleanup_can_ask_cloud
+  when:
+    - nova_cleanup_volume_mismatches | bool and _nova_cleanup_can_ask_cloud
+    # A run asks Cinder only if its volume step did, and takes these findings from its plan if it has one.
+    - nova_cleanup_audit | bool or (_nova_cleanup_volumes.complete | default(false) and _nova_cleanup_unplanned)
   run_once: true
   ignore_errors: true
   tags: [cloud, volume_mismatches]

@@ -1,0 +1,54 @@
+"""What to tell a person about a live server whose allocation is not where Nova says that the server is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._census import CellRow
+from .history import ENDED_MIGRATIONS
+
+_AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
+
+
+def heal_command(uuid: str) -> str:
+    return f"nova-manage placement heal_allocations --force --instance {uuid}"
+
+
+def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
+    """When a source dies after the guest has moved, Nova marks the move as failed and still names the source."""
+    last = row.cell.db.rows(
+        "SELECT status, dest_node FROM migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1", [uuid]
+    )
+    status, destination = last[0] if last else (None, None)
+    if (
+        destination not in nodes
+        or row.node in nodes
+        or (status in ENDED_MIGRATIONS and status not in ("error", "failed"))
+    ):
+        return None
+    return (
+        f"Its last move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not "
+        f"reboot or move it, which could start a second guest. Look on both hosts with virsh domstate {uuid}. If it is "
+        f"on {destination}, its allocation is right and Nova's record of its host is wrong. Only if it is on "
+        f"{row.node}, run: {heal_command(uuid)}"
+    )
+
+
+def advice(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str:
+    """`nodes` has the provider of each node that the server has an allocation on."""
+    if lost := lost_guest(row, uuid, nodes):
+        return lost
+    left = sorted(set(nodes) - {row.node})
+    sources = row.cell.db.rows(
+        "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
+        "AND status IN %s AND source_node IN %s",
+        [uuid, _AWAITS_SOURCE, left],
+    )
+    has_service = "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s"
+    if row.node in nodes and sources and row.cell.db.rows(has_service, sources[0]):
+        return f"The server was evacuated. {sources[0][0]} frees this when its nova-compute next starts."
+    if row.node and row.node not in nodes:
+        why = "No host will mend this, and the server's own host is overbooked. A renamed host leaves this behind."
+        return f"{why} To move the allocation, run: {heal_command(uuid)}"
+    unset = f"openstack resource provider allocation unset --provider {nodes[left[0]]} {uuid}"
+    return f"No host will free this. If the guest is not on {left[0]}, run: {unset}"

@@ -1,0 +1,48 @@
+"""Whether releasing a dead server's attachment could take the disk from a server that runs.
+
+Cinder tells the storage driver to unmap the volume from the attachment's host, and then to remove its export. Only a
+driver that supports multiattach looks for other users first, and each counts them in its own way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .._cloud.service import Json
+from .named_hosts import same_host
+
+
+class Attachment(NamedTuple):
+    id: str
+    server: str | None
+    connected: bool
+    host: str | None
+    """Cinder names it only once the attach is complete."""
+
+    @classmethod
+    def of(cls, listed: Json, volume: Json) -> Attachment:
+        hosts = {one["attachment_id"]: one["host_name"] for one in volume["attachments"]}
+        server = listed["instance"] and listed["instance"].lower()
+        return cls(listed["id"], server, listed["status"] != "reserved", hosts.get(listed["id"]))
+
+
+def other_user(
+    own: Attachment, others: Sequence[Attachment], recorded: Mapping[str, str], *, multiattach: bool
+) -> str | None:
+    """Who may depend on `own`.
+
+    `others` are the attachments of all who may be alive. `recorded` has the host of each live server whose block
+    device record names the volume.
+    """
+
+    def apart(host: str | None) -> bool:
+        return bool(multiattach and own.host and host and not same_host(own.host, host))
+
+    for server, host in recorded.items():
+        if not any(other.server == server for other in others) or (own.connected and not apart(host)):
+            return f"server {server}"
+    for other in others:
+        if own.connected and other.connected and not apart(other.host):
+            return f"server {other.server}" if other.server else f"attachment {other.id}"
+    return None

@@ -1,0 +1,63 @@
+import re
+
+from tests.cloud.lab import by_instance, by_resource
+from tests.lab.config import SQL
+from tests.lab.http_faults import meanwhile
+from tests.lab.processes import wait_for
+
+MISMATCHES = "volume_mismatch_info"
+
+
+def test_mismatches_are_reported_in_both_directions_and_never_changed(lab):
+    volumes = [lab.new_volume() for _ in range(4)]
+    lost_attachment, lost_record, healthy = (lab.boot(volume) for volume in volumes[:3])
+    lab.shelve(lost_attachment)
+    lab.call("cinder", "DELETE", f"/attachments/{lab.attachments(volumes[0])[0]['id']}")
+    SQL.query("UPDATE nova_cell1.block_device_mapping SET deleted = id WHERE instance_uuid = %s", lost_record)
+    expected = {lost_attachment: "missing_attachment", lost_record: "missing_block_device"}
+    assert by_instance(lab.converge(MISMATCHES), "kind") == expected
+    assert lab.run(MISMATCHES, older_than="1h")["findings"] == []
+    lab.call("nova", "POST", f"/servers/{healthy}/action", {"resize": {"flavorRef": "small"}})
+    lab.reach(healthy, "VERIFY_RESIZE")
+    lab.reserve(volumes[3], healthy)
+    assert by_instance(lab.run(MISMATCHES), "kind") == expected
+    lab.act(healthy, "confirmResize", "ACTIVE")
+    wait_for(lambda: healthy in by_instance(lab.run(MISMATCHES)), "the stray attachment to be reported", 20)
+
+
+def test_record_that_was_never_attached_is_reported_after_an_hour_with_a_cure_that_works(lab):
+    uuid, volume = lab.boot(), lab.new_volume()
+    under_way = []
+    meanwhile(
+        "cinder",
+        "^POST .*/attachments",
+        lambda: lab.attach_volume(uuid, volume),
+        lambda: under_way.append(lab.run(MISMATCHES)["findings"]),
+    )
+    assert under_way == [[]]
+    # One beside the record in use, and one alone.
+    for one in (volume, other := lab.new_volume()):
+        SQL.query(
+            "INSERT INTO nova_cell1.block_device_mapping SET instance_uuid = %s, volume_id = %s, uuid = UUID(), "
+            "source_type = 'volume', destination_type = 'volume', deleted = 0, "
+            "created_at = UTC_TIMESTAMP() - INTERVAL 2 HOUR",
+            *(uuid, one),
+        )
+    reasons = by_resource(lab.run(MISMATCHES), "reason")
+    assert set(reasons) == {volume, other}
+    for reason in reasons.values():
+        SQL.query(re.search("UPDATE .*", reason)[0], database="nova_cell1")
+    lab.attach_volume(uuid, other)
+    assert lab.run(MISMATCHES)["findings"] == []
+    assert lab.volume_status(other) == "in-use"
+
+
+def test_volume_that_no_longer_exists_is_not_told_to_refresh(lab):
+    uuid, volume = lab.boot(), lab.new_volume()
+    lab.attach_volume(uuid, volume)
+    SQL.query("UPDATE cinder.volume_attachment SET deleted = 1")
+    assert "refresh" in by_instance(lab.run(MISMATCHES), "reason")[uuid]
+    SQL.query("UPDATE cinder.volumes SET deleted = 1")
+    reason = by_instance(lab.run(MISMATCHES), "reason")[uuid]
+    assert "no longer exists" in reason
+    assert "refresh" not in reason
