@@ -166,12 +166,13 @@ class Census:
             hosts, rows = self.hosts(cell), {uuid: row for uuid, row in deleted.items() if row.cell is cell}
             holds.update(hosts.move_holds(cell.db.rows_for(f"{untidy_moves(cell)} t.uuid IN %s", rows)))
             for uuid, row in rows.items():
-                if why := hosts.hold(row.host, row.guest, archived=False):
+                if why := hosts.hold(uuid, row.host, row.guest, archived=False):
                     holds[uuid] = why
         return holds
 
     def _archived(self, instance: Instance, row: CellRow, hosts: Hosts) -> Instance:
-        instance = instance._replace(state=ARCHIVED, row=row, hold=hosts.hold(row.host, row.guest, archived=True))
+        hold = hosts.hold(instance.uuid, row.host, row.guest, archived=True)
+        instance = instance._replace(state=ARCHIVED, row=row, hold=hold)
         return instance._replace(doubt=self._doubt(instance))
 
     def _rows(self, uuids: list[str]) -> Mapping[str, list[CellRow]]:

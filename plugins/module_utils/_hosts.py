@@ -11,14 +11,16 @@ from ._db.session import Row
 DESTROYED, UNCONFIRMED, UNCLEANED = range(3)
 """What a deleted server's row says about its guest."""
 
-# A host looks for the guests of deleted servers every 30 minutes, and writes nothing when it destroys one.
-_JUST_TOUCHED = "GREATEST({0}deleted_at, COALESCE({0}updated_at, {0}deleted_at)) > UTC_TIMESTAMP() - INTERVAL 1 HOUR"
+# A host looks for the guests of deleted servers every 30 minutes, and leaves no sure sign that it has.
+_JUST_TOUCHED = (
+    "GREATEST(COALESCE({0}deleted_at, {0}updated_at), COALESCE({0}updated_at, {0}deleted_at)) "
+    "> UTC_TIMESTAMP() - INTERVAL 1 HOUR"
+)
 # Only a delete that reaches the host clears the power state. `cleaned` alone proves nothing: a host sets it when it
 # has removed the files, before it has looked for the guest, and a move or a rebuild sets it on a running server.
-# A delete with no date was made by hand, and no host will clean up after it.
 GUEST = (
     f"CASE WHEN NOT COALESCE(power_state, 0) THEN IF(cleaned, {DESTROYED}, {UNCONFIRMED}) "
-    f"WHEN deleted_at IS NOT NULL AND (NOT COALESCE(cleaned, 0) OR {_JUST_TOUCHED.format('')}) THEN {UNCLEANED} "
+    f"WHEN NOT COALESCE(cleaned, 0) OR {_JUST_TOUCHED.format('')} THEN {UNCLEANED} "
     f"ELSE {UNCONFIRMED} END"
 )
 
@@ -57,18 +59,20 @@ class Hosts:
         down = frozenset(host for host, is_down in rows if is_down or host in known_down)
         return cls(frozenset(row[0] for row in rows) - down, down)
 
-    def hold(self, host: str | None, guest: int, *, archived: bool) -> str | None:
+    def hold(self, uuid: str, host: str | None, guest: int, *, archived: bool) -> str | None:
         """Why a deleted server's guest may still be on its own host."""
         name = (host or "").lower()
         if guest != DESTROYED and name in self.down:
             return down_reason(str(host))
-        # A host finds only rows in the main table, so there is no use in waiting for an archived one.
-        if guest == UNCLEANED and name in self.up and not archived:
-            return (
-                f"Its host has not cleaned it up yet, so the guest may still run. {host} should do that within an "
-                "hour of coming back. If it does not, remove the guest there, and run once with hold_down_hosts off."
-            )
-        return None
+        if guest != UNCLEANED or name not in self.up:
+            return None
+        table, outlook = "instances", "should do that within an hour of coming back, unless the delete was made by SQL"
+        if archived:
+            table, outlook = "shadow_instances", "will never do that, because the server is archived"
+        return (
+            f"Its host has not cleaned it up yet, so the guest may still run. {host} {outlook}. Once virsh there "
+            f"shows no such guest, you may run: UPDATE {table} SET power_state = 0, cleaned = 1 WHERE uuid = '{uuid}'"
+        )
 
     def move_holds(self, moves: Iterable[Row]) -> Iterator[tuple[str, str]]:
         """The deleted servers that may have a copy on another host, and why. `moves` are rows of `untidy_moves`."""

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
+
+from ._base.values import chunks
 from ._db.deployment import Cell
 from ._db.schema import Schema
+from ._db.session import Row
 
 REVIVED_ADVICE = (
     "Its rows are neither archived nor purged. If it should live, set deleted to 0 and deleted_at to NULL in the rows "
     "that its delete marked, and copy back any that are in the shadow tables. If not, delete it through Nova's API."
 )
 REVIVED_REASON = f"It is alive, but rows that it needs are marked deleted or gone. {REVIVED_ADVICE}"
+_LIST = 200  # short enough for the smallest max_allowed_packet
 
 
-def revival_signs(schema: Schema, uuid: str) -> dict[str, str]:
-    """For each table, SQL that is true if it is damaged for the server `uuid`. Nova does none of this to a live one."""
+def revival_signs(schema: Schema) -> dict[str, str]:
+    """For each table, SQL that is true if its rows for the instance t are not those of a healthy live server."""
 
     def has(table: str, condition: str, column: str = "instance_uuid") -> str:
-        return (
-            f"EXISTS (SELECT 1 FROM {table} s WHERE s.{column} = {schema.as_in(table, column, uuid)} AND {condition})"
-        )
+        uuid = schema.as_in(table, column, "t.uuid")
+        return f"EXISTS (SELECT 1 FROM {table} s WHERE s.{column} = {uuid} AND {condition})"
 
     def only_marked(table: str, which: str) -> str:
-        return f"({has(table, f'{which} AND s.deleted <> 0')} AND NOT {has(table, f'{which} AND s.deleted = 0')})"
+        return f"(NOT {has(table, f'{which} AND s.deleted = 0')} AND {has(table, f'{which} AND s.deleted <> 0')})"
 
     return {
         "instance_extra": f"({has('instance_extra', 's.deleted <> 0')} OR NOT {has('instance_extra', 'TRUE')})",
@@ -32,10 +36,18 @@ def revival_signs(schema: Schema, uuid: str) -> dict[str, str]:
     }
 
 
-def is_revived(schema: Schema, uuid: str) -> str:
-    return f"({' OR '.join(revival_signs(schema, uuid).values())})"
-
-
 def revived_in(cell: Cell) -> set[str]:
-    pages = cell.db.pages("uuid", "instances t", f"NOT COALESCE(t.deleted, 0) AND {is_revived(cell.schema, 't.uuid')}")
-    return {row[1].lower() for page in pages for row in page}
+    return {row[1].lower() for page in cell.db.pages("uuid", "instances t", _is_revived(cell)) for row in page}
+
+
+def revived_among(
+    cell: Cell, uuids: Iterable[str | None], query: Callable[[str, Sequence[object]], Sequence[Row]] | None = None
+) -> set[str]:
+    """`query` is for asking within a transaction."""
+    select = f"SELECT LOWER(uuid) FROM instances t WHERE uuid IN %s AND {_is_revived(cell)}"
+    lists = chunks(sorted({uuid for uuid in uuids if uuid}), _LIST)
+    return {row[0] for some in lists for row in (query or cell.db.rows)(select, [some])}
+
+
+def _is_revived(cell: Cell) -> str:
+    return f"NOT COALESCE(t.deleted, 0) AND ({' OR '.join(revival_signs(cell.schema).values())})"

@@ -114,6 +114,8 @@ def test_source_that_died_after_the_guest_moved_is_not_told_to_take_its_allocati
         "UPDATE instances SET host = 'compute1', node = 'compute1'; UPDATE migrations SET status = 'error'",
         database="nova_cell1",
     )
+    # And a second try, which found no host.
+    SQL.query("INSERT INTO nova_cell1.migrations SET instance_uuid = %s, status = 'error', deleted = 0", uuid)
     result = lab.converge(ALLOCATIONS)
     assert sorted(by_resource(result, "kind").values()) == ["migration_allocation", "misplaced_allocation"]
     for reason in by_resource(result, "reason").values():

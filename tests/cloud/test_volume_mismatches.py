@@ -52,7 +52,7 @@ def test_record_that_was_never_attached_is_reported_after_an_hour_with_a_cure_th
     assert lab.volume_status(other) == "in-use"
 
 
-def test_volume_that_no_longer_exists_is_not_told_to_refresh(lab):
+def test_volume_that_no_longer_exists_is_reported_with_a_cure_that_works(lab):
     uuid, volume = lab.boot(), lab.new_volume()
     lab.attach_volume(uuid, volume)
     SQL.query("UPDATE cinder.volume_attachment SET deleted = 1")
@@ -60,4 +60,7 @@ def test_volume_that_no_longer_exists_is_not_told_to_refresh(lab):
     SQL.query("UPDATE cinder.volumes SET deleted = 1")
     reason = by_instance(lab.run(MISMATCHES), "reason")[uuid]
     assert "no longer exists" in reason
-    assert "refresh" not in reason
+    lab.act(uuid, "os-stop", "SHUTOFF")
+    SQL.query(re.search("UPDATE .*", reason)[0], database="nova_cell1")
+    lab.act(uuid, "os-start", "ACTIVE")
+    assert lab.run(MISMATCHES)["findings"] == []

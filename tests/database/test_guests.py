@@ -1,5 +1,8 @@
 """Deleted servers whose guest may still be on a host."""
 
+import re
+from functools import partial
+
 import pytest
 
 from tests.database.nova import ago, held
@@ -24,11 +27,18 @@ def test_server_stays_until_its_host_is_back_and_has_had_time_to_destroy_the_gue
     assert nova.run(ARCHIVE, hold_down_hosts=False)["counts"]["instances"] == 2
 
 
-def test_archived_server_does_not_wait_for_a_host_that_can_no_longer_find_it(nova):
-    nova.service("back", up=True)
-    uuid = nova.archived(100, host="back", **LEFT_RUNNING)
-    nova.run("instance_mapping_purge"), nova.run("shadow_purge")
-    assert (nova.place(uuid), nova.api_count(uuid)) == ("gone", 0)
+@pytest.mark.parametrize("how", ["archived", "deleted by SQL"])
+def test_guest_that_its_host_will_never_find_is_named_with_a_way_to_let_go(nova, how):
+    def run():
+        nova.run("instance_mapping_purge")
+        return {**held(nova.run(ARCHIVE, discard_older_than="90d")), **held(nova.run("shadow_purge"))}
+
+    nova.service("up", up=True)
+    plant = nova.archived if how == "archived" else partial(nova.instance, deleted_at=None)
+    checked, other = (plant(100, host="up", **LEFT_RUNNING) for _ in range(2))
+    nova.sql(re.search("UPDATE .*", run()[checked])[0])
+    assert list(run()) == [other]
+    assert (nova.place(checked), nova.api_count(checked), nova.api_count(other)) == ("gone", 0, 3)
 
 
 @pytest.mark.parametrize(

@@ -98,10 +98,7 @@ def test_each_hosts_newest_task_log_row_stays_at_any_age(nova):
 
 
 def test_undated_delete_goes_by_its_last_update(nova):
-    nova.service("up", up=True)
-    old, young, never_updated = (
-        nova.instance(updated_at=updated, host="up", power_state=1) for updated in (ago(40), ago(2), None)
-    )
+    old, young, never_updated = (nova.instance(updated_at=updated) for updated in (ago(40), ago(2), None))
     nova.sql("UPDATE instances SET deleted = 1")
     assert list(nova.run("cell_info")["cells"][1]["backlog"]["deleted"].values()) == [1, 0, 1, 0, 1]
     nova.converge(ARCHIVE, discard_older_than="90d")

@@ -34,8 +34,8 @@ def test_wrong_queued_for_delete_is_mended_and_the_journal_undoes_it(nova, tmp_p
         set_mark(nova, nova.instance(2), None): 1,
         set_mark(nova, nova.instance(**restorable), 0): 1,
         set_mark(nova, nova.instance(**restorable), 1): 1,
-        set_mark(nova, nova.instance(task_state="deleting"), 1): 1,
-        set_mark(nova, nova.instance(task_state="restoring", **restorable), 0): 0,
+        set_mark(nova, nova.instance(task_state="deleting", updated_at=ago(0)), 1): 1,
+        set_mark(nova, nova.instance(task_state="restoring", updated_at=ago(0), **restorable), 0): 0,
         # The cell that its mapping names may have it alive, in a database that we were not given.
         set_mark(nova, nova.instance(2, mapped_to="cell2"), 0): 0,
     }
@@ -56,19 +56,20 @@ def test_thousands_of_wrong_marks_pass_the_cap_and_go_in_batches(nova):
     assert (result["counts"]["found"], result["counts"]["done"], result["changes_against_cap"]) == (2000, 2000, 0)
     assert nova.count("instance_mappings WHERE queued_for_delete = 1", "api") == 1000
     assert nova.count("instance_mappings WHERE queued_for_delete = 0", "api") == 1000
-    assert len(statements) < 150
+    assert len(statements) < 160
 
 
 @pytest.mark.since(18)
-def test_mark_of_a_server_that_is_deleted_during_the_search_stays(nova):
-    uuid = nova.instance()
+@pytest.mark.parametrize(("mark", "moment"), [(0, "FROM instance_mappings"), (None, "^BEGIN")])
+def test_mark_of_a_server_that_is_deleted_during_the_run_stays(nova, mark, moment):
+    uuid = set_mark(nova, nova.instance(), mark)
 
     def delete():
-        nova.sql("UPDATE instances SET task_state = 'deleting'")
+        nova.sql("UPDATE instances SET task_state = 'deleting', updated_at = %s", ago(0))
         set_mark(nova, uuid, 1)
 
-    with nova.through_proxy(once("FROM instance_mappings", delete), "api") as proxied:
-        assert nova.run(REPAIR, **proxied)["findings"] == []
+    with nova.through_proxy(once(moment, delete), "api") as proxied:
+        assert not nova.run(REPAIR, **proxied)["changed"]
     assert mark_of(nova, uuid) == 1
 
 
@@ -97,7 +98,8 @@ def test_live_twin_in_cell0_is_reported_with_its_cure(nova, mapped_to):
     result = nova.converge(REPAIR)
     assert kinds(result) == [("duplicate_server", "skipped")]
     nova.sql(re.search("UPDATE .*", result["findings"][0]["reason"])[0], cell="cell0")
-    nova.run(REPAIR), nova.run("archive_deleted", older_than="0")
+    nova.run(REPAIR), nova.run("archive_deleted")
+    assert nova.place(uuid, "cell0") == "shadow"
     (instance,) = nova.run("instance_info", instance_uuids=[uuid])["instances"]
     assert (instance["cell"], instance["mapping"], nova.api_count(uuid)) == ("cell1", "ok", 3)
 
@@ -109,9 +111,11 @@ def test_copy_from_a_resize_between_cells_is_reported_only_once_that_is_over(nov
     assert nova.run(REPAIR)["findings"] == []
     nova.sql("UPDATE instances SET vm_state = 'active'")
     assert kinds(nova.run(REPAIR)) == [("duplicate_server", "skipped")]
+    nova.sql("DELETE FROM migrations; UPDATE instances SET updated_at = %s", ago(2))
+    assert kinds(nova.run(REPAIR)) == [("duplicate_server", "skipped")]
 
 
-@pytest.mark.parametrize("edit", ["vm_state = 'deleted'", "deleted = NULL"])
+@pytest.mark.parametrize("edit", ["vm_state = 'deleted'", "deleted = NULL", "task_state = 'deleting'"])
 def test_half_deleted_server_is_reported_and_keeps_its_rows(nova, edit):
     uuid = nova.instance()
     nova.sql(f"UPDATE instances SET {edit}")

@@ -14,8 +14,9 @@ from .._db.deployment import Cell, Deployment
 from .._db.faults import ReferencedError
 from .._db.session import Row, Session
 from .._hosts import GUEST, untidy_moves
+from .._revived import REVIVED_REASON, revived_among
 from . import api_rows, strays, trees
-from .eligibility import KEPT_REASONS, date_column, due, eligible, kept, newest_tasks, owner
+from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer
@@ -100,12 +101,11 @@ class ArchiveJob(Job):
             [first, end],
         )
         end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
-        guests = self._guests(window, first, end) if table == INSTANCES and window else {}
-        roots = [
-            row
-            for row in window
-            if not self.holds(row[1], guests.get(row[1]) or KEPT_REASONS.get(row[3])) and not row[3]
-        ]
+        if table == INSTANCES:
+            reasons = {**{row[1]: UNDATED_REASON for row in window if row[3]}, **self._guests(window, first, end)}
+        else:
+            reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
+        roots = [row for row in window if not self.holds(row[1], reasons.get(row[1])) and not row[3]]
         if table == COMPUTE_NODES:
             roots = [row for row in roots if row[4] not in self.options.exclude_compute_nodes]
         if table == TASK_LOG and roots:
@@ -115,9 +115,11 @@ class ArchiveJob(Job):
 
     def _guests(self, window: Sequence[Row], first: int, end: int) -> dict[str, str]:
         """Why these instances' guests may still run."""
+        if not window:
+            return {}
         hosts = self.hosts()
         moves = self.cell.db.rows(f"{untidy_moves(self.cell)} t.id BETWEEN %s AND %s", [first, end])
-        own = {row[1]: why for row in window if (why := hosts.hold(row[4], row[5], archived=False))}
+        own = {row[1]: why for row in window if (why := hosts.hold(row[1], row[4], row[5], archived=False))}
         return {**dict(hosts.move_holds(moves)), **own}
 
     def _phase(self, kind: _Kind) -> Phase[Row]:
@@ -159,13 +161,15 @@ class ArchiveJob(Job):
 
     def _lock_roots(self, session: Session, kind: _Kind, batch: Sequence[Row]) -> Sequence[Row]:
         """Judge the roots again, now that they cannot change."""
-        key, uuid = self._forest.key(kind.table), "uuid" if kind.table == INSTANCES else "''"
-        lock = "" if self.options.check_mode else "FOR UPDATE"
-        return session.rows(
-            f"SELECT {key}, {uuid}, {trees.size_sql(self._forest, kind.table)} FROM {kind.table} t "
-            f"FORCE INDEX (PRIMARY) WHERE {key} IN %s AND {kind.condition} {lock}",
+        forest, table, key = self._forest, kind.table, self._forest.key(kind.table)
+        roots = session.rows(
+            f"SELECT {key}, COALESCE({owner(forest, table)}, ''), {trees.size_sql(forest, table)} FROM {table} t "
+            f"FORCE INDEX (PRIMARY) WHERE {key} IN %s AND {kind.condition} "
+            f"{'' if self.options.check_mode else 'FOR UPDATE'}",
             [[root[0] for root in batch]],
         )
+        revived = revived_among(self.cell, (root[1] for root in roots), session.rows) if table != INSTANCES else ()
+        return [root for root in roots if root[1].lower() not in revived]
 
     def _move(self, session: Session, kind: _Kind, found: trees.Trees, uuids: list[str]) -> Counter[str]:
         trees.check_delete(session, self._forest, found, uuids)

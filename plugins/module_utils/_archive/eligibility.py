@@ -5,15 +5,9 @@ from __future__ import annotations
 from .._base.times import Cutoff
 from .._db.deployment import Cell
 from .._db.session import quote
-from .._revived import REVIVED_REASON, is_revived
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
-_STILL_READ, _REVIVED, _UNDATED = 1, 2, 3
-KEPT_REASONS = {
-    _REVIVED: REVIVED_REASON,
-    _UNDATED: "It is marked deleted and has no date at all. Set its deleted_at, or archive with an age of 0.",
-}
-"""For the values of `kept` that need a person."""
+UNDATED_REASON = "It is marked deleted and has no date at all. Set its deleted_at, or archive with an age of 0."
 
 # Nova loads a live server's rows from these tables even if they are marked deleted.
 _READ_WHEN_MARKED = (
@@ -52,15 +46,12 @@ def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
 
 
 def kept(forest: Forest, table: str, cutoff: Cutoff) -> str:
-    """SQL for why a row that is due stays all the same, or 0."""
+    """SQL for whether a row that is due stays anyway: an instance with no date, or a row that Nova still loads."""
     if table == INSTANCES:
-        return f"IF(({cutoff.sql(date_column(table))}) IS NULL, {_UNDATED}, 0)"
-    uuid = owner(forest, table)
-    if uuid == "NULL":
-        return "0"
-    otherwise = _STILL_READ if table in _READ_WHEN_MARKED else 0
-    why = f"IF({is_revived(forest.schema, 'i.uuid')}, {_REVIVED}, {otherwise})"
-    return f"COALESCE((SELECT {why} FROM instances i WHERE {_live(forest, 'uuid', uuid)} LIMIT 1), 0)"
+        return f"(({cutoff.sql(date_column(table))}) IS NULL)"
+    if table not in _READ_WHEN_MARKED:
+        return "FALSE"
+    return f"EXISTS (SELECT 1 FROM instances i WHERE {_live(forest, 'uuid', owner(forest, table))})"
 
 
 def eligible(forest: Forest, table: str, cutoff: Cutoff) -> str:

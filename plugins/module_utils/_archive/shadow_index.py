@@ -112,7 +112,7 @@ class ShadowIndex:
             if row[1] in self._revived:  # these may be the only rows that can mend it
                 return job.holds(row[1], REVIVED_REASON)
             if hosts:
-                return job.holds(row[1], hosts.hold(row[3], row[4], archived=True))
+                return job.holds(row[1], hosts.hold(row[1], row[3], row[4], archived=True))
             return row[1] in job.options.exclude_instances
 
         return stays

@@ -51,9 +51,9 @@ class MappingRepair(Sweep):
         for uuid, (deleted, vm_state, task_state, hidden) in servers.items():
             if not deleted and (hidden or uuid not in marks):
                 yield Candidate(uuid, _MAPPING)
-            if deleted is None or (not deleted and vm_state == "deleted"):
-                yield Candidate(uuid, _STATE)
             wanted = delete_marks.wanted(bool(deleted), vm_state, task_state)
+            if deleted is None or wanted is None:
+                yield Candidate(uuid, _STATE)
             if mark == MARK and uuid in marks and wanted not in (None, marks[uuid]):
                 yield Candidate(uuid, MARK)
 
@@ -71,7 +71,7 @@ class MappingRepair(Sweep):
         if resource == _ROWS:
             return server_records.revived(row, instance.uuid)
         if resource == _STATE:
-            return server_records.half_deleted(row, instance.uuid)
+            return server_records.half_deleted(row, instance)
         if resource == _SPEC:
             return server_records.lost_request_spec(self.deployment.api, row, instance.uuid)
         if len(instance.live_cells) > 1 or row.hidden:
@@ -87,7 +87,10 @@ class MappingRepair(Sweep):
     def fix(self, judged: Sequence[tuple[Instance, Verdict]]) -> Fix:
         if judged[0][1].action != _SET_MARK:
             return super().fix(judged)
-        marks = {instance.uuid: (verdict.details or {})[MARK] for instance, verdict in judged}
+        marks = {
+            instance.uuid: (instance.mapping and instance.mapping.queued_for_delete, (verdict.details or {})[MARK])
+            for instance, verdict in judged
+        }
         return delete_marks.fix(self.deployment.api, marks)
 
     def _mark(self, instance: Instance, row: CellRow) -> Verdict | None:

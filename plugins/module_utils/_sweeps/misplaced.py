@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 from .._census import CellRow
-from .history import ENDED_MIGRATIONS
 
 _AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
+_ARRIVED = ("completed", "confirmed", "done")
+_TAKEN_BACK = ("cancelled", "reverted")
 
 
 def heal_command(uuid: str) -> str:
@@ -16,18 +18,16 @@ def heal_command(uuid: str) -> str:
 
 def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     """When a source dies after the guest has moved, Nova marks the move as failed and still names the source."""
-    last = row.cell.db.rows(
-        "SELECT status, dest_node FROM migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1", [uuid]
+    moves = row.cell.db.rows(
+        "SELECT status, dest_node FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
     )
-    status, destination = last[0] if last else (None, None)
-    if (
-        destination not in nodes
-        or row.node in nodes
-        or (status in ENDED_MIGRATIONS and status not in ("error", "failed"))
-    ):
+    # Someone may have tried again since, and failed before a host was even chosen.
+    failed = takewhile(lambda move: move[0] not in _ARRIVED, moves)
+    destination = next((node for status, node in failed if node in nodes and status not in _TAKEN_BACK), None)
+    if not destination or row.node in nodes:
         return None
     return (
-        f"Its last move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not "
+        f"A move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not "
         f"reboot or move it, which could start a second guest. Look on both hosts with virsh domstate {uuid}. If it is "
         f"on {destination}, its allocation is right and Nova's record of its host is wrong. Only if it is on "
         f"{row.node}, run: {heal_command(uuid)}"

@@ -6,27 +6,45 @@ from .._census import CellRow, Instance
 from .._db.database import Database
 from .._db.deployment import CELL0_UUID
 from .._revived import REVIVED_ADVICE, revival_signs
+from .delete_marks import UNFINISHED
 from .history import busy_with, rows_of
 from .sweep import ANY_AGE, Verdict, report
 
 
 def revived(row: CellRow, uuid: str) -> Verdict | None:
-    signs = revival_signs(row.cell.schema, "t.uuid")
+    signs = revival_signs(row.cell.schema)
     found = row.cell.db.rows(f"SELECT {', '.join(signs.values())} FROM instances t WHERE uuid = %s", [uuid])
     tables = [table for table, damaged in zip(signs, found[0] if found else ()) if damaged]
     if not tables:
         return None
+    if tables == ["block_device_mapping"]:
+        return report(
+            "revived_server",
+            "The server is alive, but the block device record of its root disk is marked deleted.",
+            "An undelete by SQL leaves that, and so does a reboot after the disk's attachment was lost. Do not reboot "
+            "it. Set deleted to 0 in that record and audit again, to see whether its attachment is missing too.",
+            ANY_AGE,
+        )
     evidence = f"The server is alive, but its rows in {', '.join(tables)} are marked deleted or gone."
     return report("revived_server", evidence, REVIVED_ADVICE, ANY_AGE)
 
 
-def half_deleted(row: CellRow, uuid: str) -> Verdict | None:
+def half_deleted(row: CellRow, instance: Instance) -> Verdict | None:
+    uuid = instance.uuid
     if row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND deleted IS NULL", [uuid]):
         return report(
             "half_deleted_server",
             "Its deleted column is NULL, so Nova takes it for neither alive nor deleted.",
             "It is treated as alive. Set deleted to 0 in its instances row. Then keep it, or delete it through Nova.",
             ANY_AGE,
+        )
+    if row.task_state in UNFINISHED and not busy_with(instance):
+        return report(
+            "half_deleted_server",
+            f"Its task has been {row.task_state} for more than a day.",
+            "It keeps its volumes, ports and allocation. Restarting nova-compute on its host finishes a plain delete. "
+            f"Otherwise, repeat the request after: openstack server set --state error {uuid}",
+            row.updated_at,
         )
     if row.vm_state != "deleted":
         return None
@@ -85,8 +103,10 @@ def twins(row: CellRow, instance: Instance) -> Verdict | None:
     else:
         evidence = f"The server is alive in more than one cell: {', '.join(cell.label for cell in cells)}."
         advice = (
-            "Its mapping is left as it is. Find out which cell's host has the guest; cell0 has no hosts. In each other "
-            f"cell, run: UPDATE instances SET deleted = id, deleted_at = UTC_TIMESTAMP() WHERE uuid = '{instance.uuid}'"
+            "Its mapping is left as it is. Find which cell's host has the guest; cell0 has no hosts. Make sure that "
+            "no other host has a copy, and stop nova-manage's archive until our next run, because it would remove the "
+            "live server's mapping. Then run in each other cell: UPDATE instances SET deleted = id, host = NULL, "
+            f"cleaned = 1, deleted_at = UTC_TIMESTAMP() - INTERVAL 31 DAY WHERE uuid = '{instance.uuid}'"
         )
     if hidden and not in_cell0 and _may_be_resizing(row, instance):
         return None
@@ -96,5 +116,6 @@ def twins(row: CellRow, instance: Instance) -> Verdict | None:
 def _may_be_resizing(row: CellRow, instance: Instance) -> bool:
     if row.vm_state == "resized" or busy_with(instance):
         return True
-    # With no record of the move, nothing says that it is over.
-    return len(instance.live_cells) > 1 and not rows_of([instance], "migrations", "id")[instance.uuid]
+    # With no record of the move and no date of a last change, nothing says that it is over.
+    undated = row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND updated_at IS NULL", [instance.uuid])
+    return bool(undated) and not rows_of([instance], "migrations", "id")[instance.uuid]

@@ -27,10 +27,6 @@ _ADVICE = {
         "First see which disks the guest has, with virsh domblklist on its host."
     ),
 }
-_NO_VOLUME = (
-    "The volume no longer exists, so nothing can connect it again. Detach it with openstack server remove volume. "
-    "If it was the root disk, the server cannot boot again: save what you can from the guest, then delete the server."
-)
 
 
 class _Record(NamedTuple):
@@ -102,7 +98,7 @@ class VolumeMismatches(Sweep):
         dates = [record.changed for record in records if record.changed]
         if volume := self.cloud.cinder.volume(candidate.resource):
             dates.append(parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date"))
-        advice = _ADVICE[kind] if volume else _NO_VOLUME
+        advice = _ADVICE[kind] if volume or not records else _no_volume(records)
         return report(kind, evidence, advice, max(dates, default=ANY_AGE))._replace(details=details)
 
 
@@ -110,16 +106,25 @@ def _never_attached(kind: str, evidence: str, record: _Record) -> Verdict | None
     """An attach that is under way looks just the same, and has no task state and at first no action."""
     if record.changed and now() - record.changed < ABANDONED_AFTER:
         return None
-    advice = (
-        "Nova refuses both to attach and to detach this volume. To cure that, run in the cell's database: "
-        f"UPDATE {_RECORDS} SET deleted = id, deleted_at = UTC_TIMESTAMP() WHERE id = {record.id}"
-    )
+    advice = f"Nova refuses both to attach and to detach this volume. To cure that, {_remove([record])}"
     return report(
         kind,
         f"{evidence} Record {record.id} was never attached. Such a record is reported only once it is an hour old.",
         "It is the root disk, so the build failed. Delete the server and boot it again." if record.root else advice,
         record.changed or ANY_AGE,
     )
+
+
+def _no_volume(records: list[_Record]) -> str:
+    gone = "The volume no longer exists, so Nova can neither connect nor detach it."
+    if any(record.root for record in records):
+        return f"{gone} It was the root disk. Save what you can from the guest, then delete the server."
+    return f"{gone} Stop the server, so that the guest lets go of the disk. Then {_remove(records)}"
+
+
+def _remove(records: list[_Record]) -> str:
+    update = f"UPDATE {_RECORDS} SET deleted = id, deleted_at = UTC_TIMESTAMP()"
+    return f"run in the cell's database: {update} WHERE id IN ({', '.join(str(record.id) for record in records)})"
 
 
 def _attachment_id(cell: Cell) -> str:

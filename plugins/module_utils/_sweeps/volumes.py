@@ -12,7 +12,7 @@ from .._base.values import as_uuid
 from .._census import DEAD, Instance
 from .._cloud import cinder
 from .._cloud.service import CloudError, Json
-from .._revived import is_revived
+from .._revived import revived_among
 from .history import Action, actions_of, rows_of
 from .named_hosts import down_host, foreign_host
 from .shared_volumes import Attachment, other_user
@@ -171,14 +171,13 @@ class VolumeCleanup(Sweep):
         servers: dict[str, str] = {}
         for cell in self.deployment.cells:
             owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")
-            for uuid, host, marked, revived in cell.db.rows(
-                f"SELECT LOWER(i.uuid), i.host, b.deleted, {is_revived(cell.schema, 'i.uuid')} "
-                f"FROM block_device_mapping b JOIN instances i ON i.uuid = {owner} "
-                "WHERE b.volume_id = %s AND NOT COALESCE(i.deleted, 0)",
+            records = cell.db.rows(
+                "SELECT LOWER(i.uuid), i.host, b.deleted FROM block_device_mapping b "
+                f"JOIN instances i ON i.uuid = {owner} WHERE b.volume_id = %s AND NOT COALESCE(i.deleted, 0)",
                 [volume_id],
-            ):
-                if revived or not marked:
-                    servers[uuid] = host or ""
+            )
+            revived = revived_among(cell, (uuid for uuid, _host, marked in records if marked))
+            servers.update((uuid, host or "") for uuid, host, marked in records if uuid in revived or not marked)
         return servers
 
     def _release(self, attachment: Json, delete: bool) -> None:
