@@ -1,6 +1,7 @@
 """Leftovers on hosts that are down, back, removed or another region's."""
 
 import json
+import time
 
 import pytest
 
@@ -59,12 +60,22 @@ def retired(lab):
     SQL.query("".join(f"DELETE FROM nova_cell1.{table} WHERE host = 'retired';" for table in tables))
 
 
-def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_they_name(lab):
+def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_they_name(lab, tmp_path):
     uuid = lab.boot(volume := lab.new_volume(), ports=[lab.new_port()])
     SQL.query("UPDATE nova_api.instance_mappings SET queued_for_delete = 1")
     remove_rows(uuid)
     with lab.host_down("compute1"):
         assert ["Bring compute1 back" in reason for reason in reasons(lab)] == [True] * 3
+    # With heartbeats in memcached we ignore the database's, and only Nova's API can say that a host is silent.
+    (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
+    last_seen = (
+        "UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() - INTERVAL %s HOUR WHERE host = 'compute1'"
+    )
+    with services.frozen("compute1"):
+        time.sleep(1)  # for a heartbeat that was already on its way
+        SQL.query(last_seen, 1)
+        assert "Bring compute1 back" in reasons(lab, [PORTS], nova_config=[NOVA_CONF, tmp_path / "mc.conf"])[0]
+        SQL.query(last_seen, 0)
     with lab.host_down("compute2"):
         assert [lab.run(sweep)["counts"]["done"] for sweep in SWEEPS] == [1] * 3
     assert lab.backend_calls(volume) == TEARDOWN

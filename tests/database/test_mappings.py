@@ -110,6 +110,7 @@ def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
     assert (mapped_cell(nova, fresh), mapped_cell(nova, live)) == (None, CELLS["cell1"])
 
 
+@pytest.mark.since(20)
 @pytest.mark.parametrize("mapped_to", ["cell1", "cell2", None])
 def test_cross_cell_resize_is_left_alone(nova, mapped_to):
     """Scenario 14."""
