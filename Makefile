@@ -4,7 +4,7 @@ BIN := .build/venv/bin
 UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
-EXAMPLES := tests/cloud/test_examples.py
+SECOND_LAB := tests/cloud/test_examples.py tests/cloud/test_volumes.py
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
@@ -18,17 +18,17 @@ help: ## List these targets
 demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 	@$(BIN)/python -m tests.lab.demo
 
-test: cloud ## The linters and all tests, on real databases and a real OpenStack
+test: cloud ## The linters and the tests, on real databases and a real OpenStack
 	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium
 	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
 
 # The halves take about as long, and each keeps one core busy.
 test-cloud:
-	$(BIN)/pytest -q --durations=5 tests/cloud --ignore=$(EXAMPLES)
+	$(BIN)/pytest -q --durations=5 tests/cloud $(addprefix --ignore=,$(SECOND_LAB))
 
 test-rest: lint
 	$(BIN)/pytest -q --durations=5 tests/unit tests/database
-	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(EXAMPLES)
+	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(SECOND_LAB)
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .
@@ -46,7 +46,7 @@ bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 	@$(APT) percona-toolkit time
 	$(BIN)/python -m tests.bench $(ARGS)
 
-matrix: cloud ## Other releases of Nova, MySQL, Python and ansible-core; needs micromamba
+matrix: cloud ## The extra tests, and other releases of Nova, MySQL, Python and ansible-core; needs micromamba
 	$(BIN)/pytest -q tests/matrix
 
 dist: tools ## Build the collection's tarball

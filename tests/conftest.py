@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.lab.commands", "tests.cloud.strict", "test
 def pytest_addoption(parser):
     parser.addoption("--nova", default="34", help="the release of Nova whose schema the database tests use")
     parser.addoption("--mysql", action="store_true", help="run the database tests on MySQL 8.4")
+    parser.addoption("--extra", action="store_true", help="run only the tests that are too long for `make test`")
 
 
 def pytest_configure(config):
@@ -16,6 +17,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "since(release): about a table, column or command that this release of Nova added"
     )
+    config.addinivalue_line("markers", "extra: run by `make matrix`, to keep `make test` short")
     config.addinivalue_line("markers", "own_server: does not use the server or the schema that the options choose")
 
 
@@ -27,6 +29,7 @@ def pytest_collection_modifyitems(config, items):
         for item in items
         if any(mark.args[0] > release for mark in item.iter_markers("since"))
         or (other and item.get_closest_marker("own_server"))
+        or bool(item.get_closest_marker("extra")) != config.getoption("--extra")
     ]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from tests.lab.config import SQL
+from tests.lab.tenant import GONE
 
 _ATTACHMENTS = "SELECT id, volume_id, attach_status, attached_host FROM cinder.volume_attachment WHERE NOT deleted"
 _OF_LIVE_SERVERS = " OR ".join(
@@ -21,8 +22,11 @@ def watched_backend(lab):
     for volume, count in earlier.items():
         released = [one for one in before if one["volume_id"] == volume and one["id"] not in left]
         hosts = [one["attached_host"] for one in released if one["attach_status"] != "reserved"]
-        calls = [call for call in lab.backend_calls(volume)[count:] if call != "delete_volume"]
-        assert sorted(calls) == sorted(c for host in hosts for c in (f"terminate_connection {host}", "remove_export"))
+        calls = lab.backend_calls(volume)[count:]
+        unmapped = [call.partition(" ")[2] for call in calls if call.startswith("terminate_connection")]
+        assert sorted(unmapped) == sorted(hosts)
+        # Deleting the volume removes its export once more, at a moment of Cinder's choosing.
+        assert calls.count("remove_export") == len(hosts) or lab.volume_status(volume) in ("deleting", GONE)
         assert not [one for one in in_use if one["volume_id"] == volume and one["attached_host"] in hosts]
 
 

@@ -57,7 +57,9 @@ def moved(text, home):
     return text
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name == "deployers.md")) for p in PAGES]
+)
 def test_pages_examples_work(lab, leaked_volume, tmp_path, page):
     furnish(tmp_path)
     env = environment(HOME=tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")

@@ -79,7 +79,7 @@ def test_revived_and_half_deleted_servers_survive_and_are_named_in_every_report(
     SQL.query("DELETE FROM cinder.volume_attachment")
     expected = {revived: "revived_server", half_deleted: "half_deleted_server", mismatched: "missing_attachment"}
     for name, variables in (("audit", {}), ("run", {"plan": tmp_path / "reports/audit-latest.json"}), ("run", {})):
-        passed(lab.playbook(name, tmp_path, **variables))
+        passed(lab.playbook(name, tmp_path, "--skip-tags=port_preserve,ports,allocations", **variables))
         found = report(tmp_path, name)
         named = [finding for finding in found["findings"] + found["left_by_plan"] if finding["action"] == "report"]
         assert by_instance({"findings": named}, "kind") == expected

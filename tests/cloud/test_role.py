@@ -109,7 +109,9 @@ def test_plan_touches_only_what_was_reviewed_and_still_holds(lab, tmp_path):
     assert reviewed in json.dumps(report(tmp_path)["findings"])
 
 
-@pytest.mark.parametrize("service", ["cinder", "neutron", "placement"])
+@pytest.mark.parametrize(
+    "service", ["cinder", *(pytest.param(name, marks=pytest.mark.extra) for name in ("neutron", "placement"))]
+)
 def test_service_that_is_down_fails_the_run_and_the_evidence_survives(lab, tmp_path, service):
     uuid, volume, _port = leak(lab, delete_on_termination=True)
     with failing(service, "."):
@@ -155,6 +157,7 @@ def test_without_credentials_it_says_how_to_run_the_database_steps(lab, tmp_path
     assert state_of(lab, uuid) == "unknown"
 
 
+@pytest.mark.extra
 def test_host_without_the_libraries_gets_them(lab, tmp_path):
     _uuid, volume, _port = leak(lab)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
@@ -165,6 +168,7 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
     assert lab.volume_status(volume) == "available"
 
 
+@pytest.mark.extra
 def test_timers_own_command_cleans_up(lab, tmp_path):
     _uuid, volume, _port = leak(lab)
     state, ledger = tmp_path / "state {{ 100% }}", "1.10"  # which YAML could take for a number

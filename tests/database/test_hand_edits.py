@@ -96,7 +96,7 @@ def run_every_step(nova):
     return repair["findings"], any(result["changed"] for result in (repair, archive, mappings, purge))
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 10])
+@pytest.mark.parametrize("seed", [0, 10, *(pytest.param(seed, marks=pytest.mark.extra) for seed in range(1, 10))])
 def test_live_servers_load_the_same_and_only_documented_rows_go(nova, ask, seed):
     rng = random.Random(seed)
     homes = {new_uuid(): rng.choice(list(CELLS)) for _ in range(30)}

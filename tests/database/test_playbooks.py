@@ -208,6 +208,7 @@ def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
     assert (bool(PROGRESS.search(output)), nova.count("shadow_instances")) == (True, 20), output
 
 
+@pytest.mark.extra
 def test_long_purge_shows_progress_in_a_playbook(nova, tmp_path):
     for _ in range(20):
         nova.archived(100)
@@ -233,7 +234,7 @@ def test_async_and_unquoted_yaml_values_work(nova, tmp_path):
     assert (nova.place(uuid), "cell1: 1 of 1 instances" in (tmp_path / "progress").read_text()) == ("gone", True)
 
 
-@pytest.mark.parametrize("source", ["tarball", "git"])
+@pytest.mark.parametrize("source", [pytest.param("tarball", marks=pytest.mark.extra), "git"])
 def test_installed_outside_the_checkout(nova, tmp_path, source):
     # A repository of the working tree, so that the test does not wait for a commit.
     files = run(["git", "ls-files", "--cached", "--others", "--exclude-standard"], cwd=ROOT).splitlines()

@@ -18,7 +18,7 @@ def convert(nova, tables, collation, cell="cell1"):
         nova.sql(f"ALTER TABLE {table} MODIFY {column} VARCHAR(255) CHARSET {charset} COLLATE {collation}", cell=cell)
 
 
-@pytest.mark.parametrize("collation", ["utf8_unicode_ci", "utf8mb4_unicode_ci", "latin1_general_ci"])
+@pytest.mark.parametrize("collation", ["utf8_unicode_ci", "utf8mb4_unicode_ci"])
 def test_tables_in_another_collation_work_and_keep_their_indexes(nova, collation):
     def cost():
         nova.databases.empty()

@@ -1,4 +1,4 @@
-"""The database tests on other schemas and servers, and the main job on other Pythons and Ansibles."""
+"""The extra tests, the database tests on other schemas and servers, and the main job on other Pythons and Ansibles."""
 
 import subprocess
 import sys
@@ -16,6 +16,10 @@ from tests.lab.sql_server import PASSWORD
 @pytest.mark.parametrize("option", ["--nova=27", "--nova=15", "--mysql"])
 def test_database_tests_pass(option):
     subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/database", option], cwd=ROOT, check=True)
+
+
+def test_extra_tests_pass():
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "--extra"], cwd=ROOT, check=True)
 
 
 @pytest.fixture(scope="module")
