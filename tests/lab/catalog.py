@@ -6,6 +6,7 @@ from typing import Any
 import openstack
 
 from .config import CELLS, COMPUTES, SPARE_HOST, URLS, auth
+from .processes import wait_for
 from .sql_server import PASSWORD
 
 FLAVORS = {"tiny": 64, "small": 128, "impossible": 100_000_000}
@@ -64,3 +65,5 @@ def add_fixtures() -> None:
             admin.compute.add_host_to_aggregate(zone, host)
     (spare,) = admin.compute.services(host=SPARE_HOST)
     admin.compute.disable_service(spare)
+    # A volume that is made before the scheduler has heard of the backend ends in error.
+    wait_for(lambda: list(admin.block_storage.backend_pools()), "Cinder's scheduler to find the backend", 180)

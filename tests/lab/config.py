@@ -178,6 +178,7 @@ def _neutron_cinder(page_limit: int) -> None:
             "quota_volumes": -1,
             "quota_gigabytes": -1,
             "scheduler_driver_init_wait_time": 1,
+            "backend_stats_polling_interval": 10,  # the scheduler may start too late for the first report
         },
         "nova": _login("cinder"),
         "service_user": _login("cinder", send_service_user_token=True),
