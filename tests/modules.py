@@ -1,13 +1,22 @@
 """Running a module in a test, and what every run must satisfy."""
 
-from tests.lab.commands import finish_module, succeeded
+from tests.lab.commands import finish_module, start_module, succeeded
+from tests.lab.forked import run_module
+
+QUICK_START = {"install_libraries": False}
+"""The role's look for its libraries is a fifth of a short run. The docs' examples and the install tests cover it."""
 
 
 class Modules:
-    """A subclass gives `start(module, **options)`, and `state()`, which is all that a module could change."""
+    """A subclass gives `defaults(module)`, and `state()`, which is all that a module could change."""
+
+    def start(self, module, env=None, prefix=(), **options):
+        return start_module(f"nova_{module}", {**self.defaults(module), **options}, env, prefix)
 
     def attempt(self, module, **options):
-        return finish_module(self.start(module, **options))
+        if "env" in options or "prefix" in options:
+            return finish_module(self.start(module, **options))
+        return run_module(f"nova_{module}", {**self.defaults(module), **options})
 
     def run(self, module, **options):
         return succeeded(self.attempt(module, **options))

@@ -3,13 +3,13 @@
 from contextlib import ExitStack, nullcontext
 
 from tests.cloud.strict import check_caches, watched_backend
-from tests.lab.commands import ansible, report, start_module
+from tests.lab.commands import NO_CA_BUNDLE, ansible, report
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.nova_itself import nova_itself
 from tests.lab.paths import ETC
 from tests.lab.tenant import Tenant
-from tests.modules import Modules
+from tests.modules import QUICK_START, Modules
 
 TEARDOWN = ["terminate_connection compute1", "remove_export"]
 """What the storage backend gets when a connected volume is released."""
@@ -55,19 +55,19 @@ class Lab(Tenant, Modules):
     def state(self):
         return sorted(map(str, SQL.query(";".join(_STATE))))
 
-    def start(self, module, env=None, **options):
+    def defaults(self, module):
         database_only = module.startswith(("archive", "shadow", "instance_", "journal", "cell"))
         defaults = {} if database_only else {"cloud": "admin"}
         if not module.startswith(("journal", "cell", "instance_info")):
             defaults["older_than"] = "0"
-        return start_module(f"nova_{module}", {"nova_config": [NOVA_CONF], **defaults, **options}, env)
+        return {"nova_config": [NOVA_CONF], **defaults}
 
     def playbook(self, name, state_dir, *arguments, **variables):
         ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
-        base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages}
+        base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages, **QUICK_START}
         named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items() if value is not None}
         with watched_backend(self):
-            done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named)
+            done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **NO_CA_BUNDLE)
         check_caches(self, report(state_dir, name)["findings"])
         return done
 

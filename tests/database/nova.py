@@ -7,10 +7,10 @@ import uuid as uuids
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from tests.lab.commands import ansible, start_module
+from tests.lab.commands import NO_CA_BUNDLE, ansible
 from tests.lab.nova_databases import API, CELLS
 from tests.lab.sql_proxy import Fault, sql_proxy
-from tests.modules import Modules
+from tests.modules import QUICK_START, Modules
 
 CHILDREN = ("instance_extra", "instance_info_caches", "instance_system_metadata", "block_device_mapping")
 API_TABLES = ("instance_mappings", "request_specs", "instance_group_member")
@@ -148,8 +148,8 @@ class Nova(Modules):
         for column, value in columns.items():
             self.sql(f"UPDATE cell_mappings SET {column} = %s WHERE id = %s", value, CELLS[cell], cell="api")
 
-    def start(self, module, env=None, prefix=(), **options):
-        return start_module(f"nova_{module}", {"nova_config": [self.databases.config], **options}, env, prefix)
+    def defaults(self, _module):
+        return {"nova_config": [self.databases.config]}
 
     def state(self):
         return self.snapshot()
@@ -173,11 +173,12 @@ class Nova(Modules):
     def variables(self, state_dir, **variables):
         """Without a cloud, so the database steps alone."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
-        return {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
+        return {f"nova_cleanup_{key}": value for key, value in {**QUICK_START, **base, **variables}.items()}
 
     def playbook(self, name, state_dir, *arguments, env=None, **variables):
         named = self.variables(state_dir, **variables)
-        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **(env or {}))
+        env = {**NO_CA_BUNDLE, **(env or {})}
+        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **env)
 
 
 def at_statement(number, action):

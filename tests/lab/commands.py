@@ -14,6 +14,8 @@ from .sql_server import PASSWORD
 
 PLUGINS = "ansible_collections.stacktidy.cleanup.plugins"
 Json = dict[str, Any]
+NO_CA_BUNDLE = {"SSL_CERT_FILE": os.devnull}
+"""For tests, and not the benchmark: PyMySQL spends most of a short run on reading the system's bundle."""
 
 
 def environment(**more: object) -> dict[str, str]:
@@ -31,15 +33,18 @@ def environment(**more: object) -> dict[str, str]:
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
 
 
+def module_arguments(options: Mapping[str, object]) -> str:
+    arguments = {key: value for key, value in options.items() if key not in ("check_mode", "diff")}
+    modes = {"_ansible_check_mode": options.get("check_mode", False), "_ansible_diff": options.get("diff", False)}
+    return json.dumps({"ANSIBLE_MODULE_ARGS": {**arguments, **modes}}, default=str)
+
+
 def start_module(
     name: str, options: Mapping[str, object], env: Mapping[str, object] | None = None, prefix: Sequence[object] = ()
 ) -> "subprocess.Popen[str]":
-    arguments = {key: value for key, value in options.items() if key not in ("check_mode", "diff")}
-    modes = {"_ansible_check_mode": options.get("check_mode", False), "_ansible_diff": options.get("diff", False)}
-    document = json.dumps({"ANSIBLE_MODULE_ARGS": {**arguments, **modes}}, default=str)
     # Not a pipe, which a long list of ids would fill.
     with os.fdopen(os.memfd_create("arguments"), "w+") as stdin:
-        stdin.write(document)
+        stdin.write(module_arguments(options))
         stdin.seek(0)
         return subprocess.Popen(
             [*map(str, prefix), sys.executable, "-m", f"{PLUGINS}.modules.{name}"],
@@ -52,8 +57,11 @@ def start_module(
 
 
 def finish_module(process: "subprocess.Popen[str]") -> Json:
+    return module_result(*process.communicate(timeout=900))
+
+
+def module_result(output: str, errors: str) -> Json:
     """Every result, of every test, is checked for passwords and tracebacks."""
-    output, errors = process.communicate(timeout=900)
     assert PASSWORD not in output + errors, output + errors
     assert "Traceback" not in output + errors, output + errors
     result: Json = json.loads(output)

@@ -166,7 +166,14 @@ class Tenant:
         return dict(self.call("nova", "GET", f"/servers/{uuid}").get("server", {"status": GONE}))
 
     def reach(self, uuid: str, status: str) -> None:
+        busy = " UNION ".join(
+            f"SELECT 1 FROM nova_cell{cell}.instances WHERE uuid = '{uuid}' AND NOT deleted AND task_state IS NOT NULL"
+            for cell in CELLS
+        )
+
         def reached() -> bool:
+            if SQL.value(busy):  # asking the API so often would slow down the work that we wait for
+                return False
             server = self.server(uuid)
             if server["status"] == "ERROR" and status not in ("ERROR", GONE):
                 raise LabError(f"Server {uuid} failed: {server.get('fault')}")

@@ -39,7 +39,12 @@ def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, contr
     lab.delete(lab.boot(volume, ports=[port]), leaking=["volumes", "ports", "allocations"])
     lab.set_cache(lab.boot(nova_ports=1), [])
     options = ["-vvv", "--extra-vars", f"ansible_python_interpreter={target}"]
-    login = {"cloud": None, "auth": lab.admin.config.get_auth_args(), "purge_older_than": "1d"}
+    login = {
+        "install_libraries": None,
+        "cloud": None,
+        "auth": lab.admin.config.get_auth_args(),
+        "purge_older_than": "1d",
+    }
     output = passed(lab.playbook("audit", tmp_path, *options, **login))
     output += passed(lab.playbook("run", tmp_path, *options, plan=tmp_path / "reports/audit-latest.json", **login))
     assert (report(tmp_path)["totals"]["done"], report(tmp_path)["totals"]["archived_instances"]) == (4, 1)
