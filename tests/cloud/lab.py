@@ -8,6 +8,7 @@ from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.nova_itself import nova_itself
 from tests.lab.paths import ETC
+from tests.lab.processes import wait_for
 from tests.lab.tenant import Tenant
 from tests.modules import QUICK_START, Modules
 
@@ -53,6 +54,7 @@ class Lab(Tenant, Modules):
         return result
 
     def state(self):
+        wait_for(lambda: not SQL.value("SELECT 1 FROM cinder.volumes WHERE status = 'deleting'"), "Cinder's deletes")
         return sorted(map(str, SQL.query(";".join(_STATE))))
 
     def defaults(self, module):

@@ -118,9 +118,11 @@ def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
 def test_source_that_died_after_the_guest_moved_is_not_told_to_take_its_allocation_back(lab):
     uuid = lab.boot()
     lab.move(uuid, "os-migrateLive", block_migration="auto")
-    wait_for(lambda: SQL.value("SELECT 1 FROM nova_cell1.migrations WHERE status = 'completed'"), "the move to end")
+    completed = "SELECT uuid FROM nova_cell1.migrations WHERE status = 'completed'"
+    migration = wait_for(lambda: SQL.value(completed), "the move to end")
+    wait_for(lambda: not lab.allocations(migration), "the source to free its allocation")
     # What the source leaves when it dies before its last steps, and starts again.
-    lab.allocate(SQL.value("SELECT uuid FROM nova_cell1.migrations"), {lab.provider("compute1"): SOME})
+    lab.allocate(migration, {lab.provider("compute1"): SOME})
     SQL.query(
         "UPDATE instances SET host = 'compute1', node = 'compute1'; UPDATE migrations SET status = 'error'",
         database="nova_cell1",

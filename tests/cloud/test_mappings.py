@@ -97,7 +97,7 @@ def test_archived_server_leaves_the_usage_report_and_the_audit_warns_of_it(lab, 
         return [server["instance_id"] for server in usage.get("server_usages", ())]
 
     lab.delete(uuid := lab.boot())
-    assert billed() == [uuid]
+    assert wait_for(billed, "the second of its launch to pass") == [uuid]
     passed(lab.playbook("audit", tmp_path, "--tags=archive"))
     assert "usage report" in report(tmp_path, "audit")["notes"][0]
     lab.run("archive_deleted")

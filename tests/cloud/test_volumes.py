@@ -182,7 +182,7 @@ def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
     volume = lab.new_volume()
     uuid = lab.boot(volume)
     lab.shelve(uuid)
-    tables = ("instances", "shadow_instances", "services", "migrations")
+    tables = [row["Tables_in_nova_cell1"] for row in SQL.query("SHOW TABLES FROM nova_cell1")]
     SQL.query(
         "CREATE OR REPLACE DATABASE wrong;"
         + "".join(f"CREATE TABLE wrong.{table} AS SELECT * FROM nova_cell1.{table};" for table in tables)

@@ -143,7 +143,9 @@ def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
         "away": {"ansible_host": HOST, "ansible_port": free_port()},
     }
     (tmp_path / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
-    assert nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all").returncode
+    # A host with no cells of its own is contacted only for the libraries.
+    done = nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all", install_libraries=True)
+    assert done.returncode
     assert report(tmp_path)["problems"] == ["Host away dropped out of the play, so its cells were left out."]
 
 
