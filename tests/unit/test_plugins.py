@@ -48,6 +48,16 @@ def docs():
     )
 
 
+def facts(options):
+    keys = ("type", "elements", "default", "choices", "aliases", "required")
+    return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
+
+
+def role_variables(role):
+    specs = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
+    return specs["argument_specs"]["main"]["options"]
+
+
 class SpecSeen(BaseException):
     pass
 
@@ -65,10 +75,6 @@ def argument_spec(name, monkeypatch):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_options_agree_with_their_documentation_and_action_groups(name, docs, monkeypatch):
-    def facts(options):
-        keys = ("type", "elements", "default", "choices", "aliases", "required")
-        return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
-
     page, spec = docs[f"stacktidy.cleanup.{name}"], argument_spec(name, monkeypatch)
     assert facts(spec) == facts(page["doc"]["options"])
     assert (bool(page["return"]), name in page["examples"]) == (True, True)
@@ -82,7 +88,7 @@ def test_options_agree_with_their_documentation_and_action_groups(name, docs, mo
 @pytest.mark.parametrize("role", sorted(path.name for path in (ROOT / "roles").iterdir()))
 def test_role_variables_are_all_declared_with_their_defaults(role):
     folder = ROOT / "roles" / role
-    declared = yaml.safe_load((folder / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
+    declared = role_variables(role)
     defaults = yaml.safe_load((folder / "defaults/main.yml").read_text())
     plain = {name: value for name, value in defaults.items() if "{{" not in str(value)}
     assert plain == {name: option["default"] for name, option in declared.items() if "default" in option}
@@ -91,6 +97,23 @@ def test_role_variables_are_all_declared_with_their_defaults(role):
     )
     assert set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {"nova_cleanup_result"} == set(declared)
     assert set(declared) <= set(passed(ansible("ansible-doc", "--type", "role", f"stacktidy.cleanup.{role}")).split())
+
+
+def test_released_options_and_variables_keep_their_types_and_defaults_and_are_all_in_the_released_playbook(docs):
+    released = json.loads((ROOT / "tests/released/interface.json").read_text())
+    used = set(re.findall(r"(\w+):", (ROOT / "tests/released/playbook.yml").read_text()))
+    pairs = [
+        *(
+            (old["options"], docs[f"stacktidy.cleanup.{name}"]["doc"]["options"])
+            for name, old in released["modules"].items()
+        ),
+        *((old, role_variables(role)) for role, old in released["roles"].items()),
+    ]
+    for old, new in pairs:
+        assert {name: facts(new)[name] for name in old} == old
+        assert not [name for name in new if name not in old and new[name].get("required")]
+        assert set(old) <= used
+    assert set(released["modules"]) <= used
 
 
 def test_every_module_imports_without_its_libraries():
