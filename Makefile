@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-cloud test-rest quick lint bench matrix dist clean tools databases cloud
+.PHONY: help demo test test-cloud test-rest quick lint generate bench matrix dist clean tools databases cloud
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -39,8 +39,11 @@ lint: tools ## Ruff, mypy, ansible-lint, antsibull-docs and ansible-test sanity
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p ansible_collections.stacktidy.cleanup.plugins
-	$(BIN)/mypy tests/lab tests/bench
+	$(BIN)/mypy tests/lab tests/bench tools
 	tests/lint-collection.sh
+
+generate: tools ## Write the role's static files from the kinds and the table of steps
+	@$(BIN)/python tools/generate.py
 
 bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 	@$(APT) percona-toolkit time

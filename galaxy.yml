@@ -16,6 +16,6 @@ build_ignore:
   - "*.tar.gz"
   - CONTRIBUTING.md
   - Makefile
-  - ansible.cfg
   - pyproject.toml
   - tests
+  - tools

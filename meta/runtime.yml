@@ -1,25 +1,27 @@
 ---
-requires_ansible: ">=2.19.0"
+# Written by `make generate`.
+# Group nova takes the database options, group sweep the sweeps' too, and group cloud the login's too.
+requires_ansible: '>=2.19.0'
 action_groups:
-  # Every module that takes the database options.
   nova:
     - metadata:
-        extend_group: [stacktidy.cleanup.sweep]
+        extend_group:
+          - stacktidy.cleanup.sweep
     - nova_archive_deleted
     - nova_cell_info
     - nova_instance_info
     - nova_journal_restore
     - nova_plan_info
     - nova_shadow_purge
-  # Those that also take the sweep options.
   sweep:
     - metadata:
-        extend_group: [stacktidy.cleanup.cloud]
+        extend_group:
+          - stacktidy.cleanup.cloud
     - nova_instance_mapping_purge
     - nova_instance_mapping_repair
-  # Those that also take the cloud options.
   cloud:
     - nova_allocation_cleanup
+    - nova_deleted_project_info
     - nova_port_cleanup
     - nova_port_preserve
     - nova_shelved_volume_cleanup

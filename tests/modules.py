@@ -3,9 +3,6 @@
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.forked import run_module
 
-QUICK_START = {"install_libraries": False}
-"""The role's look for its libraries is a fifth of a short run. The docs' examples and the install tests cover it."""
-
 
 class Modules:
     """A subclass gives `defaults(module)`, and `state()`, which is all that a module could change."""

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The module of this name, with live progress."""
+"""Written by `make generate`."""
 
 from __future__ import annotations
 

@@ -51,6 +51,10 @@ options:
   findings_file:
     description: A JSON Lines file to replace with every finding, however many. It is written in check mode too.
     type: path
+  survey:
+    description:
+      - For the role, which has already listed the cloud. The module judges what this file names, and lists nothing.
+    type: path
 """
 
     SELECTION = r"""

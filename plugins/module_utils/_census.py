@@ -7,19 +7,27 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ._base.naming import named
 from ._base.values import chunks
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
 from ._hosts import GUEST, Hosts, untidy_moves
 
 LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "archived", "unknown"
+INSTANCE = "instance"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
-EXCLUDED_REASON = "It is in exclude_instances, where the role also puts those whose leftovers are not yet fixed."
+EXCLUDED_REASON = (
+    f"It is in {named('exclude_instances')}, where the role also puts those whose leftovers are not yet fixed."
+)
+_UNKNOWN_REASON = (
+    "Nova has no record of this server: it was purged long ago, was deleted before it reached a cell, "
+    f"or is not this Nova's. If you know that it is gone, set {named('include_unknown')}."
+)
 
 _CHUNK = 1000
 _COLUMNS = (
-    "deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, "
+    "deleted, display_name, project_id, host, node, vm_state, task_state, created_at, deleted_at, "
     f"COALESCE(updated_at, created_at), {GUEST}"
 )
 
@@ -30,6 +38,7 @@ class CellRow(NamedTuple):
 
     cell: Cell
     deleted: bool
+    name: str | None
     project_id: str | None
     host: str | None
     node: str | None
@@ -59,6 +68,26 @@ class Instance(NamedTuple):
     """Why its guest may still run, although it is deleted."""
     doubt: str | None = None
     """Why the lack of a live row proves nothing."""
+
+    @property
+    def type(self) -> str:
+        return INSTANCE
+
+    @property
+    def id(self) -> str:
+        return self.uuid
+
+    @property
+    def name(self) -> str | None:
+        return self.row.name if self.row else None
+
+    @property
+    def alive(self) -> bool:
+        return self.state in ALIVE
+
+    @property
+    def unknown(self) -> str | None:
+        return _UNKNOWN_REASON if self.state == UNKNOWN else None
 
     @property
     def cell(self) -> Cell | None:
@@ -249,10 +278,12 @@ def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMap
 
 
 def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
-    deleted, project_id, host, node, vm_state, task_state, created_at, deleted_at, updated_at, guest, hidden = values
+    deleted, name, project_id, host, node, vm_state, task_state, *dates, guest, hidden = values
+    created_at, deleted_at, updated_at = dates
     return CellRow(
         cell,
         bool(deleted),
+        name,
         _shared(project_id),
         _shared(host),
         _shared(node),

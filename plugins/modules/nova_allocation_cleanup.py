@@ -16,6 +16,9 @@ description:
     a compute node, and the cloud has no container service that could share that node.
   - Only reported are a live server's allocation on a host that it has left, that of an abandoned migration, and that of
     an unknown server on a compute node that Nova has no record of.
+  - A finding's kind is C(leaked_allocation), C(migration_allocation) or C(misplaced_allocation).
+  - Its action is C(remove_allocation) or C(report).
+  - Its details are C(consumer), C(resources) and C(nodes).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -38,6 +41,14 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+held_compute_nodes:
+  description:
+    - Deleted compute nodes that still have a provider. Their rows are the only proof that it was this Nova's.
+    - Pass them as C(exclude_compute_nodes) to the archive and the purge.
+  returned: when the search finished
+  type: list
+  elements: str
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -63,19 +74,11 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(leaked_allocation), C(migration_allocation) or C(misplaced_allocation).
-    - The action is C(remove_allocation) or C(report).
-    - The details are C(consumer), C(resources) and C(nodes).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
-held_compute_nodes:
-  description:
-    - Deleted compute nodes that still have a provider. Their rows are the only proof that it was this Nova's.
-    - Pass them as C(exclude_compute_nodes) to the archive and the purge.
-  returned: when the search finished
-  type: list
-  elements: str
 held_instances:
   description:
     - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
@@ -85,12 +88,12 @@ held_instances:
   elements: str
 """
 
-from ..module_utils._ansible.sweeps import CLOUD, run_sweep
-from ..module_utils._sweeps.allocations import AllocationCleanup
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.allocations import AllocationCleanup
 
 
 def main() -> None:
-    run_sweep(CLOUD, lambda context, _options: AllocationCleanup(context))
+    run_sweep(AllocationCleanup)
 
 
 if __name__ == "__main__":

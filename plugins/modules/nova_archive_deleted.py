@@ -58,14 +58,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-complete:
-  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
-  returned: always
-  type: bool
-before:
-  description: The cut-off date that was used.
-  returned: when the API database was read
-  type: str
 discard_before:
   description: The cut-off date for discarding, or null.
   returned: when the API database was read
@@ -96,6 +88,15 @@ counts:
     failed:
       description: Trees that could not be removed. The task's message names them.
       type: int
+# `make generate` writes the rest, from tools/returns.
+complete:
+  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the API database was read
+  type: str
 cells:
   description: One entry for each cell.
   returned: when the API database was read
@@ -132,30 +133,13 @@ cells:
       type: float
 """
 
-from ..module_utils._ansible.batches import BATCHES, job_options
 from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._ansible.module import Options, Spec
-from ..module_utils._archive.archive import archive
-from ..module_utils._base.result import Result
-from ..module_utils._db.deployment import Deployment
-
-OPTIONS: Spec = {
-    **BATCHES,
-    "older_than": {"type": "str", "default": "30d"},
-    "discard_older_than": {"type": "str"},
-    "discard_before": {"type": "str"},
-    "task_log": {"type": "bool", "default": True},
-}
-DISCARD = ("discard_older_than", "discard_before")
-
-
-def work(deployment: Deployment, options: Options) -> Result:
-    discard = options.cutoff(*DISCARD) if any(options[name] for name in DISCARD) else None
-    return archive(deployment, job_options(options), discard, task_log=options["task_log"])
+from ..module_utils._run.batches import ARCHIVE, DISCARD, archive
+from ..module_utils._run.options import options_of
 
 
 def main() -> None:
-    run_with_databases(OPTIONS, work, exclusive=[("older_than", "before"), DISCARD])
+    run_with_databases(options_of(ARCHIVE), archive, exclusive=[("older_than", "before"), DISCARD])
 
 
 if __name__ == "__main__":

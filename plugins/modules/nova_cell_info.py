@@ -74,7 +74,7 @@ from ..module_utils._info import cell_info
 
 
 def main() -> None:
-    run_with_databases({}, lambda deployment, _options: cell_info(deployment))
+    run_with_databases((), lambda deployment, _options: cell_info(deployment))
 
 
 if __name__ == "__main__":

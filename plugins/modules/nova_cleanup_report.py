@@ -10,7 +10,7 @@ short_description: Write the JSON, HTML and Prometheus reports of a cleanup
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Merges the results of a run's steps. Role C(stacktidy.cleanup.nova_cleanup) ends with it.
+  - Merges the results of a run's steps. Role C(stacktidy.cleanup.nova_cleanup) writes the same reports.
   - It reports no change, and does not fail because a step did; see RV(ok). In check mode it writes nothing.
 extends_documentation_fragment:
   - stacktidy.cleanup.attributes.info
@@ -55,6 +55,9 @@ options:
     description: How many audit reports, or run reports, to keep. V(0) keeps all.
     type: int
     default: 0
+  name:
+    description: The deployment's name, for the reports and for the metrics' C(cloud) label.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -70,6 +73,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+name:
+  description: The deployment's name, or null.
+  returned: success
+  type: str
 ok:
   description: Whether every step succeeded and the files were written.
   returned: success
@@ -100,34 +107,39 @@ files:
   type: dict
 """
 
-from ..module_utils._ansible.module import Options, Spec, run
+from ..module_utils._ansible.module import run
+from ..module_utils._base.options import Option, Options, between
 from ..module_utils._base.result import Result
 from ..module_utils._base.times import now, parse_date
-from ..module_utils._report.plan import left_alone
-from ..module_utils._report.publish import publish, read_findings
+from ..module_utils._report.publish import Destination, publish, read_findings
 from ..module_utils._report.report import Run
+from ..module_utils._run.plan import left_alone
 
-OPTIONS: Spec = {
-    "report_dir": {"type": "path", "required": True},
-    "steps": {"type": "dict", "required": True},
-    "setup": {"type": "dict", "default": {}},
-    "findings_dir": {"type": "path"},
-    "started": {"type": "str"},
-    "audit": {"type": "bool", "default": False},
-    "options": {"type": "dict", "default": {}},
-    "notes": {"type": "list", "elements": "str", "default": []},
-    "plan": {"type": "path"},
-    "keep": {"type": "int", "default": 0},
-}
+OPTIONS = (
+    Option("report_dir", "path", required=True),
+    Option("steps", "dict", required=True),
+    Option("setup", "dict", {}),
+    Option("findings_dir", "path"),
+    Option("started", "str"),
+    Option("audit", "bool", False),
+    Option("options", "dict", {}),
+    Option("notes", "list", [], elements="str"),
+    Option("plan", "path"),
+    Option("keep", "int", 0, check=between(0, 1_000_000)),
+    Option("name", "str"),
+)
 
 
 def work(options: Options) -> Result:
     started = parse_date(options["started"], "started") if options["started"] else now()
     findings = read_findings(options.path("findings_dir"), options["steps"])
     left = left_alone(plan) if (plan := options.path("plan")) else []
-    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left)
-    folder, keep = options.required_path("report_dir"), options.number("keep", 0, 1_000_000)
-    return publish(Run(options["audit"], started, now(), *parts), folder, keep, check_mode=options.check_mode)
+    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left, options["name"])
+    destination = Destination(options.required_path("report_dir"), label=options["name"])
+    published = publish(
+        Run(options["audit"], started, now(), *parts), destination, options["keep"], check_mode=options.check_mode
+    )
+    return Result(published.values)
 
 
 def main() -> None:

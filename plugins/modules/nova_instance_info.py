@@ -65,13 +65,14 @@ instances:
 """
 
 from ..module_utils._ansible.database import run_with_databases
+from ..module_utils._base.options import Option
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._info import instance_info
 
 
 def main() -> None:
     run_with_databases(
-        {"instance_uuids": {"type": "list", "elements": "str", "required": True}},
+        [Option("instance_uuids", "list", elements="str", required=True)],
         lambda deployment, options: instance_info(deployment, parse_uuids(options["instance_uuids"], "instance_uuids")),
     )
 

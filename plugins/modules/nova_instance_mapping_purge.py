@@ -14,6 +14,8 @@ description:
     memberships that have outlived their mapping.
   - The rows of an instance that is deleted and not yet archived stay until the archive.
   - A mapping is never removed while its cell's database may be an empty or outdated copy, even with O(include_unknown).
+  - A finding's kind is C(orphaned_mapping).
+  - Its action is C(purge_mapping).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep
@@ -39,6 +41,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -64,8 +67,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(orphaned_mapping).
-    - The action is C(purge_mapping).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -79,14 +82,11 @@ held_instances:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._sweeps.mapping_purge import MappingPurge
+from ..module_utils._kinds.mapping_purge import MappingPurge
 
 
 def main() -> None:
-    run_sweep(
-        {"exclude_instances": {"type": "list", "elements": "str"}},
-        lambda context, options: MappingPurge(context, options.uuids("exclude_instances") or ()),
-    )
+    run_sweep(MappingPurge)
 
 
 if __name__ == "__main__":

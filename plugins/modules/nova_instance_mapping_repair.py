@@ -16,6 +16,10 @@ description:
   - Mends a wrong C(queued_for_delete), by which Nova counts quota.
   - Reports a build request that never reached a cell, and servers that only a person can mend. Those are revived by
     SQL, half deleted, alive in two cells, without a request spec, or deleted by their owner before they were mapped.
+  - A finding's kind is C(broken_mapping), C(stale_build_request) or C(wrong_queued_for_delete), or one that is only
+    reported, which is C(stuck_build_request), C(revived_server), C(half_deleted_server), C(duplicate_server),
+    C(lost_request_spec) or C(unfinished_delete).
+  - Its action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep
@@ -34,6 +38,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -59,10 +64,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(broken_mapping), C(stale_build_request) or C(wrong_queued_for_delete), or one that is only
-      reported, which is C(stuck_build_request), C(revived_server), C(half_deleted_server), C(duplicate_server),
-      C(lost_request_spec) or C(unfinished_delete).
-    - The action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -76,11 +79,11 @@ held_instances:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._sweeps.mapping_repair import MappingRepair
+from ..module_utils._kinds.mapping_repair import MappingRepair
 
 
 def main() -> None:
-    run_sweep({}, lambda context, _options: MappingRepair(context))
+    run_sweep(MappingRepair)
 
 
 if __name__ == "__main__":

@@ -63,21 +63,25 @@ irreversible:
 """
 
 from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._ansible.module import Options
-from ..module_utils._ansible.sweeps import MOST, SELECTION
+from ..module_utils._base.options import Option, Options
 from ..module_utils._base.result import Result
 from ..module_utils._db.deployment import Deployment
-from ..module_utils._sweeps.restore import RestoreOptions, restore
+from ..module_utils._engine.finding import parse_id
+from ..module_utils._engine.restore import RestoreOptions, restore
+from ..module_utils._run.actions import ACTIONS
+from ..module_utils._run.options import SELECTION
 
 
 def work(deployment: Deployment, options: Options) -> Result:
     only = None if options["only"] is None else set(options["only"])
-    scope = (options.uuids("instance_uuids"), only, options.number("max_findings", 0, MOST))
+    for id_ in only or ():
+        parse_id(id_, ACTIONS)  # a mistyped one would match nothing, and pass for a success
+    scope = (options.uuids("instance_uuids"), only, options["max_findings"])
     return restore(deployment, RestoreOptions(options.required_path("journal"), *scope, options.check_mode))
 
 
 def main() -> None:
-    run_with_databases({**SELECTION, "journal": {"type": "path", "required": True}}, work)
+    run_with_databases((*SELECTION, Option("journal", "path", required=True)), work)
 
 
 if __name__ == "__main__":

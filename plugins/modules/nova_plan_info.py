@@ -10,7 +10,7 @@ short_description: Read an audit's report as the plan for a run
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Role C(stacktidy.cleanup.nova_cleanup) uses it for C(nova_cleanup_plan).
+  - It reads a plan as role C(stacktidy.cleanup.nova_cleanup) reads C(nova_cleanup_plan), for playbooks of your own.
   - It refuses a plan from another cloud, from a failed audit, or that does not cover O(cells).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
@@ -53,13 +53,15 @@ steps:
 """
 
 from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._report.plan import read_plan
+from ..module_utils._base.options import Option
+from ..module_utils._base.result import Result
+from ..module_utils._run.plan import read_plan
 
 
 def main() -> None:
     run_with_databases(
-        {"plan": {"type": "path", "required": True}},
-        lambda deployment, options: read_plan(options.required_path("plan"), deployment),
+        [Option("plan", "path", required=True)],
+        lambda deployment, options: Result(read_plan(options.required_path("plan"), deployment)._asdict()),
     )
 
 

@@ -15,6 +15,9 @@ description:
   - Ports of routers, DHCP, load balancers, containers and other services are never findings.
   - A port's inactive bindings are deleted first. From Neutron 24 on that needs the C(service) role; without it, the
     port is left as it is, and the finding has the commands. A port with no active binding is reported.
+  - A finding's kind is C(leaked_port).
+  - Its action is C(unbind_port), C(delete_port) or C(report).
+  - Its details are C(port_name) and C(addresses).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -46,6 +49,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -71,9 +75,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(leaked_port).
-    - The action is C(unbind_port), C(delete_port) or C(report).
-    - The details are C(port_name) and C(addresses).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -86,20 +89,12 @@ held_instances:
   elements: str
 """
 
-from ..module_utils._ansible.module import Options
-from ..module_utils._ansible.sweeps import CLOUD, PORT_EVIDENCE, run_sweep
-from ..module_utils._base.times import parse_age
-from ..module_utils._sweeps.ports import PortCleanup
-from ..module_utils._sweeps.sweep import Context
-
-
-def sweep(context: Context, options: Options) -> PortCleanup:
-    skew = parse_age(options["clock_skew"], "clock_skew")
-    return PortCleanup(context, options["delete_ports"], options.path("ledger"), skew)
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.ports import PortCleanup
 
 
 def main() -> None:
-    run_sweep({**CLOUD, **PORT_EVIDENCE, "delete_ports": {"type": "bool", "default": False}}, sweep)
+    run_sweep(PortCleanup)
 
 
 if __name__ == "__main__":

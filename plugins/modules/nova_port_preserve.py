@@ -19,6 +19,9 @@ description:
     that is not bound to the server's host, is only reported.
   - Servers with a task in progress are skipped. Each write is read back after three seconds, and repeated if Nova has
     overwritten it. Keeping the ledger does not count as a change.
+  - A finding's kind is C(lost_preserve_flag), C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
+  - Its action is C(preserve_port), C(restore_port) or C(report).
+  - The evidence for a fix starts with C(ports), C(ledger), C(time) or C(undecided).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -54,6 +57,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -79,9 +83,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(lost_preserve_flag), C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
-    - The action is C(preserve_port), C(restore_port) or C(report).
-    - The evidence for a fix starts with C(ports), C(ledger), C(time) or C(undecided).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -94,25 +97,12 @@ held_instances:
   elements: str
 """
 
-from ..module_utils._ansible.module import Options, Spec
-from ..module_utils._ansible.sweeps import CLOUD, PORT_EVIDENCE, run_sweep
-from ..module_utils._base.times import parse_age
-from ..module_utils._sweeps.port_preserve import PortPreserve
-from ..module_utils._sweeps.sweep import Context
-
-OPTIONS: Spec = {
-    "ports": {"type": "list", "elements": "str"},
-    "undecided": {"type": "str", "choices": ["report", "preserve"], "default": "report"},
-}
-
-
-def sweep(context: Context, options: Options) -> PortPreserve:
-    skew = parse_age(options["clock_skew"], "clock_skew")
-    return PortPreserve(context, options.path("ledger"), options.uuids("ports") or (), options["undecided"], skew)
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.port_preserve import PortPreserve
 
 
 def main() -> None:
-    run_sweep({**CLOUD, **PORT_EVIDENCE, **OPTIONS}, sweep)
+    run_sweep(PortPreserve)
 
 
 if __name__ == "__main__":

@@ -39,14 +39,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-complete:
-  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
-  returned: always
-  type: bool
-before:
-  description: The cut-off date that was used.
-  returned: when the API database was read
-  type: str
 counts:
   description: Totals over all cells.
   returned: when the API database was read
@@ -64,6 +56,15 @@ counts:
     failed:
       description: Trees that could not be removed. The task's message names them.
       type: int
+# `make generate` writes the rest, from tools/returns.
+complete:
+  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the API database was read
+  type: str
 cells:
   description: One entry for each cell.
   returned: when the API database was read
@@ -100,17 +101,13 @@ cells:
       type: float
 """
 
-from ..module_utils._ansible.batches import BATCHES, job_options
 from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._archive.purge import purge
+from ..module_utils._run.batches import PURGE, purge
+from ..module_utils._run.options import options_of
 
 
 def main() -> None:
-    run_with_databases(
-        {**BATCHES, "older_than": {"type": "str", "default": "90d"}},
-        lambda deployment, options: purge(deployment, job_options(options)),
-        exclusive=[("older_than", "before")],
-    )
+    run_with_databases(options_of(PURGE), purge, exclusive=[("older_than", "before")])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,9 @@ description:
   - Deletes Cinder attachments whose server is gone, shelved or not, so that the volume is C(available) again.
   - Both Nova's databases and Nova's API must say that the server is gone. No volume state is ever reset.
   - A volume in C(error) is only reported, and so is an attachment whose connection a live server may share.
+  - A finding's kind is C(leaked_attachment).
+  - Its action is C(release_volume), C(delete_volume) or C(report).
+  - Its details are C(volume_id), C(volume_name) and C(size_gb).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -43,6 +46,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -68,9 +72,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(leaked_attachment).
-    - The action is C(release_volume), C(delete_volume) or C(report).
-    - The details are C(volume_id), C(volume_name) and C(size_gb).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -83,15 +86,12 @@ held_instances:
   elements: str
 """
 
-from ..module_utils._ansible.sweeps import CLOUD, run_sweep
-from ..module_utils._sweeps.volumes import VolumeCleanup
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.volumes import VolumeCleanup
 
 
 def main() -> None:
-    run_sweep(
-        {**CLOUD, "delete_volumes": {"type": "bool", "default": False}},
-        lambda context, options: VolumeCleanup(context, options["delete_volumes"]),
-    )
+    run_sweep(VolumeCleanup)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ description:
   - Servers that are building, moving, attaching or detaching are left out, as are changes younger than O(older_than).
   - A record that was never attached looks like an attach under way, so it is left out until it is an hour old.
   - It takes the sweeps' options so that it can share their defaults. Those about changes have no effect.
+  - A finding's kind is C(missing_attachment) or C(missing_block_device).
+  - Its action is C(report).
+  - Its details are C(volume_id) and C(attachment_ids).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -30,6 +33,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+# `make generate` writes the rest, from tools/returns.
 complete:
   description: Whether the sweep ran to its end. Single findings may still have failed.
   returned: always
@@ -55,9 +59,8 @@ findings:
   description:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - The kind is C(missing_attachment) or C(missing_block_device).
-    - The action is C(report).
-    - The details are C(volume_id) and C(attachment_ids).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
@@ -70,12 +73,12 @@ held_instances:
   elements: str
 """
 
-from ..module_utils._ansible.sweeps import CLOUD, run_sweep
-from ..module_utils._sweeps.volume_mismatches import VolumeMismatches
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.volume_mismatches import VolumeMismatches
 
 
 def main() -> None:
-    run_sweep(CLOUD, lambda context, _options: VolumeMismatches(context))
+    run_sweep(VolumeMismatches)
 
 
 if __name__ == "__main__":

@@ -9,37 +9,28 @@ from contextlib import suppress
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
+
+from ._step import StepAction
 
 _INTERVAL_SECONDS = 15
 
 
-class ProgressAction(ActionBase):
+class ProgressAction(StepAction):
     """Runs the module once, as any other, while a thread reads its progress file.
 
     Calling it in slices would make a purge index the shadow tables again for each slice.
     """
 
-    _supports_async = True
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        arguments = dict(self._task.args)
-        if self._task.async_val and not self._connection.has_native_async:
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=True))
-        finished = threading.Event()
+    def execute(self, variables: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        path, finished = arguments.get("progress_file") or self._new_progress_file(), threading.Event()
+        if not self._task.no_log:
+            watched = (path, variables.get("inventory_hostname"), finished)
+            threading.Thread(target=self._watch, args=watched, daemon=True).start()
         try:
-            arguments["progress_file"] = arguments.get("progress_file") or self._new_progress_file()
-            host = (task_vars or {}).get("inventory_hostname")
-            if not self._task.no_log:
-                threading.Thread(
-                    target=self._watch, args=(arguments["progress_file"], host, finished), daemon=True
-                ).start()
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+            return super().execute(variables, {**arguments, "progress_file": path})
         finally:
             finished.set()
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _new_progress_file(self) -> str:
         shell = self._connection._shell

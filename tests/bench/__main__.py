@@ -1,4 +1,4 @@
-"""python -m tests.bench [--nova-34] [peers] [writer] [scale] [sweeps]"""
+"""python -m tests.bench [--nova-34] [peers] [writer] [role] [scale]"""
 
 import argparse
 import statistics
@@ -10,10 +10,10 @@ from functools import partial
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, peers, sweeps, writer
+from . import contenders, peers, role, writer
 from .arena import Arena, arena
 
-_PARTS = ("peers", "writer", "scale", "sweeps")
+_PARTS = ("peers", "writer", "role", "scale")
 
 
 def beside_a_writer(field: Arena, nova_34: bool) -> None:
@@ -77,12 +77,12 @@ def scale(instances: int, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run it with nothing else running.")
-    parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help="the default is peers and writer")
+    parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help="the default is all but scale")
     parser.add_argument("--nova-34", action="store_true", help="also nova-manage 34, which takes many minutes")
     parser.add_argument("--instances", type=int, default=20_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    parts = set(arguments.parts or _PARTS[:2])
+    parts = set(arguments.parts or _PARTS[:3])
     if not parts <= set(_PARTS):
         parser.error(f"the parts are {', '.join(_PARTS)}")
     if parts & set(_PARTS[:2]):
@@ -94,8 +94,8 @@ def main() -> None:
                 beside_a_writer(field, arguments.nova_34)
     if "scale" in parts:
         scale(arguments.instances, arguments.repeats)
-    if "sweeps" in parts:
-        sweeps.measure(arguments.instances)
+    if "role" in parts:
+        role.measure(arguments.instances, arguments.repeats)
 
 
 end_like_ctrl_c()

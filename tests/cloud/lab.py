@@ -10,7 +10,7 @@ from tests.lab.nova_itself import nova_itself
 from tests.lab.paths import ETC
 from tests.lab.processes import wait_for
 from tests.lab.tenant import Tenant
-from tests.modules import QUICK_START, Modules
+from tests.modules import Modules
 
 TEARDOWN = ["terminate_connection compute1", "remove_export"]
 """What the storage backend gets when a connected volume is released."""
@@ -64,12 +64,13 @@ class Lab(Tenant, Modules):
             defaults["older_than"] = "0"
         return {"nova_config": [NOVA_CONF], **defaults}
 
-    def playbook(self, name, state_dir, *arguments, **variables):
+    def playbook(self, name, state_dir, *arguments, env=None, **variables):
         ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
-        base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages, **QUICK_START}
+        base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages}
         named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items() if value is not None}
         with watched_backend(self):
-            done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **NO_CA_BUNDLE)
+            command = ("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments)
+            done = ansible(*command, variables=named, **NO_CA_BUNDLE, **(env or {}))
         check_caches(self, report(state_dir, name)["findings"])
         return done
 

@@ -162,11 +162,9 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
     _uuid, volume, _port = leak(lab)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     bare = ("--extra-vars", f"ansible_python_interpreter={tmp_path}/bare/bin/python")
-    done = lab.playbook("run", tmp_path, *bare, install_libraries=None, pip_arguments=["--no-index", "--isolated"])
+    done = lab.playbook("run", tmp_path, *bare, pip_arguments=["--no-index", "--isolated"])
     assert (done.returncode, "could not install them" in report(tmp_path)["problems"][0]) == (2, True), done.stdout
-    passed(
-        lab.playbook("run", tmp_path, *bare, "--tags=volumes", install_libraries=None, pip_arguments=["--no-compile"])
-    )
+    passed(lab.playbook("run", tmp_path, *bare, "--tags=volumes", pip_arguments=["--no-compile"]))
     assert lab.volume_status(volume) == "available"
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from tests.lab.commands import NO_CA_BUNDLE, ansible
 from tests.lab.nova_databases import API, CELLS
 from tests.lab.sql_proxy import Fault, sql_proxy
-from tests.modules import QUICK_START, Modules
+from tests.modules import Modules
 
 CHILDREN = ("instance_extra", "instance_info_caches", "instance_system_metadata", "block_device_mapping")
 API_TABLES = ("instance_mappings", "request_specs", "instance_group_member")
@@ -173,7 +173,7 @@ class Nova(Modules):
     def variables(self, state_dir, **variables):
         """Without a cloud, so the database steps alone."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
-        return {f"nova_cleanup_{key}": value for key, value in {**QUICK_START, **base, **variables}.items()}
+        return {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
 
     def playbook(self, name, state_dir, *arguments, env=None, **variables):
         named = self.variables(state_dir, **variables)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
         "[{hosts: localhost, gather_facts: false, check_mode: true, roles: [stacktidy.cleanup.nova_cleanup]}]"
     )
     passed(ansible("ansible-playbook", tmp_path / "play.yml", variables=nova.variables(tmp_path)))
-    assert (nova.snapshot(), len(list(tmp_path.glob("reports/audit-2*.json")))) == (before, 4)
+    assert (nova.snapshot(), len(list(tmp_path.glob("reports/*-2*.json")))) == (before, 4)
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
 
 
@@ -75,7 +76,10 @@ def test_purge_age_below_the_archive_age_warns(nova, tmp_path):
 def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
     old, archived = nova.instance(100), nova.archived(100)
     assert nova.playbook("run", tmp_path, nova_config=["/nonexistent"]).returncode == 2
-    assert report(tmp_path)["problems"] == ["Cannot read the Nova config /nonexistent: No such file or directory."]
+    assert report(tmp_path)["problems"] == [
+        "Cannot read the Nova config /nonexistent: No such file or directory. "
+        "Check that nova_cleanup_nova_config names the files that nova-api reads."
+    ]
     nova.set_cell("cell2", database_connection=nova.server.url("nova_cell2", free_port()))
     assert nova.playbook("run", tmp_path).returncode == 2
     (problem,) = report(tmp_path)["problems"]
@@ -131,9 +135,8 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
     result = report(tmp_path)
     assert [cell["name"] for cell in result["steps"]["archive"]["cells"]] == ["cell0", "cell1", "cell2"]
     assert [result["totals"][name] for name in ("done", "archived_instances", "purged_instances")] == [3, 3, 3]
-    assert re.findall(r"Purge orphaned mappings\] \*+\n(.*?)\n\n.*?Purge the shadow", output, re.DOTALL) == [
-        "changed: [one]"
-    ]
+    (lines,) = re.findall(r"Purge orphaned mappings\] \*+\n(.*?)\n\n.*?Purge the shadow", output, re.DOTALL)
+    assert sorted(lines.splitlines()) == ["changed: [one]", "skipping: [spare]", "skipping: [two]"]
     assert len(list(tmp_path.glob("reports/run-2*.json"))) == 1
 
 
@@ -143,10 +146,10 @@ def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
         "away": {"ansible_host": HOST, "ansible_port": free_port()},
     }
     (tmp_path / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
-    # A host with no cells of its own is contacted only for the libraries.
-    done = nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all", install_libraries=True)
+    done = nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all")
     assert done.returncode
-    assert report(tmp_path)["problems"] == ["Host away dropped out of the play, so its cells were left out."]
+    (problem,) = report(tmp_path)["problems"]
+    assert problem.startswith("Host away dropped out of the play, so its cells were left out.")
 
 
 @pytest.fixture
@@ -249,8 +252,7 @@ def test_installed_outside_the_checkout(nova, tmp_path, source):
     identity = ["-c", "user.name=test", "-c", "user.email=test"]
     for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "test"]):
         run(["git", *command], cwd=repository)
-    elsewhere = {"cwd": tmp_path, "ANSIBLE_COLLECTIONS_PATH": tmp_path / "installed"}
-    origin = f"git+file://{repository}"
+    elsewhere = {"cwd": tmp_path, "HOME": tmp_path, "ANSIBLE_COLLECTIONS_PATH": tmp_path / ".ansible/collections"}
     if source == "tarball":
         passed(ansible("ansible-galaxy", "collection", "build", ROOT, **elsewhere))
         (origin,) = tmp_path.glob("*.tar.gz")
@@ -263,7 +265,17 @@ def test_installed_outside_the_checkout(nova, tmp_path, source):
             ).split()
         )
         assert not [name for name in names if "pycache" in name]
-    passed(ansible("ansible-galaxy", "collection", "install", origin, **elsewhere))
+        passed(ansible("ansible-galaxy", "collection", "install", origin, **elsewhere))
+    else:
+        clone = tmp_path / "my clone"
+        run(["git", "clone", "-q", repository, clone])
+        (clone / ".build/ansible_collections/stacktidy").mkdir(parents=True)  # as `make demo` leaves it
+        (clone / ".build/ansible_collections/stacktidy/cleanup").symlink_to("../../..")
+        line = re.search(r"^    (ansible-galaxy .*)", (clone / "README.md").read_text(), re.MULTILINE)[1]
+        env = {"HOME": tmp_path, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
+        subprocess.run(
+            ["sh", "-c", line], cwd=clone, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
     first, config = nova.instance(40), nova.databases.config
     passed(
         ansible(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .config import CLOUDS_YAML
-from .paths import BUILD
+from .paths import BUILD, LAB
 from .sql_server import PASSWORD
 
 PLUGINS = "ansible_collections.stacktidy.cleanup.plugins"
@@ -23,7 +23,7 @@ def environment(**more: object) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("OS_", "ANSIBLE_", "PYTHON"))}
     ours = {
         "ANSIBLE_COLLECTIONS_PATH": BUILD,
-        "ANSIBLE_CONFIG": BUILD.parent / "ansible.cfg",
+        "ANSIBLE_CONFIG": LAB / "ansible.cfg",
         "ANSIBLE_LOCALHOST_WARNING": "false",
         "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
         "OS_CLIENT_CONFIG_FILE": CLOUDS_YAML,

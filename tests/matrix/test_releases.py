@@ -40,7 +40,6 @@ def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, contr
     lab.set_cache(lab.boot(nova_ports=1), [])
     options = ["-vvv", "--extra-vars", f"ansible_python_interpreter={target}"]
     login = {
-        "install_libraries": None,
         "cloud": None,
         "auth": lab.admin.config.get_auth_args(),
         "purge_older_than": "1d",

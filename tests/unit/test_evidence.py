@@ -5,22 +5,18 @@ import random
 from datetime import datetime, timedelta
 
 import pytest
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._census import Instance
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.history import Action
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.network_cache import with_entry
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.policy import Policy
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.port_origin import (
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import rewind
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import with_entry
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_origin import (
     Origin,
     origin,
     origin_without_create,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.restore import rewind
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.shared_volumes import Attachment, other_user
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.sweep import Candidate, Verdict
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volume_mismatches import disagreement
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes import went_with_server
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.shared_volumes import Attachment, other_user
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volume_mismatches import disagreement
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volumes import went_with_server
 
 SKEW = timedelta(seconds=2)
 
@@ -105,12 +101,6 @@ def test_record_went_with_its_server(removed, actions, expected):
 )
 def test_disagreement_with_cinder(recorded, attached, kind):
     assert (disagreement(recorded, attached) or [None])[0] == kind
-
-
-@pytest.mark.parametrize("state", ["live", "building"])
-def test_no_sweeps_verdict_on_the_dead_reaches_the_living(state):
-    boldest = Policy(Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
-    assert boldest.decide(Candidate("u", "r"), Instance("u", state), Verdict("kind", "fix", "", proven=True)) is None
 
 
 def test_lost_entry_goes_back_to_its_place():

@@ -12,14 +12,18 @@ import yaml
 
 from tests.lab.commands import PLUGINS, ansible, environment, passed
 from tests.lab.paths import BUILD, ROOT
+from tools import generate
 
-MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
+MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("nova_*.py"))
 UTILS = ROOT / "plugins/module_utils"
 # Each may import only from those after it.
 LAYERS = [
     "_ansible",
+    "_run",
     "_report",
-    "_sweeps",
+    "_kinds",
+    "_evidence",
+    "_engine",
     "_archive",
     "_info",
     "_census",
@@ -92,10 +96,10 @@ def test_role_variables_are_all_declared_with_their_defaults(role):
     defaults = yaml.safe_load((folder / "defaults/main.yml").read_text())
     plain = {name: value for name, value in defaults.items() if "{{" not in str(value)}
     assert plain == {name: option["default"] for name, option in declared.items() if "default" in option}
-    text = "".join(
-        path.read_text() for part in ("tasks", "vars", "templates", "defaults") for path in (folder / part).iterdir()
-    )
-    assert set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {"nova_cleanup_result"} == set(declared)
+    text = "".join(path.read_text() for path in folder.glob("*/*") if path.parent.name != "meta")
+    used = set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {"nova_cleanup_result"}
+    assert used <= set(declared)
+    assert role == "nova_cleanup" or used == set(declared)
     assert set(declared) <= set(passed(ansible("ansible-doc", "--type", "role", f"stacktidy.cleanup.{role}")).split())
 
 
@@ -118,7 +122,7 @@ def test_released_options_and_variables_keep_their_types_and_defaults_and_are_al
 
 def test_every_module_imports_without_its_libraries():
     blocked = "import sys; sys.modules.update(dict.fromkeys(['pymysql', 'openstack', 'keystoneauth1', 'yaml']))"
-    imports = "; ".join(f"import {PLUGINS}.modules.{name}" for name in MODULES)
+    imports = "; ".join(f"import {PLUGINS}.modules.{name}" for name in (*MODULES, "_phase"))
     subprocess.run([sys.executable, "-c", f"{blocked}; {imports}"], env=environment(PYTHONPATH=BUILD), check=True)
 
 
@@ -132,6 +136,25 @@ def test_imports_point_one_way_and_each_library_has_one_home():
             elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
                 top = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
                 assert top in sys.stdlib_module_names or LIBRARIES.get(top) == str(place), f"{place} imports {top}"
+
+
+def test_kind_imports_no_other_and_the_engines_core_knows_no_server():
+    def imported(path):
+        return {
+            node.module
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom) and node.level
+        }
+
+    for path in UTILS.glob("_kinds/*.py"):
+        assert all(module.startswith("_") for module in imported(path)), f"{path.name} imports another kind"
+    for name in ("kind", "policy", "runner", "subject", "verdict"):
+        assert not imported(UTILS / f"_engine/{name}.py") & {"_census", "servers", "services"}, name
+
+
+def test_generated_files_are_up_to_date():
+    for name, text in generate.files():
+        assert (ROOT / name).read_text() == text, f"{name} is out of date. Run `make generate`."
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -1,4 +1,4 @@
-"""The options that every database module has."""
+"""Running a module with Nova's databases open."""
 
 from __future__ import annotations
 
@@ -6,44 +6,38 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from .._base.options import Option, Options
 from .._base.result import Result
 from .._db.deployment import DatabaseOptions, Deployment
-from .module import Options, Spec, run
-
-DATABASE: Spec = {
-    "nova_config": {"type": "list", "elements": "path"},
-    "api_database_url": {"type": "str", "no_log": True},
-    "database_url": {"type": "str", "no_log": True},
-    "cell_database_urls": {"type": "dict", "no_log": True},
-    "database_parameters": {"type": "dict", "no_log": True},
-    "database_timeout": {"type": "int", "default": 60},
-    "cells": {"type": "list", "elements": "str"},
-}
+from .._run.options import DATABASE
+from .module import run
 
 
 def run_with_databases(
-    spec: Spec, work: Callable[[Deployment, Options], Result], exclusive: Sequence[Sequence[str]] = ()
+    declared: Sequence[Option], work: Callable[[Deployment, Options], Result], exclusive: Sequence[Sequence[str]] = ()
 ) -> None:
     def connected(options: Options) -> Result:
-        with closing(Deployment(_database_options(options))) as deployment:
+        with closing(connect(options, options["cells"])) as deployment:
             result = work(deployment, options)
             # Said even with no work to do, so that an audit warns before the first run fails.
             unsaid = [why for why in deployment.unwritable if why not in result.problems]
             return replace(result, warnings=[*unsaid, *result.warnings])
 
-    run({**DATABASE, **spec}, connected, exclusive)
+    run((*DATABASE, *declared), connected, exclusive)
 
 
-def _database_options(options: Options) -> DatabaseOptions:
+def connect(options: Options, cells: Sequence[str] | None) -> Deployment:
     def texts(name: str) -> dict[str, str]:
         return {str(key): "" if value is None else str(value) for key, value in (options[name] or {}).items()}
 
-    return DatabaseOptions(
-        nova_config=options["nova_config"],
-        api_database_url=options["api_database_url"],
-        database_url=options["database_url"],
-        cell_database_urls=texts("cell_database_urls"),
-        database_parameters=texts("database_parameters"),
-        cells=options["cells"],
-        timeout=options.number("database_timeout", 1, 86400),
+    return Deployment(
+        DatabaseOptions(
+            nova_config=options["nova_config"],
+            api_database_url=options["api_database_url"],
+            database_url=options["database_url"],
+            cell_database_urls=texts("cell_database_urls"),
+            database_parameters=texts("database_parameters"),
+            cells=cells,
+            timeout=options["database_timeout"],
+        )
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from .._base.naming import named
 from .._base.result import Result
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
@@ -20,7 +21,7 @@ from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newes
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer
-from .scheduler import run_jobs
+from .scheduler import result_if_idle, run_jobs
 
 # No query reads further than this, however few of the rows are deleted.
 _WINDOW_IDS = 200_000
@@ -28,12 +29,27 @@ _WINDOW_ROOTS = 20_000
 
 
 def archive(deployment: Deployment, options: JobOptions, discard: Cutoff | None, *, task_log: bool) -> Result:
-    result = run_jobs([ArchiveJob(deployment, cell, options, discard, task_log) for cell in deployment.selected])
+    return _with_discard(run_jobs(_jobs(deployment, options, discard, task_log)), options, discard)
+
+
+def idle_archive(
+    deployment: Deployment, options: JobOptions, discard: Cutoff | None, *, task_log: bool
+) -> Result | None:
+    """The archive's result if it has nothing to move."""
+    result = result_if_idle(_jobs(deployment, options, discard, task_log))
+    return result and _with_discard(result, options, discard)
+
+
+def _jobs(deployment: Deployment, options: JobOptions, discard: Cutoff | None, task_log: bool) -> list[Job]:
+    return [ArchiveJob(deployment, cell, options, discard, task_log) for cell in deployment.selected]
+
+
+def _with_discard(result: Result, options: JobOptions, discard: Cutoff | None) -> Result:
     warnings = result.warnings
     if discard and discard.moment >= options.cutoff.moment:
         warnings = [
-            "The purge age (discard_older_than) is not above the archive age, so nothing will be kept in the shadow "
-            "tables: every row that is archived is discarded.",
+            "With these ages, nothing will be kept in the shadow tables: every row that is archived is discarded. "
+            f"To keep rows there, raise {named('discard_older_than', 'purge_older_than')} above the archive's age.",
             *warnings,
         ]
     values = {**result.values, "discard_before": iso(discard.moment) if discard else None}

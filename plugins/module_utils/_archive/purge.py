@@ -12,15 +12,25 @@ from .._db.deployment import Deployment
 from .._db.session import Session, quote
 from .._revived import revived_in
 from . import trees
+from .eligibility import date_column
 from .forest import INSTANCES, Forest, shadow
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer
-from .scheduler import run_jobs
+from .scheduler import result_if_idle, run_jobs
 from .shadow_index import Roots, ShadowIndex
 
 
 def purge(deployment: Deployment, options: JobOptions) -> Result:
     return run_jobs([PurgeJob(deployment, cell, options) for cell in deployment.selected])
+
+
+def idle_purge(deployment: Deployment, options: JobOptions) -> Result | None:
+    """The purge's result if it has nothing to remove."""
+    # One old instance settles it, and spares a pass over every shadow table that the purge would only repeat.
+    old = f"SELECT 1 FROM shadow_instances t WHERE {options.cutoff.sql(date_column(INSTANCES))} LIMIT 1"
+    if any(cell.db.rows(old) for cell in deployment.selected):
+        return None
+    return result_if_idle([PurgeJob(deployment, cell, options) for cell in deployment.selected])
 
 
 class PurgeJob(Job):

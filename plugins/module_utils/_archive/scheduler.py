@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
+from .._base.errors import describe
 from .._base.result import Result, shortened
 from .._base.times import iso
-from .._db.faults import DatabaseError
 from .job import Job, Step
 from .progress import Progress
 
@@ -37,8 +37,8 @@ class _Turn:
                 step()
         except StopIteration:
             self.finished = True
-        except DatabaseError as error:
-            self.job.error = self.job.error or str(error)
+        except Exception as error:  # a bug too, so that the result still counts what was done before it
+            self.job.error = self.job.error or describe(error)
 
 
 class _Scheduler:
@@ -81,12 +81,23 @@ def run_jobs(jobs: Sequence[Job]) -> Result:
                 progress.write()
         finally:
             scheduler.stop()
+    return _summed_up(jobs)
+
+
+def result_if_idle(jobs: Sequence[Job]) -> Result | None:
+    """What `run_jobs` would return, if there is no batch to run. This only reads."""
+    if jobs[0].deployment.failures or any(step for job in jobs for step in job.steps()):
+        return None
+    return _summed_up(jobs)
+
+
+def _summed_up(jobs: Sequence[Job]) -> Result:
     counts = {name: sum(job.counts[name] for job in jobs) for name in jobs[0].COUNTS}
     errors = [*jobs[0].deployment.failures, *(job.error for job in jobs if job.error)]
     return Result(
         values={
             "complete": not errors and all(job.complete for job in jobs),
-            "before": iso(options.cutoff.moment),
+            "before": iso(jobs[0].options.cutoff.moment),
             "counts": counts,
             "cells": [job.result() for job in jobs],
         },

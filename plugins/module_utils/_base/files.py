@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import tempfile
@@ -16,11 +17,12 @@ MAX_DOCUMENT_BYTES = 1 << 30
 
 
 @contextmanager
-def file_errors(doing: str, path: Path) -> Iterator[None]:
+def file_errors(doing: str, path: Path, option: str | None = None) -> Iterator[None]:
+    advice = f" Mend that, or set {option} to another path." if option else ""
     try:
         yield
     except OSError as error:
-        raise CleanupError(f"Cannot {doing} {path}: {error.strerror or error}.") from None
+        raise CleanupError(f"Cannot {doing} {path}: {error.strerror or error}.{advice}") from None
     except UnicodeError:
         raise CleanupError(f"Cannot {doing} {path}: it is not UTF-8 text.") from None
 
@@ -76,6 +78,18 @@ def write_atomically(path: Path, parts: Iterable[str], mode: int) -> None:
         finally:
             Path(draft).unlink(missing_ok=True)
         sync_folder(path.parent)
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """Make a private folder if need be, and lock it against other runs."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def sync_folder(folder: Path) -> None:

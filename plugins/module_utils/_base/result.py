@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from .errors import MissingLibraryError, NoCredentialsError, describe
+
+_MAX_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,28 @@ class Result:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     diff: list[str] = field(default_factory=list)
+
+    def returned(self, *, check_mode: bool) -> dict[str, Any]:
+        """As a module returns it."""
+        values = {"changed": self.changed, "check_mode": check_mode, **self.values}
+        if self.warnings:
+            values["notes"] = self.warnings
+        if problems := shortened(self.problems, _MAX_PROBLEMS):
+            values.update(failed=True, msg=" ".join(problems), problems=problems)
+        return values
+
+
+def attempt(work: Callable[[], Result]) -> Result:
+    """An error becomes a result that failed."""
+    try:
+        return work()
+    except Exception as error:
+        values: dict[str, Any] = {"complete": False}
+        if isinstance(error, NoCredentialsError):
+            values["no_credentials"] = True
+        if isinstance(error, MissingLibraryError):
+            values["missing_library"] = error.library
+        return Result(values, problems=[describe(error)])
 
 
 def shortened(lines: list[str], most: int) -> list[str]:

@@ -37,6 +37,10 @@ def parse_age(text: str, option: str) -> timedelta:
     return _parse_span(text, option, _SECONDS, "30d, 12h, 30min or 45s (not m, which could be months), or 0")
 
 
+def longer_age(one: str, other: str) -> str:
+    return max(one, other, key=lambda text: parse_age(text, "age"))
+
+
 def parse_budget(text: str, option: str) -> timedelta:
     """Read a running time, where a bare number is seconds and `m` can only be minutes."""
     return _parse_span(text, option, {**_SECONDS, "": 1, "m": 60}, "2h, 30min or 45s, or 0 for no limit")

@@ -23,9 +23,9 @@ def as_uuid(text: str | None) -> str | None:
 def parse_uuids(texts: Iterable[str], option: str) -> list[str]:
     uuids = {}
     for text in texts:
-        uuid = as_uuid(text)
+        uuid = as_uuid(str(text))
         if not uuid:
-            raise CleanupError(f"{option}: {text!r} is not a UUID.")
+            raise CleanupError(f"{option}: {text!r} is not a UUID. Give ids, and not names.")
         uuids[uuid] = True
     return list(uuids)
 

@@ -1,4 +1,4 @@
-"""Logging in, and the four services behind one name."""
+"""Logging in, and the services behind one name."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 from .._base.errors import MissingLibraryError, NoCredentialsError
+from .._base.naming import named
 from .cinder import SERVICE_TYPES, Cinder
+from .keystone import Keystone
 from .neutron import Neutron
 from .nova import Nova
 from .placement import Placement
@@ -43,6 +45,15 @@ class Cloud:
         self.cinder = Cinder(lambda: connection.block_storage, delegated=delegated)
         self.neutron = Neutron(lambda: connection.network)
         self.placement = Placement(lambda: connection.placement)
+        self.keystone = Keystone(lambda: _identity(connection))
+
+
+def _identity(connection: Any) -> Any:
+    """Where we logged in. Regions that share one Keystone often have no endpoint for it in their catalog."""
+    from keystoneauth1.adapter import Adapter  # noqa: PLC0415 - see _log_in
+
+    url = connection.config.get_auth_args()["auth_url"].rstrip("/").removesuffix("/v3")
+    return Adapter(connection.session, endpoint_override=f"{url}/v3")
 
 
 def _require_one_region(catalog: Sequence[Json]) -> None:
@@ -51,8 +62,8 @@ def _require_one_region(catalog: Sequence[Json]) -> None:
     regions = {one.get("region_id") or one.get("region") or "(no region)" for one in endpoints}
     if len(regions) > 1:
         raise CloudError(
-            f"The cloud has several regions ({', '.join(sorted(regions))}), and none is named. Set region_name "
-            "(in the role, nova_cleanup_region_name) to the region that Nova's databases belong to."
+            f"The cloud has several regions ({', '.join(sorted(regions))}), and none is named. "
+            f"Set {named('region_name')} to the region that Nova's databases belong to."
         )
 
 
@@ -80,9 +91,11 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
                 raise CloudError(f"{mark.name}, line {mark.line + 1}, is not valid YAML.") from None
         if isinstance(error, MissingRequiredOptions) and not (options["cloud"] or options["auth"]):
             raise NoCredentialsError(
-                "No OpenStack credentials: name an entry of clouds.yaml, give auth, or set the OS_* variables."
+                f"No OpenStack credentials: name an entry of clouds.yaml in {named('cloud')}, give {named('auth')}, "
+                "or set the OS_* variables."
             ) from None
-        raise CloudError(f"Cannot log in to OpenStack: {str(error).rstrip('.')}.") from None
+        login = named("auth" if options["auth"] else "cloud")
+        raise CloudError(f"Cannot log in to OpenStack: {str(error).rstrip('.')}. Check {login}.") from None
 
 
 def _sdk_arguments(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .service import NOT_FOUND, Json, Service
+from .service import Json, Service
 
 
 class Nova:
@@ -16,10 +16,7 @@ class Nova:
         return list(self._api.get("/os-services", "services"))
 
     def server_is_gone(self, uuid: str) -> bool:
-        reply = self._api.request("GET", f"/servers/{uuid}", accept=[NOT_FOUND])
-        # A proxy's own 404 says nothing about the server.
-        self._api.field(reply, "itemNotFound" if reply.status == NOT_FOUND else "server")
-        return reply.status == NOT_FOUND
+        return self._api.is_gone(f"/servers/{uuid}", "server", "itemNotFound")
 
     def migration_status(self, instance_uuid: str, migration_uuid: str) -> str | None:
         query = {"instance_uuid": instance_uuid}

@@ -61,6 +61,12 @@ class Service:
         reply = self.request("GET", path, accept=[NOT_FOUND])
         return None if reply.status == NOT_FOUND else dict(self.field(reply, key))
 
+    def is_gone(self, path: str, key: str, error_key: str) -> bool:
+        """A proxy's own 404 proves nothing, so the answer must have the form of the service's own."""
+        reply = self.request("GET", path, accept=[NOT_FOUND])
+        self.field(reply, error_key if reply.status == NOT_FOUND else key)
+        return reply.status == NOT_FOUND
+
     def pages(self, path: str, key: str, has_more: Callable[[Json], bool], **query: object) -> Iterator[Json]:
         """Follow markers and not links, whose address is often wrong behind a proxy."""
         reply = self.request("GET", path, query={**query, "limit": _PAGE})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
 from .._base.errors import CleanupError
+from .._base.naming import named
 from .config import NovaConfig
 from .database import Database
 from .faults import DatabaseError
@@ -72,12 +74,22 @@ class Cell:
             self._opened[0].close()
 
 
+def same_deployment(one: Sequence[str], other: Sequence[str]) -> bool:
+    """By their identities. Cells come and go, so one in common is enough."""
+    return list(one) == list(other) or bool(set(one) & set(other))
+
+
 class Deployment:
     def __init__(self, options: DatabaseOptions) -> None:
         require_pymysql()
         self._options = options
         urls_alone = options.api_database_url and options.nova_config is None
-        self.config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
+        try:
+            self.config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
+        except CleanupError as error:
+            raise CleanupError(
+                f"{error} Check that {named('nova_config')} names the files that nova-api reads."
+            ) from None
         down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
         if not down_time.isdecimal():
             raise CleanupError("Nova config: [DEFAULT] service_down_time is not a whole number.")
@@ -87,14 +99,14 @@ class Deployment:
         api_url = options.api_database_url or self.config.get("api_database", "connection")
         if not api_url:
             raise CleanupError(
-                "Nova config: [api_database] connection is not set. Give nova_config the files and folders that "
-                "nova-api reads, or set api_database_url."
+                f"Nova config: [api_database] connection is not set. Give {named('nova_config')} the files and folders "
+                f"that nova-api reads, or set {named('api_database_url')}."
             )
         self.api = self._connect("API database", api_url, "api_database")
         self.api_schema = Schema(self.api, API_COLUMNS, "API")
         urls = self._discover()
         self.cells = list(urls)
-        self.selected = self.cells if options.cells is None else self._select(options.cells)
+        self.selected = self._select(options.cells)
         urls.update({self._named(name, "cell_database_urls"): url for name, url in options.cell_database_urls.items()})
         with ThreadPoolExecutor(_PARALLEL_CONNECTS) as pool:
             list(pool.map(self._open, urls, urls.values()))
@@ -103,6 +115,12 @@ class Deployment:
         self.api.close()
         for cell in self.cells:
             cell.close()
+
+    def keeping_to(self, cells: Sequence[str] | None) -> Deployment:
+        """The same connections, with other cells selected."""
+        view = copy.copy(self)
+        view.selected = self._select(cells)
+        return view
 
     @property
     def failures(self) -> list[str]:
@@ -124,8 +142,7 @@ class Deployment:
         return [cell.uuid for cell in self.cells if cell.uuid != CELL0_UUID]
 
     def require_own(self, identity: Sequence[str], what: str) -> None:
-        """Cells come and go, so one in common is enough."""
-        if list(identity) != self.identity and not set(identity) & set(self.identity):
+        if not same_deployment(identity, self.identity):
             raise CleanupError(f"{what} is from another cloud: none of its cells is in this API database.")
 
     def _discover(self) -> dict[Cell, str]:
@@ -139,9 +156,9 @@ class Deployment:
             for id_, uuid, name, off, url in rows
         }
 
-    def _select(self, names: Sequence[str]) -> list[Cell]:
-        if not names:
-            raise CleanupError("cells: the list is empty. Leave the option out to work on every cell.")
+    def _select(self, names: Sequence[str] | None) -> list[Cell]:
+        if names is None:
+            return self.cells
         chosen = {self._named(name, "cells") for name in names}
         return [cell for cell in self.cells if cell in chosen]
 
@@ -150,7 +167,7 @@ class Deployment:
             if name.strip() == cell.label or name.strip().lower() == cell.uuid:
                 return cell
         known = ", ".join(cell.label for cell in self.cells)
-        raise CleanupError(f"{option}: no single cell is called {name!r}. The cells are: {known}.")
+        raise CleanupError(f"{named(option)}: no single cell is called {name!r}. The cells are: {known}.")
 
     def _connect(self, label: str, url: str, section: str) -> Database:
         overrides = dict(parse_qsl(self.config.get(section, "connection_parameters") or ""))
@@ -160,7 +177,13 @@ class Deployment:
             arguments = connect_arguments(url, {**overrides, **self._options.database_parameters})
         except CleanupError as error:
             raise DatabaseError(f"{label}: {str(error).rstrip('.')}.") from None
-        return Database(label, arguments, self._options.timeout)
+        try:
+            return Database(label, arguments, self._options.timeout)
+        except DatabaseError as error:
+            option = named("cell_database_urls" if section == "database" else "api_database_url")
+            raise DatabaseError(
+                f"{error} Check that database, or give a URL that works from here in {option}."
+            ) from None
 
     def _open(self, cell: Cell, url: str) -> None:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._base.errors import CleanupError
+from .._base.naming import named
 
 
 class DatabaseError(CleanupError):
@@ -62,7 +63,7 @@ def classify(label: str, code: int, text: str) -> DatabaseError:
     if any(words in text.lower() for words in _WRITE_SET):
         kind = TooLargeError
     elif kind is LostError and "timed out" in text:
-        kind, text = SilentError, f"no answer within database_timeout: {text}"
+        kind, text = SilentError, f"no answer within {named('database_timeout')}: {text}"
     elif code in _READ_ONLY:
         text = f"it is read-only: {text}"
     return kind(f"{label}: {text or 'the connection was closed'} (error {code}).")

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlparse
 
 from .._base.errors import CleanupError
+from .._base.naming import named
 
 _URL = re.compile(
     r"(?P<dialect>\w+)(?:\+\w+)?://"
@@ -34,7 +35,9 @@ def fill_template(template: str, base: str | None) -> str:
     if "{" not in template:
         return template
     if not base:
-        raise CleanupError("its URL is a template, and neither [database] connection nor database_url is set")
+        raise CleanupError(
+            f"its URL is a template, and neither [database] connection nor {named('database_url')} is set"
+        )
     try:
         parts = urlparse(base)
         names = ("scheme", "username", "password", "hostname", "port", "query", "fragment")
@@ -105,6 +108,6 @@ def _readable(name: str, path: str) -> str:
     if not os.access(expanded, os.R_OK):
         raise CleanupError(
             f"{name} names {path}, which cannot be read on this host. If that path exists only in Nova's container, "
-            f"give this host's path as {name} in database_parameters"
+            f"give this host's path as {name} in {named('database_parameters')}"
         )
     return expanded

@@ -8,41 +8,56 @@ from collections.abc import Iterator
 from datetime import timezone
 
 from .._base.times import parse_date
-from .report import ARCHIVE, PURGE, RUN, Json
+from .report import ARCHIVE, PURGE, RUN, Json, succeeded
 
-Sample = tuple[dict[str, str], float]
+Labels = dict[str, str]
+Sample = tuple[Labels, float]
 
 _PREFIX = "nova_cleanup_"
 _LAST_SUCCESS = "last_success_timestamp_seconds"
+_MEANINGS = {
+    "success": "Whether the last run has ended, with all its work done and without a problem.",
+    "running": "Whether the last run has started and not ended. One that was killed never ends.",
+    _LAST_SUCCESS: "When a run last ended in success.",
+    "duration_seconds": "How long the last run took.",
+    "findings": "Findings of the last run.",
+    "backlog_instances": "Deleted and archived instances after the last run.",
+    "cell_reachable": "Whether the cell's database could be read.",
+}
 
 
-def metrics(report: Json, earlier: str) -> Iterator[str]:
+def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
     """`earlier` is the file that this one replaces: a failed run must not lose the time of the last success."""
     ended = (
         parse_date(report["started"], "started").replace(tzinfo=timezone.utc).timestamp() + report["duration_seconds"]
     )
-    successes = [ended] if report["ok"] else re.findall(rf"^{_PREFIX}{_LAST_SUCCESS}\S* (\d+)$", earlier, re.MULTILINE)
+    success = succeeded(report)
+    successes = [ended] if success else re.findall(rf"^{_PREFIX}{_LAST_SUCCESS}{{.*}} (\d+)$", earlier, re.MULTILINE)
     findings = Counter((finding["kind"], finding["outcome"]) for finding in report["findings"])
-    families: list[tuple[str, str, list[Sample]]] = [
-        ("success", "Whether the last run ended without a problem.", [({}, int(report["ok"]))]),
-        (_LAST_SUCCESS, "When a run last ended without a problem.", [({}, int(time)) for time in successes[:1]]),
-        ("duration_seconds", "How long the last run took.", [({}, report["duration_seconds"])]),
-        (
-            "findings",
-            "Findings of the last run.",
-            [({"kind": kind, "outcome": outcome}, count) for (kind, outcome), count in sorted(findings.items())],
-        ),
-        ("backlog_instances", "Deleted and archived instances after the last run.", list(_backlog(report))),
-        (
-            "cell_reachable",
-            "Whether the cell's database could be read.",
-            [({"cell": cell["name"]}, int(cell["reachable"])) for cell in report["cells"]],
-        ),
-    ]
-    for name, meaning, samples in families:
-        yield f"# HELP {_PREFIX}{name} {meaning}\n# TYPE {_PREFIX}{name} gauge\n"
-        for labels, value in samples:
-            pairs = ",".join(f'{key}="{_escaped(text)}"' for key, text in {"mode": report["mode"], **labels}.items())
+    families: dict[str, list[Sample]] = {
+        "success": [({}, int(success))],
+        "running": [({}, 0)],
+        _LAST_SUCCESS: [({}, int(time)) for time in successes[:1]],
+        "duration_seconds": [({}, report["duration_seconds"])],
+        "findings": [({"kind": kind, "outcome": outcome}, n) for (kind, outcome), n in sorted(findings.items())],
+        "backlog_instances": list(_backlog(report)),
+        "cell_reachable": [({"cell": cell["name"]}, int(cell["reachable"])) for cell in report["cells"]],
+    }
+    return _text(families, labels)
+
+
+def started_metrics(labels: Labels, earlier: str) -> Iterator[str]:
+    """A run that is killed writes nothing more, so its start must already take the last success back."""
+    yield from _text({"success": [({}, 0)], "running": [({}, 1)]}, labels)
+    ours = re.compile(rf"(# \w+ )?{_PREFIX}(success|running)\b")
+    yield from (f"{line}\n" for line in earlier.split("\n") if line and not ours.match(line))
+
+
+def _text(families: dict[str, list[Sample]], labels: Labels) -> Iterator[str]:
+    for name, samples in families.items():
+        yield f"# HELP {_PREFIX}{name} {_MEANINGS[name]}\n# TYPE {_PREFIX}{name} gauge\n"
+        for own, value in samples:
+            pairs = ",".join(f'{key}="{_escaped(text)}"' for key, text in {**labels, **own}.items())
             yield f"{_PREFIX}{name}{{{pairs}}} {value}\n"
 
 

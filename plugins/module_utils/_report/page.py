@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from .._base.values import chunks
-from .report import AUDIT, OUTCOME_WORDS, Json, counted, describe_step, held
+from .report import AUDIT, NOT_CHECKED, OUTCOME_WORDS, Json, counted, describe_step, held
 
 # A closed <details> is not laid out, which is what keeps 50,000 findings quick.
 _ROWS_IN_A_PART = 500
@@ -35,9 +35,11 @@ def page(report: Json) -> Iterator[str]:
     totals, audit = report["totals"], report["mode"] == AUDIT
     work = totals["planned"] or totals["skipped"] or totals["held_instances"] or report["left_by_plan"]
     mood = "failed" if not report["ok"] else "work" if work else "clean"
-    yield f"{_HEAD}<title>Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
+    name = f"{escape(report['name'])}: " if report["name"] else ""
+    yield f"{_HEAD}<title>{name}Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
     yield f'<header class="{mood}"><h1>{escape(report["verdict"])}</h1>'
-    yield f"<p><small>Started {escape(report['started'])} and took {report['duration_seconds']} s.</small></p><ul>"
+    yield f"<p><small>{name}Started {escape(report['started'])} and took {report['duration_seconds']} s.</small></p>"
+    yield "<ul>"
     yield from (f"<li>{escape(remark)}</li>" for remark in (*report["problems"], *report["notes"]))
     yield '</ul></header>\n<div class="columns">'
     cells = [cell for cell in report["cells"] if cell["reachable"]]
@@ -52,9 +54,14 @@ def page(report: Json) -> Iterator[str]:
         (name.replace("_", " "), describe_step(step, audit=audit), step["before"] or "")
         for name, step in report["steps"].items()
     ]
-    yield from _section("Space held", _table((), _space(cells, report["findings"])))
+    yield from _section("Space held", _table((), _space(cells, report)))
     yield from _section("Steps", _table(("Step", "Result", "Older than"), steps))
     yield "</div>\n"
+    if choices := report["plan"] and report["plan"]["choices"]:
+        rows = [[str(choice[key]) for key in ("variable", "given", "planned", "applied")] for choice in choices]
+        yield from _section(
+            "Where the plan and a variable disagree", _table(("Variable", "Given", "Plan", "Applied"), rows)
+        )
     yield from _section("Findings", _findings(report["findings"]))
     if report["left_by_plan"]:
         yield from _section("Left alone by the audit that this run applied", _findings(report["left_by_plan"]))
@@ -90,23 +97,30 @@ def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     return _section(title, [key, '<table class="chart">', *rows, "</table>"])
 
 
-def _space(cells: Sequence[Json], findings: Sequence[Json]) -> Iterator[tuple[str, str]]:
+def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
     deleted = sum(
         cell["bytes"]["main"]
         * cell["instances"]["deleted"]
         / max(1, cell["instances"]["deleted"] + cell["instances"]["live"])
         for cell in cells
     )
-    yield "Deleted rows in the main tables", f"about {deleted / 2**20:,.1f} MiB"
-    yield "Shadow tables", f"about {sum(cell['bytes']['shadow'] for cell in cells) / 2**20:,.1f} MiB"
-    details = [finding["details"] for finding in findings]
+    shadow = sum(cell["bytes"]["shadow"] for cell in cells)
+    for what, size in (("Deleted rows in the main tables", deleted), ("Shadow tables", shadow)):
+        yield what, f"about {size / 2**20:,.1f} MiB" if cells else NOT_CHECKED
+    details = [finding["details"] for finding in report["findings"]]
     volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
-    yield "Volumes", f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"
-    yield "IP addresses on ports", f"{sum(len(one.get('addresses', ())) for one in details):,}"
+    addresses = sum(len(one.get("addresses", ())) for one in details)
     resources: Counter[str] = Counter()
     for one in details:
         resources.update(one.get("resources", {}))
-    yield "Placement", ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items())) or "nothing"
+    claimed = ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items()))
+    for step, what, found, text in (
+        ("volumes", "Volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
+        ("ports", "IP addresses on ports", addresses, f"{addresses:,}"),
+        ("allocations", "Placement", resources, claimed or "nothing"),
+    ):
+        looked = "found" in report["steps"].get(step, {}).get("counts", {})
+        yield what, text if found or looked else NOT_CHECKED
 
 
 def _findings(findings: Sequence[Json]) -> Iterator[str]:

@@ -15,12 +15,13 @@ Json = dict[str, Any]
 
 KIND, VERSION = "report", 1
 AUDIT, RUN = "audit", "run"
-OK, INCOMPLETE, FAILED, NOT_RUN = "ok", "incomplete", "failed", "not run"
+OK, INCOMPLETE, FAILED, NOT_RUN, NOT_CHECKED = "ok", "incomplete", "failed", "not run", "not checked"
+IDLE = "nothing to do"
 ARCHIVE, PURGE = "archive", "shadow_purge"
 OUTCOME_WORDS = {"failed": "failed", "planned": "to fix", "done": "fixed", "skipped": "left alone"}
 _NO_CREDENTIALS = (
-    "That rules out the port preserve, volume, port and allocation steps, and with them every purge. "
-    "Set nova_cleanup_cloud, or run the database steps alone with -e nova_cleanup_cloud_steps=false."
+    "That rules out the steps that use OpenStack's APIs, and with them every purge. "
+    "To run the database steps alone, add -e nova_cleanup_cloud_steps=false."
 )
 
 
@@ -38,13 +39,20 @@ class Run:
     notes: Sequence[str]
     left_by_plan: Sequence[Json]
     """What the audit left alone, if this run applied its plan. Such a run does not look at these again."""
+    name: str | None = None
+    plan: Json | None = None
+    """The plan that was applied, and what was done where it disagreed with a variable."""
+    problems: Sequence[str] = ()
+    """Those that are no step's."""
+    rehearsal: bool = False
+    """A run in check mode. It reads like an audit, but must not take the place of the one that was reviewed."""
 
 
 def build(run: Run) -> Json:
     steps = {name: _step(results) for name, results in run.results.items()}
     results = [run.setup, *(result for results in run.results.values() for result in results)]
     audit = run.audit or any(result.get("check_mode") for result in results)
-    problems = list(run.setup.get("unreadable", ()))
+    problems = [*run.setup.get("unreadable", ()), *run.problems]
     for result in results:
         if result.get("failed") or result.get("unreachable"):
             problems += result.get("problems") or [str(result.get("msg"))]
@@ -54,23 +62,26 @@ def build(run: Run) -> Json:
     for name, step in steps.items():
         if len(run.findings.get(name, ())) < step["counts"].get("found", 0):
             problems.append(f"The findings of step {name} are missing, so this report is not whole.")
+    notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
     report = {
         **header(KIND, VERSION),
         "mode": AUDIT if audit else RUN,
         "started": iso(run.started),
         "duration_seconds": round((run.ended - run.started).total_seconds(), 1),
+        "name": run.name,
         "deployment": run.setup.get("deployment"),
         "ok": not problems,
         "problems": list(dict.fromkeys(problems)),
-        "notes": [*run.notes, *_notes(run, steps, results, audit=audit)],
+        "notes": [note for note in notes if not any(problem in note for problem in problems)],
         "options": run.options,
+        "plan": run.plan,
         "totals": _totals(steps, findings),
         "cells": run.setup.get("cells", []),
         "steps": steps,
     }
     seen = {finding["id"] for finding in findings}
     left = [finding for finding in run.left_by_plan if finding["id"] not in seen]
-    return {**report, "verdict": _verdict(report), "findings": findings, "left_by_plan": left}
+    return {**report, "verdict": verdict(report), "findings": findings, "left_by_plan": left}
 
 
 def _step(results: Sequence[Json]) -> Json:
@@ -80,6 +91,8 @@ def _step(results: Sequence[Json]) -> Json:
         counts.update(result.get("counts", {}))
     if any(result.get("failed") or result.get("unreachable") for result in ran):
         status = FAILED
+    elif any(result.get("not_checked") for result in ran):
+        status = NOT_CHECKED
     else:
         status = NOT_RUN if not ran else OK if all(result.get("complete") for result in ran) else INCOMPLETE
     # Hosts start moments apart. The earliest cut-off is the one that all of them previewed.
@@ -98,7 +111,7 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
             notes.append(f"Step {name} used up its time; the next run carries on.")
     if audit and (usage := usage_note(run.started, steps)):
         notes.append(usage)
-    return list(dict.fromkeys(notes))
+    return notes
 
 
 def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
@@ -127,7 +140,7 @@ def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, in
     }
 
 
-def _verdict(report: Json) -> str:
+def verdict(report: Json) -> str:
     totals, audit = report["totals"], report["mode"] == AUDIT
     parts = [
         (totals["planned"] + totals["done"], "finding", "to fix" if audit else "fixed"),
@@ -142,7 +155,12 @@ def _verdict(report: Json) -> str:
     title = "Audit" if audit else "Cleanup"
     if not report["ok"]:
         return f"{title} FAILED: {work}." if work else f"{title} FAILED."
-    return f"{title}: {work or 'nothing to do'}." + (" Nothing was changed." if audit else "")
+    return f"{title}: {work or IDLE}." + (" Nothing was changed." if audit else "")
+
+
+def succeeded(report: Json) -> bool:
+    """A run that used up its time has not failed, but it has not done its job either."""
+    return bool(report["ok"]) and all(step["status"] != INCOMPLETE for step in report["steps"].values())
 
 
 def held(report: Json) -> list[tuple[str, str, str, str]]:
@@ -169,4 +187,4 @@ def describe_step(step: Json, *, audit: bool) -> str:
         parts += [f"{counts[name]:,} {fate}" for name, fate in fates.items() if counts[name]]
     if step["status"] != OK:
         parts.append(step["status"].replace(FAILED, "FAILED"))
-    return ", ".join(parts) or "nothing to do"
+    return ", ".join(parts) or IDLE

@@ -7,27 +7,36 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
-from .report import AUDIT, Json, counted, describe_step, held
+from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held
 
 _WIDTH = 100
-_MAX_REMARKS = 4
+_MAX_REMARKS = 5
 
 
-def summary(report: Json, page: str | None) -> list[str]:
-    lines = _wrapped(report["verdict"])
-    for name, step in report["steps"].items():
-        lines.append(f"  {name.replace('_', ' '):<19}{describe_step(step, audit=report['mode'] == AUDIT)}")
-    findings = [*report["findings"], *report["left_by_plan"]]
-    skips = Counter(
-        (finding["kind"], "It needs a person" if finding["action"] == "report" else _gist(finding["reason"]))
-        for finding in findings
-        if finding["outcome"] == "skipped"
-    )
+def summary(report: Json, page: str | None, name: str | None) -> list[str]:
+    lines = _wrapped(f"{name}: {report['verdict']}" if name else report["verdict"])
+    quiet: dict[str, list[str]] = {IDLE: [], NOT_RUN: []}
+    for step_name, step in report["steps"].items():
+        title, text = step_name.replace("_", " "), describe_step(step, audit=report["mode"] == AUDIT)
+        if text in quiet:
+            quiet[text].append(title)
+        else:
+            lines.append(f"  {title:<19}{text}")
+    for text, titles in quiet.items():
+        lines += textwrap.wrap(", ".join(titles), _WIDTH, initial_indent=f"  {text:<19}", subsequent_indent=" " * 21)
+    skips: Counter[tuple[str, str]] = Counter()
+    gists: dict[tuple[str, str], str] = {}
+    for finding in (*report["findings"], *report["left_by_plan"]):
+        if finding["outcome"] == "skipped":
+            gist = "It needs a person" if finding["action"] == "report" else _gist(finding["reason"])
+            key = (finding["kind"], finding.get("reason_code") or gist)  # an older plan has no codes
+            skips[key] += 1
+            gists.setdefault(key, gist)
     holds = Counter(_gist(reason) for *_where, reason in held(report))
     remarks = [
         *(f"Problem: {problem}" for problem in report["problems"]),
         *(f"Note: {note}" for note in report["notes"]),
-        *(f"Left alone: {count:,} {kind.replace('_', ' ')}. {why}." for (kind, why), count in skips.most_common()),
+        *(f"Left alone: {count:,} {key[0].replace('_', ' ')}. {gists[key]}." for key, count in skips.most_common()),
         *(f"Held back: {counted(count, 'instance')}. {why}." for why, count in holds.most_common()),
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
@@ -41,4 +50,4 @@ def _gist(reason: str) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", max_lines=3, break_on_hyphens=False, placeholder=" ...")
+    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", max_lines=4, break_on_hyphens=False, placeholder=" ...")

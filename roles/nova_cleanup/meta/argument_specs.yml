@@ -1,39 +1,62 @@
 ---
+# Written by `make generate`.
 argument_specs:
   main:
     short_description: Clean up after Nova, in order and across cells
     description:
-      - Runs mapping repair, port preserve, volumes, ports, allocations, archive, mapping purge and shadow purge, writes
-        the reports, prints a summary, and leaves it all in C(nova_cleanup_result).
-      - Each step has a switch and a tag of its name, and the tag C(database) or C(cloud).
-      - An instance whose leftovers remain is kept out of the archive and the purges. A sweep that cannot run stops every
-        discard and purge.
-      - The play's first host runs the sweeps and holds the reports, the plan, the journal and the ledger. Each host
-        archives and purges its own C(nova_cleanup_cells).
+      - Surveys the cloud, runs each step that has work, writes the reports, prints a summary, and leaves it all
+        in C(nova_cleanup_result).
+      - Each step has a switch and a tag of its name, and the tag C(database) or C(cloud). They run in the order
+        of their switches below.
+      - An instance whose leftovers remain is kept out of the archive and the purges. A sweep that cannot run stops
+        every discard and purge.
+      - Hosts are grouped by deployment. A deployment's first host runs its sweeps and holds its reports, plan,
+        journal and ledger. Each host archives and purges its own C(nova_cleanup_cells).
+      - A variable whose name is nearly one of these stops the role before any change.
       - On a local connection, a relative path starts in the folder where the command was given.
       - A variable that is not set takes the default of the module option of the same name.
     options:
-      # What to do
       nova_cleanup_audit:
-        description: >-
-          Change nothing, list every finding however many, and also compare live servers' volumes with Cinder.
+        description: Change nothing, and list every finding however many.
         type: bool
         default: false
       nova_cleanup_plan:
-        description: >-
-          The JSON report of an audit. Only its steps and planned findings are run, with its cut-off dates and
-          options.
+        description: The JSON report of an audit. Only its steps and planned findings are run. Where its dates or
+          options disagree with a variable that is set, the one that destroys less is used.
         type: path
       nova_cleanup_fail_on_findings:
         description: Fail if any finding is not fixed, as a gate in a pipeline.
         type: bool
         default: false
       nova_cleanup_cloud_steps:
-        description: >-
-          Set to false to run the database steps alone, without cloud credentials. The purges then do not wait for the
-          sweeps.
+        description: Set to false to run the database steps alone, without cloud credentials. The purges then do
+          not wait for the sweeps.
         type: bool
         default: true
+      nova_cleanup_name:
+        description: The deployment's name in reports and metrics. Unless set, its region or its entry in C(clouds.yaml).
+        type: str
+      nova_cleanup_state_dir:
+        description: The folder for reports, journals, the ledger and any installed libraries.
+        type: path
+        default: ~/.local/state/nova-cleanup
+      nova_cleanup_report_dir:
+        description: Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.
+        type: path
+      nova_cleanup_keep_reports:
+        description: How many audit reports, and how many run reports, to keep. V(0) keeps all.
+        type: int
+        default: 0
+      nova_cleanup_install_libraries:
+        description: If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in
+          the state folder. An audit does so too.
+        type: bool
+        default: true
+      nova_cleanup_pip_arguments:
+        description: More arguments for pip, such as C(--no-index) and C(--find-links).
+        type: list
+        elements: str
+        default: []
       nova_cleanup_mapping_repair:
         description: Whether to run M(stacktidy.cleanup.nova_instance_mapping_repair).
         type: bool
@@ -55,7 +78,12 @@ argument_specs:
         type: bool
         default: true
       nova_cleanup_volume_mismatches:
-        description: Whether to run M(stacktidy.cleanup.nova_volume_mismatch_info). A run does so only with its volume step.
+        description: Whether to run M(stacktidy.cleanup.nova_volume_mismatch_info). A run does so only with step
+          C(volumes).
+        type: bool
+        default: true
+      nova_cleanup_deleted_projects:
+        description: Whether to run M(stacktidy.cleanup.nova_deleted_project_info).
         type: bool
         default: true
       nova_cleanup_archive:
@@ -70,8 +98,6 @@ argument_specs:
         description: Whether to run M(stacktidy.cleanup.nova_shadow_purge).
         type: bool
         default: true
-
-      # Databases
       nova_cleanup_nova_config:
         description: Nova's config files and folders, if not C(/etc/nova/nova.conf) and C(/etc/nova/nova.conf.d).
         type: list
@@ -92,13 +118,10 @@ argument_specs:
         description: Seconds for which a database may stay silent or away.
         type: int
       nova_cleanup_cells:
-        description: >-
-          This host's cells, by name or UUID. The sweeps cover those of all hosts. If any host has none set, one such
-          host takes every cell.
+        description: This host's cells, by name or UUID. The sweeps cover those of all hosts of its deployment.
+          If any such host has none set, the first of them takes every cell.
         type: list
         elements: str
-
-      # Cloud
       nova_cleanup_cloud:
         description: The name of an entry in C(clouds.yaml), or such an entry. Its user needs the admin role.
         type: raw
@@ -114,7 +137,10 @@ argument_specs:
       nova_cleanup_interface:
         description: Which endpoints to use.
         type: str
-        choices: [admin, internal, public]
+        choices:
+          - admin
+          - internal
+          - public
       nova_cleanup_validate_certs:
         description: Whether to verify the APIs' certificates.
         type: bool
@@ -130,15 +156,13 @@ argument_specs:
       nova_cleanup_api_timeout:
         description: Seconds to wait for each answer.
         type: int
-
-      # Sweeps
-      nova_cleanup_sweep_older_than:
-        description: How old a leftover must be. Unless set, one hour.
-        type: str
       nova_cleanup_instance_uuids:
         description: Sweep only these instances. It does not limit the archive or the shadow purge.
         type: list
         elements: str
+      nova_cleanup_sweep_older_than:
+        description: How old a leftover must be. Unless set, one hour.
+        type: str
       nova_cleanup_project_ids:
         description: Sweep only these projects. It does not limit the archive or the shadow purge.
         type: list
@@ -150,15 +174,14 @@ argument_specs:
         description: Leave alone deleted instances whose guest may still run, as on a host that is or was down.
         type: bool
       nova_cleanup_max_changes:
-        description: A sweep with more findings to fix changes nothing and fails. V(-1) is no limit.
+        description: A sweep with more findings to fix changes nothing and fails. V(-1) is no limit. Unless it is
+          set, a run of a plan takes its audit's.
         type: int
         default: 100
-      nova_cleanup_delete_volumes:
-        description: Delete released volumes that were meant to go with their server.
-        type: bool
-      nova_cleanup_delete_ports:
-        description: Delete leaked ports that Nova provably made.
-        type: bool
+      nova_cleanup_journal:
+        description: The journal, or an empty string for none. Unless set, a new file in C(journals) in the state
+          folder for each run that fixes something.
+        type: path
       nova_cleanup_preserve_ports:
         description: Ids of ports that you know to be the users' own.
         type: list
@@ -166,26 +189,25 @@ argument_specs:
       nova_cleanup_undecided:
         description: What to do with a live server's port of doubtful origin.
         type: str
-        choices: [report, preserve]
+        choices:
+          - report
+          - preserve
+      nova_cleanup_ledger:
+        description: The port ledger, or an empty string for none. Unless set, C(ledger.json) in the state folder.
+        type: path
       nova_cleanup_clock_skew:
         description: How far Neutron's and Nova's clocks may differ.
         type: str
-
-      # Archive and purge
-      nova_cleanup_archive_older_than:
-        description: How long ago a row must have been deleted to be archived. Unless set, 30 days.
-        type: str
-      nova_cleanup_purge_older_than:
-        description: How long ago a row must have been deleted to be purged, or discarded by the archive.
-        type: str
-        default: 90d
+      nova_cleanup_delete_volumes:
+        description: Delete released volumes that were meant to go with their server.
+        type: bool
+      nova_cleanup_delete_ports:
+        description: Delete leaked ports that Nova provably made.
+        type: bool
       nova_cleanup_exclude_instances:
-        description: Instances that are neither archived nor purged.
+        description: Instances that are neither archived nor purged, by any host of the deployment.
         type: list
         elements: str
-      nova_cleanup_task_log:
-        description: Also archive C(task_log).
-        type: bool
       nova_cleanup_batch_size:
         description: The most trees in one transaction.
         type: int
@@ -198,37 +220,13 @@ argument_specs:
       nova_cleanup_max_runtime:
         description: A time budget for the archive, and again for the shadow purge.
         type: str
-
-      # Files
-      nova_cleanup_state_dir:
-        description: The folder for reports, journals, the ledger and any installed libraries.
-        type: path
-        default: ~/.local/state/nova-cleanup
-      nova_cleanup_report_dir:
-        description: Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.
-        type: path
-      nova_cleanup_keep_reports:
-        description: How many audit reports, and how many run reports, to keep. V(0) keeps all.
-        type: int
-        default: 0
-      nova_cleanup_journal:
-        description: >-
-          The journal, or an empty string for none. Unless set, a new file in C(journals) in the state folder for each
-          run that fixes something.
-        type: path
-      nova_cleanup_ledger:
-        description: The port ledger, or an empty string for none. Unless set, C(ledger.json) in the state folder.
-        type: path
-
-      # Libraries
-      nova_cleanup_install_libraries:
-        description: >-
-          If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in the state
-          folder. An audit does so too.
+      nova_cleanup_archive_older_than:
+        description: How long ago a row must have been deleted to be archived. Unless set, 30 days.
+        type: str
+      nova_cleanup_task_log:
+        description: Also archive C(task_log).
         type: bool
-        default: true
-      nova_cleanup_pip_arguments:
-        description: More arguments for pip, such as C(--no-index) and C(--find-links).
-        type: list
-        elements: str
-        default: []
+      nova_cleanup_purge_older_than:
+        description: How long ago a row must have been deleted to be purged, or discarded by the archive.
+        type: str
+        default: 90d

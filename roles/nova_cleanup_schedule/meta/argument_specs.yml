@@ -4,6 +4,7 @@ argument_specs:
     short_description: Run the cleanup from a systemd timer
     description:
       - Installs or removes a timer, a service and a file of variables.
+      - Every variable of role C(stacktidy.cleanup.nova_cleanup) that is set is checked, and stored for the timer.
       - The host needs ansible-core and this collection, where the service's user finds them.
     options:
       nova_cleanup_schedule_state:
@@ -39,7 +40,9 @@ argument_specs:
         type: int
         default: 30
       nova_cleanup_schedule_variables:
-        description: Variables of role C(stacktidy.cleanup.nova_cleanup). They are stored with mode 0600.
+        description:
+          - Variables of role C(stacktidy.cleanup.nova_cleanup) that are for the timer alone. All are stored with mode 0600.
+          - If one is also set outside this dictionary, the value that destroys less is stored. Where neither does, this one is.
         type: dict
         default: {}
       nova_cleanup_schedule_environment:

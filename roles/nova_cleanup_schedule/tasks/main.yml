@@ -12,5 +12,9 @@
     fail_msg: A nova_cleanup_schedule_* variable has a value that cannot go into a unit file; see the assertion.
     quiet: true
 
+- name: Check the cleanup's variables
+  stacktidy.cleanup._phase: { phase: schedule }
+  register: _nova_cleanup_schedule_checked
+
 - name: Install or remove the timer
   ansible.builtin.include_tasks: "{{ nova_cleanup_schedule_state }}.yml"

@@ -1,0 +1,27 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The roles' own tasks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils._role import RoleTask
+from ..plugin_utils._schedule import check_schedule
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        phase, variables = self._task.args["phase"], task_vars or {}
+        if phase == "schedule":
+            return check_schedule(self, variables)
+        task = RoleTask(
+            self, variables, lambda given: dict(self._execute_module(module_args=given, task_vars=variables))
+        )
+        try:
+            result = dict(getattr(task, phase)())
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return {**result, "ansible_facts": task.facts} if task.facts else result

@@ -1,0 +1,47 @@
+"""The role's own work on a host: saying which deployment it has, the survey, and the report."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+
+from .._base.options import Option, Options
+from .._base.result import Result
+from .._report.publish import mark_started
+from .._report.report import AUDIT, RUN, Json
+from .._run import libraries, outcome, survey
+from .._run.hosts import Group
+from .._run.options import CLOUD, DATABASE
+from .._run.places import Places
+from .._run.steps import STEPS, VARIABLES, setting
+from .._run.sweeps import services_for
+from .database import connect
+from .module import enter_folder, run
+
+PHASES = ("prepare", "survey", "report", "result", "finish", "schedule")
+
+
+def run_phase() -> None:
+    own = (Option("phase", "str", choices=PHASES, required=True), Option("request", "str"))
+    run((*own, *DATABASE, *CLOUD), _work)
+
+
+def _work(options: Options) -> Result:
+    request: Json = json.loads(options["request"])
+    group = Group.of(request["group"])
+    settings = group.leader.settings
+    enter_folder((VARIABLES[key], value) for key, value in settings.items())
+    if options["phase"] == "report":
+        return Result({"answer": outcome.write_report(group, request["gathered"])._asdict()})
+    places, surveys = Places.of(group), options["phase"] == "survey"
+    names = libraries.needed(cloud=surveys and any(STEPS[name].cloud for name in group.leader.steps))
+    if request["may_install"] and libraries.lacks(names):
+        site = libraries.install(names, places.state_dir, setting(settings, "pip_arguments"))
+        return Result({"python_path": str(site)})
+    if surveys and (group.audit or not group.check_mode):
+        mark_started(places.reports, AUDIT if group.audit else RUN)
+    with closing(connect(options, group.cells if surveys else None)) as deployment:
+        if not surveys:
+            return Result({"answer": deployment.identity})
+        return Result({"answer": asdict(survey.take(group, places, deployment, services_for(deployment, options)))})

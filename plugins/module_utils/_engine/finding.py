@@ -1,0 +1,82 @@
+"""A judged candidate and what became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from .._base.errors import CleanupError
+from .._census import INSTANCE
+from .subject import Candidate, Subject
+from .verdict import Reason, Report, Verdict
+
+PLANNED, DONE, SKIPPED, FAILED = "planned", "done", "skipped", "failed"
+OUTCOMES = (FAILED, PLANNED, DONE, SKIPPED)
+
+
+class Finding(NamedTuple):
+    candidate: Candidate
+    subject: Subject
+    verdict: Verdict
+    action: str
+    """The verdict's, unless another was asked for. The finding is then skipped."""
+    outcome: str = PLANNED
+    reason: Reason | None = None
+
+    @property
+    def id(self) -> str:
+        """The action is part of it, so that a reviewed release can never turn into a delete."""
+        return f"{self.action}:{self.candidate.resource}:{self.candidate.subject_id}"
+
+    @property
+    def project_id(self) -> str | None:
+        return self.subject.project_id or self.verdict.facts.project_id
+
+    @property
+    def counted(self) -> bool:
+        """Whether it is, or was, a change that counts towards max_changes."""
+        return self.outcome in (PLANNED, DONE) and not isinstance(self.verdict, Report) and self.verdict.counted
+
+    def ended(self, outcome: str, reason: Reason | None = None) -> Finding:
+        return self._replace(outcome=outcome, reason=reason)
+
+    def names(self) -> dict[str, Any]:
+        """What a result and a journal's line both say of it."""
+        subject = self.subject
+        return {
+            "id": self.id,
+            "kind": self.verdict.facts.kind,
+            "action": self.action,
+            "subject": {"type": subject.type, "id": subject.id, "name": subject.name},
+            "instance_uuid": subject.id if subject.type == INSTANCE else None,
+        }
+
+    def result(self) -> dict[str, Any]:
+        subject, facts = self.subject, self.verdict.facts
+        return {
+            **self.names(),
+            "resource": self.candidate.resource,
+            "instance_state": subject.state if subject.type == INSTANCE else None,
+            "cell": subject.cell.label if subject.cell else None,
+            "project_id": self.project_id,
+            "outcome": self.outcome,
+            "evidence": facts.evidence,
+            "reason": self.reason.text if self.reason else facts.evidence,
+            "reason_code": self.reason.code if self.reason else None,
+            "details": dict(facts.details or {}),
+        }
+
+
+def parse_id(text: str, actions: Collection[str]) -> tuple[str, Candidate]:
+    """The action and the candidate. `actions` are those of all kinds, because one list of ids may go to each."""
+    action, _colon, rest = text.strip().partition(":")
+    resource, _colon, subject = rest.rpartition(":")
+    if not (action and resource and subject):
+        raise not_an_id(text)
+    if action not in actions:
+        raise CleanupError(f"only: {text!r} starts with an unknown action. The actions are: {', '.join(actions)}.")
+    return action, Candidate(subject, resource)
+
+
+def not_an_id(text: str) -> CleanupError:
+    return CleanupError(f"only: {text!r} is not a finding's id, which looks like action:resource:instance_uuid.")

@@ -1,0 +1,33 @@
+"""The file in which the role's survey hands a kind's candidates to its module, which then lists nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .._base.errors import CleanupError
+from .._base.files import header, read_document, shape_errors, write_atomically
+from .._db.deployment import Deployment
+from .kind import Kind
+from .subject import Candidate
+
+_KIND, _VERSION = "survey", 1
+
+
+def write(path: Path, deployment: Deployment, kind: Kind[Any], candidates: Sequence[Candidate]) -> None:
+    learned = {"candidates": candidates, "notes": kind.notes, "warnings": kind.warnings, "results": kind.results}
+    document = {**header(_KIND, _VERSION), "deployment": deployment.identity, "step": kind.step.name, **learned}
+    write_atomically(path, [json.dumps(document)], 0o600)
+
+
+def read(path: Path, deployment: Deployment, kind: Kind[Any]) -> list[Candidate]:
+    """Leaves `kind` as its own `find` would have."""
+    document = read_document(path, _KIND, _VERSION)
+    with shape_errors(f"The survey {path}"):
+        deployment.require_own(document["deployment"], f"The survey {path}")
+        if document["step"] != kind.step.name:
+            raise CleanupError(f"The survey {path} is of step {document['step']}, and not of {kind.step.name}.")
+        kind.notes, kind.warnings, kind.results = document["notes"], document["warnings"], document["results"]
+        return [Candidate(*candidate) for candidate in document["candidates"]]

@@ -1,0 +1,105 @@
+"""The journal: one JSON line for each change, on disk before the change is made."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from .._base.errors import CleanupError
+from .._base.files import check_header, file_errors, header, shape_errors, sync_folder
+from .._base.naming import named
+from .._base.times import iso, now
+from .._db.rows import KEYS, RowChange
+from .finding import Finding
+from .fix import Change
+
+VERSION = 1
+MAX_LINE_BYTES = 128 << 20
+_KIND = "journal"
+_OPENING = json.dumps(header(_KIND, VERSION)).split(",")[0].encode()
+
+
+@dataclass(frozen=True)
+class Journal:
+    path: Path
+    identity: Sequence[str]
+
+    def append(self, findings: Sequence[Finding], changes: Sequence[Change]) -> None:
+        lines = "".join(self._line(finding, change) for finding, change in zip(findings, changes))
+        with file_errors("write the journal", self.path, named("journal")):
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                size = os.fstat(file.fileno()).st_size
+                # Every line of the start, since any indented JSON file opens like an entry that was torn at "{".
+                if not all(map(_opens_like_entry, os.pread(file.fileno(), 3 * len(_OPENING), 0).split(b"\n"))):
+                    raise CleanupError(f"{self.path} is not a journal of stacktidy.cleanup, so it is left as it is.")
+                torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+                file.write((b"\n" if torn else b"") + lines.encode())
+                file.flush()
+                os.fsync(file.fileno())
+                os.fchmod(file.fileno(), 0o600)
+            if not size:
+                sync_folder(self.path.parent)
+
+    def _line(self, finding: Finding, change: Change) -> str:
+        entry = {
+            **header(_KIND, VERSION),
+            "time": iso(now()),
+            "deployment": self.identity,
+            **finding.names(),
+            "rows": [asdict(row) for row in change.rows],
+            "remote": change.remote,
+        }
+        return json.dumps(entry) + "\n"
+
+
+@dataclass(frozen=True)
+class Entry:
+    deployment: list[str]
+    id: str
+    kind: str
+    instance_uuid: str
+    rows: list[RowChange]
+    remote: bool
+
+
+def entries(file: BinaryIO, path: Path) -> Iterator[tuple[int, int, Entry | None]]:
+    """Each line's number and offset, and its entry, or None if a crash tore it."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        if len(line) == MAX_LINE_BYTES:
+            raise CleanupError(f"Line {number} of {path} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
+        if line.strip():
+            yield number, file.tell() - len(line), parse(line, f"Line {number} of {path}")
+
+
+def parse(line: bytes, where: str) -> Entry | None:
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        if _opens_like_entry(line):
+            return None  # it was never flushed whole, so its change was never made
+        entry = None
+    check_header(entry, _KIND, VERSION, where)
+    with shape_errors(where):
+        rows = [RowChange(**row) for row in entry["rows"]]
+        for row in rows:
+            values = [*(row.before or {}).values(), *(row.after or {}).values()]
+            if row.table not in KEYS or row.key["instance_uuid"].lower() != entry["instance_uuid"]:
+                raise ValueError("it has a row that no sweep changes")
+            if any(isinstance(value, (dict, list)) for value in values):
+                raise ValueError("it has a value that no column holds")
+        identity = [str(cell) for cell in entry["deployment"]]
+        return Entry(
+            identity, str(entry["id"]), str(entry["kind"]), str(entry["instance_uuid"]), rows, bool(entry["remote"])
+        )
+
+
+def _opens_like_entry(line: bytes) -> bool:
+    # After a power cut, the unwritten end of a file may read as zeros.
+    return _OPENING.startswith(line.rstrip(b"\r\n\0")[: len(_OPENING)])

@@ -1,0 +1,71 @@
+"""Which findings are the operator's business in this run, and which may be fixed. Pure logic."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from .._base.naming import named
+from .._base.times import Cutoff, iso
+from .._db.deployment import Cell
+from .finding import SKIPPED, Finding
+from .subject import Candidate, Subject
+from .verdict import ANY_AGE, Reason, Removal, Repair, Report, Verdict
+
+GUEST_MAY_RUN = "guest_may_run"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """None means no limit. An empty collection lets nothing through."""
+
+    cutoff: Cutoff
+    include_unknown: bool
+    hold_down_hosts: bool
+    max_changes: int | None
+    cells: Collection[Cell] | None
+    subject_ids: Collection[str] | None
+    project_ids: Collection[str] | None
+    only: Mapping[Candidate, str] | None
+    """The findings that were asked for by their ids, each with its action."""
+
+    def covers(self, candidate: Candidate, subject: Subject) -> bool:
+        limits = ((self.subject_ids, subject.id), (self.cells, subject.cell), (self.only, candidate))
+        return all(allowed is None or one in allowed for allowed, one in limits)
+
+    def covers_project(self, finding: Finding) -> bool:
+        return self.project_ids is None or finding.project_id in self.project_ids
+
+    def decide(self, candidate: Candidate, subject: Subject, verdict: Verdict | None) -> Finding | None:
+        about_live = isinstance(verdict, Repair) or (isinstance(verdict, Report) and verdict.about_live)
+        if not verdict or (subject.alive and not about_live):
+            return None
+        finding = Finding(candidate, subject, verdict, verdict.action)
+        too_young = self._too_young(subject, verdict)
+        if isinstance(verdict, Report):
+            # On a live subject, a young one is most likely work in progress.
+            return (
+                None if too_young and subject.alive else finding.ended(SKIPPED, Reason("needs_person", verdict.advice))
+            )
+        obstacle = self._obstacle(subject, verdict) or too_young
+        return finding.ended(SKIPPED, obstacle) if obstacle else finding
+
+    def _obstacle(self, subject: Subject, verdict: Removal | Repair) -> Reason | None:
+        removal = verdict if isinstance(verdict, Removal) else None
+        if subject.doubt:
+            return Reason("doubt", subject.doubt)
+        if subject.unknown and not (self.include_unknown or (removal and removal.proven)):
+            return Reason("unknown", subject.unknown)
+        if self.hold_down_hosts and subject.hold and removal and removal.needed_by_guest:
+            return Reason(GUEST_MAY_RUN, subject.hold)
+        return verdict.obstacle
+
+    def _too_young(self, subject: Subject, verdict: Verdict) -> Reason | None:
+        since = subject.dead_since or verdict.facts.since
+        if verdict.facts.since == ANY_AGE or self.cutoff.passes(since):
+            return None
+        if not since:
+            age = named("older_than", "sweep_older_than")
+            return Reason("no_age", f"Its age is not known. It goes only with {age} set to 0.")
+        dates = f"it dates from {iso(since)}, and the cut-off is {iso(self.cutoff.moment)}"
+        return Reason("too_recent", f"It is too recent: {dates}.")

@@ -1,0 +1,72 @@
+"""The base of every kind whose subjects are Nova's servers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from .._base.options import Options
+from .._base.values import as_uuid, chunks
+from .._census import Census, Instance
+from .._cloud.cloud import Cloud
+from .._db.deployment import Deployment
+from .kind import Kind
+from .services import Services
+from .subject import Candidate
+from .verdict import Witness
+
+
+@dataclass(frozen=True)
+class Context:
+    deployment: Deployment
+    census: Census
+    services: Services
+    options: Options
+
+    @property
+    def hold_down_hosts(self) -> bool:
+        return bool(self.options["hold_down_hosts"])
+
+
+class ServerKind(Kind[Instance]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.deployment.selected)
+        self.context = context
+        self.deployment = context.deployment
+        self.census = context.census
+        self.services = context.services
+        self.options = context.options
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.services.cloud()
+
+    def begin(self) -> None:
+        self.deployment.require_every_cell()
+        if self.step.cloud:
+            self.services.cloud()
+            self.census.known_down = self.services.down_hosts
+
+    def look_up(self, ids: Collection[str]) -> Mapping[str, Instance]:
+        return self.census.take(ids)
+
+    def look_again(self, subjects: Collection[Instance]) -> Mapping[str, Instance]:
+        return self.census.retake(subjects)
+
+    def subject_id(self, text: str) -> str | None:
+        return as_uuid(text)
+
+    def not_alive(self, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+        for some in chunks(candidates, 1000):
+            alive = self.census.alive({candidate.subject_id for candidate in some})
+            yield from (candidate for candidate in some if candidate.subject_id not in alive)
+
+    def gone_from_api(self, instance: Instance) -> Witness:
+        """The witness for a removal outside Nova's databases."""
+        return partial(self._still_shown, instance.uuid)
+
+    def _still_shown(self, uuid: str) -> str | None:
+        if self.cloud.nova.server_is_gone(uuid):
+            return None
+        return "Nova's databases say that the server is gone, but its API still shows it."

@@ -1,0 +1,111 @@
+"""One login, and one listing of each service, for all the kinds in a process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.values import as_uuid
+from .._cloud import cinder
+from .._cloud.cloud import Cloud
+from .._cloud.placement import Provider
+from .._cloud.service import Json
+from .._db.deployment import Deployment
+
+T = TypeVar("T")
+
+LISTS = ("providers", "ports", "attachments")
+"""From the quickest to list to the slowest."""
+_PORT_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id"]
+
+
+class ListedAttachment(NamedTuple):
+    id: str
+    volume_id: str
+    server: str | None
+    """Glance's attachments have none."""
+
+
+class ListedProvider(NamedTuple):
+    provider: Provider
+    claims: dict[str, Json]
+    """The resources of each consumer."""
+
+
+class _Once(Generic[T]):
+    """Does its work for the first caller. All callers get the same result, or the same error."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._lock = threading.Lock()
+        self._outcome: tuple[T] | Exception | None = None
+
+    def __call__(self) -> T:
+        with self._lock:
+            if self._outcome is None:
+                try:
+                    self._outcome = (self._work(),)
+                except Exception as error:
+                    self._outcome = error
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome[0]
+
+
+class Services:
+    """`login` has the options of openstack.cloud."""
+
+    def __init__(self, deployment: Deployment, login: Mapping[str, Any]) -> None:
+        self._deployment = deployment
+        self._login = login
+        self.down_hosts: set[str] = set()
+        """Those that Nova's API called down at the login."""
+        self.cloud = _Once(self._connect)
+        self.attachments = _Once(self._attachments)
+        self.ports = _Once(lambda: list(self.cloud().neutron.ports(_PORT_FIELDS)))
+        self.providers = _Once(self._providers)
+
+    def start(self, lists: Iterable[str]) -> None:
+        """Fetch these side by side, in the background."""
+
+        def fetch(name: str) -> None:
+            with suppress(Exception):  # whoever asks for the list gets the error
+                getattr(self, name)()
+
+        for name in set(lists):
+            threading.Thread(target=fetch, args=[name], daemon=True).start()
+
+    @property
+    def has_cinder(self) -> bool:
+        return bool(self.cloud().service_types & cinder.SERVICE_TYPES)
+
+    def _connect(self) -> Cloud:
+        """The databases and the cloud must be one deployment before a kind trusts both."""
+        cloud = Cloud(self._login)
+        # The API first: a service that starts in between is then in the databases too.
+        services = cloud.nova.services()
+        in_api = {service["id"] for service in services}
+        cells = [cell for cell in self._deployment.cells if cell.schema.has("services", "uuid")]
+        in_databases = {row[0] for cell in cells for row in cell.db.rows("SELECT uuid FROM services")}
+        if not in_api or in_api - in_databases:
+            raise CleanupError(
+                f"The databases and the cloud are not the same deployment: of the {len(in_api)} services in Nova's "
+                f"API, {len(in_api & in_databases)} are in the cells' databases. Check {named('cloud')}, "
+                f"{named('region_name')} and the cells' URLs."
+            )
+        self.down_hosts = {s["host"].lower() for s in services if (s["binary"], s["state"]) == ("nova-compute", "down")}
+        return cloud
+
+    def _attachments(self) -> list[ListedAttachment]:
+        listed = self.cloud().cinder.attachments() if self.has_cinder else ()
+        # By id, because a page is read twice if its last item is deleted meanwhile.
+        found = {one["id"]: ListedAttachment(one["id"], one["volume_id"], as_uuid(one["instance"])) for one in listed}
+        return list(found.values())
+
+    def _providers(self) -> dict[str, ListedProvider]:
+        placement = self.cloud().placement
+        return {uuid: ListedProvider(one, placement.claims_on(uuid)) for uuid, one in placement.providers().items()}

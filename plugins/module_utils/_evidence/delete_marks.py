@@ -1,0 +1,46 @@
+"""A mapping's queued_for_delete, by which Nova counts quota and lists the servers of a cell that is down."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._db import rows
+from .._db.database import Database
+from .._db.rows import API, RowChange
+from .._db.session import Session
+from .._engine.fix import Change, Fix
+
+MARK = "queued_for_delete"
+UNFINISHED = ("deleting", "soft-deleting", "restoring")
+_TABLE = "instance_mappings"
+
+
+def wanted(deleted: bool, vm_state: str | None, task_state: str | None) -> bool | None:
+    """None while a delete or a restore is unfinished. The mark may then be all that records the request."""
+    if deleted:
+        return True
+    if vm_state == "deleted" or task_state in UNFINISHED:
+        return None
+    return vm_state == "soft-delete"
+
+
+def fix(api: Database, marks: Mapping[str, tuple[bool | None, bool]]) -> Fix:
+    """Each server's mark as it was judged, and as it should be. One transaction, since an old cloud has thousands."""
+    found = {row["instance_uuid"].lower(): row for row in rows.read(api, _TABLE, list(marks))}
+    by_id = {row["id"]: marks[uuid] for uuid, row in found.items()}
+
+    def changes() -> list[Change]:
+        made = {uuid: [RowChange(API, _TABLE, row, {**row, MARK: int(marks[uuid][1])})] for uuid, row in found.items()}
+        return [Change(rows=made.get(uuid, [])) for uuid in marks]
+
+    def write(session: Session) -> bool:
+        select = f"SELECT id, {MARK} FROM {_TABLE} FORCE INDEX (PRIMARY) WHERE id IN %s FOR UPDATE"
+        current = session.rows(select, [list(by_id)]) if by_id else ()
+        if sum(mark == by_id[id_][0] for id_, mark in current) < len(marks):
+            return False
+        for mark in {new for _old, new in by_id.values()}:
+            ids = [id_ for id_, (_old, new) in by_id.items() if new == mark]
+            session.execute(f"UPDATE {_TABLE} FORCE INDEX (PRIMARY) SET {MARK} = %s WHERE id IN %s", [mark, ids])
+        return True
+
+    return Fix(changes, lambda: api.transaction(write))

@@ -1,0 +1,54 @@
+"""What it means that an attachment, a port or an allocation names a host. It may be all that says where a guest is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._census import UNKNOWN, Instance
+from .._engine.policy import GUEST_MAY_RUN
+from .._engine.servers import Context
+from .._engine.verdict import Reason
+from .._hosts import down_reason
+
+Names = Collection["str | None"]
+"""Of hosts or compute nodes. None stands for a host that the service does not name."""
+
+
+def same_host(one: str, other: str) -> bool:
+    """Generously, for choosing the safe side: one service may have the short name and another the long."""
+    return one.lower().partition(".")[0] == other.lower().partition(".")[0]
+
+
+def down_host(context: Context, instance: Instance, names: Names) -> Reason | None:
+    """Why the guest may still run on one of these. The census answers for the host that the server's own row names."""
+    row = instance.row
+    others = [name for name in names if not row or (name and name not in (row.host, row.node))]
+    for cell in context.deployment.cells if context.hold_down_hosts and others else ():
+        down = sorted(context.census.hosts(cell).down)
+        nodes = "SELECT host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
+        named = [*others, *(found[0] or "" for found in cell.db.rows_for(nodes, filter(None, others) if down else ()))]
+        for host in down:
+            if any(name is None or same_host(name, host) for name in named):
+                return Reason(GUEST_MAY_RUN, down_reason(host))
+    return None
+
+
+def foreign_host(context: Context, instance: Instance, names: Names) -> str | None:
+    """Why an unknown server may be alive in another region, or in a service that shares Cinder or Neutron."""
+    for name in names if instance.state == UNKNOWN else ():
+        if not (name and _is_ours(context, name)):
+            where = f"{name} is not one of its hosts" if name else "nothing says which host it is on"
+            return f"This Nova has no record of the server, and {where}. It may be alive in another region or service."
+    return None
+
+
+def _is_ours(context: Context, name: str) -> bool:
+    """A deleted service proves nothing: the host may have moved to another region."""
+    return any(
+        cell.db.rows(
+            "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s "
+            "UNION ALL SELECT 1 FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname = %s",
+            [name, name],
+        )
+        for cell in context.deployment.cells
+    )

@@ -1,0 +1,126 @@
+"""Who made a port: Nova does so only during a create or attach_interface action of its server."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum
+
+from .._base.options import Option
+from .._base.times import longer_age, parse_age, parse_date
+from .._base.values import as_uuid
+from .._census import Instance
+from .._cloud.service import Json
+from .history import ABANDONED_AFTER, Action, actions_of, launches_of, rows_of
+
+CLOCK_SKEW = Option(
+    "clock_skew", "str", "2s", role="How far Neutron's and Nova's clocks may differ.", check=parse_age, safer=longer_age
+)
+# Containers and load balancers pose as compute ports.
+_OTHER_OWNERS = ("compute:kuryr", "compute:zun")
+_OTHER_NAMES = ("octavia-lb-",)
+# A rebuild, a resize and an unshelve set the date of the launch anew, so only an early one is taken for the first.
+_FIRST_LAUNCH = timedelta(minutes=10)
+
+
+class Origin(Enum):
+    USER = "made outside every create and attach_interface action of its server"
+    DOUBT = "made by the user or by Nova: it is too close to an action of its server, or those actions were trimmed"
+    LIKELY_NOVA = "made during an action of its server"
+    NOVA = "made without a name during an action of its server, later than clock skew could explain"
+
+
+def server_of(port: Json) -> str | None:
+    """The UUID of the server that a port claims to serve. A half-built port of Nova's has no owner yet."""
+    owner = port["device_owner"] or "compute:"
+    if not owner.startswith("compute:") or owner in _OTHER_OWNERS or (port["name"] or "").startswith(_OTHER_NAMES):
+        return None
+    return as_uuid(port["device_id"])
+
+
+def origin(
+    created: datetime | None, named: bool, plugged: datetime | None, actions: Sequence[Action], skew: timedelta
+) -> Origin:
+    if not created or not actions:
+        return Origin.DOUBT
+    near = [action for action in _plugging(actions, plugged, skew) if _near(action, created, skew)]
+    # An action that had already ended casts no doubt on a later one.
+    origins = {_during(a, created, named, skew) for a in [a for a in near if created <= _end(a)] or near}
+    return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), Origin.USER)
+
+
+def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedelta) -> Sequence[Action]:
+    """Only the action that plugged the port in can have made it. The conductors write the dates of both."""
+    if not plugged:
+        return actions
+    during = [action for action in actions if action.began and action.began <= plugged <= _end(action)]
+    return during or [action for action in actions if _near(action, plugged, skew)] or actions
+
+
+def _end(action: Action) -> datetime:
+    # A build may queue for any length of time.
+    return action.ended or (datetime.max if action.name == "create" else action.requested + ABANDONED_AFTER)
+
+
+def _near(action: Action, moment: datetime, skew: timedelta) -> bool:
+    return action.requested <= moment + skew and moment - skew <= _end(action)
+
+
+def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> Origin:
+    if not (action.began or action.requested) <= created <= _end(action):
+        return Origin.DOUBT
+    if not action.ended and (named or not action.began or (action.name != "create" and not action.in_flight)):
+        return Origin.DOUBT  # its events may have been trimmed, and then its end is only a guess
+    if created <= action.requested + skew:
+        return Origin.DOUBT if named else Origin.LIKELY_NOVA  # Nova gives its ports no name
+    return Origin.NOVA if action.began and action.ended and not named else Origin.LIKELY_NOVA
+
+
+def origin_without_create(
+    created: datetime | None, named: bool, born: datetime | None, launched: datetime | None, skew: timedelta
+) -> Origin:
+    """For a server whose create action was trimmed. Its attach_interface actions may be gone too."""
+    if not created or not born:
+        return Origin.DOUBT
+    if created + skew < born:
+        return Origin.USER
+    in_first_boot = launched and born <= created <= launched <= born + _FIRST_LAUNCH
+    return Origin.LIKELY_NOVA if in_first_boot and not named else Origin.DOUBT
+
+
+@dataclass(frozen=True)
+class PortHistory:
+    """The records of some instances that tell where their ports came from."""
+
+    actions: dict[str, list[Action]]
+    interfaces: dict[str, list[tuple[int, str, datetime | None]]]
+    launches: dict[str, datetime | None]
+    skew: timedelta
+
+    @classmethod
+    def read(cls, instances: Collection[Instance], skew: timedelta) -> PortHistory:
+        interfaces = rows_of(instances, "virtual_interfaces", "id, uuid, created_at")
+        return cls(
+            actions_of(instances, ("create", "attach_interface")),
+            {uuid: sorted((row[0], row[1], row[2]) for row in rows) for uuid, rows in interfaces.items()},
+            launches_of(instances),
+            skew,
+        )
+
+    def plug_order(self, instance: Instance) -> dict[str, int]:
+        return {port_id: id_ for id_, port_id, _created in self.interfaces.get(instance.uuid, ())}
+
+    def origin(self, instance: Instance, port: Json) -> Origin:
+        row, actions = instance.row, self.actions.get(instance.uuid, [])
+        created, named = port_date(port, "created_at"), bool(port["name"])
+        plugged = {port_id: when for _id, port_id, when in self.interfaces.get(instance.uuid, ())}.get(port["id"])
+        if not row or any(a.name == "create" and (a.ended or row.vm_state == "building") for a in actions):
+            return origin(created, named, plugged, actions, self.skew)
+        if attaches := [a for a in actions if a.name != "create" and plugged and _near(a, plugged, timedelta())]:
+            return origin(created, named, plugged, attaches, self.skew)
+        return origin_without_create(created, named, row.created_at, self.launches.get(instance.uuid), self.skew)
+
+
+def port_date(port: Json, field: str) -> datetime | None:
+    return parse_date(port[field], "Neutron's date") if port.get(field) else None

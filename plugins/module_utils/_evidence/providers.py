@@ -1,0 +1,50 @@
+"""Which of Placement's providers are compute nodes, and which of those are this Nova's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from .._db.deployment import Deployment
+from .._engine.services import ListedProvider
+
+_COMPUTE_CLASSES = {"VCPU", "PCPU", "MEMORY_MB"}
+
+
+class Providers(NamedTuple):
+    """Of dictionaries alone, so that it can be kept in a kind's notes."""
+
+    nodes: dict[str, str]
+    """The name of each compute node, by its provider's UUID. Once its row is purged, only what it offers shows it."""
+    ours: dict[str, bool]
+    """Those that some cell has a row for, and whether one such row is not deleted."""
+    roots: dict[str, str]
+
+    @classmethod
+    def read(cls, deployment: Deployment, listed: Mapping[str, ListedProvider]) -> Providers:
+        names: dict[str, str] = {}
+        ours: dict[str, bool] = {}
+        for cell in deployment.cells:
+            # The main table first, so that an archive meanwhile hides nothing.
+            for table in ("compute_nodes", "shadow_compute_nodes"):
+                for uuid, name, deleted in cell.db.rows(f"SELECT uuid, hypervisor_hostname, deleted FROM {table}"):
+                    if uuid in listed and not ours.get(uuid):
+                        names[uuid] = name or listed[uuid].provider.name
+                        ours[uuid] = table == "compute_nodes" and not deleted
+        for uuid, (provider, claims) in listed.items():
+            # A bare-metal node offers only a class of its own, and is named by its UUID.
+            computes = any(
+                resources.keys() & _COMPUTE_CLASSES or provider.name == uuid for resources in claims.values()
+            )
+            if uuid == provider.root and computes:
+                names.setdefault(uuid, provider.name)
+        return cls(names, ours, {uuid: one.provider.root for uuid, one in listed.items()})
+
+    @property
+    def removed(self) -> list[str]:
+        """Those of ours that have only deleted rows."""
+        return sorted(uuid for uuid, live in self.ours.items() if not live)
+
+    def nodes_of(self, providers: Iterable[str]) -> dict[str, str]:
+        """The compute nodes that these belong to: the UUID of each by its name."""
+        return {self.nodes[root]: root for one in providers if (root := self.roots.get(one, "")) in self.nodes}

@@ -1,0 +1,182 @@
+"""Placement allocations of dead servers and ended migrations."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from .._base.result import shortened
+from .._base.values import chunks
+from .._census import ALIVE, UNKNOWN, CellRow, Instance
+from .._cloud.placement import Consumer
+from .._engine.fix import Fix, remote_fix
+from .._engine.kind import Step
+from .._engine.policy import GUEST_MAY_RUN
+from .._engine.servers import ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Reason, Removal, Repair, Report, Verdict, report
+from .._evidence import misplaced
+from .._evidence.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
+from .._evidence.named_hosts import down_host, foreign_host
+from .._evidence.providers import Providers
+
+_REMOVE = "remove_allocation"
+_NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")
+_ZUN = "container"  # its consumers have no type and share Nova's providers
+_MAX_NOTES = 100
+
+
+class AllocationCleanup(ServerKind):
+    step = Step(
+        "allocations",
+        order=50,
+        module="nova_allocation_cleanup",
+        title="Remove allocations",
+        actions=(_REMOVE,),
+        cloud=True,
+        lists=("providers",),
+    )
+    name = "leaked_allocation"
+    needs_history = True
+
+    @property
+    def _providers(self) -> Providers:
+        return Providers(*self.notes["providers"])
+
+    def find(self) -> Iterator[Candidate]:
+        listed = self.services.providers()
+        self.notes["providers"] = providers = Providers.read(self.deployment, listed)
+        self._hold_removed_nodes()
+        claims = defaultdict(list)
+        for provider, one in listed.items():
+            for consumer in one.claims:
+                claims[consumer].append(provider)
+        others = set()
+        for consumers in chunks(claims, 1000):
+            live = self.census.live(consumers)
+            others.update(set(consumers) - live.keys())
+            for uuid, instance in live.items():
+                if instance.row and providers.nodes_of(claims[uuid]).keys() - {instance.row.node}:
+                    yield Candidate(uuid, uuid)
+        owners: dict[str, str] = {}
+        for cell in self.deployment.cells:
+            if cell.schema.has("migrations", "uuid"):
+                owners.update(lookup(cell, "migrations", "uuid", "instance_uuid", others, shadow=True))
+        yield from (Candidate((owners.get(consumer) or consumer).lower(), consumer) for consumer in sorted(others))
+
+    def _hold_removed_nodes(self) -> None:
+        self.results["held_compute_nodes"] = removed = self._providers.removed
+        notes = [
+            f"Placement still has the provider of the deleted compute node {self._providers.nodes[uuid]}, which keeps "
+            "a new host of that name from registering. The role keeps the node's row as proof that the provider was "
+            f"this Nova's. If that host is gone or was reinstalled, run: openstack resource provider delete {uuid}"
+            for uuid in removed
+        ]
+        self.warnings += shortened(notes, _MAX_NOTES)
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
+        of_migration = candidate.resource != instance.uuid
+        if instance.state in ALIVE and (mid_resize(instance) or busy_with(instance)):
+            return None
+        consumer = self.cloud.placement.consumer(candidate.resource)
+        if not consumer:
+            return None
+        if instance.state in ALIVE and instance.row:
+            return (self._of_migration if of_migration else self._left_behind)(instance.row, instance.uuid, consumer)
+        nodes = self._providers.nodes_of(consumer.resources)
+        holder = "a migration of a server" if of_migration else "a server"
+        facts = self._facts(consumer, f"It is held for {holder} whose state is {instance.state}.")
+        if instance.state == UNKNOWN and not (of_migration or instance.mapping):
+            if not self._could_be_novas(consumer):
+                return None
+            unproven = [name for name, root in nodes.items() if root not in self._providers.ours]
+            if foreign := foreign_host(self.context, instance, unproven):
+                advice = f"{foreign} If you know that it is gone, run: {_delete_command(consumer)}"
+                return Report(facts, advice, about_live=False)
+        return Removal(
+            facts,
+            _REMOVE,
+            self._removal(consumer),
+            self.gone_from_api(instance),
+            obstacle=down_host(self.context, instance, nodes),
+            counted=True,
+            needed_by_guest=True,
+            proven=False,
+        )
+
+    def _not_ended(self, uuid: str, migration: str) -> str | None:
+        if self.cloud.nova.migration_status(uuid, migration) in ENDED_MIGRATIONS:
+            return None
+        return "Nova's databases say that the migration has ended, but its API does not."
+
+    def _could_be_novas(self, consumer: Consumer) -> bool:
+        kind = consumer.body.get("consumer_type")
+        # Nova always claims from the node itself; other services' agents claim only from its children.
+        on_node = any(provider in self._providers.nodes for provider in consumer.resources)
+        return on_node and kind in _NOVAS_TYPES and (kind in _NOVAS_TYPES[2:] or _ZUN not in self.cloud.service_types)
+
+    def _of_migration(self, row: CellRow, uuid: str, consumer: Consumer) -> Verdict | None:
+        found = row.cell.db.rows(
+            "SELECT status, source_compute, COALESCE(updated_at, created_at) FROM migrations WHERE uuid = %s",
+            [consumer.uuid],
+        )
+        if not found:
+            return None
+        status, source, changed = found[0]
+        own = self.cloud.placement.consumer(uuid)
+        own_nodes = self._providers.nodes_of(own.resources if own else ())
+        danger = misplaced.lost_guest(row, uuid, own_nodes)
+        if not danger and row.node in self._providers.nodes_of(consumer.resources).keys() - own_nodes.keys():
+            heal = misplaced.heal_command(uuid)
+            danger = f"It is all that reserves the node where the server runs. First give the server its own: {heal}"
+        if status not in ENDED_MIGRATIONS:
+            evidence = f"It is held for a migration that is still marked {status}, although the server is idle."
+            advice = f"The move was abandoned. If the guest is only on {row.host}, run: {_delete_command(consumer)}"
+            return report("migration_allocation", evidence, danger or advice, changed)
+        obstacle = Reason("needs_person", danger) if danger else None
+        if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
+            why = f"The source host {source} is down, so the guest may still run there. Bring that host back."
+            obstacle = Reason(GUEST_MAY_RUN, why)
+        facts = self._facts(consumer, f"It is held for a migration that has ended ({status}).")
+        return Repair(
+            facts._replace(kind="migration_allocation", since=changed),
+            _REMOVE,
+            self._removal(consumer),
+            partial(self._not_ended, uuid, consumer.uuid),
+            obstacle,
+            counted=True,
+        )
+
+    def _left_behind(self, row: CellRow, uuid: str, consumer: Consumer) -> Verdict | None:
+        nodes = self._providers.nodes_of(consumer.resources)
+        left = sorted(name for name in nodes if name != row.node)
+        if not left:
+            return None
+        evidence = (
+            f"Nova says that the server is on {row.node or 'no host'}. It has an allocation on {', '.join(left)}."
+        )
+        return report("misplaced_allocation", evidence, misplaced.advice(row, uuid, nodes), consumer.modified)
+
+    def _removal(self, consumer: Consumer) -> Fix:
+        return remote_fix({"consumer": consumer.uuid, **consumer.body}, partial(self.cloud.placement.remove, consumer))
+
+    def _facts(self, consumer: Consumer, evidence: str) -> Facts:
+        resources: Counter[str] = Counter()
+        for amounts in consumer.resources.values():
+            resources.update(amounts)
+        return Facts(
+            self.name,
+            evidence,
+            since=consumer.modified,
+            project_id=consumer.body["project_id"],
+            details={
+                "consumer": consumer.uuid,
+                "resources": dict(resources),
+                "nodes": sorted(self._providers.nodes_of(consumer.resources)),
+            },
+        )
+
+
+def _delete_command(consumer: Consumer) -> str:
+    return f"openstack resource provider allocation delete {consumer.uuid}"

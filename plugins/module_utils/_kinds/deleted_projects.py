@@ -1,0 +1,66 @@
+"""Live servers whose Keystone project is gone. Nobody can log in to delete them, and nobody pays for them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from .._base.values import as_uuid
+from .._census import LIVE, Instance
+from .._cloud.service import CloudError
+from .._engine.kind import NotCheckedError, Step
+from .._engine.servers import ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import ANY_AGE, REPORT, Report, report
+from .._evidence import network_cache
+from .._evidence.history import rows_of
+
+
+class DeletedProjects(ServerKind):
+    step = Step(
+        "deleted_projects",
+        order=70,
+        module="nova_deleted_project_info",
+        title="Look for servers whose project is gone",
+        actions=(REPORT,),
+        cloud=True,
+    )
+    name = "deleted_project"
+
+    def find(self) -> Iterator[Candidate]:
+        owners = "SELECT DISTINCT project_id FROM instances WHERE deleted = 0 AND project_id <> ''"
+        projects = {row[0] for cell in self.cells for row in cell.db.rows(owners)}
+        keystone = self.cloud.keystone
+        try:
+            gone = [
+                project for project in sorted(projects - keystone.project_ids()) if keystone.project_is_gone(project)
+            ]
+        except CloudError as error:
+            raise NotCheckedError(f"It needs a login that may list and read all projects. {error}") from None
+        servers = "SELECT uuid, project_id FROM instances WHERE deleted = 0 AND project_id IN %s"
+        for cell in self.cells:
+            yield from (Candidate(uuid, row[1]) for row in cell.db.rows_for(servers, gone) if (uuid := as_uuid(row[0])))
+
+    def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        live = [instance for _candidate, instance in suspects if instance.state == LIVE]
+        self._records = rows_of(live, "block_device_mapping", "volume_id, deleted")
+        self._interfaces = rows_of(live, "virtual_interfaces", "uuid, deleted")
+        self._caches = rows_of(live, "instance_info_caches", "network_info")
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
+        if instance.state != LIVE or instance.project_id != candidate.resource:
+            return None
+        uuid = instance.uuid
+        volumes = {volume for volume, deleted in self._records[uuid] if volume and not deleted}
+        ports = {port for port, deleted in self._interfaces[uuid] if port and not deleted}
+        ports.update(str(entry["id"]) for (cache,) in self._caches[uuid] for entry in network_cache.parse(cache) or ())
+        return report(
+            self.name,
+            f"The server is alive, and Keystone has no project {candidate.resource}. "
+            f"Its volumes: {', '.join(sorted(volumes)) or 'none'}. Its ports: {', '.join(sorted(ports)) or 'none'}.",
+            "It may still be in use, so find out whose it is first. If nobody needs it, delete it as an admin, "
+            f"and then the volumes and ports that it leaves: openstack server delete {uuid}",
+            ANY_AGE,
+            server_name=instance.name,
+            volume_ids=sorted(volumes),
+            port_ids=sorted(ports),
+        )

@@ -1,0 +1,98 @@
+"""API database rows of instances that are no longer in any cell."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from .._base.options import Option
+from .._base.times import iso, parse_date
+from .._base.values import as_uuid, parse_uuids
+from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
+from .._db import api_tables, rows
+from .._db.rows import API, RowChange
+from .._db.session import Session
+from .._engine.fix import Change, Fix
+from .._engine.kind import Step
+from .._engine.servers import Context, ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
+
+_MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # the bookmark of nova-manage cell_v2 map_instances
+_RESOURCE, _PURGE = "api_rows", "purge_mapping"
+_EXCLUDED = Reason("excluded", EXCLUDED_REASON)
+
+
+class MappingPurge(ServerKind):
+    step = Step(
+        "mapping_purge",
+        order=110,
+        module="nova_instance_mapping_purge",
+        title="Purge orphaned mappings",
+        actions=(_PURGE,),
+        cloud=False,
+        options=(Option("exclude_instances", "list", elements="str", check=parse_uuids),),
+        purges=True,
+    )
+    name = "orphaned_mapping"
+    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: 200}
+    needs_history = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._excluded = self.options.uuids("exclude_instances") or frozenset()
+
+    def find(self) -> Iterator[Candidate]:
+        api, self.notes["unmapped"] = self.deployment.api, {}
+        for page in api.pages("instance_uuid", "instance_mappings", "project_id <> %s", [_MARKER_PROJECT]):
+            yield from self.not_alive(Candidate(uuid, _RESOURCE) for row in page if (uuid := as_uuid(row[1])))
+        uuid_sql = self.deployment.api_schema.as_in("instance_mappings", "instance_uuid", "t.instance_uuid")
+        unmapped = f"NOT EXISTS (SELECT 1 FROM instance_mappings m WHERE m.instance_uuid = {uuid_sql})"
+        for table in ("instance_group_member", "request_specs"):
+            for page in api.pages("instance_uuid, created_at", f"{table} t", unmapped):
+                dates = {uuid: row[2] and iso(row[2]) for row in page if (uuid := as_uuid(row[1]))}
+                self.notes["unmapped"].update(dates)
+                yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in dates)
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
+        mapping, unmapped = instance.mapping, self.notes["unmapped"]
+        if instance.state not in (ARCHIVED, UNKNOWN) or not (mapping or instance.uuid in unmapped):
+            return None
+        if not mapping:
+            # Nova makes the mapping with these rows and reaches them only through it.
+            evidence = "No cell has the instance, and its request spec or group membership has outlived its mapping."
+        elif instance.row:
+            evidence = "The instance is in a shadow table, and its mapping is still there."
+        elif instance.state == ARCHIVED:
+            evidence = "No cell has the instance, and its mapping is marked as queued for delete."
+        else:
+            evidence = "No cell has the instance, and it has no build request."
+        since = (
+            mapping.created_at if mapping else unmapped[instance.uuid] and parse_date(unmapped[instance.uuid], "date")
+        )
+        return Removal(
+            Facts(self.name, evidence, since),
+            _PURGE,
+            None,
+            no_other_source,
+            obstacle=_EXCLUDED if instance.uuid in self._excluded else None,
+            counted=instance.state == UNKNOWN and bool(mapping),
+            needed_by_guest=True,
+            proven=not mapping,
+        )
+
+    def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
+        api, uuids = self.deployment.api, [instance.uuid for instance, _verdict in judged]
+
+        def changes() -> list[Change]:
+            removed = defaultdict(list)
+            for table in reversed(api_tables.TABLES):
+                for row in rows.read(api, table, uuids):
+                    removed[as_uuid(row["instance_uuid"])].append(RowChange(API, table, row, None))
+            return [Change(rows=removed[uuid]) for uuid in uuids]
+
+        def remove(session: Session) -> bool:
+            return api_tables.delete(session, api_tables.find(session, uuids)) > 0
+
+        return Fix(changes, lambda: api.transaction(remove))

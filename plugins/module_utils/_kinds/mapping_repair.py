@@ -1,0 +1,164 @@
+"""Servers whose rows in the API database disagree with their cell. On the way, it reports damaged ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from .._base.times import now
+from .._base.values import as_uuid
+from .._census import BUILDING, DELETED, LIVE, CellRow, Instance
+from .._db import rows
+from .._db.deployment import Cell
+from .._db.session import Row
+from .._engine.fix import Fix, row_fix
+from .._engine.kind import Step
+from .._engine.servers import ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Removal, Repair, Report, Verdict, no_other_source
+from .._evidence import delete_marks, server_records
+from .._evidence.delete_marks import MARK
+from .._evidence.history import ABANDONED_AFTER
+from .._revived import revived_in
+
+_MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
+_SET_MARK = "set_queued_for_delete"
+_FAULTS = {
+    "missing": "it has no mapping",
+    "no_cell": "its mapping names no cell",
+    "wrong_cell": "its mapping names another cell",
+}
+
+
+class MappingRepair(ServerKind):
+    step = Step(
+        "mapping_repair",
+        order=10,
+        module="nova_instance_mapping_repair",
+        title="Repair mappings",
+        # Until its mapping is mended, a server's build request is all that the API can show.
+        actions=("repair_mapping", "drop_build_request", _SET_MARK),
+        cloud=False,
+    )
+    name = "broken_mapping"
+    batch_sizes: ClassVar[Mapping[str, int]] = {_SET_MARK: 200}
+
+    def find(self) -> Iterator[Candidate]:
+        for cell in self.deployment.cells:
+            columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
+            for page in cell.db.pages(columns, "instances"):
+                yield from self._suspects(cell, {uuid: row[2:] for row in page if (uuid := as_uuid(row[1]))})
+            yield from (Candidate(uuid, _ROWS) for uuid in sorted(revived_in(cell)))
+        for page in self.deployment.api.pages("instance_uuid", "build_requests"):
+            yield from (Candidate(uuid, _BUILD_REQUEST) for row in page if (uuid := as_uuid(row[1])))
+
+    def _suspects(self, cell: Cell, servers: Mapping[str, Row]) -> Iterator[Candidate]:
+        api, mark = self.deployment.api, self.deployment.api_schema.column_or("instance_mappings", MARK, "NULL")
+        select = f"SELECT instance_uuid, cell_id, {mark} FROM instance_mappings WHERE instance_uuid IN %s"
+        marks = {uuid.lower(): queued for uuid, cell_id, queued in api.rows_for(select, servers) if cell_id == cell.id}
+        live = [uuid for uuid, row in servers.items() if not row[0]]
+        specs = api.rows_for("SELECT instance_uuid FROM request_specs WHERE instance_uuid IN %s", live)
+        yield from (Candidate(uuid, _SPEC) for uuid in sorted(set(live) - {row[0].lower() for row in specs}))
+        for uuid, (deleted, vm_state, task_state, hidden) in servers.items():
+            if not deleted and (hidden or uuid not in marks):
+                yield Candidate(uuid, _MAPPING)
+            wanted = delete_marks.wanted(bool(deleted), vm_state, task_state)
+            if deleted is None or wanted is None:
+                yield Candidate(uuid, _STATE)
+            if mark == MARK and uuid in marks and wanted not in (None, marks[uuid]):
+                yield Candidate(uuid, MARK)
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
+        row, resource = instance.row, candidate.resource
+        if instance.state == BUILDING and resource == _BUILD_REQUEST:
+            return self._stuck(instance)
+        if instance.state == DELETED and row and resource == MARK:
+            return self._mark(instance, row)
+        if instance.state != LIVE or not row:
+            return None
+        # The conductor may be between these very steps, and it takes a missing build request for a delete.
+        if row.vm_state == "building" and row.created_at and now() - row.created_at < ABANDONED_AFTER:
+            return None
+        if resource == _ROWS:
+            return server_records.revived(row, instance.uuid)
+        if resource == _STATE:
+            return server_records.half_deleted(row, instance)
+        if resource == _SPEC:
+            return server_records.lost_request_spec(self.deployment.api, row, instance.uuid)
+        if len(instance.live_cells) > 1 or row.hidden:
+            return server_records.twins(row, instance) if resource == _MAPPING else None
+        if resource == _BUILD_REQUEST:
+            return self._stale(instance, row)
+        mend = self._mapping if resource == _MAPPING else self._mark
+        return server_records.deleted_by_owner(row, instance) or mend(instance, row)
+
+    def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
+        if judged[0][1].action != _SET_MARK:
+            return super().fix(judged)
+        marks = {
+            instance.uuid: (
+                instance.mapping and instance.mapping.queued_for_delete,
+                (verdict.facts.details or {})[MARK],
+            )
+            for instance, verdict in judged
+        }
+        return delete_marks.fix(self.deployment.api, marks)
+
+    def _mark(self, instance: Instance, row: CellRow) -> Verdict | None:
+        mapping, wanted = instance.mapping, delete_marks.wanted(row.deleted, row.vm_state, row.task_state)
+        if not mapping or mapping.cell is not row.cell or wanted in (None, mapping.queued_for_delete):
+            return None
+        state = "deleted" if row.deleted else "restorable" if wanted else "alive"
+        found = "NULL" if mapping.queued_for_delete is None else int(mapping.queued_for_delete)
+        evidence = f"The server is {state}, and its mapping's {MARK} is {found}. Nova counts quota by that."
+        facts = Facts("wrong_queued_for_delete", evidence, row.created_at, details={MARK: wanted})
+        return Repair(facts, _SET_MARK, None, no_other_source, obstacle=None, counted=False)
+
+    def _mapping(self, instance: Instance, row: CellRow) -> Verdict | None:
+        fault = _FAULTS.get(instance.mapping_state)
+        before = self._api_row("instance_mappings", instance)
+        if not fault or (before and before["cell_id"] == row.cell.id):
+            return None
+        after = {**before, "cell_id": row.cell.id} if before else self._new_mapping(instance, row.cell, row)
+        wanted = delete_marks.wanted(False, row.vm_state, row.task_state)
+        if MARK in after and wanted is not None:
+            after[MARK] = int(wanted)
+        evidence = f"Only cell {row.cell.label} has this live server, and {fault}."
+        facts = Facts(self.name, evidence, row.created_at, details={"mapping": instance.mapping_state})
+        fix = row_fix(self.deployment, None, "instance_mappings", before, after)
+        return Repair(facts, "repair_mapping", fix, no_other_source, obstacle=None, counted=True)
+
+    def _new_mapping(self, instance: Instance, cell: Cell, row: CellRow) -> rows.Record:
+        users = cell.db.rows("SELECT user_id FROM instances WHERE uuid = %s", [instance.uuid])
+        mapping = {
+            "created_at": now().replace(microsecond=0),
+            "instance_uuid": instance.uuid,
+            "cell_id": cell.id,
+            "project_id": row.project_id,
+            "user_id": users[0][0] if users else None,
+            MARK: 0,
+        }
+        has = self.deployment.api_schema.has
+        return rows.plain({name: value for name, value in mapping.items() if has("instance_mappings", name)})
+
+    def _stale(self, instance: Instance, row: CellRow) -> Verdict | None:
+        request = self._api_row("build_requests", instance)
+        if not request:
+            return None
+        evidence = f"The server reached cell {row.cell.label}, and its build request was never removed."
+        facts = Facts("stale_build_request", evidence, row.created_at)
+        fix = row_fix(self.deployment, None, "build_requests", request, None)
+        return Repair(facts, "drop_build_request", fix, no_other_source, obstacle=None, counted=True)
+
+    def _stuck(self, instance: Instance) -> Verdict | None:
+        found = self.deployment.api.rows(
+            "SELECT created_at, project_id FROM build_requests WHERE instance_uuid = %s", [instance.uuid]
+        )
+        if not found:
+            return None
+        facts = Facts("stuck_build_request", "It has a build request, and no cell has a live row for it.", *found[0])
+        advice = "If the conductor has lost the build, delete the server through Nova's API."
+        return Report(facts, advice, about_live=True)
+
+    def _api_row(self, table: str, instance: Instance) -> rows.Record | None:
+        return next(iter(rows.read(self.deployment.api, table, [instance.uuid])), None)

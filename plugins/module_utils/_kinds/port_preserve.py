@@ -1,0 +1,175 @@
+"""Users' ports that Nova would delete with their server, and ports that its network cache has lost."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._base.naming import named
+from .._base.options import Option, union
+from .._base.result import shortened
+from .._base.times import now, parse_age
+from .._base.values import chunks, parse_uuids
+from .._census import LIVE, Instance
+from .._cloud.service import Json
+from .._db import rows
+from .._db.deployment import Cell
+from .._engine.fix import Fix, row_fix
+from .._engine.kind import Step
+from .._engine.servers import Context, ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import ANY_AGE, Facts, Reason, Repair, Verdict, no_other_source, report
+from .._evidence import ledger, network_cache, uncached_ports
+from .._evidence.history import busy_with, rows_of
+from .._evidence.network_cache import FLAG
+from .._evidence.port_origin import CLOCK_SKEW, Origin, PortHistory, port_date, server_of
+
+_PORTS = Option(
+    "ports",
+    "list",
+    elements="str",
+    role="Ids of ports that you know to be the users' own.",
+    renamed="preserve_ports",
+    check=parse_uuids,
+    safer=union,
+)
+_UNDECIDED = Option(
+    "undecided",
+    "str",
+    "report",
+    role="What to do with a live server's port of doubtful origin.",
+    choices=("report", "preserve"),
+    safer=lambda one, other: "preserve" if "preserve" in (one, other) else one,
+)
+_IN_DOUBT = Reason(
+    "undecided",
+    f"If it is the user's, name it in {named('ports', _PORTS.key)}, or set {named('undecided')} to preserve.",
+)
+_CACHES = "instance_info_caches"
+_DAMAGED = report(
+    "damaged_cache",
+    "The server's network cache is not a list of ports.",
+    "Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again.",
+    ANY_AGE,
+)
+_MARKED = report(
+    "damaged_cache",
+    "The server's network cache is marked deleted, so Nova cannot update it.",
+    "Set deleted to 0 and deleted_at to NULL in its instance_info_caches row, then run again.",
+    ANY_AGE,
+)
+
+
+class _Evidence(NamedTuple):
+    """Why a port may be the user's."""
+
+    source: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.why}."
+
+
+class PortPreserve(ServerKind):
+    step = Step(
+        "port_preserve",
+        order=20,
+        module="nova_port_preserve",
+        title="Preserve users' ports",
+        actions=("preserve_port", "restore_port"),
+        cloud=True,
+        lists=("ports",),
+        options=(_PORTS, _UNDECIDED, ledger.LEDGER, CLOCK_SKEW),
+    )
+    name = "lost_preserve_flag"
+    settle_seconds = 3  # a refresh that read the cache before our write puts the old flags back
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._ledger_path = self.options.path("ledger")
+        self._recorded = ledger.read(self._ledger_path, self.deployment)
+        self._named = self.options.uuids("ports") or frozenset()
+        self._skew = parse_age(self.options["clock_skew"], "clock_skew")
+
+    def find(self) -> Iterator[Candidate]:
+        # Starting from Neutron means that a cached port which another server now has is never flagged.
+        ports_of = defaultdict(list)
+        for port in self.services.ports():
+            if uuid := server_of(port):
+                ports_of[uuid].append(port)
+        seen: ledger.Preserved = {}
+        unseen = set(self._named)
+        for uuids in chunks(ports_of, 1000):
+            instances = list(self.census.live(uuids).values())
+            caches = rows_of(instances, _CACHES, "network_info, deleted")
+            history = PortHistory.read(instances, self._skew)
+            for instance in instances:
+                cache, marked = next(iter(caches[instance.uuid]), (None, False))
+                flags = {entry["id"]: entry.get(FLAG) for entry in network_cache.parse(cache) or ()}
+                for port in ports_of[instance.uuid]:
+                    unseen.discard(port["id"])
+                    if flags.get(port["id"]) or port["id"] in self._named:
+                        seen.setdefault(instance.uuid, set()).add(port["id"])
+                    lost_flag = not flags.get(port["id"]) and self._evidence(instance, port, history)
+                    if marked or port["id"] not in flags or lost_flag:
+                        yield Candidate(instance.uuid, port["id"])
+        option = named("ports", _PORTS.key)
+        self.warnings += shortened([f"{option}: {one} does not belong to a live server." for one in sorted(unseen)], 10)
+        if self._ledger_path and not self.options.check_mode:
+            # A dead server stays while it has a port, so that the port cleanup knows not to delete that port.
+            ledger.update(
+                self._ledger_path,
+                self.deployment,
+                seen,
+                lambda uuids: uuids - ports_of.keys() - self.census.alive(uuids),
+            )
+
+    def _evidence(self, instance: Instance, port: Json, history: PortHistory) -> _Evidence | None:
+        """The strongest that there is."""
+        if port["id"] in self._named:
+            return _Evidence("ports", "the operator named it")
+        if port["id"] in self._recorded.get(instance.uuid, ()):
+            return _Evidence("ledger", "it was seen preserved for this server")
+        origin = history.origin(instance, port)
+        source = {Origin.USER: "time", Origin.DOUBT: "undecided"}.get(origin)
+        return _Evidence(source, f"it was {origin.value}") if source else None
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
+        port = self.cloud.neutron.port(candidate.resource)
+        if instance.state != LIVE or not instance.row or not port or server_of(port) != instance.uuid:
+            return None
+        cell = instance.row.cell
+        cache = next(iter(rows.read(cell.db, _CACHES, [instance.uuid])), None)
+        entries = network_cache.parse(cache["network_info"] if cache else None)
+        if entries is None or (cache and cache["deleted"]):
+            return _DAMAGED if entries is None else _MARKED
+        history = PortHistory.read([instance], self._skew)
+        evidence = self._evidence(instance, port, history)
+        cached = [entry for entry in entries if entry["id"] == port["id"]]
+        busy = busy_with(instance, ("attach_interface", "detach_interface"))
+        obstacle = Reason("busy", f"The server is busy ({busy}). Run again when it has finished.") if busy else None
+        if cached:
+            if not evidence or cached[0].get(FLAG):
+                return None
+            if evidence.source == "undecided" and self.options["undecided"] != "preserve":
+                obstacle = _IN_DOUBT
+            fix = self._write(cell, instance, cache, [{**e, FLAG: True} if e in cached else e for e in entries])
+            facts = Facts(self.name, str(evidence), ANY_AGE)
+            return Repair(facts, "preserve_port", fix, no_other_source, obstacle, counted=True)
+        # Nova itself caches only finished ports, and not before the build ends.
+        if busy == "building" or not port["device_owner"]:
+            return None
+        if unplugged := uncached_ports.unplugged(instance.row, instance.uuid, port):
+            return None if busy else unplugged
+        settings = network_cache.host_settings(self.deployment.config, uncached_ports.neighbours(instance.row))
+        entry = network_cache.build_entry(self.cloud.neutron, port, settings, preserve=bool(evidence))
+        why = evidence or _Evidence("time", "it was made during an action of its server, so it stays Nova's to delete")
+        facts = Facts("lost_cache_entry", str(why), port_date(port, "updated_at"), details={FLAG: bool(evidence)})
+        fix = self._write(cell, instance, cache, network_cache.with_entry(entries, entry, history.plug_order(instance)))
+        return Repair(facts, "restore_port", fix, no_other_source, obstacle, counted=True)
+
+    def _write(self, cell: Cell, instance: Instance, cache: rows.Record | None, entries: list[Json]) -> Fix:
+        blank = {"created_at": str(now().replace(microsecond=0)), "instance_uuid": instance.uuid, "deleted": 0}
+        return row_fix(self.deployment, cell, _CACHES, cache, {**(cache or blank), "network_info": json.dumps(entries)})

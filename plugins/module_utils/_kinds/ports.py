@@ -1,0 +1,144 @@
+"""Ports that Neutron still holds for a dead server."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from .._base.naming import named
+from .._base.options import Option
+from .._base.times import parse_age
+from .._census import UNKNOWN, Instance
+from .._cloud.service import CloudError, Json
+from .._engine.fix import Fix, ForbiddenError, Stage, remote_fix
+from .._engine.kind import Step
+from .._engine.servers import Context, ServerKind
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Removal, Report, Verdict
+from .._evidence import ledger, network_cache
+from .._evidence.history import rows_of
+from .._evidence.named_hosts import down_host, foreign_host
+from .._evidence.port_origin import CLOCK_SKEW, Origin, PortHistory, port_date, server_of
+
+_UNBIND, _DELETE = "unbind_port", "delete_port"
+_DELETE_PORTS = Option(
+    "delete_ports",
+    "bool",
+    False,
+    role="Delete leaked ports that Nova provably made.",
+    safer=min,
+    milder={_DELETE: _UNBIND},
+)
+_WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issue -f value -c id) and run"
+
+
+class PortCleanup(ServerKind):
+    step = Step(
+        "ports",
+        order=40,
+        module="nova_port_cleanup",
+        title="Unbind ports",
+        actions=(_UNBIND, _DELETE),
+        cloud=True,
+        lists=("ports",),
+        options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW),
+    )
+    name = "leaked_port"
+    needs_history = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._delete: bool = self.options["delete_ports"]
+        self._preserved = ledger.read(self.options.path("ledger") if self._delete else None, self.deployment)
+        self._history = PortHistory({}, {}, {}, parse_age(self.options["clock_skew"], "clock_skew"))
+
+    def find(self) -> Iterator[Candidate]:
+        ports = self.services.ports()
+        return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := server_of(port)))
+
+    def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        instances = [instance for _candidate, instance in suspects if self._delete]
+        self._history = PortHistory.read(instances, self._history.skew)
+        for uuid, caches in rows_of(instances, "instance_info_caches", "network_info").items():
+            entries = (entry for (cache,) in caches for entry in network_cache.parse(cache) or ())
+            self._preserved.setdefault(uuid, set()).update(e["id"] for e in entries if e.get(network_cache.FLAG))
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
+        neutron = self.cloud.neutron
+        port = neutron.port(candidate.resource)
+        if not port or server_of(port) != instance.uuid or (instance.state == UNKNOWN and not port["device_owner"]):
+            return None  # anyone may put a UUID into a port with no owner
+        spare = neutron.inactive_bindings(port)
+        hosts = [host for host in (port.get("binding:host_id"), *spare) if host]
+        facts = Facts(
+            self.name,
+            f"The port belongs to a server whose state is {instance.state}.",
+            since=port_date(port, "updated_at"),
+            project_id=port["project_id"],
+            details={"port_name": port["name"], "addresses": [ip["ip_address"] for ip in port["fixed_ips"]]},
+        )
+        if foreign := foreign_host(self.context, instance, hosts):
+            command = f"openstack port unset --device --device-owner --host {port['id']}"
+            return Report(facts, f"{foreign} If you know that it is gone, run: {command}", about_live=False)
+        kept = self._why_kept(instance, port) if self._delete else None
+        if self._delete and not kept:  # its bindings go with it
+            action, fix = _DELETE, remote_fix({"port": port}, partial(neutron.delete_port, port))
+            more = f" It was {Origin.NOVA.value}."
+        elif "binding:vif_type" not in port:
+            return Report(facts, self._rebind_advice(instance, port, spare), about_live=False)
+        else:
+            action, fix = _UNBIND, self._unbinding(port, spare)
+            more = f" It is not deleted: {kept}." if kept else ""
+            if spare:
+                more += f" Its inactive binding on {', '.join(spare)} must go first, which may need the service role."
+        return Removal(
+            facts._replace(evidence=facts.evidence + more),
+            action,
+            fix,
+            self.gone_from_api(instance),
+            obstacle=down_host(self.context, instance, hosts),
+            counted=True,
+            needed_by_guest=bool(hosts) or "binding:vif_type" not in port,
+            proven=False,
+        )
+
+    def _rebind_advice(self, instance: Instance, port: Json, spare: list[str]) -> str:
+        commands = self.cloud.neutron.binding_commands(port, spare, (instance.row and instance.row.host) or "ANY_HOST")
+        return (
+            "It has no active binding, so Neutron answers 404 to every update of it. "
+            f"The next run frees it once it has a binding again. {_WITH_TOKEN}: {commands}"
+        )
+
+    def _unbinding(self, port: Json, spare: list[str]) -> Fix:
+        """An inactive binding fails every later boot on its host, and cannot be deleted once the port has no owner."""
+        neutron = self.cloud.neutron
+        if not spare:
+            return remote_fix({"port": port}, partial(neutron.unbind, port))
+
+        def delete_first_binding() -> None:
+            if not neutron.delete_binding(port, spare[0]):
+                raise ForbiddenError(
+                    "Neutron does not let this login delete the port's inactive binding, so the port is left as it is. "
+                    f"The next run frees it once that is gone. {_WITH_TOKEN}: {neutron.binding_commands(port, spare)}"
+                )
+
+        def free() -> None:
+            for host in spare[1:]:
+                neutron.delete_binding(port, host)
+            fresh = neutron.port(port["id"])  # each delete gave it a new revision
+            if not fresh or fresh["device_id"] != port["device_id"] or neutron.inactive_bindings(fresh):
+                raise CloudError("It has changed meanwhile, or still has such a binding.")
+            neutron.unbind(fresh)
+
+        rest = Stage(free, "An inactive binding was deleted, but the port is not yet free.")
+        return remote_fix({"port": port, "inactive_bindings": spare}, delete_first_binding, rest)
+
+    def _why_kept(self, instance: Instance, port: Json) -> str | None:
+        """A false flag is no evidence, since it may have been lost. A true one is."""
+        if port.get("trunk_details"):
+            return "it is a trunk's parent"
+        if port["id"] in self._preserved.get(instance.uuid, ()):
+            return "it was marked to be preserved"
+        if self._history.origin(instance, port) is not Origin.NOVA:
+            return f"there is no proof, beyond {named('clock_skew')}, that Nova made it"
+        return None

@@ -1,0 +1,71 @@
+"""Which host calls which step's module, and with what, before anything is known of the cloud."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._engine.kind import Step
+from .._report.report import Json
+from .batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
+from .hosts import Group, Host
+from .merge import Choice, Merged, merge, plan_options
+from .options import options_of
+from .plan import Plan
+from .steps import STEPS, setting
+
+
+@dataclass(frozen=True)
+class Call:
+    step: str
+    host: str
+    arguments: dict[str, Any]
+    """Without the connection, and without what the gate adds or takes away."""
+    work: bool = True
+    result: Json | None = None
+    """The survey's, which stands if there is no work."""
+
+
+class Calls(NamedTuple):
+    calls: list[Call]
+    options: dict[str, Any]
+    choices: list[Choice]
+
+
+def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
+    leader, takers = group.leader, group.takers
+    # A hold on any host binds them all, since each one's purge could destroy that server's rows.
+    excluded = list(dict.fromkeys(uuid for host in group.hosts for uuid in host.settings.get("exclude_instances", ())))
+    merged = {}
+    for host in (leader, *takers):
+        settings = {**host.settings, **({"exclude_instances": excluded} if excluded else {})}
+        merged[host.name] = merge(plan, settings, now) if plan else Merged(settings, {}, [])
+
+    def chosen(step: Step, host: Host) -> bool:
+        if plan:  # what its audit only reported is in the plan already
+            return step.name in host.steps and step.name in plan.steps and not step.only_reports
+        return step.name in host.steps and (group.audit or step.part_of in (None, *host.steps))
+
+    calls = [
+        Call(step.name, host.name, _arguments(step, group, merged[host.name], discards=chosen(PURGE, host)))
+        for step in STEPS.values()
+        for host in (takers if step.by_cell else [leader])
+        if chosen(step, host)
+    ]
+    choices = {repr(choice): choice for one in merged.values() for choice in one.choices}
+    return Calls(calls, plan_options(merged[leader.name].settings), list(choices.values()))
+
+
+def _arguments(step: Step, group: Group, merged: Merged, *, discards: bool) -> dict[str, Any]:
+    settings, planned = merged.settings, merged.arguments.get(step.name)
+    arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
+    arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
+    if planned:
+        arguments.pop("older_than", None)
+        arguments.update(planned)
+    elif step is ARCHIVE:
+        arguments["discard_older_than"] = setting(settings, PURGE_AGE.key)
+    if group.audit and not step.by_cell:
+        arguments["max_changes"] = -1  # an audit lists everything, and says what a run would refuse
+    return arguments if discards else without_discard(arguments)

@@ -1,0 +1,57 @@
+"""The purge gate, and what is held back. A purge destroys the evidence that the sweeps work from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._engine.kind import Step
+from .._report.report import Json
+from .batches import ARCHIVE, without_discard
+from .calls import Call
+from .options import options_of
+from .steps import STEPS
+
+_HOLDS = {"held_instances": "exclude_instances", "held_compute_nodes": "exclude_compute_nodes"}
+
+
+@dataclass(frozen=True)
+class Gate:
+    calls: Sequence[Call]
+    """One for each step that was chosen, whether or not it has run."""
+    every_cell_read: bool
+    done: Mapping[tuple[str, str], Json]
+    """What each module returned, by its step and host."""
+
+    def result(self, call: Call) -> Json | None:
+        return self.done.get((call.step, call.host), None if call.work else call.result)
+
+    def waits_for(self, step: Step) -> list[str]:
+        """The chosen sweeps before `step` that have no complete result. One that never ran is among them."""
+        return [
+            call.step for call in self._sweeps_before(step) if (self.result(call) or {}).get("complete") is not True
+        ]
+
+    def is_open(self, step: Step) -> bool:
+        return self.every_cell_read and not self.waits_for(step)
+
+    def allows(self, step: Step) -> bool:
+        """The archive alone runs whatever has failed, because what it only moves is still evidence."""
+        return self.is_open(step) if step.purges else self.every_cell_read or step is ARCHIVE
+
+    def arguments(self, call: Call) -> dict[str, Any]:
+        """With what the sweeps before it hold back."""
+        step = STEPS[call.step]
+        arguments = dict(call.arguments) if self.is_open(step) else without_discard(call.arguments)
+        results = [self.result(earlier) or {} for earlier in self._sweeps_before(step)]
+        for key, option in _HOLDS.items():
+            if option in {one.name for one in options_of(step)}:
+                held = (uuid for result in results for uuid in result.get(key, ()))
+                arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *held]))
+        return arguments
+
+    def _sweeps_before(self, step: Step) -> list[Call]:
+        """Every kind that can change something counts. None has to ask for that."""
+        steps = ((call, STEPS[call.step]) for call in self.calls)
+        return [call for call, one in steps if one.order < step.order and not (one.by_cell or one.only_reports)]

@@ -1,0 +1,141 @@
+"""Grouping a play's hosts by deployment, and sharing each deployment's cells among its hosts."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._db.deployment import same_deployment
+from .steps import Settings, setting
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    started: str
+    steps: list[str]
+    """Those that its tags and switches pick."""
+    settings: dict[str, Any]
+    """Without those that reach the databases and the cloud, which hold passwords."""
+    check_mode: bool = False
+    label: str | None = None
+    """What its variables call the deployment."""
+    address: str = ""
+    """Where its variables say that the API database is. It places a host that cannot read its own."""
+    problems: list[str] = field(default_factory=list)
+    """Mistakes in its variables. They stop its whole deployment."""
+    notes: list[str] = field(default_factory=list)
+    identity: list[str] | None = None
+    failure: str | None = None
+    """Why it could not read its API database."""
+    unreachable: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    """The hosts of one deployment, in the play's order."""
+
+    hosts: list[Host]
+    name: str | None = None
+    one_of_several: bool = False
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Group:
+        return cls(**{**values, "hosts": [Host(**host) for host in values["hosts"]]})
+
+    @property
+    def working(self) -> list[Host]:
+        return [host for host in self.hosts if not host.failure]
+
+    @property
+    def leader(self) -> Host:
+        """It runs the survey and the sweeps, and keeps the files."""
+        return min(self.hosts, key=lambda host: (bool(host.failure), host.unreachable))
+
+    @property
+    def full_name(self) -> str:
+        """For when its label is missing, or is another deployment's too."""
+        return "-".join(filter(None, (self.leader.label, self.hosts[0].name)))
+
+    @property
+    def audit(self) -> bool:
+        return any(setting(host.settings, "audit") for host in self.hosts)
+
+    @property
+    def check_mode(self) -> bool:
+        return self.audit or any(host.check_mode for host in self.hosts)
+
+    @property
+    def stoppers(self) -> list[str]:
+        """Why nothing at all may run."""
+        mistakes = [problem for host in self.hosts for problem in host.problems]
+        return list(dict.fromkeys(mistakes or ([] if self.working else [str(self.leader.failure)])))
+
+    @property
+    def cells(self) -> list[str] | None:
+        """What the sweeps cover. None is every cell."""
+        lists = [host.settings.get("cells") for host in self.working]
+        return None if None in lists else list(dict.fromkeys(cell for cells in lists for cell in cells or ()))
+
+    @property
+    def takers(self) -> list[Host]:
+        """Those that archive and purge their own cells. Of hosts with the same cells, the first does."""
+        first: dict[frozenset[str] | None, Host] = {}
+        for host in self.working:
+            first.setdefault(frozenset(host.settings["cells"]) if "cells" in host.settings else None, host)
+        return [first[None]] if None in first else list(first.values())
+
+
+def group(hosts: Sequence[Host]) -> list[Group]:
+    members: list[list[Host]] = []
+    for host in sorted(hosts, key=lambda host: host.identity is None):
+        homes = [some for some in members if any(_together(host, other) for other in some)]
+        # One that cannot read its database and looks like several deployments belongs to none of them.
+        if len(homes) > 1 and host.identity is None:
+            homes = [some for some in homes if some[0].identity is None]
+        if homes:
+            homes[0].append(host)
+        else:
+            members.append([host])
+    places = {host.name: place for place, host in enumerate(hosts)}
+    groups = [Group(sorted(some, key=lambda host: places[host.name])) for some in members]
+    return _named(sorted(groups, key=lambda one: places[one.hosts[0].name]))
+
+
+def _together(host: Host, other: Host) -> bool:
+    if host.identity is None or other.identity is None:
+        return (host.label, host.address) == (other.label, other.address)
+    # A copy of a cloud has its cells' UUIDs too. Only the names that it was given tell the two apart.
+    names = {one.settings["name"] for one in (host, other) if "name" in one.settings}
+    return len(names) <= 1 and same_deployment(host.identity, other.identity)
+
+
+def _named(groups: list[Group]) -> list[Group]:
+    if len(groups) == 1:
+        return [replace(groups[0], name=groups[0].leader.label)]
+    folders = [folder_name(one.leader.label or "").lower() for one in groups]
+    uses = Counter(folders)
+    return [
+        replace(one, name=one.leader.label if folder and uses[folder] == 1 else one.full_name, one_of_several=True)
+        for one, folder in zip(groups, folders)
+    ]
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"^\.|[^\w.-]", "_", name)
+
+
+def label_of(settings: Settings) -> str | None:
+    cloud = settings.get("cloud")
+    entry = cloud.get("region_name") if isinstance(cloud, Mapping) else cloud
+    names = (settings.get("name"), settings.get("region_name"), entry)
+    # An entry that is given as JSON text is no name, and holds a password.
+    return next((name.strip() for name in names if isinstance(name, str) and name.strip()[:1] not in "{"), None)
+
+
+def address_of(settings: Settings) -> str:
+    without_login = settings.get("api_database_url", "").partition("?")[0].rpartition("@")[2]
+    return f"{settings.get('nova_config')} {without_login}"

@@ -1,0 +1,24 @@
+"""Every kind of leftover. Written by `make generate`."""
+
+from __future__ import annotations
+
+from .._engine.servers import ServerKind
+from .._kinds.allocations import AllocationCleanup
+from .._kinds.deleted_projects import DeletedProjects
+from .._kinds.mapping_purge import MappingPurge
+from .._kinds.mapping_repair import MappingRepair
+from .._kinds.port_preserve import PortPreserve
+from .._kinds.ports import PortCleanup
+from .._kinds.volume_mismatches import VolumeMismatches
+from .._kinds.volumes import VolumeCleanup
+
+KINDS: tuple[type[ServerKind], ...] = (
+    AllocationCleanup,
+    DeletedProjects,
+    MappingPurge,
+    MappingRepair,
+    PortPreserve,
+    PortCleanup,
+    VolumeMismatches,
+    VolumeCleanup,
+)

@@ -1,0 +1,54 @@
+"""Installing PyMySQL and openstacksdk for a host that lacks them, in a virtual environment in the state folder."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from .._base.errors import CleanupError
+from .._base.files import alone_in
+from .._base.naming import named
+
+_PACKAGES = {"pymysql": "PyMySQL", "openstack": "openstacksdk"}
+
+
+def needed(*, cloud: bool) -> list[str]:
+    return list(_PACKAGES) if cloud else ["pymysql"]
+
+
+def lacks(names: Sequence[str]) -> bool:
+    return not all(map(find_spec, names))
+
+
+def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str]) -> Path:
+    """The folder to put on PYTHONPATH. Not another interpreter, which an extra variable would override."""
+    python = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    venv = state_dir.absolute() / python
+    site, pip = venv / "lib" / python / "site-packages", venv / "bin/pip"
+    try:
+        venv.parent.mkdir(parents=True, exist_ok=True)
+        with alone_in(venv):  # several hosts of a play may be one machine
+            packages = [_PACKAGES[name] for name in names if not PathFinder.find_spec(name, [str(site)])]
+            if packages and not pip.exists():
+                _run([sys.executable, "-m", "venv", str(venv)])
+            if packages:
+                _run([str(pip), "install", "--quiet", *pip_arguments, *packages])
+    except (OSError, CleanupError) as error:
+        raise CleanupError(
+            f"The host lacks PyMySQL or openstacksdk, and the role could not install them: {str(error).rstrip('.')}. "
+            f"Install them, or Python's venv package, or set {named('pip_arguments')}."
+        ) from None
+    return site
+
+
+def _run(command: list[str]) -> None:
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
+    )
+    if done.returncode:
+        lines = (done.stderr + done.stdout).splitlines()
+        raise CleanupError(next(filter(None, lines), f"exit code {done.returncode}"))

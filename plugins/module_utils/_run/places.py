@@ -1,0 +1,89 @@
+"""Where a deployment's files go. One that is alone has the paths as given, and one of several has its name in them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._base.errors import CleanupError
+from .._base.files import file_errors
+from .._base.naming import named
+from .._db.deployment import Deployment
+from .._evidence import ledger
+from .._report.publish import Destination
+from .._report.report import AUDIT, RUN
+from .hosts import Group, folder_name
+from .steps import Settings, setting
+
+
+def expanded(path: str) -> Path:
+    """As Ansible expands a module's path."""
+    return Path(os.path.expanduser(os.path.expandvars(path)))  # noqa: PTH111 - Path's own raises for an unknown user
+
+
+@dataclass(frozen=True)
+class Places:
+    settings: Settings
+    started: str
+    name: str | None
+    apart: bool
+    """Whether it has folders of its own."""
+
+    @classmethod
+    def of(cls, group: Group) -> Places:
+        settings, started = group.leader.settings, group.leader.started
+        if group.one_of_several:
+            return cls(settings, started, group.name, apart=True)
+        # A run with --limit sees one deployment, and must still use the folders that it has as one of several.
+        for name in filter(None, (group.name, group.full_name)):
+            places = cls(settings, started, name, apart=True)
+            if any(os.path.lexists(places.reports.folder / f"{mode}-latest.json") for mode in (AUDIT, RUN)):
+                return places
+        return cls(settings, started, group.name, apart=False)
+
+    @property
+    def state_dir(self) -> Path:
+        return expanded(setting(self.settings, "state_dir"))
+
+    @property
+    def reports(self) -> Destination:
+        # Alerts that were written for one deployment keep their series, unless it is given a name.
+        label = self.name if self.apart or "name" in self.settings else None
+        folder = expanded(self.settings["report_dir"]) if "report_dir" in self.settings else self.state_dir / "reports"
+        return Destination(folder, self._own_folder, label)
+
+    @property
+    def journal(self) -> Path | None:
+        path = self._given("journal", f"journals/{self.started.replace(':', '')}.jsonl")
+        return path and path.parent / self._own_folder / path.name
+
+    def ledger(self, deployment: Deployment) -> Path | None:
+        """One that is already there is found by what it holds, so that no new region or new name loses it."""
+        path = self._given("ledger", "ledger.json")
+        if not path:
+            return None
+        with file_errors("read the ledger", path, named("ledger")):
+            if path.exists() and (not self.apart or ledger.is_of(path, deployment)):
+                return path
+            own = path.parent / self._own_folder / path.name
+            if own.exists() or "ledger" in self.settings:
+                return own
+            return next((one for one in sorted(path.parent.glob(f"*/{path.name}")) if _is_ours(one, deployment)), own)
+
+    @property
+    def _own_folder(self) -> str:
+        return folder_name(self.name or "") if self.apart else ""
+
+    def _given(self, key: str, default: str) -> Path | None:
+        if key not in self.settings:
+            return self.state_dir / default
+        return expanded(self.settings[key]) if self.settings[key] else None
+
+
+def _is_ours(path: Path, deployment: Deployment) -> bool:
+    """Another deployment's damaged ledger must not stop this one."""
+    try:
+        return ledger.is_of(path, deployment)
+    except CleanupError:
+        return False

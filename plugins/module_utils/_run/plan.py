@@ -1,0 +1,53 @@
+"""An audit's report, read back as the plan for a run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._base.errors import CleanupError
+from .._base.files import read_document, shape_errors
+from .._base.times import Cutoff, parse_date
+from .._db.deployment import Deployment
+from .._report.report import AUDIT, INCOMPLETE, KIND, NOT_CHECKED, NOT_RUN, VERSION, Json
+
+
+class Plan(NamedTuple):
+    started: str
+    options: dict[str, Any]
+    steps: dict[str, Json]
+    """Each one's `before`, `discard_before`, and in `only` the ids of its planned findings."""
+
+
+def read_plan(path: Path, deployment: Deployment) -> Plan:
+    report = read_document(path, KIND, VERSION)
+    with shape_errors(f"The plan {path}"):
+        if report["mode"] != AUDIT:
+            raise CleanupError(f"{path} is the report of a run. Only an audit's report is a plan.")
+        if not report["ok"]:
+            raise CleanupError(f"{path} is the report of an audit that failed, so it is not a whole plan.")
+        if any(step["status"] == INCOMPLETE for step in report["steps"].values()):
+            raise CleanupError(f"{path} is the report of an audit that ran out of time, so it is not a whole plan.")
+        deployment.require_own(report["deployment"], f"The plan {path}")
+        audited = {cell["uuid"] for cell in report["cells"]}
+        if others := [cell.label for cell in deployment.selected if cell.uuid not in audited]:
+            raise CleanupError(f"The plan {path} does not cover {', '.join(others)}. Choose the cells that it audited.")
+        steps = {
+            name: {"before": step["before"], "discard_before": step["discard_before"], "only": []}
+            for name, step in report["steps"].items()
+            if step["status"] not in (NOT_RUN, NOT_CHECKED)
+        }
+        for name, step in steps.items():
+            for date in (step["before"], step["discard_before"] or step["before"]):
+                Cutoff.from_date(date, f"The plan {path}, step {name}")
+        for finding in report["findings"]:
+            if finding["outcome"] == "planned":
+                steps[finding["step"]]["only"].append(finding["id"])
+        parse_date(report["started"], f"The plan {path}, started")
+        return Plan(report["started"], dict(report["options"]), steps)
+
+
+def left_alone(path: Path) -> list[Json]:
+    report = read_document(path, KIND, VERSION)
+    with shape_errors(f"The plan {path}"):
+        return [finding for finding in report["findings"] if finding["outcome"] == "skipped"]

@@ -1,0 +1,112 @@
+"""The table of steps, and with it every variable of the role. `make generate` writes Ansible's files from this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base.errors import CleanupError
+from .._base.options import Option, between
+from .._engine.kind import Step
+from .batches import ARCHIVE, PURGE
+from .kinds import KINDS
+from .options import CLOUD, DATABASE, options_of
+
+Settings = Mapping[str, Any]
+"""The variables that the user set, by their names after the prefix. Defaults are not in it."""
+
+STEPS: dict[str, Step] = {
+    step.name: step for step in sorted([ARCHIVE, PURGE, *(kind.step for kind in KINDS)], key=lambda step: step.order)
+}
+_LONGEST_NAME = 100
+
+
+def _a_path(path: str, name: str) -> None:
+    if not path:
+        raise CleanupError(f"{name} is empty. Give a path, or do not set it.")
+
+
+def _a_name(text: str, name: str) -> None:
+    if not 0 < len(text.strip()) <= _LONGEST_NAME:
+        raise CleanupError(f"{name}: give a name of 1 to {_LONGEST_NAME} characters, or do not set it.")
+
+
+def _switch(step: Step) -> Option:
+    text = f"Whether to run M(stacktidy.cleanup.{step.module})."
+    return Option(
+        step.name, "bool", True, f"{text} A run does so only with step C({step.part_of})." if step.part_of else text
+    )
+
+
+_ROLES_OWN = (
+    Option("audit", "bool", False, "Change nothing, and list every finding however many."),
+    Option(
+        "plan",
+        "path",
+        role="The JSON report of an audit. Only its steps and planned findings are run. Where its dates or options "
+        "disagree with a variable that is set, the one that destroys less is used.",
+        check=_a_path,
+    ),
+    Option("fail_on_findings", "bool", False, "Fail if any finding is not fixed, as a gate in a pipeline."),
+    Option(
+        "cloud_steps",
+        "bool",
+        True,
+        "Set to false to run the database steps alone, without cloud credentials. The purges then do not wait for "
+        "the sweeps.",
+    ),
+    Option(
+        "name",
+        "str",
+        role="The deployment's name in reports and metrics. Unless set, its region or its entry in C(clouds.yaml).",
+        check=_a_name,
+    ),
+    Option(
+        "state_dir",
+        "path",
+        "~/.local/state/nova-cleanup",
+        "The folder for reports, journals, the ledger and any installed libraries.",
+        check=_a_path,
+    ),
+    Option(
+        "report_dir",
+        "path",
+        role="Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.",
+        check=_a_path,
+    ),
+    Option(
+        "keep_reports",
+        "int",
+        0,
+        "How many audit reports, and how many run reports, to keep. V(0) keeps all.",
+        check=between(0, 1_000_000),
+    ),
+    Option(
+        "install_libraries",
+        "bool",
+        True,
+        "If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in the state "
+        "folder. An audit does so too.",
+    ),
+    Option(
+        "pip_arguments",
+        "list",
+        [],
+        "More arguments for pip, such as C(--no-index) and C(--find-links).",
+        elements="str",
+    ),
+)
+ROLE_ONLY = (*_ROLES_OWN, *map(_switch, STEPS.values()))
+VARIABLES: dict[str, Option] = {
+    option.key: option
+    for option in (*ROLE_ONLY, *DATABASE, *CLOUD, *(one for step in STEPS.values() for one in options_of(step)))
+    if option.role
+}
+
+
+def setting(settings: Settings, key: str) -> Any:
+    return settings.get(key, VARIABLES[key].default)
+
+
+def switched_on(step: Step, settings: Settings) -> bool:
+    return bool(setting(settings, step.name) and (setting(settings, "cloud_steps") or not step.cloud))

@@ -1,0 +1,148 @@
+"""The survey: one process that looks for every step's work. It changes nothing in the cloud or its databases."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.options import Options
+from .._base.result import Result, attempt
+from .._base.times import now
+from .._db.deployment import Deployment
+from .._db.faults import DatabaseError
+from .._engine.kind import Step
+from .._engine.output import not_checked_note
+from .._engine.services import LISTS, Services
+from .._info import cell_info
+from .._report.report import Json
+from . import batches, sweeps
+from .calls import Call, make_calls
+from .gate import Gate
+from .hosts import Group
+from .kinds import KINDS
+from .merge import remarks
+from .options import options_of
+from .places import Places, expanded
+from .plan import Plan, read_plan
+from .steps import STEPS
+
+_KINDS = {kind.step.name: kind for kind in KINDS}
+_SHOWN_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class Survey:
+    setup: Json
+    """As nova_cell_info returns it, or why nothing could run."""
+    calls: list[Call] = field(default_factory=list)
+    options: Json = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    plan: Json | None = None
+    folder: str | None = None
+    """For the findings. The report removes it."""
+
+    @classmethod
+    def of(cls, values: Json) -> Survey:
+        return cls(**{**values, "calls": [Call(**call) for call in values["calls"]]})
+
+    @property
+    def every_cell_read(self) -> bool:
+        return "cells" in self.setup and not self.setup["unreadable"]
+
+
+def take(group: Group, places: Places, deployment: Deployment, services: Services) -> Survey:
+    plan_path = expanded(group.leader.settings["plan"]) if "plan" in group.leader.settings else None
+    try:
+        plan = read_plan(plan_path, deployment) if plan_path else None
+        calls, options, choices = make_calls(group, plan, now())
+    except CleanupError as error:
+        raise CleanupError(f"{named('plan')}: {error}") from None
+    if not deployment.failures:
+        services.start(name for call in calls for name in STEPS[call.step].lists)
+    setup = cell_info(deployment).values
+    folder = Path(tempfile.mkdtemp(prefix="nova-cleanup-"))
+    try:
+        calls = _with_files(calls, places, deployment, folder)
+        calls = _Surveyor(deployment, services, folder, group.check_mode).look_at(calls)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    notes = [*(remarks(plan, choices, now()) if plan else ()), *deployment.unwritable]
+    return Survey(setup, calls, options, notes, plan and _applied(plan, plan_path, choices), str(folder))
+
+
+def _applied(plan: Plan, path: Path | None, choices: list[Any]) -> Json:
+    return {"path": str(path), "started": plan.started, "choices": [choice._asdict() for choice in choices]}
+
+
+def _with_files(calls: list[Call], places: Places, deployment: Deployment, folder: Path) -> list[Call]:
+    has = {call.step: {option.name for option in options_of(STEPS[call.step])} for call in calls}
+    ledger = places.ledger(deployment) if any("ledger" in names for names in has.values()) else None
+
+    def files(call: Call) -> dict[str, Any]:
+        paths = {"journal": places.journal, "ledger": ledger, "findings_file": folder / f"{call.step}.jsonl"}
+        values = {**{name: path and str(path) for name, path in paths.items()}, "max_findings": _SHOWN_FINDINGS}
+        return {name: value for name, value in values.items() if name in has[call.step]}
+
+    return [replace(call, arguments={**call.arguments, **files(call)}) for call in calls]
+
+
+@dataclass(frozen=True)
+class _Surveyor:
+    deployment: Deployment
+    services: Services
+    folder: Path
+    check_mode: bool
+
+    def look_at(self, calls: list[Call]) -> list[Call]:
+        """What waits for no list goes first, and the purges last. The slowest list then sets the time alone."""
+
+        def turn(place: int) -> tuple[bool, int]:
+            step = STEPS[calls[place].step]
+            return step.purges, max(map(LISTS.index, step.lists), default=-1)
+
+        calls = list(calls)
+        for place in sorted(range(len(calls)), key=turn):
+            # As if each module would return what the survey has found.
+            found = {(call.step, call.host): call.result for call in calls if call.result}
+            gate, call = Gate(calls, not self.deployment.failures, found), calls[place]
+            step = STEPS[call.step]
+            if gate.allows(step) and not self._looks_afresh(step, calls):
+                # The archive is looked at before the sweeps, so the gate is not yet known for it.
+                arguments = gate.arguments(call) if step.purges else call.arguments
+                values = {**{option.name: option.default for option in options_of(step)}, **arguments}
+                look = self._by_cell if step.by_cell else self._sweep
+                calls[place] = look(call, step, Options(values, self.check_mode))
+        return calls
+
+    def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
+        """After an archive that moves rows, what the survey saw of the purges' work would be out of date."""
+        archives = any(call.work for call in calls if call.step == batches.ARCHIVE.name)
+        return step.purges and archives and not self.check_mode
+
+    def _by_cell(self, call: Call, step: Step, options: Options) -> Call:
+        with suppress(DatabaseError):  # its module then finishes the other cells, and names this one
+            if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
+                return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
+        return call
+
+    def _sweep(self, call: Call, step: Step, options: Options) -> Call:
+        path, work = self.folder / f"{step.name}.survey", False
+
+        def look() -> Result:
+            nonlocal work
+            result, work = sweeps.survey(_KINDS[step.name], self.deployment, self.services, options, path)
+            return result
+
+        result = attempt(look)
+        if result.problems and step.only_reports and not step.part_of:
+            why = result.problems[0]
+            result = Result({"complete": False, "not_checked": why}, warnings=[not_checked_note(step.name, why)])
+        arguments = {**call.arguments, "survey": str(path)} if work else call.arguments
+        return Call(call.step, call.host, arguments, work, result.returned(check_mode=self.check_mode))

@@ -1,0 +1,74 @@
+"""Checking the role's variables and tags, before anything is changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .._base.errors import CleanupError
+from .._base.naming import PREFIX
+from .steps import STEPS, VARIABLES, Settings
+from .typos import meant_variable, nearest
+
+TAGS = tuple(dict.fromkeys(tag for step in STEPS.values() for tag in step.tags))
+SCHEDULE = "schedule_"
+_OF_PLAYBOOKS = ("hosts",)
+_OUR_RESULTS = ("result", "deployments")
+
+
+class Checked(NamedTuple):
+    settings: dict[str, Any]
+    """Without the bad ones."""
+    problems: list[str]
+
+
+class Names(NamedTuple):
+    problems: list[str]
+    notes: list[str]
+
+
+def check_values(values: Settings) -> Checked:
+    """`values` already have their types."""
+    settings, problems = {}, []
+    for key, given in values.items():
+        option = VARIABLES[key]
+        # An age or a path that was left empty must not fall back to its default, nor an empty plan to no plan.
+        value = "" if given is None and (option.type == "path" or (option.type == "str" and option.check)) else given
+        try:
+            if value is not None:
+                option.validate(value, option.variable)
+                settings[key] = value
+        except CleanupError as error:
+            problems.append(str(error))
+    return Checked(settings, problems)
+
+
+def check_names(variables: Mapping[str, Any], schedule_keys: Collection[str] = ()) -> Names:
+    """`variables` are all that the play has, not yet templated. A near miss of a real name is a problem."""
+    keys = [*VARIABLES, *_OF_PLAYBOOKS, *schedule_keys]
+    real = {PREFIX + key for key in (*keys, *_OUR_RESULTS)}
+    texts = (str(value) for name, value in variables.items() if name.startswith(PREFIX))
+    templates = " ".join(text for text in texts if "{{" in text)
+    problems, unknown = [], []
+    for name in sorted(variables.keys() - real):
+        if name.startswith("_") or (name.startswith(PREFIX + SCHEDULE) and not schedule_keys):
+            continue
+        meant = meant_variable(name, keys)
+        if meant and re.search(rf"\b{re.escape(name)}\b", templates):
+            continue  # the user's own, because one of the variables is made from it
+        if meant:
+            problems.append(
+                f"{name} is not a variable of this role. Did you mean {meant}? If it is your own, rename it."
+            )
+        elif name.startswith(PREFIX):
+            unknown.append(name)
+    return Names(
+        problems, [f"The role does not know these variables, and ignored them: {', '.join(unknown)}."] * bool(unknown)
+    )
+
+
+def check_tags(tags: Iterable[str]) -> list[str]:
+    """For our own playbooks. With `--skip-tags purge`, the operator did not want what would now run."""
+    near = {tag: nearest(tag, TAGS) for tag in sorted(tags) if tag not in TAGS}
+    return [f"There is no tag {tag}. Did you mean {meant}?" for tag, meant in near.items() if meant]

@@ -1,0 +1,89 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_deleted_project_info
+short_description: Report live servers whose Keystone project is gone
+version_added: 1.1.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Deleting a project leaves its servers running. This module lists them, with the volumes and ports that Nova has for
+    them. It never changes anything.
+  - A project counts as gone only if Keystone itself answers 404 for it. A disabled project is not gone.
+  - If the login cannot list projects, the task does not fail. It warns, and returns RV(not_checked).
+  - It takes the sweeps' options so that it can share their defaults. Those about ages and changes have no effect.
+  - A finding's kind is C(deleted_project), and its action is C(report).
+  - Its details are C(server_name), C(volume_ids) and C(port_ids).
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes.info
+"""
+
+EXAMPLES = r"""
+- name: Look for servers that have outlived their project
+  stacktidy.cleanup.nova_deleted_project_info:
+    cloud: admin
+  register: ownerless
+"""
+
+RETURN = r"""
+not_checked:
+  description: Why Keystone's projects could not be read. There are then no findings, and RV(complete) is false.
+  returned: when they could not
+  type: str
+# `make generate` writes the rest, from tools/returns.
+complete:
+  description: Whether the sweep ran to its end. Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(reason_code) says in one word why it is not fixed, or is null.
+  returned: when the search finished
+  type: list
+  elements: dict
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.deleted_projects import DeletedProjects
+
+
+def main() -> None:
+    run_sweep(DeletedProjects)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""What the role's tasks tell each other. It is kept in files and not in variables, which a caller could override."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ..module_utils._base.files import write_atomically
+
+
+class Board:
+    """One for each use of the role. It holds no password, and Ansible removes its folder when it exits."""
+
+    def __init__(self, task: Any) -> None:
+        self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{task._role._uuid}"
+
+    def put(self, host: str, topic: str, value: Any) -> None:
+        write_atomically(self._path(host, topic), [json.dumps(value)], 0o600)
+
+    def get(self, host: str, topic: str) -> Any:
+        path = self._path(host, topic)
+        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+
+    def _path(self, host: str, topic: str) -> Path:
+        # A host's name may be of any length, and have any characters.
+        return self._folder / f"{topic}-{hashlib.sha256(host.encode()).hexdigest()}"

@@ -1,0 +1,192 @@
+"""One task of the role, on the controller. The decisions are made in module_utils/_run; this only carries them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ..module_utils._base.naming import ROLE_FOLDER
+from ..module_utils._base.times import iso, now
+from ..module_utils._report.report import Json
+from ..module_utils._run import hosts, outcome
+from ..module_utils._run.gate import Gate
+from ..module_utils._run.hosts import Group, Host
+from ..module_utils._run.options import CLOUD, CONNECTION
+from ..module_utils._run.steps import STEPS, setting, switched_on
+from ..module_utils._run.survey import Survey
+from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
+from ._board import Board
+from ._variables import checked, in_own_playbook, picked_by_tags, set_by_user
+
+Execute = Callable[[Json], Json]
+
+_SKIPPED = {"skipped": True}
+_ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocation", "warnings")
+
+
+class RoleTask:
+    """`execute` runs the task's own module on the host."""
+
+    def __init__(self, action: Any, variables: Mapping[str, Any], execute: Execute) -> None:
+        self._action = action
+        self._task = action._task
+        self._variables = variables
+        self._execute = execute
+        self._host: str = variables["inventory_hostname"]
+        self._board = Board(self._task)
+        self.facts: Json = {}
+        """What Ansible found out on the way, such as the host's Python."""
+
+    def prepare(self) -> Json:
+        settings, problems = self._checked
+        steps = [
+            name
+            for name, step in STEPS.items()
+            if switched_on(step, settings) and picked_by_tags(step, self._task, self._variables)
+        ]
+        names = check_names(self._variables)
+        secret = {option.key for option in (*CONNECTION, *CLOUD)}
+        host = Host(
+            self._host,
+            iso(now()),
+            steps,
+            {key: value for key, value in settings.items() if key not in secret},
+            self._task.check_mode,
+            hosts.label_of(settings),
+            hosts.address_of(settings),
+            [*self._tag_problems, *names.problems, *problems],
+            names.notes,
+        )
+        if steps and len(self._variables["ansible_play_batch"]) > 1:
+            result = self._phase(Group([host]), self._connection(cloud=False))
+            failure = result["msg"] if result.get("failed") else None
+            host = replace(host, identity=result.get("answer"), failure=failure, unreachable="unreachable" in result)
+        self._board.put(self._host, "host", asdict(host) if steps else None)
+        return {"started": host.started} if steps else _SKIPPED
+
+    def survey(self) -> Json:
+        if not (group := self._led_group):
+            return _SKIPPED
+        result = {} if group.stoppers else self._phase(group, self._connection(cloud=True))
+        failure = {"failed": True, "problems": group.stoppers or result.get("problems") or [result.get("msg")]}
+        survey = result.get("answer") or asdict(Survey(failure))
+        self._board.put(self._host, "survey", survey)
+        gate = self._gate(Survey.of(survey))
+        return {"work": any(call.work and gate.allows(STEPS[call.step]) for call in gate.calls)}
+
+    def step(self, name: str) -> Json:
+        if not (group := self._group):
+            return _SKIPPED
+        gate = self._gate(self._survey(group))
+        call = next((call for call in gate.calls if (call.step, call.host) == (name, self._host)), None)
+        if not (call and call.work and gate.allows(STEPS[name])):
+            return _SKIPPED
+        self._task.check_mode = group.check_mode
+        result = self._run({**self._connection(cloud=STEPS[name].cloud), **gate.arguments(call)})
+        self._board.put(self._host, f"step-{name}", {k: v for k, v in result.items() if k not in _ANSIBLES_OWN})
+        if result.get("failed"):
+            return {"failed": True, "changed": result.get("changed", False), "msg": "The end of the play says why."}
+        return result
+
+    def report(self) -> Json:
+        if not (group := self._led_group):
+            return _SKIPPED
+        survey, variables = self._survey(group), self._variables
+        # Nothing says whose a host was that left the play, unless there is only one deployment.
+        dropped = [name for name in variables["ansible_play_hosts_all"] if name not in variables["ansible_play_hosts"]]
+        gathered = outcome.gather(group, survey, self._gate(survey), [] if group.one_of_several else dropped)
+        result = {} if group.leader.unreachable else self._phase(group, {}, gathered=gathered)
+        published = result.get("answer") or outcome.unwritten_report(group, gathered, result.get("msg"))._asdict()
+        self._board.put(self._host, "report", published["values"])
+        return {"lines": published["screen"]}
+
+    def result(self) -> Json:
+        if not (group := self._group):
+            return {**outcome.nothing_picked(), **_SKIPPED}
+        reports = [(one, self._board.get(one.leader.name, "report")) for one in self._groups]
+        return {**self._board.get(group.leader.name, "report"), "check_mode": False, "stats": outcome.stats(reports)}
+
+    def finish(self) -> Json:
+        if group := self._group:
+            return outcome.ending(group, self._host, self._board.get(group.leader.name, "report"))
+        if self._groups or not in_own_playbook(self._task):
+            return _SKIPPED
+        advice = f"Check the steps' switches, and the tags, which are: {', '.join(TAGS)}."
+        return {"failed": True, "msg": outcome.NO_STEP, "problems": [*self._tag_problems, advice]}
+
+    @cached_property
+    def _checked(self) -> Checked:
+        return checked(self._action._templar.template(set_by_user(self._task, self._variables)))
+
+    @property
+    def _tag_problems(self) -> list[str]:
+        tags = {*self._variables["ansible_run_tags"], *self._variables["ansible_skip_tags"]}
+        return check_tags(tags) if in_own_playbook(self._task) else []
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        found = (self._board.get(name, "host") for name in self._variables["ansible_play_batch"])
+        return hosts.group([Host(**host) for host in found if host])
+
+    @property
+    def _group(self) -> Group | None:
+        return next((one for one in self._groups if any(host.name == self._host for host in one.hosts)), None)
+
+    @property
+    def _led_group(self) -> Group | None:
+        return next((one for one in self._groups if one.leader.name == self._host), None)
+
+    def _survey(self, group: Group) -> Survey:
+        survey = self._board.get(group.leader.name, "survey")
+        missing = "The survey has not run. Use the default linear strategy, and do not start at a later task."
+        return Survey.of(survey) if survey else Survey({"failed": True, "msg": missing})
+
+    def _gate(self, survey: Survey) -> Gate:
+        done = {
+            (call.step, call.host): self._board.get(call.host, f"step-{call.step}")
+            for call in survey.calls
+            if call.work
+        }
+        return Gate(survey.calls, survey.every_cell_read, {key: result for key, result in done.items() if result})
+
+    def _connection(self, *, cloud: bool) -> Json:
+        settings = self._checked.settings
+        return {one.name: settings[one.key] for one in (*CONNECTION, *(CLOUD if cloud else ())) if one.key in settings}
+
+    def _phase(self, group: Group, connection: Json, **more: Any) -> Json:
+        def call(*, may_install: bool) -> Json:
+            request = json.dumps({"group": asdict(group), "may_install": may_install, **more})
+            return self._run({"phase": self._task.args["phase"], "request": request, **connection})
+
+        result = call(may_install=setting(group.leader.settings, "install_libraries"))
+        if "python_path" not in result:
+            return result
+        self._board.put(self._host, "libraries", result["python_path"])
+        return call(may_install=False)
+
+    def _run(self, arguments: Json) -> Json:
+        # A local task would start in the installed collection's playbooks.
+        environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
+        if libraries := self._board.get(self._host, "libraries"):
+            environment["PYTHONPATH"] = libraries
+        self._task.environment = [*(self._task.environment or ()), environment]
+        try:
+            result = self._execute(arguments)
+        except AnsibleError as error:  # the other hosts and the report go on, and the play fails at its end
+            lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
+            return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}
+        self.facts.update(result.get("ansible_facts", {}))
+        if last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
+            result["msg"] = f"{result['msg']} {last_words}"
+        return result
+
+
+def local_folder(action: Any) -> Path | None:
+    """Where the command was given, if the host is this machine."""
+    return Path.cwd() if action._connection.transport == "local" else None

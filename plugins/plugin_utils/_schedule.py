@@ -1,0 +1,33 @@
+"""Checks what the schedule is about to store, and says which of the play's variables go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._base.naming import PREFIX
+from ..module_utils._report.report import Json
+from ..module_utils._run.schedule import reconcile, without_prefix
+from ..module_utils._run.variables import SCHEDULE, check_names
+from ._role import local_folder
+from ._variables import checked, set_by_user
+
+_STATE, _LISTED = f"{PREFIX}{SCHEDULE}state", f"{PREFIX}{SCHEDULE}variables"
+
+
+def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
+    """It returns the variables' names and not their values, which may be passwords."""
+    own = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
+    problems, notes = check_names(variables, own)
+    result: Json = {}
+    if action._templar.template(variables[_STATE]) == "present":
+        plain = action._templar.template(set_by_user(action._task, variables))
+        listed = {str(name): value for name, value in dict(action._templar.template(variables[_LISTED])).items()}
+        from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
+        problems += [*names.problems, *without_prefix(listed), *from_plain.problems, *from_listed.problems]
+        changes, more = reconcile(from_plain.settings, from_listed.settings, local_folder(action))
+        notes += [*names.notes, *more]
+        result = {"names": list(plain), "changes": changes}
+    if problems:
+        return {"failed": True, "msg": "The timer is left as it was. The problems say why.", "problems": problems}
+    return {**result, "warnings": notes}

@@ -1,0 +1,62 @@
+"""Reading the role's variables and tags from Ansible."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.playbook.task import Task
+
+from ..module_utils._engine.kind import Step
+from ..module_utils._run.steps import VARIABLES
+from ..module_utils._run.variables import Checked, check_values
+
+_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
+
+
+def set_by_user(task: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
+    """The cleanup's variables, not yet templated, but for those that are a role's own default."""
+    roles = [task._role, *task.get_play().get_roles()]
+    defaults = [role.get_default_vars() for role in roles if role._role_name == "nova_cleanup"]
+    names = (option.variable for option in VARIABLES.values() if option.variable in variables)
+    # The very object, and not an equal one: a user may well set a variable to its default.
+    return {
+        name: variables[name]
+        for name in names
+        if not any(name in one and one[name] is variables[name] for one in defaults)
+    }
+
+
+def checked(values: Mapping[str, Any]) -> Checked:
+    """`values` are templated, and by their full names."""
+    typed, problems = {}, []
+    for key, option in VARIABLES.items():
+        if option.variable not in values:
+            continue
+        # A path is expanded on its host, and not here.
+        spec = {name: "str" if value == "path" else value for name, value in option.spec().items()}
+        spec = {name: value for name, value in spec.items() if name in ("type", "elements", "choices")}
+        result = ArgumentSpecValidator({option.variable: spec}).validate({option.variable: values[option.variable]})
+        if result.error_messages:
+            wanted = " or ".join(option.choices) or f"a value of type {option.type}"
+            problems.append(f"{option.variable}: give {wanted}.")
+        else:
+            typed[key] = result.validated_parameters[option.variable]
+    settings, more = check_values(typed)
+    return Checked(settings, [*problems, *more])
+
+
+def picked_by_tags(step: Step, task: Any, variables: Mapping[str, Any]) -> bool:
+    """Whether Ansible would run a task with the step's tags beside `task`. It inherits the caller's tags too."""
+    probe = Task(block=task._parent, role=task._role)
+    probe.set_loader(task._loader)
+    probe.tags = step.tags
+    return bool(probe.evaluate_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], variables))
+
+
+def in_own_playbook(task: Any) -> bool:
+    """Not if a larger playbook has imported ours, since its tags are then none of our business."""
+    play = task.get_play()
+    return not play._included_path and Path(play.get_path().rpartition(":")[0]).resolve().parent == _PLAYBOOKS

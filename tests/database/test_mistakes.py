@@ -1,0 +1,222 @@
+"""An operator's ordinary mistakes, through Ansible itself. tests/unit/test_run.py has each kind's other cases."""
+
+import getpass
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.database.nova import ago
+from tests.lab.commands import ansible, environment, passed, report
+from tests.lab.processes import wait_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.own_server]
+
+ROLE = "stacktidy.cleanup.nova_cleanup"
+
+
+def metric(folder, name):
+    found = re.search(rf"^nova_cleanup_{name}\S* (\S+)$", (folder / "reports/nova_cleanup_run.prom").read_text(), re.M)
+    return found and float(found[1])
+
+
+def own_playbook(nova, folder, plays, *arguments, **variables):
+    (folder / "site.yml").write_text(json.dumps(plays))
+    named = {**nova.variables(folder / "state"), **variables}
+    return ansible("ansible-playbook", folder / "site.yml", *arguments, variables=named)
+
+
+def play(**parts):
+    return {"hosts": "localhost", "gather_facts": False, **parts}
+
+
+def test_longer_retention_beats_the_plan_and_the_report_says_so(nova, tmp_path):
+    deleted, archived, ancient, young = nova.instance(200), nova.archived(200), nova.archived(400), nova.instance(10)
+    passed(nova.playbook("audit", tmp_path, archive_older_than="7d", include_unknown=True, max_changes=50))
+    plan = json.loads((tmp_path / "reports/audit-latest.json").read_text())
+    (tmp_path / "plan.json").write_text(json.dumps({**plan, "started": f"{ago(67):%Y-%m-%dT%H:%M:%SZ}"}))
+    given = {"purge_older_than": "365d", "include_unknown": False, "exclude_instances": [ancient]}
+    output = passed(nova.playbook("run", tmp_path, plan=tmp_path / "plan.json", **given))
+    assert [nova.place(uuid) for uuid in (deleted, archived, ancient, young)] == ["shadow"] * 4
+    result = report(tmp_path)
+    assert {one["variable"]: one["applied"] for one in result["plan"]["choices"]} == {
+        f"nova_cleanup_{name}": "the variable" for name in given
+    }
+    options = result["options"]
+    assert (options["include_unknown"], options["exclude_instances"], options["max_changes"]) == (False, [ancient], 50)
+    assert ("disagree with the plan" in output, "The plan is 67 days old" in output) == (True, True)
+    page = (tmp_path / "reports/run-latest.html").read_text()
+    assert "<td>nova_cleanup_purge_older_than</td><td>365d</td>" in page
+
+
+def test_default_does_not_override_a_plan_but_the_same_value_does_if_it_is_set(nova, tmp_path):
+    uuid, plan = nova.archived(60), tmp_path / "reports/audit-latest.json"
+    passed(nova.playbook("audit", tmp_path, purge_older_than="40d"))
+    passed(nova.playbook("run", tmp_path, plan=plan, purge_older_than="90d"))
+    assert nova.place(uuid) == "shadow"
+    passed(nova.playbook("run", tmp_path, plan=plan))
+    assert nova.place(uuid) == "gone"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("-e nova_cleanup_purge_older_then=365d", "Did you mean nova_cleanup_purge_older_than?"),
+        ("-e nova_cleanup_purge_older_than=12m", "nova_cleanup_purge_older_than: cannot read '12m'"),
+        ("-e nova_cleanup_cells=cell9", "nova_cleanup_cells: no single cell is called 'cell9'"),
+        ("-e nova_cleanup_plan=/nonexistent", "nova_cleanup_plan: Cannot read the report /nonexistent"),
+        ("-e nova_cleanup_report_dir=/dev/null/reports", "or change nova_cleanup_report_dir"),
+        ("--skip-tags purge", "There is no tag purge. Did you mean shadow_purge?"),
+    ],
+)
+def test_mistake_is_printed_once_by_its_name_and_before_any_change(nova, tmp_path, arguments, said):
+    nova.instance(200), nova.archived(200), nova.instance(mapped_to=None)
+    before = nova.snapshot()
+    done = nova.playbook("run", tmp_path, *arguments.split())
+    assert (done.returncode, done.stdout.count(said)) == (2, 1), done.stdout
+    assert nova.snapshot() == before
+
+
+def test_step_that_fails_is_told_once_and_holds_the_purges_back(nova, tmp_path):
+    old, broken = nova.instance(200), nova.instance(mapped_to=None)
+    done = nova.playbook("run", tmp_path, journal="/dev/null/journal")
+    assert (done.returncode, done.stdout.count("set nova_cleanup_journal to another path")) == (2, 1), done.stdout
+    assert "because step mapping_repair did not finish" in done.stdout
+    assert (nova.place(old), nova.api_count(broken)) == ("shadow", 3)
+
+
+def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
+    excluded, unfixed, free = nova.archived(200), nova.archived(200), nova.archived(200)
+    bold = {"exclude_instances": [], "older_than": "0"}
+    names = "_excluded _cells _step _nova_cleanup_held _nova_cleanup_options _nova_cleanup_mapping_purge".split()
+    site = play(
+        module_defaults={f"stacktidy.cleanup.nova_{name}": bold for name in ("shadow_purge", "instance_mapping_purge")},
+        pre_tasks=[{"set_fact": dict.fromkeys(names, [])}],  # noqa: RUF024
+        roles=[ROLE],
+    )
+    overrides = {"_nova_cleanup_survey": {"work": True}, "_nova_cleanup_run": {}, "_nova_cleanup_may_purge": True}
+    limits = {"nova_cleanup_exclude_instances": [excluded], "nova_cleanup_instance_uuids": [excluded, free]}
+    output = passed(own_playbook(nova, tmp_path, [site], nova_cleanup_ticket=7, **overrides, **limits))
+    assert [nova.place(uuid) for uuid in (excluded, unfixed, free)] == ["shadow", "shadow", "gone"]
+    assert "ignored them: nova_cleanup_ticket." in output
+    assert "Only the sweeps keep to nova_cleanup_instance_uuids" in output
+
+
+def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
+    done = nova.playbook("run", tmp_path, "--tags", "purge")
+    assert (done.returncode, "No step was picked" in done.stdout, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_all(nova, tmp_path):
+    uuid = nova.instance(200)
+    site = [{"import_playbook": "stacktidy.cleanup.run"}, play(roles=[{"role": ROLE, "tags": ["tidy"]}])]
+    passed(own_playbook(nova, tmp_path, site, "--tags", "purge"))
+    assert (nova.place(uuid), (tmp_path / "state").exists()) == ("main", False)
+    passed(own_playbook(nova, tmp_path, site, "--tags", "tidy", "--skip-tags", "shadow_purge"))
+    assert nova.place(uuid) == "shadow"
+
+
+def test_role_that_is_included_twice_starts_afresh(nova, tmp_path):
+    uuid = nova.instance(200)
+    uses = [{"nova_cleanup_audit": True}, {"nova_cleanup_shadow_purge": False}]
+    passed(own_playbook(nova, tmp_path, [play(tasks=[{"include_role": {"name": ROLE}, "vars": one} for one in uses])]))
+    assert nova.place(uuid) == "shadow"
+    assert report(tmp_path / "state", "audit")["totals"]["purged_instances"] == 1
+
+
+def test_run_that_is_killed_or_runs_out_of_time_is_no_success(nova, tmp_path):
+    passed(nova.playbook("run", tmp_path))
+    last = metric(tmp_path, "last_success_timestamp_seconds")
+    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (1, 0)
+    for _ in range(10):
+        nova.instance(40)
+    slow = {"batch_size": 1, "workers": 1, "sleep": 60}
+    variables = json.dumps(nova.variables(tmp_path, **slow), default=str)
+    command = [Path(sys.executable).parent / "ansible-playbook", "stacktidy.cleanup.run", "-e", variables]
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(command, env=environment(TMPDIR=tmp_path), **quiet) as process:
+        try:
+            wait_for(lambda: nova.count("shadow_instances"), "the archive to begin")
+        finally:
+            for pid in family(process.pid):
+                os.kill(pid, signal.SIGKILL)
+    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (0, 1)
+    subprocess.run(
+        ["promtool", "check", "metrics"], input=(tmp_path / "reports/nova_cleanup_run.prom").read_bytes(), check=True
+    )
+    passed(nova.playbook("run", tmp_path, max_runtime="1", **slow))
+    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (0, 0)
+    assert metric(tmp_path, "last_success_timestamp_seconds") == last
+
+
+def family(pid):
+    """Ansible's workers each start a session of their own, so no process group holds them all."""
+    children = (
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    )
+    return [pid, *(descendant for child in children for descendant in family(child))]
+
+
+def test_run_in_check_mode_leaves_the_reviewed_plan_and_the_metrics_alone(nova, tmp_path):
+    passed(nova.playbook("audit", tmp_path, keep_reports=1))
+    kept = {path: path.read_text() for path in tmp_path.glob("reports/*")}
+    nova.instance(200)
+    passed(nova.playbook("run", tmp_path, "--check", keep_reports=1))
+    assert {path: path.read_text() for path in tmp_path.glob("reports/*") if not path.name.startswith("check-")} == kept
+    assert report(tmp_path, "check")["totals"]["purged_instances"] == 1
+    assert "<td>Volumes</td><td>not checked</td>" in (tmp_path / "reports/check-latest.html").read_text()
+
+
+def test_relative_path_is_refused_if_the_commands_folder_cannot_be_entered(nova):
+    closed = {"env": {"NOVA_CLEANUP_FOLDER": "/dev/null/closed"}}
+    uuid = nova.archived(40)
+    message = nova.fail("instance_mapping_purge", journal="journal.jsonl", **closed)["msg"]
+    assert message.startswith("nova_cleanup_journal: journal.jsonl is a relative path")
+    assert nova.api_count(uuid) == 3
+    assert nova.run("instance_mapping_purge", **closed)["changed"]
+
+
+def schedule(folder, *arguments, **listed):
+    aside = {
+        "unit_dir": folder,
+        "config_dir": folder,
+        "activate": False,
+        "user": getpass.getuser(),
+        "variables": listed,
+    }
+    aside["ansible_playbook"] = Path(sys.executable).parent / "ansible-playbook"
+    variables = {f"nova_cleanup_schedule_{name}": value for name, value in aside.items()}
+    return ansible("ansible-playbook", "stacktidy.cleanup.schedule", *arguments, variables=variables, cwd=folder)
+
+
+def test_what_was_set_is_scheduled(nova, tmp_path):
+    uuid, ancient = nova.archived(200), nova.archived(500)
+    plain = "nova_cleanup_purge_older_than=400d nova_cleanup_cloud_steps=false nova_cleanup_state_dir=state"
+    listed = {"nova_cleanup_purge_older_than": "90d", "nova_cleanup_nova_config": [nova.databases.config]}
+    assert "is set twice" in passed(schedule(tmp_path, "-e", plain, **listed))
+    passed(ansible("ansible-playbook", "stacktidy.cleanup.run", "-e", f"@{tmp_path}/nova-cleanup.yml", cwd=Path("/")))
+    assert (nova.place(uuid), nova.place(ancient), report(tmp_path / "state")["ok"]) == ("shadow", "gone", True)
+
+
+def test_schedule_with_mistakes_names_them_all_and_installs_nothing(tmp_path):
+    plain = "nova_cleanup_purge_older_then=400d nova_cleanup_schedule_playbok=audit nova_cleanup_sweep_older_than=3m"
+    listed = {
+        "nova_cleanup_archive_older_than": 30,
+        "nova_cleanup_workers": "many",
+        "nova_cleanup_adit": 1,
+        "cells": [],
+    }
+    done = schedule(tmp_path, "-e", plain, **listed)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    meant = ("purge_older_than", "schedule_playbook", "audit", "cells")
+    bad = ("sweep_older_than", "archive_older_than", "workers")
+    for said in (
+        *(f"Did you mean nova_cleanup_{name}?" for name in meant),
+        *(f"nova_cleanup_{name}: " for name in bad),
+    ):
+        assert done.stdout.count(said) == 1, said

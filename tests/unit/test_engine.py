@@ -1,0 +1,270 @@
+"""The engine, with a made-up kind whose subjects are no servers: sheds, and the junk in them."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import CloudError, RefusedError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.faults import DatabaseError, RowError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix import (
+    Change,
+    Fix,
+    ForbiddenError,
+    Stage,
+    remote_fix,
+)
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.journal import Journal
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind import Kind, NotCheckedError, Step
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import to_result
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.policy import Policy
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Candidate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import (
+    Facts,
+    Reason,
+    Removal,
+    Repair,
+    Report,
+    report,
+)
+
+LONG_AGO = now() - timedelta(days=9)
+POLICY = Policy(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
+
+
+@dataclass(frozen=True)
+class Shed:
+    id: str
+    alive: bool = False
+    dead_since: object = LONG_AGO
+    project_id: str = "ours"
+    unknown: str | None = None
+    doubt: str | None = None
+    hold: str | None = None
+    type, name, state, cell = "shed", "The shed", "empty", None
+
+
+class Junk(Kind):
+    step = Step("junk", 1, "junk", "Clear out junk", ("clear", "burn", "mend"), cloud=False)
+    name = "junk"
+    needs_history = True
+
+    def __init__(self, *sheds, **verdict):
+        super().__init__([])
+        self.sheds = {shed.id: shed for shed in (Shed(one) if isinstance(one, str) else one for one in sheds)}
+        self.junk, self.verdict, self.faults, self.writes = set(self.sheds), verdict, {}, []
+        self.meanwhile = lambda: None
+
+    def find(self):
+        return [Candidate(id_, "junk") for id_ in self.sheds]
+
+    def look_up(self, ids):
+        return {id_: self.sheds[id_] for id_ in ids}
+
+    def look_again(self, subjects):
+        self.meanwhile()
+        return super().look_again(subjects)
+
+    def judge(self, candidate, shed):
+        if shed.id not in self.junk:
+            return None
+        fix = remote_fix({"shed": shed.id}, partial(self.write, shed.id), *self.verdict.get("stages", ()))
+        removal = Removal(Facts("junk", "It is junk.", None), "clear", fix, lambda: None, None, True, True, False)
+        return removal._replace(**{key: value for key, value in self.verdict.items() if key != "stages"})
+
+    def write(self, id_):
+        if id_ in self.faults:
+            raise self.faults[id_]
+        self.writes.append(id_)
+        self.junk.remove(id_)
+
+
+def sweep(kind, mode=Mode.FIX, journal=None, **limits):
+    policy = replace(POLICY, **limits)
+    tally = Runner(kind, policy, journal and Journal(journal, ["cell"]), mode).run(kind.find)
+    return to_result(kind, policy, tally, None, 100)
+
+
+def fates(result):
+    return {one["subject"]["id"]: one["reason_code"] or one["outcome"] for one in result.values["findings"]}
+
+
+def raising(error):
+    def work():
+        raise error
+
+    return work
+
+
+def test_finding_names_its_subject_and_is_no_instance():
+    result = sweep(Junk("a", Shed("b", doubt="Who knows.")))
+    finding = result.values["findings"][0]
+    assert finding["id"] == "clear:junk:a"
+    assert finding["subject"] == {"type": "shed", "id": "a", "name": "The shed"}
+    assert finding["instance_uuid"] is None
+    assert result.values["held_instances"] == []
+
+
+@pytest.mark.parametrize(
+    ("limits", "cleared"),
+    [
+        ({}, ["a", "b"]),
+        ({"subject_ids": {"b"}}, ["b"]),
+        ({"subject_ids": set()}, []),
+        ({"project_ids": {"theirs"}}, ["b"]),
+        ({"cells": ["cell1"]}, []),
+        ({"only": {Candidate("a", "junk"): "clear"}}, ["a"]),
+        ({"only": {Candidate("a", "junk"): "burn"}}, []),
+        ({"only": {}}, []),
+    ],
+)
+def test_scope(limits, cleared):
+    kind = Junk("a", Shed("b", project_id="theirs"))
+    sweep(kind, **limits)
+    assert kind.writes == cleared
+
+
+def test_age_and_each_obstacle_have_a_code_and_a_way_out():
+    def sheds():
+        young, undated = Shed("young", dead_since=now()), Shed("undated", dead_since=None)
+        return young, undated, Shed("stranger", unknown="?"), Shed("held", hold="!"), Shed("doubted", doubt="?")
+
+    codes = {"young": "too_recent", "undated": "no_age", "stranger": "unknown", "held": "guest_may_run"}
+    assert fates(sweep(Junk(*sheds()))) == {**codes, "doubted": "doubt"}
+    boldest = sweep(Junk(*sheds()), cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
+    assert fates(boldest) == {**dict.fromkeys(codes, "done"), "doubted": "doubt"}
+    assert fates(sweep(Junk("a", obstacle=Reason("busy", "Wait.")))) == {"a": "busy"}
+
+
+def test_only_a_repair_reaches_a_live_subject():
+    live, facts = Shed("a", alive=True, dead_since=None), Facts("junk", "", LONG_AGO)
+    boldest = replace(POLICY, cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
+    decide = partial(boldest.decide, Candidate("a", "junk"), live)
+    assert decide(Removal(facts, "clear", None, None, None, False, False, True)) is None
+    assert decide(Report(facts, "Look.", about_live=False)) is None
+    assert decide(report("junk", "", "Look.", LONG_AGO)).outcome == "skipped"
+    assert decide(Repair(facts, "mend", None, None, None, True)).outcome == "planned"
+
+
+@pytest.mark.parametrize("verdict", [Report, Removal, Repair])
+def test_no_safety_field_has_a_default(verdict):
+    assert not verdict._field_defaults
+
+
+def test_one_finding_over_the_cap_stops_all():
+    kind = Junk("a", "b", "c")
+    result = sweep(kind, max_changes=2)
+    assert (kind.writes, result.changed, result.values["complete"]) == ([], False, False)
+    assert set(fates(result).values()) == {"over_cap"}
+    assert sweep(kind, max_changes=3).values["counts"]["done"] == 3
+    assert sweep(Junk("a", counted=False), max_changes=0).changed
+
+
+@pytest.mark.parametrize("change", ["comes alive", "is cleared", "would burn"])
+def test_each_finding_is_judged_again_just_before_its_write(change):
+    kind = Junk("a", "b")
+    changes = {
+        "comes alive": lambda: kind.sheds.update(b=Shed("b", alive=True)),
+        "is cleared": lambda: kind.junk.discard("b"),
+        "would burn": lambda: kind.verdict.update(action="burn"),
+    }
+    kind.meanwhile = lambda: kind.writes and changes[change]()
+    assert fates(sweep(kind)) == {"a": "done", "b": "changed" if change == "would burn" else "gone"}
+    assert kind.writes == ["a"]
+
+
+@pytest.mark.parametrize("mode", [Mode.CHECK, Mode.FIX])
+def test_witness_that_objects_or_cannot_be_asked_prevents_the_write(mode):
+    for witness, code in ((lambda: "I still see it.", "witness"), (raising(CloudError("Down.")), "error")):
+        kind = Junk("a", witness=witness)
+        assert (fates(sweep(kind, mode)), kind.writes) == ({"a": code}, [])
+
+
+@pytest.mark.parametrize("mode", [Mode.LOOK, Mode.CHECK])
+def test_only_a_real_run_writes(mode, tmp_path):
+    kind = Junk("a")
+    assert fates(sweep(kind, mode, tmp_path / "journal")) == {"a": "planned"}
+    assert (kind.writes, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_journal_is_written_first_or_nothing_is(tmp_path):
+    kind = Junk("a")
+    kind.faults["a"] = CloudError("No.")
+    sweep(kind, journal=tmp_path / "journal")
+    entry = json.loads((tmp_path / "journal").read_text())
+    assert (entry["id"], entry["remote"], entry["subject"]["type"]) == ("clear:junk:a", {"shed": "a"}, "shed")
+    kind = Junk("a")
+    result = sweep(kind, journal=tmp_path / "journal/below")
+    assert (kind.writes, fates(result)) == ([], {"a": "stopped"})
+    assert "Cannot write the journal" in result.problems[0]
+
+
+def test_stages_run_in_order_and_one_that_fails_says_how_things_stand():
+    done = []
+    first, last = (Stage(partial(done.append, name), f"Not {name}.") for name in ("swept", "locked"))
+    assert (fates(sweep(Junk("a", stages=[first, last]))), done) == ({"a": "done"}, ["swept", "locked"])
+    done.clear()
+    result = sweep(Junk("a", "b", stages=[first, Stage(raising(CloudError("No key.")), "It is open."), last]))
+    assert (done, result.changed, result.values["complete"]) == (["swept", "swept"], True, True)
+    assert result.problems[0] == "clear:junk:a: It is open. No key."
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "fails"),
+    [
+        (CloudError("No."), "error", True),
+        (RefusedError("404."), "error", True),
+        (ForbiddenError("Ask."), "forbidden", False),
+    ],
+)
+def test_one_bad_item_does_not_block_the_rest(error, code, fails):
+    kind = Junk("a", "b", "c")
+    kind.faults["b"] = error
+    result = sweep(kind)
+    assert fates(result) == {"a": "done", "b": code, "c": "done"}
+    assert (bool(result.problems), result.values["complete"]) == (fails, True)
+
+
+def test_batch_is_halved_until_the_bad_item_stands_alone():
+    class InBatches(Junk):
+        batch_sizes = {"clear": 4}  # noqa: RUF012
+
+        def fix(self, judged):
+            def apply():
+                if any(shed.id == "c" for shed, _verdict in judged):
+                    raise RowError("Locked.")
+                return [self.write(shed.id) for shed, _verdict in judged]
+
+            return Fix(lambda: [Change()] * len(judged), apply)
+
+    assert fates(sweep(InBatches(*"abcde"))) == {**dict.fromkeys("abde", "done"), "c": "error"}
+
+
+@pytest.mark.parametrize(("error", "third"), [(DatabaseError("Gone."), "stopped"), (KeyError("secret"), "error")])
+def test_error_after_two_writes_still_reports_them(error, third):
+    kind = Junk(*"abcd")
+    kind.faults["c"] = error
+    result = sweep(kind)
+    assert fates(result) == {"a": "done", "b": "done", "c": third, "d": "stopped"}
+    assert (result.changed, result.values["complete"]) == (True, False)
+
+
+def test_bug_is_told_by_all_its_frames_and_never_by_its_text():
+    kind = Junk("a")
+    kind.faults["a"] = KeyError("secret")
+    result = sweep(kind)
+    assert result.changed, "the write may have been made"
+    assert "Unexpected KeyError" in result.problems[0]
+    assert all(file in result.problems[0] for file in ("runner.py", "fix.py", "test_engine.py"))
+    assert "secret" not in str(result)
+
+
+def test_kind_that_cannot_look_says_so_and_does_not_fail():
+    kind = Junk("a")
+    kind.find = raising(NotCheckedError("It is dark."))
+    result = sweep(kind)
+    assert (result.problems, result.values["not_checked"], result.values["complete"]) == ([], "It is dark.", False)
+    assert result.warnings == ["Step junk is not checked. It is dark."]

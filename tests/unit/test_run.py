@@ -1,0 +1,331 @@
+"""The role's decisions: the purge gate, merging a plan with variables, grouping hosts, and telling typos."""
+
+import itertools
+import random
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run import hosts, outcome
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.calls import make_calls
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.gate import Gate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.hosts import Group, Host
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.merge import merge, remarks
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.plan import Plan
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import reconcile
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.steps import STEPS, VARIABLES
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.survey import Survey
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables import (
+    check_names,
+    check_tags,
+    check_values,
+)
+
+NOW = datetime(2025, 6, 1)
+A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
+SWEEPS = ("mapping_repair", "port_preserve", "volumes", "ports", "allocations")
+COMPLETE = {"complete": True}
+
+
+def days_ago(days):
+    return iso(NOW - timedelta(days))
+
+
+def host(name="one", steps=STEPS, identity=("c1",), **more):
+    fields = {key: more.pop(key) for key in list(more) if key in Host.__dataclass_fields__}
+    return Host(name, iso(NOW), list(steps), more, identity=identity and list(identity), **fields)
+
+
+def calls_of(*members, plan=None):
+    return {(call.step, call.host): call for call in make_calls(Group(list(members)), plan, NOW).calls}
+
+
+def gate(results, *members, every_cell_read=True):
+    calls = calls_of(*(members or [host()]))
+    done = {(step, "one"): result for step, result in results.items()}
+    return Gate(list(calls.values()), every_cell_read, done), calls
+
+
+def plan(audited=1, purge=90, **options):
+    steps = {name: {"before": days_ago(audited), "discard_before": None, "only": []} for name in STEPS}
+    steps["archive"].update(before=days_ago(audited + 30), discard_before=days_ago(audited + purge))
+    steps["shadow_purge"].update(before=days_ago(audited + purge))
+    steps["volumes"]["only"] = [f"delete_volume:x:{A}"]
+    return Plan(days_ago(audited), options, steps)
+
+
+def test_every_kind_that_changes_something_comes_before_the_archive_and_the_purges():
+    archive = STEPS["archive"].order
+    assert [step.name for step in STEPS.values() if step.order > archive] == ["mapping_purge", "shadow_purge"]
+    assert len({step.order for step in STEPS.values()}) == len(STEPS)
+
+
+@pytest.mark.parametrize(
+    "bad", [None, {}, {"skipped": True}, {"failed": True}, {"complete": False}, {"complete": "no"}]
+)
+@pytest.mark.parametrize("sweep", SWEEPS)
+def test_gate_stays_closed_without_a_complete_result_from_each_sweep(sweep, bad):
+    results = {name: COMPLETE for name in (*SWEEPS, "mapping_purge") if name != sweep}
+    closed, calls = gate(results if bad is None else {**results, sweep: bad})
+    assert [name for name, step in STEPS.items() if not closed.allows(step)] == ["mapping_purge", "shadow_purge"]
+    assert "discard_older_than" not in closed.arguments(calls["archive", "one"])
+
+
+def test_gate_opens_without_steps_that_only_report_or_were_not_chosen():
+    opened, calls = gate(dict.fromkeys(SWEEPS, COMPLETE))
+    assert opened.allows(STEPS["mapping_purge"])
+    assert opened.arguments(calls["archive", "one"])["discard_older_than"] == "90d"
+    assert opened.waits_for(STEPS["shadow_purge"]) == ["mapping_purge"]
+    assert gate({}, host(steps=["shadow_purge"]))[0].allows(STEPS["shadow_purge"])
+
+
+def test_cell_that_cannot_be_read_leaves_only_an_archive_that_discards_nothing():
+    closed, calls = gate(dict.fromkeys(STEPS, COMPLETE), every_cell_read=False)
+    assert [name for name, step in STEPS.items() if closed.allows(step)] == ["archive"]
+    assert "discard_older_than" not in closed.arguments(calls["archive", "one"])
+
+
+def test_surveys_result_counts_only_for_a_step_without_work():
+    (call,) = calls_of(host(steps=["volumes"])).values()
+    for work in (True, False):
+        seen = Gate([replace(call, work=work, result=COMPLETE)], True, {})
+        assert seen.allows(STEPS["shadow_purge"]) is not work
+
+
+def test_step_whose_task_never_ran_fails_the_report():
+    group = Group([host(steps=["volumes", "shadow_purge"])])
+    survey = Survey({"cells": [], "unreadable": []}, make_calls(group, None, NOW).calls)
+    gathered = outcome.gather(group, survey, Gate(survey.calls, True, {}), [])
+    report = outcome.unwritten_report(group, gathered, None).values
+    assert report["problems"] == ["Step volumes had work on one, but its task did not run."]
+    assert "Nothing was discarded or purged, because step volumes did not finish" in gathered["notes"][0]
+
+
+def test_holds_of_all_hosts_and_all_earlier_sweeps_reach_each_purge():
+    results = {
+        "ports": {"held_instances": [B]},
+        "allocations": {"held_compute_nodes": [A]},
+        "mapping_purge": {"held_instances": [C]},
+    }
+    held, calls = gate(results, host(), host("two", exclude_instances=[A]))
+    arguments = {step: held.arguments(calls[step, "one"]) for step in ("archive", "mapping_purge", "shadow_purge")}
+    assert [one["exclude_instances"] for one in arguments.values()] == [[A, B], [A, B], [A, B, C]]
+    assert [one.get("exclude_compute_nodes") for one in arguments.values()] == [[A], None, [A]]
+
+
+def test_each_host_has_its_own_ages_and_discards_only_if_it_purges():
+    calls = calls_of(host(cells=["a"], purge_older_than="365d"), host("two", steps=["archive"], cells=["b"]))
+    assert calls["archive", "one"].arguments == {"cells": ["a"], "discard_older_than": "365d"}
+    assert calls["archive", "two"].arguments == {"cells": ["b"]}
+    assert calls["volumes", "one"].arguments == {"cells": ["a", "b"]}
+
+
+def test_default_never_overrides_a_plan():
+    options = {"delete_volumes": True, "hold_down_hosts": False, "undecided": "preserve", "max_changes": 500}
+    merged = merge(plan(purge=40, **options), {}, NOW)
+    assert (merged.settings, merged.choices) == (options, [])
+    assert merged.arguments["shadow_purge"] == {"before": days_ago(41)}
+    assert merged.arguments["volumes"]["only"] == [f"delete_volume:x:{A}"]
+
+
+@pytest.mark.parametrize(
+    ("key", "safe", "bold"),
+    [
+        *((key, False, True) for key in ("delete_volumes", "delete_ports", "include_unknown", "task_log")),
+        ("hold_down_hosts", True, False),
+        ("undecided", "preserve", "report"),
+        ("clock_skew", "1min", "2s"),
+        ("exclude_instances", [A], []),
+        ("preserve_ports", [A], []),
+    ],
+)
+def test_what_destroys_less_wins_from_either_side(key, safe, bold):
+    for planned, given, applied in ((safe, bold, "the plan"), (bold, safe, "the variable")):
+        merged = merge(plan(**{key: planned}), {key: given}, NOW)
+        assert merged.settings[key] == safe
+        assert [(one.variable, one.applied) for one in merged.choices] == [(f"nova_cleanup_{key}", applied)]
+
+
+def test_volume_that_may_no_longer_be_deleted_is_still_released():
+    merged = merge(plan(delete_volumes=True), {"delete_volumes": False}, NOW)
+    assert merged.arguments["volumes"]["only"] == [f"release_volume:x:{A}"]
+
+
+def test_no_date_is_later_than_the_plan_or_a_variable_allows():
+    rng = random.Random(1)
+    for _ in range(300):
+        audited, purge, age, moved = rng.randrange(99), rng.randrange(400), rng.randrange(400), rng.randrange(2) * 50
+        edited = plan(audited, purge)
+        edited.steps["shadow_purge"]["before"] = days_ago(audited + purge + moved)
+        given = {f"{step}_older_than": f"{age}d" for step in ("sweep", "archive", "purge")}
+        arguments = merge(edited, given, NOW).arguments
+        assert all(one["before"] == min(days_ago(age), edited.steps[name]["before"]) for name, one in arguments.items())
+        assert arguments["archive"]["discard_before"] == arguments["shadow_purge"]["before"]
+
+
+def test_plan_without_a_purge_discards_nothing_and_runs_no_other_step():
+    partial_plan = plan()
+    del partial_plan.steps["shadow_purge"], partial_plan.steps["ports"]
+    calls = calls_of(host(), plan=partial_plan)
+    assert {step for step, _host in calls} == {*SWEEPS, "archive", "mapping_purge"} - {"ports"}
+    assert calls["archive", "one"].arguments == {"cells": None, "before": days_ago(31)}
+
+
+def test_remarks_name_only_real_disagreements_and_an_old_plan():
+    def said(audited, age):
+        return " ".join(remarks(plan(audited), merge(plan(audited), {"purge_older_than": age}, NOW).choices, NOW))
+
+    assert said(2, "90d") == ""
+    assert "applied the variable for nova_cleanup_purge_older_than" in said(2, "365d")
+    assert "applied the plan for nova_cleanup_purge_older_than" in said(2, "7d")
+    assert "67 days old" in said(67, "90d")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"delete_volumes": "false"}, {"undecided": "yes"}, {"exclude_instances": ["web-1"]}, {"max_changes": True}],
+)
+def test_plan_with_a_wrong_option_is_refused(options):
+    with pytest.raises(CleanupError, match=f"The plan's option {next(iter(options))}"):
+        merge(plan(**options), {}, NOW)
+
+
+def grouped(*members):
+    return {group.name: [one.name for one in group.hosts] for group in hosts.group(members)}
+
+
+def test_hosts_are_grouped_by_their_cells_in_any_order():
+    members = [host("a1", identity=["a"], label="A"), host("a2", identity=["a", "new"], label="A")]
+    members += [host("b1", identity=["b"], label="B"), host("b2", identity=None, failure="Down.", label="B")]
+    for order in itertools.permutations(members):
+        groups = {group.name: group for group in hosts.group(order)}
+        assert {name: {one.name for one in group.hosts} for name, group in groups.items()} == {
+            "A": {"a1", "a2"},
+            "B": {"b1", "b2"},
+        }
+        assert groups["B"].leader.name == "b1"
+
+
+def test_deployments_never_share_a_name_or_a_folder():
+    assert grouped(host("x")) == {None: ["x"]}
+    assert grouped(host("x"), host("y", identity=["b"])) == {"x": ["x"], "y": ["y"]}
+    assert grouped(host("x", label="a/b"), host("y", identity=["b"], label="A b")) == {"a/b-x": ["x"], "A b-y": ["y"]}
+    assert [hosts.folder_name(name) for name in ("..", "../x", "Region One")] == ["_.", "_._x", "Region_One"]
+
+
+def test_copy_of_a_cloud_is_told_apart_by_its_name():
+    copies = (replace(host(name, label=name), settings={"name": name}) for name in ("live", "staging"))
+    assert grouped(*copies) == {"live": ["live"], "staging": ["staging"]}
+
+
+def test_host_that_cannot_read_its_database_is_placed_by_its_variables():
+    down = {"identity": None, "failure": "Down."}
+    (group,) = hosts.group([host("x", **down), host("y", **down)])
+    assert group.stoppers == ["Down."]
+    assert list(grouped(host("x"), host("y", identity=["b"]), host("z", **down))) == ["x", "y", "z"]
+    assert list(grouped(host("x"), host("y", address="elsewhere", **down))) == ["x", "y"]
+
+
+def test_mistake_or_audit_on_any_host_holds_for_its_deployment():
+    assert Group([host(), host("two", problems=["A typo."])]).stoppers == ["A typo."]
+    assert Group([host(), host("two", audit=True)]).check_mode
+
+
+def test_each_list_of_cells_has_one_taker():
+    def takers(*lists):
+        members = [host(str(n), **({"cells": cells} if cells else {})) for n, cells in enumerate(lists)]
+        return [one.name for one in Group(members).takers]
+
+    assert takers(["a", "b"], ["c"], ["b", "a"]) == ["0", "1"]
+    assert takers(["a"], None, None) == ["1"]
+
+
+def test_no_password_is_in_a_label_or_an_address():
+    settings = {
+        "cloud": ' {"auth": {"password": "secret"}}',
+        "api_database_url": "mysql://u:se@cret@db/a?password=secret",
+    }
+    assert (hosts.label_of(settings), hosts.address_of(settings)) == (None, "None db/a")
+    assert hosts.label_of({"cloud": "admin", "region_name": "North"}) == "North"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *(
+            (f"nova_cleanup_{typo}", "purge_older_than")
+            for typo in "purge_older_then purge_older older_than shadow_purge_older_than purge_older_than_days".split()
+        ),
+        ("nova_cleanup_older_than_archive", "archive_older_than"),
+        ("nova_cleanup_purge", "shadow_purge"),
+        ("nova_cleanup_purge_shadow", "shadow_purge"),
+        ("nova_cleanup_exclude_instance", "exclude_instances"),
+        ("nova_cleanup_audti", "audit"),
+        ("nova_cleanup_host", "hosts"),
+        ("NOVA_CLEANUP_PLAN", "plan"),
+        ("nova-cleanup-plan", "plan"),
+        ("nova_clean_purge_older_than", "purge_older_than"),
+    ],
+)
+def test_near_miss_names_the_real_variable(typed, meant):
+    (problem,) = check_names({typed: "365d"}).problems
+    assert problem.startswith(f"{typed} is not a variable of this role. Did you mean nova_cleanup_{meant}?")
+
+
+def test_any_one_slip_in_any_name_is_caught():
+    rng = random.Random(2)
+    for key in VARIABLES:
+        at = rng.randrange(len(key))
+        for typo in (key[:at] + key[at + 1 :], f"{key[:at]}q{key[at:]}", f"{key[:at]}q{key[at + 1 :]}"):
+            assert check_names({f"nova_cleanup_{typo}": 1}).problems, typo
+
+
+def test_users_own_variables_are_listed_and_stop_nothing():
+    own = [f"nova_cleanup_{name}" for name in ("date", "logs_older_than", "report", "report_url", "results", "ticket")]
+    made_from = {"nova_cleanup_purge_older_than": "{{ nova_cleanup_purge_older_than_days }}d"}
+    others = ["nova_cleanup_purge_older_than_days", "nova_cleanup_schedule_name", "nova_cleanup_hosts", "nova_workers"]
+    problems, (note,) = check_names({**dict.fromkeys([*own, *others], 1), **made_from})
+    assert (problems, note.partition(": ")[2]) == ([], f"{', '.join(own)}.")
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *((f"{step}_older_than", value) for step in ("sweep", "archive", "purge") for value in ("3m", "90", "", None)),
+        *((key, ["web-1"]) for key in ("exclude_instances", "instance_uuids", "preserve_ports")),
+        *((key, value) for key in ("plan", "state_dir", "report_dir", "name") for value in ("", None)),
+        *((key, -2) for key in ("workers", "batch_size", "sleep", "max_changes", "keep_reports", "database_timeout")),
+        ("max_runtime", "soon"),
+        ("clock_skew", "2"),
+        ("cells", []),
+    ],
+)
+def test_bad_value_is_named_by_its_variable(key, value):
+    settings, (problem,) = check_values({key: value})
+    assert (settings, problem.startswith(f"nova_cleanup_{key}")) == ({}, True), problem
+
+
+def test_null_switches_the_journal_off_and_leaves_others_unset():
+    assert check_values({"journal": None, "cells": None, "hold_down_hosts": None}) == ({"journal": ""}, [])
+
+
+def test_near_miss_of_a_tag_is_named_and_other_tags_are_not():
+    assert check_tags(["all", "never", "volumes", "deploy"]) == []
+    assert check_tags(["purge", "volume"]) == [
+        "There is no tag purge. Did you mean shadow_purge?",
+        "There is no tag volume. Did you mean volumes?",
+    ]
+
+
+def test_timer_gets_what_destroys_less_and_absolute_paths():
+    plain = {"purge_older_than": "400d", "shadow_purge": False, "workers": 4, "nova_config": ["a", "/b", "~/c"]}
+    changes, notes = reconcile(plain, {"purge_older_than": "90d", "shadow_purge": True, "workers": 1}, Path("/here"))
+    assert changes == {
+        "nova_cleanup_purge_older_than": "400d",
+        "nova_cleanup_shadow_purge": False,
+        "nova_cleanup_nova_config": ["/here/a", "/b", "~/c"],
+    }
+    assert len(notes) == 3

@@ -1,0 +1,130 @@
+"""make generate: writes the files that Ansible needs as static text, from the kinds and the table of steps."""
+
+import ast
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTICE = "Written by `make generate`."
+_UTILS = "ansible_collections.stacktidy.cleanup.plugins.module_utils"
+_LICENCE = "# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)\n"
+_FUTURE = "from __future__ import annotations\n"
+_SHARED_RETURNS = "# `make generate` writes the rest, from tools/returns.\n"
+_ROLE = "roles/nova_cleanup"
+_OTHER_DATABASE_MODULES = ("nova_cell_info", "nova_instance_info", "nova_journal_restore", "nova_plan_info")
+
+File = tuple[str, str]
+
+
+class _Dumper(yaml.SafeDumper):
+    """With lists indented, as ansible-lint wants them."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _yaml(document: object, *comments: str) -> str:
+    head = "".join(f"# {line}\n" for line in (NOTICE, *comments))
+    return f"---\n{head}{yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=110)}"
+
+
+def _kinds() -> File:
+    """Static imports, because Ansible sends a host only the files that a module imports."""
+    found = {
+        path.stem: node.name
+        for path in sorted((ROOT / "plugins/module_utils/_kinds").glob("*.py"))
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    }
+    imports = "".join(f"from .._kinds.{file} import {name}\n" for file, name in found.items())
+    names = "".join(f"    {name},\n" for name in found.values())
+    text = (
+        f'"""Every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom .._engine.servers import ServerKind\n{imports}\n'
+        f"KINDS: tuple[type[ServerKind], ...] = (\n{names})\n"
+    )
+    return "plugins/module_utils/_run/kinds.py", text
+
+
+def _actions(steps: list[Any]) -> File:
+    names = "".join(f'    "{action}",\n' for action in sorted({action for step in steps for action in step.actions}))
+    about = f"Every kind's actions, for a module that loads only its own kind. {NOTICE}"
+    return "plugins/module_utils/_run/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
+
+
+def _plugins(step: Any) -> Iterator[File]:
+    file, base = ("_progress", "ProgressAction") if step.by_cell else ("_step", "StepAction")
+    action = f"from ..plugin_utils.{file} import {base}\n\n\nclass ActionModule({base}):\n    pass\n"
+    yield f"plugins/action/{step.module}.py", f'{_LICENCE}"""{NOTICE}"""\n\n{_FUTURE}\n{action}'
+    path = f"plugins/modules/{step.module}.py"
+    shared = (ROOT / f"tools/returns/{'batches' if step.by_cell else 'sweep'}.yml").read_text()
+    block = re.compile(rf'(RETURN = r"""\n.*?)(?:{re.escape(_SHARED_RETURNS)}.*?)?"""', re.DOTALL)
+    yield path, block.sub(lambda own: f'{own[1]}{_SHARED_RETURNS}{shared}"""', (ROOT / path).read_text(), count=1)
+
+
+def _runtime(steps: list[Any]) -> File:
+    def group(modules: list[str], wider: str | None) -> list[object]:
+        return [*([{"metadata": {"extend_group": [f"stacktidy.cleanup.{wider}"]}}] if wider else []), *sorted(modules)]
+
+    groups = {
+        "nova": group([*_OTHER_DATABASE_MODULES, *(step.module for step in steps if step.by_cell)], "sweep"),
+        "sweep": group([step.module for step in steps if not (step.by_cell or step.cloud)], "cloud"),
+        "cloud": group([step.module for step in steps if step.cloud], None),
+    }
+    about = "Group nova takes the database options, group sweep the sweeps' too, and group cloud the login's too."
+    return "meta/runtime.yml", _yaml({"requires_ansible": ">=2.19.0", "action_groups": groups}, about)
+
+
+def _variables(table: Any) -> Iterator[File]:
+    role = yaml.safe_load((ROOT / "tools/role.yml").read_text())
+    readable, derived = [*role.pop("readable"), *(option.key for option in table.ROLE_ONLY)], role.pop("derived")
+    specs = {}
+    for key, option in table.VARIABLES.items():
+        kept = ("type", "elements", "choices", *(["default"] if key in readable else []))
+        specs[option.variable] = {"description": option.role, **{k: v for k, v in option.spec().items() if k in kept}}
+    yield f"{_ROLE}/meta/argument_specs.yml", _yaml({"argument_specs": {"main": {**role, "options": specs}}})
+    defaults = {name: spec["default"] for name, spec in specs.items() if "default" in spec}
+    about = "meta/argument_specs.yml describes every variable. Those that are not set here take their module's default."
+    yield f"{_ROLE}/defaults/main.yml", _yaml({**defaults, **derived}, about)
+
+
+def _tasks(steps: list[Any]) -> Iterator[File]:
+    tasks = "\n".join(
+        f"    - name: {step.title}\n      stacktidy.cleanup.{step.module}: {{ _step: {step.name} }}\n" for step in steps
+    )
+    yield (
+        f"{_ROLE}/tasks/steps.yml",
+        f"---\n# {NOTICE}\n"
+        "# With _step, a module's action plugin takes its options from the survey and the purge gate, or skips it.\n"
+        "# A step that fails does not stop the others. The play fails at the end.\n"
+        f"- name: Do the steps in order\n  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
+    )
+    tags = sorted({tag for step in steps for tag in step.tags})
+    listed = [{"name": "Pick the steps by their tags", "ansible.builtin.meta": "noop", "tags": tags}]
+    yield f"{_ROLE}/tasks/tags.yml", _yaml(listed, "It does nothing, but lets --list-tags show these.")
+
+
+def files() -> Iterator[File]:
+    """The list of kinds must be written before the next file is asked for, since the table imports it."""
+    yield _kinds()
+    table = importlib.import_module(f"{_UTILS}._run.steps")
+    steps = list(table.STEPS.values())
+    yield from (_actions(steps), _runtime(steps), *_variables(table), *_tasks(steps))
+    for step in steps:
+        yield from _plugins(step)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(ROOT / ".build"))
+    for name, text in files():
+        if not (ROOT / name).exists() or (ROOT / name).read_text() != text:
+            (ROOT / name).write_text(text)
+            print(f"Wrote {name}")
