@@ -105,7 +105,7 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
         f"---\n# {NOTICE}\n"
         "# With _step, a module's action plugin takes its options from the survey and the purge gate, or skips it.\n"
         "# A step that fails does not stop the others. The play fails at the end.\n"
-        f"- name: Do the steps in order\n  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
+        f"- name: Do the steps in order # noqa: ignore-errors\n  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
     )
     tags = sorted({tag for step in steps for tag in step.tags})
     listed = [{"name": "Pick the steps by their tags", "ansible.builtin.meta": "noop", "tags": tags}]

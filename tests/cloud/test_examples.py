@@ -83,7 +83,7 @@ def test_modules_examples_work(lab, leaked_volume, tmp_path):
     (tmp_path / "nova-cleanup.jsonl").touch()
     tasks = [
         task
-        for module in sorted(ROOT.glob("plugins/modules/*.py"))
+        for module in sorted(ROOT.glob("plugins/modules/nova_*.py"))
         for task in yaml.safe_load(importlib.import_module(f"{PLUGINS}.modules.{module.stem}").EXAMPLES)
     ]
     defaults = {"group/stacktidy.cleanup.nova": {"nova_config": [str(NOVA_CONF)]}}

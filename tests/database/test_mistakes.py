@@ -55,7 +55,7 @@ def test_longer_retention_beats_the_plan_and_the_report_says_so(nova, tmp_path):
 
 
 def test_default_does_not_override_a_plan_but_the_same_value_does_if_it_is_set(nova, tmp_path):
-    uuid, plan = nova.archived(60), tmp_path / "reports/audit-latest.json"
+    uuid, plan = nova.archived(60, mapped_to="nothing"), tmp_path / "reports/audit-latest.json"
     passed(nova.playbook("audit", tmp_path, purge_older_than="40d"))
     passed(nova.playbook("run", tmp_path, plan=plan, purge_older_than="90d"))
     assert nova.place(uuid) == "shadow"

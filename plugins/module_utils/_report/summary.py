@@ -17,13 +17,14 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     lines = _wrapped(f"{name}: {report['verdict']}" if name else report["verdict"])
     quiet: dict[str, list[str]] = {IDLE: [], NOT_RUN: []}
     for step_name, step in report["steps"].items():
-        title, text = step_name.replace("_", " "), describe_step(step, audit=report["mode"] == AUDIT)
+        text = describe_step(step, audit=report["mode"] == AUDIT)
         if text in quiet:
-            quiet[text].append(title)
+            quiet[text].append(step_name)
         else:
-            lines.append(f"  {title:<19}{text}")
-    for text, titles in quiet.items():
-        lines += textwrap.wrap(", ".join(titles), _WIDTH, initial_indent=f"  {text:<19}", subsequent_indent=" " * 21)
+            lines.append(f"  {step_name.replace('_', ' '):<19}{text}")
+    for text, names in quiet.items():
+        listed = textwrap.wrap(", ".join(names), _WIDTH, initial_indent=f"  {text:<19}", subsequent_indent=" " * 21)
+        lines += [line.replace("_", " ") for line in listed]
     skips: Counter[tuple[str, str]] = Counter()
     gists: dict[tuple[str, str], str] = {}
     for finding in (*report["findings"], *report["left_by_plan"]):

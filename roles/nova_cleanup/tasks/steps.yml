@@ -2,7 +2,7 @@
 # Written by `make generate`.
 # With _step, a module's action plugin takes its options from the survey and the purge gate, or skips it.
 # A step that fails does not stop the others. The play fails at the end.
-- name: Do the steps in order
+- name: Do the steps in order # noqa: ignore-errors
   tags: [always]
   ignore_errors: true
   block:
