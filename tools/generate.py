@@ -48,8 +48,9 @@ def _kinds() -> File:
     imports = "".join(f"from .._kinds.{file} import {name}\n" for file, name in found.items())
     names = "".join(f"    {name},\n" for name in found.values())
     text = (
-        f'"""Every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom .._engine.servers import ServerKind\n{imports}\n'
-        f"KINDS: tuple[type[ServerKind], ...] = (\n{names})\n"
+        f'"""Every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
+        f"from .._engine.servers import NovaKind\n{imports}\n"
+        f"KINDS: tuple[type[NovaKind[Any]], ...] = (\n{names})\n"
     )
     return "plugins/module_utils/_run/kinds.py", text
 
@@ -105,7 +106,8 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
         f"---\n# {NOTICE}\n"
         "# With _step, a module's action plugin takes its options from the survey and the purge gate, or skips it.\n"
         "# A step that fails does not stop the others. The play fails at the end.\n"
-        f"- name: Do the steps in order # noqa: ignore-errors\n  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
+        f"- name: Do the steps in order # noqa: ignore-errors\n"
+        f"  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
     )
     tags = sorted({tag for step in steps for tag in step.tags})
     listed = [{"name": "Pick the steps by their tags", "ansible.builtin.meta": "noop", "tags": tags}]

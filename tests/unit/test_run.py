@@ -123,6 +123,18 @@ def test_each_host_has_its_own_ages_and_discards_only_if_it_purges():
     assert calls["volumes", "one"].arguments == {"cells": ["a", "b"]}
 
 
+def test_retention_that_is_set_on_one_controller_alone_holds_for_its_cells():
+    def age(*members):
+        return calls_of(*members)["archive", "one"].arguments["discard_older_than"]
+
+    assert age(host(), host("two", purge_older_than="365d")) == "365d"
+    assert age(host(), host("two", purge_older_than="365d", identity=None, failure="Down.")) == "365d"
+    assert age(host(), host("two", purge_older_than="7d")) == "90d"
+    assert age(host(purge_older_than="7d"), host("two", purge_older_than="365d")) == "7d"
+    assert age(host(cells=["a"]), host("two", cells=["b"], purge_older_than="365d")) == "90d"
+    assert "delete_volumes" not in calls_of(host(), host("two", delete_volumes=True))["volumes", "one"].arguments
+
+
 def test_default_never_overrides_a_plan():
     options = {"delete_volumes": True, "hold_down_hosts": False, "undecided": "preserve", "max_changes": 500}
     merged = merge(plan(purge=40, **options), {}, NOW)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
-from .._engine.servers import ServerKind
+from .._engine.servers import NovaKind
 from .._run.options import CLOUD, options_of
 from .._run.sweeps import sweep
 from .database import run_with_databases
 
 
-def run_sweep(kind: type[ServerKind]) -> None:
+def run_sweep(kind: type[NovaKind[Any]]) -> None:
     declared = (*(CLOUD if kind.step.cloud else ()), *options_of(kind.step))
     run_with_databases(declared, partial(sweep, kind), [("older_than", "before")])

@@ -1,4 +1,4 @@
-"""The base of every kind whose subjects are Nova's servers."""
+"""The bases of the real kinds: one that has a Nova at hand, and one whose subjects are its servers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._base.values import as_uuid, chunks
 from .._census import Census, Instance
 from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
-from .kind import Kind
+from .kind import Kind, S
 from .services import Services
 from .subject import Candidate
 from .verdict import Witness
@@ -29,7 +29,7 @@ class Context:
         return bool(self.options["hold_down_hosts"])
 
 
-class ServerKind(Kind[Instance]):
+class NovaKind(Kind[S]):
     def __init__(self, context: Context) -> None:
         super().__init__(context.deployment.selected)
         self.context = context
@@ -48,6 +48,8 @@ class ServerKind(Kind[Instance]):
             self.services.cloud()
             self.census.known_down = self.services.down_hosts
 
+
+class ServerKind(NovaKind[Instance]):
     def look_up(self, ids: Collection[str]) -> Mapping[str, Instance]:
         return self.census.take(ids)
 

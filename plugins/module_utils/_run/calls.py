@@ -35,12 +35,8 @@ class Calls(NamedTuple):
 
 def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     leader, takers = group.leader, group.takers
-    # A hold on any host binds them all, since each one's purge could destroy that server's rows.
-    excluded = list(dict.fromkeys(uuid for host in group.hosts for uuid in host.settings.get("exclude_instances", ())))
-    merged = {}
-    for host in (leader, *takers):
-        settings = {**host.settings, **({"exclude_instances": excluded} if excluded else {})}
-        merged[host.name] = merge(plan, settings, now) if plan else Merged(settings, {}, [])
+    settings = {host.name: group.settings_of(host) for host in (leader, *takers)}
+    merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
 
     def chosen(step: Step, host: Host) -> bool:
         if plan:  # what its audit only reported is in the plan already

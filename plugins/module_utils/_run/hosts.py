@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._db.deployment import same_deployment
-from .steps import Settings, setting
+from .steps import VARIABLES, Settings, setting
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,25 @@ class Group:
         for host in self.working:
             first.setdefault(frozenset(host.settings["cells"]) if "cells" in host.settings else None, host)
         return [first[None]] if None in first else list(first.values())
+
+    def settings_of(self, host: Host) -> dict[str, Any]:
+        """Its own, with what other hosts protect. A retention that is set on one controller alone must still hold."""
+        settings = dict(host.settings)
+        for other in self.hosts:
+            for key, theirs in other.settings.items():
+                option = VARIABLES[key]
+                # A list of what to keep binds every host. A host's own value for anything else stands.
+                binds = option.type == "list" or (key not in host.settings and _share_cells(host, other))
+                if option.safer and binds:
+                    mine = settings.get(key, [] if option.type == "list" else option.default)
+                    if option.type == "list" or option.safer(theirs, mine) == theirs:
+                        settings[key] = option.safer(mine, theirs)
+        return settings
+
+
+def _share_cells(one: Host, other: Host) -> bool:
+    lists = [host.settings.get("cells") for host in (one, other)]
+    return not (lists[0] and lists[1]) or bool(set(lists[0]) & set(lists[1]))
 
 
 def group(hosts: Sequence[Host]) -> list[Group]:

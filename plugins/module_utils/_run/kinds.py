@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .._engine.servers import ServerKind
+from typing import Any
+
+from .._engine.servers import NovaKind
 from .._kinds.allocations import AllocationCleanup
 from .._kinds.deleted_projects import DeletedProjects
 from .._kinds.mapping_purge import MappingPurge
@@ -12,7 +14,7 @@ from .._kinds.ports import PortCleanup
 from .._kinds.volume_mismatches import VolumeMismatches
 from .._kinds.volumes import VolumeCleanup
 
-KINDS: tuple[type[ServerKind], ...] = (
+KINDS: tuple[type[NovaKind[Any]], ...] = (
     AllocationCleanup,
     DeletedProjects,
     MappingPurge,

@@ -64,9 +64,9 @@ class Places:
         if not path:
             return None
         with file_errors("read the ledger", path, named("ledger")):
-            if path.exists() and (not self.apart or ledger.is_of(path, deployment)):
-                return path
             own = path.parent / self._own_folder / path.name
+            if not own.exists() and path.exists() and ledger.is_of(path, deployment):
+                return path
             if own.exists() or "ledger" in self.settings:
                 return own
             return next((one for one in sorted(path.parent.glob(f"*/{path.name}")) if _is_ours(one, deployment)), own)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .._base.options import Options
 from .._base.result import Result
@@ -16,13 +17,13 @@ from .._engine.journal import Journal
 from .._engine.output import to_result
 from .._engine.policy import Policy
 from .._engine.runner import Mode, Runner
-from .._engine.servers import Context, ServerKind
+from .._engine.servers import Context, NovaKind
 from .._engine.services import Services
 from .._engine.subject import Candidate
 from .actions import ACTIONS
 from .options import CLOUD
 
-MakeKind = Callable[[Context], ServerKind]
+MakeKind = Callable[[Context], NovaKind[Any]]
 
 
 def services_for(deployment: Deployment, options: Options) -> Services:
@@ -56,7 +57,9 @@ def survey(
     return to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0), work
 
 
-def _set_up(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> tuple[ServerKind, Policy]:
+def _set_up(
+    make: MakeKind, deployment: Deployment, services: Services, options: Options
+) -> tuple[NovaKind[Any], Policy]:
     kind = make(Context(deployment, Census(deployment), services, options))
     return kind, Policy(
         cutoff=options.cutoff(),
@@ -70,7 +73,7 @@ def _set_up(make: MakeKind, deployment: Deployment, services: Services, options:
     )
 
 
-def _own_findings(kind: ServerKind, ids: list[str]) -> dict[Candidate, str]:
+def _own_findings(kind: NovaKind[Any], ids: list[str]) -> dict[Candidate, str]:
     own = {}
     for text in ids:
         action, candidate = parse_id(text, ACTIONS)
