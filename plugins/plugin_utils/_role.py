@@ -18,11 +18,11 @@ from ..module_utils._run import hosts, outcome
 from ..module_utils._run.gate import Gate
 from ..module_utils._run.hosts import Group, Host
 from ..module_utils._run.options import CLOUD, CONNECTION
-from ..module_utils._run.steps import STEPS, setting, switched_on
+from ..module_utils._run.steps import NO_STEP, STEPS, chosen_steps, setting
 from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
 from ._board import Board
-from ._variables import checked, in_own_playbook, picked_by_tags, set_by_user
+from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json], Json]
 
@@ -44,31 +44,37 @@ class RoleTask:
         """What Ansible found out on the way, such as the host's Python."""
 
     def prepare(self) -> Json:
-        settings, problems = self._checked
-        steps = [
-            name
-            for name, step in STEPS.items()
-            if switched_on(step, settings) and picked_by_tags(step, self._task, self._variables)
-        ]
-        names = check_names(self._variables)
+        variables, batch = self._variables, self._variables["ansible_play_batch"]
+        tagged = [name for name, step in STEPS.items() if picked_by_tags(step, self._task, variables)]
+        if not tagged:
+            return _SKIPPED
+        (settings, problems), names = self._checked, check_names(variables)
+        if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
+            problems = [*problems, "A deployment's hosts must keep in step. Give the play the linear strategy."]
+        absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
         secret = {option.key for option in (*CONNECTION, *CLOUD)}
         host = Host(
             self._host,
             iso(now()),
-            steps,
+            chosen_steps(tagged, settings),
             {key: value for key, value in settings.items() if key not in secret},
             self._task.check_mode,
             hosts.label_of(settings),
-            hosts.address_of(settings),
-            [*self._tag_problems, *names.problems, *problems],
-            names.notes,
+            looks=looks(self._host, variables) if absent else [],
+            absent=absent,
+            dropped=[name for name in absent if name not in variables["ansible_play_hosts"]],
+            config=settings.get("nova_config"),
+            problems=[*self._tag_problems, *names.problems, *problems],
+            notes=names.notes,
         )
-        if steps and len(self._variables["ansible_play_batch"]) > 1:
+        # Even with all its steps switched off, since what it holds back binds the other hosts of its deployment.
+        if len(batch) > 1:
             result = self._phase(Group([host]), self._connection(cloud=False))
-            failure = result["msg"] if result.get("failed") else None
-            host = replace(host, identity=result.get("answer"), failure=failure, unreachable="unreachable" in result)
-        self._board.put(self._host, "host", asdict(host) if steps else None)
-        return {"started": host.started} if steps else _SKIPPED
+            host = replace(
+                host, **result.get("answer") or {"failure": result["msg"], "unreachable": "unreachable" in result}
+            )
+        self._board.put(self._host, "host", asdict(host))
+        return {"started": host.started}
 
     def survey(self) -> Json:
         if not (group := self._led_group):
@@ -77,13 +83,13 @@ class RoleTask:
         failure = {"failed": True, "problems": group.stoppers or result.get("problems") or [result.get("msg")]}
         survey = result.get("answer") or asdict(Survey(failure))
         self._board.put(self._host, "survey", survey)
-        gate = self._gate(Survey.of(survey))
+        gate = self._gate(group, Survey.of(survey))
         return {"work": any(call.work and gate.allows(STEPS[call.step]) for call in gate.calls)}
 
     def step(self, name: str) -> Json:
         if not (group := self._group):
             return _SKIPPED
-        gate = self._gate(self._survey(group))
+        gate = self._gate(group, self._survey(group))
         call = next((call for call in gate.calls if (call.step, call.host) == (name, self._host)), None)
         if not (call and call.work and gate.allows(STEPS[name])):
             return _SKIPPED
@@ -97,10 +103,8 @@ class RoleTask:
     def report(self) -> Json:
         if not (group := self._led_group):
             return _SKIPPED
-        survey, variables = self._survey(group), self._variables
-        # Nothing says whose a host was that left the play, unless there is only one deployment.
-        dropped = [name for name in variables["ansible_play_hosts_all"] if name not in variables["ansible_play_hosts"]]
-        gathered = outcome.gather(group, survey, self._gate(survey), [] if group.one_of_several else dropped)
+        survey = self._survey(group)
+        gathered = outcome.gather(group, survey, self._gate(group, survey))
         result = {} if group.leader.unreachable else self._phase(group, {}, gathered=gathered)
         published = result.get("answer") or outcome.unwritten_report(group, gathered, result.get("msg"))._asdict()
         self._board.put(self._host, "report", published["values"])
@@ -109,16 +113,16 @@ class RoleTask:
     def result(self) -> Json:
         if not (group := self._group):
             return {**outcome.nothing_picked(), **_SKIPPED}
-        reports = [(one, self._board.get(one.leader.name, "report")) for one in self._groups]
-        return {**self._board.get(group.leader.name, "report"), "check_mode": False, "stats": outcome.stats(reports)}
+        reports = [(one, self._report(one)) for one in self._groups]
+        return {**self._report(group), "check_mode": False, "stats": outcome.stats(reports)}
 
     def finish(self) -> Json:
         if group := self._group:
-            return outcome.ending(group, self._host, self._board.get(group.leader.name, "report"))
+            return outcome.ending(group, self._host, self._report(group))
         if self._groups or not in_own_playbook(self._task):
             return _SKIPPED
         advice = f"Check the steps' switches, and the tags, which are: {', '.join(TAGS)}."
-        return {"failed": True, "msg": outcome.NO_STEP, "problems": [*self._tag_problems, advice]}
+        return {"failed": True, "msg": NO_STEP, "problems": [*self._tag_problems, advice]}
 
     @cached_property
     def _checked(self) -> Checked:
@@ -132,7 +136,8 @@ class RoleTask:
     @cached_property
     def _groups(self) -> list[Group]:
         found = (self._board.get(name, "host") for name in self._variables["ansible_play_batch"])
-        return hosts.group([Host(**host) for host in found if host])
+        groups = hosts.group([Host(**host) for host in found if host])
+        return [one for one in groups if any(host.steps for host in one.hosts)]
 
     @property
     def _group(self) -> Group | None:
@@ -147,13 +152,22 @@ class RoleTask:
         missing = "The survey has not run. Use the default linear strategy, and do not start at a later task."
         return Survey.of(survey) if survey else Survey({"failed": True, "msg": missing})
 
-    def _gate(self, survey: Survey) -> Gate:
+    def _report(self, group: Group) -> Json:
+        if report := self._board.get(group.leader.name, "report"):
+            return dict(report)
+        survey = self._survey(group)
+        gathered = outcome.gather(group, survey, self._gate(group, survey))
+        return outcome.unwritten_report(group, gathered, f"Host {group.leader.name} has written no report.").values
+
+    def _gate(self, group: Group, survey: Survey) -> Gate:
         done = {
             (call.step, call.host): self._board.get(call.host, f"step-{call.step}")
             for call in survey.calls
             if call.work
         }
-        return Gate(survey.calls, survey.every_cell_read, {key: result for key, result in done.items() if result})
+        return Gate(
+            survey.calls, survey.every_cell_read, {key: result for key, result in done.items() if result}, group.dropped
+        )
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings

@@ -18,9 +18,12 @@ _STATE, _LISTED = f"{PREFIX}{SCHEDULE}state", f"{PREFIX}{SCHEDULE}variables"
 def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
     """It returns the variables' names and not their values, which may be passwords."""
     own = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
-    problems, notes = check_names(variables, own)
+    present = action._templar.template(variables[_STATE]) == "present"
+    # No mistake in the cleanup's variables may keep a timer from being removed.
+    relevant = {name: value for name, value in variables.items() if present or str(name).startswith(PREFIX + SCHEDULE)}
+    problems, notes = check_names(relevant, own)
     result: Json = {}
-    if action._templar.template(variables[_STATE]) == "present":
+    if present:
         plain = action._templar.template(set_by_user(action._task, variables))
         listed = {str(name): value for name, value in dict(action._templar.template(variables[_LISTED])).items()}
         from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)

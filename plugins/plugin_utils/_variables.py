@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.task import Task
 
 from ..module_utils._engine.kind import Step
+from ..module_utils._run.hosts import Looks, looks_of
 from ..module_utils._run.steps import VARIABLES
 from ..module_utils._run.variables import Checked, check_values
 
@@ -46,6 +50,15 @@ def checked(values: Mapping[str, Any]) -> Checked:
             typed[key] = result.validated_parameters[option.variable]
     settings, more = check_values(typed)
     return Checked(settings, [*problems, *more])
+
+
+def looks(host: str, variables: Mapping[str, Any]) -> Looks:
+    """By the inventory and the extra variables, which is all that Ansible shows of another host."""
+    theirs, values = variables["hostvars"][host], {}
+    for name in (VARIABLES[key].variable for key in ("name", "region_name", "cloud", "nova_config")):
+        with suppress(AnsibleError, KeyError):  # it may be made from a variable of the play
+            values[name] = json.loads(json.dumps(theirs[name], default=str))
+    return looks_of(checked(values).settings)
 
 
 def picked_by_tags(step: Step, task: Any, variables: Mapping[str, Any]) -> bool:

@@ -107,6 +107,33 @@ def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
     assert "Only the sweeps keep to nova_cleanup_instance_uuids" in output
 
 
+def controllers(folder, **hosts):
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    named = {host: {f"nova_cleanup_{key}": value for key, value in own.items()} for host, own in hosts.items()}
+    (folder / "inventory.json").write_text(json.dumps({"all": {"hosts": named, "vars": local}}))
+    return "-i", folder / "inventory.json"
+
+
+@pytest.mark.parametrize(
+    ("first", "said"),
+    [
+        ({"shadow_purge": False, "database_parameters": {"password": "wrong"}}, "two lacks the variables"),
+        ({"purge_older_than": "400d", "workers": "many"}, "because a host dropped out"),
+        ({"shadow_purge": False}, "No step was picked"),
+    ],
+)
+def test_second_controller_does_not_purge_what_the_first_would_have_kept(nova, tmp_path, first, said):
+    uuid = nova.archived(200)
+    done = nova.playbook("run", tmp_path, *controllers(tmp_path, one=first, two={}), "--tags=shadow_purge", hosts="all")
+    assert (done.returncode, said in done.stdout, nova.place(uuid)) == (2, True, "shadow"), done.stdout
+
+
+def test_deployments_in_separate_batches_keep_their_files_apart(nova, tmp_path):
+    inventory = controllers(tmp_path, one={"name": "North"}, two={"name": "South"})
+    passed(own_playbook(nova, tmp_path, [play(hosts="all", serial=1, roles=[ROLE])], *inventory))
+    assert sorted(path.parent.name for path in tmp_path.glob("state/reports/**/run-latest.json")) == ["North", "South"]
+
+
 def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
     done = nova.playbook("run", tmp_path, "--tags", "purge")
     assert (done.returncode, "No step was picked" in done.stdout, list(tmp_path.iterdir())) == (2, True, [])
@@ -220,3 +247,4 @@ def test_schedule_with_mistakes_names_them_all_and_installs_nothing(tmp_path):
         *(f"nova_cleanup_{name}: " for name in bad),
     ):
         assert done.stdout.count(said) == 1, said
+    passed(schedule(tmp_path, "-e", "nova_cleanup_purge_older_then=400d nova_cleanup_schedule_state=absent", **listed))

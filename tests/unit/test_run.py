@@ -16,7 +16,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.hosts impor
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.merge import merge, remarks
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.plan import Plan
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import reconcile
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.steps import STEPS, VARIABLES
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.steps import STEPS, VARIABLES, chosen_steps
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.survey import Survey
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables import (
     check_names,
@@ -98,7 +98,7 @@ def test_surveys_result_counts_only_for_a_step_without_work():
 def test_step_whose_task_never_ran_fails_the_report():
     group = Group([host(steps=["volumes", "shadow_purge"])])
     survey = Survey({"cells": [], "unreadable": []}, make_calls(group, None, NOW).calls)
-    gathered = outcome.gather(group, survey, Gate(survey.calls, True, {}), [])
+    gathered = outcome.gather(group, survey, Gate(survey.calls, True, {}))
     report = outcome.unwritten_report(group, gathered, None).values
     assert report["problems"] == ["Step volumes had work on one, but its task did not run."]
     assert "Nothing was discarded or purged, because step volumes did not finish" in gathered["notes"][0]
@@ -238,7 +238,34 @@ def test_host_that_cannot_read_its_database_is_placed_by_its_variables():
     (group,) = hosts.group([host("x", **down), host("y", **down)])
     assert group.stoppers == ["Down."]
     assert list(grouped(host("x"), host("y", identity=["b"]), host("z", **down))) == ["x", "y", "z"]
-    assert list(grouped(host("x"), host("y", address="elsewhere", **down))) == ["x", "y"]
+    assert list(grouped(host("x"), host("y", config=["elsewhere"], **down))) == ["x", "y"]
+    assert list(grouped(host("x", address="a"), host("y", address="b", **down))) == ["x", "y"]
+    assert grouped(host("x", address="a"), host("y", address="a", config=["other"], **down)) == {None: ["x", "y"]}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "stops"),
+    [
+        ({"cells": ["a"]}, {"cells": ["b"]}, False),
+        ({"plan": "plan.json"}, {}, True),
+        ({"steps": ["archive"]}, {}, True),
+        ({"delete_ports": True}, {"delete_ports": True}, True),
+    ],
+)
+def test_second_host_stands_in_for_the_first_only_if_it_would_do_the_same(first, second, stops):
+    assert bool(Group([host(failure="Down.", **first), host("two", **second)]).stoppers) == stops
+
+
+def test_absent_host_is_this_deployments_only_if_it_looks_like_it():
+    def alone(theirs, dropped=("away",)):
+        (group,) = hosts.group([host(label="A", looks=["A", ["a"]], absent={"away": theirs}, dropped=list(dropped))])
+        return group.name, group.one_of_several, group.dropped
+
+    assert alone(["A", ["a"]]) == ("A", False, ["away"])
+    assert alone(["A", ["a"]], dropped=()) == ("A", False, [])
+    assert alone(["B", ["a"]]) == ("A", True, [])
+    assert alone(["A", ["b"]]) == ("A-one", True, [])
+    assert not Gate([], True, {}, ["away"]).allows(STEPS["shadow_purge"])
 
 
 def test_mistake_or_audit_on_any_host_holds_for_its_deployment():
@@ -255,12 +282,8 @@ def test_each_list_of_cells_has_one_taker():
     assert takers(["a"], None, None) == ["1"]
 
 
-def test_no_password_is_in_a_label_or_an_address():
-    settings = {
-        "cloud": ' {"auth": {"password": "secret"}}',
-        "api_database_url": "mysql://u:se@cret@db/a?password=secret",
-    }
-    assert (hosts.label_of(settings), hosts.address_of(settings)) == (None, "None db/a")
+def test_no_password_is_in_a_label():
+    assert hosts.label_of({"cloud": ' {"auth": {"password": "secret"}}'}) is None
     assert hosts.label_of({"cloud": "admin", "region_name": "North"}) == "North"
 
 
@@ -279,6 +302,8 @@ def test_no_password_is_in_a_label_or_an_address():
         ("nova_cleanup_host", "hosts"),
         ("NOVA_CLEANUP_PLAN", "plan"),
         ("nova-cleanup-plan", "plan"),
+        ("purge_older_than", "purge_older_than"),
+        ("nova_cleanup_archive_age", "archive_older_than"),
         ("nova_clean_purge_older_than", "purge_older_than"),
     ],
 )
@@ -299,7 +324,7 @@ def test_users_own_variables_are_listed_and_stop_nothing():
     own = [f"nova_cleanup_{name}" for name in ("date", "logs_older_than", "report", "report_url", "results", "ticket")]
     made_from = {"nova_cleanup_purge_older_than": "{{ nova_cleanup_purge_older_than_days }}d"}
     others = ["nova_cleanup_purge_older_than_days", "nova_cleanup_schedule_name", "nova_cleanup_hosts", "nova_workers"]
-    problems, (note,) = check_names({**dict.fromkeys([*own, *others], 1), **made_from})
+    problems, (note,) = check_names({**dict.fromkeys([*own, *others, 1], object()), **made_from})
     assert (problems, note.partition(": ")[2]) == ([], f"{', '.join(own)}.")
 
 
@@ -320,8 +345,17 @@ def test_bad_value_is_named_by_its_variable(key, value):
     assert (settings, problem.startswith(f"nova_cleanup_{key}")) == ({}, True), problem
 
 
-def test_null_switches_the_journal_off_and_leaves_others_unset():
-    assert check_values({"journal": None, "cells": None, "hold_down_hosts": None}) == ({"journal": ""}, [])
+def test_null_switches_off_what_destroys_and_never_what_protects():
+    empty = dict.fromkeys(("journal", "cells", "hold_down_hosts", "task_log", "shadow_purge", "validate_certs"))
+    assert check_values(empty) == (
+        {"journal": "", "hold_down_hosts": True, "task_log": False, "shadow_purge": False},
+        [],
+    )
+
+
+def test_step_that_is_part_of_another_is_not_picked_alone_in_a_run():
+    assert chosen_steps(["volume_mismatches"], {}) == []
+    assert chosen_steps(["volume_mismatches"], {"audit": True}) == ["volume_mismatches"]
 
 
 def test_near_miss_of_a_tag_is_named_and_other_tags_are_not():

@@ -17,7 +17,7 @@ def run_with_databases(
     declared: Sequence[Option], work: Callable[[Deployment, Options], Result], exclusive: Sequence[Sequence[str]] = ()
 ) -> None:
     def connected(options: Options) -> Result:
-        with closing(connect(options, options["cells"])) as deployment:
+        with closing(Deployment(database_options(options, options["cells"]))) as deployment:
             result = work(deployment, options)
             # Said even with no work to do, so that an audit warns before the first run fails.
             unsaid = [why for why in deployment.unwritable if why not in result.problems]
@@ -26,18 +26,16 @@ def run_with_databases(
     run((*DATABASE, *declared), connected, exclusive)
 
 
-def connect(options: Options, cells: Sequence[str] | None) -> Deployment:
+def database_options(options: Options, cells: Sequence[str] | None) -> DatabaseOptions:
     def texts(name: str) -> dict[str, str]:
         return {str(key): "" if value is None else str(value) for key, value in (options[name] or {}).items()}
 
-    return Deployment(
-        DatabaseOptions(
-            nova_config=options["nova_config"],
-            api_database_url=options["api_database_url"],
-            database_url=options["database_url"],
-            cell_database_urls=texts("cell_database_urls"),
-            database_parameters=texts("database_parameters"),
-            cells=cells,
-            timeout=options["database_timeout"],
-        )
+    return DatabaseOptions(
+        nova_config=options["nova_config"],
+        api_database_url=options["api_database_url"],
+        database_url=options["database_url"],
+        cell_database_urls=texts("cell_database_urls"),
+        database_parameters=texts("database_parameters"),
+        cells=cells,
+        timeout=options["database_timeout"],
     )

@@ -6,8 +6,10 @@ import json
 from contextlib import closing
 from dataclasses import asdict
 
+from .._base.errors import CleanupError
 from .._base.options import Option, Options
 from .._base.result import Result
+from .._db.deployment import DatabaseOptions, Deployment
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
 from .._run import libraries, outcome, survey
@@ -16,7 +18,7 @@ from .._run.options import CLOUD, DATABASE
 from .._run.places import Places
 from .._run.steps import STEPS, VARIABLES, setting
 from .._run.sweeps import services_for
-from .database import connect
+from .database import database_options
 from .module import enter_folder, run
 
 PHASES = ("prepare", "survey", "report", "result", "finish", "schedule")
@@ -39,9 +41,18 @@ def _work(options: Options) -> Result:
     if request["may_install"] and libraries.lacks(names):
         site = libraries.install(names, places.state_dir, setting(settings, "pip_arguments"))
         return Result({"python_path": str(site)})
-    if surveys and (group.audit or not group.check_mode):
+    if not surveys:
+        return _identify(database_options(options, None))
+    if group.audit or not group.check_mode:
         mark_started(places.reports, AUDIT if group.audit else RUN)
-    with closing(connect(options, group.cells if surveys else None)) as deployment:
-        if not surveys:
-            return Result({"answer": deployment.identity})
+    with closing(Deployment(database_options(options, group.cells))) as deployment:
         return Result({"answer": asdict(survey.take(group, places, deployment, services_for(deployment, options)))})
+
+
+def _identify(databases: DatabaseOptions) -> Result:
+    address = databases.api_address()
+    try:
+        with closing(Deployment(databases)) as deployment:
+            return Result({"answer": {"address": address, "identity": deployment.identity}})
+    except CleanupError as error:
+        return Result({"answer": {"address": address, "failure": str(error)}})

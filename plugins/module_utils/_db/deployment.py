@@ -34,6 +34,33 @@ class DatabaseOptions:
     cells: Sequence[str] | None
     timeout: float
 
+    @property
+    def urls_alone(self) -> bool:
+        return bool(self.api_database_url) and self.nova_config is None
+
+    def read_config(self) -> NovaConfig:
+        try:
+            return NovaConfig({}) if self.urls_alone else NovaConfig.read(self.nova_config)
+        except CleanupError as error:
+            advice = f"Check that {named('nova_config')} names the files that nova-api reads."
+            raise CleanupError(f"{error} {advice}") from None
+
+    def api_url(self, config: NovaConfig) -> str:
+        if url := self.api_database_url or config.get("api_database", "connection"):
+            return url
+        raise CleanupError(
+            f"Nova config: [api_database] connection is not set. Give {named('nova_config')} the files and folders "
+            f"that nova-api reads, or set {named('api_database_url')}."
+        )
+
+    def api_address(self) -> str | None:
+        """Where the API database is, without the login. None if the config does not say."""
+        try:
+            arguments = connect_arguments(self.api_url(self.read_config()), self.database_parameters)
+        except CleanupError:
+            return None
+        return " ".join(str(arguments.get(name)) for name in ("host", "port", "unix_socket", "database"))
+
 
 @dataclass(eq=False)
 class Cell:
@@ -83,26 +110,16 @@ class Deployment:
     def __init__(self, options: DatabaseOptions) -> None:
         require_pymysql()
         self._options = options
-        urls_alone = options.api_database_url and options.nova_config is None
-        try:
-            self.config = NovaConfig({}) if urls_alone else NovaConfig.read(options.nova_config)
-        except CleanupError as error:
-            raise CleanupError(
-                f"{error} Check that {named('nova_config')} names the files that nova-api reads."
-            ) from None
+        self.config = options.read_config()
         down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
         if not down_time.isdecimal():
             raise CleanupError("Nova config: [DEFAULT] service_down_time is not a whole number.")
         self.service_down_time = int(down_time)
         # Unknown without Nova's config. Only the default driver writes a host's heartbeat to the database.
-        self.servicegroup_driver = None if urls_alone else self.config.get("DEFAULT", "servicegroup_driver") or "db"
-        api_url = options.api_database_url or self.config.get("api_database", "connection")
-        if not api_url:
-            raise CleanupError(
-                f"Nova config: [api_database] connection is not set. Give {named('nova_config')} the files and folders "
-                f"that nova-api reads, or set {named('api_database_url')}."
-            )
-        self.api = self._connect("API database", api_url, "api_database")
+        self.servicegroup_driver = (
+            None if options.urls_alone else self.config.get("DEFAULT", "servicegroup_driver") or "db"
+        )
+        self.api = self._connect("API database", options.api_url(self.config), "api_database")
         self.api_schema = Schema(self.api, API_COLUMNS, "API")
         urls = self._discover()
         self.cells = list(urls)

@@ -39,9 +39,8 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
 
     def chosen(step: Step, host: Host) -> bool:
-        if plan:  # what its audit only reported is in the plan already
-            return step.name in host.steps and step.name in plan.steps and not step.only_reports
-        return step.name in host.steps and (group.audit or step.part_of in (None, *host.steps))
+        # What a plan's audit only reported is in the plan already.
+        return step.name in host.steps and (not plan or (step.name in plan.steps and not step.only_reports))
 
     calls = [
         Call(step.name, host.name, _arguments(step, group, merged[host.name], discards=chosen(PURGE, host)))

@@ -23,6 +23,8 @@ class Gate:
     every_cell_read: bool
     done: Mapping[tuple[str, str], Json]
     """What each module returned, by its step and host."""
+    dropped: Sequence[str] = ()
+    """Hosts that left the play. Their variables may have held something back."""
 
     def result(self, call: Call) -> Json | None:
         return self.done.get((call.step, call.host), None if call.work else call.result)
@@ -34,7 +36,7 @@ class Gate:
         ]
 
     def is_open(self, step: Step) -> bool:
-        return self.every_cell_read and not self.waits_for(step)
+        return self.every_cell_read and not self.dropped and not self.waits_for(step)
 
     def allows(self, step: Step) -> bool:
         """The archive alone runs whatever has failed, because what it only moves is still evidence."""

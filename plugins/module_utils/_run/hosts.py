@@ -11,6 +11,9 @@ from typing import Any
 from .._db.deployment import same_deployment
 from .steps import VARIABLES, Settings, setting
 
+Looks = list[Any]
+"""What a host's variables say of its deployment: the label, and the config files."""
+
 
 @dataclass(frozen=True)
 class Host:
@@ -23,8 +26,15 @@ class Host:
     check_mode: bool = False
     label: str | None = None
     """What its variables call the deployment."""
-    address: str = ""
-    """Where its variables say that the API database is. It places a host that cannot read its own."""
+    looks: Looks = field(default_factory=list)
+    """By its inventory variables alone, so that it can be compared with a host that is absent."""
+    absent: dict[str, Looks] = field(default_factory=dict)
+    """The play's hosts that are not in this batch."""
+    dropped: list[str] = field(default_factory=list)
+    """Those of them that have failed or could not be reached."""
+    config: list[str] | None = None
+    address: str | None = None
+    """Its API database's, if its config could be read. It places a host that cannot read that database."""
     problems: list[str] = field(default_factory=list)
     """Mistakes in its variables. They stop its whole deployment."""
     notes: list[str] = field(default_factory=list)
@@ -69,10 +79,22 @@ class Group:
         return self.audit or any(host.check_mode for host in self.hosts)
 
     @property
+    def dropped(self) -> list[str]:
+        """Hosts that left the play before the role began, and look like this deployment's."""
+        looks, leader = [host.looks for host in self.hosts], self.leader
+        return [name for name in leader.dropped if leader.absent[name] in looks]
+
+    @property
     def stoppers(self) -> list[str]:
         """Why nothing at all may run."""
         mistakes = [problem for host in self.hosts for problem in host.problems]
-        return list(dict.fromkeys(mistakes or ([] if self.working else [str(self.leader.failure)])))
+        if mistakes or not self.working:
+            return list(dict.fromkeys(mistakes)) or [str(self.leader.failure)]
+        if not _can_stand_in(self.leader, self.hosts[0]):
+            return [
+                f"Nothing was done, because {self.leader.name} lacks the variables or the ledger of the first host."
+            ]
+        return []
 
     @property
     def cells(self) -> list[str] | None:
@@ -103,6 +125,12 @@ class Group:
         return settings
 
 
+def _can_stand_in(host: Host, first: Host) -> bool:
+    """Only if it would do just what the first would. That one's ledger keeps ports from being deleted."""
+    mine, theirs = ((one.steps, {**one.settings, "cells": None}) for one in (host, first))
+    return host is first or (mine == theirs and not setting(host.settings, "delete_ports"))
+
+
 def _share_cells(one: Host, other: Host) -> bool:
     lists = [host.settings.get("cells") for host in (one, other)]
     return not (lists[0] and lists[1]) or bool(set(lists[0]) & set(lists[1]))
@@ -126,21 +154,27 @@ def group(hosts: Sequence[Host]) -> list[Group]:
 
 def _together(host: Host, other: Host) -> bool:
     if host.identity is None or other.identity is None:
-        return (host.label, host.address) == (other.label, other.address)
+        same_place = host.address == other.address if host.address and other.address else host.config == other.config
+        return same_place and len({host.label, other.label} - {None}) <= 1
     # A copy of a cloud has its cells' UUIDs too. Only the names that it was given tell the two apart.
     names = {one.settings["name"] for one in (host, other) if "name" in one.settings}
     return len(names) <= 1 and same_deployment(host.identity, other.identity)
 
 
 def _named(groups: list[Group]) -> list[Group]:
-    if len(groups) == 1:
+    here = [host.looks for one in groups for host in one.hosts]
+    # With `serial`, or after a failure, another deployment's hosts are absent. Its files must still be kept apart.
+    elsewhere = [looks for one in groups for looks in one.leader.absent.values() if looks not in here]
+    if len(groups) == 1 and not elsewhere:
         return [replace(groups[0], name=groups[0].leader.label)]
     folders = [folder_name(one.leader.label or "").lower() for one in groups]
     uses = Counter(folders)
-    return [
-        replace(one, name=one.leader.label if folder and uses[folder] == 1 else one.full_name, one_of_several=True)
-        for one, folder in zip(groups, folders)
-    ]
+
+    def name(one: Group, folder: str) -> str | None:
+        alike = any(looks[0] == one.leader.looks[0] for looks in elsewhere)
+        return one.leader.label if folder and uses[folder] == 1 and not alike else one.full_name
+
+    return [replace(one, name=name(one, folder), one_of_several=True) for one, folder in zip(groups, folders)]
 
 
 def folder_name(name: str) -> str:
@@ -155,6 +189,5 @@ def label_of(settings: Settings) -> str | None:
     return next((name.strip() for name in names if isinstance(name, str) and name.strip()[:1] not in "{"), None)
 
 
-def address_of(settings: Settings) -> str:
-    without_login = settings.get("api_database_url", "").partition("?")[0].rpartition("@")[2]
-    return f"{settings.get('nova_config')} {without_login}"
+def looks_of(settings: Settings) -> Looks:
+    return [label_of(settings), settings.get("nova_config")]

@@ -17,16 +17,15 @@ from .gate import Gate
 from .hosts import Group
 from .places import Places
 from .plan import left_alone
-from .steps import STEPS, setting
+from .steps import NO_STEP, STEPS, setting
 from .survey import Survey
 
-NO_STEP = "No step was picked, so nothing was done."
 # The report reads the findings from their files, and has no use for the holds.
 _UNREPORTED = ("findings", "held_instances", "held_compute_nodes")
 
 
-def gather(group: Group, survey: Survey, gate: Gate, dropped: Sequence[str]) -> Json:
-    """All that the report needs but the findings. `dropped` are hosts that left the play."""
+def gather(group: Group, survey: Survey, gate: Gate) -> Json:
+    """All that the report needs but the findings."""
     results: dict[str, list[Json]] = {name: [] for name in STEPS}
     for call in survey.calls:
         if gate.allows(STEPS[call.step]):
@@ -36,7 +35,7 @@ def gather(group: Group, survey: Survey, gate: Gate, dropped: Sequence[str]) -> 
     left_out = {host.name: f" {host.failure}" for host in group.hosts if host.failure and group.working}
     problems = [
         f"Host {name} dropped out of the play, so its cells were left out.{why}"
-        for name, why in {**dict.fromkeys(dropped, ""), **left_out}.items()
+        for name, why in {**dict.fromkeys(group.dropped, ""), **left_out}.items()
     ]
     notes = [*(note for host in group.hosts for note in host.notes), *survey.notes, *_remarks(group, survey, gate)]
     parts = {"setup": survey.setup, "options": survey.options, "plan": survey.plan, "folder": survey.folder}
@@ -48,7 +47,8 @@ def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
     purges = (step for step in STEPS.values() if step.purges and step.name in chosen)
     if closed := next((step for step in purges if not gate.is_open(step)), None):
         what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
-        why = f"step {gate.waits_for(closed)[0]} did not finish" if gate.every_cell_read else "a cell cannot be read"
+        waits = [f"step {name} did not finish" for name in gate.waits_for(closed)]
+        why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell cannot be read"
         notes.append(f"{what}, because {why}. The next run needs the evidence.")
     limits = [PREFIX + key for key in ("instance_uuids", "project_ids") if key in group.leader.settings]
     if limits and chosen & {ARCHIVE.name, PURGE.name}:

@@ -30,6 +30,8 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
             if safer := option.safer or (min if key in STEPS else max if key == "audit" else None):
                 changes[option.variable], used = safer(listed[key], value), "what destroys less"
             notes.append(f"{option.variable} is set twice, with different values. The timer gets {used}.")
+    if "plan" in {*plain, *listed}:
+        notes.append(f"{PREFIX}plan is set, so the timer will apply that one plan every time, and fix nothing newer.")
     return Scheduled(changes, notes)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._base.errors import CleanupError
@@ -18,6 +18,7 @@ Settings = Mapping[str, Any]
 STEPS: dict[str, Step] = {
     step.name: step for step in sorted([ARCHIVE, PURGE, *(kind.step for kind in KINDS)], key=lambda step: step.order)
 }
+NO_STEP = "No step was picked, so nothing was done."
 _LONGEST_NAME = 100
 
 
@@ -108,5 +109,8 @@ def setting(settings: Settings, key: str) -> Any:
     return settings.get(key, VARIABLES[key].default)
 
 
-def switched_on(step: Step, settings: Settings) -> bool:
-    return bool(setting(settings, step.name) and (setting(settings, "cloud_steps") or not step.cloud))
+def chosen_steps(tagged: Collection[str], settings: Settings) -> list[str]:
+    """Of those that the tags pick, the ones that are switched on."""
+    cloud, audit = setting(settings, "cloud_steps"), setting(settings, "audit")
+    on = [name for name in tagged if setting(settings, name) and (cloud or not STEPS[name].cloud)]
+    return [name for name in on if audit or STEPS[name].part_of in (None, *on)]

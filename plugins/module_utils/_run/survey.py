@@ -30,7 +30,7 @@ from .merge import remarks
 from .options import options_of
 from .places import Places, expanded
 from .plan import Plan, read_plan
-from .steps import STEPS
+from .steps import NO_STEP, STEPS
 
 _KINDS = {kind.step.name: kind for kind in KINDS}
 _SHOWN_FINDINGS = 5
@@ -63,6 +63,11 @@ def take(group: Group, places: Places, deployment: Deployment, services: Service
         calls, options, choices = make_calls(group, plan, now())
     except CleanupError as error:
         raise CleanupError(f"{named('plan')}: {error}") from None
+    if not calls:
+        rule = (
+            "A run of a plan has only its audit's steps" if plan else "Of hosts with the same cells, the first decides"
+        )
+        raise CleanupError(f"{NO_STEP} {rule}. Check the tags and the steps' switches.")
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
     setup = cell_info(deployment).values

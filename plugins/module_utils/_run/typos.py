@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
 from .._base.naming import PREFIX
 
 _AGE_WORDS = {"archive", "days", "discard", "mapping", "older", "purge", "shadow", "sweep", "than"}
 # What people write when they remember the job and not the name.
-_SHORT_FORMS = {"purge": "shadow_purge", "exclude": "exclude_instances", "exclude_instance_uuids": "exclude_instances"}
+_SHORT_FORMS = {
+    "purge": "shadow_purge",
+    **dict.fromkeys(("exclude", "exclude_instance_uuids"), "exclude_instances"),
+    **{f"{step}_age": f"{step}_older_than" for step in ("archive", "purge", "sweep")},
+}
+# Other names are too common without their prefix to be sure that they were meant for us.
+_AGE_WITHOUT_PREFIX = re.compile(r"(?:nova_|cleanup_)?((?:archive|purge|sweep)_older_than)")
 _SHORT, _LONG = 8, 20
 _PREFIX_SLIPS = 2
 
@@ -32,6 +39,8 @@ def meant_variable(name: str, keys: Collection[str]) -> str | None:
     plain = _plain(name)
     if plain.startswith(PREFIX):
         key = nearest(plain.removeprefix(PREFIX), keys)
+    elif age := _AGE_WITHOUT_PREFIX.fullmatch(plain):
+        key = age[1]
     else:
         ends = (key for key in keys if plain.endswith(key))
         key = next((key for key in ends if _distance(plain.removesuffix(key), PREFIX) <= _PREFIX_SLIPS), None)

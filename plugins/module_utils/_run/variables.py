@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.naming import PREFIX
+from .._base.options import Option
 from .steps import STEPS, VARIABLES, Settings
 from .typos import meant_variable, nearest
 
@@ -33,8 +35,7 @@ def check_values(values: Settings) -> Checked:
     settings, problems = {}, []
     for key, given in values.items():
         option = VARIABLES[key]
-        # An age or a path that was left empty must not fall back to its default, nor an empty plan to no plan.
-        value = "" if given is None and (option.type == "path" or (option.type == "str" and option.check)) else given
+        value = _left_empty(option) if given is None else given
         try:
             if value is not None:
                 option.validate(value, option.variable)
@@ -44,14 +45,27 @@ def check_values(values: Settings) -> Checked:
     return Checked(settings, problems)
 
 
-def check_names(variables: Mapping[str, Any], schedule_keys: Collection[str] = ()) -> Names:
+def _left_empty(option: Option) -> Any:
+    """An empty switch is off. An empty age or path must not fall back to its default, nor an empty plan to no plan."""
+    if option.type == "bool" and option.default is not None:
+        return option.safer(False, option.default) if option.safer else False
+    return "" if option.type == "path" or (option.type == "str" and option.check) else None
+
+
+def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = ()) -> Names:
     """`variables` are all that the play has, not yet templated. A near miss of a real name is a problem."""
     keys = [*VARIABLES, *_OF_PLAYBOOKS, *schedule_keys]
     real = {PREFIX + key for key in (*keys, *_OUR_RESULTS)}
-    texts = (str(value) for name, value in variables.items() if name.startswith(PREFIX))
+    names = {name for name in variables if isinstance(name, str)}
+    # Not str(), which would decrypt a vaulted value that the run may have no password for.
+    texts = (
+        json.dumps(variables[name], default=lambda _other: None, skipkeys=True)
+        for name in names
+        if name.startswith(PREFIX)
+    )
     templates = " ".join(text for text in texts if "{{" in text)
     problems, unknown = [], []
-    for name in sorted(variables.keys() - real):
+    for name in sorted(names - real):
         if name.startswith("_") or (name.startswith(PREFIX + SCHEDULE) and not schedule_keys):
             continue
         meant = meant_variable(name, keys)
