@@ -79,7 +79,8 @@ def _stat(pid: object) -> list[str] | None:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return None
-    return None if not fields or fields[0] == "Z" else fields
+    # A killed process shows as a zombie while its other threads still hold its ports.
+    return None if not fields or (fields[0] == "Z" and int(fields[17]) <= 1) else fields
 
 
 @dataclass(frozen=True)
