@@ -95,6 +95,14 @@ def test_check_mode_writes_nothing_and_a_bad_folder_still_gives_the_summary(tmp_
     assert (result["ok"], any(line.startswith("Problem: Cannot write") for line in result["summary"])) == (False, True)
 
 
+def test_report_that_cannot_be_written_is_no_success_in_the_metrics(tmp_path):
+    write(tmp_path)
+    (tmp_path / "run-latest.html").unlink()
+    (tmp_path / "run-latest.html").mkdir()
+    assert write(tmp_path)["verdict"].startswith("Cleanup FAILED")
+    assert 'nova_cleanup_success{mode="run"} 0' in (tmp_path / "nova_cleanup_run.prom").read_text()
+
+
 def test_report_that_lacks_findings_is_not_ok(tmp_path):
     assert "findings of step volumes are missing" in write(tmp_path, findings_dir=None)["problems"][0]
 

@@ -1,0 +1,43 @@
+"""A bug in the middle of the work. tests/unit/test_engine.py has the same for the sweeps."""
+
+import itertools
+from contextlib import closing
+
+import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive import trees
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options import Options
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db import rows
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import DatabaseOptions, Deployment
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import RestoreOptions, restore
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.batches import ARCHIVE, archive
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.options import options_of
+
+
+@pytest.fixture
+def deployment(nova):
+    with closing(Deployment(DatabaseOptions([nova.databases.config], None, None, {}, {}, None, 60))) as deployment:
+        yield deployment
+
+
+def break_third_call(monkeypatch, module, name):
+    real, calls = getattr(module, name), itertools.count(1)
+    monkeypatch.setattr(module, name, lambda *args, **more: real(*args, **more) if next(calls) != 3 else {}["secret"])
+
+
+def test_archive_still_counts_what_it_moved(nova, deployment, monkeypatch):
+    uuids = [nova.instance(40) for _ in range(4)]
+    break_third_call(monkeypatch, trees, "delete")
+    values = {**{option.name: option.default for option in options_of(ARCHIVE)}, "batch_size": 1, "workers": 1}
+    result = archive(deployment, Options(values, check_mode=False))
+    assert [nova.place(uuid) for uuid in uuids] == ["shadow", "shadow", "main", "main"]
+    assert (result.changed, result.values["counts"]["instances"], result.values["complete"]) == (True, 2, False)
+    assert result.problems[0].startswith("Unexpected KeyError")
+
+
+def test_undo_still_lists_what_it_put_back(nova, deployment, monkeypatch, tmp_path):
+    uuid = nova.archived(40)
+    nova.run("instance_mapping_purge", journal=tmp_path / "journal")
+    break_third_call(monkeypatch, rows, "swap")
+    result = restore(deployment, RestoreOptions(tmp_path / "journal", None, None, 10, check_mode=False))
+    assert (result.changed, result.values["counts"]["done"], nova.api_count(uuid)) == (True, 2, 2)
+    assert result.problems[0].startswith("Unexpected KeyError")
