@@ -97,7 +97,7 @@ class RoleTask:
         result = self._run({**self._connection(cloud=STEPS[name].cloud), **gate.arguments(call)})
         self._board.put(self._host, f"step-{name}", {k: v for k, v in result.items() if k not in _ANSIBLES_OWN})
         if result.get("failed"):
-            return {"failed": True, "changed": result.get("changed", False), "msg": "The end of the play says why."}
+            return {"failed": True, "changed": result.get("changed", False), "msg": "The last task says why."}
         return result
 
     def report(self) -> Json:

@@ -26,7 +26,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables i
 
 NOW = datetime(2025, 6, 1)
 A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
-SWEEPS = ("mapping_repair", "port_preserve", "volumes", "ports", "allocations")
+SWEEPS = [name for name, step in STEPS.items() if set(step.actions) - {"report"} and not step.purges]
 COMPLETE = {"complete": True}
 
 
@@ -58,6 +58,7 @@ def plan(audited=1, purge=90, **options):
 
 
 def test_every_kind_that_changes_something_comes_before_the_archive_and_the_purges():
+    assert {"mapping_repair", "port_preserve", "volumes", "ports", "allocations"} <= set(SWEEPS)
     archive = STEPS["archive"].order
     assert [step.name for step in STEPS.values() if step.order > archive] == ["mapping_purge", "shadow_purge"]
     assert len({step.order for step in STEPS.values()}) == len(STEPS)
