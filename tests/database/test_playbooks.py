@@ -193,6 +193,17 @@ def ssh(tmp_path):
         stop([sshd])
 
 
+def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path):
+    old, archived = nova.instance(100), nova.archived(100)
+    (tmp_path / "scratch").mkdir()
+    play = {"hosts": "far", "gather_facts": False, "environment": {"TMPDIR": f"{tmp_path}/scratch"}}
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "roles": ["stacktidy.cleanup.nova_cleanup"]}]))
+    passed(
+        ansible("ansible-playbook", "-i", "far,", tmp_path / "play.yml", variables={**ssh, **nova.variables(tmp_path)})
+    )
+    assert (nova.place(old), nova.place(archived), list((tmp_path / "scratch").iterdir())) == ("gone", "gone", [])
+
+
 def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
     for _ in range(20):
         nova.instance(40)
