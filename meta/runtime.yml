@@ -9,6 +9,7 @@ action_groups:
           - stacktidy.cleanup.sweep
     - nova_archive_deleted
     - nova_cell_info
+    - nova_history_trim
     - nova_instance_info
     - nova_journal_restore
     - nova_plan_info

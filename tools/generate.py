@@ -61,12 +61,16 @@ def _actions(steps: list[Any]) -> File:
     return "plugins/module_utils/_run/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
 
 
+def _action(module: str) -> File:
+    action = "from ..plugin_utils._step import StepAction\n\n\nclass ActionModule(StepAction):\n    pass\n"
+    return f"plugins/action/{module}.py", f'{_LICENCE}"""{NOTICE}"""\n\n{_FUTURE}\n{action}'
+
+
 def _plugins(step: Any) -> Iterator[File]:
-    file, base = ("_progress", "ProgressAction") if step.by_cell else ("_step", "StepAction")
-    action = f"from ..plugin_utils.{file} import {base}\n\n\nclass ActionModule({base}):\n    pass\n"
-    yield f"plugins/action/{step.module}.py", f'{_LICENCE}"""{NOTICE}"""\n\n{_FUTURE}\n{action}'
+    yield _action(step.module)
     path = f"plugins/modules/{step.module}.py"
-    shared = (ROOT / f"tools/returns/{'batches' if step.by_cell else 'sweep'}.yml").read_text()
+    parts = ("batches" if step.by_cell else "sweep", "budget")
+    shared = "".join((ROOT / f"tools/returns/{part}.yml").read_text() for part in parts)
     block = re.compile(rf'(RETURN = r"""\n.*?)(?:{re.escape(_SHARED_RETURNS)}.*?)?"""', re.DOTALL)
     yield path, block.sub(lambda own: f'{own[1]}{_SHARED_RETURNS}{shared}"""', (ROOT / path).read_text(), count=1)
 
@@ -119,7 +123,7 @@ def files() -> Iterator[File]:
     yield _kinds()
     table = importlib.import_module(f"{_UTILS}._run.steps")
     steps = list(table.STEPS.values())
-    yield from (_actions(steps), _runtime(steps), *_variables(table), *_tasks(steps))
+    yield from (_actions(steps), _runtime(steps), *_variables(table), *_tasks(steps), _action("nova_journal_restore"))
     for step in steps:
         yield from _plugins(step)
 

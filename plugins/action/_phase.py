@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..plugin_utils._progress import execute_watched
 from ..plugin_utils._role import RoleTask
 from ..plugin_utils._schedule import check_schedule
 
@@ -17,9 +18,13 @@ class ActionModule(ActionBase):
         phase, variables = self._task.args["phase"], task_vars or {}
         if phase == "schedule":
             return check_schedule(self, variables)
-        task = RoleTask(
-            self, variables, lambda given: dict(self._execute_module(module_args=given, task_vars=variables))
-        )
+
+        def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
+            if phase == "survey":
+                return execute_watched(self, variables, arguments, folder)
+            return dict(self._execute_module(module_args=arguments, task_vars=variables))
+
+        task = RoleTask(self, variables, execute)
         try:
             result = dict(getattr(task, phase)())
         finally:

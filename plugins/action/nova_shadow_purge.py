@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._progress import ProgressAction
+from ..plugin_utils._step import StepAction
 
 
-class ActionModule(ProgressAction):
+class ActionModule(StepAction):
     pass

@@ -47,11 +47,33 @@ options:
   max_runtime:
     description:
       - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
-      - When it is used up, the module stops between transactions and returns RV(complete=false).
-      - Each cell gets at least one transaction, so that a rerun always gets further.
+      - When it is used up, the module ends the transaction or query that it is in, and returns RV(complete=false).
+        RV(stopped) says what is left. Pauses count against it.
     type: str
     default: "0"
   progress_file:
     description: A file to keep the progress lines in, for watching a task that runs under C(async).
     type: path
+"""
+
+    THROTTLE = r"""
+options:
+  replica_urls:
+    description:
+      - URLs of up to 100 replicas, such as V(mysql://user:password@replica1:3306). They need no database name.
+      - The module pauses while one is behind, is stopped or cannot be read. Without O(max_runtime) it waits for ever.
+      - Check mode does not pause, and warns of such a replica.
+      - The user needs C(SLAVE MONITOR) on MariaDB, or C(REPLICATION CLIENT) on MySQL.
+    type: list
+    elements: str
+  max_replica_lag:
+    description: How far a replica may be behind, such as V(5s) or V(2min). A bare number is seconds.
+    type: str
+    default: 5s
+  max_threads_running:
+    description:
+      - Pause while C(Threads_running) is above this on a server that the module writes to. V(0) is no limit.
+      - The count includes the module's own query and its other workers.
+    type: int
+    default: 0
 """

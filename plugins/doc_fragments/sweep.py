@@ -71,6 +71,18 @@ options:
     description: The most findings to list in the result, failed ones first. The counts always cover all.
     type: int
     default: 200
+  max_runtime:
+    description:
+      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
+      - When it is used up, the module ends the request or the fix that it is in, and returns RV(complete=false).
+        RV(stopped) says what is left.
+    type: str
+    default: "0"
+  progress_file:
+    description:
+      - A file to keep the progress lines in, for watching a task that runs under C(async).
+      - Any other task prints them on standard error every 15 seconds.
+    type: path
 """
 
     PORT_EVIDENCE = r"""

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ._base.budget import BUDGET
 from ._base.naming import named
 from ._base.values import chunks
 from ._db.deployment import Cell, Deployment
@@ -181,6 +182,7 @@ class Census:
     def _current(self, uuids: Iterable[str]) -> Iterator[Instance]:
         self._deployment.require_every_cell()
         for some in chunks(uuids, _CHUNK):
+            BUDGET.check()
             # Nova makes the row before it drops the build request, so in this order a new server is never missed.
             building = self.building(some)
             rows = self._rows(some)

@@ -93,3 +93,12 @@ def untidy_moves(cell: Cell) -> str:
         f"STRAIGHT_JOIN migrations m ON m.instance_uuid = {cell.schema.as_in('migrations', 'instance_uuid', 't.uuid')} "
         f"WHERE t.deleted <> 0 AND m.status NOT IN {_TIDY_MOVES} AND"
     )
+
+
+def guests_of(cell: Cell, hosts: Hosts, uuids: Collection[str]) -> dict[str, str]:
+    """Those of these that are deleted, still in the main table, and may still have a guest. Each has its reason."""
+    select = f"SELECT LOWER(uuid), host, {GUEST} FROM instances WHERE deleted <> 0 AND uuid IN %s"
+    rows = list(cell.db.rows_for(select, uuids))
+    moves = cell.db.rows_for(f"{untidy_moves(cell)} t.uuid IN %s", (row[0] for row in rows))
+    own = {uuid: why for uuid, host, guest in rows if (why := hosts.hold(uuid, host, guest, archived=False))}
+    return {**dict(hosts.move_holds(moves)), **own}

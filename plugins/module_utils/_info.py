@@ -11,6 +11,7 @@ from ._base.times import Cutoff, iso, now
 from ._census import Census
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
+from ._db.space import reclaimable
 
 _AGES = {"under 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 days to 1 year": 365}
 _OLDEST = "over 1 year"
@@ -51,11 +52,19 @@ def _contents(cell: Cell) -> dict[str, Any]:
     backlog = {"deleted": _by_age(cell, "instances"), "archived": _by_age(cell, "shadow_instances")}
     storage = cell.schema.storage()
     shadow_bytes = sum(table.bytes for name, table in storage.items() if name.startswith("shadow_"))
+    main_bytes, wasted = (
+        sum(table.bytes for table in storage.values()) - shadow_bytes,
+        reclaimable(cell.db, cell.schema, storage),
+    )
     return {
         "instances": {"live": live, **{state: sum(ages.values()) for state, ages in backlog.items()}},
         "backlog": backlog,
-        "bytes": {"main": sum(table.bytes for table in storage.values()) - shadow_bytes, "shadow": shadow_bytes},
-        "tables": {name: {"rows": table.rows, "bytes": table.bytes} for name, table in storage.items() if table.rows},
+        "bytes": {"main": main_bytes, "shadow": shadow_bytes, "reclaimable": sum(wasted.values())},
+        "tables": {
+            name: {"rows": table.rows, "bytes": table.bytes, "reclaimable": wasted.get(name, 0)}
+            for name, table in storage.items()
+            if table.rows or wasted.get(name)
+        },
     }
 
 

@@ -25,6 +25,9 @@ options:
   request:
     description: What the controller asks of the host, as JSON.
     type: str
+  progress_file:
+    description: A file to keep the progress lines in.
+    type: path
 """
 
 EXAMPLES = r"""

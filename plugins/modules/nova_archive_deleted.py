@@ -19,6 +19,7 @@ description:
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
+  - stacktidy.cleanup.batches.throttle
   - stacktidy.cleanup.attributes
 options:
   older_than:
@@ -115,6 +116,9 @@ cells:
     error:
       description: Why the cell was given up, or null.
       type: str
+    left:
+      description: As RV(left), for this cell.
+      type: int
     counts:
       description: As RV(counts), for this cell.
       type: dict
@@ -131,15 +135,27 @@ cells:
     throttled_seconds:
       description: How long the workers waited because of Galera flow control.
       type: float
+stopped:
+  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
+  returned: unless it failed before its work began
+  type: str
+left:
+  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
+  returned: unless it failed before its work began
+  type: int
+pauses:
+  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  returned: always
+  type: list
+  elements: dict
 """
 
-from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._run.batches import ARCHIVE, DISCARD, archive
-from ..module_utils._run.options import options_of
+from ..module_utils._ansible.batches import run_batches
+from ..module_utils._run.batches import ARCHIVE
 
 
 def main() -> None:
-    run_with_databases(options_of(ARCHIVE), archive, exclusive=[("older_than", "before"), DISCARD])
+    run_batches(ARCHIVE)
 
 
 if __name__ == "__main__":

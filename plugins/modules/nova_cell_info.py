@@ -52,10 +52,12 @@ cells:
       description: The C(deleted) and C(archived) instances, by time since their delete.
       type: dict
     bytes:
-      description: The server's estimate of the C(main) and the C(shadow) tables' size.
+      description:
+        - The server's estimate of the C(main) and the C(shadow) tables' size.
+        - C(reclaimable) is our estimate of the disk space that C(OPTIMIZE TABLE) would give back.
       type: dict
     tables:
-      description: The server's estimate of the C(rows) and C(bytes) of each table that is not empty.
+      description: Estimates of the C(rows), C(bytes) and C(reclaimable) bytes of each table that has any.
       type: dict
 unreadable:
   description: The error of every cell that cannot be read, whether or not it is in O(cells).

@@ -39,7 +39,7 @@ not_checked:
   type: str
 # `make generate` writes the rest, from tools/returns.
 complete:
-  description: Whether the sweep ran to its end. Single findings may still have failed.
+  description: Whether the sweep ran to its end. False after O(max_runtime). Single findings may still have failed.
   returned: always
   type: bool
 before:
@@ -75,6 +75,19 @@ held_instances:
   returned: when the search finished
   type: list
   elements: str
+stopped:
+  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
+  returned: unless it failed before its work began
+  type: str
+left:
+  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
+  returned: unless it failed before its work began
+  type: int
+pauses:
+  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  returned: always
+  type: list
+  elements: dict
 """
 
 from ..module_utils._ansible.sweeps import run_sweep

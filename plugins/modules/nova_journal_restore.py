@@ -40,9 +40,17 @@ EXAMPLES = r"""
 
 RETURN = r"""
 complete:
-  description: Whether no row failed.
+  description: Whether it reached the journal's end, and no row failed.
   returned: always
   type: bool
+stopped:
+  description: Why it stopped after O(max_runtime), and what is left. Otherwise null.
+  returned: when the API database was read
+  type: str
+left:
+  description: How many instances it has not reached, or null if that is not known.
+  returned: when the API database was read
+  type: int
 counts:
   description:
     - How many rows are C(planned), C(done), C(skipped), C(failed) and C(unchanged), and how many changes are
@@ -78,7 +86,8 @@ def work(deployment: Deployment, options: Options) -> Result:
     for id_ in only or ():
         parse_id(id_, ACTIONS)  # a mistyped one would match nothing, and pass for a success
     scope = (options.uuids("instance_uuids"), only, options["max_findings"])
-    return restore(deployment, RestoreOptions(options.required_path("journal"), *scope, options.check_mode))
+    path, progress = options.required_path("journal"), options.path("progress_file")
+    return restore(deployment, RestoreOptions(path, *scope, options.check_mode, progress))
 
 
 def main() -> None:

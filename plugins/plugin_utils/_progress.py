@@ -1,4 +1,4 @@
-"""Prints a long module's progress while it runs."""
+"""Running a module that may take long: its progress is printed, and it does not outlive the controller."""
 
 from __future__ import annotations
 
@@ -6,47 +6,67 @@ import copy
 import shlex
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
-from ._step import StepAction
+from ..module_utils._base.naming import HEARTBEAT
+from ._leash import on_a_leash
 
-_INTERVAL_SECONDS = 15
+_FIRST_BEAT_SECONDS, _INTERVAL_SECONDS = 3, 15
 
 
-class ProgressAction(StepAction):
+def execute_watched(
+    action: Any, variables: dict[str, Any], arguments: dict[str, Any], folder: str | None = None
+) -> dict[str, Any]:
     """Runs the module once, as any other, while a thread reads its progress file.
 
-    Calling it in slices would make a purge index the shadow tables again for each slice.
+    Calling it in slices would make a purge index the shadow tables again for each slice. `folder` is the survey's, on
+    this host, and goes if the controller dies.
     """
+    shell, finished = action._connection._shell, threading.Event()
+    temporary = shell.tmpdir or action._make_tmp_path()
+    path = arguments.get("progress_file") or _new_progress_file(action, temporary)
+    heartbeat = str(shell.join_path(temporary, "heartbeat"))
+    action._task.environment = [*(action._task.environment or ()), {HEARTBEAT: heartbeat}]
 
-    def execute(self, variables: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-        path, finished = arguments.get("progress_file") or self._new_progress_file(), threading.Event()
-        if not self._task.no_log:
-            watched = (path, variables.get("inventory_hostname"), finished)
-            threading.Thread(target=self._watch, args=watched, daemon=True).start()
-        try:
-            return super().execute(variables, {**arguments, "progress_file": path})
-        finally:
-            finished.set()
+    def watch() -> None:
+        beat = f"touch {shlex.quote(heartbeat)}"
+        if not finished.wait(_FIRST_BEAT_SECONDS):
+            _run(action, beat)
+            finished.wait(_INTERVAL_SECONDS - _FIRST_BEAT_SECONDS)
+        while not finished.is_set():
+            for line in _run(action, beat if action._task.no_log else f"{beat}; cat {shlex.quote(path)}").splitlines():
+                # On standard error, so that a JSON callback's output stays JSON.
+                Display().display(f"[{variables.get('inventory_hostname')}] {line}", stderr=True)
+            finished.wait(_INTERVAL_SECONDS)
 
-    def _new_progress_file(self) -> str:
-        shell = self._connection._shell
-        path = str(shell.join_path(shell.tmpdir or self._make_tmp_path(), "progress"))
-        if self._is_become_unprivileged():
-            # That user may enter the folder but not add to it. Nobody else may enter it.
-            self._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
-        return path
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        with on_a_leash(partial(_remove, action, folder)):
+            return dict(action._execute_module(module_args={**arguments, "progress_file": path}, task_vars=variables))
+    finally:
+        finished.set()
 
-    def _watch(self, path: str, host: object, finished: threading.Event) -> None:
-        while not finished.wait(_INTERVAL_SECONDS):
-            # A copy, since a connection keeps the state of its running command.
-            with suppress(AnsibleError, OSError):
-                _code, text, _errors = copy.copy(self._connection).exec_command(
-                    f"cat {shlex.quote(path)}", sudoable=False
-                )
-                for line in text.decode(errors="replace").splitlines() if not _code else ():
-                    # On standard error, so that a JSON callback's output stays JSON.
-                    Display().display(f"[{host}] {line}", stderr=True)
+
+def _new_progress_file(action: Any, folder: str) -> str:
+    path = str(action._connection._shell.join_path(folder, "progress"))
+    if action._is_become_unprivileged():
+        # That user may enter the folder but not add to it. Nobody else may enter it.
+        action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
+    return path
+
+
+def _remove(action: Any, folder: str | None) -> None:
+    if folder:
+        _run(action, f"rm -rf {shlex.quote(folder)}")
+
+
+def _run(action: Any, command: str) -> str:
+    # A copy, since a connection keeps the state of its running command.
+    with suppress(AnsibleError, OSError):
+        code, text, _errors = copy.copy(action._connection).exec_command(command, sudoable=False)
+        return "" if code else str(text.decode(errors="replace"))
+    return ""

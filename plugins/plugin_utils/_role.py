@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -13,18 +14,20 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._base.naming import ROLE_FOLDER
 from ..module_utils._base.times import iso, now
+from ..module_utils._db.throttle import REPLICA_URLS
 from ..module_utils._report.report import Json
 from ..module_utils._run import hosts, outcome
-from ..module_utils._run.gate import Gate
+from ..module_utils._run.gate import SECONDS, Gate
 from ..module_utils._run.hosts import Group, Host
-from ..module_utils._run.options import CLOUD, CONNECTION
+from ..module_utils._run.options import CLOUD, CONNECTION, options_of
 from ..module_utils._run.steps import NO_STEP, STEPS, chosen_steps, setting
 from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
 from ._board import Board
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
-Execute = Callable[[Json], Json]
+Execute = Callable[[Json, str | None], Json]
+"""Takes the module's options, and the survey's folder if it is on this host."""
 
 _SKIPPED = {"skipped": True}
 _ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocation", "warnings")
@@ -52,7 +55,7 @@ class RoleTask:
         if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
             problems = [*problems, "A deployment's hosts must keep in step. Give the play the linear strategy."]
         absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
-        secret = {option.key for option in (*CONNECTION, *CLOUD)}
+        secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
         host = Host(
             self._host,
             iso(now()),
@@ -79,23 +82,30 @@ class RoleTask:
     def survey(self) -> Json:
         if not (group := self._led_group):
             return _SKIPPED
+        started = time.monotonic()
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=True))
         failure = {"failed": True, "problems": group.stoppers or result.get("problems") or [result.get("msg")]}
-        survey = result.get("answer") or asdict(Survey(failure))
+        survey = {**(result.get("answer") or asdict(Survey(failure))), "seconds": time.monotonic() - started}
         self._board.put(self._host, "survey", survey)
         gate = self._gate(group, Survey.of(survey))
-        return {"work": any(call.work and gate.allows(STEPS[call.step]) for call in gate.calls)}
+        return {"work": any(map(gate.starts, gate.calls))}
 
     def step(self, name: str) -> Json:
         if not (group := self._group):
             return _SKIPPED
-        gate = self._gate(group, self._survey(group))
+        survey = self._survey(group)
+        gate = self._gate(group, survey)
         call = next((call for call in gate.calls if (call.step, call.host) == (name, self._host)), None)
-        if not (call and call.work and gate.allows(STEPS[name])):
+        if not (call and gate.starts(call)):
             return _SKIPPED
         self._task.check_mode = group.check_mode
-        result = self._run({**self._connection(cloud=STEPS[name].cloud), **gate.arguments(call)})
-        self._board.put(self._host, f"step-{name}", {k: v for k, v in result.items() if k not in _ANSIBLES_OWN})
+        arguments = {**self._connection(cloud=STEPS[name].cloud), **gate.arguments(call)}
+        if REPLICA_URLS in options_of(STEPS[name]):
+            arguments[REPLICA_URLS.name] = self._checked.settings.get(REPLICA_URLS.key)
+        started = time.monotonic()
+        result = self._run(arguments, survey.folder if self._led_group else None)
+        kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
+        self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
         if result.get("failed"):
             return {"failed": True, "changed": result.get("changed", False), "msg": "The last task says why."}
         return result
@@ -165,9 +175,8 @@ class RoleTask:
             for call in survey.calls
             if call.work
         }
-        return Gate(
-            survey.calls, survey.every_cell_read, {key: result for key, result in done.items() if result}, group.dropped
-        )
+        results = {key: result for key, result in done.items() if result}
+        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, survey.seconds)
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings
@@ -184,14 +193,14 @@ class RoleTask:
         self._board.put(self._host, "libraries", result["python_path"])
         return call(may_install=False)
 
-    def _run(self, arguments: Json) -> Json:
+    def _run(self, arguments: Json, folder: str | None = None) -> Json:
         # A local task would start in the installed collection's playbooks.
         environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
         if libraries := self._board.get(self._host, "libraries"):
             environment["PYTHONPATH"] = libraries
         self._task.environment = [*(self._task.environment or ()), environment]
         try:
-            result = self._execute(arguments)
+            result = self._execute(arguments, folder)
         except AnsibleError as error:  # the other hosts and the report go on, and the play fails at its end
             lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
             return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._report.report import Json
-from ..module_utils._run.schedule import reconcile, without_prefix
+from ..module_utils._run.schedule import budgets, reconcile, without_prefix
 from ..module_utils._run.variables import SCHEDULE, check_names
 from ._role import local_folder
 from ._variables import checked, set_by_user
@@ -30,7 +30,9 @@ def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
         problems += [*names.problems, *without_prefix(listed), *from_plain.problems, *from_listed.problems]
         changes, more = reconcile(from_plain.settings, from_listed.settings, local_folder(action))
         notes += [*names.notes, *more]
-        result = {"names": list(plain), "changes": changes}
+        stored = {**from_plain.settings, **from_listed.settings, **checked(changes).settings}
+        minutes = int(action._templar.template(variables[f"{PREFIX}{SCHEDULE}budget_minutes"]))
+        result = {"names": list(plain), "changes": changes, "budgets": budgets(minutes, stored)}
     if problems:
         return {"failed": True, "msg": "The timer is left as it was. The problems say why.", "problems": problems}
     return {**result, "warnings": notes}

@@ -1,4 +1,4 @@
-"""The action of every module that is a step of the role."""
+"""The action of every module that can run long."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+
+from ._progress import execute_watched
 
 
 class StepAction(ActionBase):
@@ -20,12 +22,9 @@ class StepAction(ActionBase):
             return dict(self._execute_module(module_args=arguments, task_vars=variables, wrap_async=True))
         try:
             if "_step" not in arguments:
-                return self.execute(variables, arguments)
+                return execute_watched(self, variables, arguments)
             from ._role import RoleTask  # noqa: PLC0415 - it loads every kind, which a direct call need not wait for
 
-            return RoleTask(self, variables, partial(self.execute, variables)).step(arguments["_step"])
+            return RoleTask(self, variables, partial(execute_watched, self, variables)).step(arguments["_step"])
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-
-    def execute(self, variables: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._execute_module(module_args=arguments, task_vars=variables))

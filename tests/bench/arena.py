@@ -14,12 +14,15 @@ from tests.lab.sql_server import scratch_server
 
 # Commits are durable, as in production. The data fits the buffer pool, and there is no binary log.
 _OPTIONS = ("--innodb-buffer-pool-size=8G", "--innodb-log-file-size=1G", "--innodb-buffer-pool-load-at-startup=0")
+_POLL_SECONDS = 0.05
 _SAMPLE_SECONDS = 0.12  # the server refreshes its list of transactions only after 0.1 s without a reader
 
 
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
+    settled: float
+    """Until InnoDB has purged the deleted rows too. One large transaction leaves much of that for later."""
     statements: int
     longest_transaction: float
     """Sampled on the server, so up to one sampling interval too long."""
@@ -58,11 +61,17 @@ class Arena:
             before, began = self._statements(), time.monotonic()
             contender()
             seconds, statements = time.monotonic() - began, self._statements() - before - len(samples)
+            while self._status("Innodb_history_list_length"):
+                time.sleep(_POLL_SECONDS)
+            settled = time.monotonic() - began
         longest = max((last - first + _SAMPLE_SECONDS for first, last in seen.values()), default=0.0)
-        return Measurement(seconds, statements, longest, self.databases.checksums())
+        return Measurement(seconds, settled, statements, longest, self.databases.checksums())
 
     def _statements(self) -> int:
-        return int(self.server.query("SHOW GLOBAL STATUS LIKE 'Questions'")[0]["Value"])
+        return self._status("Questions")
+
+    def _status(self, name: str) -> int:
+        return int(self.server.query("SHOW GLOBAL STATUS LIKE %s", name)[0]["Value"])
 
     @contextmanager
     def _watching(self) -> Iterator[tuple[dict[int, tuple[float, float]], list[float]]]:

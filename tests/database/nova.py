@@ -210,3 +210,9 @@ def once(pattern, action):
 def held(result):
     """Why the archive or the purge kept each instance."""
     return {one["instance_uuid"]: one["reason"] for cell in result["cells"] for one in cell["held"]}
+
+
+def deletes_from(table, statements):
+    """How many ids each DELETE names."""
+    lists = re.findall(rf"DELETE t FROM `{table}` t [^;]*? IN \(([\d,]+)\)", ";".join(statements))
+    return [ids.count(",") + 1 for ids in lists]

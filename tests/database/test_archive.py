@@ -4,7 +4,7 @@ from datetime import timedelta
 import pymysql
 import pytest
 
-from tests.database.nova import TREE_ROWS, ago, new_uuid, once
+from tests.database.nova import TREE_ROWS, ago, deletes_from, new_uuid, once
 from tests.lab.nova_databases import CELL_UUIDS, CELLS
 from tests.lab.processes import free_port
 from tests.lab.seed import seed
@@ -139,7 +139,9 @@ def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
     nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(40))
     late = nova.insert("instance_metadata", instance_uuid=live)
     mark = "UPDATE instance_metadata SET deleted = id, deleted_at = '2020-01-01' WHERE id = %s"
-    with nova.through_proxy(hook := once("^DELETE FROM `instance_metadata`", lambda: nova.sql(mark, late))) as proxied:
+    with nova.through_proxy(
+        hook := once("INSERT INTO `shadow_instance_metadata`", lambda: nova.sql(mark, late))
+    ) as proxied:
         nova.run(ARCHIVE, **proxied)
     assert hook.fired
     assert (
@@ -151,7 +153,7 @@ def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
 def test_child_that_a_host_adds_during_the_move_goes_too(nova):
     old = nova.instance(40)
     add = "INSERT INTO instance_metadata (instance_uuid, deleted) VALUES (%s, 0)"
-    with nova.through_proxy(once("^DELETE FROM", lambda: nova.sql(add, old))) as proxied:
+    with nova.through_proxy(once("^INSERT INTO", lambda: nova.sql(add, old))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["rows"] == TREE_ROWS + 1
     assert (nova.place(old), nova.count("shadow_instance_metadata")) == ("shadow", 1)
 
@@ -172,7 +174,7 @@ def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
         except pymysql.OperationalError as error:
             refusals.append(error.args[1])
 
-    with nova.through_proxy(once("GROUP_CONCAT", undelete)) as proxied:
+    with nova.through_proxy(once("GROUP_CONCAT.`id`", undelete)) as proxied:
         nova.run(ARCHIVE, **proxied)
     assert ([refusal.startswith("Lock wait timeout") for refusal in refusals], nova.place(old)) == ([True], "shadow")
 
@@ -183,9 +185,9 @@ def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
     statements = []
     with nova.through_proxy(statements.append) as proxied:
         assert nova.run(ARCHIVE, batch_size=200, **proxied)["counts"]["instances"] == 2400
-    batches = [statement.count(",") + 1 for statement in statements if statement.startswith("DELETE FROM `instances`")]
+    batches = deletes_from("instances", statements)
     assert (sum(batches), max(batches) <= 200) == (2400, True)
-    assert len(statements) < 40 * len(batches) + 150
+    assert len(statements) < 10 * len(batches) + 150
 
 
 def test_only_old_task_log_rows_move(nova):
@@ -343,7 +345,7 @@ def test_wide_rows_make_smaller_batches(nova):
         statements = []
         with nova.through_proxy(statements.append) as proxied:
             assert nova.run(module, older_than="30d", **proxied)["counts"]["instances"] == 12
-        assert max(s.count(",") + 1 for s in statements if s.startswith(f"DELETE FROM `{table}`")) <= 7
+        assert max(deletes_from(table, statements)) <= 7
 
 
 def test_time_budget_is_shared_and_the_next_run_carries_on(nova):

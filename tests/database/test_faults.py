@@ -29,11 +29,11 @@ def test_sigkill_at_random_moments(nova, seed):
     """Scenario 1."""
     rng, backlog = random.Random(seed), Backlog(nova, 400)
     for _ in range(5):
-        killed(nova, ARCHIVE, rng.randrange(100))
+        killed(nova, ARCHIVE, rng.randrange(30))
         backlog.assert_intact()
     backlog.assert_rerun_finishes()
     for _ in range(3):
-        killed(nova, "shadow_purge", rng.randrange(60))
+        killed(nova, "shadow_purge", rng.randrange(20))
         backlog.assert_trees_whole()
     assert nova.run("shadow_purge")["complete"]
     assert not [table for table in nova.snapshot() if ".shadow_" in table]
@@ -91,7 +91,7 @@ def across_a_crash(nova, module):
         reached.set()
         crashed.wait()
 
-    with nova.through_proxy(at_statement(150, wait_for_the_crash)) as proxied:
+    with nova.through_proxy(at_statement(40, wait_for_the_crash)) as proxied:
         process = nova.start(module, batch_size=10, **proxied)
         assert reached.wait(60)
         nova.server.stop(grace=0)
@@ -157,7 +157,7 @@ def test_deadlock_is_retried(nova):
             cursor.execute("COMMIT")
 
         def hook(statement):
-            if statement.startswith("INSERT INTO `shadow_instance_extra`"):
+            if "INSERT INTO `shadow_instance_extra`" in statement:
                 deadlocks.append(threading.Thread(target=close_the_circle))
                 if len(deadlocks) == 1:
                     deadlocks[0].start()
@@ -202,7 +202,7 @@ def test_open_batch_blocks_no_write_for_a_live_instance(nova):
 
 def test_cell_that_hangs_times_out_and_the_others_finish(nova):
     stuck, other = nova.instance(40), nova.instance(40, "cell2")
-    with nova.through_proxy(lambda sql: Fault.HANG if sql.startswith("DELETE") else None) as proxied:
+    with nova.through_proxy(lambda sql: Fault.HANG if "DELETE" in sql else None) as proxied:
         message = nova.fail(ARCHIVE, database_timeout=1, **proxied)["msg"]
     assert message.startswith("Cell cell1: no answer within database_timeout")
     assert (nova.place(stuck), nova.api_count(stuck), nova.place(other, "cell2")) == ("main", 3, "shadow")

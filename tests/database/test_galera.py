@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from tests.database.invariants import Backlog
-from tests.database.nova import Nova, at_statement, once
+from tests.database.nova import Nova, at_statement, deletes_from, once
 from tests.lab.commands import finish_module, succeeded
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.processes import wait_for
@@ -47,7 +47,7 @@ def test_conflicting_write_on_another_node_is_retried_and_kept(nova, nodes):
     conflict = once("^COMMIT", lambda: synced(nodes[1], "UPDATE instances SET progress = 7 WHERE deleted <> 0"))
     with nova.through_proxy(lambda sql: statements.append(sql) or conflict(sql)) as proxied:
         assert nova.run(ARCHIVE, workers=1, **proxied)["counts"]["instances"] == 30
-    assert sum(statement.startswith("DELETE FROM `instances`") for statement in statements) == 2
+    assert len(deletes_from("instances", statements)) == 2
     assert synced(nodes[2], "SELECT progress, COUNT(*) n FROM shadow_instances GROUP BY 1") == [
         {"progress": 7, "n": 30}
     ]
@@ -95,7 +95,7 @@ def test_node_lost_mid_run_behind_a_balancer(nova, nodes):
         route[0] = nodes[0].port
         nodes[2].process.send(signal.SIGKILL)
 
-    with sql_proxy(lambda: route[0], at_statement(150, crash)) as port:
+    with sql_proxy(lambda: route[0], at_statement(40, crash)) as port:
         urls = {"cell1": nodes[0].url("nova_cell1", port)}
         assert nova.run(ARCHIVE, batch_size=10, cell_database_urls=urls)["counts"]["instances"] == 100
     wait_for(

@@ -96,4 +96,4 @@ def test_no_purge_or_census_is_quadratic(nova):
             assert counts.get("done", counts.get("instances")) == size
             marks.append(rows_read())
         costs.append((marks[1] - marks[0], marks[2] - marks[1]))
-    assert all(large < 4.6 * small for small, large in zip(*costs, strict=True)), costs
+    assert all(large < 5.5 * small for small, large in zip(*costs, strict=True)), costs

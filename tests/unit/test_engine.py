@@ -22,6 +22,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output i
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.policy import Policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Candidate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.tally import Tally
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import (
     Facts,
     Reason,
@@ -84,7 +85,8 @@ class Junk(Kind):
 
 def sweep(kind, mode=Mode.FIX, journal=None, **limits):
     policy = replace(POLICY, **limits)
-    tally = Runner(kind, policy, journal and Journal(journal, ["cell"]), mode).run(kind.find)
+    tally = Tally(None)
+    Runner(kind, policy, journal and Journal(journal, ["cell"]), mode, tally).run(kind.find)
     return to_result(kind, policy, tally, None, 100)
 
 

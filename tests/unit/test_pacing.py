@@ -48,4 +48,7 @@ def test_backoff_follows_the_time_under_flow_control():
 
 
 def test_status_line():
-    assert status_line("cell1", 3000, 12000, 0, 10) == "cell1: 3,000 of 12,000 instances, 300 a second, 0:00:30 left"
+    assert (
+        status_line("cell1", 3000, 12000, "instances", 0, 10)
+        == "cell1: 3,000 of 12,000 instances, 300 a second, 0:00:30 left"
+    )

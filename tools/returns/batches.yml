@@ -24,6 +24,9 @@ cells:
     error:
       description: Why the cell was given up, or null.
       type: str
+    left:
+      description: As RV(left), for this cell.
+      type: int
     counts:
       description: As RV(counts), for this cell.
       type: dict

@@ -1,5 +1,5 @@
 complete:
-  description: Whether the sweep ran to its end. Single findings may still have failed.
+  description: Whether the sweep ran to its end. False after O(max_runtime). Single findings may still have failed.
   returned: always
   type: bool
 before:

@@ -11,10 +11,13 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 from ansible.module_utils.common.validation import check_type_dict
 
+from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import ROLE_FOLDER, in_role, named
 from .._base.options import Option, Options
 from .._base.result import Result, attempt
+from .._base.times import parse_budget
+from .controller import ControllerWatch
 
 # Ansible masks every value of a no_log dict wherever it occurs, so a user called "nova" would garble "nova_cell0"
 # and a password "1234" would garble UUIDs. These dicts are set aside before Ansible sees, logs or masks them.
@@ -36,7 +39,13 @@ class Module(AnsibleModule):
 def run(declared: Sequence[Option], work: Callable[[Options], Result], exclusive: Sequence[Sequence[str]] = ()) -> None:
     spec = {option.name: option.spec() for option in declared}
     module = Module(argument_spec=spec, mutually_exclusive=list(exclusive), supports_check_mode=True)
+    watch = ControllerWatch(None if module._keep_remote_files else module._tmpdir)
+    watch.start()
     result = attempt(lambda: work(_options(module, declared)))
+    if "max_runtime" in spec:
+        result = replace(result, values={**result.values, "pauses": BUDGET.pauses()})
+    if watch.gone and result.values.get("stopped"):
+        result = replace(result, problems=[result.values["stopped"], *result.problems])
     if (library := result.values.get("missing_library")) and not in_role():
         result = replace(result, problems=[missing_required_lib(library)])
     values = result.returned(check_mode=module.check_mode)
@@ -60,6 +69,8 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
         if values[option.name] is None and option.type == "str" and option.default is not None:
             values[option.name] = ""  # left empty, which is not the same as left out
         option.validate(values[option.name], option.name)
+        if option.name == "max_runtime":
+            BUDGET.limit(parse_budget(values[option.name], option.name).total_seconds(), named(option.name, option.key))
     enter_folder((option, values[option.name]) for option in declared)
     return Options(values, module.check_mode)
 

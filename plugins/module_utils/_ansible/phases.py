@@ -6,15 +6,17 @@ import json
 from contextlib import closing
 from dataclasses import asdict
 
+from .._base.budget import BUDGET, OutOfTimeError
 from .._base.errors import CleanupError
 from .._base.options import Option, Options
 from .._base.result import Result
+from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
 from .._run import libraries, outcome, survey
 from .._run.hosts import Group
-from .._run.options import CLOUD, DATABASE
+from .._run.options import CLOUD, DATABASE, PROGRESS_FILE, SWEEP_BUDGET
 from .._run.places import Places
 from .._run.steps import STEPS, VARIABLES, setting
 from .._run.sweeps import services_for
@@ -25,7 +27,7 @@ PHASES = ("prepare", "survey", "report", "result", "finish", "schedule")
 
 
 def run_phase() -> None:
-    own = (Option("phase", "str", choices=PHASES, required=True), Option("request", "str"))
+    own = (Option("phase", "str", choices=PHASES, required=True), Option("request", "str"), PROGRESS_FILE)
     run((*own, *DATABASE, *CLOUD), _work)
 
 
@@ -45,8 +47,14 @@ def _work(options: Options) -> Result:
         return _identify(database_options(options, None))
     if group.audit or not group.check_mode:
         mark_started(places.reports, AUDIT if group.audit else RUN)
-    with closing(Deployment(database_options(options, group.cells))) as deployment:
-        return Result({"answer": asdict(survey.take(group, places, deployment, services_for(deployment, options)))})
+    budget = SWEEP_BUDGET.variable
+    BUDGET.limit(parse_budget(setting(settings, SWEEP_BUDGET.key), budget).total_seconds(), budget)
+    try:
+        with closing(Deployment(database_options(options, group.cells))) as deployment:
+            services, progress = services_for(deployment, options), options.path(PROGRESS_FILE.name)
+            return Result({"answer": asdict(survey.take(group, places, deployment, services, progress))})
+    except OutOfTimeError as error:  # it has not even counted the cells, so there is nothing to report or to start
+        raise CleanupError(str(error)) from None
 
 
 def _identify(databases: DatabaseOptions) -> Result:

@@ -35,8 +35,7 @@ def remove(deployment: Deployment, cell: Cell, uuids: Sequence[str], *, check_mo
     """Remove the rows of those that are mapped to this cell, in one transaction. The mapping purge judges the rest."""
 
     def work(session: Session) -> int:
-        ours = [uuid for uuid, cell_id in session.rows(_MAPPINGS, [uuids]) if cell_id == cell.id]
-        ids = api_tables.find(session, ours)
+        ids = api_tables.find(session, uuids, cell.id)
         return sum(map(len, ids.values())) if check_mode else api_tables.delete(session, ids)
 
-    return deployment.api.transaction(work) if uuids else 0
+    return deployment.api.commit(work, []) if uuids else 0

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import random
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +13,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Optional, TypeVar
 
+from .._base.budget import BUDGET
 from .._base.times import Cutoff
 from .._census import EXCLUDED_REASON, Census
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
+from .._db.throttle import Throttle
 from .._hosts import Hosts
-from .pacing import BOUND_SECONDS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer
+from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
 T = TypeVar("T")
 # None marks a moment between two reads, at which the clock and the other cells get their turn.
@@ -38,8 +40,7 @@ class JobOptions:
     batch_size: int
     workers: int
     sleep: float
-    deadline: float | None
-    """On the monotonic clock."""
+    throttle: Throttle
     progress_file: Path | None
     check_mode: bool
 
@@ -56,14 +57,16 @@ class Phase(Generic[T]):
 @dataclass(frozen=True)
 class Removal:
     load: Load
-    began: float
-    """When the attempt that was committed began, on the monotonic clock."""
+    stopwatch: Stopwatch
+    """Started with the attempt that was committed."""
 
 
 class Job(ABC):
     """Several workers may run one job's steps at once."""
 
     COUNTS: tuple[str, ...] = ("instances", "rows", "held", "failed")
+    NOUN = "instances"
+    """What `total` counts."""
 
     def __init__(self, deployment: Deployment, cell: Cell, options: JobOptions) -> None:
         self.deployment = deployment
@@ -74,7 +77,7 @@ class Job(ABC):
         self.tables: Counter[str] = Counter()
         self.total: int | None = None
         self.error: str | None = cell.failure
-        self.interrupted = False
+        self.stopped: str | None = None
         self.problems: list[str] = []
         self.warnings: list[str] = []
         self._held: dict[str, str] = {}
@@ -82,20 +85,41 @@ class Job(ABC):
         self._throttled = 0.0
         self._locked = 0
         self._flow: FlowControl | None = None
-        self._lock = threading.Lock()
+        self._put_off: list[Callable[[], None]] | None = [] if BUDGET.limited else None
+        self.lock = threading.Lock()
 
     @abstractmethod
     def steps(self) -> Iterator[Step]: ...
 
+    def all_steps(self) -> Iterator[Step]:
+        yield from self.steps()
+        with self.lock:
+            put_off, self._put_off = self._put_off or [], None
+        # In another order on each run, or the same hopeless trees would use up every budget.
+        yield from random.sample(put_off, len(put_off))
+
+    def has_work(self) -> bool:
+        """This only reads."""
+        for step in self.steps():
+            if step:
+                return True
+            BUDGET.check()
+        return False
+
     @property
-    def out_of_time(self) -> bool:
-        """Never before the first rows have gone, so that every run gets somewhere however short its budget."""
-        deadline = self.options.deadline
-        return deadline is not None and self.counts["rows"] > 0 and time.monotonic() >= deadline
+    def done(self) -> int:
+        """How many of `total` are dealt with."""
+        return self.counts["instances"] + self.counts["held"] + self.counts["failed"]
+
+    @property
+    def left(self) -> int | None:
+        if not (self.error or self.stopped):
+            return 0
+        return None if self.total is None else max(0, self.total - self.done)
 
     @property
     def complete(self) -> bool:
-        return not (self.error or self.interrupted or self.counts["failed"])
+        return not (self.error or self.stopped or self.counts["failed"])
 
     def result(self) -> dict[str, Any]:
         return {
@@ -103,6 +127,7 @@ class Job(ABC):
             "uuid": self.cell.uuid,
             "complete": self.complete,
             "error": self.error,
+            "left": self.left,
             "counts": {name: self.counts[name] for name in self.COUNTS},
             "tables": dict(sorted(self.tables.items())),
             "held": [{"instance_uuid": uuid, "reason": why} for uuid, why in islice(self._held.items(), _MAX_HELD)],
@@ -112,7 +137,7 @@ class Job(ABC):
 
     def count(self, tables: Counter[str] | None = None, **counts: int) -> None:
         """Call only after COMMIT."""
-        with self._lock:
+        with self.lock:
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
 
@@ -137,18 +162,20 @@ class Job(ABC):
             yield partial(self._run, phase, batch)
 
     def _run(self, phase: Phase[T], batch: Sequence[T]) -> None:
+        if not self._attempt(phase, batch):
+            self._run_halves(phase, batch)
+
+    def _run_halves(self, phase: Phase[T], batch: Sequence[T]) -> None:
         """Halve a batch until it fits, or until the tree at fault stands alone."""
-        waiting = [batch]
-        while waiting and not self.error:
-            if self.out_of_time:
-                self.interrupted = True
-                return
-            batch = waiting.pop()
-            if not self._attempt(phase, batch):
-                waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            if not self.error:
+                self._run(phase, half)
 
     def _attempt(self, phase: Phase[T], batch: Sequence[T]) -> bool:
         """Whether the batch is dealt with, for good or ill."""
+        BUDGET.check()
+        if not self.options.check_mode:
+            self.options.throttle.wait(self.cell.db, self.deployment.api)
         try:
             removal = phase.remove(batch, phase.pacer)
         except RowError as error:
@@ -156,14 +183,21 @@ class Job(ABC):
                 phase.pacer.too_large(len(batch))
             if len(batch) == 1:
                 self._fail(phase.describe(batch[0]), error)
-            return len(batch) == 1
+                return True
+            return not isinstance(error, TooLargeError) and self._put_off_halves(phase, batch)
         if removal and removal.load.rows:
-            seconds = time.monotonic() - removal.began
-            phase.pacer.learn(removal.load, seconds)
+            phase.pacer.learn(removal.load, removal.stopwatch.work)
             if not self.options.check_mode:
-                self._note_time(removal.load, seconds, phase.describe(batch[0]))
+                self._note_time(removal, phase.describe(batch[0]))
                 self._rest()
         return removal is not None
+
+    def _put_off_halves(self, phase: Phase[T], batch: Sequence[T]) -> bool:
+        """Finding the tree at fault is slow, so under a budget the sound batches go first."""
+        with self.lock:
+            if self._put_off is not None:
+                self._put_off.append(partial(self._run_halves, phase, batch))
+            return self._put_off is not None
 
     def _fail(self, what: str, error: RowError) -> None:
         self.count(failed=1)
@@ -174,16 +208,19 @@ class Job(ABC):
         if self._locked >= _MAX_LOCKED:
             raise DatabaseError(f"Cell {self.cell.label}: gave up, because another session keeps many rows locked.")
 
-    def _note_time(self, load: Load, seconds: float, what: str) -> None:
+    def _note_time(self, removal: Removal, what: str) -> None:
+        load, seconds = removal.load, removal.stopwatch.wall
         self._longest = max(self._longest, seconds)
-        if load.trees == 1 and (seconds > BOUND_SECONDS or load.rows > MAX_ROWS or load.bytes > MAX_BYTES):
+        slow = load.rows > FEW_ROWS and removal.stopwatch.work > BOUND_SECONDS
+        if load.trees == 1 and (slow or load.rows > MAX_ROWS or load.bytes > MAX_BYTES):
             self.warnings.append(
                 f"Cell {self.cell.label}: {what} has {load.rows} rows. A tree cannot be split, "
                 f"so it went alone, in one transaction of {seconds:.1f} s."
             )
 
     def _rest(self) -> None:
-        backoff = self._flow.backoff() if self._flow else 0.0
-        self._throttled += backoff
-        seconds, deadline = self.options.sleep + backoff, self.options.deadline
-        time.sleep(seconds if deadline is None else max(0.0, min(seconds, deadline - time.monotonic())))
+        if backoff := self._flow.backoff() if self._flow else 0.0:
+            self._throttled += backoff
+            with BUDGET.pausing() as pause:
+                pause(f"{self.cell.db.label}'s Galera cluster", "is under flow control", backoff)
+        BUDGET.sleep(self.options.sleep)

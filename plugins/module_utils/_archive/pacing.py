@@ -8,11 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._db.database import Database
+from .._db.session import work_clock
 
 TARGET_SECONDS = 0.4
 BOUND_SECONDS = 1.0
 MAX_ROWS = 30_000
 MAX_BYTES = 32 << 20
+FEW_ROWS = 250
+"""If these are slow, the cause is not their number, and fewer would be no quicker."""
 _FIRST_TREES, _FIRST_ROWS = 100, 6000
 _MAX_GROWTH, _CAP_GROWTH = 3, 1.05
 _TOLERATED_PAUSE = 0.02
@@ -24,6 +27,22 @@ class Load:
     trees: int
     rows: int
     bytes: int
+
+
+class Stopwatch:
+    """For one thread."""
+
+    def __init__(self) -> None:
+        self._wall, self._work = time.monotonic(), work_clock()
+
+    @property
+    def wall(self) -> float:
+        return time.monotonic() - self._wall
+
+    @property
+    def work(self) -> float:
+        """Without the network's time, which is the same for a batch of any size."""
+        return work_clock() - self._work
 
 
 @dataclass
@@ -44,7 +63,7 @@ class Pacer:
         return load.trees <= 1 or (load.rows <= self._rows and load.bytes <= MAX_BYTES)
 
     def gate(self) -> Callable[[Load], bool]:
-        """`admits` for one transaction. Its repeat is never refused, which would read as proof of a COMMIT."""
+        """`admits` for one transaction. It always admits a retry: an empty one would mean that a COMMIT succeeded."""
         admitted = False
 
         def admits(load: Load) -> bool:
@@ -55,9 +74,9 @@ class Pacer:
         return admits
 
     def learn(self, load: Load, seconds: float) -> None:
-        room = min(
-            TARGET_SECONDS / max(seconds, 1e-6), 0.7 * MAX_ROWS / load.rows, 0.7 * MAX_BYTES / max(load.bytes, 1)
-        )
+        """`seconds` are those of the work, without the network's."""
+        by_time = max(TARGET_SECONDS / max(seconds, 1e-6), FEW_ROWS / load.rows)
+        room = min(by_time, 0.7 * MAX_ROWS / load.rows, 0.7 * MAX_BYTES / max(load.bytes, 1))
         # Shrink at once and grow with caution: a batch is twice as quick while the other workers pause.
         scale = min(room, math.sqrt(room), _MAX_GROWTH)
         trees, rows = load.trees * scale, load.rows * scale * 1.5

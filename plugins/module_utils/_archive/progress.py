@@ -1,41 +1,32 @@
-"""Status lines, kept in a file for whoever watches."""
+"""How far each cell's job has come."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from pathlib import Path
 
 from .job import Job
 
 
-def status_line(cell: str, done: int, total: int | None, rows: int, seconds: float) -> str:
+def status_line(cell: str, done: int, total: int | None, noun: str, rows: int, seconds: float) -> str:
     if total is None:
         return f"{cell}: reading the tables"
     rate = done / seconds if seconds > 0 else 0.0
     if done >= total:
-        return f"{cell}: {done:,} of {total:,} instances, {rows:,} rows in all"
+        return f"{cell}: {done:,} of {total:,} {noun}, {rows:,} rows in all"
     left = f"{timedelta(seconds=round((total - done) / rate))} left" if rate else "time left not known yet"
-    return f"{cell}: {done:,} of {total:,} instances, {rate:,.0f} a second, {left}"
+    return f"{cell}: {done:,} of {total:,} {noun}, {rate:,.0f} a second, {left}"
 
 
 class Progress:
-    def __init__(self, jobs: Sequence[Job], path: Path | None) -> None:
-        self._jobs = jobs
-        self._path = path
+    def __init__(self, jobs: Sequence[Job]) -> None:
         self._began = dict.fromkeys(jobs, time.monotonic())
 
-    def write(self) -> None:
-        now, lines = time.monotonic(), []
-        for job in self._jobs:
-            if job.total is None:
+    def lines(self) -> Iterator[str]:
+        now = time.monotonic()
+        for job, began in self._began.items():
+            if not job.done:
                 self._began[job] = now  # the rate leaves out the time spent reading
             if not job.error and (job.total != 0 or job.counts["rows"]):
-                done = job.counts["instances"] + job.counts["held"] + job.counts["failed"]
-                lines.append(status_line(job.cell.label, done, job.total, job.counts["rows"], now - self._began[job]))
-        if self._path:
-            # In place, since the file may be another user's. The work does not depend on anyone watching.
-            with suppress(OSError):
-                self._path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+                yield status_line(job.cell.label, job.done, job.total, job.NOUN, job.counts["rows"], now - began)

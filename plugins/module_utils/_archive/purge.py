@@ -7,72 +7,94 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from .._base.result import Result
+from .._base.budget import BUDGET
+from .._db import by_id
 from .._db.deployment import Deployment
-from .._db.session import Session, quote
+from .._db.session import Session
 from .._revived import revived_in
 from . import trees
 from .eligibility import date_column
 from .forest import INSTANCES, Forest, shadow
 from .job import Job, JobOptions, Phase, Removal, Step
-from .pacing import Load, Pacer
-from .scheduler import result_if_idle, run_jobs
-from .shadow_index import Roots, ShadowIndex
+from .pacing import Load, Pacer, Stopwatch
+from .shadow_index import Roots, ShadowIndex, old_enough
+
+_TREES_A_SECOND = 3000
+_ROUND_TREES = 20_000
+_WHOLE_READS = 10
+"""The whole index is begun once the time that is left would allow this many partial ones."""
 
 
-def purge(deployment: Deployment, options: JobOptions) -> Result:
-    return run_jobs([PurgeJob(deployment, cell, options) for cell in deployment.selected])
-
-
-def idle_purge(deployment: Deployment, options: JobOptions) -> Result | None:
-    """The purge's result if it has nothing to remove."""
-    # One old instance settles it, and spares a pass over every shadow table that the purge would only repeat.
-    old = f"SELECT 1 FROM shadow_instances t WHERE {options.cutoff.sql(date_column(INSTANCES))} LIMIT 1"
-    if any(cell.db.rows(old) for cell in deployment.selected):
-        return None
-    return result_if_idle([PurgeJob(deployment, cell, options) for cell in deployment.selected])
+def purge_jobs(deployment: Deployment, options: JobOptions) -> list[PurgeJob]:
+    return [PurgeJob(deployment, cell, options) for cell in deployment.selected]
 
 
 class PurgeJob(Job):
+    def has_work(self) -> bool:
+        # One old instance settles it, and spares a pass over every shadow table that the purge would only repeat.
+        old = self.options.cutoff.sql(date_column(INSTANCES))
+        return bool(self.cell.db.rows(f"SELECT 1 FROM shadow_instances t WHERE {old} LIMIT 1")) or super().has_work()
+
     def steps(self) -> Iterator[Step]:
         forest = Forest(self.cell.schema)
-        revived = revived_in(self.cell)
+        old = old_enough(self, forest, INSTANCES)
+        self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM shadow_instances WHERE {old}")[0][0]
+        revived, after = revived_in(self.cell), -1
+        # Reading all of the shadow tables could use up a short budget, on every run. So do a part first.
+        in_parts = bool(self.total) and BUDGET.limited and not self.options.check_mode
+        while in_parts:
+            most = max(1, int(min(BUDGET.left * _TREES_A_SECOND, _ROUND_TREES, self.cell.db.most_values)))
+            index, started = ShadowIndex(self, forest, revived, after, most), time.monotonic()
+            yield from index.read(INSTANCES)
+            seconds, after = time.monotonic() - started, max(index.root_ids, default=after)
+            yield from self._purge(forest, index)
+            in_parts = len(index.root_ids) == most and BUDGET.left < _WHOLE_READS * seconds
         for table in (*forest.in_use, *forest.retired):
-            if forest.parents(table):
-                continue
-            index = ShadowIndex(self, forest, revived)
-            yield from index.read(table)
-            if table == INSTANCES:
-                self.total = len(index.roots[0].ids) + self.counts["held"]
-            for roots in index.roots:
-                remove = partial(self._remove, forest, index, roots)
-                describe = f"{shadow(roots.table)} row {{}}".format
-                yield from self.batches(Phase(remove, describe, Pacer(self.options.batch_size)), roots.ids)
+            if not forest.parents(table):
+                index = ShadowIndex(self, forest, revived, after, None)
+                yield from index.read(table)
+                yield from self._purge(forest, index)
+
+    def _purge(self, forest: Forest, index: ShadowIndex) -> Iterator[Step]:
+        for roots in index.roots:
+            phase = Phase(
+                partial(self._remove, forest, index, roots),
+                partial(_describe, index, roots),
+                Pacer(self.options.batch_size),
+            )
+            yield from self.batches(phase, roots.trees)
 
     def _remove(
         self, forest: Forest, index: ShadowIndex, roots: Roots, batch: Sequence[int], pacer: Pacer
     ) -> Removal | None:
-        admits = pacer.gate()
+        admits, table = pacer.gate(), shadow(roots.table)
         removal: Removal | None = None
 
         def work(session: Session) -> Counter[str]:
             nonlocal removal
-            removal, began = None, time.monotonic()
+            removal, stopwatch = None, Stopwatch()
             # Another run may have purged a root, and an archive reused its id, since the index was built.
-            still_old = session.rows(
-                f"SELECT id FROM {quote(shadow(roots.table))} FORCE INDEX (PRIMARY) WHERE id IN %s "
-                f"AND {roots.condition} {'' if self.options.check_mode else 'FOR UPDATE'}",
-                [list(batch)],
+            lock = "" if self.options.check_mode else "FOR UPDATE"
+            answers = session.script(
+                f"SELECT id FROM {by_id.rows(table, ids, forest.schema.other_column(table))} "
+                f"AND {roots.condition} {lock}"
+                for ids in by_id.lists(session, (index.root_ids[tree] for tree in batch))
             )
-            keys = index.keys(roots, [row[0] for row in still_old])
+            still_old = {row[0] for answer in answers for row in answer.rows}
+            found = index.keys(roots, [tree for tree in batch if index.root_ids[tree] in still_old])
+            keys = {shadow(name): ids for name, ids in found.items()}
             load = Load(len(still_old), sum(map(len, keys.values())), trees.shadow_bytes(session, forest, keys))
             if not admits(load):
                 return Counter()
-            removal = Removal(load, began)
+            removal = Removal(load, stopwatch)
             if self.options.check_mode:
-                return +Counter({shadow(table): len(ids) for table, ids in keys.items()})
-            return trees.delete(session, forest, keys, shadows=True)
+                return +Counter({name: len(ids) for name, ids in keys.items()})
+            return trees.delete(session, forest, keys)
 
-        counts = self.cell.db.transaction(work)
+        counts = self.cell.db.transaction(work, [shadow(one.table) for one in index.roots])
         self.count(counts, instances=counts[shadow(INSTANCES)])
         return removal
+
+
+def _describe(index: ShadowIndex, roots: Roots, tree: int) -> str:
+    return f"{shadow(roots.table)} row {index.root_ids[tree]}"

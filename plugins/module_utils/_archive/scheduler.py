@@ -5,16 +5,17 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import describe
+from .._base.progress import showing_progress
 from .._base.result import Result, shortened
 from .._base.times import iso
 from .job import Job, Step
 from .progress import Progress
 
-_PROGRESS_SECONDS = 2.0
 _MAX_MESSAGES = 10
 
 
@@ -30,20 +31,24 @@ class _Turn:
     def take(self) -> None:
         try:
             with self.reading:
+                if self.finished:
+                    return
+                BUDGET.check()
                 step = next(self.steps)
-            if self.job.out_of_time:
-                self.job.interrupted = self.finished = True
-            elif step:
+            if step:
                 step()
         except StopIteration:
             self.finished = True
+        except OutOfTimeError as error:
+            # The longest also names the pause.
+            self.job.stopped, self.finished = max(self.job.stopped or "", str(error), key=len), True
         except Exception as error:  # a bug too, so that the result still counts what was done before it
             self.job.error = self.job.error or describe(error)
 
 
 class _Scheduler:
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._turns = [_Turn(job, job.steps()) for job in jobs]
+        self._turns = [_Turn(job, job.all_steps()) for job in jobs]
         self._lock = threading.Lock()
 
     def work(self) -> None:
@@ -70,15 +75,11 @@ class _Scheduler:
 
 def run_jobs(jobs: Sequence[Job]) -> Result:
     options = jobs[0].options
-    scheduler, progress = _Scheduler(jobs), Progress(jobs, options.progress_file)
-    with ThreadPoolExecutor(options.workers) as pool:
+    scheduler = _Scheduler(jobs)
+    with showing_progress(options.progress_file, Progress(jobs).lines), ThreadPoolExecutor(options.workers) as pool:
         try:
-            running = {pool.submit(scheduler.work) for _worker in range(options.workers)}
-            while running:
-                done, running = wait(running, _PROGRESS_SECONDS, FIRST_EXCEPTION)
-                for worker in done:
-                    worker.result()
-                progress.write()
+            for worker in [pool.submit(scheduler.work) for _worker in range(options.workers)]:
+                worker.result()
         finally:
             scheduler.stop()
     return _summed_up(jobs)
@@ -86,7 +87,7 @@ def run_jobs(jobs: Sequence[Job]) -> Result:
 
 def result_if_idle(jobs: Sequence[Job]) -> Result | None:
     """What `run_jobs` would return, if there is no batch to run. This only reads."""
-    if jobs[0].deployment.failures or any(step for job in jobs for step in job.steps()):
+    if jobs[0].deployment.failures or any(job.has_work() for job in jobs):
         return None
     return _summed_up(jobs)
 
@@ -94,8 +95,14 @@ def result_if_idle(jobs: Sequence[Job]) -> Result | None:
 def _summed_up(jobs: Sequence[Job]) -> Result:
     counts = {name: sum(job.counts[name] for job in jobs) for name in jobs[0].COUNTS}
     errors = [*jobs[0].deployment.failures, *(job.error for job in jobs if job.error)]
+    lefts = [job.left for job in jobs]
+    left = None if None in lefts else sum(filter(None, lefts))
+    stopped = max((job.stopped or "" for job in jobs), key=len)
+    note = stopped_note(stopped, _what_is_left(lefts, jobs[0].NOUN)) if stopped else None
     return Result(
         values={
+            "stopped": note,
+            "left": left,
             "complete": not errors and all(job.complete for job in jobs),
             "before": iso(jobs[0].options.cutoff.moment),
             "counts": counts,
@@ -103,6 +110,13 @@ def _summed_up(jobs: Sequence[Job]) -> Result:
         },
         changed=bool(counts["rows"] or counts.get("api_rows")),
         problems=[*dict.fromkeys(errors), *(problem for job in jobs for problem in job.problems)],
-        warnings=shortened([warning for job in jobs for warning in job.warnings], _MAX_MESSAGES),
+        warnings=[*filter(None, [note]), *shortened([one for job in jobs for one in job.warnings], _MAX_MESSAGES)],
         diff=[f"{job.cell.label}: {table}: {rows} rows" for job in jobs for table, rows in sorted(job.tables.items())],
     )
+
+
+def _what_is_left(lefts: Sequence[int | None], noun: str) -> str:
+    known, unread = sum(filter(None, lefts)), lefts.count(None)
+    if unread:
+        return f"Left: {known:,} {noun}, and {unread} of the {len(lefts)} cells, which it had no time to count."
+    return f"Left: {known:,} {noun}." if known else f"It has done all {noun}, and some tables are left to check."

@@ -1,45 +1,84 @@
 """Which shadow rows belong to which old tree.
 
 Shadow tables have no index but the primary key, so a lookup for each batch would be quadratic. Each table is read
-once instead, and the index is built here.
+once instead, and the index is built here. Trees are numbered in the order in which their roots are met.
 """
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Optional
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Union
 
 from .._db.schema import Link
 from .._db.session import Row, quote
-from .._hosts import GUEST
+from .._hosts import GUEST, guests_of
 from .._revived import REVIVED_REASON
 from .forest import COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
-_TABLE_BITS = 8
-
-# For each row of a table, by the key that its children refer to: the descendants of its tree, or None if it stays.
-_Owners = dict[Any, Optional["array[int]"]]
+# To save memory, some trees share one array, and each row in it is one number: its id, its table and its tree.
+_TREE_BITS, _TABLE_BITS = 5, 8
+_TREE_MASK, _TABLE_MASK = (1 << _TREE_BITS) - 1, (1 << _TABLE_BITS) - 1
+_ID_SHIFT = _TREE_BITS + _TABLE_BITS
+_STAYS = -1
 
 
 @dataclass
 class Roots:
-    """A table's rows that go by their own date. Each descendant is packed into one number, to save memory."""
+    """A table's rows that go by their own date."""
 
     table: str
     condition: str
-    ids: array[int] = field(default_factory=lambda: array("q"))
-    descendants: dict[int, array[int]] = field(default_factory=dict)
+    trees: Sequence[int] = ()
+
+
+class _ById:
+    """As a dictionary whose keys are added in rising order, in a sixth of the memory."""
+
+    def __init__(self) -> None:
+        self._ids, self._trees = array("q"), array("q")
+
+    def __setitem__(self, id_: int, tree: int) -> None:
+        self._ids.append(id_)
+        self._trees.append(tree)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._ids)
+
+    def get(self, id_: int | None) -> int | None:
+        place = len(self._ids) if id_ is None else bisect_left(self._ids, id_)
+        return self._trees[place] if place < len(self._ids) and self._ids[place] == id_ else None
+
+
+_Owners = Union[dict[Any, int], _ById]
+"""The tree of each row of a table, by the key that its children refer to."""
+
+
+def old_enough(job: Job, forest: Forest, table: str) -> str:
+    dates = [name for name in ("deleted_at", "updated_at", "created_at") if forest.schema.has(shadow(table), name)]
+    return job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
 
 
 class ShadowIndex:
-    def __init__(self, job: Job, forest: Forest, revived: Collection[str]) -> None:
-        self._revived = revived
+    """It leaves alone the instances up to the id `after`.
+
+    With `most`, it covers only that many instances. The server can then leave out all other rows, which is several
+    times as quick as sending them.
+    """
+
+    def __init__(self, job: Job, forest: Forest, revived: Collection[str], after: int, most: int | None) -> None:
         self._job = job
         self._forest = forest
+        self._revived = revived
+        self._after = after
+        self._most = most
         self._tables: list[str] = []
+        self._descendants: list[array[int]] = []
+        self.root_ids = array("q")
+        """Each tree's."""
         self.roots: list[Roots] = []
 
     def read(self, table: str, link: Link | None = None, parents: _Owners | None = None) -> Iterator[None]:
@@ -50,57 +89,88 @@ class ShadowIndex:
             for child in self._forest.children(table)
             if self._forest.shadowed(child.table) and self._forest.parents(child.table)[0] == child
         ]
-        roots = Roots(table, self._old(table))
+        roots, first = Roots(table, old_enough(self._job, self._forest, table)), len(self.root_ids)
         self.roots.append(roots)
         self._tables.append(table)
-        owners: _Owners = {}
+        owners: _Owners = {} if table == INSTANCES else _ById()
         claimed: dict[Any, list[int]] = {}
-        yield from self._scan(roots, link, parents or {}, owners if below else None, claimed)
+        yield from self._scan(roots, link, {} if parents is None else parents, owners if below else None, claimed)
+        roots.trees = range(first, len(self.root_ids))
+        if self._most and isinstance(owners, dict):
+            self._mind_doubles(owners)
         for child in below:
             yield from self.read(child.table, child, owners)
-        if link:
-            self._spare_late_arrivals(roots, link, claimed)
+        if link and claimed:
+            spared = {tree for key in self._still_owned(link, claimed) for tree in claimed[key]}
+            roots.trees = array("q", (tree for tree in roots.trees if tree not in spared))
 
-    def keys(self, roots: Roots, ids: list[int]) -> dict[str, list[int]]:
+    def keys(self, roots: Roots, trees: Sequence[int]) -> dict[str, list[int]]:
         """The ids of these trees' rows, by table."""
-        keys = {roots.table: ids}
-        for id_ in ids:
-            for packed in roots.descendants.get(id_, ()):
-                keys.setdefault(self._tables[packed & (1 << _TABLE_BITS) - 1], []).append(packed >> _TABLE_BITS)
-        return keys
+        ids: list[list[int]] = [[] for _table in self._tables]
+        wanted: dict[int, set[int]] = {}
+        for tree in trees:
+            wanted.setdefault(tree >> _TREE_BITS, set()).add(tree & _TREE_MASK)
+        for group, places in wanted.items():
+            for packed in self._descendants[group]:
+                if packed & _TREE_MASK in places:
+                    ids[packed >> _TREE_BITS & _TABLE_MASK].append(packed >> _ID_SHIFT)
+        found = {table: some for table, some in zip(self._tables, ids) if some}
+        return {roots.table: [self.root_ids[tree] for tree in trees], **found}
 
-    def _old(self, table: str) -> str:
-        dates = [c for c in ("deleted_at", "updated_at", "created_at") if self._forest.schema.has(shadow(table), c)]
-        return self._job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
+    def _pages(self, roots: Roots, link: Link | None, parents: _Owners) -> Iterable[Sequence[Row]]:
+        """Each row has its id, its parent or else its own UUID, and whether it is old."""
+        db, table = self._job.cell.db, quote(shadow(roots.table))
+        has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
+        key = "uuid" if has_uuid else quote(link.column) if link else "NULL"
+        name = f"LOWER({key})" if has_uuid or (link and link.parent_column == "uuid") else key
+        if roots.table == INSTANCES:
+            columns = f"{name}, {roots.condition} AND id > {self._after}, host, {GUEST}"
+            return db.pages(columns, table, f"id > {self._after} AND {roots.condition}" if self._most else "TRUE")
+        if not self._most:
+            return db.pages(f"{name}, {roots.condition}", table)
+        if isinstance(parents, _ById):  # there may be more of these than fit a statement
+            ids = list(parents)
+            return db.sift(f"{name}, FALSE", table, f"{key} BETWEEN {ids[0]} AND {ids[-1]}") if ids else ()
+        return db.sift(f"{name}, FALSE", table, f"{key} IN %s", [list(parents)]) if parents else ()
 
     def _scan(
         self, roots: Roots, link: Link | None, parents: _Owners, owners: _Owners | None, claimed: dict[Any, list[int]]
     ) -> Iterator[None]:
-        number, is_instances = len(self._tables) - 1, roots.table == INSTANCES
-        # The second column is the row's parent, or an instance's or a compute node's own UUID.
-        has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
-        second = "uuid" if has_uuid else quote(link.column) if link else "NULL"
-        if has_uuid or (link and link.parent_column == "uuid"):
-            second = f"LOWER({second})"
-        columns = f"{second}, {roots.condition}" + (f", host, {GUEST}" if is_instances else "")
-        stays = self._keeper(roots.table)
-        for page in self._job.cell.db.pages(columns, quote(shadow(roots.table))):
+        table_bits, is_instances = len(self._tables) - 1 << _TREE_BITS, roots.table == INSTANCES
+        stays, descendants, tree_of = self._keeper(roots.table), self._descendants, parents.get
+        for page in self._pages(roots, link, parents):
             for row in page:
-                id_, name, old = row[:3]
-                tree = parents.get(name)
-                if tree is not None:
-                    tree.append(id_ << _TABLE_BITS | number)
-                elif old and name not in parents and not stays(row):
-                    roots.ids.append(id_)
-                    if owners is not None:
-                        tree = roots.descendants[id_] = array("q")
-                    if link and name is not None:
-                        claimed.setdefault(name, []).append(id_)
-                if owners is not None:
-                    key = name if is_instances else id_
-                    # Should a UUID be there twice, its children stay as long as either row does.
-                    owners[key] = None if key in owners and owners[key] is None else tree
+                id_, name = row[:2]
+                tree = tree_of(name)
+                if tree is None:
+                    tree = self._new_tree(id_) if row[2] and not stays(row) else _STAYS
+                    if link and name is not None and tree != _STAYS:
+                        claimed.setdefault(name, []).append(tree)
+                elif tree != _STAYS:
+                    descendants[tree >> _TREE_BITS].append(id_ << _ID_SHIFT | table_bits | tree & _TREE_MASK)
+                if owners is None or (self._most and tree == _STAYS):
+                    continue
+                if not is_instances:
+                    owners[id_] = tree
+                elif owners.get(name) != _STAYS:  # should a UUID be there twice, its children stay with either row
+                    owners[name] = tree
+                if is_instances and len(self.root_ids) == self._most:
+                    return
             yield None
+
+    def _new_tree(self, root_id: int) -> int:
+        if not len(self.root_ids) & _TREE_MASK:
+            self._descendants.append(array("q"))
+        self.root_ids.append(root_id)
+        return len(self.root_ids) - 1
+
+    def _mind_doubles(self, owners: dict[Any, int]) -> None:
+        """A partial scan has not met every row that has one of these UUIDs."""
+        going, db = set(self.root_ids), self._job.cell.db
+        for page in db.sift("LOWER(uuid)", shadow(INSTANCES), "uuid IN %s", [list(owners)]) if owners else ():
+            for id_, uuid in page:
+                if id_ not in going:
+                    owners.pop(uuid, None)
 
     def _keeper(self, table: str) -> Callable[[Row], bool]:
         """Tells whether a root of this table stays although it is old enough."""
@@ -117,9 +187,11 @@ class ShadowIndex:
 
         return stays
 
-    def _spare_late_arrivals(self, roots: Roots, link: Link, claimed: dict[Any, list[int]]) -> None:
-        """A tree that was archived while we read has children that looked like orphans."""
-        arrived = self._job.cell.db.scan_for("id", quote(shadow(link.parent)), link.parent_column, claimed)
-        spared = {id_ for key, _id in arrived for id_ in claimed[key.lower() if isinstance(key, str) else key]}
-        if spared:
-            roots.ids = array("q", (id_ for id_ in roots.ids if id_ not in spared))
+    def _still_owned(self, link: Link, claimed: Collection[Any]) -> Iterator[Any]:
+        """The parents whose rows only looked like orphans."""
+        job = self._job
+        if link.parent_column == "uuid":  # such as the trimmed history of a server that the archive holds back
+            yield from (uuid for uuid, why in guests_of(job.cell, job.hosts(), claimed).items() if job.holds(uuid, why))
+        # A tree may have been archived while we read.
+        for key, _id in job.cell.db.scan_for("id", quote(shadow(link.parent)), link.parent_column, claimed):
+            yield key.lower() if isinstance(key, str) else key

@@ -7,20 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Union
 
-from .._base.values import chunks
-from .._db.faults import DuplicateError, RowError, TooLargeError
+from .._db import by_id
+from .._db.faults import RowError, TooLargeError
 from .._db.schema import Link
-from .._db.session import Row, Session, quote
+from .._db.session import Answer, Row, Session, quote
 from .forest import Forest, shadow
 
 MAX_TREE_ROWS = 1_000_000
-_MAX_LIST_IDS = 20_000
-_ID_BYTES = 12
-_STATEMENT_BYTES = 6000  # the longest statement, less its ids
 _ROW_BYTES = 150  # beside its long columns
 
 Key = Union[int, str]
 """A row's id, or its instance's UUID in a table that has no ids."""
+Keys = Mapping[str, Sequence[Key]]
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,7 @@ def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) ->
     keys: dict[str, list[Key]] = {root: [row[0] for row in roots]}
     size = sum(int(row[2]) for row in roots)
     for links in forest.levels(root):
-        parts: list[tuple[Link, list[Key]]] = []
-        for link in links:
-            if link.parent_column == "uuid":
-                parts.append((link, [row[1] for row in roots]))
-            else:
-                parts += [(link, ids) for ids in _fitting(session, keys.get(link.parent, []))]
-        for table, found, found_size in _children(session, forest, parts):
+        for table, found, found_size in _children(session, forest, links, keys, [row[1] for row in roots]):
             # Two links may lead to the same row.
             keys[table] = list(dict.fromkeys(keys.pop(table) + found)) if table in keys else found
             size += found_size
@@ -58,93 +50,81 @@ def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) ->
 
 
 def _children(
-    session: Session, forest: Forest, parts: list[tuple[Link, list[Key]]]
+    session: Session, forest: Forest, links: list[Link], keys: Keys, uuids: list[str]
 ) -> Iterator[tuple[str, list[Key], int]]:
-    # One string of ids for each table is several times cheaper for the driver than one row for each id.
-    selects = [
-        f"SELECT {number}, COUNT(*), SUM({size_sql(forest, link.table)}), "
-        f"GROUP_CONCAT({quote(forest.key(link.table))}, ',' SEPARATOR '') "
-        f"FROM {quote(link.table)} WHERE {quote(link.column)} IN %s"
-        for number, (link, _parents) in enumerate(parts)
-    ]
-    by_uuid = any(link.parent_column == "uuid" for link, _parents in parts)
-    for some in chunks(range(len(parts)), len(parts) if by_uuid else 1):  # an id list may fill a statement
-        values = [parts[number][1] for number in some]
-        for number, count, size, joined in session.rows(" UNION ALL ".join(selects[n] for n in some), values):
-            if not count:
-                continue
-            # The server silently cuts a long string, and half an id is another row's. Only a whole one has its comma.
-            found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")[:-1]
-            table = parts[number][0].table
-            if count > MAX_TREE_ROWS:
-                raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
-            if len(found) != count:
-                raise TooLargeError(f"It has {count} rows in {table}, which is too many for max_allowed_packet.")
-            keys: list[Key] = list(map(int if forest.key(table) == "id" else str, found))
-            yield table, keys, int(size)
-
-
-def _fitting(session: Session, ids: Sequence[Key]) -> Iterator[list[Key]]:
-    """Split ids into lists that fit a statement."""
-    return chunks(ids, max(1, min(_MAX_LIST_IDS, (session.max_statement - _STATEMENT_BYTES) // _ID_BYTES)))
-
-
-def shadow_bytes(session: Session, forest: Forest, keys: Mapping[str, Sequence[Key]]) -> int:
-    """A deleted row goes into the binary log and the write set whole."""
-    size = 0
-    for table, ids in keys.items():
-        if not forest.long_columns(shadow(table)):
-            size += _ROW_BYTES * len(ids)
-            continue
-        select = f"SELECT SUM({size_sql(forest, shadow(table))}) FROM {quote(shadow(table))} FORCE INDEX (PRIMARY)"
-        size += sum(int(session.rows(f"{select} WHERE id IN %s", [some])[0][0] or 0) for some in _fitting(session, ids))
-    return size
-
-
-def copy(session: Session, forest: Forest, trees: Trees) -> None:
-    """Copy to the shadow tables, and lock what is copied so that it cannot change before it is deleted."""
-    for table, ids in trees.keys.items():
-        if not forest.shadowed(table):
-            continue
-        columns = ", ".join(map(quote, forest.schema.tables[table]))
-        insert = (
-            f"INSERT INTO {quote(shadow(table))} ({columns}) "
-            f"SELECT {columns} FROM {quote(table)} FORCE INDEX (PRIMARY) WHERE id IN %s FOR UPDATE"
+    def select(link: Link, parents: str) -> str:
+        # One string of ids for each table is several times cheaper for the driver than one row for each id.
+        return (
+            f"SELECT {links.index(link)}, COUNT(*), SUM({size_sql(forest, link.table)}), "
+            f"GROUP_CONCAT({quote(forest.key(link.table))}, ',' SEPARATOR '') "
+            f"FROM {quote(link.table)} WHERE {quote(link.column)} IN {parents}"
         )
-        for some in _fitting(session, ids):
-            try:
-                session.execute(insert, [some])
-            except DuplicateError:
-                twins = _twins(session, forest, table, some, "FOR UPDATE")
-                if rest := [id_ for id_ in some if id_ not in twins]:
-                    session.execute(insert, [rest])
 
-
-def check_copy(session: Session, forest: Forest, trees: Trees) -> None:
-    """Raise the clash that `copy` would meet, without writing."""
-    for table, ids in trees.keys.items():
-        for some in _fitting(session, ids if forest.shadowed(table) else []):
-            _twins(session, forest, table, some, "")
-
-
-def _twins(session: Session, forest: Forest, table: str, ids: list[Key], lock: str) -> set[int]:
-    """The ids whose very row is in the shadow table already. A different row under the same id is a clash."""
-    same = " AND ".join(
-        f"CAST(m.{column} AS BINARY) <=> CAST(s.{column} AS BINARY)"
-        for column in map(quote, forest.schema.tables[table])
+    by_uuid = [select(link, "%s") for link in links if link.parent_column == "uuid"]
+    rows = list(session.rows(" UNION ALL ".join(by_uuid), [uuids] * len(by_uuid)) if by_uuid else ())
+    answers = session.script(
+        select(link, ids)
+        for link in links
+        if link.parent_column == "id"
+        for ids in by_id.lists(session, keys.get(link.parent, ()))
     )
-    rows = session.rows(
-        f"SELECT m.id, {same} FROM {quote(shadow(table))} s FORCE INDEX (PRIMARY) "
-        f"STRAIGHT_JOIN {quote(table)} m ON m.id = s.id WHERE s.id IN %s {lock}",
-        [ids],
+    for number, count, size, joined in (*rows, *(answer.rows[0] for answer in answers)):
+        if not count:
+            continue
+        # The server silently cuts a long string, and half an id is another row's. Only a whole one has its comma.
+        found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")[:-1]
+        table = links[number].table
+        if count > MAX_TREE_ROWS:
+            raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
+        if len(found) != count:
+            raise TooLargeError(f"It has {count} rows in {table}, which is too many for max_allowed_packet.")
+        children: list[Key] = list(map(int if forest.key(table) == "id" else str, found))
+        yield table, children, int(size)
+
+
+def _parts(session: Session, forest: Forest, keys: Keys) -> list[tuple[str, str]]:
+    """Each table that has ids, with one list of them. Parents come first."""
+    tables = (table for table in keys if forest.schema.has(table, "id"))
+    return [(table, ids) for table in tables for ids in by_id.lists(session, keys[table])]
+
+
+def _rows(forest: Forest, table: str, ids: str) -> str:
+    return by_id.rows(table, ids, forest.schema.other_column(table))
+
+
+def shadow_bytes(session: Session, forest: Forest, keys: Keys) -> int:
+    """A deleted row goes into the binary log and the write set whole."""
+    wide = {table: ids for table, ids in keys.items() if forest.long_columns(table)}
+    answers = session.script(
+        f"SELECT SUM({size_sql(forest, table)}) FROM {_rows(forest, table, ids)}"
+        for table, ids in _parts(session, forest, wide)
     )
-    for id_, identical in rows:
-        if not identical:
-            raise RowError(
-                f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept, "
-                "and it moves once a purge has removed the older one."
-            )
-    return {row[0] for row in rows}
+    narrow = sum(len(ids) for table, ids in keys.items() if table not in wide)
+    return _ROW_BYTES * narrow + sum(int(answer.rows[0][0] or 0) for answer in answers)
+
+
+def twins(session: Session, forest: Forest, trees: Trees) -> dict[str, list[Key]]:
+    """By shadow table, the ids whose very row is there already. A different row under the same id is a clash."""
+
+    def select(table: str, ids: str) -> str:
+        columns = map(quote, forest.schema.tables[table])
+        same = " AND ".join(f"CAST(m.{column} AS BINARY) <=> CAST(s.{column} AS BINARY)" for column in columns)
+        return (
+            f"SELECT m.id, {same} FROM {quote(shadow(table))} s FORCE INDEX (PRIMARY) "
+            f"STRAIGHT_JOIN {quote(table)} m ON m.id = s.id WHERE s.id IN {ids}"
+        )
+
+    parts = [part for part in _parts(session, forest, trees.keys) if forest.shadowed(part[0])]
+    found: dict[str, list[Key]] = {}
+    for (table, _ids), answer in zip(parts, session.script(select(*part) for part in parts)):
+        for id_, identical in answer.rows:
+            if not identical:
+                raise RowError(
+                    f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept, "
+                    "and it moves once a purge has removed the older one."
+                )
+            found.setdefault(shadow(table), []).append(id_)
+    return found
 
 
 def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence[str]) -> None:
@@ -152,17 +132,64 @@ def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence
     for link in forest.foreign:
         if link.parent not in trees.keys:
             continue
-        select = f"SELECT 1 FROM {quote(link.table)} WHERE {quote(link.column)} IN %s LIMIT 1"
-        lists = [uuids] if link.parent_column == "uuid" else _fitting(session, trees.keys[link.parent])
-        if any(session.rows(select, [some]) for some in lists):
+        select = f"SELECT 1 FROM {quote(link.table)} WHERE {quote(link.column)} IN"
+        if link.parent_column == "uuid":
+            found = bool(session.rows(f"{select} %s LIMIT 1", [uuids]))
+        else:
+            found = any(
+                session.rows(f"{select} {ids} LIMIT 1") for ids in by_id.lists(session, trees.keys[link.parent])
+            )
+        if found:
             raise RowError(f"A row in {link.table}, which has no shadow table, refers to it.")
 
 
-def delete(session: Session, forest: Forest, keys: Mapping[str, Sequence[Key]], *, shadows: bool) -> Counter[str]:
-    """Delete children first, one table a statement: a multi-table DELETE blocks live writers."""
+def move(session: Session, forest: Forest, keys: Keys, its_twins: Keys, stamp: Mapping[str, str]) -> Counter[str]:
+    """Copy to the shadow tables and delete, in one round trip. Each twin is replaced by a fresh copy."""
+    delete(session, forest, its_twins)
+    parts, copies = _parts(session, forest, keys), []
+    for table, ids in parts:
+        if forest.shadowed(table):
+            columns = forest.schema.tables[table]
+            values = ", ".join(stamp.get(column) or quote(column) for column in columns)
+            # The lock keeps what is copied from changing before it is deleted.
+            copies.append(
+                f"INSERT INTO {quote(shadow(table))} ({', '.join(map(quote, columns))}) "
+                f"SELECT {values} FROM {_rows(forest, table, ids)} FOR UPDATE"
+            )
+    if not copies:
+        return delete(session, forest, keys)
+    counts = _delete_without_ids(session, forest, keys)
+    answers = session.script([*copies, forest.schema.columns_sql(keys), *_deletes(forest, parts)])
+    forest.schema.require_unchanged(answers[len(copies)].rows)
+    return counts + _counted(parts, answers[len(copies) + 1 :])
+
+
+def delete(session: Session, forest: Forest, keys: Keys) -> Counter[str]:
+    parts = _parts(session, forest, keys)
+    return _delete_without_ids(session, forest, keys) + _counted(parts, session.script(_deletes(forest, parts)))
+
+
+def _deletes(forest: Forest, parts: Sequence[tuple[str, str]]) -> list[str]:
+    """Children first."""
+    return [by_id.delete(table, ids, forest.schema.other_column(table)) for table, ids in reversed(parts)]
+
+
+def _counted(parts: Sequence[tuple[str, str]], answers: Sequence[Answer]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for table in reversed(list(keys)):
-        name, key = shadow(table) if shadows else table, forest.key(table)
-        for some in _fitting(session, keys[table]) if key == "id" else [keys[table]]:
-            counts[name] += session.execute(f"DELETE FROM {quote(name)} WHERE {quote(key)} IN %s", [some])
-    return +counts
+    for (table, _ids), answer in zip(reversed(parts), answers):
+        counts[table] += answer.count
+    return counts
+
+
+def _delete_without_ids(session: Session, forest: Forest, keys: Keys) -> Counter[str]:
+    """Tags. Their key is all their columns, so only a join from the UUIDs rules out a scan."""
+    counts: Counter[str] = Counter()
+    for table in (table for table in keys if not forest.schema.has(table, "id")):
+        key, uuids = forest.key(table), list(dict.fromkeys(keys[table]))
+        gone = " UNION ALL ".join(["SELECT %s u"] * len(uuids))
+        counts[table] += session.execute(
+            f"DELETE t FROM ({gone}) g STRAIGHT_JOIN {quote(table)} t FORCE INDEX (PRIMARY) "
+            f"ON t.{quote(key)} = {forest.schema.as_in(table, key, 'g.u')}",
+            uuids,
+        )
+    return counts

@@ -7,6 +7,8 @@ import os
 PREFIX = "nova_cleanup_"
 ROLE_FOLDER = "NOVA_CLEANUP_FOLDER"
 """The role sets this environment variable for each module. It is the folder in which relative paths start."""
+HEARTBEAT = "NOVA_CLEANUP_HEARTBEAT"
+"""This environment variable names a file that the controller touches for as long as it lives."""
 
 
 def in_role() -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .budget import OutOfTimeError, stopped_note
 from .errors import MissingLibraryError, NoCredentialsError, describe
 
 _MAX_PROBLEMS = 10
@@ -35,6 +36,9 @@ def attempt(work: Callable[[], Result]) -> Result:
     """An error becomes a result that failed."""
     try:
         return work()
+    except OutOfTimeError as error:
+        note = stopped_note(str(error), "Nothing was changed yet.")
+        return Result({"complete": False, "stopped": note, "left": None}, warnings=[note])
     except Exception as error:
         values: dict[str, Any] = {"complete": False}
         if isinstance(error, NoCredentialsError):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.budget import BUDGET, OutOfTimeError
 from .._base.errors import CleanupError
 
 Json = dict[str, Any]
@@ -41,8 +41,11 @@ class Reply:
 
     def confirm(self, took_effect: Callable[[], object]) -> None:
         """For a write. What refuses a repeated one may be the result of our own first attempt."""
-        if self.status >= _FIRST_ERROR and not (self.repeated and took_effect()):
-            raise RefusedError(self.summary)
+        try:
+            if self.status >= _FIRST_ERROR and not (self.repeated and took_effect()):
+                raise RefusedError(self.summary)
+        except OutOfTimeError:
+            raise CloudError(f"{self.summary} An earlier attempt may have made the change.") from None
 
 
 class Service:
@@ -74,6 +77,7 @@ class Service:
             yield from page
             if not has_more(reply.body):
                 return
+            BUDGET.check()
             # The last item may be deleted before we ask for what follows it; then go on from an earlier one.
             markers = [item["id"] for item in page[: -_MAX_MARKERS - 1 : -1]]
             for marker in markers:
@@ -106,8 +110,11 @@ class Service:
         if self._silences >= _MAX_SILENCES:
             raise CloudError(f"{self._name} has stopped answering.")
         version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
+        failure, silent = "", False
         for attempt, wait in enumerate(_WAITS):
-            time.sleep(wait)
+            BUDGET.sleep(wait)
+            if attempt and not BUDGET.left:
+                break  # the last attempt's failure is then the answer
             try:
                 response = self._proxy().request(
                     path, method, params=query, json=body, headers={**version, **(headers or {})}, raise_exc=False

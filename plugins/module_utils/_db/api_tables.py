@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from . import by_id
 from .session import Session
 
 TABLES = ("instance_group_member", "request_specs", "instance_mappings")
 
 
-def find(session: Session, uuids: Sequence[str]) -> dict[str, list[int]]:
-    ids = {}
-    for table in TABLES if uuids else ():
-        if rows := session.rows(f"SELECT id FROM {table} WHERE instance_uuid IN %s", [uuids]):
-            ids[table] = [row[0] for row in rows]
+def find(session: Session, uuids: Sequence[str], cell_id: int | None = None) -> dict[str, list[int]]:
+    """The ids of these instances' rows. With `cell_id`, only of those that are mapped to that cell."""
+    selects = (
+        f"SELECT '{table}', id, {'cell_id' if table == TABLES[-1] else 'NULL'}, instance_uuid FROM {table} "
+        "WHERE instance_uuid IN %s"
+        for table in TABLES
+    )
+    rows = session.rows(" UNION ALL ".join(selects), [uuids] * len(TABLES)) if uuids else ()
+    mapped = {uuid.lower() for _table, _id, cell, uuid in rows if cell == cell_id}
+    ids: dict[str, list[int]] = {}
+    for table, id_, _cell, uuid in rows:
+        if cell_id is None or uuid.lower() in mapped:
+            ids.setdefault(table, []).append(id_)
     return ids
 
 
 def delete(session: Session, ids: Mapping[str, Sequence[int]]) -> int:
-    """By id: given a long list of UUIDs, MySQL may scan the table and wait on live instances' rows."""
-    return sum(session.execute(f"DELETE FROM {table} WHERE id IN %s", [some]) for table, some in ids.items())
+    statements = [by_id.delete(table, some) for table in ids for some in by_id.lists(session, ids[table])]
+    return sum(answer.count for answer in session.script(statements))

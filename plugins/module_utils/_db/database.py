@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
+from .._base.budget import BUDGET, OutOfTimeError
+from .._base.naming import named
 from .._base.values import chunks
-from .faults import ConflictError, DatabaseError, LockedError, LostError, SilentError
-from .session import Row, Session
+from .faults import ConflictError, CrowdedError, DatabaseError, LockedError, LostError, SilentError
+from .pool import Pool
+from .session import Row, Session, quote
 
 T = TypeVar("T")
 
 PAGE_ROWS = 10_000
+_WINDOW_IDS = 500_000
 _LIST_VALUES = 1000
 _VALUE_BYTES = 48
 _FILTER_VALUES = 5000
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 4.0
 _LOCK_ATTEMPTS = 2
+_JOINED_TABLES = 50
+_TABLE_LOCKED = "has a table that is locked, as by a backup or a schema change"
 _STATEMENT_LOG = (
     "binlog_format is STATEMENT, so the server refuses our changes (error 1665). They need READ COMMITTED, which "
     "leaves live servers' rows unlocked. Set binlog_format to ROW or MIXED."
@@ -29,30 +35,36 @@ _STATEMENT_LOG = (
 class Database:
     """Safe to share between threads. Once it is given up, every call fails at once with the same message."""
 
-    def __init__(self, label: str, arguments: dict[str, Any], timeout: float) -> None:
+    def __init__(self, label: str, arguments: Mapping[str, Any], pool: Pool) -> None:
         self.label = label
         self.failure: str | None = None
+        self.server: str | None = None
         self._arguments = arguments
-        self._timeout = timeout
-        first = Session(label, arguments, timeout)
+        self._pool = pool
+        # A server that is down at the start is not waited for.
+        first = self._retrying(lambda session: session, passing=(CrowdedError,))
         self.galera = first.galera
         self.max_statement = first.max_statement
         self.unwritable = f"{label}: {_STATEMENT_LOG}" if first.logs_statements else None
-        self._idle = [first]
+        pool.trim(first.server)
 
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+    @property
+    def most_values(self) -> int:
+        """How many UUIDs or ids fit a statement."""
+        return max(1, self.max_statement // 2 // _VALUE_BYTES)
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
-        return self._retrying(lambda session: session.rows(sql, values))
+        return self._once_unlocked(lambda session: session.rows(sql, values))[0]
 
     def records(self, sql: str, values: Sequence[object] = ()) -> list[dict[str, Any]]:
-        return self._retrying(lambda session: session.records(sql, values))
+        return self._once_unlocked(lambda session: session.records(sql, values))[0]
 
     def lists(self, values: Iterable[T]) -> Iterator[list[T]]:
         """Split UUIDs or ids into lists that fit a statement."""
-        return chunks(values, max(1, min(_LIST_VALUES, self.max_statement // 2 // _VALUE_BYTES)))
+        for number, some in enumerate(chunks(values, min(_LIST_VALUES, self.most_values))):
+            if number:
+                BUDGET.check()
+            yield some
 
     def rows_for(self, sql: str, values: Iterable[object]) -> Iterator[Row]:
         """Run a query with one `IN %s` on an indexed column, for any number of values."""
@@ -64,39 +76,76 @@ class Database:
     ) -> Iterator[Sequence[Row]]:
         """Walk a table up an index. Each row starts with its key."""
         select, order = f"SELECT {key}, {columns} FROM {table} WHERE ({where})", f"ORDER BY {key} LIMIT {PAGE_ROWS}"
+        BUDGET.check()
         page = self.rows(f"{select} {order}", values)
         while page:
             yield page
             if len(page) < PAGE_ROWS:
                 return
+            BUDGET.check()
             page = self.rows(f"{select} AND {key} > %s {order}", [*values, page[-1][0]])
+
+    def sift(self, columns: str, table: str, where: str, values: Sequence[object] = ()) -> Iterator[Sequence[Row]]:
+        """As `pages`, for a test that few rows pass. No query reads more than a window of ids, however few do."""
+        first, last = self.rows(f"SELECT MIN(id), MAX(id) FROM {table}")[0]
+        while first is not None:
+            end = first + _WINDOW_IDS
+            yield from self.pages(columns, table, f"id BETWEEN {first} AND {end} AND ({where})", values)
+            first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 
     def scan_for(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
         """Like `rows_for` on a column with no index: one pass over the table, however many values are wanted.
 
         Each row starts with that column. Wanted text is lower case.
         """
-        if not wanted:
-            return
-        few = len(wanted) <= min(_FILTER_VALUES, self.max_statement // 2 // _VALUE_BYTES)
-        where, values = (f"{column} IN %s", [list(wanted)]) if few else ("TRUE", [])
-        for page in self.pages(f"{column}, {columns}", table, where, values):
-            for row in page:
-                if (row[1].lower() if isinstance(row[1], str) else row[1]) in wanted:
-                    yield row[1:]
 
-    def transaction(self, work: Callable[[Session], T]) -> T:
+        def is_wanted(value: object) -> bool:
+            return (value.lower() if isinstance(value, str) else value) in wanted
+
+        if len(wanted) <= min(_FILTER_VALUES, self.most_values):
+            pages = self.sift(f"{column}, {columns}", table, f"{column} IN %s", [list(wanted)]) if wanted else ()
+            yield from (row[1:] for page in pages for row in page if is_wanted(row[1]))
+            return
+        for page in self.pages(column, table):  # that column alone, since the driver is slow with wide rows
+            ids = [id_ for id_, value in page if is_wanted(value)]
+            for some in chunks(ids, self.most_values):
+                yield from self.rows(f"SELECT {column}, {columns} FROM {table} WHERE id IN %s ORDER BY id", [some])
+
+    def transaction(
+        self, work: Callable[[Session], T], tables: Sequence[str], also: Callable[[], bool] = lambda: False
+    ) -> T:
         """Commit `work`, which must be safe to repeat and return something false when it finds nothing to do.
 
-        If the connection drops during COMMIT, the repeat tells what happened: finding nothing to do, it
-        proves that the first attempt took effect, and that attempt's result is the true one.
+        It writes to `tables`, and waits while one of them is locked. `also` waits for another database's tables.
+        """
+        unconfirmed: list[T] = []
+        lock_attempts = _LOCK_ATTEMPTS
+        try:
+            while True:
+                try:
+                    return self.commit(work, unconfirmed)
+                except LockedError:
+                    # The error is the same for a row and for a table, and only a row is the fault of the work.
+                    lock_attempts -= not (self.wait_for(tables) or also())
+                    if not lock_attempts:
+                        raise
+                BUDGET.check()
+        except OutOfTimeError:
+            if any(unconfirmed):
+                raise DatabaseError(f"{self.label}: the answer to a COMMIT was lost. Run again.") from None
+            raise
+
+    def commit(self, work: Callable[[Session], T], unconfirmed: list[T]) -> T:
+        """A transaction that does not wait for a lock twice, for use within another.
+
+        If the connection drops during COMMIT, the result goes into `unconfirmed`, and the repeat tells what happened:
+        finding nothing to do, it proves that the first attempt took effect, and that attempt's result is the true one.
         """
         if self.unwritable:
             raise DatabaseError(self.unwritable)
-        unconfirmed: list[T] = []
 
         def attempt(session: Session) -> T:
-            session.execute("BEGIN")
+            session.begin()
             result = work(session)
             try:
                 session.execute("COMMIT")
@@ -107,39 +156,63 @@ class Database:
 
         return self._retrying(attempt)
 
-    def _retrying(self, work: Callable[[Session], T]) -> T:
-        wait, lock_attempts = _FIRST_WAIT, _LOCK_ATTEMPTS
-        give_up = time.monotonic() + self._timeout
+    def wait_for(self, tables: Sequence[str]) -> bool:
+        """Wait until these can be written to, and say whether one of them was locked. This locks no row."""
+        joins = (", ".join(map(quote, some)) for some in chunks(dict.fromkeys(tables), _JOINED_TABLES))
+        probes = [f"SELECT 1 FROM {join} WHERE FALSE FOR UPDATE" for join in joins]
+        return self._once_unlocked(partial(Session.script, statements=probes))[1]
+
+    def _once_unlocked(self, work: Callable[[Session], T]) -> tuple[T, bool]:
+        """For work that locks no row, so that only a table's lock can stop it. The flag says whether one did."""
+        give_up, waited = time.monotonic() + self._pool.timeout, False
+        with BUDGET.pausing() as pause:
+            while True:
+                try:
+                    return self._retrying(work), waited
+                except LockedError:
+                    if time.monotonic() > give_up:
+                        self._give_up(f"{self.label} {_TABLE_LOCKED}, for longer than {named('database_timeout')}.")
+                waited = True
+                pause(self.label, _TABLE_LOCKED, _FIRST_WAIT)
+
+    def _retrying(
+        self, work: Callable[[Session], T], passing: tuple[type[DatabaseError], ...] = (LostError, ConflictError)
+    ) -> T:
+        wait, give_up = _FIRST_WAIT, time.monotonic() + self._pool.timeout
         while True:
             if self.failure:
                 raise DatabaseError(self.failure)
             try:
                 return self._once(work)
-            except (LostError, ConflictError, SilentError, LockedError) as error:
-                if isinstance(error, LockedError):
-                    lock_attempts -= 1
-                    if not lock_attempts:
-                        raise
-                elif isinstance(error, SilentError) or time.monotonic() + wait > give_up:
-                    self.failure = str(error)
-                    raise DatabaseError(self.failure) from None
-            time.sleep(wait * random.uniform(0.5, 1))
+            except SilentError as error:
+                self._give_up(str(error))
+            except passing as error:
+                if isinstance(error, ConflictError):
+                    BUDGET.check()
+                if time.monotonic() + wait > give_up or (wait > _FIRST_WAIT and not BUDGET.left):
+                    self._give_up(str(error))
+            BUDGET.sleep(wait * random.uniform(0.5, 1))
             wait = min(2 * wait, _LONGEST_WAIT)
 
+    def _give_up(self, why: str) -> NoReturn:
+        self.failure = why
+        raise DatabaseError(why) from None
+
     def _once(self, work: Callable[[Session], T]) -> T:
-        try:
-            session = self._idle.pop()
-        except IndexError:
-            session = Session(self.label, self._arguments, self._timeout)
+        session = self._pool.take(self.label, self._arguments, self.server)
+        self.server = session.server  # a balancer may have moved us
         try:
             result = work(session)
-        except LostError:
-            session.close()  # behind a proxy, the next connection may reach a healthy node
+        except (LostError, SilentError):
+            self._pool.drop(session)  # behind a proxy, the next connection may reach a healthy node
             raise
         except Exception:
-            with suppress(DatabaseError):
+            try:
                 session.execute("ROLLBACK")
-                self._idle.append(session)
+            except DatabaseError:
+                self._pool.drop(session)
+            else:
+                self._pool.give_back(session)
             raise
-        self._idle.append(session)
+        self._pool.give_back(session)
         return result

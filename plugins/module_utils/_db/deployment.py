@@ -14,13 +14,14 @@ from .._base.naming import named
 from .config import NovaConfig
 from .database import Database
 from .faults import DatabaseError
+from .pool import Pool
 from .schema import API_COLUMNS, CELL_COLUMNS, Schema
 from .session import require_pymysql
 from .url import connect_arguments, fill_template
 
 CELL0_UUID = "00000000-0000-0000-0000-000000000000"
 _SERVICE_DOWN_TIME = "60"
-_PARALLEL_CONNECTS = 16
+_PARALLEL_CONNECTS = 8
 _HOST_SAMPLE = 100
 
 
@@ -93,12 +94,7 @@ class Cell:
         self._opened = (db, schema)
 
     def give_up(self, why: str) -> None:
-        self.close()
         self._opened = why
-
-    def close(self) -> None:
-        if not isinstance(self._opened, str):
-            self._opened[0].close()
 
 
 def same_deployment(one: Sequence[str], other: Sequence[str]) -> bool:
@@ -110,6 +106,8 @@ class Deployment:
     def __init__(self, options: DatabaseOptions) -> None:
         require_pymysql()
         self._options = options
+        self._pool = Pool(options.timeout)
+        self.parameters = options.database_parameters
         self.config = options.read_config()
         down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
         if not down_time.isdecimal():
@@ -129,9 +127,7 @@ class Deployment:
             list(pool.map(self._open, urls, urls.values()))
 
     def close(self) -> None:
-        self.api.close()
-        for cell in self.cells:
-            cell.close()
+        self._pool.close()
 
     def keeping_to(self, cells: Sequence[str] | None) -> Deployment:
         """The same connections, with other cells selected."""
@@ -195,7 +191,7 @@ class Deployment:
         except CleanupError as error:
             raise DatabaseError(f"{label}: {str(error).rstrip('.')}.") from None
         try:
-            return Database(label, arguments, self._options.timeout)
+            return Database(label, arguments, self._pool)
         except DatabaseError as error:
             option = named("cell_database_urls" if section == "database" else "api_database_url")
             raise DatabaseError(

@@ -14,6 +14,10 @@ class LostError(DatabaseError):
     """The connection dropped or the node refuses queries; another connection may work."""
 
 
+class CrowdedError(LostError):
+    """The server or this user has as many connections as it may."""
+
+
 class SilentError(DatabaseError):
     """The server did not answer in time."""
 
@@ -43,8 +47,9 @@ class TooLargeError(RowError):
 
 
 _CODES: dict[type[DatabaseError], tuple[int, ...]] = {
-    # 0 is PyMySQL's own closed connection, and 9001 and 9002 are ProxySQL's lost backend.
-    LostError: (0, 1040, 1047, 1053, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2014, 4031, 9001, 9002),
+    # 0 is PyMySQL's own closed connection. From 9001 on, ProxySQL has lost its backend or is tied to another.
+    LostError: (0, 1047, 1053, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2014, 4031, 9001, 9002, 9006),
+    CrowdedError: (1040, 1203, 1226),
     ConflictError: (1020, 1180, 1213, 1317),
     DuplicateError: (1062,),
     ReferencedError: (1451, 1452),

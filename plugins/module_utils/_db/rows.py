@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from .._base.values import chunks
+from . import by_id
 from .database import Database
 from .session import Session, quote
 
@@ -21,6 +24,7 @@ KEYS = {
     "instance_group_member": ("instance_uuid", "id"),
     "instance_info_caches": ("instance_uuid",),
 }
+_INSERT_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,15 @@ class RowChange:
     def key(self) -> Record:
         row = self.before or self.after or {}
         return {column: row[column] for column in KEYS[self.table]}
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return place(self.table, self.key)
+
+
+def place(table: str, row: Record) -> tuple[object, ...]:
+    """Which row this is, whatever it holds."""
+    return (table, *(str(row[column]).lower() for column in KEYS[table]))
 
 
 def plain(record: Mapping[str, Any]) -> Record:
@@ -55,20 +68,49 @@ def matches(row: Record | None, expected: Record | None) -> bool:
     return all(row[name] == value for name, value in expected.items() if name in row)
 
 
-def swap(session: Session, change: RowChange) -> bool:
-    """Make the change only if the row is still as `before` has it."""
-    table, key = quote(change.table), change.key
-    where = " AND ".join(f"{quote(column)} = %s" for column in key)
-    found = session.records(f"SELECT * FROM {table} WHERE {where} FOR UPDATE", list(key.values()))
-    if not matches(plain(found[0]) if found else None, change.before):
-        return False
-    if change.after is None:
-        session.execute(f"DELETE FROM {table} WHERE {where}", list(key.values()))
+def swap(db: Database, changes: Sequence[RowChange]) -> bool:
+    """Make all these changes, or none if a row is no longer as `before` has it."""
+    by_table = defaultdict(list)
+    for change in changes:
+        by_table[change.table].append(change)
+
+    def work(session: Session) -> bool:
+        found: dict[tuple[object, ...], Record] = {}
+        for table, its_changes in by_table.items():
+            found.update(_locked(session, table, its_changes))
+        if not all(matches(found.get(change.place), change.before) for change in changes):
+            return False
+        for table, its_changes in by_table.items():
+            _write(session, table, [(found.get(change.place), change.after) for change in its_changes])
         return True
-    values = {name: value for name, value in change.after.items() if not found or value != plain(found[0])[name]}
-    assignments = ", ".join(f"{quote(column)} = %s" for column in values)
-    if found:
-        session.execute(f"UPDATE {table} SET {assignments} WHERE {where}", [*values.values(), *key.values()])
-    else:
-        session.execute(f"INSERT INTO {table} SET {assignments}", list(values.values()))
-    return True
+
+    return db.transaction(work, list(by_table))
+
+
+def _locked(session: Session, table: str, changes: Sequence[RowChange]) -> dict[tuple[object, ...], Record]:
+    select = f"SELECT id, instance_uuid FROM {quote(table)} WHERE instance_uuid IN %s"
+    wanted = {change.place for change in changes}
+    keys = session.records(select, [[change.key["instance_uuid"] for change in changes]])
+    lists = by_id.lists(session, (row["id"] for row in keys if place(table, row) in wanted))
+    rows = (row for ids in lists for row in session.records(f"SELECT * FROM {by_id.rows(table, ids)} FOR UPDATE"))
+    return {place(table, row): plain(row) for row in rows}
+
+
+def _write(session: Session, table: str, pairs: Sequence[tuple[Record | None, Record | None]]) -> None:
+    """Each pair is a row as it is and as it should be. Rows that change in the same way share a statement."""
+    inserts, updates = defaultdict(list), defaultdict(list)
+    for row, after in pairs:
+        if after and not row:
+            inserts[tuple(after)].append(list(after.values()))
+        elif after and row:
+            updates[tuple((name, value) for name, value in after.items() if value != row[name])].append(row["id"])
+    gone = by_id.lists(session, (row["id"] for row, after in pairs if row and not after))
+    session.script(by_id.delete(table, ids) for ids in gone)
+    for values, ids in updates.items():
+        assignments = ", ".join(f"{quote(name)} = %s" for name, _value in values)
+        for some in by_id.lists(session, ids if values else ()):
+            session.execute(by_id.update(table, some, assignments), [value for _name, value in values])
+    for columns, rows in inserts.items():
+        for new in chunks(rows, _INSERT_ROWS):
+            marks = ", ".join(["%s"] * len(new))
+            session.execute(f"INSERT INTO {quote(table)} ({', '.join(map(quote, columns))}) VALUES {marks}", new)

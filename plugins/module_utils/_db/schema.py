@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from .database import Database
 from .faults import DatabaseError
+from .session import Row
 
 API_COLUMNS = {
     "cell_mappings": ("id", "uuid", "name", "database_connection"),
@@ -70,6 +71,27 @@ class Schema:
         charset, collation = self._collations[table, column]
         return f"CONVERT({value} USING {charset}) COLLATE {collation}"
 
+    def other_column(self, table: str) -> str:
+        """Any but the id."""
+        return next(column for column in self.tables[table] if column != "id")
+
+    def columns_sql(self, tables: Collection[str]) -> str:
+        """A query for `require_unchanged`. Within a transaction that has used the tables, its answer holds."""
+        names = ", ".join(f"_utf8mb4 X'{table.encode().hex()}'" for table in tables)
+        return (
+            "SELECT table_name, GROUP_CONCAT(HEX(column_name)) FROM information_schema.columns "
+            f"WHERE table_schema = DATABASE() AND table_name IN ({names}) GROUP BY table_name"
+        )
+
+    def require_unchanged(self, columns: Iterable[Row]) -> None:
+        for table, names in columns:
+            known = {column.encode().hex().upper() for column in self.tables.get(table, ())}
+            if known and set(names.split(",")) != known:
+                raise DatabaseError(
+                    f"{self._db.label}: the columns of {table} changed during the run, and a copy could lose one. "
+                    "Run again once the schema change has finished."
+                )
+
     def refusal(self, why: str) -> DatabaseError:
         return DatabaseError(f"{self._db.label}: schema not understood: {why}.")
 
@@ -86,10 +108,10 @@ class Schema:
 
     def storage(self) -> dict[str, Storage]:
         rows = self._db.rows(
-            "SELECT table_name, engine, table_rows, data_length + index_length FROM information_schema.tables "
-            "WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+            "SELECT table_name, engine, table_rows, data_length + index_length, data_length, data_free "
+            "FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
         )
-        return {name: Storage(engine, int(count or 0), int(size or 0)) for name, engine, count, size in rows}
+        return {name: Storage(engine, *(int(number or 0) for number in numbers)) for name, engine, *numbers in rows}
 
 
 @dataclass(frozen=True)
@@ -99,3 +121,7 @@ class Storage:
     engine: str
     rows: int
     bytes: int
+    data_bytes: int
+    """Without the secondary indexes."""
+    free_bytes: int
+    """Beside `bytes`: whole extents of its file that are not in use."""

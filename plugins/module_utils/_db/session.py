@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import configparser
-from collections.abc import Iterator, Sequence
+import re
+import ssl
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.errors import MissingLibraryError
 from .faults import DatabaseError, TooLargeError, classify
@@ -18,19 +24,52 @@ except ImportError:
 else:
     HAS_PYMYSQL = True
 
+    class _Connection(pymysql.Connection):
+        def _create_ssl_ctx(self, sslp: object) -> object:
+            """With no TLS options, PyMySQL verifies nothing, but first spends 90 ms on the system's certificates."""
+            if not sslp:
+                sslp = unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+            return super()._create_ssl_ctx(sslp)  # type: ignore[misc]
+
+
 Row = tuple[Any, ...]
 
-_LOCK_WAIT_SECONDS = 2
 _SETTINGS = {
     # A copy that would lose data must be an error.
     "sql_mode": "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'",
-    "innodb_lock_wait_timeout": str(_LOCK_WAIT_SECONDS),
-    "lock_wait_timeout": str(_LOCK_WAIT_SECONDS),
+    "innodb_lock_wait_timeout": "2",
+    "lock_wait_timeout": "1",
     "group_concat_max_len": str(16 << 20),
     # MariaDB would turn a long id list into a join, and lock rows that are not in it.
     "in_predicate_conversion_threshold": "0",
+    # Past any of these, the server scans a table in place of looking ids up.
+    "optimizer_max_sel_args": "100000",
+    "optimizer_max_sel_arg_weight": "0",
+    "range_optimizer_max_mem_size": "0",
+    # MySQL would give the sizes that tables had a day ago.
+    "information_schema_stats_expiry": "0",
 }
+_FACTS = ("max_allowed_packet", "wsrep_on", "log_bin", "binlog_format", "version", "hostname", "port", "server_id")
 _PACKET_MARGIN = 1024
+_ROUND_TRIP_SAMPLES = 5
+
+
+class _Network(threading.local):
+    seconds = 0.0
+
+
+_NETWORK = _Network()
+
+
+class Answer(NamedTuple):
+    count: int  # type: ignore[assignment]
+    rows: Sequence[Row]
+
+
+def work_clock() -> float:
+    """A clock that stands still while this thread's statements are on their way to the server and back."""
+    return time.monotonic() - _NETWORK.seconds
 
 
 def require_pymysql() -> None:
@@ -43,15 +82,29 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``").replace("%", "%%") + "`"
 
 
+def _replica_status(version: str) -> str:
+    if "MariaDB" in version:
+        return "SHOW ALL SLAVES STATUS"
+    release = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    return "SHOW REPLICA STATUS" if release >= (8, 0, 22) else "SHOW SLAVE STATUS"
+
+
 class Session:
-    def __init__(self, label: str, arguments: dict[str, Any], timeout: float) -> None:
-        self._label = label
+    def __init__(self, label: str, arguments: Mapping[str, Any], timeout: float) -> None:
+        self.label = label
+        self._round_trips: deque[float] = deque(maxlen=_ROUND_TRIP_SAMPLES)
+        self._round_trip = 0.0
+        self.database: str | None = arguments.get("database")
         self.max_statement = 1 << 20
         limits = {"connect_timeout": min(timeout, 10), "read_timeout": timeout, "write_timeout": timeout}
         with self._translated():
             try:
                 # Whatever the URL says: a narrower charset would turn an emoji in a row that we journal into "?".
-                self._connection = pymysql.connect(**{**limits, **arguments, "charset": "utf8mb4"}, autocommit=True)
+                self._connection = _Connection(
+                    **{**limits, **arguments, "charset": "utf8mb4"},
+                    autocommit=True,
+                    client_flag=CLIENT.MULTI_STATEMENTS,
+                )
             except (ValueError, AttributeError, configparser.Error):
                 # These quote the offending text, which may be a password.
                 raise DatabaseError(f"{label}: PyMySQL cannot use its password or option file.") from None
@@ -59,11 +112,14 @@ class Session:
         if self._connection.client_flag & ~vars(self._connection)["server_capabilities"] & CLIENT.SSL:
             self.close()
             raise DatabaseError(f"{label}: SSL is required but the server doesn't support it.")
-        self._configure()
+        variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [(*_SETTINGS, *_FACTS)]))
+        login = {name: value for name, value in arguments.items() if name != "database"}
+        self.server = str(hash(repr((sorted(login.items()), [variables.get(name) for name in _FACTS]))))
+        """Sessions that have the same can stand in for each other."""
+        self._configure(variables)
 
-    def _configure(self) -> None:
-        names = (*_SETTINGS, "max_allowed_packet", "wsrep_on", "log_bin", "binlog_format")
-        variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [names]))
+    def _configure(self, variables: Mapping[str, str]) -> None:
+        self.replica_status = _replica_status(variables["version"])
         self.max_statement = int(variables["max_allowed_packet"]) - _PACKET_MARGIN
         self.galera = variables.get("wsrep_on") == "ON"
         self.logs_statements = (variables.get("log_bin"), variables.get("binlog_format")) == ("ON", "STATEMENT")
@@ -73,6 +129,37 @@ class Session:
         self.execute("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
         # REPEATABLE READ locks gaps, and with them the rows that live instances are about to write.
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+
+    def use(self, label: str, database: str | None) -> None:
+        self.label = label
+        if database and database != self.database:
+            with self._translated(), self._trip():
+                self._connection.select_db(database)
+            self.database = database
+
+    def begin(self) -> None:
+        """The server has nothing to do for this, so its time is the network's."""
+        started = time.monotonic()
+        self.execute("BEGIN")
+        self._round_trips.append(time.monotonic() - started)
+        self._round_trip = statistics.median_low(self._round_trips)
+
+    def script(self, statements: Iterable[str]) -> list[Answer]:
+        """Many statements in one round trip, up to the first that fails. They take no values, and so no user's text."""
+        answers, packets, room = [], list[list[str]](), 0
+        for statement in statements:
+            if len(statement) >= room:
+                packets.append([])
+                room = self.max_statement
+            packets[-1].append(statement)
+            room -= len(statement) + 1
+        for packet in packets:
+            cursor = self._run(";".join(packet), ())
+            with self._translated():
+                answers.append(Answer(cursor.rowcount, cursor.fetchall()))
+                while cursor.nextset():
+                    answers.append(Answer(cursor.rowcount, cursor.fetchall()))
+        return answers
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
         return self._run(sql, values).fetchall()
@@ -95,9 +182,16 @@ class Session:
             statement = cursor.mogrify(sql, tuple(values))
             # The server would drop the connection, which looks like an outage.
             if len(statement) > self.max_statement:
-                raise TooLargeError(f"{self._label}: a statement is larger than max_allowed_packet.")
-            cursor.execute(statement)
+                raise TooLargeError(f"{self.label}: a statement is larger than max_allowed_packet.")
+            with self._trip():
+                cursor.execute(statement)
             return cursor
+
+    @contextmanager
+    def _trip(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        _NETWORK.seconds += min(self._round_trip, time.monotonic() - started)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -105,6 +199,6 @@ class Session:
             yield
         except pymysql.Error as error:
             code = error.args[0] if error.args and isinstance(error.args[0], int) else 0
-            raise classify(self._label, code, str(error.args[-1]) if error.args else "") from None
+            raise classify(self.label, code, str(error.args[-1]) if error.args else "") from None
         except OSError as error:
-            raise DatabaseError(f"{self._label}: {error}.") from None
+            raise DatabaseError(f"{self.label}: {error}.") from None

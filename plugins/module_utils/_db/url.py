@@ -79,6 +79,11 @@ def connect_arguments(url: str, overrides: Mapping[str, str]) -> dict[str, Any]:
     return {**arguments, **_tls({name: value for name, value in given.items() if name.startswith("ssl")})}
 
 
+def check_form(url: str) -> None:
+    """For a URL that another host will use, where its files may be."""
+    connect_arguments(url, dict.fromkeys((*_TLS_FILES, "read_default_file"), ""))
+
+
 def _tls(given: dict[str, str]) -> dict[str, Any]:
     if unknown := sorted(set(given) - set(_TLS_NAMES)):
         raise CleanupError(f"its URL has the unknown TLS parameter {unknown[0]}; known are {', '.join(_TLS_NAMES)}")

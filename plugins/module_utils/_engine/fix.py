@@ -48,4 +48,4 @@ def row_fix(deployment: Deployment, cell: Cell | None, table: str, before: Recor
     """Compare and swap one row in a cell, or in the API database."""
     change = RowChange(cell.uuid if cell else API, table, before, after)
     db = cell.db if cell else deployment.api
-    return Fix(lambda: [Change(rows=[change])], lambda: db.transaction(lambda session: swap(session, change)))
+    return Fix(lambda: [Change(rows=[change])], lambda: swap(db, [change]))

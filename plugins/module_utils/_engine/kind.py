@@ -31,7 +31,7 @@ class Step:
     module: str
     title: str
     actions: tuple[str, ...]
-    """In the order in which they are made. The archive and the shadow purge have none."""
+    """In the order in which they are made. The steps that go by cell have none."""
     cloud: bool
     """Whether it logs in to OpenStack."""
     lists: tuple[str, ...] = ()
@@ -40,6 +40,8 @@ class Step:
     """Its own, beside those that it shares."""
     purges: bool = False
     """It destroys evidence, so it waits for the purge gate."""
+    by_default: bool = True
+    """Whether its switch is on unless it is set."""
     part_of: str | None = None
     """For a step that only reports: a run does it only with this other step, and fails if it fails."""
 
@@ -67,6 +69,8 @@ class Kind(ABC, Generic[S]):
     """Whether a purge of the subject would destroy what the next run needs."""
     settle_seconds: ClassVar[float] = 0
     """How long until a fix can be read back, if Nova may overwrite it."""
+    in_parts: ClassVar[bool] = False
+    """Whether some of its findings may be fixed while `find` is still at work. It must find each only once."""
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
@@ -75,6 +79,14 @@ class Kind(ABC, Generic[S]):
         """What the module returns beside the keys that all sweeps have."""
         self.notes: dict[str, Any] = {}
         """What `find` learned and `judge` needs, as JSON. In the role, the two run in different processes."""
+
+    @property
+    def may_count(self) -> bool:
+        """False if, with these options, none of its fixes can count towards max_changes."""
+        return True
+
+    def wait_for_turn(self) -> None:
+        """Pause before a fix, if the operator has asked for that."""
 
     def begin(self) -> None:
         """Raise if it is not safe to work at all."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,62 +11,44 @@ from .._base.errors import CleanupError
 from .._base.files import write_atomically
 from .._base.result import Result
 from .._base.times import iso
-from .._census import INSTANCE
-from .finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
+from .finding import DONE, OUTCOMES, PLANNED
 from .kind import Kind
 from .policy import Policy
-from .subject import Subject
-
-
-@dataclass(frozen=True)
-class Tally:
-    findings: list[Finding]
-    outside: set[Subject]
-    """Dead subjects with leftovers that are outside this run's scope."""
-    changed: bool
-    stopped: str | None = None
-    not_checked: str | None = None
+from .tally import Tally
 
 
 def to_result(kind: Kind[Any], policy: Policy, tally: Tally, findings_file: Path | None, max_findings: int) -> Result:
-    findings = sorted(tally.findings, key=lambda finding: OUTCOMES.index(finding.outcome))
-    shown = findings[:max_findings]
-    problems = [tally.stopped] if tally.stopped else []
-    problems += [f"{f.id}: {f.reason.text}" for f in findings if f.outcome == FAILED and f.reason]
+    shown = [json.loads(line) for line in islice(tally.lines(), max_findings)]
+    problems = [*filter(None, [tally.error]), *tally.failures]
     if findings_file:
         try:
-            write_atomically(findings_file, (json.dumps(f.result()) + "\n" for f in findings), 0o600)
+            write_atomically(findings_file, tally.lines(), 0o600)
         except CleanupError as error:
             problems.append(str(error))
-    counts = Counter(finding.outcome for finding in findings)
-    by_cell = Counter((finding.subject.cell, finding.outcome) for finding in findings)
-    held = []
-    if kind.needs_history and not tally.stopped:
-        unfixed = (*tally.outside, *(f.subject for f in findings if f.outcome in (SKIPPED, FAILED)))
-        held = sorted({one.id for one in unfixed if one.type == INSTANCE and not one.alive})
+    counts = {outcome: tally.counts[outcome] for outcome in OUTCOMES}
     values = {
-        "complete": not (tally.stopped or tally.not_checked),
+        "complete": not (tally.error or tally.stopped or tally.not_checked),
+        "stopped": tally.stopped,
+        "left": None if tally.error or tally.not_checked else tally.left,
         "before": iso(policy.cutoff.moment),
-        "counts": {"found": len(findings), **{outcome: counts[outcome] for outcome in OUTCOMES}},
-        "changes_against_cap": sum(finding.counted for finding in findings),
+        "counts": {"found": sum(counts.values()), **counts},
+        "changes_against_cap": tally.against_cap,
         "cells": [
-            {"name": cell.label, "uuid": cell.uuid, "counts": {outcome: by_cell[cell, outcome] for outcome in OUTCOMES}}
+            {"name": cell.label, "uuid": cell.uuid, "counts": {one: tally.by_cell[cell, one] for one in OUTCOMES}}
             for cell in kind.cells
         ],
-        "findings": [finding.result() for finding in shown],
-        "held_instances": held,
+        "findings": shown,
+        "held_instances": sorted(tally.unfixed) if kind.needs_history and not tally.error else [],
         **({"not_checked": tally.not_checked} if tally.not_checked else {}),
         **kind.results,
     }
+    not_checked = tally.not_checked and not_checked_note(kind.step.name, tally.not_checked)
     return Result(
         values,
         changed=tally.changed or counts[PLANNED] > 0,
         problems=problems,
-        warnings=[
-            *kind.warnings,
-            *([not_checked_note(kind.step.name, tally.not_checked)] if tally.not_checked else []),
-        ],
-        diff=[f"{f.id}: {f.verdict.facts.evidence}" for f in shown if f.outcome in (PLANNED, DONE)],
+        warnings=[*filter(None, [tally.stopped]), *kind.warnings, *filter(None, [not_checked])],
+        diff=[f"{f['id']}: {f['evidence']}" for f in shown if f["outcome"] in (PLANNED, DONE)],
     )
 
 

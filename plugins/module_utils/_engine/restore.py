@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import describe
 from .._base.files import file_errors
+from .._base.progress import showing_progress
 from .._base.result import Result
+from .._base.values import chunks
 from .._census import Census
 from .._db import rows
 from .._db.database import Database
-from .._db.deployment import Deployment
-from .._db.faults import DatabaseError, RowError
+from .._db.deployment import Cell, Deployment
+from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.rows import API, Record, RowChange
 from . import journal
 from .finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED
@@ -23,6 +28,12 @@ from .journal import Entry
 
 _UNCHANGED, _IRREVERSIBLE = "unchanged", "irreversible"
 _RANKS = (FAILED, _IRREVERSIBLE, SKIPPED, PLANNED, DONE, _UNCHANGED)
+_BATCH = 500
+_MAX_LOCKED = 3
+_PUT_BACK = "It is put back as the journal has it."
+
+_History = list[tuple[Entry, RowChange]]
+"""The changes to one row, the oldest first."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class RestoreOptions:
     only: Collection[str] | None
     max_findings: int
     check_mode: bool
+    progress_file: Path | None
 
 
 def rewind(current: Record | None, changes: Sequence[RowChange]) -> Record | None:
@@ -50,18 +62,37 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
     listed: dict[str, list[dict[str, Any]]] = {outcome: [] for outcome in _RANKS}
     counts: Counter[str] = Counter()
     problems: list[str] = []
+    offsets: dict[str, list[int]] = {}
+    stopped, left = None, None
+
+    def status() -> list[str]:
+        return ["reading the journal" if left is None else f"{len(offsets) - left:,} of {len(offsets):,} instances"]
+
     try:
-        for entries in _by_instance(deployment, options, warnings):
-            for finding in _restore_instance(deployment, entries, options.check_mode):
-                counts[finding["outcome"]] += 1
-                if len(listed[finding["outcome"]]) < options.max_findings:
-                    listed[finding["outcome"]].append(finding)
-                if finding["outcome"] == FAILED:
-                    problems.append(f"{finding['id']}: {finding['reason']}")
+        with showing_progress(options.progress_file, status), _opened(options.path) as file:
+            offsets = _offsets(file, deployment, options, warnings)
+            left = len(offsets)
+            for some in chunks(offsets.values(), _BATCH):
+                BUDGET.check()
+                lines = ((file.seek(offset), file.readline())[1] for its_own in some for offset in its_own)
+                entries = [entry for line in lines if (entry := journal.parse(line, str(options.path)))]
+                for finding in _restore_batch(deployment, entries, options.check_mode):
+                    counts[finding["outcome"]] += 1
+                    if len(listed[finding["outcome"]]) < options.max_findings:
+                        listed[finding["outcome"]].append(finding)
+                    if finding["outcome"] == FAILED:
+                        problems.append(f"{finding['id']}: {finding['reason']}")
+                left -= len(some)
+    except OutOfTimeError as error:
+        stopped = f"{error} It had not read the whole journal yet, so give it more time."
+        stopped = stopped if left is None else stopped_note(str(error), f"Left: {left:,} instances.")
+        warnings.insert(0, stopped)
     except Exception as error:  # a bug too, so that the result still says what was done before it
         problems.insert(0, describe(error))
     values = {
-        "complete": not problems,
+        "complete": not (problems or stopped),
+        "stopped": stopped,
+        "left": left,
         "counts": {outcome: counts[outcome] for outcome in (*OUTCOMES, _UNCHANGED, _IRREVERSIBLE)},
         "findings": [f for outcome in _RANKS if outcome in OUTCOMES for f in listed[outcome]][: options.max_findings],
         "irreversible": listed[_IRREVERSIBLE],
@@ -70,47 +101,60 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
     return Result(values, counts[PLANNED] + counts[DONE] > 0, problems, warnings, diff)
 
 
-def _by_instance(deployment: Deployment, options: RestoreOptions, warnings: list[str]) -> Iterator[list[Entry]]:
-    """Checks the whole journal before it yields anything, and keeps only offsets in memory."""
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with file_errors("read the journal", path), path.open("rb") as file:
+        yield file
+
+
+def _offsets(
+    file: BinaryIO, deployment: Deployment, options: RestoreOptions, warnings: list[str]
+) -> dict[str, list[int]]:
+    """Where each instance's lines are. This checks the whole journal before anything is written."""
     offsets: dict[str, list[int]] = {}
-    with file_errors("read the journal", options.path), options.path.open("rb") as file:
-        for number, offset, entry in journal.entries(file, options.path):
-            if not entry:
-                warnings.append(f"Line {number} of {options.path} is cut short, as by a crash, and is left out.")
-                continue
-            deployment.require_own(entry.deployment, f"Line {number} of {options.path}")
-            in_scope = options.instance_uuids is None or entry.instance_uuid in options.instance_uuids
-            if in_scope and (options.only is None or entry.id in options.only):
-                offsets.setdefault(entry.instance_uuid, []).append(offset)
-        for some in offsets.values():
-            lines = [(file.seek(offset), file.readline())[1] for offset in some]
-            yield [entry for line in lines if (entry := journal.parse(line, str(options.path)))]
+    for number, offset, entry in journal.entries(file, options.path):
+        BUDGET.check()
+        if not entry:
+            warnings.append(f"Line {number} of {options.path} is cut short, as by a crash, and is left out.")
+            continue
+        deployment.require_own(entry.deployment, f"Line {number} of {options.path}")
+        in_scope = options.instance_uuids is None or entry.instance_uuid in options.instance_uuids
+        if in_scope and (options.only is None or entry.id in options.only):
+            offsets.setdefault(entry.instance_uuid, []).append(offset)
+    return offsets
 
 
-def _restore_instance(deployment: Deployment, entries: list[Entry], check_mode: bool) -> Iterator[dict[str, Any]]:
-    histories: dict[tuple[object, ...], list[tuple[Entry, RowChange]]] = {}
+def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: bool) -> Iterator[dict[str, Any]]:
+    histories: dict[tuple[object, ...], _History] = defaultdict(list)
     for entry in entries:
         if entry.remote:
             yield _finding(
                 entry, None, _IRREVERSIBLE, "Another service made this change; the journal shows its before."
             )
         for change in entry.rows:
-            histories.setdefault((change.database, change.table, *change.key.values()), []).append((entry, change))
+            histories[(change.database, *change.place)].append((entry, change))
+
+    @cache
+    def live_in(cell: Cell) -> set[str]:
+        return Census(deployment).live_in(cell, {entry.instance_uuid for entry in entries})
+
+    by_database: dict[Database, list[_History]] = defaultdict(list)
     for history in histories.values():
         entry, change = history[0]
         try:
-            db = _database(deployment, change, entry)
-            if db:
-                yield _finding(
-                    entry, change.table, *_restore_row(db, [change for _entry, change in history], check_mode)
-                )
+            if db := _database(deployment, change, entry, live_in):
+                by_database[db].append(history)
             else:
                 yield _finding(entry, change.table, SKIPPED, "Its cell is gone or left out, or its server was deleted.")
         except DatabaseError as error:
             yield _finding(entry, change.table, FAILED, str(error))
+    for db, its_histories in by_database.items():
+        yield from _restore_rows(db, its_histories, check_mode)
 
 
-def _database(deployment: Deployment, change: RowChange, entry: Entry) -> Database | None:
+def _database(
+    deployment: Deployment, change: RowChange, entry: Entry, live_in: Callable[[Cell], set[str]]
+) -> Database | None:
     """Where the row goes back to, unless it should not."""
     # A dead server's build request would make a ghost of it.
     needs_server = change.database != API or change.table == "build_requests"
@@ -119,26 +163,63 @@ def _database(deployment: Deployment, change: RowChange, entry: Entry) -> Databa
     if not needs_server and (selected == deployment.cells or any(cell.id in mapped_to for cell in selected)):
         return deployment.api
     for cell in selected:
-        if change.database in (API, cell.uuid) and Census(deployment).live_in(cell, [entry.instance_uuid]):
+        if change.database in (API, cell.uuid) and entry.instance_uuid in live_in(cell):
             return deployment.api if change.database == API else cell.db
     return None
 
 
-def _restore_row(db: Database, changes: list[RowChange], check_mode: bool) -> tuple[str, str]:
-    first = changes[0]
-    found = rows.read(db, first.table, [first.key["instance_uuid"]])
-    current = next((row for row in found if rows.matches(row, first.key)), None)
-    wanted = rewind(current, changes)
-    if rows.matches(current, wanted):
-        if any(rows.matches(current, change.before) for change in changes):
-            return _UNCHANGED, "It is as it was."
-        return SKIPPED, "It has been written since, and newer data is never overwritten."
+def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> Iterator[dict[str, Any]]:
+    firsts = [history[0] for history in histories]
+    found = {}
     try:
-        if not check_mode and not db.transaction(lambda s: rows.swap(s, replace(first, before=current, after=wanted))):
-            return SKIPPED, "Someone else changed it first."
+        for table in {change.table for _entry, change in firsts}:
+            uuids = [entry.instance_uuid for entry, change in firsts if change.table == table]
+            found.update({rows.place(table, row): row for row in rows.read(db, table, uuids)})
+    except DatabaseError as error:
+        yield from (_finding(entry, change.table, FAILED, str(error)) for entry, change in firsts)
+        return
+    undos = []
+    for (entry, first), history in zip(firsts, histories):
+        current, changes = found.get(first.place), [change for _entry, change in history]
+        wanted = rewind(current, changes)
+        if not rows.matches(current, wanted):
+            undos.append((entry, replace(first, before=current, after=wanted)))
+        elif any(rows.matches(current, change.before) for change in changes):
+            yield _finding(entry, first.table, _UNCHANGED, "It is as it was.")
+        else:
+            yield _finding(
+                entry, first.table, SKIPPED, "It has been written since, and newer data is never overwritten."
+            )
+    if check_mode:
+        yield from (_finding(entry, change.table, PLANNED, _PUT_BACK) for entry, change in undos)
+    elif undos:
+        yield from _write(db, undos, [])
+
+
+def _write(db: Database, undos: list[tuple[Entry, RowChange]], locked: list[Entry]) -> Iterator[dict[str, Any]]:
+    """In one transaction, which is halved until a row that cannot go back stands alone. `locked` collects such rows."""
+    BUDGET.check()
+    halve = len(undos) > 1
+    try:
+        if len(locked) >= _MAX_LOCKED:
+            raise DatabaseError("Not tried, because another session keeps many rows locked.")
+        if rows.swap(db, [change for _entry, change in undos]):
+            outcome, reason, halve = DONE, _PUT_BACK, False
+        else:
+            outcome, reason = SKIPPED, "Someone else changed it first."
+    except (LockedError, TooLargeError) as error:
+        outcome, reason = FAILED, str(error)
+        if isinstance(error, LockedError) and not halve:
+            locked.append(undos[0][0])
     except RowError as error:
-        return FAILED, f"Its id is taken, or its group or cell is gone. {error}"
-    return PLANNED if check_mode else DONE, "It is put back as the journal has it."
+        outcome, reason = FAILED, f"Its id is taken, or its group or cell is gone. {error}"
+    except DatabaseError as error:
+        outcome, reason, halve = FAILED, str(error), False
+    if halve:
+        for half in chunks(undos, (len(undos) + 1) // 2):
+            yield from _write(db, half, locked)
+    else:
+        yield from (_finding(entry, change.table, outcome, reason) for entry, change in undos)
 
 
 def _finding(entry: Entry, table: str | None, outcome: str, reason: str) -> dict[str, Any]:

@@ -1,30 +1,26 @@
-"""Drives every kind: scope, cap, recheck, witness, journal and stages. Check mode leaves out only the write."""
+"""Drives every kind: scope, budget and cap. Check mode leaves out only the write."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import random
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from typing import Any
 
+from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, describe
 from .._base.naming import named
-from .._base.values import chunks
-from .._cloud.service import CloudError, RefusedError
-from .._db.faults import RowError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
-from .fix import Fix, ForbiddenError
+from .fixer import Fixer
 from .journal import Journal
+from .judging import NO_LONGER, judge, no_verdict
 from .kind import Kind, NotCheckedError
-from .output import Tally
 from .policy import Policy
 from .subject import Candidate, Subject
-from .verdict import Facts, Reason, Report, Verdict
+from .tally import Tally
+from .verdict import Reason
 
-_READ_BACKS = 3
-_ITEM_ERRORS = (CloudError, RowError)
-_ERROR = "error"
-_NO_LONGER = Reason("gone", "It is no longer a leftover: it was fixed, removed or taken into use meanwhile.")
+_SLICE, _FIRST_SLICE, _SLICE_GROWTH = 50_000, 2000, 4
 
 
 class Mode(Enum):
@@ -34,201 +30,153 @@ class Mode(Enum):
 
 
 class Runner:
-    def __init__(self, kind: Kind[Any], policy: Policy, journal: Journal | None, mode: Mode) -> None:
+    def __init__(self, kind: Kind[Any], policy: Policy, journal: Journal | None, mode: Mode, tally: Tally) -> None:
         self._kind = kind
         self._policy = policy
-        self._journal = journal
         self._mode = mode
+        self._tally = tally
+        self._uncapped = policy.max_changes is None or not kind.may_count
+        self._unmet = dict(policy.only or {})
+        self._suspects: list[tuple[Candidate, Subject]] = []
         self._findings: list[Finding] = []
-        self._outside: set[Subject] = set()
-        self._changed = False
+        self._fixer = Fixer(kind, policy, journal, self._findings, writes=mode is Mode.FIX)
+        self._begun = False
+        self._all_found = False
 
-    def run(self, find: Callable[[], Iterable[Candidate]]) -> Tally:
+    def run(self, find: Callable[[], Iterable[Candidate]]) -> None:
         """`find` is the kind's own, or gives what a survey found."""
         self._kind.begin()
         try:
-            self._judge_all(*self._suspects(find()))
+            self._sweep(find)
         except NotCheckedError as error:
-            return Tally([], set(), changed=False, not_checked=str(error))
-        try:
-            self._enforce_cap()
-            if self._mode is not Mode.LOOK:
-                self._fix_all()
+            self._findings.clear()
+            self._tally.not_checked = str(error)
+        except OutOfTimeError as error:
+            self._stop(str(error))
         except Exception as error:  # a bug too, so that the result still says what was done before it
-            if self._mode is Mode.FIX:
-                self._end(self._places(PLANNED), SKIPPED, Reason("stopped", "Not tried, because the sweep stopped."))
-            return Tally(self._findings, self._outside, self._changed, stopped=describe(error))
-        return Tally(self._findings, self._outside, self._changed)
+            if not self._begun:
+                raise
+            self._give_up(Reason("stopped", "Not tried, because the sweep stopped."))
+            self._tally.error = describe(error)
+        self._tally.changed = self._fixer.changed
+        self._settle()
 
-    def _suspects(self, found: Iterable[Candidate]) -> tuple[list[tuple[Candidate, Subject]], dict[Candidate, Subject]]:
-        """The candidates in scope, and those that were asked for, each with its subject."""
-        candidates, asked_for = list(dict.fromkeys(found)), self._policy.only or {}
-        subjects = self._kind.look_up({candidate.subject_id for candidate in (*candidates, *asked_for)})
-        suspects = []
+    def status(self) -> list[str]:
+        outcomes = [finding.outcome for finding in list(self._findings)]
+        done, planned = (self._tally.counts[one] + outcomes.count(one) for one in (DONE, PLANNED))
+        if not (outcomes or self._tally.counts or self._suspects):
+            return [f"{self._kind.step.name}: looking for leftovers"]
+        return [f"{self._kind.step.name}: {len(self._suspects):,} to judge, {planned:,} to fix, {done:,} fixed"]
+
+    def _sweep(self, find: Callable[[], Iterable[Candidate]]) -> None:
+        for candidates in self._slices(iter(find())):
+            self._take_up(candidates)
+            while self._suspects:
+                self._judge_some()
+                if self._mode is Mode.LOOK and BUDGET.limited and self._planned():
+                    raise OutOfTimeError("Stopped, because the time is better spent by the module.")
+                self._begun = True
+                self._enforce_cap()
+                if self._mode is not Mode.LOOK:
+                    self._fixer.fix_all()
+                self._settle()
+        self._answer_unmet()
+
+    def _slices(self, found: Iterator[Candidate]) -> Iterator[Iterable[Candidate]]:
+        """The cap needs every finding before the first change. Without one, a long list is done in parts."""
+        in_parts, size = self._uncapped and self._kind.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
+        candidates: dict[Candidate, None] = {}
+        half_time = BUDGET.left / 2
+        for candidate in found:
+            candidates[candidate] = None
+            if in_parts and (len(candidates) >= size or BUDGET.left < half_time):
+                yield candidates
+                candidates, size, half_time = {}, min(_SLICE, size * _SLICE_GROWTH), BUDGET.left / 2
+        self._all_found = True
+        yield candidates
+
+    def _take_up(self, candidates: Iterable[Candidate]) -> None:
+        subjects = self._kind.look_up({candidate.subject_id for candidate in candidates})
         for candidate in candidates:
             subject = subjects[candidate.subject_id]
             if self._policy.covers(candidate, subject):
-                suspects.append((candidate, subject))
-            elif not subject.alive:
-                self._outside.add(subject)
-        return suspects, {candidate: subjects[candidate.subject_id] for candidate in asked_for}
+                self._suspects.append((candidate, subject))
+            else:
+                self._tally.leave(subject)
+                self._unmet.pop(candidate, None)
+        self._kind.study(self._suspects)
+        self._suspects.reverse()  # each is dropped from the end as its finding is made, to save memory
+        if BUDGET.limited:
+            # In another order on each run, or the same findings that need a person would use up every budget.
+            turns = {id_: random.random() for id_ in subjects}
+            self._suspects.sort(key=lambda suspect: turns[suspect[0].subject_id])
 
-    def _judge_all(self, suspects: list[tuple[Candidate, Subject]], asked_for: dict[Candidate, Subject]) -> None:
-        actions = self._policy.only or {}
-        self._kind.study(suspects)
-        suspects.reverse()
-        while suspects:  # dropping each as its finding is made, to save memory
-            candidate, subject = suspects.pop()
-            finding = self._judge(candidate, subject, actions.get(candidate))
+    def _judge_some(self) -> None:
+        """All, unless that would leave no time to fix any. One subject's candidates are never parted."""
+        actions, half_time, planned, counted = self._policy.only or {}, BUDGET.left / 2, False, self._tally.against_cap
+        while self._suspects:
+            BUDGET.check()
+            candidate, subject = self._suspects[-1]
+            finding = judge(self._kind, self._policy, candidate, subject, actions.get(candidate))
+            self._suspects.pop()
             if finding and (finding.outcome == FAILED or self._policy.covers_project(finding)):
                 self._findings.append(finding)
-                asked_for.pop(candidate, None)
+                self._unmet.pop(candidate, None)
+                planned, counted = planned or finding.outcome == PLANNED, counted + finding.counted
             elif finding and not subject.alive:
-                self._outside.add(subject)
-        for candidate, subject in asked_for.items():
-            if subject not in self._outside and self._policy.covers(candidate, subject):
-                verdict = self._no_verdict("It was asked for by its id.")
-                self._findings.append(Finding(candidate, subject, verdict, actions[candidate], SKIPPED, _NO_LONGER))
+                self._tally.leave(subject)
+                self._unmet.pop(candidate, None)
+            if planned and BUDGET.limited and self._mode is Mode.LOOK:
+                return
+            parts_well = planned and self._suspects and self._suspects[-1][0].subject_id != candidate.subject_id
+            if parts_well and BUDGET.left < half_time and self._within_cap(counted + len(self._suspects)):
+                return
 
-    def _judge(self, candidate: Candidate, subject: Subject, expected_action: str | None) -> Finding | None:
-        try:
-            finding = self._policy.decide(candidate, subject, self._kind.judge(candidate, subject))
-        except _ITEM_ERRORS as error:
-            verdict, action = self._no_verdict("It could not be read."), expected_action or self._kind.step.actions[0]
-            return Finding(candidate, subject, verdict, action, FAILED, Reason(_ERROR, str(error)))
-        if finding and expected_action and expected_action != finding.action:
-            text = f"It has changed meanwhile: the action would now be {finding.action}."
-            text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
-            return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))
-        return finding
-
-    def _no_verdict(self, evidence: str) -> Report:
-        return Report(Facts(self._kind.name, evidence, None), evidence, about_live=False)
+    def _within_cap(self, changes: int) -> bool:
+        return self._uncapped or changes <= (self._policy.max_changes or 0)
 
     def _enforce_cap(self) -> None:
-        count, cap, name = sum(f.counted for f in self._findings), self._policy.max_changes, named("max_changes")
+        count, cap = self._tally.against_cap + sum(f.counted for f in self._findings), self._policy.max_changes
         if cap is not None and count > cap:
-            reason = Reason("over_cap", f"Not tried, because there are more findings than {name}.")
-            self._end(self._places(PLANNED), SKIPPED, reason)
+            name = named("max_changes")
+            self._skip_planned(Reason("over_cap", f"Not tried, because there are more findings than {name}."))
             raise CleanupError(
                 f"{count} findings would be fixed, and {name} is {cap}. Nothing was changed in step "
                 f"{self._kind.step.name}. Review them, then raise {name} or narrow the scope."
             )
 
-    def _fix_all(self) -> None:
-        for action in self._kind.step.actions:
-            planned = [place for place in self._places(PLANNED) if self._findings[place].action == action]
-            for places in chunks(planned, self._kind.batch_sizes.get(action, 1)):
-                self._fix(self._recheck(places))
-        self._read_back()
+    def _answer_unmet(self) -> None:
+        """What was asked for by its id, and is no leftover."""
+        subjects = self._kind.look_up({candidate.subject_id for candidate in self._unmet}) if self._unmet else {}
+        verdict = no_verdict(self._kind, "It was asked for by its id.")
+        for candidate, action in self._unmet.items():
+            if self._policy.covers(candidate, subject := subjects[candidate.subject_id]):
+                self._findings.append(Finding(candidate, subject, verdict, action, SKIPPED, NO_LONGER))
 
-    def _read_back(self) -> None:
-        unsettled = self._places(DONE) if self._kind.settle_seconds else []
-        for attempts_left in reversed(range(_READ_BACKS if unsettled else 0)):
-            time.sleep(self._kind.settle_seconds)
-            unsettled = [place for place in unsettled if self._came_back(place)]
-            for place in unsettled:
-                if not attempts_left:
-                    self._end([place], FAILED, Reason("overwritten", "Nova keeps overwriting the fix. Run again."))
-                elif self._findings[place].outcome == PLANNED:
-                    self._fix([place])
-            unsettled = [place for place in unsettled if self._findings[place].outcome == DONE]
-            if not unsettled:
-                break
+    def _stop(self, why: str) -> None:
+        planned, unjudged = self._planned(), len(self._suspects)
+        left = f"Left: {planned:,} to fix and {unjudged:,} to judge."
+        searched = self._all_found and bool(planned or unjudged)
+        if not searched:
+            left += " Its search was cut short, so there may be more."
+        note = stopped_note(why, left)
+        if not (self._begun or self._kind.in_parts):
+            note = f"{why} {left} It changes nothing before it has seen enough, so give it more time."
+        self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
+        self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time."))
+        for _candidate, subject in self._suspects:
+            self._tally.leave(subject)
 
-    def _came_back(self, place: int) -> bool:
-        (again,) = self._judged_again([place], same_action=False)
-        if again and again.outcome != FAILED:
-            self._findings[place] = again
-        return bool(again and again.outcome == PLANNED)
+    def _give_up(self, reason: Reason) -> None:
+        if self._mode is Mode.FIX:
+            self._skip_planned(reason)
 
-    def _judged_again(self, places: Sequence[int], *, same_action: bool) -> list[Finding | None]:
-        findings = [self._findings[place] for place in places]
-        subjects: Mapping[str, Subject] = self._kind.look_again([finding.subject for finding in findings])
-        return [self._judge(f.candidate, subjects[f.subject.id], f.action if same_action else None) for f in findings]
+    def _skip_planned(self, reason: Reason) -> None:
+        self._findings[:] = [one.ended(SKIPPED, reason) if one.outcome == PLANNED else one for one in self._findings]
 
-    def _recheck(self, places: Sequence[int]) -> list[int]:
-        """Those that still stand, by a fresh look at the subject and the thing, and by the second witness."""
-        for place, again in zip(places, self._judged_again(places, same_action=True)):
-            self._findings[place] = again or self._findings[place].ended(SKIPPED, _NO_LONGER)
-            if again and again.outcome == PLANNED and not isinstance(again.verdict, Report):
-                try:
-                    if objection := again.verdict.witness():
-                        self._end([place], SKIPPED, Reason("witness", objection))
-                except CloudError as error:
-                    self._end([place], FAILED, Reason(_ERROR, str(error)))
-        return [place for place in places if self._findings[place].outcome == PLANNED]
+    def _planned(self) -> int:
+        return sum(finding.outcome == PLANNED for finding in self._findings)
 
-    def _fix(self, places: Sequence[int]) -> None:
-        if not places or self._mode is not Mode.FIX:
-            return
-        findings = [self._findings[place] for place in places]
-        fix = self._kind.fix([(f.subject, f.verdict) for f in findings if not isinstance(f.verdict, Report)])
-        if self._journal:
-            self._journal.append(findings, fix.changes())
-        if self._first_write(places, fix):
-            self._changed = True
-            self._finish(places, fix)
-
-    def _first_write(self, places: Sequence[int], fix: Fix) -> bool:
-        try:
-            if fix.apply():
-                return True
-            refusal = "The database did not take the change."
-        except RefusedError as error:
-            refusal = str(error)
-        except ForbiddenError as error:
-            self._end(places, SKIPPED, Reason("forbidden", str(error)))
-            return False
-        except _ITEM_ERRORS as error:
-            if len(places) == 1:
-                self._end(places, FAILED, Reason(_ERROR, str(error)))
-            for half in chunks(places, (len(places) + 1) // 2) if len(places) > 1 else ():
-                self._fix(self._recheck(half))
-            return False
-        except CleanupError:
-            raise
-        except Exception:
-            self._changed = True
-            self._end(places, FAILED, Reason(_ERROR, "The sweep stopped during this change, which may have been made."))
-            raise
-        self._refused(places, refusal)
-        return False
-
-    def _finish(self, places: Sequence[int], fix: Fix) -> None:
-        for stage in fix.stages:
-            try:
-                stage.apply()
-            except Exception as error:
-                self._end(places, FAILED, Reason("unfinished", f"{stage.unfinished} {describe(error)}"))
-                if isinstance(error, _ITEM_ERRORS):
-                    return
-                raise
-        self._end(places, DONE, None)
-
-    def _refused(self, places: Sequence[int], answer: str) -> None:
-        """It was a race only if a fresh look shows that the thing has changed."""
-        for place, again in zip(places, self._judged_again(places, same_action=True)):
-            if not again:
-                self._end([place], SKIPPED, _NO_LONGER)
-            elif again.outcome != PLANNED:
-                self._findings[place] = again
-            elif _same_fix(self._findings[place].verdict, again.verdict):
-                text = f"{answer} But a fresh look shows it just as it was, so this was no race."
-                self._end([place], FAILED, Reason(_ERROR, text))
-            else:
-                text = "Someone else changed it first. The next run looks at it again."
-                self._end([place], SKIPPED, Reason("changed", text))
-
-    def _end(self, places: Sequence[int], outcome: str, reason: Reason | None) -> None:
-        for place in places:
-            self._findings[place] = self._findings[place].ended(outcome, reason)
-
-    def _places(self, outcome: str) -> list[int]:
-        return [place for place, finding in enumerate(self._findings) if finding.outcome == outcome]
-
-
-def _same_fix(one: Verdict, other: Verdict) -> bool:
-    if isinstance(one, Report) or isinstance(other, Report):
-        return False
-    return bool(one.fix and other.fix and one.fix.changes() == other.fix.changes())
+    def _settle(self) -> None:
+        self._tally.add(self._findings)
+        self._findings.clear()

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from .._base.budget import BUDGET
 from .._base.options import Options
 from .._base.values import as_uuid, chunks
 from .._census import Census, Instance
 from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
+from .._db.throttle import Throttle
 from .kind import Kind, S
 from .services import Services
 from .subject import Candidate
@@ -23,6 +25,7 @@ class Context:
     census: Census
     services: Services
     options: Options
+    throttle: Throttle
 
     @property
     def hold_down_hosts(self) -> bool:
@@ -61,6 +64,7 @@ class ServerKind(NovaKind[Instance]):
 
     def not_alive(self, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
         for some in chunks(candidates, 1000):
+            BUDGET.check()
             alive = self.census.alive({candidate.subject_id for candidate in some})
             yield from (candidate for candidate in some if candidate.subject_id not in alive)
 

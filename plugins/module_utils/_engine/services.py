@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.values import as_uuid
@@ -107,5 +108,8 @@ class Services:
         return list(found.values())
 
     def _providers(self) -> dict[str, ListedProvider]:
-        placement = self.cloud().placement
-        return {uuid: ListedProvider(one, placement.claims_on(uuid)) for uuid, one in placement.providers().items()}
+        placement, listed = self.cloud().placement, {}
+        for uuid, provider in placement.providers().items():
+            BUDGET.check()
+            listed[uuid] = ListedProvider(provider, placement.claims_on(uuid))
+        return listed

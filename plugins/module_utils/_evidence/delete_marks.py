@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._db import rows
+from .._db import by_id, rows
 from .._db.database import Database
 from .._db.rows import API, RowChange
 from .._db.session import Session
@@ -27,20 +27,24 @@ def wanted(deleted: bool, vm_state: str | None, task_state: str | None) -> bool 
 def fix(api: Database, marks: Mapping[str, tuple[bool | None, bool]]) -> Fix:
     """Each server's mark as it was judged, and as it should be. One transaction, since an old cloud has thousands."""
     found = {row["instance_uuid"].lower(): row for row in rows.read(api, _TABLE, list(marks))}
-    by_id = {row["id"]: marks[uuid] for uuid, row in found.items()}
+    of_row = {row["id"]: marks[uuid] for uuid, row in found.items()}
 
     def changes() -> list[Change]:
         made = {uuid: [RowChange(API, _TABLE, row, {**row, MARK: int(marks[uuid][1])})] for uuid, row in found.items()}
         return [Change(rows=made.get(uuid, [])) for uuid in marks]
 
     def write(session: Session) -> bool:
-        select = f"SELECT id, {MARK} FROM {_TABLE} FORCE INDEX (PRIMARY) WHERE id IN %s FOR UPDATE"
-        current = session.rows(select, [list(by_id)]) if by_id else ()
-        if sum(mark == by_id[id_][0] for id_, mark in current) < len(marks):
+        selects = (
+            f"SELECT id, {MARK} FROM {by_id.rows(_TABLE, ids)} FOR UPDATE" for ids in by_id.lists(session, of_row)
+        )
+        current = [row for answer in session.script(selects) for row in answer.rows]
+        if sum(mark == of_row[id_][0] for id_, mark in current) < len(marks):
             return False
-        for mark in {new for _old, new in by_id.values()}:
-            ids = [id_ for id_, (_old, new) in by_id.items() if new == mark]
-            session.execute(f"UPDATE {_TABLE} FORCE INDEX (PRIMARY) SET {MARK} = %s WHERE id IN %s", [mark, ids])
+        session.script(
+            by_id.update(_TABLE, ids, f"{MARK} = {int(mark)}")
+            for mark in (False, True)
+            for ids in by_id.lists(session, (id_ for id_, (_old, new) in of_row.items() if new == mark))
+        )
         return True
 
-    return Fix(changes, lambda: api.transaction(write))
+    return Fix(changes, lambda: api.transaction(write, [_TABLE]))

@@ -18,6 +18,19 @@ ABANDONED_AFTER = timedelta(hours=1)
 # A snapshot or a move of a large disk can take hours, and write nothing to the server's row meanwhile.
 _STUCK_AFTER = timedelta(days=1)
 ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
+EVIDENCE = frozenset(
+    (
+        "create",
+        "delete",
+        "forceDelete",
+        "attach_interface",
+        "detach_interface",
+        "attach_volume",
+        "detach_volume",
+        "swap_volume",
+    )
+)
+"""The actions that sweeps read. The history trim keeps them."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ def rows_of(instances: Iterable[Instance], table: str, columns: str) -> dict[str
 
 
 def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[str, list[Action]]:
+    if not EVIDENCE.issuperset(names):
+        raise ValueError("Add the action to EVIDENCE, or the history trim will take it away.")
     actions = defaultdict(list)
     for cell, uuids, shadow in _by_cell(instances):
         found = lookup(cell, "instance_actions", "instance_uuid", "id, action, start_time", uuids, shadow=shadow)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from .._base.budget import BUDGET
 from .._base.options import Option
 from .._base.times import iso, parse_date
 from .._base.values import as_uuid, parse_uuids
@@ -13,6 +15,7 @@ from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
 from .._db import api_tables, rows
 from .._db.rows import API, RowChange
 from .._db.session import Session
+from .._db.throttle import THROTTLE
 from .._engine.fix import Change, Fix
 from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
@@ -32,28 +35,43 @@ class MappingPurge(ServerKind):
         title="Purge orphaned mappings",
         actions=(_PURGE,),
         cloud=False,
-        options=(Option("exclude_instances", "list", elements="str", check=parse_uuids),),
+        options=(Option("exclude_instances", "list", elements="str", check=parse_uuids), *THROTTLE),
         purges=True,
     )
     name = "orphaned_mapping"
-    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: 200}
+    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: 1000}
     needs_history = True
+    in_parts = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._excluded = self.options.uuids("exclude_instances") or frozenset()
 
+    @property
+    def may_count(self) -> bool:
+        return bool(self.options["include_unknown"])
+
+    def wait_for_turn(self) -> None:
+        self.context.throttle.wait(self.deployment.api)
+
     def find(self) -> Iterator[Candidate]:
         api, self.notes["unmapped"] = self.deployment.api, {}
-        for page in api.pages("instance_uuid", "instance_mappings", "project_id <> %s", [_MARKER_PROJECT]):
-            yield from self.not_alive(Candidate(uuid, _RESOURCE) for row in page if (uuid := as_uuid(row[1])))
+        # A short budget may not reach the end of the table, so each such run starts somewhere else.
+        last = api.rows("SELECT MAX(id) FROM instance_mappings")[0][0] if BUDGET.limited else None
+        start = random.randint(0, last or 0)
+        for part in (f"id >= {start}", f"id < {start}") if start else ("TRUE",):
+            for page in api.pages(
+                "instance_uuid", "instance_mappings", f"{part} AND project_id <> %s", [_MARKER_PROJECT]
+            ):
+                yield from self.not_alive(Candidate(uuid, _RESOURCE) for row in page if (uuid := as_uuid(row[1])))
         uuid_sql = self.deployment.api_schema.as_in("instance_mappings", "instance_uuid", "t.instance_uuid")
         unmapped = f"NOT EXISTS (SELECT 1 FROM instance_mappings m WHERE m.instance_uuid = {uuid_sql})"
         for table in ("instance_group_member", "request_specs"):
             for page in api.pages("instance_uuid, created_at", f"{table} t", unmapped):
                 dates = {uuid: row[2] and iso(row[2]) for row in page if (uuid := as_uuid(row[1]))}
+                new = [uuid for uuid in dates if uuid not in self.notes["unmapped"]]
                 self.notes["unmapped"].update(dates)
-                yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in dates)
+                yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in new)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
         mapping, unmapped = instance.mapping, self.notes["unmapped"]
@@ -95,4 +113,4 @@ class MappingPurge(ServerKind):
         def remove(session: Session) -> bool:
             return api_tables.delete(session, api_tables.find(session, uuids)) > 0
 
-        return Fix(changes, lambda: api.transaction(remove))
+        return Fix(changes, lambda: api.transaction(remove, api_tables.TABLES))

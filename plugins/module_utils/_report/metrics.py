@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import timezone
 
 from .._base.times import parse_date
-from .report import ARCHIVE, PURGE, RUN, Json, succeeded
+from .report import ARCHIVE, PURGE, RUN, Json, reclaimable, succeeded, weight
 
 Labels = dict[str, str]
 Sample = tuple[Labels, float]
@@ -22,6 +22,7 @@ _MEANINGS = {
     "duration_seconds": "How long the last run took.",
     "findings": "Findings of the last run.",
     "backlog_instances": "Deleted and archived instances after the last run.",
+    "reclaimable_bytes": "An estimate of the disk space that a rebuild of the cell's tables would give back.",
     "cell_reachable": "Whether the cell's database could be read.",
 }
 
@@ -33,7 +34,10 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
     )
     success = succeeded(report)
     successes = [ended] if success else re.findall(rf"^{_PREFIX}{_LAST_SUCCESS}{{.*}} (\d+)$", earlier, re.MULTILINE)
-    findings = Counter((finding["kind"], finding["outcome"]) for finding in report["findings"])
+    findings: Counter[tuple[str, str]] = Counter()
+    for finding in report["findings"]:
+        findings[finding["kind"], finding["outcome"]] += weight(finding)
+    sizes = {cell["name"]: reclaimable(cell) for cell in report["cells"]}
     families: dict[str, list[Sample]] = {
         "success": [({}, int(success))],
         "running": [({}, 0)],
@@ -41,6 +45,7 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
         "duration_seconds": [({}, report["duration_seconds"])],
         "findings": [({"kind": kind, "outcome": outcome}, n) for (kind, outcome), n in sorted(findings.items())],
         "backlog_instances": list(_backlog(report)),
+        "reclaimable_bytes": [({"cell": name}, size) for name, size in sizes.items() if size is not None],
         "cell_reachable": [({"cell": cell["name"]}, int(cell["reachable"])) for cell in report["cells"]],
     }
     return _text(families, labels)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from .._base.values import chunks
-from .report import AUDIT, NOT_CHECKED, OUTCOME_WORDS, Json, counted, describe_step, held
+from .report import AUDIT, NOT_CHECKED, OUTCOME_WORDS, Json, counted, describe_step, held, reclaimable, weight
 
 # A closed <details> is not laid out, which is what keeps 50,000 findings quick.
 _ROWS_IN_A_PART = 500
@@ -107,6 +107,9 @@ def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
     shadow = sum(cell["bytes"]["shadow"] for cell in cells)
     for what, size in (("Deleted rows in the main tables", deleted), ("Shadow tables", shadow)):
         yield what, f"about {size / 2**20:,.1f} MiB" if cells else NOT_CHECKED
+    for cell in cells:
+        if (free := reclaimable(cell)) is not None:
+            yield f"Reclaimable in {cell['name']} by OPTIMIZE TABLE", f"about {free / 2**20:,.1f} MiB"
     details = [finding["details"] for finding in report["findings"]]
     volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
     addresses = sum(len(one.get("addresses", ())) for one in details)
@@ -130,8 +133,14 @@ def _findings(findings: Sequence[Json]) -> Iterator[str]:
     if not groups:
         yield "<p>None.</p>"
     for (_rank, kind), group in sorted(groups.items(), key=lambda item: item[0]):
-        title = f"{escape(kind.replace('_', ' ').capitalize())}: {len(group):,} {OUTCOME_WORDS[group[0]['outcome']]}"
+        total = sum(map(weight, group))
+        title = f"{escape(kind.replace('_', ' ').capitalize())}: {total:,} {OUTCOME_WORDS[group[0]['outcome']]}"
         yield f"<details{' open' if len(group) <= _OPEN_UP_TO else ''}><summary>{title}</summary>"
+        if total > len(group):
+            yield (
+                f"<p>{total - len(group):,} more are left alone for the same reasons, and are not listed. To list "
+                "all, call the step's module in check mode with <code>findings_file</code>.</p>"
+            )
         for number, part in enumerate(chunks(group, _ROWS_IN_A_PART)):
             first = number * _ROWS_IN_A_PART
             opening = (

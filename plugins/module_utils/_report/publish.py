@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -16,10 +17,11 @@ from .._base.naming import named
 from .._db.deployment import same_deployment
 from .metrics import Labels, metrics, started_metrics
 from .page import page
-from .report import KIND, VERSION, Json, Run, build, verdict
+from .report import KIND, MORE, VERSION, Json, Run, build, verdict
 from .summary import summary
 
 _REHEARSAL = "check"
+_MOST_ALIKE = 1000
 
 
 class Destination(NamedTuple):
@@ -50,8 +52,26 @@ def read_findings(folder: Path | None, steps: Iterable[str]) -> dict[str, list[J
         path = folder / f"{step}.jsonl" if folder else None
         if path and path.exists():
             with file_errors("read", path), shape_errors(str(path)), path.open(encoding="utf-8") as file:
-                findings[step] = [json.loads(line) for line in file]
+                findings[step] = _listed(map(json.loads, file))
     return findings
+
+
+def _listed(findings: Iterable[Json]) -> list[Json]:
+    """Of many that are left alone for one reason, the first few. The last of those says how many more there are."""
+    listed: list[Json] = []
+    last: dict[tuple[str, str], Json] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for finding in findings:
+        # One with details may hold space, which the report adds up.
+        if finding["outcome"] == "skipped" and not finding["details"]:
+            key = (finding["kind"], finding.get("reason_code") or finding["reason"])
+            seen[key] += 1
+            if seen[key] > _MOST_ALIKE:
+                last[key][MORE] = seen[key] - _MOST_ALIKE
+                continue
+            last[key] = finding
+        listed.append(finding)
+    return listed
 
 
 def mark_started(destination: Destination, mode: str) -> None:

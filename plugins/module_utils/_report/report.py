@@ -17,8 +17,11 @@ KIND, VERSION = "report", 1
 AUDIT, RUN = "audit", "run"
 OK, INCOMPLETE, FAILED, NOT_RUN, NOT_CHECKED = "ok", "incomplete", "failed", "not run", "not checked"
 IDLE = "nothing to do"
-ARCHIVE, PURGE = "archive", "shadow_purge"
+ARCHIVE, TRIM, PURGE = "archive", "history_trim", "shadow_purge"
 OUTCOME_WORDS = {"failed": "failed", "planned": "to fix", "done": "fixed", "skipped": "left alone"}
+MORE = "more_like_it"
+_WORTH_A_REBUILD = 1 << 30
+_WORTH_A_NOTE = 10
 _NO_CREDENTIALS = (
     "That rules out the steps that use OpenStack's APIs, and with them every purge. "
     "To run the database steps alone, add -e nova_cleanup_cloud_steps=false."
@@ -60,7 +63,7 @@ def build(run: Run) -> Json:
             problems.append(_NO_CREDENTIALS)
     findings = [{"step": name, **finding} for name in steps for finding in run.findings.get(name, ())]
     for name, step in steps.items():
-        if len(run.findings.get(name, ())) < step["counts"].get("found", 0):
+        if sum(map(weight, run.findings.get(name, ()))) < step["counts"].get("found", 0):
             problems.append(f"The findings of step {name} are missing, so this report is not whole.")
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
     report = {
@@ -84,6 +87,11 @@ def build(run: Run) -> Json:
     return {**report, "verdict": verdict(report), "findings": findings, "left_by_plan": left}
 
 
+def weight(finding: Json) -> int:
+    """How many findings this one stands for."""
+    return 1 + int(finding.get(MORE, 0))
+
+
 def _step(results: Sequence[Json]) -> Json:
     ran = [result for result in results if not result.get("skipped")]
     counts: Counter[str] = Counter()
@@ -97,21 +105,42 @@ def _step(results: Sequence[Json]) -> Json:
         status = NOT_RUN if not ran else OK if all(result.get("complete") for result in ran) else INCOMPLETE
     # Hosts start moments apart. The earliest cut-off is the one that all of them previewed.
     dates = {name: min((r[name] for r in ran if r.get(name)), default=None) for name in ("before", "discard_before")}
-    return {"status": status, **dates, "counts": dict(counts), "cells": [c for r in ran for c in r.get("cells", ())]}
+    lists = {name: [one for result in ran for one in result.get(name, ())] for name in ("cells", "pauses")}
+    return {"status": status, **dates, "counts": dict(counts), **lists}
 
 
 def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
-    notes = [note for result in results[1:] for note in result.get("notes", ())]
+    notes = [note for result in results[1:] for note in result.get("notes", ()) if note != result.get("stopped")]
     cap = run.options.get("max_changes", -1)
     for name, step in steps.items():
         changes = sum(result.get("changes_against_cap", 0) for result in run.results[name])
         if audit and 0 <= cap < changes:
             notes.append(f"A run would refuse step {name}: {changes} changes, and nova_cleanup_max_changes is {cap}.")
         if step["status"] == INCOMPLETE:
-            notes.append(f"Step {name} used up its time; the next run carries on.")
+            stops = [result["stopped"] for result in run.results[name] if result.get("stopped")]
+            notes += [f"Step {name} used up its time. {why}" for why in stops or ["The next run goes on from there."]]
+        else:
+            notes += [
+                f"Step {name} paused for {one['seconds']:.0f} s: {one['reason']}"
+                for one in step["pauses"]
+                if one["seconds"] >= _WORTH_A_NOTE
+            ]
+    sizes = {
+        cell["name"]: size
+        for cell in run.setup.get("cells", ())
+        if (size := reclaimable(cell) or 0) >= _WORTH_A_REBUILD
+    }
+    if sizes:
+        each = ", ".join(f"{size / 2**30:,.1f} GiB in {name}" for name, size in sizes.items())
+        notes.append(f"OPTIMIZE TABLE would give back about {each}. Read docs/archive.md on its cost first.")
     if audit and (usage := usage_note(run.started, steps)):
         notes.append(usage)
     return notes
+
+
+def reclaimable(cell: Json) -> int | None:
+    """None for a cell that was not read, or that an earlier release described."""
+    return cell.get("bytes", {}).get("reclaimable")  # type: ignore[no-any-return]
 
 
 def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
@@ -128,15 +157,17 @@ def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
 
 
 def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, int]:
-    outcomes = Counter(finding["outcome"] for finding in findings)
-    archive, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in (ARCHIVE, PURGE))
+    outcomes: Counter[str] = Counter()
+    for finding in findings:
+        outcomes[finding["outcome"]] += weight(finding)
+    archive, trim, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in (ARCHIVE, TRIM, PURGE))
     return {
-        "findings": len(findings),
+        "findings": sum(outcomes.values()),
         **{outcome: outcomes[outcome] for outcome in ("planned", "done", "skipped", "failed")},
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
-        "held_instances": archive["held"] + purge["held"],
-        "rows": archive["rows"] + purge["rows"],
+        "held_instances": archive["held"] + trim["held"] + purge["held"],
+        "rows": archive["rows"] + trim["rows"] + purge["rows"],
     }
 
 

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
-from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held
+from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, weight
 
 _WIDTH = 100
 _MAX_REMARKS = 5
@@ -31,7 +31,7 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
         if finding["outcome"] == "skipped":
             gist = "It needs a person" if finding["action"] == "report" else _gist(finding["reason"])
             key = (finding["kind"], finding.get("reason_code") or gist)  # an older plan has no codes
-            skips[key] += 1
+            skips[key] += weight(finding)
             gists.setdefault(key, gist)
     holds = Counter(_gist(reason) for *_where, reason in held(report))
     remarks = [

@@ -6,13 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.budget import stopped_note
+from .._base.times import parse_budget
 from .._engine.kind import Step
 from .._report.report import Json
 from .batches import ARCHIVE, without_discard
 from .calls import Call
-from .options import options_of
+from .options import SWEEP_BUDGET, options_of
 from .steps import STEPS
 
+SECONDS = "task_seconds"
+"""The controller adds this key to each result."""
+_NOT_STARTED = stopped_note(f"Not started, because {SWEEP_BUDGET.variable} is used up.", "All its work is left.")
 _HOLDS = {"held_instances": "exclude_instances", "held_compute_nodes": "exclude_compute_nodes"}
 
 
@@ -25,9 +30,17 @@ class Gate:
     """What each module returned, by its step and host."""
     dropped: Sequence[str] = ()
     """Hosts that left the play. Their variables may have held something back."""
+    survey_seconds: float = 0.0
 
     def result(self, call: Call) -> Json | None:
-        return self.done.get((call.step, call.host), None if call.work else call.result)
+        if not call.work:
+            return call.result
+        no_time = {"complete": False, "stopped": _NOT_STARTED, "left": None} if self._seconds_left(call) == 0 else None
+        return self.done.get((call.step, call.host), no_time)
+
+    def starts(self, call: Call) -> bool:
+        """Whether its module is to be called."""
+        return call.work and self.allows(STEPS[call.step]) and self._seconds_left(call) != 0
 
     def waits_for(self, step: Step) -> list[str]:
         """The chosen sweeps before `step` that have no complete result. One that never ran is among them."""
@@ -51,7 +64,18 @@ class Gate:
             if option in {one.name for one in options_of(step)}:
                 held = (uuid for result in results for uuid in result.get(key, ()))
                 arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *held]))
+        if seconds := self._seconds_left(call):
+            arguments[SWEEP_BUDGET.name] = f"{seconds}s"
         return arguments
+
+    def _seconds_left(self, call: Call) -> int | None:
+        """What the survey and the earlier sweeps have left of their one budget. None is no limit."""
+        step = STEPS[call.step]
+        budget = parse_budget(call.arguments.get(SWEEP_BUDGET.name, "0"), SWEEP_BUDGET.variable).total_seconds()
+        if step.by_cell or not budget:
+            return None
+        earlier = [key for key in self.done if STEPS[key[0]].order < step.order and not STEPS[key[0]].by_cell]
+        return max(0, round(budget - self.survey_seconds - sum(self.done[key].get(SECONDS, 0) for key in earlier)))
 
     def _sweeps_before(self, step: Step) -> list[Call]:
         """Every kind that can change something counts. None has to ask for that."""

@@ -6,6 +6,7 @@ from .._base.errors import CleanupError
 from .._base.options import MOST, Option, between, union
 from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
+from .._db.throttle import THROTTLE
 from .._engine.kind import Step
 
 
@@ -80,6 +81,15 @@ _HOLD_DOWN_HOSTS = Option(
     "Leave alone deleted instances whose guest may still run, as on a host that is or was down.",
     safer=max,
 )
+PROGRESS_FILE = Option("progress_file", "path")
+SWEEP_BUDGET = Option(
+    "max_runtime",
+    "str",
+    "0",
+    "A time budget for the survey and all sweeps together. If a sweep runs out of it, nothing is discarded or purged.",
+    "sweep_max_runtime",
+    check=parse_budget,
+)
 SELECTION = (
     Option(
         "instance_uuids",
@@ -90,6 +100,8 @@ SELECTION = (
     ),
     Option("only", "list", elements="str"),
     Option("max_findings", "int", 200, check=between(0, MOST)),
+    SWEEP_BUDGET,
+    PROGRESS_FILE,
 )
 MAX_CHANGES = Option(
     "max_changes",
@@ -137,9 +149,14 @@ BATCHES = (
     Option("workers", "int", 2, "How many transactions each host runs at once.", check=between(1, 32)),
     Option("sleep", "float", 0, "Seconds to wait after each transaction.", check=between(0, 3600)),
     Option(
-        "max_runtime", "str", "0", "A time budget for the archive, and again for the shadow purge.", check=parse_budget
+        "max_runtime",
+        "str",
+        "0",
+        "A time budget for the archive, and again for the history trim and for the shadow purge.",
+        check=parse_budget,
     ),
-    Option("progress_file", "path"),
+    PROGRESS_FILE,
+    *THROTTLE,
 )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.naming import PREFIX
-from .steps import STEPS, VARIABLES, Settings
+from .steps import STEPS, VARIABLES, Settings, chosen_steps
 
 
 class Scheduled(NamedTuple):
@@ -33,6 +33,13 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
     if "plan" in {*plain, *listed}:
         notes.append(f"{PREFIX}plan is set, so the timer will apply that one plan every time, and fix nothing newer.")
     return Scheduled(changes, notes)
+
+
+def budgets(minutes: int, settings: Settings) -> dict[str, str]:
+    """The sweeps together get one equal share, and so does each step that goes by cell."""
+    steps = [STEPS[name] for name in chosen_steps(STEPS, settings)]
+    shares = sum(step.by_cell for step in steps) + any(not step.by_cell for step in steps)
+    return {PREFIX + key: f"{minutes * 60 // max(shares, 1)}s" for key in ("max_runtime", "sweep_max_runtime")}
 
 
 def without_prefix(names: Collection[str]) -> list[str]:

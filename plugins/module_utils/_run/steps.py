@@ -8,7 +8,7 @@ from typing import Any
 from .._base.errors import CleanupError
 from .._base.options import Option, between
 from .._engine.kind import Step
-from .batches import ARCHIVE, PURGE
+from .batches import ARCHIVE, PURGE, TRIM
 from .kinds import KINDS
 from .options import CLOUD, DATABASE, options_of
 
@@ -16,7 +16,8 @@ Settings = Mapping[str, Any]
 """The variables that the user set, by their names after the prefix. Defaults are not in it."""
 
 STEPS: dict[str, Step] = {
-    step.name: step for step in sorted([ARCHIVE, PURGE, *(kind.step for kind in KINDS)], key=lambda step: step.order)
+    step.name: step
+    for step in sorted([ARCHIVE, TRIM, PURGE, *(kind.step for kind in KINDS)], key=lambda step: step.order)
 }
 NO_STEP = "No step was picked, so nothing was done."
 _LONGEST_NAME = 100
@@ -35,7 +36,10 @@ def _a_name(text: str, name: str) -> None:
 def _switch(step: Step) -> Option:
     text = f"Whether to run M(stacktidy.cleanup.{step.module})."
     return Option(
-        step.name, "bool", True, f"{text} A run does so only with step C({step.part_of})." if step.part_of else text
+        step.name,
+        "bool",
+        step.by_default,
+        f"{text} A run does so only with step C({step.part_of})." if step.part_of else text,
     )
 
 
@@ -112,5 +116,7 @@ def setting(settings: Settings, key: str) -> Any:
 def chosen_steps(tagged: Collection[str], settings: Settings) -> list[str]:
     """Of those that the tags pick, the ones that are switched on."""
     cloud, audit = setting(settings, "cloud_steps"), setting(settings, "audit")
-    on = [name for name in tagged if setting(settings, name) and (cloud or not STEPS[name].cloud)]
+    # A plan has only the steps that its audit ran, and a default never overrides a plan.
+    switched = [name for name in tagged if settings.get(name, STEPS[name].by_default or "plan" in settings)]
+    on = [name for name in switched if cloud or not STEPS[name].cloud]
     return [name for name in on if audit or STEPS[name].part_of in (None, *on)]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from .._base.budget import OutOfTimeError
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.options import Options
@@ -21,7 +21,7 @@ from .._engine.output import not_checked_note
 from .._engine.services import LISTS, Services
 from .._info import cell_info
 from .._report.report import Json
-from . import batches, sweeps
+from . import batches, scratch, sweeps
 from .calls import Call, make_calls
 from .gate import Gate
 from .hosts import Group
@@ -46,6 +46,8 @@ class Survey:
     plan: Json | None = None
     folder: str | None = None
     """For the findings. The report removes it."""
+    seconds: float = 0.0
+    """As the controller timed it."""
 
     @classmethod
     def of(cls, values: Json) -> Survey:
@@ -56,7 +58,7 @@ class Survey:
         return "cells" in self.setup and not self.setup["unreadable"]
 
 
-def take(group: Group, places: Places, deployment: Deployment, services: Services) -> Survey:
+def take(group: Group, places: Places, deployment: Deployment, services: Services, progress: Path | None) -> Survey:
     plan_path = expanded(group.leader.settings["plan"]) if "plan" in group.leader.settings else None
     try:
         plan = read_plan(plan_path, deployment) if plan_path else None
@@ -71,10 +73,10 @@ def take(group: Group, places: Places, deployment: Deployment, services: Service
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
     setup = cell_info(deployment).values
-    folder = Path(tempfile.mkdtemp(prefix="nova-cleanup-"))
+    folder = scratch.new_folder()
     try:
         calls = _with_files(calls, places, deployment, folder)
-        calls = _Surveyor(deployment, services, folder, group.check_mode).look_at(calls)
+        calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
     except BaseException:
         shutil.rmtree(folder)
         raise
@@ -103,6 +105,7 @@ class _Surveyor:
     deployment: Deployment
     services: Services
     folder: Path
+    progress: Path | None
     check_mode: bool
 
     def look_at(self, calls: list[Call]) -> list[Call]:
@@ -121,33 +124,38 @@ class _Surveyor:
             if gate.allows(step) and not self._looks_afresh(step, calls):
                 # The archive is looked at before the sweeps, so the gate is not yet known for it.
                 arguments = gate.arguments(call) if step.purges else call.arguments
-                values = {**{option.name: option.default for option in options_of(step)}, **arguments}
+                values = {
+                    **{option.name: option.default for option in options_of(step)},
+                    **arguments,
+                    "progress_file": self.progress,
+                }
                 look = self._by_cell if step.by_cell else self._sweep
                 calls[place] = look(call, step, Options(values, self.check_mode))
         return calls
 
     def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
-        """After an archive that moves rows, what the survey saw of the purges' work would be out of date."""
-        archives = any(call.work for call in calls if call.step == batches.ARCHIVE.name)
+        """After a step that archives rows, what the survey saw of the purges' work would be out of date."""
+        archives = any(call.work for call in calls if call.step in (batches.ARCHIVE.name, batches.TRIM.name))
         return step.purges and archives and not self.check_mode
 
     def _by_cell(self, call: Call, step: Step, options: Options) -> Call:
-        with suppress(DatabaseError):  # its module then finishes the other cells, and names this one
+        # Its module has a budget of its own. After an error it finishes the other cells, and names this one.
+        with suppress(DatabaseError, OutOfTimeError):
             if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
                 return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
         return call
 
     def _sweep(self, call: Call, step: Step, options: Options) -> Call:
-        path, work = self.folder / f"{step.name}.survey", False
+        path, work, handed_over = self.folder / f"{step.name}.survey", False, False
 
         def look() -> Result:
-            nonlocal work
-            result, work = sweeps.survey(_KINDS[step.name], self.deployment, self.services, options, path)
+            nonlocal work, handed_over
+            result, work, handed_over = sweeps.survey(_KINDS[step.name], self.deployment, self.services, options, path)
             return result
 
         result = attempt(look)
         if result.problems and step.only_reports and not step.part_of:
             why = result.problems[0]
             result = Result({"complete": False, "not_checked": why}, warnings=[not_checked_note(step.name, why)])
-        arguments = {**call.arguments, "survey": str(path)} if work else call.arguments
+        arguments = {**call.arguments, "survey": str(path)} if handed_over else call.arguments
         return Call(call.step, call.host, arguments, work, result.returned(check_mode=self.check_mode))

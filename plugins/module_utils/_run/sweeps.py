@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.options import Options
+from .._base.progress import showing_progress
 from .._base.result import Result
 from .._census import Census
 from .._db.deployment import Deployment
+from .._db.throttle import Throttle, throttling
 from .._engine import handover
 from .._engine.finding import PLANNED, not_an_id, parse_id
 from .._engine.journal import Journal
@@ -20,6 +22,7 @@ from .._engine.runner import Mode, Runner
 from .._engine.servers import Context, NovaKind
 from .._engine.services import Services
 from .._engine.subject import Candidate
+from .._engine.tally import Tally
 from .actions import ACTIONS
 from .options import CLOUD
 
@@ -31,36 +34,56 @@ def services_for(deployment: Deployment, options: Options) -> Services:
 
 
 def sweep(make: MakeKind, deployment: Deployment, options: Options) -> Result:
-    kind, policy = _set_up(make, deployment, services_for(deployment, options), options)
-    journal, surveyed = options.path("journal"), options.path("survey")
-    mode = Mode.CHECK if options.check_mode else Mode.FIX
-    runner = Runner(kind, policy, Journal(journal, deployment.identity) if journal else None, mode)
-    tally = runner.run(partial(handover.read, surveyed, deployment, kind) if surveyed else kind.find)
+    with throttling(options, deployment.parameters) as throttle:
+        context = Context(deployment, Census(deployment), services_for(deployment, options), options, throttle)
+        kind, policy = _set_up(make, context)
+        path, surveyed = options.path("journal"), options.path("survey")
+        journal = Journal(path, deployment.identity) if path else None
+        mode = Mode.CHECK if options.check_mode else Mode.FIX
+        find = partial(handover.read, surveyed, deployment, kind) if surveyed else kind.find
+        tally = _run(partial(Runner, kind, policy, journal, mode), find, options)
+        kind.warnings += throttle.preview() if options.check_mode else ()
     return to_result(kind, policy, tally, options.path("findings_file"), options["max_findings"])
 
 
-def survey(
-    make: MakeKind, deployment: Deployment, services: Services, options: Options, path: Path
-) -> tuple[Result, bool]:
-    """What the sweep finds, and whether its module has work. If it has, its candidates are left in `path`."""
-    kind, policy = _set_up(make, deployment, services, options)
+class Looked(NamedTuple):
+    result: Result
+    work: bool
+    """Whether the sweep's module has any."""
+    handed_over: bool
+    """Whether its candidates are in the file. If not, the module finds them itself."""
+
+
+def survey(make: MakeKind, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
+    kind, policy = _set_up(make, Context(deployment, Census(deployment), services, options, Throttle((), 0, 0)))
     found: list[Candidate] = []
+    all_found = False
 
-    def find() -> list[Candidate]:
-        found.extend(kind.find())
-        return found
+    def find() -> Iterator[Candidate]:
+        nonlocal all_found
+        for candidate in kind.find():
+            found.append(candidate)
+            yield candidate
+        all_found = True
 
-    tally = Runner(kind, policy, None, Mode.CHECK if options.check_mode else Mode.LOOK).run(find)
-    work = not options.check_mode and any(finding.outcome == PLANNED for finding in tally.findings)
-    if work:
+    tally = _run(partial(Runner, kind, policy, None, Mode.CHECK if options.check_mode else Mode.LOOK), find, options)
+    work = not options.check_mode and tally.counts[PLANNED] > 0
+    if work and all_found:
         handover.write(path, deployment, kind, found)
-    return to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0), work
+    result = to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0)
+    return Looked(result, work, work and all_found)
 
 
-def _set_up(
-    make: MakeKind, deployment: Deployment, services: Services, options: Options
-) -> tuple[NovaKind[Any], Policy]:
-    kind = make(Context(deployment, Census(deployment), services, options))
+def _run(make: Callable[[Tally], Runner], find: Callable[[], Iterable[Candidate]], options: Options) -> Tally:
+    tally = Tally(None if options["findings_file"] else options["max_findings"])
+    runner = make(tally)
+    with showing_progress(options.path("progress_file"), runner.status):
+        runner.run(find)
+    return tally
+
+
+def _set_up(make: MakeKind, context: Context) -> tuple[NovaKind[Any], Policy]:
+    kind, deployment, options = make(context), context.deployment, context.options
     return kind, Policy(
         cutoff=options.cutoff(),
         include_unknown=options["include_unknown"],

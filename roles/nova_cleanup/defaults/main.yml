@@ -16,6 +16,7 @@ nova_cleanup_allocations: true
 nova_cleanup_volume_mismatches: true
 nova_cleanup_deleted_projects: true
 nova_cleanup_archive: true
+nova_cleanup_history_trim: false
 nova_cleanup_mapping_purge: true
 nova_cleanup_shadow_purge: true
 nova_cleanup_max_changes: 100

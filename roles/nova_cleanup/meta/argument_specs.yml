@@ -90,6 +90,10 @@ argument_specs:
         description: Whether to run M(stacktidy.cleanup.nova_archive_deleted).
         type: bool
         default: true
+      nova_cleanup_history_trim:
+        description: Whether to run M(stacktidy.cleanup.nova_history_trim).
+        type: bool
+        default: false
       nova_cleanup_mapping_purge:
         description: Whether to run M(stacktidy.cleanup.nova_instance_mapping_purge).
         type: bool
@@ -160,6 +164,10 @@ argument_specs:
         description: Sweep only these instances. It does not limit the archive or the shadow purge.
         type: list
         elements: str
+      nova_cleanup_sweep_max_runtime:
+        description: A time budget for the survey and all sweeps together. If a sweep runs out of it, nothing is
+          discarded or purged.
+        type: str
       nova_cleanup_sweep_older_than:
         description: How old a leftover must be. Unless set, one hour.
         type: str
@@ -218,14 +226,32 @@ argument_specs:
         description: Seconds to wait after each transaction.
         type: float
       nova_cleanup_max_runtime:
-        description: A time budget for the archive, and again for the shadow purge.
+        description: A time budget for the archive, and again for the history trim and for the shadow purge.
         type: str
+      nova_cleanup_replica_urls:
+        description: URLs of database replicas. The archive, the trim and both purges pause while one is behind,
+          is stopped or cannot be read.
+        type: list
+        elements: str
+      nova_cleanup_max_replica_lag:
+        description: How far a replica may be behind. Unless set, 5 seconds.
+        type: str
+      nova_cleanup_max_threads_running:
+        description: The archive, the trim and both purges pause while their server's C(Threads_running) is above
+          this. V(0) is no limit.
+        type: int
       nova_cleanup_archive_older_than:
         description: How long ago a row must have been deleted to be archived. Unless set, 30 days.
         type: str
       nova_cleanup_task_log:
         description: Also archive C(task_log).
         type: bool
+      nova_cleanup_history_older_than:
+        description: How old a fault or an action must be to be trimmed. Unless set, 365 days.
+        type: str
+      nova_cleanup_history_keep:
+        description: How many of its newest actions a server keeps, however old.
+        type: int
       nova_cleanup_purge_older_than:
         description: How long ago a row must have been deleted to be purged, or discarded by the archive.
         type: str

@@ -30,6 +30,9 @@
     - name: Archive deleted rows
       stacktidy.cleanup.nova_archive_deleted: { _step: archive }
 
+    - name: Archive live servers' old faults and actions
+      stacktidy.cleanup.nova_history_trim: { _step: history_trim }
+
     - name: Purge orphaned mappings
       stacktidy.cleanup.nova_instance_mapping_purge: { _step: mapping_purge }
 

@@ -9,6 +9,7 @@
     - cloud
     - database
     - deleted_projects
+    - history_trim
     - mapping_purge
     - mapping_repair
     - port_preserve

@@ -31,7 +31,9 @@ argument_specs:
         default: 30
       nova_cleanup_schedule_budget_minutes:
         description:
-          - The archive and the purge each stop cleanly after half of this, and the next run carries on.
+          - It is split equally among the sweeps together, the archive, the history trim and the shadow purge, as far as
+            they are switched on. Each stops cleanly after its share, and the next run carries on.
+          - C(nova_cleanup_max_runtime) and C(nova_cleanup_sweep_max_runtime), if set, take the place of their shares.
           - An hour past the budget, systemd ends whatever still runs.
         type: int
         default: 60

@@ -1,0 +1,16 @@
+"""Running a step that goes by cell as a module."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._engine.kind import Step
+from .._run.batches import DISCARD, run_step
+from .._run.options import options_of
+from .database import run_with_databases
+
+
+def run_batches(step: Step) -> None:
+    declared = options_of(step)
+    pairs = [pair for pair in (("older_than", "before"), DISCARD) if pair[0] in {option.name for option in declared}]
+    run_with_databases(declared, partial(run_step, step), pairs)

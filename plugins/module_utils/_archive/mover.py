@@ -1,0 +1,151 @@
+"""What the archive and the history trim share: walking a table, and moving a batch of trees in one transaction."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from .._db import api_tables, by_id
+from .._db.faults import DuplicateError, ReferencedError
+from .._db.session import Row, Session
+from .._revived import revived_among
+from . import api_rows, trees
+from .eligibility import owner
+from .forest import INSTANCES, Forest, shadow
+from .job import Job, Phase, Removal, Step
+from .pacing import Load, Pacer, Stopwatch
+
+# No query reads further than this, however few of the rows may go.
+_WINDOW_IDS = 200_000
+_WINDOW_ROOTS = 20_000
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Trees that start in one table and share a fate."""
+
+    table: str
+    condition: str
+    """What the root t must still satisfy when it is locked."""
+    discard: bool = False
+    stamp: Mapping[str, str] = field(default_factory=dict)
+    """SQL for the columns that the copies get new values in."""
+
+
+class MovingJob(Job):
+    _look_for_twins = False
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest(self.cell.schema)
+
+    @cached_property
+    def _previewed(self) -> set[tuple[str, trees.Key]]:
+        return set()
+
+    def id_ranges(self, tables: Sequence[str]) -> list[Row]:
+        """The name, the first id and the last id of each of these that has rows."""
+        ranges = " UNION ALL ".join(f"SELECT '{table}', MIN(id), MAX(id) FROM {table}" for table in tables)
+        found = (row for row in self.cell.db.rows(ranges) if row[1] is not None)
+        return sorted(found, key=lambda row: tables.index(row[0]))
+
+    def walk(
+        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row], int, int], Iterator[Step]]
+    ) -> Iterator[Step]:
+        """`ids` is one of `id_ranges`. `handle` gets each window's rows, and its first and last id."""
+        table, first, last = ids
+        while first is not None and first <= last:
+            end = min(first + _WINDOW_IDS, last)
+            window = self.cell.db.rows(
+                f"SELECT id, {columns} FROM {table} t FORCE INDEX (PRIMARY) WHERE id BETWEEN %s AND %s AND {where} "
+                f"ORDER BY id LIMIT {_WINDOW_ROOTS}",
+                [first, end],
+            )
+            end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
+            if window:
+                yield from handle(window, first, end)
+            if end == last:
+                return
+            yield None
+            first = self.cell.db.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0]
+
+    def phase(self, kind: Batches) -> Phase[Row]:
+        """Its trees are each an (id, instance's UUID)."""
+
+        def describe(root: Row) -> str:
+            return f"instance {root[1]}" if kind.table == INSTANCES else f"{kind.table} row {root[0]}"
+
+        return Phase(partial(self._remove, kind), describe, Pacer(self.options.batch_size))
+
+    @abstractmethod
+    def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+        """Count a batch that was committed."""
+
+    def _remove(self, kind: Batches, batch: Sequence[Row], pacer: Pacer) -> Removal | None:
+        # Asked before anything is locked, since another cell may be slow to answer.
+        uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES else []
+        unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
+        admits = pacer.gate()
+        removal: Removal | None = None
+
+        def work(session: Session) -> Counter[str]:
+            nonlocal removal
+            removal, stopwatch = None, Stopwatch()
+            roots = self._lock_roots(session, kind, batch)
+            found = trees.survey(session, self.forest, kind.table, roots) if roots else trees.Trees({}, 0)
+            load = Load(len(roots), found.rows, found.bytes)
+            if not admits(load):
+                return Counter()
+            counts = self._move(session, kind, found, [root[1] for root in roots])
+            # The API rows go first: after a crash here, the tree is still there for the next run to find.
+            mapped = [root[1] for root in roots if root[1].lower() in unneeded]
+            self.count(api_rows=api_rows.remove(self.deployment, self.cell, mapped, check_mode=self.options.check_mode))
+            removal = Removal(load, stopwatch)
+            return counts
+
+        tables = [kind.table, *(link.table for level in self.forest.levels(kind.table) for link in level)]
+        tables += [shadow(table) for table in tables if self.forest.shadowed(table) and not kind.discard]
+        api_locked = partial(self.deployment.api.wait_for, api_tables.TABLES if uuids else ())
+        try:
+            counts = self.cell.db.transaction(work, tables, api_locked)
+        except (ReferencedError, DuplicateError) as error:
+            # A compute host may have added a child since the survey, or a copy may be in the shadow table already.
+            self._look_for_twins |= isinstance(error, DuplicateError)
+            counts = self.cell.db.transaction(work, tables, api_locked)
+        self.moved(kind, counts, batch)
+        return removal
+
+    def _lock_roots(self, session: Session, kind: Batches, batch: Sequence[Row]) -> Sequence[Row]:
+        """Judge the roots again, now that they cannot change."""
+        forest, table, keys = self.forest, kind.table, [root[0] for root in batch]
+        select = f"SELECT {forest.key(table)}, COALESCE({owner(forest, table)}, ''), {trees.size_sql(forest, table)}"
+        if forest.key(table) == "id":
+            lock = "" if self.options.check_mode else "FOR UPDATE"
+            lists = (by_id.rows(table, ids) for ids in by_id.lists(session, keys))
+            roots = [
+                root for rows in lists for root in session.rows(f"{select} FROM {rows} AND {kind.condition} {lock}")
+            ]
+        else:  # tags of an instance that is gone, which nothing changes
+            where = f"{forest.key(table)} IN %s AND {kind.condition}"
+            roots = list(session.rows(f"{select} FROM {table} t WHERE {where}", [keys]))
+        revived = revived_among(self.cell, (root[1] for root in roots), session.rows) if table != INSTANCES else ()
+        return [root for root in roots if root[1].lower() not in revived]
+
+    def _move(self, session: Session, kind: Batches, found: trees.Trees, uuids: list[str]) -> Counter[str]:
+        forest, check_mode = self.forest, self.options.check_mode
+        trees.check_delete(session, forest, found, uuids)
+        careful = not kind.discard and (check_mode or self._look_for_twins)
+        twins = trees.twins(session, forest, found) if careful else {}
+        if not check_mode and kind.discard:
+            return trees.delete(session, forest, found.keys)
+        if not check_mode:
+            return trees.move(session, forest, found.keys, twins, kind.stamp)
+        counts: Counter[str] = Counter()
+        for table, keys in found.keys.items():
+            counts[table] = sum((table, key) not in self._previewed for key in keys)
+            if len(forest.parents(table)) > 1:  # a real run would remove it with the first of its trees
+                self._previewed.update((table, key) for key in keys)
+        return +counts

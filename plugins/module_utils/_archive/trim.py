@@ -1,0 +1,125 @@
+"""Moving live servers' old faults and actions to the shadow tables."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, partial
+
+from .._base.times import now
+from .._db.deployment import Cell, Deployment
+from .._db.session import Row
+from .._revived import REVIVED_REASON, revived_among
+from .job import JobOptions, Phase, Step
+from .mover import Batches, MovingJob
+
+ACTIONS, FAULTS = "instance_actions", "instance_faults"
+_CHANGED = "COALESCE({0}.updated_at, {0}.created_at)"
+_EVENTS = "SELECT 1 FROM instance_actions_events e WHERE e.action_id = t.id"
+_CACHED_SERVERS = 100_000
+
+_Rank = tuple[datetime, int]
+"""Nova lists actions and faults by date, and then by id. A move between cells reverses the ids."""
+
+
+@dataclass(frozen=True)
+class Keep:
+    newest: int
+    """How many of a server's actions."""
+    names: Collection[str]
+    """Actions that stay however old."""
+
+
+def trim_jobs(deployment: Deployment, options: JobOptions, keep: Keep) -> list[TrimJob]:
+    return [TrimJob(deployment, cell, options, keep) for cell in deployment.selected]
+
+
+class TrimJob(MovingJob):
+    COUNTS = (*MovingJob.COUNTS, "actions", "faults")
+    NOUN = "old faults and actions"
+
+    def __init__(self, deployment: Deployment, cell: Cell, options: JobOptions, keep: Keep) -> None:
+        super().__init__(deployment, cell, options)
+        self._keep = keep
+        self._kept = 0
+        self._servers: set[str] = set()
+        self._oldest_kept: dict[tuple[str, str], tuple[_Rank, int] | None] = {}
+
+    @cached_property
+    def _stamp(self) -> dict[str, str]:
+        """A purge goes by deleted_at, and nova-manage's does for faults too."""
+        return {"deleted": "t.id", "deleted_at": f"'{now().isoformat(' ', 'seconds')}'"}
+
+    def steps(self) -> Iterator[Step]:
+        tables = self.id_ranges([FAULTS, ACTIONS])
+        counts = (f"SELECT COUNT(*) FROM {ids[0]} t WHERE {self._old(ids[0])}" for ids in tables)
+        self.total = sum(self.cell.db.rows(count)[0][0] for count in counts)
+        for ids in tables:
+            condition = f"{self._old(ids[0])} AND {self._settled(ids[0])}"
+            columns = f"LOWER(t.instance_uuid), t.created_at, {self._settled(ids[0])}"
+            handle = partial(self._trim, ids[0], self.phase(Batches(ids[0], condition, stamp=self._stamp)))
+            yield from self.walk(ids, columns, self._old(ids[0]), handle)
+
+    @property
+    def done(self) -> int:
+        return self._kept + self.counts["actions"] + self.counts["faults"] + self.counts["failed"]
+
+    def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+        with self.lock:
+            new = {root[1] for root in roots} - self._servers if counts else set()
+            self._servers |= new
+        self.count(counts, instances=len(new), actions=counts[ACTIONS], faults=counts[FAULTS])
+
+    def _old(self, table: str) -> str:
+        """Rows that are marked deleted are the archive's."""
+        old = f"NOT COALESCE(t.deleted, 0) AND {self.options.cutoff.sql(_CHANGED.format('t'))}"
+        names = ", ".join(f"'{name}'" for name in sorted(self._keep.names))
+        return old if table == FAULTS else f"{old} AND COALESCE(t.action, '') NOT IN ({names})"
+
+    def _settled(self, table: str) -> str:
+        """Its server is alive, and Nova writes to it no more. A deleted server's history goes with its tree."""
+        uuid = self.cell.schema.as_in("instances", "uuid", "t.instance_uuid")
+        server = f"SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND i.deleted = 0"
+        if table == FAULTS:
+            return f"EXISTS ({server})"
+        # Nova fails a task whose action is gone, and a later action says nothing of whether that task has ended.
+        quiet = f"COALESCE({_CHANGED.format('t')} < UTC_TIMESTAMP() - INTERVAL 1 DAY, TRUE)"
+        ended = f"i.task_state IS NULL AND EXISTS ({_EVENTS}) AND NOT EXISTS ({_EVENTS} AND e.finish_time IS NULL)"
+        young_event = f"{_EVENTS} AND NOT {self.options.cutoff.sql(_CHANGED.format('e'))}"
+        return f"(EXISTS ({server} AND ({quiet} OR {ended})) AND NOT EXISTS ({young_event}))"
+
+    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row], _first: int, _end: int) -> Iterator[Step]:
+        settled = [row for row in window if row[3]]
+        self._read_oldest_kept(table, {row[1] for row in settled})
+        due = [
+            (id_, uuid)
+            for id_, uuid, created, _settled in settled
+            if (kept := self._oldest_kept[table, uuid]) and (created or datetime.min, id_) < kept[0] and id_ != kept[1]
+        ]
+        revived = revived_among(self.cell, (uuid for _id, uuid in due))
+        roots = [root for root in due if not self.holds(root[1], REVIVED_REASON if root[1] in revived else None)]
+        self._kept += len(window) - len(roots)
+        yield from self.batches(phase, roots)
+
+    def _read_oldest_kept(self, table: str, uuids: set[str]) -> None:
+        """For each server, the last of the rows that it keeps, and its highest id. None if it has too few to trim."""
+        if len(self._oldest_kept) > _CACHED_SERVERS:
+            self._oldest_kept.clear()
+        asked = sorted(uuid for uuid in uuids if (table, uuid) not in self._oldest_kept)
+        self._oldest_kept.update({(table, uuid): None for uuid in asked})
+        uuid_sql = self.cell.schema.as_in(table, "instance_uuid", "i.uuid")
+        own = f"FROM {table} r WHERE r.instance_uuid = {uuid_sql} AND NOT COALESCE(r.deleted, 0)"
+        offset = self._keep.newest - 1 if table == ACTIONS else 0
+        last = f"SELECT CONCAT_WS(' ', r.id, r.created_at) {own} ORDER BY r.created_at DESC, r.id DESC"
+        # Nova shows the fault with the highest id, whatever its date.
+        highest = f"(SELECT MAX(r.id) {own})" if table == FAULTS else "0"
+        select = (
+            f"SELECT LOWER(i.uuid), ({last} LIMIT 1 OFFSET {offset}), {highest} FROM instances i WHERE i.uuid IN %s"
+        )
+        for uuid, found, highest_id in self.cell.db.rows_for(select, asked):
+            if found:
+                id_, _space, date = found.partition(" ")
+                rank = (datetime.fromisoformat(date) if date else datetime.min, int(id_))
+                self._oldest_kept[table, uuid] = (rank, highest_id)

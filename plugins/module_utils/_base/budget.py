@@ -1,0 +1,119 @@
+"""The time that this process may take, and the pauses that use it up."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import CleanupError
+
+Pause = Callable[[str, str, float], None]
+"""Takes what we wait for, what is wrong with it, and the seconds to wait. The first two make a sentence."""
+
+
+class OutOfTimeError(CleanupError):
+    """The work stops between two writes. That is no failure."""
+
+
+@dataclass
+class _Wait:
+    state: str = ""
+    threads: set[int] = field(default_factory=set)
+    since: float = 0.0
+    seconds: float = 0.0
+
+
+class Budget:
+    """Safe to share between threads. Loops ask it before each further request or transaction."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._deadline = math.inf
+        self._why = ""
+        self._ended = threading.Event()
+        self._waits: dict[str, _Wait] = {}
+        self._lock = threading.Lock()
+
+    def limit(self, seconds: float, option: str) -> None:
+        """Counted from the start of the process. 0 is no limit."""
+        if seconds and not self._ended.is_set():
+            self._deadline, self._why = self._started + seconds, f"{option} is used up"
+
+    def end(self, why: str) -> None:
+        self._deadline, self._why = -math.inf, why
+        self._ended.set()
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
+
+    @property
+    def limited(self) -> bool:
+        return self._deadline < math.inf
+
+    @property
+    def stop_message(self) -> str:
+        waits = [f" It was paused: {what} {wait.state}." for what, wait in list(self._waits.items()) if wait.threads]
+        return f"Stopped, because {self._why}.{''.join(waits)}"
+
+    def check(self) -> None:
+        if not self.left:
+            raise OutOfTimeError(self.stop_message)
+
+    def sleep(self, seconds: float) -> None:
+        """Ends early if the time is up."""
+        self._ended.wait(min(seconds, self.left))
+
+    @contextmanager
+    def pausing(self) -> Iterator[Pause]:
+        """From the first pause to the end of the block, the progress lines say what this thread waits for."""
+        thread = threading.get_ident()
+        mine: list[_Wait] = []
+
+        def leave() -> None:
+            while mine:
+                wait = mine.pop()
+                wait.threads.discard(thread)
+                wait.seconds += 0 if wait.threads else time.monotonic() - wait.since
+
+        def pause(what: str, state: str, seconds: float) -> None:
+            with self._lock:
+                wait = self._waits.setdefault(what, _Wait())
+                if thread not in wait.threads:
+                    leave()
+                    wait.since = wait.since if wait.threads else time.monotonic()
+                    wait.threads.add(thread)
+                    mine.append(wait)
+                wait.state = state
+            self.sleep(seconds)
+            self.check()
+
+        try:
+            yield pause
+        finally:
+            with self._lock:
+                leave()
+
+    def pause_lines(self) -> list[str]:
+        with self._lock:
+            now, waits = time.monotonic(), self._waits.items()
+            return [f"Paused for {now - one.since:.0f} s: {what} {one.state}." for what, one in waits if one.threads]
+
+    def pauses(self) -> list[dict[str, Any]]:
+        """For the result."""
+        with self._lock:
+            waits = self._waits.items()
+            return [{"reason": f"{what} {one.state}.", "seconds": round(one.seconds, 1)} for what, one in waits]
+
+
+BUDGET = Budget()
+"""A process runs one task, so it has one budget."""
+
+
+def stopped_note(why: str, left: str) -> str:
+    return f"{why} {left} The next run goes on from there."

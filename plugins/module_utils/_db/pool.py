@@ -1,0 +1,81 @@
+"""A deployment's connections. Databases on one server share them, so that many cells do not need many."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from .faults import CrowdedError
+from .session import Session
+
+# Up to here each database has connections of its own, which saves a round trip for each change of database.
+_UNSHARED = 8
+
+
+class Pool:
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self._idle: list[Session] = []
+        self._open: Counter[str] = Counter()
+        self._unshared = _UNSHARED
+        self._lock = threading.Lock()
+
+    def take(self, label: str, arguments: Mapping[str, Any], server: str | None) -> Session:
+        """`server` is an earlier session's. A proxy may route by database, so only a session can tell it."""
+        database = arguments.get("database")
+        with self._lock:
+            session = next((one for one in reversed(self._idle) if one.label == label), None)
+            idle = [one for one in reversed(self._idle) if one.server == server]
+            if idle and not session and database and self._open[idle[0].server] >= self._unshared:
+                session = idle[-1]
+            if session:
+                self._idle.remove(session)
+        if not session:
+            return self._connect(label, arguments)
+        try:
+            session.use(label, database)
+        except Exception:
+            self.drop(session)
+            raise
+        return session
+
+    def give_back(self, session: Session) -> None:
+        with self._lock:
+            self._idle.append(session)
+
+    def trim(self, server: str) -> None:
+        """After a database's first session, which is always a new one."""
+        with self._lock:
+            spare = [one for one in self._idle if one.server == server][: max(0, self._open[server] - self._unshared)]
+            for session in spare:
+                self._idle.remove(session)
+                self._open[server] -= 1
+        for session in spare:
+            session.close()
+
+    def drop(self, session: Session) -> None:
+        with self._lock:
+            self._open[session.server] -= 1
+        session.close()
+
+    def close(self, most: int | None = None) -> None:
+        """The idle sessions, the oldest first."""
+        with self._lock:
+            closing = self._idle[:most]
+            del self._idle[:most]
+        for session in closing:
+            self.drop(session)
+
+    def _connect(self, label: str, arguments: Mapping[str, Any]) -> Session:
+        try:
+            session = Session(label, arguments, self.timeout)
+        except CrowdedError:
+            # Make room for the caller's next attempt, and share from now on.
+            self._unshared = 1
+            self.close(1)
+            raise
+        with self._lock:
+            self._open[session.server] += 1
+        return session

@@ -1,0 +1,165 @@
+"""Pausing while a replica is behind or a server is busy."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from .._base.budget import BUDGET
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.options import Option, Options, between
+from .._base.times import parse_budget
+from .database import Database
+from .faults import DatabaseError
+from .session import Session
+from .url import check_form, connect_arguments
+
+_POLL_SECONDS = 0.5
+_REPLICA_TIMEOUT = 3
+_MAX_REPLICAS = 100
+
+T = TypeVar("T")
+
+
+def _each(urls: Sequence[str], name: str, read: Callable[[str], T]) -> list[T]:
+    if len(urls) > _MAX_REPLICAS:
+        raise CleanupError(f"{name}: there are {len(urls)}, and the limit is {_MAX_REPLICAS}.")
+    results = []
+    for number, url in enumerate(urls, 1):
+        try:
+            results.append(read(url or ""))
+        except CleanupError as error:
+            raise CleanupError(f"{name}, entry {number}: {str(error).rstrip('.')}.") from None
+    return results
+
+
+def _seconds(text: str, name: str) -> float:
+    if number := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*s?", text.strip()):
+        return float(number[1])
+    try:
+        return parse_budget(text, name).total_seconds()
+    except CleanupError:
+        raise CleanupError(
+            f"{name}: cannot read {text!r}. Give seconds, such as 5 or 1.5, or a time such as 2min."
+        ) from None
+
+
+REPLICA_URLS = Option(
+    "replica_urls",
+    "list",
+    elements="str",
+    role="URLs of database replicas. The archive, the trim and both purges pause while one is behind, is stopped or "
+    "cannot be read.",
+    check=partial(_each, read=check_form),
+    no_log=True,
+)
+THROTTLE = (
+    REPLICA_URLS,
+    Option("max_replica_lag", "str", "5s", "How far a replica may be behind. Unless set, 5 seconds.", check=_seconds),
+    Option(
+        "max_threads_running",
+        "int",
+        0,
+        "The archive, the trim and both purges pause while their server's C(Threads_running) is above this. V(0) is "
+        "no limit.",
+        check=between(0, 1_000_000),
+    ),
+)
+
+
+def trouble(channels: Sequence[Mapping[str, Any]], max_lag: float) -> str | None:
+    """What is wrong with a replica, by the rows of its status. It has one for each source."""
+    if not channels:
+        return "replicates from no server"
+    for channel in channels:
+        status = {name.replace("Replica_", "Slave_").replace("_Source", "_Master"): channel[name] for name in channel}
+        lag = status["Seconds_Behind_Master"]
+        # One that has lost its source says for a while that it is 0 seconds behind.
+        if lag is None or {status["Slave_IO_Running"], status["Slave_SQL_Running"]} != {"Yes"}:
+            return "is stopped"
+        if lag > max_lag:
+            return f"is {lag} s behind, and {named('max_replica_lag')} is {max_lag:g} s"
+    return None
+
+
+class _Replica:
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        address = arguments.get("unix_socket") or f"{arguments.get('host', 'localhost')}:{arguments.get('port', 3306)}"
+        self.label = f"Replica {address}"
+        # Its user may have no right but to read the status.
+        self._arguments = {name: value for name, value in arguments.items() if name != "database"}
+        self._session: Session | None = None
+
+    def trouble(self, max_lag: float) -> str | None:
+        try:
+            self._session = self._session or Session(self.label, self._arguments, _REPLICA_TIMEOUT)
+            return trouble(self._session.records(self._session.replica_status), max_lag)
+        except DatabaseError as error:
+            self.close()
+            return f"cannot be read: {str(error).removeprefix(f'{self.label}: ').rstrip('.')}"
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+            self._session = None
+
+
+class Throttle:
+    """Safe to share between threads. A `max_threads` of 0 is no limit."""
+
+    def __init__(self, replicas: Sequence[Mapping[str, Any]], max_lag: float, max_threads: int) -> None:
+        self._replicas = [_Replica(arguments) for arguments in replicas]
+        self._max_lag = max_lag
+        self._max_threads = max_threads
+        self._behind: tuple[str, str] | None = None
+        self._next_look = 0.0
+        self._lock = threading.Lock()
+
+    def wait(self, *databases: Database) -> None:
+        """Before a write to these."""
+        with BUDGET.pausing() as pause:
+            while obstacle := self._replica_behind() or self._busy(databases):
+                pause(*obstacle, _POLL_SECONDS)
+
+    def preview(self) -> list[str]:
+        """For check mode, which writes nothing and so never pauses."""
+        behind = self._replica_behind()
+        return [f"A run would pause now: {' '.join(behind)}."] if behind else []
+
+    def close(self) -> None:
+        for replica in self._replicas:
+            replica.close()
+
+    def _replica_behind(self) -> tuple[str, str] | None:
+        with self._lock:
+            if time.monotonic() >= self._next_look:
+                troubles = ((replica.label, replica.trouble(self._max_lag)) for replica in self._replicas)
+                self._behind = next(((label, why) for label, why in troubles if why), None)
+                self._next_look = time.monotonic() + _POLL_SECONDS
+            return self._behind
+
+    def _busy(self, databases: Sequence[Database]) -> tuple[str, str] | None:
+        for db in {db.server: db for db in reversed(databases)}.values() if self._max_threads else ():
+            running = int(db.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
+            if running > self._max_threads:
+                limit = f"{named('max_threads_running')} is {self._max_threads}"
+                return f"{db.label}'s server", f"has {running} threads running, and {limit}"
+        return None
+
+
+@contextmanager
+def throttling(options: Options, parameters: Mapping[str, str]) -> Iterator[Throttle]:
+    """For a module without these options, it never pauses. `parameters` are set in every URL."""
+    urls, lag, threads = (options.values.get(option.name) for option in THROTTLE)
+    replicas = _each(urls or (), named("replica_urls"), lambda url: connect_arguments(url, parameters))
+    throttle = Throttle(replicas, _seconds(lag or "0", named("max_replica_lag")), threads or 0)
+    try:
+        yield throttle
+    finally:
+        throttle.close()

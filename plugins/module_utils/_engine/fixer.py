@@ -1,0 +1,172 @@
+"""Makes planned fixes: recheck, witness, journal, stages and read-back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._base.budget import BUDGET
+from .._base.errors import CleanupError, describe
+from .._base.values import chunks
+from .._cloud.service import CloudError, RefusedError
+from .._db.faults import LockedError
+from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
+from .fix import Change, Fix, ForbiddenError
+from .journal import Journal
+from .judging import ERROR, ITEM_ERRORS, NO_LONGER, judge
+from .kind import Kind
+from .policy import Policy
+from .subject import Subject
+from .verdict import Reason, Report, Verdict
+
+_READ_BACKS = 3
+_MAX_LOCKED = 3
+
+
+class Fixer:
+    """It replaces each of `findings` with what became of it."""
+
+    def __init__(
+        self, kind: Kind[Any], policy: Policy, journal: Journal | None, findings: list[Finding], *, writes: bool
+    ) -> None:
+        self._kind = kind
+        self._policy = policy
+        self._journal = journal
+        self._findings = findings
+        self._writes = writes
+        self._journalled: dict[str, Change] = {}
+        self._locked = 0
+        self.changed = False
+
+    def fix_all(self) -> None:
+        for action in self._kind.step.actions:
+            planned = [place for place in self._places(PLANNED) if self._findings[place].action == action]
+            for places in chunks(planned, self._kind.batch_sizes.get(action, 1)):
+                self._journalled.clear()
+                self._fix(self._recheck(places))
+        self._read_back()
+
+    def _read_back(self) -> None:
+        unsettled = self._places(DONE) if self._kind.settle_seconds else []
+        for attempts_left in reversed(range(_READ_BACKS if unsettled else 0)):
+            BUDGET.sleep(self._kind.settle_seconds)
+            self._journalled.clear()
+            unsettled = [place for place in unsettled if self._came_back(place)]
+            for place in unsettled:
+                if not attempts_left:
+                    self._end([place], FAILED, Reason("overwritten", "Nova keeps overwriting the fix. Run again."))
+                elif self._findings[place].outcome == PLANNED:
+                    self._fix([place])
+            unsettled = [place for place in unsettled if self._findings[place].outcome == DONE]
+            if not unsettled:
+                break
+
+    def _came_back(self, place: int) -> bool:
+        BUDGET.check()
+        (again,) = self._judged_again([place], same_action=False)
+        if again and again.outcome != FAILED:
+            self._findings[place] = again
+        return bool(again and again.outcome == PLANNED)
+
+    def _judged_again(self, places: Sequence[int], *, same_action: bool) -> list[Finding | None]:
+        findings = [self._findings[place] for place in places]
+        subjects: Mapping[str, Subject] = self._kind.look_again([finding.subject for finding in findings])
+        return [
+            judge(self._kind, self._policy, f.candidate, subjects[f.subject.id], f.action if same_action else None)
+            for f in findings
+        ]
+
+    def _recheck(self, places: Sequence[int]) -> list[int]:
+        """Those that still stand, by a fresh look at the subject and the thing, and by the second witness."""
+        BUDGET.check()
+        if self._writes:
+            self._kind.wait_for_turn()  # first, since a long pause would make the look stale
+        for place, again in zip(places, self._judged_again(places, same_action=True)):
+            self._findings[place] = again or self._findings[place].ended(SKIPPED, NO_LONGER)
+            if again and again.outcome == PLANNED and not isinstance(again.verdict, Report):
+                try:
+                    if objection := again.verdict.witness():
+                        self._end([place], SKIPPED, Reason("witness", objection))
+                except CloudError as error:
+                    self._end([place], FAILED, Reason(ERROR, str(error)))
+        return [place for place in places if self._findings[place].outcome == PLANNED]
+
+    def _fix(self, places: Sequence[int]) -> None:
+        if not places or not self._writes:
+            return
+        findings = [self._findings[place] for place in places]
+        fix = self._kind.fix([(f.subject, f.verdict) for f in findings if not isinstance(f.verdict, Report)])
+        if self._journal:
+            # Half of a batch that failed is in the journal already, unless its rows have changed.
+            new = [(f, change) for f, change in zip(findings, fix.changes()) if self._journalled.get(f.id) != change]
+            self._journal.append([f for f, _change in new], [change for _f, change in new])
+            self._journalled.update((f.id, change) for f, change in new)
+        if self._first_write(places, fix):
+            self.changed, self._locked = True, 0
+            self._finish(places, fix)
+
+    def _first_write(self, places: Sequence[int], fix: Fix) -> bool:
+        try:
+            if fix.apply():
+                return True
+            refusal = "The database did not take the change."
+        except RefusedError as error:
+            refusal = str(error)
+        except ForbiddenError as error:
+            self._end(places, SKIPPED, Reason("forbidden", str(error)))
+            return False
+        except ITEM_ERRORS as error:
+            if len(places) == 1:
+                self._end(places, FAILED, Reason(ERROR, str(error)))
+                self._locked += isinstance(error, LockedError)
+            if self._locked >= _MAX_LOCKED:
+                raise CleanupError("The sweep gave up, because another session keeps many rows locked.") from None
+            for half in chunks(places, (len(places) + 1) // 2) if len(places) > 1 else ():
+                self._fix(self._recheck(half))
+            return False
+        except CleanupError:
+            raise
+        except Exception:
+            self.changed = True
+            self._end(places, FAILED, Reason(ERROR, "The sweep stopped during this change, which may have been made."))
+            raise
+        self._refused(places, refusal)
+        return False
+
+    def _finish(self, places: Sequence[int], fix: Fix) -> None:
+        for stage in fix.stages:
+            try:
+                stage.apply()
+            except Exception as error:
+                self._end(places, FAILED, Reason("unfinished", f"{stage.unfinished} {describe(error)}"))
+                if isinstance(error, ITEM_ERRORS):
+                    return
+                raise
+        self._end(places, DONE, None)
+
+    def _refused(self, places: Sequence[int], answer: str) -> None:
+        """It was a race only if a fresh look shows that the thing has changed."""
+        for place, again in zip(places, self._judged_again(places, same_action=True)):
+            if not again:
+                self._end([place], SKIPPED, NO_LONGER)
+            elif again.outcome != PLANNED:
+                self._findings[place] = again
+            elif _same_fix(self._findings[place].verdict, again.verdict):
+                text = f"{answer} But a fresh look shows it just as it was, so this was no race."
+                self._end([place], FAILED, Reason(ERROR, text))
+            else:
+                text = "Someone else changed it first. The next run looks at it again."
+                self._end([place], SKIPPED, Reason("changed", text))
+
+    def _end(self, places: Sequence[int], outcome: str, reason: Reason | None) -> None:
+        for place in places:
+            self._findings[place] = self._findings[place].ended(outcome, reason)
+
+    def _places(self, outcome: str) -> list[int]:
+        return [place for place, finding in enumerate(self._findings) if finding.outcome == outcome]
+
+
+def _same_fix(one: Verdict, other: Verdict) -> bool:
+    if isinstance(one, Report) or isinstance(other, Report):
+        return False
+    return bool(one.fix and other.fix and one.fix.changes() == other.fix.changes())

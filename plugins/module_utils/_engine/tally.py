@@ -1,0 +1,61 @@
+"""What a sweep has come to. Findings that are settled leave memory, since there may be a million."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from .._census import INSTANCE
+from .._db.deployment import Cell
+from .finding import FAILED, OUTCOMES, SKIPPED, Finding
+from .subject import Subject
+
+_IN_MEMORY_BYTES = 8 << 20
+
+
+class Tally:
+    """It keeps up to `most` findings of each outcome, or all if that is None, and counts all."""
+
+    def __init__(self, most: int | None) -> None:
+        self._most = most
+        self._lines: dict[str, IO[str]] = {}
+        self.counts: Counter[str] = Counter()
+        self.by_cell: Counter[tuple[Cell | None, str]] = Counter()
+        self.against_cap = 0
+        self.failures: list[str] = []
+        self.unfixed: set[str] = set()
+        """Dead instances with leftovers that remain, in this run's scope or outside it."""
+        self.changed = False
+        self.error: str | None = None
+        self.not_checked: str | None = None
+        self.stopped: str | None = None
+        """Why it stopped without an error, and what is left."""
+        self.left: int | None = 0
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            outcome = finding.outcome
+            self.counts[outcome] += 1
+            self.by_cell[finding.subject.cell, outcome] += 1
+            self.against_cap += finding.counted
+            if outcome == FAILED and finding.reason:
+                self.failures.append(f"{finding.id}: {finding.reason.text}")
+            if outcome in (SKIPPED, FAILED):
+                self.leave(finding.subject)
+            if self._most is None or self.counts[outcome] <= self._most:
+                if outcome not in self._lines:
+                    self._lines[outcome] = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+")  # noqa: SIM115
+                self._lines[outcome].write(json.dumps(finding.result()) + "\n")
+
+    def leave(self, subject: Subject) -> None:
+        if subject.type == INSTANCE and not subject.alive:
+            self.unfixed.add(subject.id)
+
+    def lines(self) -> Iterator[str]:
+        """As JSON, the failed ones first."""
+        for file in (self._lines[outcome] for outcome in OUTCOMES if outcome in self._lines):
+            file.seek(0)
+            yield from file

@@ -1,0 +1,27 @@
+"""The temporary folder in which a run's tasks leave their findings for its report."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_PREFIX = "nova-cleanup-survey-"
+_MARKER = ".stacktidy.cleanup"
+_ABANDONED_SECONDS = 3 * 86400
+
+
+def new_folder() -> Path:
+    """On the way, it removes those that killed runs left."""
+    for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            status = old.lstat()
+            abandoned = status.st_uid == os.geteuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS
+            if abandoned and (old / _MARKER).exists():
+                shutil.rmtree(old)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    (folder / _MARKER).touch()
+    return folder

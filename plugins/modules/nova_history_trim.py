@@ -1,0 +1,145 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_history_trim
+short_description: Move live servers' old faults and actions to the shadow tables
+version_added: 1.1.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - A server that lives long collects faults and actions without end, and nothing in Nova removes them.
+  - A server always keeps its newest fault, its O(keep) newest actions, and any action that may still be under way.
+  - It also keeps the actions that the sweeps read as evidence. These are C(create), C(delete), C(forceDelete),
+    C(swap_volume), and each attach and detach of a volume or an interface.
+  - An action moves with its events, and no longer shows in C(openstack server event list).
+  - The copies are marked as deleted on the day of the trim, and M(stacktidy.cleanup.nova_shadow_purge) counts their
+    age from then.
+  - It leaves deleted servers to M(stacktidy.cleanup.nova_archive_deleted), so O(hold_down_hosts) and
+    O(exclude_compute_nodes) make no difference here.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.batches
+  - stacktidy.cleanup.batches.throttle
+  - stacktidy.cleanup.attributes
+options:
+  older_than:
+    description:
+      - How long ago a fault, or an action and each of its events, must have last changed.
+      - A whole number and a unit, such as V(365d) or V(26 weeks), or V(0) for no minimum.
+    type: str
+    default: 365d
+  keep:
+    description: How many of its newest actions a server keeps, however old. Nova needs the newest, so at least V(1).
+    type: int
+    default: 20
+"""
+
+EXAMPLES = r"""
+- name: Count the history that is older than a year
+  stacktidy.cleanup.nova_history_trim:
+  check_mode: true
+
+- name: Keep half a year, and each server's last 50 actions
+  stacktidy.cleanup.nova_history_trim:
+    older_than: 180d
+    keep: 50
+"""
+
+RETURN = r"""
+counts:
+  description: Totals over all cells.
+  returned: when the API database was read
+  type: dict
+  contains:
+    instances:
+      description: Servers whose history was trimmed.
+      type: int
+    actions:
+      description: Actions moved.
+      type: int
+    faults:
+      description: Faults moved.
+      type: int
+    rows:
+      description: Rows moved, the actions' events included.
+      type: int
+    held:
+      description: Servers whose history is old enough and stays. RV(cells[].held) says why.
+      type: int
+    failed:
+      description: Actions and faults that could not be moved. The task's message names them.
+      type: int
+# `make generate` writes the rest, from tools/returns.
+complete:
+  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the API database was read
+  type: str
+cells:
+  description: One entry for each cell.
+  returned: when the API database was read
+  type: list
+  elements: dict
+  contains:
+    name:
+      description: The cell's name, or its UUID if it has no name of its own.
+      type: str
+    uuid:
+      description: The cell's UUID.
+      type: str
+    complete:
+      description: As RV(complete), for this cell.
+      type: bool
+    error:
+      description: Why the cell was given up, or null.
+      type: str
+    left:
+      description: As RV(left), for this cell.
+      type: int
+    counts:
+      description: As RV(counts), for this cell.
+      type: dict
+    tables:
+      description: Rows removed from each table.
+      type: dict
+    held:
+      description: The C(instance_uuid) and C(reason) of up to 10000 held instances.
+      type: list
+      elements: dict
+    longest_transaction:
+      description: In seconds.
+      type: float
+    throttled_seconds:
+      description: How long the workers waited because of Galera flow control.
+      type: float
+stopped:
+  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
+  returned: unless it failed before its work began
+  type: str
+left:
+  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
+  returned: unless it failed before its work began
+  type: int
+pauses:
+  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible.batches import run_batches
+from ..module_utils._run.batches import TRIM
+
+
+def main() -> None:
+    run_batches(TRIM)
+
+
+if __name__ == "__main__":
+    main()
