@@ -41,8 +41,9 @@ def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) ->
     """Find everything below `roots`, each an (id, uuid, size), in one query a level."""
     keys: dict[str, list[Key]] = {root: [row[0] for row in roots]}
     size = sum(int(row[2]) for row in roots)
+    uuids = sorted(row[1] for row in roots)  # or the server sorts them, once for each table
     for links in forest.levels(root):
-        for table, found, found_size in _children(session, forest, links, keys, [row[1] for row in roots]):
+        for table, found, found_size in _children(session, forest, links, keys, uuids):
             # Two links may lead to the same row.
             keys[table] = list(dict.fromkeys(keys.pop(table) + found)) if table in keys else found
             size += found_size
