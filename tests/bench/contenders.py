@@ -31,6 +31,11 @@ def ours(databases: NovaDatabases, module: str = "archive_deleted", options: str
     passed(ansible("ansible", "localhost", "-m", f"stacktidy.cleanup.nova_{module}", "-a", arguments))
 
 
+def unmap(databases: NovaDatabases) -> None:
+    """So that the archive leaves the deleted instances' API rows for the mapping purge."""
+    databases.server.query(f"UPDATE {API}.instance_mappings SET cell_id = NULL WHERE queued_for_delete")
+
+
 def nova_manage(databases: NovaDatabases, release: str, max_rows: int = 1000) -> None:
     flags = f"--until-complete --all-cells --task-log --max_rows {max_rows} --before {_days_ago(30)}"
     with _hidden(databases, "share_mapping") if release == "27" else nullcontext():

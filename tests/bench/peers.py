@@ -44,6 +44,8 @@ def race(field: Arena, repeats: int, nova_34: bool) -> None:
     for name, its_runs in runs.items():
         if differing := {table for run in its_runs for table in _differing(run.checksums, runs[_OURS][0].checksums)}:
             raise LabError(f"{name} and we disagree on {', '.join(sorted(differing))}.")
+    ours, floor = (statistics.median(run.settled for run in runs[name]) for name in (_OURS, "floor"))
+    print(f"  Until InnoDB has purged, we take {ours / floor:.2f} times the floor (aim: 0.8, and at most 1.0)")
     print("  All left every table the same.\n\nFirst cleanup of an old backlog")
     _show(_DISCARD, discards, discards)
     if nova_34:
@@ -65,5 +67,6 @@ def _show(name: str, runs: Sequence[Measurement], ours: Sequence[Measurement]) -
     statements, longest = max(run.statements for run in runs), max(run.longest_transaction for run in runs)
     print(
         f"  {name:<34}{_median(runs):7.1f} s {_median(runs) / _median(ours):7.2f} x{statements:9,} statements, "
+        f"purged after {statistics.median(run.settled for run in runs):.1f} s, "
         f"longest transaction {longest:.2f} s ({' '.join(f'{run.seconds:.1f}' for run in runs)})"
     )

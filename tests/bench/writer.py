@@ -21,7 +21,7 @@ INSERT INTO nova_api.instance_mappings (instance_uuid, project_id) VALUES (%(new
 
 
 def beside(server: SqlServer, work: Callable[[], object]) -> str:
-    """How the writer fared while `work` ran. A lock that it waits a second for is an error."""
+    """How the writer fared while `work` ran. It waits for no lock, so any wait or deadlock is an error."""
     live = [row["uuid"] for row in server.query("SELECT uuid FROM nova_cell1.instances WHERE deleted = 0")]
     rng, done = random.Random(1), threading.Event()
     latencies: list[float] = []
@@ -29,7 +29,7 @@ def beside(server: SqlServer, work: Callable[[], object]) -> str:
 
     def write() -> None:
         with server.connect("nova_cell1") as connection, connection.cursor() as cursor:
-            cursor.execute("SET innodb_lock_wait_timeout = 1")
+            cursor.execute("SET innodb_lock_wait_timeout = 0")
             while not done.wait(_PAUSE_SECONDS):
                 began = time.monotonic()
                 try:

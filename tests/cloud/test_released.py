@@ -99,7 +99,7 @@ def test_each_released_variable_works_and_a_released_plan_is_applied(lab, ids, t
     assert len((tmp_path / "journal.jsonl").read_text().splitlines()) == 4
     assert ids["kept"] in (tmp_path / "ledger.json").read_text()
     assert "stacktidy.cleanup.audit" in (tmp_path / "nightly.service").read_text()
-    assert '"600s"' in (tmp_path / "nightly.yml").read_text()
+    assert '"400s"' in (tmp_path / "nightly.yml").read_text()
 
 
 def test_released_journal_opens_whole(lab, tmp_path):

@@ -1,8 +1,13 @@
+import getpass
+import shutil
+import sys
+
 import pytest
 
 from tests.database.nova import Nova
 from tests.lab import releases
 from tests.lab.nova_databases import NovaDatabases
+from tests.lab.processes import HOST, Process, free_port, run, stop
 from tests.lab.sql_server import scratch_server
 
 
@@ -19,3 +24,44 @@ def nova(databases):
     nova = Nova(databases)
     yield nova
     nova.reset()
+
+
+@pytest.fixture
+def ssh(tmp_path):
+    """The variables that reach this machine through a real sshd."""
+    for key in ("host", "user"):
+        run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key])
+    if getpass.getuser() == "root":
+        run(["mkdir", "-p", "/run/sshd"])
+    port, sshd = free_port(), Process("sshd", tmp_path)
+    settings = [
+        f"ListenAddress={HOST}:{port}",
+        f"AuthorizedKeysFile={tmp_path}/user.pub",
+        "StrictModes=no",
+        "PidFile=none",
+        "UsePAM=yes",
+    ]
+    try:
+        sshd.start(
+            [
+                shutil.which("sshd"),
+                "-D",
+                "-e",
+                "-f",
+                "/dev/null",
+                "-h",
+                tmp_path / "host",
+                *(f"-o{s}" for s in settings),
+            ]
+        )
+        sshd.wait_until(lambda: "listening" in sshd.log.read_text())
+        yield {
+            "ansible_host": HOST,
+            "ansible_port": port,
+            "ansible_ssh_private_key_file": tmp_path / "user",
+            "ansible_ssh_args": "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null",
+            "ansible_python_interpreter": sys.executable,
+            "ansible_pipelining": True,
+        }
+    finally:
+        stop([sshd])

@@ -9,7 +9,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options im
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db import rows
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import DatabaseOptions, Deployment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import RestoreOptions, restore
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.batches import ARCHIVE, archive
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.batches import ARCHIVE, run_step
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.options import options_of
 
 
@@ -26,18 +26,20 @@ def break_third_call(monkeypatch, module, name):
 
 def test_archive_still_counts_what_it_moved(nova, deployment, monkeypatch):
     uuids = [nova.instance(40) for _ in range(4)]
-    break_third_call(monkeypatch, trees, "delete")
+    break_third_call(monkeypatch, trees, "move")
     values = {**{option.name: option.default for option in options_of(ARCHIVE)}, "batch_size": 1, "workers": 1}
-    result = archive(deployment, Options(values, check_mode=False))
+    result = run_step(ARCHIVE, deployment, Options(values, check_mode=False))
     assert [nova.place(uuid) for uuid in uuids] == ["shadow", "shadow", "main", "main"]
     assert (result.changed, result.values["counts"]["instances"], result.values["complete"]) == (True, 2, False)
     assert result.problems[0].startswith("Unexpected KeyError")
 
 
 def test_undo_still_lists_what_it_put_back(nova, deployment, monkeypatch, tmp_path):
-    uuid = nova.archived(40)
+    uuids = [nova.archived(40) for _ in range(3)]
     nova.run("instance_mapping_purge", journal=tmp_path / "journal")
+    monkeypatch.setattr(f"{restore.__module__}._BATCH", 1)
     break_third_call(monkeypatch, rows, "swap")
-    result = restore(deployment, RestoreOptions(tmp_path / "journal", None, None, 10, check_mode=False))
-    assert (result.changed, result.values["counts"]["done"], nova.api_count(uuid)) == (True, 2, 2)
+    result = restore(deployment, RestoreOptions(tmp_path / "journal", None, None, 10, False, None))
+    assert (result.changed, result.values["counts"]["done"]) == (True, 6)
+    assert [nova.api_count(uuid) for uuid in uuids] == [3, 3, 0]
     assert result.problems[0].startswith("Unexpected KeyError")

@@ -214,7 +214,7 @@ def test_long_lists_are_cut_in_the_result_only(nova, tmp_path):
 
 def test_instance_that_comes_alive_after_the_search_keeps_its_rows(nova):
     revived, other = nova.archived(), nova.archived()
-    revive = once("FROM shadow_instances WHERE", lambda: nova.instance(None, "cell0", "nothing", revived))
+    revive = once("FROM shadow_instances", lambda: nova.instance(None, "cell0", "nothing", revived))
     with nova.through_proxy(revive, "cell2") as proxied:
         assert outcomes(nova.run(PURGE, **proxied)) == {revived: "skipped", other: "done"}
     assert nova.api_count(revived) == 3

@@ -13,7 +13,7 @@ import pytest
 
 from tests.database.nova import ago
 from tests.lab.commands import ansible, environment, passed, report
-from tests.lab.processes import wait_for
+from tests.lab.processes import family, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.own_server]
 
@@ -179,14 +179,6 @@ def test_run_that_is_killed_or_runs_out_of_time_is_no_success(nova, tmp_path):
     passed(nova.playbook("run", tmp_path, max_runtime="1", **slow))
     assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (0, 0)
     assert metric(tmp_path, "last_success_timestamp_seconds") == last
-
-
-def family(pid):
-    """Ansible's workers each start a session of their own, so no process group holds them all."""
-    children = (
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    )
-    return [pid, *(descendant for child in children for descendant in family(child))]
 
 
 def test_run_in_check_mode_leaves_the_reviewed_plan_and_the_metrics_alone(nova, tmp_path):

@@ -1,6 +1,5 @@
 """The role and the playbooks through Ansible itself, with the database steps alone."""
 
-import getpass
 import json
 import re
 import shutil
@@ -10,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.database.nova import deletes_from
 from tests.lab.commands import ansible, passed, report
 from tests.lab.paths import ROOT
-from tests.lab.processes import HOST, Process, free_port, run, stop
+from tests.lab.processes import HOST, free_port, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.own_server]
 
@@ -125,7 +125,7 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
 
     def together(statement):
         """cell1's archive goes on only once another host has done cell2's."""
-        if statement.startswith("DELETE FROM `instances`"):
+        if deletes_from("instances", [statement]):
             nova.server.process.wait_until(lambda: not nova.count("instances", "cell2"), 30)
 
     with nova.through_proxy(together) as proxied:
@@ -150,47 +150,6 @@ def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
     assert done.returncode
     (problem,) = report(tmp_path)["problems"]
     assert problem.startswith("Host away dropped out of the play, so its cells were left out.")
-
-
-@pytest.fixture
-def ssh(tmp_path):
-    """The variables that reach this machine through a real sshd."""
-    for key in ("host", "user"):
-        run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key])
-    if getpass.getuser() == "root":
-        run(["mkdir", "-p", "/run/sshd"])
-    port, sshd = free_port(), Process("sshd", tmp_path)
-    settings = [
-        f"ListenAddress={HOST}:{port}",
-        f"AuthorizedKeysFile={tmp_path}/user.pub",
-        "StrictModes=no",
-        "PidFile=none",
-        "UsePAM=yes",
-    ]
-    try:
-        sshd.start(
-            [
-                shutil.which("sshd"),
-                "-D",
-                "-e",
-                "-f",
-                "/dev/null",
-                "-h",
-                tmp_path / "host",
-                *(f"-o{s}" for s in settings),
-            ]
-        )
-        sshd.wait_until(lambda: "listening" in sshd.log.read_text())
-        yield {
-            "ansible_host": HOST,
-            "ansible_port": port,
-            "ansible_ssh_private_key_file": tmp_path / "user",
-            "ansible_ssh_args": "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null",
-            "ansible_python_interpreter": sys.executable,
-            "ansible_pipelining": True,
-        }
-    finally:
-        stop([sshd])
 
 
 def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path):

@@ -6,7 +6,7 @@ import re
 import subprocess
 import uuid
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,13 @@ class NovaDatabases:
         self.server.query(f"SET foreign_key_checks = 0; {deletes}")
         self._map_cells()
 
+    def reach_through(self, port: int) -> None:
+        """Have the config and the cells' URLs name this port."""
+        self._write_config(port)
+        for cell, id_ in CELLS.items():
+            url = self.server.url(f"nova_{cell}", port)
+            self.server.query(f"UPDATE {API}.cell_mappings SET database_connection = %s WHERE id = %s", url, id_)
+
     def snapshot(self) -> Snapshot:
         """Every row of every table that has any."""
         with self.server.connect() as connection, connection.cursor() as cursor:
@@ -91,8 +98,8 @@ class NovaDatabases:
     def _recreate(self, database: str) -> None:
         self.server.query(f"DROP DATABASE IF EXISTS {database}; CREATE DATABASE {database} CHARACTER SET utf8")
 
-    def _write_config(self) -> None:
-        url = self.server.url
+    def _write_config(self, port: int | None = None) -> None:
+        url = partial(self.server.url, port=port)
         self.config.write_text(
             f"[api_database]\nconnection = {url(API)}\n[database]\nconnection = {url('nova_cell0')}\n"
         )

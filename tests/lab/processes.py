@@ -149,3 +149,12 @@ def stop(processes: Sequence[Process], grace: float = 5) -> None:
         for pid in leaders - groups:
             with suppress(ChildProcessError):  # an earlier command started it
                 os.waitpid(pid, 0)  # or MySQL would take the zombie for a running server
+
+
+def family(pid: int) -> list[int]:
+    """It and its descendants. Ansible's workers each start a session of their own, so no process group holds them."""
+    try:
+        lists = [(task / "children").read_text() for task in Path(f"/proc/{pid}/task").iterdir()]
+    except OSError:  # it has just ended
+        return []
+    return [pid, *(one for children in lists for child in children.split() for one in family(int(child)))]

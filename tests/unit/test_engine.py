@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import Budget
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import CloudError, RefusedError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.faults import DatabaseError, RowError
@@ -230,7 +231,7 @@ def test_one_bad_item_does_not_block_the_rest(error, code, fails):
     assert (bool(result.problems), result.values["complete"]) == (fails, True)
 
 
-def test_batch_is_halved_until_the_bad_item_stands_alone():
+def test_batch_is_halved_until_the_bad_item_stands_alone_and_is_journalled_once(tmp_path):
     class InBatches(Junk):
         batch_sizes = {"clear": 4}  # noqa: RUF012
 
@@ -242,7 +243,8 @@ def test_batch_is_halved_until_the_bad_item_stands_alone():
 
             return Fix(lambda: [Change()] * len(judged), apply)
 
-    assert fates(sweep(InBatches(*"abcde"))) == {**dict.fromkeys("abde", "done"), "c": "error"}
+    assert fates(sweep(InBatches(*"abcde"), journal=tmp_path / "j")) == {**dict.fromkeys("abde", "done"), "c": "error"}
+    assert len((tmp_path / "j").read_text().splitlines()) == 5
 
 
 @pytest.mark.parametrize(("error", "third"), [(DatabaseError("Gone."), "stopped"), (KeyError("secret"), "error")])
@@ -270,3 +272,61 @@ def test_kind_that_cannot_look_says_so_and_does_not_fail():
     result = sweep(kind)
     assert (result.problems, result.values["not_checked"], result.values["complete"]) == ([], "It is dark.", False)
     assert result.warnings == ["Step junk is not checked. It is dark."]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A budget of 100, of which the test takes away what it likes."""
+    left = [100]
+    monkeypatch.setattr(Budget, "left", property(lambda _self: max(0, left[0])))
+    monkeypatch.setattr(Budget, "limited", True)
+    return left
+
+
+def slow_to_judge(clock, count):
+    class Slow(Junk):
+        def judge(self, candidate, shed):
+            clock[0] -= 5
+            return super().judge(candidate, shed)
+
+    return Slow(*map(str, range(count)))
+
+
+def test_sweep_that_cannot_judge_all_in_time_fixes_some_and_says_what_is_left(clock):
+    kind = slow_to_judge(clock, 30)
+    result = sweep(kind, max_changes=30)
+    assert 0 < len(kind.writes) < 30
+    assert result.values["left"] == 30 - len(kind.writes)
+    assert "The next run goes on" in result.values["stopped"]
+    assert not result.values["complete"]
+    assert not result.problems
+
+
+def test_sweep_short_of_time_changes_nothing_while_the_cap_could_still_be_passed(clock):
+    kind = slow_to_judge(clock, 30)
+    result = sweep(kind, max_changes=29)
+    assert not kind.writes
+    assert "give it more time" in result.values["stopped"]
+
+
+def test_fix_that_has_begun_is_finished_although_the_time_is_up(clock):
+    done = []
+    stages = [Stage(lambda: clock.__setitem__(0, 0), "First."), Stage(lambda: done.append("second"), "Second.")]
+    assert sorted(fates(sweep(Junk("a", "b", stages=stages))).values()) == ["done", "out_of_time"]
+    assert done == ["second"]
+
+
+def test_long_list_is_fixed_in_parts_only_if_the_cap_cannot_stop_it(monkeypatch):
+    class InParts(Junk):
+        in_parts = True
+
+        def find(self):
+            for candidate in super().find():
+                written_when_found.append(len(self.writes))
+                yield candidate
+
+    monkeypatch.setattr(f"{Runner.__module__}._SLICE", 2)
+    for cap, expected in ((None, [0, 0, 2, 2, 4]), (5, [0] * 5)):
+        written_when_found = []
+        assert sweep(InParts(*"abcde"), max_changes=cap).values["counts"]["done"] == 5
+        assert written_when_found == expected

@@ -2,6 +2,7 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive import pacing
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive.pacing import Load, Pacer, backoff
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive.progress import status_line
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.throttle import trouble
 
 
 @pytest.mark.parametrize(
@@ -52,3 +53,24 @@ def test_status_line():
         status_line("cell1", 3000, 12000, "instances", 0, 10)
         == "cell1: 3,000 of 12,000 instances, 300 a second, 0:00:30 left"
     )
+
+
+def test_cost_that_every_transaction_has_does_not_shrink_a_batch_to_one_tree():
+    pacer = Pacer(ceiling=1000)
+    for _ in range(20):
+        pacer.learn(Load(pacer.trees, pacer.trees * 25, 0), 2.0)
+    assert pacer.trees * 25 == pacing.FEW_ROWS
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({}, None),
+        ({"Seconds_Behind_Source": 6}, "is 6 s behind, and max_replica_lag is 5 s"),
+        ({"Seconds_Behind_Source": None}, "is stopped"),
+        ({"Replica_IO_Running": "Connecting"}, "is stopped"),
+    ],
+)
+def test_replica_is_as_far_behind_as_its_worst_channel(changes, why):
+    healthy = {"Seconds_Behind_Source": 5, "Replica_IO_Running": "Yes", "Replica_SQL_Running": "Yes"}
+    assert trouble([healthy, {**healthy, **changes}], 5) == why

@@ -1,7 +1,9 @@
 """The role's decisions: the purge gate, merging a plan with variables, grouping hosts, and telling typos."""
 
 import itertools
+import os
 import random
+import tempfile
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -9,13 +11,13 @@ from pathlib import Path
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run import hosts, outcome
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run import hosts, outcome, scratch
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.calls import make_calls
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.gate import Gate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.gate import SECONDS, Gate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.hosts import Group, Host
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.merge import merge, remarks
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.plan import Plan
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import reconcile
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import budgets, reconcile
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.steps import STEPS, VARIABLES, chosen_steps
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.survey import Survey
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables import (
@@ -60,7 +62,11 @@ def plan(audited=1, purge=90, **options):
 def test_every_kind_that_changes_something_comes_before_the_archive_and_the_purges():
     assert {"mapping_repair", "port_preserve", "volumes", "ports", "allocations"} <= set(SWEEPS)
     archive = STEPS["archive"].order
-    assert [step.name for step in STEPS.values() if step.order > archive] == ["mapping_purge", "shadow_purge"]
+    assert [step.name for step in STEPS.values() if step.order > archive] == [
+        "history_trim",
+        "mapping_purge",
+        "shadow_purge",
+    ]
     assert len({step.order for step in STEPS.values()}) == len(STEPS)
 
 
@@ -173,7 +179,7 @@ def test_no_date_is_later_than_the_plan_or_a_variable_allows():
         audited, purge, age, moved = rng.randrange(99), rng.randrange(400), rng.randrange(400), rng.randrange(2) * 50
         edited = plan(audited, purge)
         edited.steps["shadow_purge"]["before"] = days_ago(audited + purge + moved)
-        given = {f"{step}_older_than": f"{age}d" for step in ("sweep", "archive", "purge")}
+        given = {f"{step}_older_than": f"{age}d" for step in ("sweep", "archive", "history", "purge")}
         arguments = merge(edited, given, NOW).arguments
         assert all(one["before"] == min(days_ago(age), edited.steps[name]["before"]) for name, one in arguments.items())
         assert arguments["archive"]["discard_before"] == arguments["shadow_purge"]["before"]
@@ -183,7 +189,7 @@ def test_plan_without_a_purge_discards_nothing_and_runs_no_other_step():
     partial_plan = plan()
     del partial_plan.steps["shadow_purge"], partial_plan.steps["ports"]
     calls = calls_of(host(), plan=partial_plan)
-    assert {step for step, _host in calls} == {*SWEEPS, "archive", "mapping_purge"} - {"ports"}
+    assert {step for step, _host in calls} == {*SWEEPS, "archive", "history_trim", "mapping_purge"} - {"ports"}
     assert calls["archive", "one"].arguments == {"cells": None, "before": days_ago(31)}
 
 
@@ -332,7 +338,11 @@ def test_users_own_variables_are_listed_and_stop_nothing():
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        *((f"{step}_older_than", value) for step in ("sweep", "archive", "purge") for value in ("3m", "90", "", None)),
+        *(
+            (f"{step}_older_than", value)
+            for step in ("sweep", "archive", "history", "purge")
+            for value in ("3m", "90", "", None)
+        ),
         *((key, ["web-1"]) for key in ("exclude_instances", "instance_uuids", "preserve_ports")),
         *((key, value) for key in ("plan", "state_dir", "report_dir", "name") for value in ("", None)),
         *((key, -2) for key in ("workers", "batch_size", "sleep", "max_changes", "keep_reports", "database_timeout")),
@@ -376,3 +386,37 @@ def test_timer_gets_what_destroys_less_and_absolute_paths():
         "nova_cleanup_nova_config": ["/here/a", "/b", "~/c"],
     }
     assert len(notes) == 3
+
+
+def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
+    calls = calls_of(host(sweep_max_runtime="100s", max_runtime="1h"))
+
+    def with_done(**seconds):
+        done = {(step, "one"): {"complete": True, SECONDS: used} for step, used in seconds.items()}
+        return Gate(list(calls.values()), True, done, survey_seconds=10)
+
+    early = with_done(**dict.fromkeys(SWEEPS, 5), archive=3000)
+    assert early.arguments(calls["mapping_purge", "one"])["max_runtime"] == f"{90 - 5 * len(SWEEPS)}s"
+    assert early.arguments(calls["shadow_purge", "one"])["max_runtime"] == "1h"
+    late = with_done(mapping_repair=90)
+    assert not late.starts(calls["volumes", "one"])
+    assert "nova_cleanup_sweep_max_runtime is used up" in late.result(calls["volumes", "one"])["stopped"]
+    assert late.starts(calls["archive", "one"])
+    assert not late.is_open(STEPS["shadow_purge"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "share"), [({}, "1200s"), ({"history_trim": True}, "900s"), ({"shadow_purge": False}, "1800s")]
+)
+def test_schedule_shares_its_budget_among_all_that_runs(settings, share):
+    assert budgets(60, settings) == {"nova_cleanup_max_runtime": share, "nova_cleanup_sweep_max_runtime": share}
+
+
+def test_survey_removes_only_its_own_abandoned_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    abandoned, in_use, users = scratch.new_folder(), scratch.new_folder(), tmp_path / "nova-cleanup-survey-notes"
+    users.mkdir()
+    for folder in (abandoned, users):
+        os.utime(folder, (0, 0))
+    new = scratch.new_folder()
+    assert set(tmp_path.iterdir()) == {in_use, users, new}

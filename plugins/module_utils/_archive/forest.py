@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._db.schema import Link, Schema
 
 INSTANCES = "instances"
+ACTIONS, FAULTS = "instance_actions", "instance_faults"
 COMPUTE_NODES = "compute_nodes"
 TASK_LOG = "task_log"
 

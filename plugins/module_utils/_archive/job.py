@@ -86,6 +86,7 @@ class Job(ABC):
         self._locked = 0
         self._flow: FlowControl | None = None
         self._put_off: list[Callable[[], None]] | None = [] if BUDGET.limited else None
+        self._half_time = BUDGET.left / 2
         self.lock = threading.Lock()
 
     @abstractmethod
@@ -193,11 +194,12 @@ class Job(ABC):
         return removal is not None
 
     def _put_off_halves(self, phase: Phase[T], batch: Sequence[T]) -> bool:
-        """Finding the tree at fault is slow, so under a budget the sound batches go first."""
+        """Finding the tree at fault is slow, so the first half of a budget is for the sound batches."""
         with self.lock:
-            if self._put_off is not None:
-                self._put_off.append(partial(self._run_halves, phase, batch))
-            return self._put_off is not None
+            if self._put_off is None or BUDGET.left < self._half_time:
+                return False
+            self._put_off.append(partial(self._run_halves, phase, batch))
+            return True
 
     def _fail(self, what: str, error: RowError) -> None:
         self.count(failed=1)

@@ -96,9 +96,10 @@ def _summed_up(jobs: Sequence[Job]) -> Result:
     counts = {name: sum(job.counts[name] for job in jobs) for name in jobs[0].COUNTS}
     errors = [*jobs[0].deployment.failures, *(job.error for job in jobs if job.error)]
     lefts = [job.left for job in jobs]
-    left = None if None in lefts else sum(filter(None, lefts))
     stopped = max((job.stopped or "" for job in jobs), key=len)
-    note = stopped_note(stopped, _what_is_left(lefts, jobs[0].NOUN)) if stopped else None
+    left = None if None in lefts else sum(filter(None, lefts))
+    rest = _what_is_left(lefts, jobs[0].NOUN)
+    note = stopped_note(stopped, rest, got_somewhere=counts["rows"] > 0) if stopped else None
     return Result(
         values={
             "stopped": note,
@@ -119,4 +120,4 @@ def _what_is_left(lefts: Sequence[int | None], noun: str) -> str:
     known, unread = sum(filter(None, lefts)), lefts.count(None)
     if unread:
         return f"Left: {known:,} {noun}, and {unread} of the {len(lefts)} cells, which it had no time to count."
-    return f"Left: {known:,} {noun}." if known else f"It has done all {noun}, and some tables are left to check."
+    return f"Left: {known:,} {noun}." if known else "Left: some tables to check."

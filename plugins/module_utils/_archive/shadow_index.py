@@ -24,6 +24,10 @@ _TREE_BITS, _TABLE_BITS = 5, 8
 _TREE_MASK, _TABLE_MASK = (1 << _TREE_BITS) - 1, (1 << _TABLE_BITS) - 1
 _ID_SHIFT = _TREE_BITS + _TABLE_BITS
 _STAYS = -1
+_ALIVE = (
+    "It is alive, and has a row in shadow_instances too, as after an undelete by SQL. Its newer shadow rows cannot be "
+    "told from the old ones. If you do not need that row, delete it from shadow_instances."
+)
 
 
 @dataclass
@@ -63,10 +67,10 @@ def old_enough(job: Job, forest: Forest, table: str) -> str:
 
 
 class ShadowIndex:
-    """It leaves alone the instances up to the id `after`.
+    """It leaves alone the rows up to the id `after` of the first table that it reads.
 
-    With `most`, it covers only that many instances. The server can then leave out all other rows, which is several
-    times as quick as sending them.
+    With `most`, it covers only that many trees, all of which start in that table. The server can then leave out all
+    other rows, which is several times as quick as sending them.
     """
 
     def __init__(self, job: Job, forest: Forest, revived: Collection[str], after: int, most: int | None) -> None:
@@ -123,9 +127,17 @@ class ShadowIndex:
         has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
         key = "uuid" if has_uuid else quote(link.column) if link else "NULL"
         name = f"LOWER({key})" if has_uuid or (link and link.parent_column == "uuid") else key
-        if roots.table == INSTANCES:
-            columns = f"{name}, {roots.condition} AND id > {self._after}, host, {GUEST}"
-            return db.pages(columns, table, f"id > {self._after} AND {roots.condition}" if self._most else "TRUE")
+        if len(self._tables) == 1:
+            old = f"id > {self._after} AND {roots.condition}"
+            columns = f"{name}, {old}"
+            if roots.table == INSTANCES:
+                uuid = self._forest.schema.as_in(INSTANCES, "uuid", "t.uuid")
+                alive = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND NOT COALESCE(i.deleted, 0))"
+                columns += f", host, {GUEST}, {old} AND {alive}"
+            if not self._most:
+                return db.pages(columns, f"{table} t")
+            # Most rows that hang from an archived instance look old too, but Nova marks no action as deleted.
+            return db.sift(columns, f"{table} t", f"{old} AND deleted_at IS NOT NULL" if link else old)
         if not self._most:
             return db.pages(f"{name}, {roots.condition}", table)
         if isinstance(parents, _ById):  # there may be more of these than fit a statement
@@ -138,6 +150,7 @@ class ShadowIndex:
     ) -> Iterator[None]:
         table_bits, is_instances = len(self._tables) - 1 << _TREE_BITS, roots.table == INSTANCES
         stays, descendants, tree_of = self._keeper(roots.table), self._descendants, parents.get
+        most = self._most if len(self._tables) == 1 else None
         for page in self._pages(roots, link, parents):
             for row in page:
                 id_, name = row[:2]
@@ -148,13 +161,12 @@ class ShadowIndex:
                         claimed.setdefault(name, []).append(tree)
                 elif tree != _STAYS:
                     descendants[tree >> _TREE_BITS].append(id_ << _ID_SHIFT | table_bits | tree & _TREE_MASK)
-                if owners is None or (self._most and tree == _STAYS):
-                    continue
-                if not is_instances:
-                    owners[id_] = tree
-                elif owners.get(name) != _STAYS:  # should a UUID be there twice, its children stay with either row
-                    owners[name] = tree
-                if is_instances and len(self.root_ids) == self._most:
+                if owners is not None and not (self._most and tree == _STAYS):
+                    if not is_instances:
+                        owners[id_] = tree
+                    elif owners.get(name) != _STAYS:  # should a UUID be there twice, its children stay with either
+                        owners[name] = tree
+                if most and len(self.root_ids) == most:
                     return
             yield None
 
@@ -182,7 +194,7 @@ class ShadowIndex:
             if row[1] in self._revived:  # these may be the only rows that can mend it
                 return job.holds(row[1], REVIVED_REASON)
             if hosts:
-                return job.holds(row[1], hosts.hold(row[1], row[3], row[4], archived=True))
+                return job.holds(row[1], _ALIVE if row[5] else hosts.hold(row[1], row[3], row[4], archived=True))
             return row[1] in job.options.exclude_instances
 
         return stays

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
 
+from .._base.budget import BUDGET
 from .._base.times import now
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
 from .._revived import REVIVED_REASON, revived_among
+from .forest import ACTIONS, FAULTS
 from .job import JobOptions, Phase, Step
 from .mover import Batches, MovingJob
 
-ACTIONS, FAULTS = "instance_actions", "instance_faults"
 _CHANGED = "COALESCE({0}.updated_at, {0}.created_at)"
 _EVENTS = "SELECT 1 FROM instance_actions_events e WHERE e.action_id = t.id"
 _CACHED_SERVERS = 100_000
@@ -36,9 +38,18 @@ def trim_jobs(deployment: Deployment, options: JobOptions, keep: Keep) -> list[T
     return [TrimJob(deployment, cell, options, keep) for cell in deployment.selected]
 
 
+def _from_anywhere(tables: list[Row]) -> list[Row]:
+    """Each table's ids in two parts, in any order. Or the rows that stay could use up every run's budget."""
+    parts: list[Row] = []
+    for table, first, last in tables:
+        cut = random.randint(first, last)
+        parts += [(table, first, cut), (table, cut + 1, last)]
+    return random.sample(parts, len(parts))
+
+
 class TrimJob(MovingJob):
     COUNTS = (*MovingJob.COUNTS, "actions", "faults")
-    NOUN = "old faults and actions"
+    NOUN = "old rows to check"
 
     def __init__(self, deployment: Deployment, cell: Cell, options: JobOptions, keep: Keep) -> None:
         super().__init__(deployment, cell, options)
@@ -56,7 +67,7 @@ class TrimJob(MovingJob):
         tables = self.id_ranges([FAULTS, ACTIONS])
         counts = (f"SELECT COUNT(*) FROM {ids[0]} t WHERE {self._old(ids[0])}" for ids in tables)
         self.total = sum(self.cell.db.rows(count)[0][0] for count in counts)
-        for ids in tables:
+        for ids in _from_anywhere(tables) if BUDGET.limited else tables:
             condition = f"{self._old(ids[0])} AND {self._settled(ids[0])}"
             columns = f"LOWER(t.instance_uuid), t.created_at, {self._settled(ids[0])}"
             handle = partial(self._trim, ids[0], self.phase(Batches(ids[0], condition, stamp=self._stamp)))

@@ -115,5 +115,6 @@ BUDGET = Budget()
 """A process runs one task, so it has one budget."""
 
 
-def stopped_note(why: str, left: str) -> str:
-    return f"{why} {left} The next run goes on from there."
+def stopped_note(why: str, left: str, *, got_somewhere: bool) -> str:
+    outlook = "The next run goes on from there." if got_somewhere else "If that happens again, give it more time."
+    return f"{why} {'' if got_somewhere else 'It changed nothing. '}{left} {outlook}"

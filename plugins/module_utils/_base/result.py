@@ -37,7 +37,7 @@ def attempt(work: Callable[[], Result]) -> Result:
     try:
         return work()
     except OutOfTimeError as error:
-        note = stopped_note(str(error), "Nothing was changed yet.")
+        note = stopped_note(str(error), "All its work is left.", got_somewhere=False)
         return Result({"complete": False, "stopped": note, "left": None}, warnings=[note])
     except Exception as error:
         values: dict[str, Any] = {"complete": False}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -112,9 +113,10 @@ class Service:
         version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
         failure, silent = "", False
         for attempt, wait in enumerate(_WAITS):
-            BUDGET.sleep(wait)
-            if attempt and not BUDGET.left:
-                break  # the last attempt's failure is then the answer
+            # A write that was refused is worth a moment past the budget: it may be the second half of a fix.
+            if attempt and not BUDGET.left and (silent or method == "GET"):
+                break
+            time.sleep(wait)
             try:
                 response = self._proxy().request(
                     path, method, params=query, json=body, headers={**version, **(headers or {})}, raise_exc=False

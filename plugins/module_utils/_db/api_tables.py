@@ -12,9 +12,10 @@ TABLES = ("instance_group_member", "request_specs", "instance_mappings")
 
 def find(session: Session, uuids: Sequence[str], cell_id: int | None = None) -> dict[str, list[int]]:
     """The ids of these instances' rows. With `cell_id`, only of those that are mapped to that cell."""
+    # The cast is for tables in different collations.
     selects = (
-        f"SELECT '{table}', id, {'cell_id' if table == TABLES[-1] else 'NULL'}, instance_uuid FROM {table} "
-        "WHERE instance_uuid IN %s"
+        f"SELECT '{table}', id, {'cell_id' if table == TABLES[-1] else 'NULL'}, CAST(instance_uuid AS CHAR) "
+        f"FROM {table} WHERE instance_uuid IN %s"
         for table in TABLES
     )
     rows = session.rows(" UNION ALL ".join(selects), [uuids] * len(TABLES)) if uuids else ()

@@ -92,8 +92,8 @@ class Kind(ABC, Generic[S]):
         """Raise if it is not safe to work at all."""
 
     @abstractmethod
-    def find(self) -> Iterable[Candidate]:
-        """In bulk, and without the healthy: `judge` may cost a request for each."""
+    def find(self) -> Iterable[Candidate | None]:
+        """In bulk, and without the healthy: `judge` may cost a request for each. None lets the runner see the clock."""
 
     @abstractmethod
     def look_up(self, ids: Collection[str]) -> Mapping[str, S]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -72,7 +73,9 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
         with showing_progress(options.progress_file, status), _opened(options.path) as file:
             offsets = _offsets(file, deployment, options, warnings)
             left = len(offsets)
-            for some in chunks(offsets.values(), _BATCH):
+            batches = list(chunks(offsets.values(), _BATCH))
+            # In another order on each run, or checking what is back already could use up every budget.
+            for some in random.sample(batches, len(batches)) if BUDGET.limited else batches:
                 BUDGET.check()
                 lines = ((file.seek(offset), file.readline())[1] for its_own in some for offset in its_own)
                 entries = [entry for line in lines if (entry := journal.parse(line, str(options.path)))]
@@ -84,8 +87,8 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
                         problems.append(f"{finding['id']}: {finding['reason']}")
                 left -= len(some)
     except OutOfTimeError as error:
-        stopped = f"{error} It had not read the whole journal yet, so give it more time."
-        stopped = stopped if left is None else stopped_note(str(error), f"Left: {left:,} instances.")
+        rest = "It had not read the whole journal yet." if left is None else f"Left: {left:,} instances to check."
+        stopped = stopped_note(str(error), rest, got_somewhere=counts[DONE] > 0)
         warnings.insert(0, stopped)
     except Exception as error:  # a bug too, so that the result still says what was done before it
         problems.insert(0, describe(error))

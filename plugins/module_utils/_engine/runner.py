@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
-from typing import Any
+from typing import Any, Optional
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, describe
@@ -19,6 +19,8 @@ from .policy import Policy
 from .subject import Candidate, Subject
 from .tally import Tally
 from .verdict import Reason
+
+Find = Callable[[], Iterable[Optional[Candidate]]]
 
 _SLICE, _FIRST_SLICE, _SLICE_GROWTH = 50_000, 2000, 4
 
@@ -43,7 +45,7 @@ class Runner:
         self._begun = False
         self._all_found = False
 
-    def run(self, find: Callable[[], Iterable[Candidate]]) -> None:
+    def run(self, find: Find) -> None:
         """`find` is the kind's own, or gives what a survey found."""
         self._kind.begin()
         try:
@@ -68,7 +70,7 @@ class Runner:
             return [f"{self._kind.step.name}: looking for leftovers"]
         return [f"{self._kind.step.name}: {len(self._suspects):,} to judge, {planned:,} to fix, {done:,} fixed"]
 
-    def _sweep(self, find: Callable[[], Iterable[Candidate]]) -> None:
+    def _sweep(self, find: Find) -> None:
         for candidates in self._slices(iter(find())):
             self._take_up(candidates)
             while self._suspects:
@@ -82,14 +84,15 @@ class Runner:
                 self._settle()
         self._answer_unmet()
 
-    def _slices(self, found: Iterator[Candidate]) -> Iterator[Iterable[Candidate]]:
+    def _slices(self, found: Iterator[Candidate | None]) -> Iterator[Iterable[Candidate]]:
         """The cap needs every finding before the first change. Without one, a long list is done in parts."""
         in_parts, size = self._uncapped and self._kind.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
         candidates: dict[Candidate, None] = {}
         half_time = BUDGET.left / 2
         for candidate in found:
-            candidates[candidate] = None
-            if in_parts and (len(candidates) >= size or BUDGET.left < half_time):
+            if candidate:
+                candidates[candidate] = None
+            if in_parts and candidates and (len(candidates) >= size or BUDGET.left < half_time):
                 yield candidates
                 candidates, size, half_time = {}, min(_SLICE, size * _SLICE_GROWTH), BUDGET.left / 2
         self._all_found = True
@@ -159,9 +162,7 @@ class Runner:
         searched = self._all_found and bool(planned or unjudged)
         if not searched:
             left += " Its search was cut short, so there may be more."
-        note = stopped_note(why, left)
-        if not (self._begun or self._kind.in_parts):
-            note = f"{why} {left} It changes nothing before it has seen enough, so give it more time."
+        note = stopped_note(why, left, got_somewhere=self._fixer.changed)
         self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
         self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time."))
         for _candidate, subject in self._suspects:

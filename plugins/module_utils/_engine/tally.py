@@ -58,4 +58,4 @@ class Tally:
         """As JSON, the failed ones first."""
         for file in (self._lines[outcome] for outcome in OUTCOMES if outcome in self._lines):
             file.seek(0)
-            yield from file
+            yield from iter(file.readline, "")  # not the file itself, which a reader that stops early would close

@@ -10,7 +10,7 @@ from typing import ClassVar
 from .._base.budget import BUDGET
 from .._base.options import Option
 from .._base.times import iso, parse_date
-from .._base.values import as_uuid, parse_uuids
+from .._base.values import as_uuid, chunks, parse_uuids
 from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
 from .._db import api_tables, rows
 from .._db.rows import API, RowChange
@@ -24,6 +24,7 @@ from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # the bookmark of nova-manage cell_v2 map_instances
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
+_BATCH = 1000
 _EXCLUDED = Reason("excluded", EXCLUDED_REASON)
 
 
@@ -39,7 +40,7 @@ class MappingPurge(ServerKind):
         purges=True,
     )
     name = "orphaned_mapping"
-    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: 1000}
+    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: _BATCH}
     needs_history = True
     in_parts = True
 
@@ -53,25 +54,32 @@ class MappingPurge(ServerKind):
 
     def wait_for_turn(self) -> None:
         self.context.throttle.wait(self.deployment.api)
+        self.deployment.api.wait_for(api_tables.TABLES)
 
-    def find(self) -> Iterator[Candidate]:
+    def find(self) -> Iterator[Candidate | None]:
         api, self.notes["unmapped"] = self.deployment.api, {}
-        # A short budget may not reach the end of the table, so each such run starts somewhere else.
-        last = api.rows("SELECT MAX(id) FROM instance_mappings")[0][0] if BUDGET.limited else None
-        start = random.randint(0, last or 0)
-        for part in (f"id >= {start}", f"id < {start}") if start else ("TRUE",):
-            for page in api.pages(
-                "instance_uuid", "instance_mappings", f"{part} AND project_id <> %s", [_MARKER_PROJECT]
-            ):
-                yield from self.not_alive(Candidate(uuid, _RESOURCE) for row in page if (uuid := as_uuid(row[1])))
+        # A short budget may not reach the end, so each such run starts somewhere else.
+        cut = random.randint(0, api.rows("SELECT MAX(id) FROM instance_mappings")[0][0] or 0) if BUDGET.limited else 0
+        parts = [self._mapped(f"id >= {cut}"), self._mapped(f"id < {cut}")]
+        parts += map(self._unmapped, ("instance_group_member", "request_specs"))
+        for part in random.sample(parts, len(parts)) if BUDGET.limited else parts:
+            for uuids in part:
+                yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in uuids)
+                yield None
+
+    def _mapped(self, which: str) -> Iterator[list[str]]:
+        where = f"{which} AND project_id <> %s"
+        for page in self.deployment.api.pages("instance_uuid", "instance_mappings", where, [_MARKER_PROJECT]):
+            yield from chunks((uuid for row in page if (uuid := as_uuid(row[1]))), _BATCH)
+
+    def _unmapped(self, table: str) -> Iterator[list[str]]:
         uuid_sql = self.deployment.api_schema.as_in("instance_mappings", "instance_uuid", "t.instance_uuid")
         unmapped = f"NOT EXISTS (SELECT 1 FROM instance_mappings m WHERE m.instance_uuid = {uuid_sql})"
-        for table in ("instance_group_member", "request_specs"):
-            for page in api.pages("instance_uuid, created_at", f"{table} t", unmapped):
-                dates = {uuid: row[2] and iso(row[2]) for row in page if (uuid := as_uuid(row[1]))}
-                new = [uuid for uuid in dates if uuid not in self.notes["unmapped"]]
-                self.notes["unmapped"].update(dates)
-                yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in new)
+        for page in self.deployment.api.sift("instance_uuid, created_at", f"{table} t", unmapped):
+            dates = {uuid: row[2] and iso(row[2]) for row in page if (uuid := as_uuid(row[1]))}
+            new = [uuid for uuid in dates if uuid not in self.notes["unmapped"]]
+            self.notes["unmapped"].update(dates)
+            yield new
 
     def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
         mapping, unmapped = instance.mapping, self.notes["unmapped"]

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._base.budget import stopped_note
 from .._base.times import parse_budget
 from .._engine.kind import Step
 from .._report.report import Json
@@ -17,7 +16,7 @@ from .steps import STEPS
 
 SECONDS = "task_seconds"
 """The controller adds this key to each result."""
-_NOT_STARTED = stopped_note(f"Not started, because {SWEEP_BUDGET.variable} is used up.", "All its work is left.")
+_NOT_STARTED = f"Not started, because {SWEEP_BUDGET.variable} is used up. All its work is left for the next run."
 _HOLDS = {"held_instances": "exclude_instances", "held_compute_nodes": "exclude_compute_nodes"}
 
 

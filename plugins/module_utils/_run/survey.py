@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .._base.budget import OutOfTimeError
+from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.options import Options
@@ -139,8 +139,9 @@ class _Surveyor:
         return step.purges and archives and not self.check_mode
 
     def _by_cell(self, call: Call, step: Step, options: Options) -> Call:
-        # Its module has a budget of its own. After an error it finishes the other cells, and names this one.
-        with suppress(DatabaseError, OutOfTimeError):
+        if BUDGET.limited:  # that time is the sweeps', and this step's module has its own
+            return call
+        with suppress(DatabaseError):  # its module then finishes the other cells, and names this one
             if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
                 return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
         return call

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from .._engine.finding import PLANNED, not_an_id, parse_id
 from .._engine.journal import Journal
 from .._engine.output import to_result
 from .._engine.policy import Policy
-from .._engine.runner import Mode, Runner
+from .._engine.runner import Find, Mode, Runner
 from .._engine.servers import Context, NovaKind
 from .._engine.services import Services
 from .._engine.subject import Candidate
@@ -59,10 +59,10 @@ def survey(make: MakeKind, deployment: Deployment, services: Services, options: 
     found: list[Candidate] = []
     all_found = False
 
-    def find() -> Iterator[Candidate]:
+    def find() -> Iterator[Candidate | None]:
         nonlocal all_found
         for candidate in kind.find():
-            found.append(candidate)
+            found.extend(filter(None, [candidate]))
             yield candidate
         all_found = True
 
@@ -74,7 +74,7 @@ def survey(make: MakeKind, deployment: Deployment, services: Services, options: 
     return Looked(result, work, work and all_found)
 
 
-def _run(make: Callable[[Tally], Runner], find: Callable[[], Iterable[Candidate]], options: Options) -> Tally:
+def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally:
     tally = Tally(None if options["findings_file"] else options["max_findings"])
     runner = make(tally)
     with showing_progress(options.path("progress_file"), runner.status):
