@@ -58,7 +58,7 @@ class Lab(Tenant, Modules):
         return sorted(map(str, SQL.query(";".join(_STATE))))
 
     def defaults(self, module):
-        database_only = module.startswith(("archive", "shadow", "instance_", "journal", "cell"))
+        database_only = module.startswith(("archive", "shadow", "history", "instance_", "journal", "cell"))
         defaults = {} if database_only else {"cloud": "admin"}
         if not module.startswith(("journal", "cell", "instance_info")):
             defaults["older_than"] = "0"

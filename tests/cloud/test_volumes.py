@@ -1,4 +1,6 @@
 import json
+import time
+from functools import partial
 
 import pytest
 
@@ -86,6 +88,18 @@ def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
     SQL.query("UPDATE cinder.volumes SET project_id = %s WHERE id = %s", lab.admin.current_project_id, given_away)
     assert list(by_instance(lab.run(VOLUMES, delete_volumes=True), "action").values()) == ["release_volume"] * 3
     assert [lab.volume_status(volume) for volume in volumes] == ["available"] * 3
+
+
+def test_volume_whose_release_outlasts_the_budget_is_still_deleted_and_the_next_run_goes_on(lab):
+    volumes = [leaked(lab, delete_on_termination=True)[1] for _ in range(2)]
+    sweep = partial(lab.run, VOLUMES, delete_volumes=True)
+    result = meanwhile("cinder", "^DELETE .*/attachments/", partial(sweep, max_runtime="8s"), partial(time.sleep, 8))
+    assert not result["complete"]
+    assert (result["counts"]["done"], result["left"], len(result["held_instances"])) == (1, 1, 1)
+    lab.wait_for_volume(result["findings"][0]["details"]["volume_id"], GONE)
+    assert sweep()["counts"]["done"] == 1
+    for volume in volumes:
+        lab.wait_for_volume(volume, GONE)
 
 
 def test_nfs_attachment_that_cinder_cannot_show_is_released(lab):

@@ -226,10 +226,7 @@ def test_bad_tree_in_every_batch_does_not_stop_all_progress_under_a_budget(nova)
 
 @pytest.mark.slow
 def test_sweep_fixes_what_it_has_found_when_the_search_outlasts_the_budget(nova):
-    seed(nova.server, "cell1", 2000, 0)
-    nova.sql("UPDATE instances SET deleted = id, deleted_at = '2020-01-01' WHERE id MOD 2 = 0")
-    nova.sql("UPDATE instance_mappings SET cell_id = NULL", cell="api")
-    nova.run(ARCHIVE)
+    orphans(nova, 1200)
     looks = itertools.count()
 
     def hook(statement):

@@ -92,7 +92,7 @@ class Runner:
         for candidate in found:
             if candidate:
                 candidates[candidate] = None
-            if in_parts and candidates and (len(candidates) >= size or BUDGET.left < half_time):
+            if in_parts and candidates and (len(candidates) >= size if candidate else BUDGET.left < half_time):
                 yield candidates
                 candidates, size, half_time = {}, min(_SLICE, size * _SLICE_GROWTH), BUDGET.left / 2
         self._all_found = True
