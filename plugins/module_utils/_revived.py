@@ -14,6 +14,7 @@ REVIVED_ADVICE = (
     "that its delete marked, and copy back any that are in the shadow tables. If not, delete it through Nova's API."
 )
 REVIVED_REASON = f"It is alive, but rows that it needs are marked deleted or gone. {REVIVED_ADVICE}"
+_WINDOW_IDS = 10_000  # each live server costs a look into five tables
 _LIST = 200  # short enough for the smallest max_allowed_packet
 
 
@@ -37,7 +38,8 @@ def revival_signs(schema: Schema) -> dict[str, str]:
 
 
 def revived_in(cell: Cell) -> set[str]:
-    return {row[1].lower() for page in cell.db.pages("uuid", "instances t", _is_revived(cell)) for row in page}
+    pages = cell.db.sift("uuid", "instances t", _is_revived(cell), window=_WINDOW_IDS)
+    return {row[1].lower() for page in pages for row in page}
 
 
 def revived_among(
@@ -45,8 +47,13 @@ def revived_among(
 ) -> set[str]:
     """`query` is for asking within a transaction."""
     select = f"SELECT LOWER(uuid) FROM instances t WHERE uuid IN %s AND {_is_revived(cell)}"
-    lists = chunks(sorted({uuid for uuid in uuids if uuid}), _LIST)
-    return {row[0] for some in lists for row in (query or cell.db.rows)(select, [some])}
+    asked = sorted({uuid for uuid in uuids if uuid})
+    rows = (
+        (row for some in chunks(asked, _LIST) for row in query(select, [some]))
+        if query
+        else cell.db.rows_for(select, asked)
+    )
+    return {row[0] for row in rows}
 
 
 def _is_revived(cell: Cell) -> str:

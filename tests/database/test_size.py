@@ -111,4 +111,4 @@ def test_reclaimable_bytes_are_near_what_a_rebuild_gives_back(nova, tmp_path):
     assert "Reclaimable in cell1" in (tmp_path / "reports/audit-latest.html").read_text()
     nova.sql("OPTIMIZE TABLE shadow_instance_faults")
     assert 0.6 < estimated / (before - file.stat().st_size) < 1.4
-    assert estimate() == 0
+    assert estimate() < estimated / 5

@@ -11,7 +11,6 @@ from .._base.budget import BUDGET
 from .._db import by_id
 from .._db.deployment import Deployment
 from .._db.session import Session
-from .._revived import revived_in
 from . import trees
 from .eligibility import date_column
 from .forest import ACTIONS, FAULTS, INSTANCES, Forest, shadow
@@ -39,20 +38,20 @@ class PurgeJob(Job):
         forest = Forest(self.cell.schema)
         old = old_enough(self, forest, INSTANCES)
         self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM shadow_instances WHERE {old}")[0][0]
-        revived, after = revived_in(self.cell), dict[str, int]()
+        after: dict[str, int] = {}
         # Reading all of the shadow tables could use up a short budget, on every run. So do parts first.
         for table in (INSTANCES, ACTIONS, FAULTS) if BUDGET.limited and not self.options.check_mode else ():
             in_parts = bool(self.total) or table != INSTANCES
             while in_parts:
                 most = max(1, int(min(BUDGET.left * _TREES_A_SECOND, _ROUND_TREES, self.cell.db.most_values)))
-                index, started = ShadowIndex(self, forest, revived, after.get(table, -1), most), time.monotonic()
+                index, started = ShadowIndex(self, forest, after.get(table, -1), most), time.monotonic()
                 yield from index.read(table, next(iter(forest.parents(table)), None))
                 seconds, after[table] = time.monotonic() - started, max(index.root_ids, default=after.get(table, -1))
                 yield from self._purge(forest, index)
                 in_parts = len(index.root_ids) == most and BUDGET.left < _WHOLE_READS * seconds
         for table in (*forest.in_use, *forest.retired):
             if not forest.parents(table):
-                index = ShadowIndex(self, forest, revived, after.get(table, -1), None)
+                index = ShadowIndex(self, forest, after.get(table, -1), None)
                 yield from index.read(table)
                 yield from self._purge(forest, index)
 

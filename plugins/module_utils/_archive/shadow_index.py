@@ -15,7 +15,7 @@ from typing import Any, Union
 from .._db.schema import Link
 from .._db.session import Row, quote
 from .._hosts import GUEST, guests_of
-from .._revived import REVIVED_REASON
+from .._revived import REVIVED_REASON, revived_among
 from .forest import COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
@@ -73,10 +73,9 @@ class ShadowIndex:
     other rows, which is several times as quick as sending them.
     """
 
-    def __init__(self, job: Job, forest: Forest, revived: Collection[str], after: int, most: int | None) -> None:
+    def __init__(self, job: Job, forest: Forest, after: int, most: int | None) -> None:
         self._job = job
         self._forest = forest
-        self._revived = revived
         self._after = after
         self._most = most
         self._tables: list[str] = []
@@ -191,10 +190,10 @@ class ShadowIndex:
         def stays(row: Row) -> bool:
             if table == COMPUTE_NODES:
                 return row[1] in job.options.exclude_compute_nodes
-            if row[1] in self._revived:  # these may be the only rows that can mend it
-                return job.holds(row[1], REVIVED_REASON)
+            if hosts and row[5]:
+                return job.holds(row[1], REVIVED_REASON if revived_among(job.cell, [row[1]]) else _ALIVE)
             if hosts:
-                return job.holds(row[1], _ALIVE if row[5] else hosts.hold(row[1], row[3], row[4], archived=True))
+                return job.holds(row[1], hosts.hold(row[1], row[3], row[4], archived=True))
             return row[1] in job.options.exclude_instances
 
         return stays
@@ -202,8 +201,11 @@ class ShadowIndex:
     def _still_owned(self, link: Link, claimed: Collection[Any]) -> Iterator[Any]:
         """The parents whose rows only looked like orphans."""
         job = self._job
-        if link.parent_column == "uuid":  # such as the trimmed history of a server that the archive holds back
-            yield from (uuid for uuid, why in guests_of(job.cell, job.hosts(), claimed).items() if job.holds(uuid, why))
+        if link.parent_column == "uuid":
+            # The server is in the main table. If it was revived, these may be the only rows that can mend it.
+            revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
+            reasons = {**guests_of(job.cell, job.hosts(), claimed), **revived}
+            yield from (uuid for uuid, why in reasons.items() if job.holds(uuid, why))
         # A tree may have been archived while we read.
         for key, _id in job.cell.db.scan_for("id", quote(shadow(link.parent)), link.parent_column, claimed):
             yield key.lower() if isinstance(key, str) else key

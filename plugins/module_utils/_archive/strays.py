@@ -30,7 +30,8 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
             condition += " AND t.deleted = 0"  # marked rows go by their own date
         if forest.schema.has(link.table, "created_at"):
             condition += f" AND {job.options.cutoff.sql('t.created_at')}"
-        pages = job.cell.db.pages(link.column, f"{link.table} t", condition, key=forest.key(link.table))
+        query, key = (link.column, f"{link.table} t", condition), forest.key(link.table)
+        pages = job.cell.db.sift(*query) if key == "id" else job.cell.db.pages(*query, key=key)
         found.append(Strays(link.table, condition, list(dict.fromkeys(row for page in pages for row in page))))
     uuids = {root[1].lower() for strays in found for root in strays.roots} - job.options.exclude_instances
     # The metadata service may keep a live instance's id mapping in a cell that is not the instance's own.

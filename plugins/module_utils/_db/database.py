@@ -18,7 +18,7 @@ from .session import Row, Session, quote
 T = TypeVar("T")
 
 PAGE_ROWS = 10_000
-_WINDOW_IDS = 500_000
+_WINDOW_IDS = 100_000
 _LIST_VALUES = 1000
 _VALUE_BYTES = 48
 _FILTER_VALUES = 5000
@@ -85,11 +85,13 @@ class Database:
             BUDGET.check()
             page = self.rows(f"{select} AND {key} > %s {order}", [*values, page[-1][0]])
 
-    def sift(self, columns: str, table: str, where: str, values: Sequence[object] = ()) -> Iterator[Sequence[Row]]:
+    def sift(
+        self, columns: str, table: str, where: str, values: Sequence[object] = (), window: int = _WINDOW_IDS
+    ) -> Iterator[Sequence[Row]]:
         """As `pages`, for a test that few rows pass. No query reads more than a window of ids, however few do."""
         first, last = self.rows(f"SELECT MIN(id), MAX(id) FROM {table}")[0]
         while first is not None:
-            end = first + _WINDOW_IDS
+            end = first + window
             yield from self.pages(columns, table, f"id BETWEEN {first} AND {end} AND ({where})", values)
             first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 

@@ -14,7 +14,8 @@ _PAGE_BYTES = 16_384
 _PAGE_FILL = 15_200  # what InnoDB puts into a page of a table that it has just built
 _ROW_OVERHEAD = 24
 _FIXED_BYTES = 5
-_RESERVE_BYTES = 8 << 20  # a healthy file has some extents free, and a small table is not worth a rebuild
+# A healthy file has some extents free, and a small table is not worth a rebuild.
+_RESERVE_BYTES, _RESERVE_SHARE = 8 << 20, 0.15
 _SAMPLE_ROWS = 100
 _MISJUDGED = 0.25  # the server's count of rows can be wrong by this much
 _TEXT_TYPES = ("char", "text", "blob", "json", "binary")
@@ -26,7 +27,7 @@ def wasted(table: Storage, row_bytes: float) -> int:
     pages = table.rows / (_PAGE_FILL // size) if size < _PAGE_FILL / 2 else table.rows * math.ceil(size / _PAGE_FILL)
     slack = 1 - pages * _PAGE_BYTES / max(table.data_bytes, 1)
     total = table.free_bytes + (int(table.bytes * slack) if slack > _MISJUDGED else 0)
-    return total if total > _RESERVE_BYTES else 0
+    return total if total > max(_RESERVE_BYTES, _RESERVE_SHARE * table.bytes) else 0
 
 
 def reclaimable(db: Database, schema: Schema, storage: Mapping[str, Storage]) -> dict[str, int]:

@@ -132,7 +132,7 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
     }
     if sizes:
         each = ", ".join(f"{size / 2**30:,.1f} GiB in {name}" for name, size in sizes.items())
-        notes.append(f"OPTIMIZE TABLE would give back about {each}. Read docs/archive.md on its cost first.")
+        notes.append(f"OPTIMIZE TABLE would give back about {each}. Read docs/load.md on its cost first.")
     if audit and (usage := usage_note(run.started, steps)):
         notes.append(usage)
     return notes
