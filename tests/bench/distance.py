@@ -35,7 +35,6 @@ def measure(field: Arena) -> None:
             "seeded",
             _DELETED,
         ),
-        "nova-manage 27.0.0": (partial(contenders.nova_manage, databases, "27"), "seeded", _DELETED),
         "nova_shadow_purge": (partial(ours, "shadow_purge"), "archived", "nova_cell1.shadow_instances"),
         "nova-manage 34, purge": (
             partial(contenders.nova_manage_purge, databases),
