@@ -44,7 +44,7 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
     with lab.host_down("compute2"), services.frozen("nova-conductor"):
         building = boot(until=None)
         before = lab.state()
-        passed(lab.playbook("run", tmp_path, hold_down_hosts=False, **BOLD))
+        passed(lab.playbook("run", tmp_path, hold_down_hosts=False, history_trim=True, **BOLD))
         assert lab.state() == before
     result = report(tmp_path)
     assert [(f["instance_uuid"], f["outcome"]) for f in result["findings"]] == [(building, "skipped")]
