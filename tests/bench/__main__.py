@@ -1,4 +1,4 @@
-"""python -m tests.bench [--nova-34] [peers] [writer] [distance] [space] [role] [scale]"""
+"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [role] [scale]"""
 
 import argparse
 import sys
@@ -8,10 +8,10 @@ from functools import partial
 
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, distance, peers, role, scale, space, writer
+from . import contenders, distance, peers, profile, role, scale, space, writer
 from .arena import Arena, arena
 
-_ON_DATABASES = ("peers", "writer", "distance", "space")
+_ON_DATABASES = ("peers", "profile", "writer", "distance", "space")
 _PARTS = (*_ON_DATABASES, "role", "scale")
 
 
@@ -53,6 +53,8 @@ def main() -> None:
             print(f"{arguments.instances:,} instances, half deleted, on {field.server.value('SELECT VERSION()')}")
             if "peers" in parts:
                 peers.race(field, arguments.repeats, arguments.nova_34)
+            if "profile" in parts:
+                profile.measure(field, arguments.repeats)
             if "writer" in parts:
                 beside_a_writer(field, arguments.nova_34)
             if "distance" in parts:

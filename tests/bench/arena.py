@@ -1,11 +1,13 @@
 """A seeded database that can be put back as it was, and the measuring of one contender on it."""
 
+import os
 import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.processes import run
@@ -23,6 +25,9 @@ class Measurement:
     seconds: float
     settled: float
     """Until InnoDB has purged the deleted rows too. One large transaction leaves much of that for later."""
+    server_cpu: float
+    """Up to `settled`."""
+    client_cpu: float
     statements: int
     longest_transaction: float
     """Sampled on the server, so up to one sampling interval too long."""
@@ -58,14 +63,20 @@ class Arena:
 
     def measure(self, contender: Callable[[], object]) -> Measurement:
         with self._watching() as (seen, samples):
-            before, began = self._statements(), time.monotonic()
+            (server_cpu, client_cpu), before, began = self._cpu(), self._statements(), time.monotonic()
             contender()
             seconds, statements = time.monotonic() - began, self._statements() - before - len(samples)
             while self._status("Innodb_history_list_length"):
                 time.sleep(_POLL_SECONDS)
-            settled = time.monotonic() - began
+            settled, after = time.monotonic() - began, self._cpu()
         longest = max((last - first + _SAMPLE_SECONDS for first, last in seen.values()), default=0.0)
-        return Measurement(seconds, settled, statements, longest, self.databases.checksums())
+        cpu = after[0] - server_cpu, after[1] - client_cpu
+        return Measurement(seconds, settled, *cpu, statements, longest, self.databases.checksums())
+
+    def _cpu(self) -> tuple[float, float]:
+        """The seconds that the server has used, and the commands that we have run."""
+        ticks = Path(f"/proc/{self.server.process.pid}/stat").read_text().split()[13:15]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), sum(os.times()[2:4])
 
     def _statements(self) -> int:
         return self._status("Questions")

@@ -46,6 +46,8 @@ def race(field: Arena, repeats: int, nova_34: bool) -> None:
             raise LabError(f"{name} and we disagree on {', '.join(sorted(differing))}.")
     ours, floor = (statistics.median(run.settled for run in runs[name]) for name in (_OURS, "floor"))
     print(f"  Until InnoDB has purged, we take {ours / floor:.2f} times the floor (aim: 0.8, and at most 1.0)")
+    best = min(_median(its_runs) for name, its_runs in runs.items() if name.startswith("nova-manage 27"))
+    print(f"  We are {best / _median(runs[_OURS]):.2f} times as fast as nova-manage 27 at its best (target: 2.5)")
     print("  All left every table the same.\n\nFirst cleanup of an old backlog")
     _show(_DISCARD, discards, discards)
     if nova_34:
@@ -65,8 +67,11 @@ def _differing(one: Mapping[str, int], other: Mapping[str, int]) -> set[str]:
 
 def _show(name: str, runs: Sequence[Measurement], ours: Sequence[Measurement]) -> None:
     statements, longest = max(run.statements for run in runs), max(run.longest_transaction for run in runs)
+    server = statistics.median(run.server_cpu for run in runs)
+    client = statistics.median(run.client_cpu for run in runs)
     print(
         f"  {name:<34}{_median(runs):7.1f} s {_median(runs) / _median(ours):7.2f} x{statements:9,} statements, "
         f"purged after {statistics.median(run.settled for run in runs):.1f} s, "
+        f"CPU {server:.1f} s in the server and {client:.1f} s outside, "
         f"longest transaction {longest:.2f} s ({' '.join(f'{run.seconds:.1f}' for run in runs)})"
     )

@@ -18,7 +18,7 @@ def find(session: Session, uuids: Sequence[str], cell_id: int | None = None) -> 
         f"FROM {table} WHERE instance_uuid IN %s"
         for table in TABLES
     )
-    rows = session.rows(" UNION ALL ".join(selects), [uuids] * len(TABLES)) if uuids else ()
+    rows = session.rows(" UNION ALL ".join(selects), [sorted(uuids)] * len(TABLES)) if uuids else ()
     mapped = {uuid.lower() for _table, _id, cell, uuid in rows if cell == cell_id}
     ids: dict[str, list[int]] = {}
     for table, id_, _cell, uuid in rows:

@@ -179,7 +179,10 @@ class Session:
     def _run(self, sql: str, values: Sequence[object]) -> pymysql.cursors.Cursor:
         with self._translated():
             cursor: pymysql.cursors.Cursor = self._connection.cursor()
-            statement = cursor.mogrify(sql, tuple(values))
+            # A long list may stand in many places, and the driver would escape it again for each.
+            distinct = {id(value): value for value in values}
+            escaped = {key: cursor.mogrify("%s", (value,)) for key, value in distinct.items()}
+            statement = sql % tuple(escaped[id(value)] for value in values)
             # The server would drop the connection, which looks like an outage.
             if len(statement) > self.max_statement:
                 raise TooLargeError(f"{self.label}: a statement is larger than max_allowed_packet.")
