@@ -30,7 +30,7 @@ def measure(field: Arena) -> None:
     # Each with the state that it starts from, and the rows that it must leave none of.
     entrants: dict[str, tuple[Callable[[], object], str, str]] = {
         "nova_archive_deleted": (ours, "seeded", _DELETED),
-        "nova-manage 27.0.0 at its best": (
+        "nova-manage 27.0.0, 100000 rows": (
             partial(contenders.nova_manage, databases, "27", 100_000),
             "seeded",
             _DELETED,

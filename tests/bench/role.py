@@ -45,7 +45,8 @@ def _playbook(name: str) -> str:
     variables = f"nova_cleanup_nova_config={NOVA_CONF} nova_cleanup_cloud=admin nova_cleanup_state_dir={_FOLDER}"
     output = _ansible("ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
     result = report(_FOLDER, name)
-    if any(result["totals"].values()) or {step["status"] for step in result["steps"].values()} != {"ok"}:
+    not_ok = {key for key, step in result["steps"].items() if step["status"] != "ok"}
+    if any(result["totals"].values()) or not_ok - {"history_trim"}:  # which is off by default
         raise LabError(f"Every step should have looked, and found nothing:\n{output}")
     return output
 
