@@ -30,7 +30,9 @@ def on_a_leash(last_wish: Callable[[], None]) -> Iterator[None]:
     controller, finished = os.getppid(), threading.Event()
 
     def watch() -> None:
-        while not finished.wait(_POLL_SECONDS):
+        last_look = False
+        while not last_look:
+            last_look = finished.wait(_POLL_SECONDS)
             if os.getppid() != controller:
                 _end(last_wish)
 
@@ -41,7 +43,8 @@ def on_a_leash(last_wish: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     except BaseException:  # such as the task's timeout
-        os.killpg(0, signal.SIGHUP)
+        if os.getppid() == controller:  # or the watcher does it, and a second signal would end its tidying
+            os.killpg(0, signal.SIGHUP)
         raise
     finally:
         finished.set()
