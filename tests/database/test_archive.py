@@ -354,7 +354,7 @@ def test_time_budget_is_shared_and_the_next_run_carries_on(nova):
             nova.instance(40, cell)
     result = nova.run(ARCHIVE, max_runtime="4s", batch_size=1, sleep=0.5, workers=1)
     done = [cell["counts"]["instances"] for cell in result["cells"]]
-    assert (result["complete"], min(done) >= 1, max(done) <= 5) == (False, True, True)
+    assert (result["complete"], min(done) >= 1, max(done) <= 3) == (False, True, True)
     result = nova.run(ARCHIVE)
     assert (result["complete"], result["counts"]["instances"]) == (True, 24 - sum(done))
 
