@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.processes import run
@@ -75,8 +74,7 @@ class Arena:
 
     def _cpu(self) -> tuple[float, float]:
         """The seconds that the server has used, and the commands that we have run."""
-        ticks = Path(f"/proc/{self.server.process.pid}/stat").read_text().split()[13:15]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), sum(os.times()[2:4])
+        return self.server.process.cpu_seconds, sum(os.times()[2:4])
 
     def _statements(self) -> int:
         return self._status("Questions")

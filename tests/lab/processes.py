@@ -104,6 +104,12 @@ class Process:
         fields = _stat(pid)
         return int(pid) if fields and fields[19] == born else None
 
+    @property
+    def cpu_seconds(self) -> float:
+        if not (fields := _stat(self.pid)):
+            raise LabError(f"{self.name} is not running.")
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def start(self, command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         actions = [
