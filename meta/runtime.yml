@@ -11,6 +11,7 @@ action_groups:
     - nova_cell_info
     - nova_history_trim
     - nova_instance_info
+    - nova_instance_unarchive
     - nova_journal_restore
     - nova_plan_info
     - nova_shadow_purge
@@ -23,6 +24,7 @@ action_groups:
   cloud:
     - nova_allocation_cleanup
     - nova_deleted_project_info
+    - nova_explain_info
     - nova_port_cleanup
     - nova_port_preserve
     - nova_shelved_volume_cleanup

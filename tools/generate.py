@@ -17,7 +17,13 @@ _LICENCE = "# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.o
 _FUTURE = "from __future__ import annotations\n"
 _SHARED_RETURNS = "# `make generate` writes the rest, from tools/returns.\n"
 _ROLE = "roles/nova_cleanup"
-_OTHER_DATABASE_MODULES = ("nova_cell_info", "nova_instance_info", "nova_journal_restore", "nova_plan_info")
+_OTHER_DATABASE_MODULES = (
+    "nova_cell_info",
+    "nova_instance_info",
+    "nova_instance_unarchive",
+    "nova_journal_restore",
+    "nova_plan_info",
+)
 
 File = tuple[str, str]
 
@@ -82,7 +88,7 @@ def _runtime(steps: list[Any]) -> File:
     groups = {
         "nova": group([*_OTHER_DATABASE_MODULES, *(step.module for step in steps if step.by_cell)], "sweep"),
         "sweep": group([step.module for step in steps if not (step.by_cell or step.cloud)], "cloud"),
-        "cloud": group([step.module for step in steps if step.cloud], None),
+        "cloud": group(["nova_explain_info", *(step.module for step in steps if step.cloud)], None),
     }
     about = "Group nova takes the database options, group sweep the sweeps' too, and group cloud the login's too."
     return "meta/runtime.yml", _yaml({"requires_ansible": ">=2.19.0", "action_groups": groups}, about)

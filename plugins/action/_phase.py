@@ -20,7 +20,7 @@ class ActionModule(ActionBase):
             return check_schedule(self, variables)
 
         def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
-            if phase == "survey":
+            if phase in ("survey", "explain", "undo"):
                 return execute_watched(self, variables, arguments, folder)
             return dict(self._execute_module(module_args=arguments, task_vars=variables))
 

@@ -18,6 +18,15 @@ options:
     description: UUIDs of instances whose rows stay where they are. For a live instance, its deleted rows stay too.
     type: list
     elements: str
+  exclude_projects:
+    description:
+      - Ids of up to 1000 projects whose servers' rows all stay where they are. A deleted project's id works too.
+      - One that has no server gives a warning. A name is refused, because only the role can look it up.
+    type: list
+    elements: str
+  subject:
+    description: The UUID of one server. Only its rows are touched, by the usual ages.
+    type: str
   exclude_compute_nodes:
     description:
       - UUIDs of deleted compute nodes whose rows stay where they are.
@@ -53,6 +62,19 @@ options:
     default: "0"
   progress_file:
     description: A file to keep the progress lines in, for watching a task that runs under C(async).
+    type: path
+"""
+
+    DESTROY = r"""
+options:
+  max_purge:
+    description: With more servers than this to destroy for good, change nothing and fail. V(-1) is no limit.
+    type: int
+    default: -1
+  export_dir:
+    description:
+      - A folder in which each server is recorded, in one JSON line, before its rows are destroyed.
+      - If the line cannot be flushed to disk, the server stays and the task fails. Check mode writes nothing.
     type: path
 """
 

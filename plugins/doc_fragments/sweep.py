@@ -20,6 +20,21 @@ options:
   before:
     description: A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset.
     type: str
+  subject:
+    description:
+      - Work only on one thing, and read only what concerns it. Give the id of a server, volume, attachment, port,
+        migration or provider, or the name of a host or a server.
+      - The mapping purge takes only a server's UUID.
+    type: str
+  accepted:
+    description:
+      - Up to 10000 known findings to leave alone. They get the C(reason_code) V(accepted), and their servers are in
+        C(held_instances).
+      - Each entry has a C(reason), and an C(id), a C(kind) or a C(subject). With several of those, all must match.
+      - C(subject) is the id of a server, volume, attachment, port or migration, or the name of a server or a host.
+      - C(until) is the entry's last day, in UTC. One that has ended gives a warning.
+    type: list
+    elements: dict
   project_ids:
     description: Work only on what belongs to these projects.
     type: list

@@ -31,7 +31,7 @@ _SILENT = {
     None: f"COALESCE(last_seen_up, IF(report_count, created_at, NULL)) {_LATE}",
 }
 # After any other status, the other host of the move may still have a copy of the guest.
-_TIDY_MOVES = ("cancelled", "completed", "confirmed", "failed", "reverted")
+TIDY_MOVES = ("cancelled", "completed", "confirmed", "failed", "reverted")
 
 
 def down_reason(host: str) -> str:
@@ -91,7 +91,7 @@ def untidy_moves(cell: Cell) -> str:
         f"SELECT LOWER(t.uuid), t.host, {_JUST_TOUCHED.format('t.')}, m.source_compute, m.dest_compute "
         "FROM instances t "
         f"STRAIGHT_JOIN migrations m ON m.instance_uuid = {cell.schema.as_in('migrations', 'instance_uuid', 't.uuid')} "
-        f"WHERE t.deleted <> 0 AND m.status NOT IN {_TIDY_MOVES} AND"
+        f"WHERE t.deleted <> 0 AND m.status NOT IN {TIDY_MOVES} AND"
     )
 
 

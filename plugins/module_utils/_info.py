@@ -33,11 +33,11 @@ def instance_info(deployment: Deployment, uuids: Sequence[str]) -> Result:
     return Result({"instances": instances})
 
 
-def cell_info(deployment: Deployment) -> Result:
+def cell_info(deployment: Deployment, *, count: bool = True) -> Result:
     cells = []
     for cell in deployment.selected:
         try:
-            contents = _contents(cell)
+            contents = _contents(cell) if count else {}
         except DatabaseError as error:
             cell.give_up(str(error))
             contents = {}

@@ -19,6 +19,7 @@ description:
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
+  - stacktidy.cleanup.batches.destroy
   - stacktidy.cleanup.batches.throttle
   - stacktidy.cleanup.attributes
 options:

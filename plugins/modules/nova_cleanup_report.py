@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_cleanup_report
-short_description: Write the JSON, HTML and Prometheus reports of a cleanup
+short_description: Write the JSON, HTML, CSV and Prometheus reports of a cleanup
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
@@ -99,10 +99,11 @@ totals:
   description:
     - The number of C(findings), of those C(planned), C(done), C(skipped) and C(failed), and of C(archived_instances),
       C(purged_instances), C(held_instances) and C(rows).
+    - C(accepted) says how many of the skipped ones are accepted.
   returned: success
   type: dict
 files:
-  description: The paths of the C(json), C(html) and C(metrics) files.
+  description: The paths of the C(json), C(html), C(csv) and C(metrics) files.
   returned: success
   type: dict
 """
@@ -111,7 +112,8 @@ from ..module_utils._ansible.module import run
 from ..module_utils._base.options import Option, Options, between
 from ..module_utils._base.result import Result
 from ..module_utils._base.times import now, parse_date
-from ..module_utils._report.publish import Destination, publish, read_findings
+from ..module_utils._report.findings_files import FindingsFiles
+from ..module_utils._report.publish import Destination, publish
 from ..module_utils._report.report import Run
 from ..module_utils._run.plan import left_alone
 
@@ -132,13 +134,13 @@ OPTIONS = (
 
 def work(options: Options) -> Result:
     started = parse_date(options["started"], "started") if options["started"] else now()
-    findings = read_findings(options.path("findings_dir"), options["steps"])
+    files = FindingsFiles(options.path("findings_dir"), list(options["steps"]))
+    findings = files.listed()
     left = left_alone(plan) if (plan := options.path("plan")) else []
     parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left, options["name"])
     destination = Destination(options.required_path("report_dir"), label=options["name"])
-    published = publish(
-        Run(options["audit"], started, now(), *parts), destination, options["keep"], check_mode=options.check_mode
-    )
+    done = Run(options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every)
+    published = publish(done, destination, options["keep"], check_mode=options.check_mode)
     return Result(published.values)
 
 

@@ -60,13 +60,20 @@ findings:
     - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
       C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
     - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(names) has those of its C(server), C(project), C(volume), C(port) and C(host), or null for each that is not
+      known. A module that does not log in knows no project's.
     - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
+accepted:
+  description: How many C(findings) are accepted, and which C(entries) of O(accepted) have matched.
+  returned: when the search finished
+  type: dict
 held_instances:
   description:
     - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - The instances of accepted findings are among them, live ones too.
     - Pass them as C(exclude_instances) to the archive and the purges.
   returned: when the search finished
   type: list

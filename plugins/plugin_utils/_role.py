@@ -12,7 +12,8 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ..module_utils._base.naming import ROLE_FOLDER
+from ..module_utils._base.errors import CleanupError
+from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.times import iso, now
 from ..module_utils._db.throttle import REPLICA_URLS
 from ..module_utils._report.report import Json
@@ -23,7 +24,9 @@ from ..module_utils._run.options import CLOUD, CONNECTION, options_of
 from ..module_utils._run.steps import NO_STEP, STEPS, chosen_steps, setting
 from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
+from . import _fetch
 from ._board import Board
+from ._command import same_command
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json, str | None], Json]
@@ -67,7 +70,7 @@ class RoleTask:
             absent=absent,
             dropped=[name for name in absent if name not in variables["ansible_play_hosts"]],
             config=settings.get("nova_config"),
-            problems=[*self._tag_problems, *names.problems, *problems],
+            problems=[*self._tag_problems, *names.problems, *problems, *_fetch.folder_problems(settings)],
             notes=names.notes,
         )
         # Even with all its steps switched off, since what it holds back binds the other hosts of its deployment.
@@ -83,7 +86,7 @@ class RoleTask:
         if not (group := self._led_group):
             return _SKIPPED
         started = time.monotonic()
-        result = {} if group.stoppers else self._phase(group, self._connection(cloud=True))
+        result = {} if group.stoppers else self._phase(group, self._connection(cloud=True), send_plan=True)
         failure = {"failed": True, "problems": group.stoppers or result.get("problems") or [result.get("msg")]}
         survey = {**(result.get("answer") or asdict(Survey(failure))), "seconds": time.monotonic() - started}
         self._board.put(self._host, "survey", survey)
@@ -117,8 +120,40 @@ class RoleTask:
         gathered = outcome.gather(group, survey, self._gate(group, survey))
         result = {} if group.leader.unreachable else self._phase(group, {}, gathered=gathered)
         published = result.get("answer") or outcome.unwritten_report(group, gathered, result.get("msg"))._asdict()
-        self._board.put(self._host, "report", published["values"])
-        return {"lines": published["screen"]}
+        values, lines, settings = published["values"], published["screen"], group.leader.settings
+        if "fetch_dir" in settings and published["written"]:
+            try:
+                copies = _fetch.fetch(
+                    self._action, self._variables, settings, published["written"], published["own_folder"]
+                )
+                values, lines = {**values, "fetched": copies}, [*lines, f"On the controller: {copies['html']}"]
+            except (CleanupError, AnsibleError) as error:
+                why = f"The reports are on {self._host}, but could not be copied to {PREFIX}fetch_dir. {error}"
+                values = {**values, "ok": False, "problems": [*values["problems"], why]}
+        self._board.put(self._host, "report", values)
+        return {"lines": lines}
+
+    def explain(self) -> Json:
+        if (group := self._led_group) and not (group.subjects or group.stoppers):
+            return {"failed": True, "msg": f"Say what to explain, with -e {PREFIX}subject=ID."}
+        return self._answer("run", "subject", "story", cloud=True)
+
+    def undo(self) -> Json:
+        return self._answer("undo", "undo_journal", "lines", cloud=False)
+
+    def _answer(self, playbook: str, key: str, lines: str, *, cloud: bool) -> Json:
+        """For a playbook that is one task on each deployment's first host. It may advise running `playbook`."""
+        if not (group := self._led_group):
+            return _SKIPPED
+        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key])
+        self._task.check_mode = group.check_mode
+        result = {} if group.stoppers else self._phase(group, self._connection(cloud=cloud), command=command)
+        if not (answer := result.get("answer")):
+            problems = group.stoppers or result.get("problems") or [result.get("msg")]
+            return {"failed": True, "msg": "Nothing was done. The problems say why.", "problems": problems}
+        if lacking and any(command in line for line in answer[lines]):
+            answer[lines].append(f"That command lacks what may be secret. Give these again: {', '.join(lacking)}.")
+        return {**answer, "failed": False}  # a later task fails, once the lines are printed
 
     def result(self) -> Json:
         if not (group := self._group):
@@ -182,9 +217,13 @@ class RoleTask:
         settings = self._checked.settings
         return {one.name: settings[one.key] for one in (*CONNECTION, *(CLOUD if cloud else ())) if one.key in settings}
 
-    def _phase(self, group: Group, connection: Json, **more: Any) -> Json:
+    def _phase(self, group: Group, connection: Json, *, send_plan: bool = False, **more: Any) -> Json:
         def call(*, may_install: bool) -> Json:
-            request = json.dumps({"group": asdict(group), "may_install": may_install, **more})
+            try:
+                sent = _fetch.send_plan(self._action, group.leader.settings) if send_plan else None
+            except AnsibleError as error:
+                return {"failed": True, "msg": f"Cannot send the plan to {self._host}: {error}"}
+            request = json.dumps({"group": asdict(group), "may_install": may_install, "sent_plan": sent, **more})
             return self._run({"phase": self._task.args["phase"], "request": request, **connection})
 
         result = call(may_install=setting(group.leader.settings, "install_libraries"))

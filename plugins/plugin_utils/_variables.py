@@ -47,7 +47,11 @@ def checked(values: Mapping[str, Any]) -> Checked:
             wanted = " or ".join(option.choices) or f"a value of type {option.type}"
             problems.append(f"{option.variable}: give {wanted}.")
         else:
-            typed[key] = result.validated_parameters[option.variable]
+            value = result.validated_parameters[option.variable]
+            # YAML makes a date of 2025-01-31, which the tasks cannot pass on.
+            typed[key] = (
+                json.loads(json.dumps(value, default=str, skipkeys=True)) if option.elements == "dict" else value
+            )
     settings, more = check_values(typed)
     return Checked(settings, [*problems, *more])
 

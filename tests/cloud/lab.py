@@ -60,7 +60,7 @@ class Lab(Tenant, Modules):
     def defaults(self, module):
         database_only = module.startswith(("archive", "shadow", "history", "instance_", "journal", "cell"))
         defaults = {} if database_only else {"cloud": "admin"}
-        if not module.startswith(("journal", "cell", "instance_info")):
+        if not module.startswith(("journal", "cell", "instance_info", "instance_unarchive")):
             defaults["older_than"] = "0"
         return {"nova_config": [NOVA_CONF], **defaults}
 

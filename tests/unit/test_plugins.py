@@ -21,11 +21,13 @@ LAYERS = [
     "_ansible",
     "_run",
     "_report",
+    "_story",
     "_kinds",
     "_evidence",
     "_engine",
     "_archive",
     "_info",
+    "_exclusions",
     "_census",
     "_hosts",
     "_revived",
@@ -97,7 +99,9 @@ def test_role_variables_are_all_declared_with_their_defaults(role):
     plain = {name: value for name, value in defaults.items() if "{{" not in str(value)}
     assert plain == {name: option["default"] for name, option in declared.items() if "default" in option}
     text = "".join(path.read_text() for path in folder.glob("*/*") if path.parent.name != "meta")
-    used = set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {"nova_cleanup_result"}
+    used = set(re.findall(rf"(?<![\w.]){role}_\w+", text)) - {
+        f"nova_cleanup_{n}" for n in ("result", "explanation", "undone")
+    }
     assert used <= set(declared)
     assert role == "nova_cleanup" or used == set(declared)
     assert set(declared) <= set(passed(ansible("ansible-doc", "--type", "role", f"stacktidy.cleanup.{role}")).split())

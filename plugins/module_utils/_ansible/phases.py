@@ -1,9 +1,9 @@
-"""The role's own work on a host: saying which deployment it has, the survey, and the report."""
+"""The role's own work on a host: saying which deployment it has, the survey, the report, a story or an undo."""
 
 from __future__ import annotations
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 
 from .._base.budget import BUDGET, OutOfTimeError
@@ -12,18 +12,21 @@ from .._base.options import Option, Options
 from .._base.result import Result
 from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
+from .._exclusions import looks_like_id
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
-from .._run import libraries, outcome, survey
+from .._run import journals, libraries, narrowing, outcome, survey
+from .._run.explain import Desk, explain
 from .._run.hosts import Group
 from .._run.options import CLOUD, DATABASE, PROGRESS_FILE, SWEEP_BUDGET
 from .._run.places import Places
+from .._run.plan import has_subject
 from .._run.steps import STEPS, VARIABLES, setting
 from .._run.sweeps import services_for
 from .database import database_options
 from .module import enter_folder, run
 
-PHASES = ("prepare", "survey", "report", "result", "finish", "schedule")
+PHASES = ("prepare", "survey", "report", "result", "finish", "schedule", "explain", "undo")
 
 
 def run_phase() -> None:
@@ -35,24 +38,54 @@ def _work(options: Options) -> Result:
     request: Json = json.loads(options["request"])
     group = Group.of(request["group"])
     settings = group.leader.settings
-    enter_folder((VARIABLES[key], value) for key, value in settings.items())
+    enter_folder((VARIABLES[key], value) for key, value in settings.items() if key != "fetch_dir")
     if options["phase"] == "report":
         return Result({"answer": outcome.write_report(group, request["gathered"])._asdict()})
-    places, surveys = Places.of(group), options["phase"] == "survey"
-    names = libraries.needed(cloud=surveys and any(STEPS[name].cloud for name in group.leader.steps))
+    places, phase = Places.of(group), options["phase"]
+    names = libraries.needed(cloud=phase in ("survey", "explain") and _logs_in(group))
     if request["may_install"] and libraries.lacks(names):
         site = libraries.install(names, places.state_dir, setting(settings, "pip_arguments"))
         return Result({"python_path": str(site)})
-    if not surveys:
+    if phase == "prepare":
         return _identify(database_options(options, None))
+    work = {"survey": _survey, "explain": _explain, "undo": _undo}[phase]
+    return Result({"answer": work(group, places, options, request)})
+
+
+def _logs_in(group: Group) -> bool:
+    projects = (project for host in group.hosts for project in host.settings.get("exclude_projects", ()))
+    return any(STEPS[name].cloud for name in group.leader.steps) or not all(map(looks_like_id, projects))
+
+
+def _explain(group: Group, places: Places, options: Options, request: Json) -> Json:
+    with closing(Deployment(database_options(options, None))) as deployment:
+        settings, services = group.settings_of(group.leader), services_for(deployment, options)
+        projects = settings.get("exclude_projects", [])
+        with suppress(CleanupError):  # a run fails on a name that it cannot look up, and a story need not
+            projects = [id_ for ids in narrowing.project_ids(projects, deployment, services).values() for id_ in ids]
+        ledger = places.ledger(deployment)
+        settings.update(subject=group.subjects[0], exclude_projects=projects, ledger=ledger and str(ledger))
+        return explain(Desk(deployment, services, settings, request["command"])).values
+
+
+def _undo(group: Group, places: Places, options: Options, request: Json) -> Json:
+    if "undo_journal" not in places.settings:
+        return journals.listing(places, request["command"])
+    with closing(Deployment(database_options(options, group.cells))) as deployment:
+        return journals.undo(places, deployment, request["command"], check_mode=group.check_mode)
+
+
+def _survey(group: Group, places: Places, options: Options, request: Json) -> Json:
+    settings, plan = group.leader.settings, survey.PlanFile.of(group, request.get("sent_plan"))
     if group.audit or not group.check_mode:
-        mark_started(places.reports, AUDIT if group.audit else RUN)
+        ticket = group.subjects or has_subject(plan.path if plan else None)
+        mark_started(places.reports, None if ticket else AUDIT if group.audit else RUN)
     budget = SWEEP_BUDGET.variable
     BUDGET.limit(parse_budget(setting(settings, SWEEP_BUDGET.key), budget).total_seconds(), budget)
     try:
         with closing(Deployment(database_options(options, group.cells))) as deployment:
             services, progress = services_for(deployment, options), options.path(PROGRESS_FILE.name)
-            return Result({"answer": asdict(survey.take(group, places, deployment, services, progress))})
+            return asdict(survey.take(group, plan, deployment, services, progress))
     except OutOfTimeError as error:  # it has not even counted the cells, so there is nothing to report or to start
         raise CleanupError(str(error)) from None
 

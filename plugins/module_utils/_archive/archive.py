@@ -12,7 +12,7 @@ from .._base.result import Result
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
-from .._hosts import GUEST, untidy_moves
+from .._hosts import GUEST, guests_of, untidy_moves
 from .._revived import REVIVED_REASON, revived_among
 from . import api_rows, strays
 from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
@@ -51,8 +51,10 @@ class ArchiveJob(MovingJob):
 
     def steps(self) -> Iterator[Step]:
         forest, cutoff = self.forest, self.options.cutoff
-        condition = due(forest, INSTANCES, cutoff)
+        condition = f"{due(forest, INSTANCES, cutoff)} AND {self.in_scope(INSTANCES)}"
         self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM instances t WHERE {condition}")[0][0]
+        if self.export and self._discard and self.total:
+            yield from self.export.find_split_trees()
         for ids in self.id_ranges([table for table in forest.in_use if self._task_log or table != TASK_LOG]):
             table, condition = ids[0], eligible(forest, ids[0], cutoff)
             old = self._discard.sql(date_column(table)) if self._discard else "FALSE"
@@ -64,6 +66,16 @@ class ArchiveJob(MovingJob):
         if not self.deployment.failures:  # a cell that cannot be read could be their instance's home
             for stray in strays.find(self, forest):
                 yield from self.batches(self.phase(Batches(stray.table, stray.condition)), stray.roots)
+
+    def to_destroy(self) -> int:
+        if not self._discard:
+            return 0
+        old = f"{eligible(self.forest, INSTANCES, self.options.cutoff)} AND {self._discard.sql(date_column(INSTANCES))}"
+        count, hosts = 0, self.hosts()
+        for page in self.cell.db.sift("LOWER(uuid)", "instances t", f"{old} AND {self.in_scope(INSTANCES)}"):
+            uuids = {uuid for _id, uuid in page if uuid not in self.options.excluded}
+            count += len(uuids) - len(guests_of(self.cell, hosts, uuids))
+        return count
 
     def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
         self.count(counts, instances=counts[INSTANCES])

@@ -35,6 +35,15 @@ def owner(forest: Forest, table: str) -> str:
     return "t.instance_uuid" if forest.schema.has(table, "instance_uuid") else "NULL"
 
 
+def belongs_to(forest: Forest, table: str, uuid: str | None) -> str:
+    """SQL that an index can answer. With no UUID, it is true of every row."""
+    if not uuid:
+        return "TRUE"
+    if table == "instance_actions_events":
+        return f"t.action_id IN (SELECT id FROM instance_actions WHERE instance_uuid = '{uuid}')"
+    return f"{owner(forest, table)} = '{uuid}'"
+
+
 def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
     """Deleted, not known to be too young, not part of a larger tree, and not a live instance's node or device."""
     old = cutoff.sql(date_column(table))

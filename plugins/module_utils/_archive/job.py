@@ -6,7 +6,7 @@ import random
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -15,11 +15,12 @@ from typing import Any, Generic, Optional, TypeVar
 
 from .._base.budget import BUDGET
 from .._base.times import Cutoff
-from .._census import EXCLUDED_REASON, Census
+from .._census import Census
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.throttle import Throttle
 from .._hosts import Hosts
+from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
 T = TypeVar("T")
@@ -34,9 +35,13 @@ _MAX_LOCKED = 10
 @dataclass(frozen=True)
 class JobOptions:
     cutoff: Cutoff
-    exclude_instances: frozenset[str]
+    subject: str | None
+    """The UUID of the one server to keep to."""
+    excluded: Mapping[str, str]
+    """Why each of these servers stays."""
     exclude_compute_nodes: frozenset[str]
     hold_down_hosts: bool
+    export_dir: Path | None
     batch_size: int
     workers: int
     sleep: float
@@ -73,6 +78,8 @@ class Job(ABC):
         self.cell = cell
         self.options = options
         self.census = Census(deployment)
+        folder = None if options.check_mode else options.export_dir
+        self.export = Export(folder, deployment.identity, cell) if folder else None
         self.counts: Counter[str] = Counter()
         self.tables: Counter[str] = Counter()
         self.total: int | None = None
@@ -98,6 +105,10 @@ class Job(ABC):
             put_off, self._put_off = self._put_off or [], None
         # In another order on each run, or the same hopeless trees would use up every budget.
         yield from random.sample(put_off, len(put_off))
+
+    def to_destroy(self) -> int:
+        """How many servers would be gone for good. This only reads."""
+        return 0
 
     def has_work(self) -> bool:
         """This only reads."""
@@ -144,7 +155,7 @@ class Job(ABC):
 
     def holds(self, uuid: str, reason: str | None) -> bool:
         """Whether this instance's rows stay although they are old enough. If so, the result says why."""
-        reason = reason or (EXCLUDED_REASON if uuid in self.options.exclude_instances else None)
+        reason = reason or self.options.excluded.get(uuid)
         if reason and uuid not in self._held:
             self._held[uuid] = reason
             self.count(held=1)

@@ -13,7 +13,7 @@ from .._db.faults import DuplicateError, ReferencedError
 from .._db.session import Row, Session
 from .._revived import revived_among
 from . import api_rows, trees
-from .eligibility import owner
+from .eligibility import belongs_to, owner
 from .forest import INSTANCES, Forest, shadow
 from .job import Job, Phase, Removal, Step
 from .pacing import Load, Pacer, Stopwatch
@@ -46,9 +46,14 @@ class MovingJob(Job):
     def _previewed(self) -> set[tuple[str, trees.Key]]:
         return set()
 
+    def in_scope(self, table: str) -> str:
+        return belongs_to(self.forest, table, self.options.subject)
+
     def id_ranges(self, tables: Sequence[str]) -> list[Row]:
         """The name, the first id and the last id of each of these that has rows."""
-        ranges = " UNION ALL ".join(f"SELECT '{table}', MIN(id), MAX(id) FROM {table}" for table in tables)
+        ranges = " UNION ALL ".join(
+            f"SELECT '{table}', MIN(id), MAX(id) FROM {table} t WHERE {self.in_scope(table)}" for table in tables
+        )
         found = (row for row in self.cell.db.rows(ranges) if row[1] is not None)
         return sorted(found, key=lambda row: tables.index(row[0]))
 
@@ -61,7 +66,7 @@ class MovingJob(Job):
             end = min(first + _WINDOW_IDS, last)
             window = self.cell.db.rows(
                 f"SELECT id, {columns} FROM {table} t FORCE INDEX (PRIMARY) WHERE id BETWEEN %s AND %s AND {where} "
-                f"ORDER BY id LIMIT {_WINDOW_ROOTS}",
+                f"AND {self.in_scope(table)} ORDER BY id LIMIT {_WINDOW_ROOTS}",
                 [first, end],
             )
             end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
@@ -115,6 +120,8 @@ class MovingJob(Job):
             # A compute host may have added a child since the survey, or a copy may be in the shadow table already.
             self._look_for_twins |= isinstance(error, DuplicateError)
             counts = self.cell.db.transaction(work, tables, api_locked)
+        if self.export:
+            self.export.committed(root[0] for root in batch if kind.table == INSTANCES)
         self.moved(kind, counts, batch)
         return removal
 
@@ -140,6 +147,8 @@ class MovingJob(Job):
         careful = not kind.discard and (check_mode or self._look_for_twins)
         twins = trees.twins(session, forest, found) if careful else {}
         if not check_mode and kind.discard:
+            if self.export:
+                self.export.write(session, found.keys)
             return trees.delete(session, forest, found.keys)
         if not check_mode:
             return trees.move(session, forest, found.keys, twins, kind.stamp)

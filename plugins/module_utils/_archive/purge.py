@@ -16,7 +16,7 @@ from .eligibility import date_column
 from .forest import ACTIONS, FAULTS, INSTANCES, Forest, shadow
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer, Stopwatch
-from .shadow_index import Roots, ShadowIndex, old_enough
+from .shadow_index import Roots, ShadowIndex, fate_columns, old_enough
 
 _TREES_A_SECOND = 3000
 _ROUND_TREES = 20_000
@@ -32,12 +32,28 @@ class PurgeJob(Job):
     def has_work(self) -> bool:
         # One old instance settles it, and spares a pass over every shadow table that the purge would only repeat.
         old = self.options.cutoff.sql(date_column(INSTANCES))
-        return bool(self.cell.db.rows(f"SELECT 1 FROM shadow_instances t WHERE {old} LIMIT 1")) or super().has_work()
+        any_old = f"SELECT 1 FROM shadow_instances t WHERE {old} LIMIT 1"
+        return (not self.options.subject and bool(self.cell.db.rows(any_old))) or super().has_work()
+
+    def to_destroy(self) -> int:
+        forest, hosts = Forest(self.cell.schema), self.hosts()
+        columns, old = f"LOWER(uuid), {fate_columns(forest, 'TRUE')}", old_enough(self, forest, INSTANCES)
+        return sum(
+            not (alive or uuid in self.options.excluded or hosts.hold(uuid, host, guest, archived=True))
+            for page in self.cell.db.sift(columns, "shadow_instances t", old)
+            for _id, uuid, host, guest, alive in page
+        )
 
     def steps(self) -> Iterator[Step]:
         forest = Forest(self.cell.schema)
         old = old_enough(self, forest, INSTANCES)
         self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM shadow_instances WHERE {old}")[0][0]
+        if self.options.subject:
+            if self.total:
+                index = ShadowIndex(self, forest, -1, self.total)
+                yield from index.read(INSTANCES)
+                yield from self._purge(forest, index)
+            return
         after: dict[str, int] = {}
         # Reading all of the shadow tables could use up a short budget, on every run. So do parts first.
         for table in (INSTANCES, ACTIONS, FAULTS) if BUDGET.limited and not self.options.check_mode else ():
@@ -89,9 +105,13 @@ class PurgeJob(Job):
             removal = Removal(load, stopwatch)
             if self.options.check_mode:
                 return +Counter({name: len(ids) for name, ids in keys.items()})
+            if self.export:
+                self.export.write(session, keys)
             return trees.delete(session, forest, keys)
 
         counts = self.cell.db.transaction(work, [shadow(one.table) for one in index.roots])
+        if self.export:
+            self.export.committed(index.root_ids[tree] for tree in batch if roots.table == INSTANCES)
         self.count(counts, instances=counts[shadow(INSTANCES)])
         return removal
 

@@ -16,7 +16,7 @@ from .._db.schema import Link
 from .._db.session import Row, quote
 from .._hosts import GUEST, guests_of
 from .._revived import REVIVED_REASON, revived_among
-from .forest import COMPUTE_NODES, INSTANCES, Forest, shadow
+from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
 # To save memory, some trees share one array, and each row in it is one number: its id, its table and its tree.
@@ -63,7 +63,15 @@ _Owners = Union[dict[Any, int], _ById]
 
 def old_enough(job: Job, forest: Forest, table: str) -> str:
     dates = [name for name in ("deleted_at", "updated_at", "created_at") if forest.schema.has(shadow(table), name)]
-    return job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
+    old = job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
+    return f"{old} AND uuid = '{job.options.subject}'" if job.options.subject and table == INSTANCES else old
+
+
+def fate_columns(forest: Forest, old: str) -> str:
+    """What tells whether the row t of shadow_instances may go: its host, its guest, and whether it is alive."""
+    uuid = forest.schema.as_in(INSTANCES, "uuid", "t.uuid")
+    alive = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND NOT COALESCE(i.deleted, 0))"
+    return f"host, {GUEST}, {old} AND {alive}"
 
 
 class ShadowIndex:
@@ -121,18 +129,17 @@ class ShadowIndex:
         return {roots.table: [self.root_ids[tree] for tree in trees], **found}
 
     def _pages(self, roots: Roots, link: Link | None, parents: _Owners) -> Iterable[Sequence[Row]]:
-        """Each row has its id, its parent or else its own UUID, and whether it is old."""
+        """Each row has its id, its parent or else its own or its instance's UUID, and whether it is old."""
         db, table = self._job.cell.db, quote(shadow(roots.table))
         has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
-        key = "uuid" if has_uuid else quote(link.column) if link else "NULL"
-        name = f"LOWER({key})" if has_uuid or (link and link.parent_column == "uuid") else key
+        owner = self._forest.schema.column_or(shadow(roots.table), "instance_uuid", "NULL")
+        key = "uuid" if has_uuid else quote(link.column) if link else owner
+        name = key if link and link.parent_column == "id" else f"LOWER({key})"
         if len(self._tables) == 1:
             old = f"id > {self._after} AND {roots.condition}"
             columns = f"{name}, {old}"
             if roots.table == INSTANCES:
-                uuid = self._forest.schema.as_in(INSTANCES, "uuid", "t.uuid")
-                alive = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND NOT COALESCE(i.deleted, 0))"
-                columns += f", host, {GUEST}, {old} AND {alive}"
+                columns += f", {fate_columns(self._forest, old)}"
             if not self._most:
                 return db.pages(columns, f"{table} t")
             # Most rows that hang from an archived instance look old too, but Nova marks no action as deleted.
@@ -194,7 +201,7 @@ class ShadowIndex:
                 return job.holds(row[1], REVIVED_REASON if revived_among(job.cell, [row[1]]) else _ALIVE)
             if hosts:
                 return job.holds(row[1], hosts.hold(row[1], row[3], row[4], archived=True))
-            return row[1] in job.options.exclude_instances
+            return row[1] in job.options.excluded
 
         return stays
 
@@ -206,6 +213,10 @@ class ShadowIndex:
             revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
             reasons = {**guests_of(job.cell, job.hosts(), claimed), **revived}
             yield from (uuid for uuid, why in reasons.items() if job.holds(uuid, why))
+        elif link.parent == ACTIONS and job.options.excluded:
+            # nova-manage may have archived an event and left its action.
+            select = "SELECT id, LOWER(instance_uuid) FROM instance_actions WHERE id IN %s"
+            yield from (id_ for id_, uuid in job.cell.db.rows_for(select, claimed) if uuid in job.options.excluded)
         # A tree may have been archived while we read.
         for key, _id in job.cell.db.scan_for("id", quote(shadow(link.parent)), link.parent_column, claimed):
             yield key.lower() if isinstance(key, str) else key

@@ -165,6 +165,20 @@ def move(session: Session, forest: Forest, keys: Keys, its_twins: Keys, stamp: M
     return counts + _counted(parts, answers[len(copies) + 1 :])
 
 
+def move_back(session: Session, forest: Forest, keys: Keys) -> bool:
+    """From the shadow tables, by the main tables' names. False if none of the rows is there any more."""
+    parts, copies = _parts(session, forest, keys), []
+    for table, ids in parts:
+        columns = ", ".join(map(quote, forest.schema.tables[table]))
+        source = _rows(forest, shadow(table), ids)
+        copies.append(f"INSERT INTO {quote(table)} ({columns}) SELECT {columns} FROM {source} FOR UPDATE")
+    copied = sum(answer.count for answer in session.script(copies))
+    if copied and copied != sum(map(len, keys.values())):
+        raise RowError("Some of its shadow rows were purged meanwhile.")
+    delete(session, forest, {shadow(table): ids for table, ids in keys.items()})
+    return bool(copied)
+
+
 def delete(session: Session, forest: Forest, keys: Keys) -> Counter[str]:
     parts = _parts(session, forest, keys)
     return _delete_without_ids(session, forest, keys) + _counted(parts, session.script(_deletes(forest, parts)))

@@ -65,7 +65,9 @@ class TrimJob(MovingJob):
 
     def steps(self) -> Iterator[Step]:
         tables = self.id_ranges([FAULTS, ACTIONS])
-        counts = (f"SELECT COUNT(*) FROM {ids[0]} t WHERE {self._old(ids[0])}" for ids in tables)
+        counts = (
+            f"SELECT COUNT(*) FROM {ids[0]} t WHERE {self._old(ids[0])} AND {self.in_scope(ids[0])}" for ids in tables
+        )
         self.total = sum(self.cell.db.rows(count)[0][0] for count in counts)
         for ids in _from_anywhere(tables) if BUDGET.limited else tables:
             condition = f"{self._old(ids[0])} AND {self._settled(ids[0])}"

@@ -1,4 +1,4 @@
-"""Keystone's projects."""
+"""Keystone's projects, and the names of users."""
 
 from __future__ import annotations
 
@@ -13,9 +13,14 @@ class Keystone:
     def __init__(self, proxy: Callable[[], Any]) -> None:
         self._api = Service("Keystone", proxy, None)
 
-    def project_ids(self) -> set[str]:
-        """Keystone may cut this list short, so it never proves that a project is gone."""
-        return {project["id"] for project in self._api.get("/projects", "projects")}
+    def projects(self, **filters: str) -> dict[str, str]:
+        """Their names by id. Keystone may cut this list short, so it never proves that a project is gone."""
+        return {project["id"]: project["name"] for project in self._api.get("/projects", "projects", **filters)}
+
+    def name(self, kind: str, id_: str) -> str | None:
+        """Of a project or a user."""
+        found = self._api.get_or_none(f"/{kind}s/{quote(id_, safe='')}", kind)
+        return found.get("name") if found else None
 
     def project_is_gone(self, project_id: str) -> bool:
         return self._api.is_gone(f"/projects/{quote(project_id, safe='')}", "project", "error")

@@ -36,11 +36,20 @@ class Placement:
     def __init__(self, proxy: Callable[[], Any]) -> None:
         self._api = Service("Placement", proxy, "placement 1.28")  # consumer generations
 
-    def providers(self) -> dict[str, Provider]:
+    def providers(self, **filters: str) -> dict[str, Provider]:
         """Placement does not page."""
         return {
             one["uuid"]: Provider(one["name"], one["root_provider_uuid"] or one["uuid"])
-            for one in self._api.get("/resource_providers", "resource_providers")
+            for one in self._api.get("/resource_providers", "resource_providers", **filters)
+        }
+
+    def usage(self, provider: str) -> dict[str, tuple[int, int]]:
+        """How much of each resource is claimed, and how much may be."""
+        path = f"/resource_providers/{provider}"
+        used = self._api.get_or_none(f"{path}/usages", "usages") or {}
+        return {
+            name: (used.get(name, 0), int((one["total"] - one["reserved"]) * one["allocation_ratio"]))
+            for name, one in (self._api.get_or_none(f"{path}/inventories", "inventories") or {}).items()
         }
 
     def claims_on(self, provider: str) -> dict[str, Json]:

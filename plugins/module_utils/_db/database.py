@@ -32,6 +32,10 @@ _STATEMENT_LOG = (
 )
 
 
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
 class Database:
     """Safe to share between threads. Once it is given up, every call fails at once with the same message."""
 
@@ -41,6 +45,7 @@ class Database:
         self.server: str | None = None
         self._arguments = arguments
         self._pool = pool
+        self._scanned: dict[tuple[str, str], dict[Any, list[int]]] | None = None
         # A server that is down at the start is not waited for.
         first = self._retrying(lambda session: session, passing=(CrowdedError,))
         self.galera = first.galera
@@ -95,14 +100,30 @@ class Database:
             yield from self.pages(columns, table, f"id BETWEEN {first} AND {end} AND ({where})", values)
             first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 
+    def remember_scans(self) -> None:
+        """From now on, `scan_for` passes over a table only for values that are new to it. For a short look alone."""
+        self._scanned = {}
+
     def scan_for(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
         """Like `rows_for` on a column with no index: one pass over the table, however many values are wanted.
 
         Each row starts with that column. Wanted text is lower case.
         """
 
+        if self._scanned is None:
+            yield from self._scan(columns, table, column, wanted)
+            return
+        known = self._scanned.setdefault((table.strip("`"), column.strip("`")), {})
+        new: dict[Any, list[int]] = {value: [] for value in wanted if value not in known}
+        for value, id_ in self._scan("id", table, column, new):
+            new[_lower(value)].append(id_)
+        known.update(new)
+        ids = sorted(id_ for value in wanted for id_ in known[value])
+        yield from self.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE id IN %s ORDER BY id", ids)
+
+    def _scan(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
         def is_wanted(value: object) -> bool:
-            return (value.lower() if isinstance(value, str) else value) in wanted
+            return _lower(value) in wanted
 
         if len(wanted) <= min(_FILTER_VALUES, self.most_values):
             pages = self.sift(f"{column}, {columns}", table, f"{column} IN %s", [list(wanted)]) if wanted else ()

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
-from .._census import INSTANCE
+from .._census import INSTANCE, Instance
+from .accepted import CODE
 from .subject import Candidate, Subject
 from .verdict import Reason, Report, Verdict
 
@@ -37,8 +38,24 @@ class Finding(NamedTuple):
         """Whether it is, or was, a change that counts towards max_changes."""
         return self.outcome in (PLANNED, DONE) and not isinstance(self.verdict, Report) and self.verdict.counted
 
+    @property
+    def accepted(self) -> bool:
+        return bool(self.reason and self.reason.code == CODE)
+
     def ended(self, outcome: str, reason: Reason | None = None) -> Finding:
         return self._replace(outcome=outcome, reason=reason)
+
+    def labels(self) -> dict[str, str | None]:
+        """The names to show beside its ids. The project's is added in bulk, later."""
+        server = self.subject if isinstance(self.subject, Instance) else None
+        own = {key: name for key, name in (self.verdict.facts.names or {}).items() if name}
+        host = server.row.host if server and server.row else None
+        return {"server": server and server.name, "project": None, "volume": None, "port": None, "host": host, **own}
+
+    def about(self) -> list[str | None]:
+        """The ids and names by which a person may point at it."""
+        labels, volume = self.labels(), (self.verdict.facts.details or {}).get("volume_id")
+        return [*self.candidate, volume, self.subject.name, *(labels["host"] or "").split(", ")]
 
     def names(self) -> dict[str, Any]:
         """What a result and a journal's line both say of it."""
@@ -59,6 +76,7 @@ class Finding(NamedTuple):
             "instance_state": subject.state if subject.type == INSTANCE else None,
             "cell": subject.cell.label if subject.cell else None,
             "project_id": self.project_id,
+            "names": self.labels(),
             "outcome": self.outcome,
             "evidence": facts.evidence,
             "reason": self.reason.text if self.reason else facts.evidence,

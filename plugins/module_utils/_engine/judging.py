@@ -25,7 +25,7 @@ def judge(
     except ITEM_ERRORS as error:
         verdict, action = no_verdict(kind, "It could not be read."), expected_action or kind.step.actions[0]
         return Finding(candidate, subject, verdict, action, FAILED, Reason(ERROR, str(error)))
-    if finding and expected_action and expected_action != finding.action:
+    if finding and not finding.accepted and expected_action and expected_action != finding.action:
         text = f"It has changed meanwhile: the action would now be {finding.action}."
         text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
         return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,25 @@ from .policy import Policy
 from .tally import Tally
 
 
-def to_result(kind: Kind[Any], policy: Policy, tally: Tally, findings_file: Path | None, max_findings: int) -> Result:
-    shown = [json.loads(line) for line in islice(tally.lines(), max_findings)]
+def to_result(
+    kind: Kind[Any],
+    policy: Policy,
+    tally: Tally,
+    findings_file: Path | None,
+    max_findings: int,
+    project_name: Callable[[str], str | None] | None = None,
+) -> Result:
+    def lines() -> Iterable[str]:
+        if not project_name:
+            return tally.lines()
+        return (json.dumps(with_project(json.loads(line), project_name)) + "\n" for line in tally.lines())
+
+    shown = [json.loads(line) for line in islice(lines(), max_findings)]
+    unfixed = tally.unfixed if kind.needs_history and not tally.error else set()
     problems = [*filter(None, [tally.error]), *tally.failures]
     if findings_file:
         try:
-            write_atomically(findings_file, tally.lines(), 0o600)
+            write_atomically(findings_file, lines(), 0o600)
         except CleanupError as error:
             problems.append(str(error))
     counts = {outcome: tally.counts[outcome] for outcome in OUTCOMES}
@@ -38,7 +52,8 @@ def to_result(kind: Kind[Any], policy: Policy, tally: Tally, findings_file: Path
             for cell in kind.cells
         ],
         "findings": shown,
-        "held_instances": sorted(tally.unfixed) if kind.needs_history and not tally.error else [],
+        "held_instances": sorted(unfixed | tally.evidence),
+        "accepted": {"findings": tally.accepted, "entries": sorted(policy.accepted.used if policy.accepted else ())},
         **({"not_checked": tally.not_checked} if tally.not_checked else {}),
         **kind.results,
     }
@@ -50,6 +65,12 @@ def to_result(kind: Kind[Any], policy: Policy, tally: Tally, findings_file: Path
         warnings=[*filter(None, [tally.stopped]), *kind.warnings, *filter(None, [not_checked])],
         diff=[f"{f['id']}: {f['evidence']}" for f in shown if f["outcome"] in (PLANNED, DONE)],
     )
+
+
+def with_project(finding: dict[str, Any], project_name: Callable[[str], str | None]) -> dict[str, Any]:
+    if finding.get("project_id") and "names" in finding:
+        finding["names"]["project"] = finding["names"]["project"] or project_name(finding["project_id"])
+    return finding
 
 
 def not_checked_note(step: str, why: str) -> str:

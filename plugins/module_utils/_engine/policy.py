@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from .._base.naming import named
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell
+from .accepted import CODE, Accepted
 from .finding import SKIPPED, Finding
 from .subject import Candidate, Subject
 from .verdict import ANY_AGE, Reason, Removal, Repair, Report, Verdict
@@ -28,15 +29,25 @@ class Policy:
     project_ids: Collection[str] | None
     only: Mapping[Candidate, str] | None
     """The findings that were asked for by their ids, each with its action."""
+    in_scope: Callable[[Candidate], bool] | None = None
+    accepted: Accepted | None = None
 
     def covers(self, candidate: Candidate, subject: Subject) -> bool:
         limits = ((self.subject_ids, subject.id), (self.cells, subject.cell), (self.only, candidate))
-        return all(allowed is None or one in allowed for allowed, one in limits)
+        within = all(allowed is None or one in allowed for allowed, one in limits)
+        return within and (not self.in_scope or self.in_scope(candidate))
 
     def covers_project(self, finding: Finding) -> bool:
         return self.project_ids is None or finding.project_id in self.project_ids
 
     def decide(self, candidate: Candidate, subject: Subject, verdict: Verdict | None) -> Finding | None:
+        finding = self._finding(candidate, subject, verdict)
+        if finding and self.accepted:
+            entry = self.accepted.match(finding.id, finding.verdict.facts.kind, finding.about())
+            return finding.ended(SKIPPED, Reason(CODE, entry.text)) if entry else finding
+        return finding
+
+    def _finding(self, candidate: Candidate, subject: Subject, verdict: Verdict | None) -> Finding | None:
         about_live = isinstance(verdict, Repair) or (isinstance(verdict, Report) and verdict.about_live)
         if not verdict or (subject.alive and not about_live):
             return None

@@ -14,6 +14,7 @@ from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle
 from .kind import Kind, S
+from .scope import Reach
 from .services import Services
 from .subject import Candidate
 from .verdict import Witness
@@ -44,6 +45,11 @@ class NovaKind(Kind[S]):
     @property
     def cloud(self) -> Cloud:
         return self.services.cloud()
+
+    @property
+    def reach(self) -> Reach | None:
+        """With a subject, the shared lists are short already, and `find` should read only its part of a table."""
+        return self.services.reach
 
     def begin(self) -> None:
         self.deployment.require_every_cell()

@@ -16,6 +16,8 @@ from .._cloud.cloud import Cloud
 from .._cloud.placement import Provider
 from .._cloud.service import Json
 from .._db.deployment import Deployment
+from .scope import Reach, Scope
+from .subject import Candidate
 
 T = TypeVar("T")
 
@@ -65,10 +67,46 @@ class Services:
         self._login = login
         self.down_hosts: set[str] = set()
         """Those that Nova's API called down at the login."""
+        self.reach: Reach | None = None
+        """If it is set, the lists hold only what concerns one subject."""
+        self.login = _Once(lambda: Cloud(self._login))
+        """For reading alone: it is not yet known to be the databases' deployment."""
         self.cloud = _Once(self._connect)
+        self.projects = _Once(self._projects)
+        self._names: dict[tuple[str, str], str | None] = {}
         self.attachments = _Once(self._attachments)
-        self.ports = _Once(lambda: list(self.cloud().neutron.ports(_PORT_FIELDS)))
+        self.ports = _Once(self._ports)
         self.providers = _Once(self._providers)
+
+    def keep_to(self, scope: Scope) -> None:
+        """Before any list is read."""
+        self.reach = Reach(scope, self._deployment, self.login)
+
+    def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
+        """`lists` are those that the candidate may come from."""
+        if not self.reach:
+            return True
+        for name in lists:
+            getattr(self, name)()
+        return self.reach.covers(candidate)
+
+    def project_names(self) -> dict[str, str]:
+        """By id, from one request. A name is never worth a failure."""
+        try:
+            return self.projects()
+        except CleanupError:
+            return {}
+
+    def name(self, kind: str, id_: str) -> str | None:
+        """Of one project or user, for when there are few."""
+        if (kind, id_) not in self._names:
+            self._names[kind, id_] = None
+            with suppress(CleanupError):
+                self._names[kind, id_] = self.login().keystone.name(kind, id_)
+        return self._names[kind, id_]
+
+    def project_name(self, project_id: str) -> str | None:
+        return self.name("project", project_id) if self.reach else self.project_names().get(project_id)
 
     def start(self, lists: Iterable[str]) -> None:
         """Fetch these side by side, in the background."""
@@ -86,7 +124,7 @@ class Services:
 
     def _connect(self) -> Cloud:
         """The databases and the cloud must be one deployment before a kind trusts both."""
-        cloud = Cloud(self._login)
+        cloud = self.login()
         # The API first: a service that starts in between is then in the databases too.
         services = cloud.nova.services()
         in_api = {service["id"] for service in services}
@@ -102,13 +140,24 @@ class Services:
         return cloud
 
     def _attachments(self) -> list[ListedAttachment]:
-        listed = self.cloud().cinder.attachments() if self.has_cinder else ()
+        if not self.has_cinder:
+            return []
+        listed = self.reach.attachments() if self.reach else self.cloud().cinder.attachments()
         # By id, because a page is read twice if its last item is deleted meanwhile.
         found = {one["id"]: ListedAttachment(one["id"], one["volume_id"], as_uuid(one["instance"])) for one in listed}
         return list(found.values())
 
+    def _projects(self) -> dict[str, str]:
+        return self.login().keystone.projects()
+
+    def _ports(self) -> list[Json]:
+        neutron = self.cloud().neutron
+        return self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
+
     def _providers(self) -> dict[str, ListedProvider]:
         placement, listed = self.cloud().placement, {}
+        if self.reach:
+            return {uuid: ListedProvider(*found) for uuid, found in self.reach.providers().items()}
         for uuid, provider in placement.providers().items():
             BUDGET.check()
             listed[uuid] = ListedProvider(provider, placement.claims_on(uuid))

@@ -28,6 +28,9 @@ class Tally:
         self.failures: list[str] = []
         self.unfixed: set[str] = set()
         """Dead instances with leftovers that remain, in this run's scope or outside it."""
+        self.accepted = 0
+        self.evidence: set[str] = set()
+        """The instances of accepted findings, live ones too."""
         self.changed = False
         self.error: str | None = None
         self.not_checked: str | None = None
@@ -45,6 +48,9 @@ class Tally:
                 self.failures.append(f"{finding.id}: {finding.reason.text}")
             if outcome in (SKIPPED, FAILED):
                 self.leave(finding.subject)
+            if finding.accepted:
+                self.accepted += 1
+                self.evidence.update([finding.subject.id] if finding.subject.type == INSTANCE else ())
             if self._most is None or self.counts[outcome] <= self._most:
                 if outcome not in self._lines:
                     self._lines[outcome] = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+")  # noqa: SIM115

@@ -31,6 +31,8 @@ class Facts(NamedTuple):
     project_id: str | None = None
     """For when the subject has none."""
     details: Mapping[str, Any] | None = None
+    names: Mapping[str, str | None] | None = None
+    """Of the volume, the port or the host that it is about."""
 
 
 class Report(NamedTuple):
@@ -81,6 +83,10 @@ Verdict = Union[Report, Removal, Repair]
 def report(kind: str, evidence: str, advice: str, since: datetime | None, **details: Any) -> Report:
     """A finding about a live subject that needs a person."""
     return Report(Facts(kind, evidence, since, details=details), advice, about_live=True)
+
+
+def with_names(verdict: Verdict | None, **names: str | None) -> Verdict | None:
+    return verdict and verdict._replace(facts=verdict.facts._replace(names=names))
 
 
 def no_other_source() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from .._db.deployment import Deployment
@@ -26,11 +27,11 @@ class Providers(NamedTuple):
         ours: dict[str, bool] = {}
         for cell in deployment.cells:
             # The main table first, so that an archive meanwhile hides nothing.
-            for table in ("compute_nodes", "shadow_compute_nodes"):
-                for uuid, name, deleted in cell.db.rows(f"SELECT uuid, hypervisor_hostname, deleted FROM {table}"):
-                    if uuid in listed and not ours.get(uuid):
-                        names[uuid] = name or listed[uuid].provider.name
-                        ours[uuid] = table == "compute_nodes" and not deleted
+            select = "SELECT uuid, hypervisor_hostname, deleted FROM compute_nodes WHERE uuid IN %s"
+            archived = cell.db.scan_for("hypervisor_hostname, TRUE", "shadow_compute_nodes", "uuid", listed)
+            for uuid, name, deleted in chain(cell.db.rows_for(select, listed), archived):
+                if uuid in listed and not ours.get(uuid):
+                    names[uuid], ours[uuid] = name or listed[uuid].provider.name, not deleted
         for uuid, (provider, claims) in listed.items():
             # A bare-metal node offers only a class of its own, and is named by its UUID.
             computes = any(

@@ -13,9 +13,10 @@ from .._cloud.placement import Consumer
 from .._engine.fix import Fix, remote_fix
 from .._engine.kind import Step
 from .._engine.policy import GUEST_MAY_RUN
+from .._engine.scope import SERVER
 from .._engine.servers import ServerKind
 from .._engine.subject import Candidate
-from .._engine.verdict import Facts, Reason, Removal, Repair, Report, Verdict, report
+from .._engine.verdict import Facts, Reason, Removal, Repair, Report, Verdict, report, with_names
 from .._evidence import misplaced
 from .._evidence.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
 from .._evidence.named_hosts import down_host, foreign_host
@@ -60,7 +61,9 @@ class AllocationCleanup(ServerKind):
                 if instance.row and providers.nodes_of(claims[uuid]).keys() - {instance.row.node}:
                     yield Candidate(uuid, uuid)
         owners: dict[str, str] = {}
-        for cell in self.deployment.cells:
+        if self.reach and self.reach.scope.type == SERVER:  # the list has only its own and its migrations'
+            owners = dict.fromkeys(others, self.reach.scope.id)
+        for cell in () if owners else self.deployment.cells:
             if cell.schema.has("migrations", "uuid"):
                 owners.update(lookup(cell, "migrations", "uuid", "instance_uuid", others, shadow=True))
         yield from (Candidate((owners.get(consumer) or consumer).lower(), consumer) for consumer in sorted(others))
@@ -76,12 +79,16 @@ class AllocationCleanup(ServerKind):
         self.warnings += shortened(notes, _MAX_NOTES)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
-        of_migration = candidate.resource != instance.uuid
         if instance.state in ALIVE and (mid_resize(instance) or busy_with(instance)):
             return None
         consumer = self.cloud.placement.consumer(candidate.resource)
         if not consumer:
             return None
+        nodes = ", ".join(sorted(self._providers.nodes_of(consumer.resources)))
+        return with_names(self._verdict(instance, consumer), host=nodes)
+
+    def _verdict(self, instance: Instance, consumer: Consumer) -> Verdict | None:
+        of_migration = consumer.uuid != instance.uuid
         if instance.state in ALIVE and instance.row:
             return (self._of_migration if of_migration else self._left_behind)(instance.row, instance.uuid, consumer)
         nodes = self._providers.nodes_of(consumer.resources)

@@ -27,18 +27,23 @@ class DeletedProjects(ServerKind):
     name = "deleted_project"
 
     def find(self) -> Iterator[Candidate]:
+        if self.reach:
+            live = self.census.live(self.reach.servers).values()
+            gone = self._gone({one.project_id for one in live if one.project_id})
+            yield from (Candidate(one.uuid, one.project_id) for one in live if one.project_id in gone)
+            return
         owners = "SELECT DISTINCT project_id FROM instances WHERE deleted = 0 AND project_id <> ''"
-        projects = {row[0] for cell in self.cells for row in cell.db.rows(owners)}
-        keystone = self.cloud.keystone
-        try:
-            gone = [
-                project for project in sorted(projects - keystone.project_ids()) if keystone.project_is_gone(project)
-            ]
-        except CloudError as error:
-            raise NotCheckedError(f"It needs a login that may list and read all projects. {error}") from None
+        gone = self._gone({row[0] for cell in self.cells for row in cell.db.rows(owners)})
         servers = "SELECT uuid, project_id FROM instances WHERE deleted = 0 AND project_id IN %s"
         for cell in self.cells:
             yield from (Candidate(uuid, row[1]) for row in cell.db.rows_for(servers, gone) if (uuid := as_uuid(row[0])))
+
+    def _gone(self, projects: set[str]) -> list[str]:
+        try:
+            unlisted = projects if self.reach else projects - self.services.projects().keys()
+            return [project for project in sorted(unlisted) if self.cloud.keystone.project_is_gone(project)]
+        except CloudError as error:
+            raise NotCheckedError(f"It needs a login that may list and read all projects. {error}") from None
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         live = [instance for _candidate, instance in suspects if instance.state == LIVE]

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from .. import _exclusions
 from .._base.budget import BUDGET
 from .._base.options import Option
 from .._base.times import iso, parse_date
 from .._base.values import as_uuid, chunks, parse_uuids
-from .._census import ARCHIVED, EXCLUDED_REASON, UNKNOWN, Instance
+from .._census import ARCHIVED, UNKNOWN, Instance
 from .._db import api_tables, rows
 from .._db.rows import API, RowChange
 from .._db.session import Session
@@ -25,7 +26,6 @@ from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # the bookmark of nova-manage cell_v2 map_instances
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
 _BATCH = 1000
-_EXCLUDED = Reason("excluded", EXCLUDED_REASON)
 
 
 class MappingPurge(ServerKind):
@@ -36,7 +36,11 @@ class MappingPurge(ServerKind):
         title="Purge orphaned mappings",
         actions=(_PURGE,),
         cloud=False,
-        options=(Option("exclude_instances", "list", elements="str", check=parse_uuids), *THROTTLE),
+        options=(
+            Option("exclude_instances", "list", elements="str", check=parse_uuids),
+            _exclusions.EXCLUDE_PROJECTS,
+            *THROTTLE,
+        ),
         purges=True,
     )
     name = "orphaned_mapping"
@@ -46,7 +50,7 @@ class MappingPurge(ServerKind):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._excluded = self.options.uuids("exclude_instances") or frozenset()
+        self._excluded, self._held_projects, self.warnings = _exclusions.read(self.deployment, self.options)
 
     @property
     def may_count(self) -> bool:
@@ -58,6 +62,9 @@ class MappingPurge(ServerKind):
 
     def find(self) -> Iterator[Candidate | None]:
         api, self.notes["unmapped"] = self.deployment.api, {}
+        if self.reach:
+            yield from self._of_subject(self.reach.servers)
+            return
         # A short budget may not reach the end, so each such run starts somewhere else.
         cut = random.randint(0, api.rows("SELECT MAX(id) FROM instance_mappings")[0][0] or 0) if BUDGET.limited else 0
         parts = [self._mapped(f"id >= {cut}"), self._mapped(f"id < {cut}")]
@@ -66,6 +73,13 @@ class MappingPurge(ServerKind):
             for uuids in part:
                 yield from self.not_alive(Candidate(uuid, _RESOURCE) for uuid in uuids)
                 yield None
+
+    def _of_subject(self, uuids: Collection[str]) -> Iterator[Candidate]:
+        for table in ("instance_group_member", "request_specs"):
+            select = f"SELECT LOWER(instance_uuid), created_at FROM {table} WHERE instance_uuid IN %s"
+            found = self.deployment.api.rows_for(select, uuids)
+            self.notes["unmapped"].update((uuid, created and iso(created)) for uuid, created in found)
+        return self.not_alive(Candidate(uuid, _RESOURCE) for uuid in uuids)
 
     def _mapped(self, which: str) -> Iterator[list[str]]:
         where = f"{which} AND project_id <> %s"
@@ -80,6 +94,14 @@ class MappingPurge(ServerKind):
             new = [uuid for uuid in dates if uuid not in self.notes["unmapped"]]
             self.notes["unmapped"].update(dates)
             yield new
+
+    def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        """Once a server's row and mapping are gone, only its request spec says whose it was."""
+        ownerless = [one.uuid for _candidate, one in suspects if self._held_projects and not one.project_id]
+        select = "SELECT LOWER(instance_uuid), spec FROM request_specs WHERE instance_uuid IN %s"
+        for uuid, spec in self.deployment.api.rows_for(select, ownerless):
+            if project := next((one for one in self._held_projects if f'"{one}"' in spec), None):
+                self._excluded[uuid] = _exclusions.held_reason(project)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
         mapping, unmapped = instance.mapping, self.notes["unmapped"]
@@ -102,7 +124,7 @@ class MappingPurge(ServerKind):
             _PURGE,
             None,
             no_other_source,
-            obstacle=_EXCLUDED if instance.uuid in self._excluded else None,
+            obstacle=Reason("excluded", why) if (why := self._excluded.get(instance.uuid)) else None,
             counted=instance.state == UNKNOWN and bool(mapping),
             needed_by_guest=True,
             proven=not mapping,

@@ -19,7 +19,7 @@ from .._engine.verdict import Facts, Removal, Repair, Report, Verdict, no_other_
 from .._evidence import delete_marks, server_records
 from .._evidence.delete_marks import MARK
 from .._evidence.history import ABANDONED_AFTER
-from .._revived import revived_in
+from .._revived import revived_among, revived_in
 
 _MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
 _SET_MARK = "set_queued_for_delete"
@@ -46,9 +46,17 @@ class MappingRepair(ServerKind):
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
             columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
+            if self.reach:
+                found = cell.db.rows_for(f"SELECT {columns} FROM instances WHERE uuid IN %s", self.reach.servers)
+                yield from self._suspects(cell, {row[0].lower(): row[1:] for row in found})
+                yield from (Candidate(uuid, _ROWS) for uuid in sorted(revived_among(cell, self.reach.servers)))
+                continue
             for page in cell.db.pages(columns, "instances"):
                 yield from self._suspects(cell, {uuid: row[2:] for row in page if (uuid := as_uuid(row[1]))})
             yield from (Candidate(uuid, _ROWS) for uuid in sorted(revived_in(cell)))
+        if self.reach:
+            yield from (Candidate(uuid, _BUILD_REQUEST) for uuid in sorted(self.census.building(self.reach.servers)))
+            return
         for page in self.deployment.api.pages("instance_uuid", "build_requests"):
             yield from (Candidate(uuid, _BUILD_REQUEST) for row in page if (uuid := as_uuid(row[1])))
 

@@ -20,7 +20,7 @@ from .._engine.fix import Fix, row_fix
 from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
-from .._engine.verdict import ANY_AGE, Facts, Reason, Repair, Verdict, no_other_source, report
+from .._engine.verdict import ANY_AGE, Facts, Reason, Repair, Verdict, no_other_source, report, with_names
 from .._evidence import ledger, network_cache, uncached_ports
 from .._evidence.history import busy_with, rows_of
 from .._evidence.network_cache import FLAG
@@ -100,7 +100,7 @@ class PortPreserve(ServerKind):
             if uuid := server_of(port):
                 ports_of[uuid].append(port)
         seen: ledger.Preserved = {}
-        unseen = set(self._named)
+        unseen = set(() if self.reach else self._named)
         for uuids in chunks(ports_of, 1000):
             instances = list(self.census.live(uuids).values())
             caches = rows_of(instances, _CACHES, "network_info, deleted")
@@ -123,7 +123,7 @@ class PortPreserve(ServerKind):
                 self._ledger_path,
                 self.deployment,
                 seen,
-                lambda uuids: uuids - ports_of.keys() - self.census.alive(uuids),
+                lambda uuids: set() if self.reach else uuids - ports_of.keys() - self.census.alive(uuids),
             )
 
     def _evidence(self, instance: Instance, port: Json, history: PortHistory) -> _Evidence | None:
@@ -138,7 +138,10 @@ class PortPreserve(ServerKind):
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         port = self.cloud.neutron.port(candidate.resource)
-        if instance.state != LIVE or not instance.row or not port or server_of(port) != instance.uuid:
+        return with_names(self._verdict(instance, port), port=port["name"]) if port else None
+
+    def _verdict(self, instance: Instance, port: Json) -> Verdict | None:
+        if instance.state != LIVE or not instance.row or server_of(port) != instance.uuid:
             return None
         cell = instance.row.cell
         cache = next(iter(rows.read(cell.db, _CACHES, [instance.uuid])), None)

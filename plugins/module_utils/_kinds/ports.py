@@ -76,6 +76,7 @@ class PortCleanup(ServerKind):
             since=port_date(port, "updated_at"),
             project_id=port["project_id"],
             details={"port_name": port["name"], "addresses": [ip["ip_address"] for ip in port["fixed_ips"]]},
+            names={"port": port["name"], "host": port.get("binding:host_id")},
         )
         if foreign := foreign_host(self.context, instance, hosts):
             command = f"openstack port unset --device --device-owner --host {port['id']}"

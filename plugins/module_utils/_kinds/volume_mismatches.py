@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ from .._base.times import now, parse_date
 from .._base.values import as_uuid
 from .._census import LIVE, Instance
 from .._db.deployment import Cell
+from .._db.session import Row
 from .._engine.kind import Step
+from .._engine.scope import VOLUME
 from .._engine.servers import ServerKind
 from .._engine.subject import Candidate
-from .._engine.verdict import ANY_AGE, REPORT, Report, report
+from .._engine.verdict import ANY_AGE, REPORT, Report, Verdict, report, with_names
 from .._evidence.history import ABANDONED_AFTER, busy_with, mid_resize
 
 _RECORDS = "block_device_mapping"
@@ -72,18 +74,27 @@ class VolumeMismatches(ServerKind):
             return
         recorded, attached = defaultdict(list), defaultdict(set)
         for cell in self.deployment.cells:
-            owner = cell.schema.as_in("instances", "uuid", "instance_uuid")
-            live = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {owner} AND i.deleted = 0)"
-            in_use = f"deleted = 0 AND volume_id IS NOT NULL AND {live}"
-            for page in cell.db.pages(f"instance_uuid, volume_id, {_attachment_id(cell)}", _RECORDS, in_use):
-                for _id, uuid, volume_id, attachment_id in page:
-                    recorded[Candidate(uuid.lower(), volume_id)].append(attachment_id)
+            for _id, uuid, volume_id, attachment_id in self._records_in(cell):
+                recorded[Candidate(uuid.lower(), volume_id)].append(attachment_id)
         for attachment in self.services.attachments():
             if attachment.server:
                 attached[Candidate(attachment.server, attachment.volume_id)].add(attachment.id)
         yield from (pair for pair in sorted({*recorded, *attached}) if disagreement(recorded[pair], attached[pair]))
 
-    def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
+    def _records_in(self, cell: Cell) -> Iterable[Row]:
+        owner = cell.schema.as_in("instances", "uuid", "instance_uuid")
+        live = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {owner} AND i.deleted = 0)"
+        in_use = f"deleted = 0 AND volume_id IS NOT NULL AND {live}"
+        columns = f"instance_uuid, volume_id, {_attachment_id(cell)}"
+        if not self.reach:
+            return (row for page in cell.db.pages(columns, _RECORDS, in_use) for row in page)
+        volumes = {one.volume_id for one in self.services.attachments()}
+        volumes.update([self.reach.scope.id] if self.reach.scope.type == VOLUME else ())
+        select = f"SELECT id, {columns} FROM {_RECORDS} WHERE {in_use} AND"
+        by_server = cell.db.rows_for(f"{select} instance_uuid IN %s", self.reach.servers)
+        return {*by_server, *cell.db.rows_for(f"{select} volume_id IN %s", volumes)}
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         if instance.state != LIVE or not instance.row:
             return None
         cell = instance.row.cell
@@ -103,13 +114,15 @@ class VolumeMismatches(ServerKind):
         details = {"volume_id": candidate.resource, "attachment_ids": sorted(attached)}
         unmatched = [record for record in records if record.attachment_id not in attached]
         blank = [record for record in unmatched if not record.connected]
+        volume = self.cloud.cinder.volume(candidate.resource)
+        name = volume["name"] if volume else None
         if blank and len(records) > len(attached) and not any(record.attachment_id for record in unmatched):
-            return _never_attached(kind, evidence, blank[-1], details)
+            return with_names(_never_attached(kind, evidence, blank[-1], details), volume=name)
         dates = [record.changed for record in records if record.changed]
-        if volume := self.cloud.cinder.volume(candidate.resource):
+        if volume:
             dates.append(parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date"))
         advice = _ADVICE[kind] if volume or not records else _no_volume(records)
-        return report(kind, evidence, advice, max(dates, default=ANY_AGE), **details)
+        return with_names(report(kind, evidence, advice, max(dates, default=ANY_AGE), **details), volume=name)
 
 
 def _never_attached(kind: str, evidence: str, record: _Record, details: dict[str, Any]) -> Report | None:

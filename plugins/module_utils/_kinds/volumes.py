@@ -113,6 +113,7 @@ class VolumeCleanup(ServerKind):
             since=_last_change(volume),
             project_id=volume.get(_OWNER),
             details={"volume_id": volume["id"], "volume_name": volume["name"], "size_gb": volume["size"]},
+            names={"volume": volume["name"], "host": own.host},
         )
         recorded = self._live_records(volume["id"])
         if danger := self._danger(instance, volume, own, others, recorded):

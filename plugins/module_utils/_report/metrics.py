@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import timezone
 
 from .._base.times import parse_date
+from .groups import ACCEPTED, PERSON, group_of
 from .report import ARCHIVE, PURGE, RUN, Json, reclaimable, succeeded, weight
 
 Labels = dict[str, str]
@@ -21,6 +22,7 @@ _MEANINGS = {
     _LAST_SUCCESS: "When a run last ended in success.",
     "duration_seconds": "How long the last run took.",
     "findings": "Findings of the last run.",
+    "needs_person": "Findings of the last run that no run will settle by itself, and that are not accepted.",
     "backlog_instances": "Deleted and archived instances after the last run.",
     "reclaimable_bytes": "An estimate of the disk space that a rebuild of the cell's tables would give back.",
     "cell_reachable": "Whether the cell's database could be read.",
@@ -36,7 +38,8 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
     successes = [ended] if success else re.findall(rf"^{_PREFIX}{_LAST_SUCCESS}{{.*}} (\d+)$", earlier, re.MULTILINE)
     findings: Counter[tuple[str, str]] = Counter()
     for finding in report["findings"]:
-        findings[finding["kind"], finding["outcome"]] += weight(finding)
+        findings[finding["kind"], ACCEPTED if group_of(finding) == ACCEPTED else finding["outcome"]] += weight(finding)
+    open_ones = (one for one in (*report["findings"], *report["left_by_plan"]) if group_of(one) == PERSON)
     sizes = {cell["name"]: reclaimable(cell) for cell in report["cells"]}
     families: dict[str, list[Sample]] = {
         "success": [({}, int(success))],
@@ -44,6 +47,7 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
         _LAST_SUCCESS: [({}, int(time)) for time in successes[:1]],
         "duration_seconds": [({}, report["duration_seconds"])],
         "findings": [({"kind": kind, "outcome": outcome}, n) for (kind, outcome), n in sorted(findings.items())],
+        "needs_person": [({}, sum(map(weight, open_ones)))],
         "backlog_instances": list(_backlog(report)),
         "reclaimable_bytes": [({"cell": name}, size) for name, size in sizes.items() if size is not None],
         "cell_reachable": [({"cell": cell["name"]}, int(cell["reachable"])) for cell in report["cells"]],

@@ -1,164 +1,177 @@
-"""The report as one HTML page. It has no script and loads nothing, so it survives any ticket system."""
+"""The report as one HTML page. It loads nothing and reads well without its script, so it survives any ticket system."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import chain, islice, zip_longest
 
-from .._base.values import chunks
-from .report import AUDIT, NOT_CHECKED, OUTCOME_WORDS, Json, counted, describe_step, held, reclaimable, weight
+from . import markup
+from .groups import ACCEPTED, DESTROY, FIX, PERSON, WAITING, group_of
+from .markup import cells, section
+from .overview import overview
+from .report import ARCHIVE, AUDIT, PURGE, Json, counted, held, since_text, weight
+from .spreadsheet import names_of
 
-# A closed <details> is not laid out, which is what keeps 50,000 findings quick.
-_ROWS_IN_A_PART = 500
+# A short list, and no layout for a closed one, are what keep the page quick.
+_MOST_ROWS = 2000
 _OPEN_UP_TO = 200
-_HEAD = """<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-body{font:15px/1.45 system-ui,sans-serif;color:#1d2733;max-width:72rem;margin:1.5rem auto;padding:0 1rem}
-h1{font-size:1.3rem;margin:0}h2{font-size:1.05rem;margin:1.5rem 0 .4rem}
-header{border-left:6px solid #2b7a4b;background:#eef7f1;padding:.8rem 1rem}header p,header ul{margin:.3rem 0 0}
-header.work{border-color:#b7791f;background:#fdf6e7}header.failed{border-color:#b3261e;background:#fdeeed}
-.columns{display:grid;grid-template-columns:repeat(auto-fit,minmax(24rem,1fr));gap:0 2.5rem}
-table{border-collapse:collapse;width:100%}th,td{text-align:left;vertical-align:top;padding:.25rem .7rem .25rem 0}
-tr{border-bottom:1px solid #e2e6ea}td{overflow-wrap:anywhere}small,.key{color:#586574}
-.chart td:first-child{width:9rem}.chart td:last-child{width:8rem;text-align:right}
-.bar{display:flex;height:1rem;margin-top:.2rem}.deleted{background:#d9822b}.archived{background:#3d6fb4}
-.key i{display:inline-block;width:.8em;height:.8em;margin:0 .3em 0 .8em}
-summary{cursor:pointer;padding:.3rem 0;font-weight:600}details details{margin-left:1rem}
-details table{font-size:.85rem;table-layout:fixed;margin-bottom:.8rem}code{font-size:.75rem}
-</style>"""
+_HEADS = ("Kind", "Server", "Resource", "Project", "Cell, host", "Evidence, and what happens")
+_TITLES = {
+    PERSON: ("Needs a person", "Needs a person"),
+    FIX: ("Will be fixed", "Fixed"),
+    DESTROY: ("Will be destroyed for good", "Destroyed for good"),
+    WAITING: ("Left alone for now", "Left alone for now"),
+    ACCEPTED: ("Accepted", "Accepted"),
+}
 
 
-def page(report: Json) -> Iterator[str]:
-    totals, audit = report["totals"], report["mode"] == AUDIT
-    work = totals["planned"] or totals["skipped"] or totals["held_instances"] or report["left_by_plan"]
-    mood = "failed" if not report["ok"] else "work" if work else "clean"
+def page(report: Json, csv_name: str) -> Iterator[str]:
+    audit = report["mode"] == AUDIT
+    groups: dict[str, list[Json]] = {group: [] for group in _TITLES}
+    for finding in (*report["findings"], *({**one, "of_plan": True} for one in report["left_by_plan"])):
+        groups[group_of(finding)].append(finding)
+    shown = {group: _fair_share(findings) for group, findings in groups.items()}
+    unlisted = {group: sum(map(weight, groups[group])) - len(shown[group]) for group in groups}
+    link = f'<a href="{escape(csv_name)}">{escape(csv_name)}</a>'
+    yield from _header(report, any(groups[group] for group in groups if group != ACCEPTED), link)
+    yield markup.filters(sum(unlisted.values()))
+    for group, findings in groups.items():
+        body = list(_purges(report)) if group == DESTROY else []
+        if findings:
+            body += [f"<p>{_by_kind(findings)}.</p>", *_left_out(unlisted[group], link)]
+            body += _list(_HEADS, list(map(_finding, shown[group])), "findings")
+        if body or group in (PERSON, FIX, DESTROY):
+            yield from section(_TITLES[group][not audit], body or ["<p>Nothing.</p>"])
+    yield from _gone(report["since_last_audit"])
+    yield from _held(report)
+    yield from overview(report)
+    yield f"<script>{markup.SCRIPT}</script></body></html>\n"
+
+
+def _header(report: Json, has_findings: bool, link: str) -> Iterator[str]:
+    totals = report["totals"]
+    left = totals["planned"] or totals["skipped"] > totals["accepted"] or totals["held_instances"]
+    mood = "failed" if not report["ok"] else "work" if left or (has_findings and report["left_by_plan"]) else "clean"
     name = f"{escape(report['name'])}: " if report["name"] else ""
-    yield f"{_HEAD}<title>{name}Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
+    yield f"{markup.HEAD}<title>{name}Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
     yield f'<header class="{mood}"><h1>{escape(report["verdict"])}</h1>'
-    yield f"<p><small>{name}Started {escape(report['started'])} and took {report['duration_seconds']} s.</small></p>"
-    yield "<ul>"
-    yield from (f"<li>{escape(remark)}</li>" for remark in (*report["problems"], *report["notes"]))
-    yield '</ul></header>\n<div class="columns">'
-    cells = [cell for cell in report["cells"] if cell["reachable"]]
-    ages: dict[str, Counter[str]] = defaultdict(Counter)
-    for cell in cells:
-        for state, by_age in cell["backlog"].items():
-            for age, count in by_age.items():
-                ages[age][state] += count
-    yield from _chart("Backlog by cell, at the start", {cell["name"]: cell["instances"] for cell in cells})
-    yield from _chart("Backlog by time since the delete", ages)
-    steps = [
-        (name.replace("_", " "), describe_step(step, audit=audit), step["before"] or "")
-        for name, step in report["steps"].items()
-    ]
-    yield from _section("Space held", _table((), _space(cells, report)))
-    yield from _section("Steps", _table(("Step", "Result", "Older than"), steps))
-    yield "</div>\n"
-    if choices := report["plan"] and report["plan"]["choices"]:
-        rows = [[str(choice[key]) for key in ("variable", "given", "planned", "applied")] for choice in choices]
-        yield from _section(
-            "Where the plan and a variable disagree", _table(("Variable", "Given", "Plan", "Applied"), rows)
-        )
-    yield from _section("Findings", _findings(report["findings"]))
-    if report["left_by_plan"]:
-        yield from _section("Left alone by the audit that this run applied", _findings(report["left_by_plan"]))
-    if listed := held(report):
-        total = totals["held_instances"]
-        title = "Instances held back" + (f": the first {len(listed):,} of {total:,}" if total > len(listed) else "")
-        yield from _section(title, _table(("Step", "Cell", "Instance", "Why"), listed))
-    yield "</body></html>\n"
+    yield f"<p><small>{name}Started {escape(report['started'])} and took {report['duration_seconds']} s. "
+    yield f"Every finding is in {link}.</small></p><ul>"
+    remarks = (*report["problems"], *filter(None, [since_text(report)]), *report["notes"])
+    yield from (f"<li>{escape(remark)}</li>" for remark in remarks)
+    yield "</ul></header>\n"
 
 
-def _section(title: str, body: Iterable[str]) -> Iterator[str]:
-    yield f"<section><h2>{title}</h2>"
-    yield from body
-    yield "</section>\n"
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    yield "<table>" + ("<tr>" + "".join(f"<th>{head}</th>" for head in heads) + "</tr>" if heads else "")
-    yield from ("<tr>" + "".join(f"<td>{escape(text)}</td>" for text in row) + "</tr>\n" for row in rows)
-    yield "</table>"
-
-
-def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
-    states = ("deleted", "archived")
-    longest = max((sum(bar[state] for state in states) for bar in bars.values()), default=0) or 1
-    rows = [
-        f'<tr><td>{escape(name)}</td><td><div class="bar">'
-        + "".join(f'<span class="{state}" style="width:{bar[state] / longest:.2%}"></span>' for state in states)
-        + f"</div></td><td>{bar['deleted']:,} + {bar['archived']:,}</td></tr>"
-        for name, bar in bars.items()
-    ]
-    key = '<div class="key">Instances<i class="deleted"></i>deleted<i class="archived"></i>archived</div>'
-    return _section(title, [key, '<table class="chart">', *rows, "</table>"])
-
-
-def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
-    deleted = sum(
-        cell["bytes"]["main"]
-        * cell["instances"]["deleted"]
-        / max(1, cell["instances"]["deleted"] + cell["instances"]["live"])
-        for cell in cells
-    )
-    shadow = sum(cell["bytes"]["shadow"] for cell in cells)
-    for what, size in (("Deleted rows in the main tables", deleted), ("Shadow tables", shadow)):
-        yield what, f"about {size / 2**20:,.1f} MiB" if cells else NOT_CHECKED
-    for cell in cells:
-        if (free := reclaimable(cell)) is not None:
-            yield f"Reclaimable in {cell['name']} by OPTIMIZE TABLE", f"about {free / 2**20:,.1f} MiB"
-    details = [finding["details"] for finding in report["findings"]]
-    volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
-    addresses = sum(len(one.get("addresses", ())) for one in details)
-    resources: Counter[str] = Counter()
-    for one in details:
-        resources.update(one.get("resources", {}))
-    claimed = ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items()))
-    for step, what, found, text in (
-        ("volumes", "Volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
-        ("ports", "IP addresses on ports", addresses, f"{addresses:,}"),
-        ("allocations", "Placement", resources, claimed or "nothing"),
-    ):
-        looked = "found" in report["steps"].get(step, {}).get("counts", {})
-        yield what, text if found or looked else NOT_CHECKED
-
-
-def _findings(findings: Sequence[Json]) -> Iterator[str]:
-    groups = defaultdict(list)
+def _fair_share(findings: Sequence[Json]) -> list[Json]:
+    """One flood must not push a rare kind, another project or a new finding off the page."""
+    kinds: dict[object, dict[object, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for finding in findings:
-        groups[list(OUTCOME_WORDS).index(finding["outcome"]), finding["kind"]].append(finding)
-    if not groups:
-        yield "<p>None.</p>"
-    for (_rank, kind), group in sorted(groups.items(), key=lambda item: item[0]):
-        total = sum(map(weight, group))
-        title = f"{escape(kind.replace('_', ' ').capitalize())}: {total:,} {OUTCOME_WORDS[group[0]['outcome']]}"
-        yield f"<details{' open' if len(group) <= _OPEN_UP_TO else ''}><summary>{title}</summary>"
-        if total > len(group):
-            yield (
-                f"<p>{total - len(group):,} more are left alone for the same reasons, and are not listed. To list "
-                "all, call the step's module in check mode with <code>findings_file</code>.</p>"
-            )
-        for number, part in enumerate(chunks(group, _ROWS_IN_A_PART)):
-            first = number * _ROWS_IN_A_PART
-            opening = (
-                f"<details><summary>{first + 1:,} to {first + len(part):,}</summary>" if len(part) < len(group) else ""
-            )
-            yield f"{opening}<table><tr><th>Action</th><th>Instance</th><th>Evidence</th><th>Reason</th></tr>\n"
-            yield from map(_finding, part)
-            yield "</table></details>" if opening else "</table>"
-        yield "</details>\n"
+        kinds[finding["kind"], finding["outcome"], finding.get("new")][finding["project_id"]].append(finding)
+    picked = _in_turn([_in_turn(list(projects.values())) for projects in kinds.values()])
+    return sorted(picked, key=lambda one: (one["outcome"] != "failed", not one.get("new"), one["kind"]))
+
+
+def _in_turn(queues: list[list[Json]]) -> list[Json]:
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*queues))), _MOST_ROWS))
+
+
+def _by_kind(findings: Sequence[Json]) -> str:
+    kinds: Counter[str] = Counter()
+    for finding in findings:
+        kinds[finding["kind"]] += weight(finding)
+    return escape(", ".join(f"{count:,} {_words(kind)}" for kind, count in kinds.most_common()))
+
+
+def _left_out(count: int, where: str) -> list[str]:
+    return [f"<p><b>This page leaves out {count:,} of them.</b> They are in {where}.</p>"] if count else []
+
+
+def _purges(report: Json) -> Iterator[str]:
+    for name, count, date in ((ARCHIVE, "discarded_", "discard_before"), (PURGE, "", "before")):
+        step = report["steps"].get(name, {})
+        for cell in step.get("cells", ()):
+            if rows := cell["counts"].get(f"{count}rows"):
+                servers = counted(cell["counts"].get(f"{count}instances", 0), "server")
+                tables = "main tables, with no shadow copy" if name == ARCHIVE else "shadow tables"
+                yield (
+                    f"<p>Cell {escape(cell['name'])}: <b>{servers}</b> and {counted(rows, 'row')} in all, from the "
+                    f"{tables}. They were deleted before {escape(str(step[date]))}.</p>"
+                )
+
+
+def _list(heads: Sequence[str], rows: Sequence[str], style: str = "") -> Iterator[str]:
+    yield f'<details data-open-up-to="{_OPEN_UP_TO}"{" open" if len(rows) <= _OPEN_UP_TO else ""}>'
+    yield f'<summary>Rows: <span>{len(rows):,}</span></summary><table class="{style}"><thead><tr>'
+    yield "".join(f'<th scope="col">{head}</th>' for head in heads) + "</tr></thead><tbody>\n"
+    yield from rows
+    yield "</tbody></table></details>"
+
+
+def _row(kind: str | None, project: str | None, cell: str | None, columns: str) -> str:
+    facets = {"kind": kind and _words(kind), "project": project, "cell": cell}
+    attributes = "".join(f' data-{name}="{escape(value)}"' for name, value in facets.items() if value)
+    return f"<tr{attributes}>{columns}</tr>\n"
+
+
+def _named(name: str | None, *ids: str | None, after: str | None = None) -> str:
+    codes = "".join(f" <code>{escape(str(id_))}</code>" for id_ in dict.fromkeys(ids) if id_)
+    more = f" <small>{escape(after)}</small>" if after else ""
+    return f"<td>{f'<b><bdi>{escape(name)}</bdi></b>' if name else ''}{more}{codes}</td>"
+
+
+def _project(name: str | None, id_: str | None) -> str | None:
+    """Two domains may each have a project of one name."""
+    return f"{name} ({id_[:8]})" if name and id_ else id_
 
 
 def _finding(finding: Json) -> str:
-    name = next((value for key, value in finding["details"].items() if key.endswith("_name") and value), "")
-    where = ", ".join(filter(None, (finding["instance_state"], finding["cell"], finding["project_id"])))
-    reason = "" if finding["reason"] == finding["evidence"] else finding["reason"]
-    return (
-        f"<tr><td>{escape(finding['action'].replace('_', ' '))} <b>{escape(name)}</b><br>"
-        f"<code>{escape(finding['resource'])}</code></td>"
-        f"<td><code>{escape(finding['instance_uuid'])}</code><br><small>{escape(where)}</small></td>"
-        f"<td>{escape(finding['evidence'])}</td><td>{escape(reason)}</td></tr>\n"
+    names, project, uuid = names_of(finding), finding["project_id"], finding["instance_uuid"]
+    if finding["outcome"] in ("planned", "done"):
+        fate = f"<b>{escape(_words(finding['action']).capitalize())}.</b>"
+    else:
+        fate = ("<b>Failed:</b> " if finding["outcome"] == "failed" else "") + escape(finding["reason"])
+    fate += " <small>(Left alone by the audit that this run applied.)</small>" if finding.get("of_plan") else ""
+    resources = (finding["details"].get("volume_id"), None if finding["resource"] == uuid else finding["resource"])
+    columns = (
+        f"<td>{escape(_words(finding['kind']))}{' <mark>new</mark>' if finding.get('new') else ''}</td>",
+        _named(names.get("server"), uuid, after=finding["instance_state"]),
+        _named(names.get("volume") or names.get("port"), *resources),
+        _named(names.get("project"), project),
+        f"<td>{escape(finding['cell'] or '')}<br> {escape(names.get('host') or '')}</td>",
+        f"<td>{escape(finding['evidence'])}<br> {fate}</td>",
     )
+    return _row(finding["kind"], _project(names.get("project"), project), finding["cell"], "".join(columns))
+
+
+def _gone(since: Json | None) -> Iterator[str]:
+    if not (since and since["gone"]):
+        return
+    rows = [
+        _row(
+            old["kind"],
+            _project(old["project"], old["project_id"]),
+            old["cell"],
+            cells([_words(old["kind"] or "")])
+            + _named(old["server"], old["instance_uuid"])
+            + cells([old["evidence"] or ""]),
+        )
+        for old in since["gone_findings"]
+    ]
+    left_out = _left_out(since["gone"] - len(rows), "the last audit's CSV file")
+    body = chain(left_out, _list(("Kind", "Server", "Evidence then"), rows))
+    yield from section(f"Gone since the last audit: {since['gone']:,}", body)
+
+
+def _held(report: Json) -> Iterator[str]:
+    rows = [_row(None, None, row[1], cells(row)) for row in held(report)[:_MOST_ROWS]]
+    if rows:
+        total = report["totals"]["held_instances"]
+        left_out = _left_out(max(0, total - len(rows)), "the JSON report, up to 10,000 for each cell")
+        body = chain(left_out, _list(("Step", "Cell", "Instance", "Why"), rows))
+        yield from section(f"Instances held back: {total:,}", body)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

@@ -1,13 +1,14 @@
-"""Writes a report's three files, and removes old ones."""
+"""Writes a report's files, and removes old ones."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections import Counter
+import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from .._base.errors import CleanupError
 from .._base.files import file_errors, read_document, shape_errors, write_atomically
 from .._base.naming import named
 from .._db.deployment import same_deployment
+from . import spreadsheet
 from .metrics import Labels, metrics, started_metrics
 from .page import page
-from .report import KIND, MORE, VERSION, Json, Run, build, verdict
+from .report import KIND, VERSION, Json, Run, build, verdict
+from .since import LastAudit
 from .summary import summary
 
 _REHEARSAL = "check"
-_MOST_ALIKE = 1000
+SUFFIXES = ("json", "html", "csv")
 
 
 class Destination(NamedTuple):
@@ -43,52 +46,35 @@ class Published(NamedTuple):
     values: Json
     screen: list[str]
     """The summary without the problems, which the role prints when it fails."""
+    written: list[str]
+    own_folder: str
 
 
-def read_findings(folder: Path | None, steps: Iterable[str]) -> dict[str, list[Json]]:
-    """Each step's findings_file. A step that did not get that far has none."""
-    findings = {}
-    for step in steps:
-        path = folder / f"{step}.jsonl" if folder else None
-        if path and path.exists():
-            with file_errors("read", path), shape_errors(str(path)), path.open(encoding="utf-8") as file:
-                findings[step] = _listed(map(json.loads, file))
-    return findings
-
-
-def _listed(findings: Iterable[Json]) -> list[Json]:
-    """Of many that are left alone for one reason, the first few. The last of those says how many more there are."""
-    listed: list[Json] = []
-    last: dict[tuple[str, str], Json] = {}
-    seen: Counter[tuple[str, str]] = Counter()
-    for finding in findings:
-        # One with details may hold space, which the report adds up.
-        if finding["outcome"] == "skipped" and not finding["details"]:
-            key = (finding["kind"], finding.get("reason_code") or finding["reason"])
-            seen[key] += 1
-            if seen[key] > _MOST_ALIKE:
-                last[key][MORE] = seen[key] - _MOST_ALIKE
-                continue
-            last[key] = finding
-        listed.append(finding)
-    return listed
-
-
-def mark_started(destination: Destination, mode: str) -> None:
+def mark_started(destination: Destination, mode: str | None) -> None:
+    """With no `mode`, the metrics stay as they are. Either way, it finds a bad folder before any change."""
     try:
-        _write_metrics(destination, mode, started_metrics)
+        if mode:
+            _write_metrics(destination, mode, started_metrics)
+        else:
+            try_folder(destination.folder)
     except CleanupError as error:
         raise CleanupError(_unwritable(destination, error)) from None
+
+
+def try_folder(folder: Path) -> None:
+    with file_errors("write to", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
 
 
 def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) -> Published:
     with shape_errors("A step's result"):
         report = build(run)
     mode = report["mode"]
-    series = _REHEARSAL if run.rehearsal else mode
+    series = ("subject-" if run.subject else "") + (_REHEARSAL if run.rehearsal else mode)
     # To the microsecond, so that two runs never share a name.
     stem = f"{series}-{run.ended:%Y%m%dT%H%M%S.%f}Z"
-    paths = {suffix: destination.folder / f"{stem}.{suffix}" for suffix in ("json", "html")}
+    paths = {suffix: destination.folder / f"{stem}.{suffix}" for suffix in SUFFIXES}
     written = not check_mode
 
     def attempt(write: Callable[[], None]) -> bool:
@@ -105,9 +91,9 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
         return True
 
     if written:
-        written = attempt(partial(_write, report, paths, series, keep))
+        written = attempt(partial(_write, run, report, paths, keep))
         # Last, so that it says success only if all else was written.
-        if not run.rehearsal:
+        if not (run.rehearsal or run.subject):
             attempt(partial(_write_metrics, destination, mode, partial(metrics, report)))
             _retire_unnamed_metrics(destination, report)
     shown = (str(paths["html"]) if written else None, destination.label)
@@ -116,23 +102,36 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
         "summary": summary(report, *shown),
         "files": {name: str(path) for name, path in {**paths, "metrics": destination.metrics_file(mode)}.items()},
     }
-    return Published(values, summary({**report, "problems": []}, *shown))
+    screen = summary({**report, "problems": []}, *shown)
+    return Published(values, screen, [str(path) for path in paths.values() if written], destination.own_folder)
 
 
 def _unwritable(destination: Destination, why: object) -> str:
     return f"Cannot write the reports to {destination.folder}. Mend that, or change {named('report_dir')}. {why}"
 
 
-def _write(report: Json, paths: dict[str, Path], series: str, keep: int) -> None:
+def _write(run: Run, report: Json, paths: dict[str, Path], keep: int) -> None:
+    last = None if run.subject else LastAudit.read(paths["json"].parent, report)
+    every = chain(run.every_finding(), report["left_by_plan"])
+    write_atomically(paths["csv"], spreadsheet.lines(last.counting(every) if last else every), 0o640)
+    if last:
+        report["since_last_audit"] = last.changes(report, whole=run.whole)
+        report["findings"] = list(map(last.mark, report["findings"]))
     write_atomically(paths["json"], json.JSONEncoder(indent=1).iterencode(report), 0o640)
-    write_atomically(paths["html"], page(report), 0o640)
-    for path in paths.values():
+    write_atomically(paths["html"], page(report, paths["csv"].name), 0o640)
+    make_latest(list(paths.values()), keep)
+
+
+def make_latest(paths: list[Path], keep: int) -> None:
+    """`paths` are one report's files."""
+    series = paths[0].name.rpartition("-")[0]
+    for path in paths:
         latest = path.with_name(f"{series}-latest{path.suffix}")
         with file_errors("write", latest):
             draft = path.with_name(f".{path.name}.link")
             draft.symlink_to(path.name)
             draft.replace(latest)
-    _prune(paths["json"].parent, series, keep)
+    _prune(paths[0].parent, series, keep)
 
 
 def _write_metrics(destination: Destination, mode: str, lines: Callable[[Labels, str], Iterable[str]]) -> None:
@@ -153,7 +152,7 @@ def _retire_unnamed_metrics(destination: Destination, report: Json) -> None:
 
 
 def _prune(folder: Path, series: str, keep: int) -> None:
-    ours = re.compile(rf"{series}-\d{{8}}T\d{{6}}\.\d{{6}}Z\.(json|html)")
+    ours = re.compile(rf"{series}-\d{{8}}T\d{{6}}\.\d{{6}}Z\.(json|html|csv)")
     with file_errors("remove old reports from", folder):
         files = [path for path in folder.iterdir() if ours.fullmatch(path.name)]
         old = set(sorted({path.stem for path in files})[:-keep]) if keep else set()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from .._base.files import header
 from .._base.times import iso, parse_date
+from .groups import ACCEPTED, group_of
 
 Json = dict[str, Any]
 
@@ -18,7 +19,13 @@ AUDIT, RUN = "audit", "run"
 OK, INCOMPLETE, FAILED, NOT_RUN, NOT_CHECKED = "ok", "incomplete", "failed", "not run", "not checked"
 IDLE = "nothing to do"
 ARCHIVE, TRIM, PURGE = "archive", "history_trim", "shadow_purge"
-OUTCOME_WORDS = {"failed": "failed", "planned": "to fix", "done": "fixed", "skipped": "left alone"}
+_OUTCOME_WORDS = {
+    "failed": "failed",
+    "planned": "to fix",
+    "done": "fixed",
+    "skipped": "left alone",
+    "accepted": "accepted",
+}
 MORE = "more_like_it"
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
@@ -49,6 +56,12 @@ class Run:
     """Those that are no step's."""
     rehearsal: bool = False
     """A run in check mode. It reads like an audit, but must not take the place of the one that was reviewed."""
+    subject: str | None = None
+    """What it kept to. It takes the place of no report or metric of the whole cloud."""
+    whole: bool = True
+    """Whether its steps looked at everything in its cells."""
+    every_finding: Callable[[], Iterable[Json]] = tuple
+    """Each with its step. `findings` lacks most of those that are alike."""
 
 
 def build(run: Run) -> Json:
@@ -72,6 +85,7 @@ def build(run: Run) -> Json:
         "started": iso(run.started),
         "duration_seconds": round((run.ended - run.started).total_seconds(), 1),
         "name": run.name,
+        "subject": run.subject,
         "deployment": run.setup.get("deployment"),
         "ok": not problems,
         "problems": list(dict.fromkeys(problems)),
@@ -81,6 +95,7 @@ def build(run: Run) -> Json:
         "totals": _totals(steps, findings),
         "cells": run.setup.get("cells", []),
         "steps": steps,
+        "since_last_audit": None,
     }
     seen = {finding["id"] for finding in findings}
     left = [finding for finding in run.left_by_plan if finding["id"] not in seen]
@@ -106,7 +121,8 @@ def _step(results: Sequence[Json]) -> Json:
     # Hosts start moments apart. The earliest cut-off is the one that all of them previewed.
     dates = {name: min((r[name] for r in ran if r.get(name)), default=None) for name in ("before", "discard_before")}
     lists = {name: [one for result in ran for one in result.get(name, ())] for name in ("cells", "pauses")}
-    return {"status": status, **dates, "counts": dict(counts), **lists}
+    accepted = sum(result.get("accepted", {}).get("findings", 0) for result in ran)
+    return {"status": status, **dates, "counts": dict(counts), "accepted": accepted, **lists}
 
 
 def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
@@ -133,9 +149,21 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
     if sizes:
         each = ", ".join(f"{size / 2**30:,.1f} GiB in {name}" for name, size in sizes.items())
         notes.append(f"OPTIMIZE TABLE would give back about {each}. Read docs/load.md on its cost first.")
-    if audit and (usage := usage_note(run.started, steps)):
+    if audit and not run.subject and (usage := usage_note(run.started, steps)):
         notes.append(usage)
     return notes
+
+
+def counted_cells(report: Json) -> list[Json]:
+    """A run that keeps to a subject counts none."""
+    return [cell for cell in report["cells"] if cell["reachable"] and "instances" in cell]
+
+
+def since_text(report: Json) -> str | None:
+    if not (since := report["since_last_audit"]):
+        return None
+    gone = "" if since["gone"] is None else f", {since['gone']:,} gone"
+    return f"Since the audit of {since['started']}: {counted(since['new'], 'new finding')}{gone}."
 
 
 def reclaimable(cell: Json) -> int | None:
@@ -164,6 +192,7 @@ def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, in
     return {
         "findings": sum(outcomes.values()),
         **{outcome: outcomes[outcome] for outcome in ("planned", "done", "skipped", "failed")},
+        "accepted": sum(weight(finding) for finding in findings if group_of(finding) == ACCEPTED),
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
         "held_instances": archive["held"] + trim["held"] + purge["held"],
@@ -175,7 +204,8 @@ def verdict(report: Json) -> str:
     totals, audit = report["totals"], report["mode"] == AUDIT
     parts = [
         (totals["planned"] + totals["done"], "finding", "to fix" if audit else "fixed"),
-        (totals["skipped"], "finding", "left alone"),
+        (totals["skipped"] - totals["accepted"], "finding", "left alone"),
+        (totals["accepted"], "finding", "accepted"),
         (totals["failed"], "finding", "failed"),
         (totals["archived_instances"], "instance", "to archive" if audit else "archived"),
         (totals["purged_instances"], "instance", "to purge" if audit else "purged"),
@@ -184,6 +214,7 @@ def verdict(report: Json) -> str:
     ]
     work = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in parts if count)
     title = "Audit" if audit else "Cleanup"
+    title += f" of {report['subject'].replace(':', ' ', 1)}" if report["subject"] else ""
     if not report["ok"]:
         return f"{title} FAILED: {work}." if work else f"{title} FAILED."
     return f"{title}: {work or IDLE}." + (" Nothing was changed." if audit else "")
@@ -211,7 +242,8 @@ def counted(count: int, noun: str) -> str:
 def describe_step(step: Json, *, audit: bool) -> str:
     counts: Counter[str] = Counter(step["counts"])
     if "found" in counts:
-        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in OUTCOME_WORDS.items() if counts[outcome]]
+        counts.update(skipped=-step["accepted"], accepted=step["accepted"])
+        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in _OUTCOME_WORDS.items() if counts[outcome]]
     else:
         parts = [counted(counts[f"{noun}s"], noun) for noun in ("instance", "row") if counts["rows"]]
         fates = {"discarded_instances": "to discard" if audit else "discarded", "held": "held", "failed": "failed"}

@@ -7,7 +7,8 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
-from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, weight
+from .groups import ACCEPTED, group_of
+from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, since_text, weight
 
 _WIDTH = 100
 _MAX_REMARKS = 5
@@ -28,7 +29,7 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     skips: Counter[tuple[str, str]] = Counter()
     gists: dict[tuple[str, str], str] = {}
     for finding in (*report["findings"], *report["left_by_plan"]):
-        if finding["outcome"] == "skipped":
+        if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED:
             gist = "It needs a person" if finding["action"] == "report" else _gist(finding["reason"])
             key = (finding["kind"], finding.get("reason_code") or gist)  # an older plan has no codes
             skips[key] += weight(finding)
@@ -42,6 +43,8 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
         lines += _wrapped(remark)
+    if (since := report["since_last_audit"]) and (since["new"] or since["gone"]):
+        lines.append(str(since_text(report)))
     return [*lines, f"Report: {page}"] if page else lines
 
 

@@ -6,24 +6,44 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .. import _exclusions
 from .._archive import scheduler
 from .._archive.archive import archive_jobs, with_discard
 from .._archive.job import Job, JobOptions
 from .._archive.purge import purge_jobs
 from .._archive.trim import Keep, trim_jobs
-from .._base.options import Option, Options, between
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.options import MOST, Option, Options, between
 from .._base.result import Result
 from .._base.times import Cutoff
+from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine.kind import Step
 from .._evidence.history import EVIDENCE
 from .._report import report
-from .options import age
+from .options import a_path, age
 
 DISCARD = ("discard_older_than", "discard_before")
 PURGE_AGE = age(
     "90d", "purge_older_than", "How long ago a row must have been deleted to be purged, or discarded by the archive."
+)
+MAX_PURGE = Option(
+    "max_purge",
+    "int",
+    -1,
+    "With more servers than this to destroy, in the archive and the shadow purge together, nothing is discarded or "
+    "purged and the run fails. V(-1) is no limit.",
+    check=between(-1, MOST),
+    safer=lambda one, other: max(one, other) if -1 in (one, other) else min(one, other),
+)
+EXPORT_DIR = Option(
+    "export_dir",
+    "path",
+    role="A folder in which each server is recorded, in one JSON line, before it is discarded or purged. It is on the "
+    "host that does so. Unless set, there is no record.",
+    check=a_path,
 )
 ARCHIVE = Step(
     report.ARCHIVE,
@@ -40,6 +60,8 @@ ARCHIVE = Step(
         ),
         *(Option(name, "str") for name in DISCARD),
         Option("task_log", "bool", True, "Also archive C(task_log).", safer=min),
+        MAX_PURGE,
+        EXPORT_DIR,
     ),
 )
 TRIM = Step(
@@ -71,42 +93,72 @@ PURGE = Step(
     title="Purge the shadow tables",
     actions=(),
     cloud=False,
-    options=(PURGE_AGE,),
+    options=(PURGE_AGE, MAX_PURGE, EXPORT_DIR),
     purges=True,
 )
 
 
 def run_step(step: Step, deployment: Deployment, options: Options) -> Result:
     with throttling(options, deployment.parameters) as throttle:
-        result = _finished(step, scheduler.run_jobs(_jobs(step, deployment, options, throttle)), options)
+        jobs, warnings = _jobs(step, deployment, options, throttle)
+        limit = options.values.get(MAX_PURGE.name, -1)
+        if limit >= 0 and (why := too_many(sum(job.to_destroy() for job in jobs if not job.error), limit)):
+            raise CleanupError(why)
+        result = _finished(step, scheduler.run_jobs(jobs), options, warnings)
         return replace(result, warnings=[*result.warnings, *(throttle.preview() if options.check_mode else ())])
 
 
 def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
     """What the step's module would return, if it has nothing to do. This only reads."""
     with throttling(options, deployment.parameters) as throttle:
-        result = scheduler.result_if_idle(_jobs(step, deployment, options, throttle))
-    return result and _finished(step, result, options)
+        jobs, warnings = _jobs(step, deployment, options, throttle)
+        result = scheduler.result_if_idle(jobs)
+    return result and _finished(step, result, options, warnings)
+
+
+def to_destroy(step: Step, deployment: Deployment, options: Options) -> dict[str, int]:
+    """How many servers, by the cell's UUID."""
+    return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, Throttle((), 0, 0))[0]}
+
+
+def too_many(count: int, limit: int) -> str | None:
+    name = named(MAX_PURGE.name)
+    if count <= limit:
+        return None
+    return (
+        f"{report.counted(count, 'server')} would be destroyed for good, and {name} is {limit}. So none is discarded "
+        f"or purged. Check the ages, then raise {name}."
+    )
 
 
 def without_discard(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in DISCARD}
 
 
+def without_limit(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name != MAX_PURGE.name}
+
+
 def _discard(options: Options) -> Cutoff | None:
     return options.cutoff(*DISCARD) if any(options[name] for name in DISCARD) else None
 
 
-def _finished(step: Step, result: Result, options: Options) -> Result:
+def _finished(step: Step, result: Result, options: Options, warnings: list[str]) -> Result:
+    result = replace(result, warnings=[*warnings, *result.warnings])
     return with_discard(result, options.cutoff(), _discard(options)) if step is ARCHIVE else result
 
 
-def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> Sequence[Job]:
+def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
+    """With the warnings about holds."""
+    subject = options["subject"] and parse_uuids([options["subject"]], named("subject"))[0]
+    exclusions = _exclusions.read(deployment, options)
     shared = JobOptions(
         cutoff=options.cutoff(),
-        exclude_instances=options.uuids("exclude_instances") or frozenset(),
+        subject=subject,
+        excluded=exclusions.reasons,
         exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
         hold_down_hosts=options["hold_down_hosts"],
+        export_dir=options.path(EXPORT_DIR.name) if EXPORT_DIR in step.options else None,
         batch_size=options["batch_size"],
         workers=options["workers"],
         sleep=options["sleep"],
@@ -115,7 +167,7 @@ def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Thrott
         check_mode=options.check_mode,
     )
     if step is ARCHIVE:
-        return archive_jobs(deployment, shared, _discard(options), options["task_log"])
+        return archive_jobs(deployment, shared, _discard(options), options["task_log"]), exclusions.warnings
     if step is TRIM:
-        return trim_jobs(deployment, shared, Keep(options["keep"], EVIDENCE))
-    return purge_jobs(deployment, shared)
+        return trim_jobs(deployment, shared, Keep(options["keep"], EVIDENCE)), exclusions.warnings
+    return purge_jobs(deployment, shared), exclusions.warnings

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from .._base.options import union
+from .._engine import accepted
 from .._engine.kind import Step
 from .._report.report import Json
 from .batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
@@ -43,7 +45,7 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
         return step.name in host.steps and (not plan or (step.name in plan.steps and not step.only_reports))
 
     calls = [
-        Call(step.name, host.name, _arguments(step, group, merged[host.name], discards=chosen(PURGE, host)))
+        Call(step.name, host.name, _arguments(step, group, merged[host.name], now, discards=chosen(PURGE, host)))
         for step in STEPS.values()
         for host in (takers if step.by_cell else [leader])
         if chosen(step, host)
@@ -52,10 +54,15 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     return Calls(calls, plan_options(merged[leader.name].settings), list(choices.values()))
 
 
-def _arguments(step: Step, group: Group, merged: Merged, *, discards: bool) -> dict[str, Any]:
+def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, discards: bool) -> dict[str, Any]:
     settings, planned = merged.settings, merged.arguments.get(step.name)
     arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
     arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
+    # Also when the step that would find it is not among those that run.
+    entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
+    evidence = [uuid for entry in entries if not entry.expired(now.date()) for uuid in entry.servers]
+    if evidence and (step.by_cell or step.purges):
+        arguments["exclude_instances"] = union(arguments.get("exclude_instances", []), evidence)
     if planned:
         arguments.pop("older_than", None)
         arguments.update(planned)

@@ -30,6 +30,8 @@ class Gate:
     dropped: Sequence[str] = ()
     """Hosts that left the play. Their variables may have held something back."""
     survey_seconds: float = 0.0
+    too_many: bool = False
+    """More servers would be destroyed than the operator allows."""
 
     def result(self, call: Call) -> Json | None:
         if not call.work:
@@ -48,7 +50,7 @@ class Gate:
         ]
 
     def is_open(self, step: Step) -> bool:
-        return self.every_cell_read and not self.dropped and not self.waits_for(step)
+        return self.every_cell_read and not (self.dropped or self.too_many or self.waits_for(step))
 
     def allows(self, step: Step) -> bool:
         """The archive alone runs whatever has failed, because what it only moves is still evidence."""
@@ -58,7 +60,7 @@ class Gate:
         """With what the sweeps before it hold back."""
         step = STEPS[call.step]
         arguments = dict(call.arguments) if self.is_open(step) else without_discard(call.arguments)
-        results = [self.result(earlier) or {} for earlier in self._sweeps_before(step)]
+        results = [self.result(one) or {} for one in self.calls if STEPS[one.step].order < step.order]
         for key, option in _HOLDS.items():
             if option in {one.name for one in options_of(step)}:
                 held = (uuid for result in results for uuid in result.get(key, ()))

@@ -79,6 +79,12 @@ class Group:
         return self.audit or any(host.check_mode for host in self.hosts)
 
     @property
+    def subjects(self) -> list[str]:
+        """One host's subject binds all, or another would purge the whole cloud."""
+        texts = (host.settings["subject"].strip() for host in self.hosts if "subject" in host.settings)
+        return list({text.lower(): text for text in texts}.values())
+
+    @property
     def dropped(self) -> list[str]:
         """Hosts that left the play before the role began, and look like this deployment's."""
         looks, leader = [host.looks for host in self.hosts], self.leader
@@ -88,6 +94,8 @@ class Group:
     def stoppers(self) -> list[str]:
         """Why nothing at all may run."""
         mistakes = [problem for host in self.hosts for problem in host.problems]
+        if len(self.subjects) > 1:
+            mistakes.append(f"The hosts of one deployment differ in nova_cleanup_subject: {', '.join(self.subjects)}.")
         if mistakes or not self.working:
             return list(dict.fromkeys(mistakes)) or [str(self.leader.failure)]
         if not _can_stand_in(self.leader, self.hosts[0]):

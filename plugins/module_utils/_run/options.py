@@ -7,11 +7,19 @@ from .._base.options import MOST, Option, between, union
 from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
 from .._db.throttle import THROTTLE
+from .._engine.accepted import ACCEPTED
 from .._engine.kind import Step
+from .._engine.scope import SUBJECT
+from .._exclusions import EXCLUDE_PROJECTS
 
 
 def age(default: str, variable: str, role: str) -> Option:
     return Option("older_than", "str", default, role, variable, check=parse_age, safer=longer_age)
+
+
+def a_path(path: str, name: str) -> None:
+    if not path:
+        raise CleanupError(f"{name} is empty. Give a path, or do not set it.")
 
 
 def _not_empty(cells: list[str], name: str) -> None:
@@ -113,6 +121,8 @@ MAX_CHANGES = Option(
 )
 SWEEP = (
     *SELECTION,
+    SUBJECT,
+    ACCEPTED,
     age("1h", "sweep_older_than", "How old a leftover must be. Unless set, one hour."),
     Option("before", "str"),
     Option(
@@ -143,6 +153,8 @@ BATCHES = (
         check=parse_uuids,
         safer=union,
     ),
+    EXCLUDE_PROJECTS,
+    SUBJECT,
     Option("exclude_compute_nodes", "list", elements="str", check=parse_uuids),
     _HOLD_DOWN_HOSTS,
     Option("batch_size", "int", 1000, "The most trees in one transaction.", check=between(1, 10_000)),

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .._base.errors import CleanupError
 from .._base.naming import PREFIX
 from .._base.times import now, parse_date
-from .._report.publish import Destination, Published, publish, read_findings
+from .._engine import accepted
+from .._report.findings_files import FindingsFiles
+from .._report.publish import Destination, Published, publish
 from .._report.report import Json, Run
+from . import journals, scratch
 from .batches import ARCHIVE, PURGE
 from .gate import Gate
 from .hosts import Group
@@ -37,7 +42,9 @@ def gather(group: Group, survey: Survey, gate: Gate) -> Json:
         f"Host {name} dropped out of the play, so its cells were left out.{why}"
         for name, why in {**dict.fromkeys(group.dropped, ""), **left_out}.items()
     ]
+    problems += filter(None, [survey.too_many])
     notes = [*(note for host in group.hosts for note in host.notes), *survey.notes, *_remarks(group, survey, gate)]
+    notes += _about_accepted(survey, results)
     parts = {"setup": survey.setup, "options": survey.options, "plan": survey.plan, "folder": survey.folder}
     return {**parts, "results": results, "problems": problems, "notes": notes}
 
@@ -45,38 +52,61 @@ def gather(group: Group, survey: Survey, gate: Gate) -> Json:
 def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
     chosen, notes = {call.step for call in survey.calls}, []
     purges = (step for step in STEPS.values() if step.purges and step.name in chosen)
-    if closed := next((step for step in purges if not gate.is_open(step)), None):
+    if not gate.too_many and (closed := next((step for step in purges if not gate.is_open(step)), None)):
         what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
         waits = [f"step {name} did not finish" for name in gate.waits_for(closed)]
         why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell cannot be read"
         notes.append(f"{what}, because {why}. The next run needs the evidence.")
     limits = [PREFIX + key for key in ("instance_uuids", "project_ids") if key in group.leader.settings]
-    if limits and chosen & {ARCHIVE.name, PURGE.name}:
+    if limits and not survey.options.get("subject") and chosen & {ARCHIVE.name, PURGE.name}:
         notes.append(
             f"Only the sweeps keep to {' and '.join(limits)}. The archive and the shadow purge cover all servers."
         )
     return notes
 
 
+def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]:
+    name, today = accepted.ACCEPTED.variable, now().date()
+    entries = accepted.parse(survey.options.get("accepted", ()), name)
+    sweeps = [result for step, some in results.items() for result in some if not STEPS[step].by_cell]
+    used = {label for result in sweeps for label in result.get("accepted", {}).get("entries", ())}
+    # A run of a plan or of a subject looks at too little to tell.
+    looked = sweeps and not (survey.plan or survey.options.get("subject"))
+    unused = accepted.unused_notes(entries, used, today, name) if looked else []
+    return [*accepted.expired_notes(entries, today, name), *unused]
+
+
 def write_report(group: Group, gathered: Json) -> Published:
     """On the host that has the findings."""
     folder, places = gathered["folder"] and Path(gathered["folder"]), Places.of(group)
+    run = _run(group, gathered, places.name)
     try:
-        findings = read_findings(folder, (name for name, results in gathered["results"].items() if results))
-        left = left_alone(Path(gathered["plan"]["path"])) if gathered["plan"] else []
-    except CleanupError as error:
-        findings, left, gathered = {}, [], {**gathered, "problems": [*gathered["problems"], str(error)]}
+        try:
+            run = _with_findings(run, folder)
+        except CleanupError as error:
+            run = replace(run, problems=[*run.problems, str(error)])
+        if not group.check_mode and not group.stoppers:
+            run = replace(run, notes=[*run.notes, *journals.prune(places)])
+        return publish(run, places.reports, setting(group.leader.settings, "keep_reports"), check_mode=False)
     finally:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
-    run = _run(group, gathered, places.name, findings, left)
-    return publish(run, places.reports, setting(group.leader.settings, "keep_reports"), check_mode=False)
+
+
+def _with_findings(run: Run, folder: Path | None) -> Run:
+    if not folder:
+        return run
+    names, sent = folder / scratch.PROJECT_NAMES, folder / scratch.SENT_PLAN
+    steps = [name for name, results in run.results.items() if results]
+    files = FindingsFiles(folder, steps, json.loads(names.read_bytes()) if names.exists() else {})
+    left = left_alone(sent if sent.exists() else Path(run.plan["path"])) if run.plan else []
+    return replace(run, findings=files.listed(), every_finding=files.every, left_by_plan=left)
 
 
 def unwritten_report(group: Group, gathered: Json, why: str | None) -> Published:
     """For a host that cannot write one. The summary is then all that there is."""
     gathered = {**gathered, "problems": [*gathered["problems"], *filter(None, [why])]}
-    published = publish(_run(group, gathered, group.name, {}, []), Destination(Path()), 0, check_mode=True)
+    published = publish(_run(group, gathered, group.name), Destination(Path()), 0, check_mode=True)
     return published._replace(values={**published.values, "files": {}})
 
 
@@ -87,13 +117,15 @@ def nothing_picked() -> Json:
     return {**values, "verdict": NO_STEP, "summary": [NO_STEP], "files": {}}
 
 
-def _run(group: Group, gathered: Json, name: str | None, findings: Mapping[str, list[Json]], left: list[Json]) -> Run:
+def _run(group: Group, gathered: Json, name: str | None) -> Run:
     return Run(
         audit=group.check_mode,
         started=parse_date(group.leader.started, "started"),
         ended=now(),
-        findings=findings,
-        left_by_plan=left,
+        findings={},
+        left_by_plan=[],
+        subject=gathered["options"].get("subject") or next(iter(group.subjects), None),
+        whole=group.leader.settings.keys().isdisjoint(("plan", "instance_uuids", "project_ids")),
         name=name,
         rehearsal=group.check_mode and not group.audit,
         **{key: gathered[key] for key in ("setup", "results", "options", "notes", "problems", "plan")},
@@ -116,6 +148,6 @@ def ending(group: Group, host: str, report: Json) -> Json:
         return {"failed": True, "msg": f"{report['verdict']} The problems say why.", "problems": report["problems"]}
     if not report["ok"]:
         return {"failed": True, "msg": f"Its deployment failed. See the problems of host {group.leader.name}."}
-    if setting(group.leader.settings, "fail_on_findings") and totals["findings"] > totals["done"]:
+    if setting(group.leader.settings, "fail_on_findings") and totals["findings"] > totals["done"] + totals["accepted"]:
         return {"failed": True, "msg": f"There are findings, and {PREFIX}fail_on_findings is set. {report['verdict']}"}
     return {}

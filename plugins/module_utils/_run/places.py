@@ -58,6 +58,11 @@ class Places:
         path = self._given("journal", f"journals/{self.started.replace(':', '')}.jsonl")
         return path and path.parent / self._own_folder / path.name
 
+    @property
+    def journals(self) -> Path:
+        """Where each run has a file of its own, unless the journal is given a path."""
+        return self.state_dir / "journals" / self._own_folder
+
     def ledger(self, deployment: Deployment) -> Path | None:
         """One that is already there is found by what it holds, so that no new region or new name loses it."""
         path = self._given("ledger", "ledger.json")

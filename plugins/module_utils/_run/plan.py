@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from .._base.errors import CleanupError
 from .._base.files import read_document, shape_errors
 from .._base.times import Cutoff, parse_date
 from .._db.deployment import Deployment
+from .._evidence.identify import typed
 from .._report.report import AUDIT, INCOMPLETE, KIND, NOT_CHECKED, NOT_RUN, VERSION, Json
 
 
@@ -44,7 +46,16 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
             if finding["outcome"] == "planned":
                 steps[finding["step"]]["only"].append(finding["id"])
         parse_date(report["started"], f"The plan {path}, started")
+        if (subject := report["options"].get("subject")) is not None and not typed(subject):
+            raise CleanupError(f"The plan {path} has a subject that cannot be read: {subject!r}.")
         return Plan(report["started"], dict(report["options"]), steps)
+
+
+def has_subject(path: Path | None) -> bool:
+    """For before the plan is read in earnest, which is when its faults are named."""
+    with suppress(CleanupError, LookupError, TypeError):
+        return bool(path and read_document(path, KIND, VERSION)["options"]["subject"])
+    return False
 
 
 def left_alone(path: Path) -> list[Json]:

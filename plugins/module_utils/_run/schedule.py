@@ -32,6 +32,8 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
             notes.append(f"{option.variable} is set twice, with different values. The timer gets {used}.")
     if "plan" in {*plain, *listed}:
         notes.append(f"{PREFIX}plan is set, so the timer will apply that one plan every time, and fix nothing newer.")
+    if "subject" in {*plain, *listed}:
+        notes.append(f"{PREFIX}subject is set, so the timer will clean up nothing else, and write no metrics.")
     return Scheduled(changes, notes)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 _PREFIX = "nova-cleanup-survey-"
 _MARKER = ".stacktidy.cleanup"
+PROJECT_NAMES, SENT_PLAN = "projects.json", "plan.json"
 _ABANDONED_SECONDS = 3 * 86400
 
 

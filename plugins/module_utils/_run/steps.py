@@ -10,7 +10,7 @@ from .._base.options import Option, between
 from .._engine.kind import Step
 from .batches import ARCHIVE, PURGE, TRIM
 from .kinds import KINDS
-from .options import CLOUD, DATABASE, options_of
+from .options import CLOUD, DATABASE, a_path, options_of
 
 Settings = Mapping[str, Any]
 """The variables that the user set, by their names after the prefix. Defaults are not in it."""
@@ -21,11 +21,6 @@ STEPS: dict[str, Step] = {
 }
 NO_STEP = "No step was picked, so nothing was done."
 _LONGEST_NAME = 100
-
-
-def _a_path(path: str, name: str) -> None:
-    if not path:
-        raise CleanupError(f"{name} is empty. Give a path, or do not set it.")
 
 
 def _a_name(text: str, name: str) -> None:
@@ -49,10 +44,13 @@ _ROLES_OWN = (
         "plan",
         "path",
         role="The JSON report of an audit. Only its steps and planned findings are run. Where its dates or options "
-        "disagree with a variable that is set, the one that destroys less is used.",
-        check=_a_path,
+        "disagree with a variable that is set, the one that destroys less is used. It is taken from the controller if "
+        "it is in O(nova_cleanup_fetch_dir), or if the host has no such file.",
+        check=a_path,
     ),
-    Option("fail_on_findings", "bool", False, "Fail if any finding is not fixed, as a gate in a pipeline."),
+    Option(
+        "fail_on_findings", "bool", False, "Fail if any finding is neither fixed nor accepted, as a gate in a pipeline."
+    ),
     Option(
         "cloud_steps",
         "bool",
@@ -71,13 +69,13 @@ _ROLES_OWN = (
         "path",
         "~/.local/state/nova-cleanup",
         "The folder for reports, journals, the ledger and any installed libraries.",
-        check=_a_path,
+        check=a_path,
     ),
     Option(
         "report_dir",
         "path",
-        role="Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.",
-        check=_a_path,
+        role="Where the JSON, HTML, CSV and Prometheus files go. Unless set, C(reports) in the state folder.",
+        check=a_path,
     ),
     Option(
         "keep_reports",
@@ -85,6 +83,26 @@ _ROLES_OWN = (
         0,
         "How many audit reports, and how many run reports, to keep. V(0) keeps all.",
         check=between(0, 1_000_000),
+    ),
+    Option(
+        "fetch_dir",
+        "path",
+        role="A folder on the controller to copy the reports to. Unless set, they stay on the host.",
+        check=a_path,
+    ),
+    Option(
+        "keep_journals",
+        "int",
+        0,
+        "How many journals to keep in the state folder. A run removes older ones, which can then not be undone. V(0) "
+        "keeps all.",
+        check=between(0, 1_000_000),
+    ),
+    Option(
+        "undo_journal",
+        "path",
+        role="The journal that playbook C(stacktidy.cleanup.undo) restores, by the name that it lists or by its path.",
+        check=a_path,
     ),
     Option(
         "install_libraries",

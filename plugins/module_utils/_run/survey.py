@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
+from .._base.files import file_errors, write_atomically
 from .._base.naming import named
 from .._base.options import Options
 from .._base.result import Result, attempt
@@ -21,7 +24,7 @@ from .._engine.output import not_checked_note
 from .._engine.services import LISTS, Services
 from .._info import cell_info
 from .._report.report import Json
-from . import batches, scratch, sweeps
+from . import batches, narrowing, scratch, sweeps
 from .calls import Call, make_calls
 from .gate import Gate
 from .hosts import Group
@@ -48,6 +51,8 @@ class Survey:
     """For the findings. The report removes it."""
     seconds: float = 0.0
     """As the controller timed it."""
+    too_many: str | None = None
+    """Why nothing may be discarded or purged."""
 
     @classmethod
     def of(cls, values: Json) -> Survey:
@@ -58,33 +63,77 @@ class Survey:
         return "cells" in self.setup and not self.setup["unreadable"]
 
 
-def take(group: Group, places: Places, deployment: Deployment, services: Services, progress: Path | None) -> Survey:
-    plan_path = expanded(group.leader.settings["plan"]) if "plan" in group.leader.settings else None
+class PlanFile(NamedTuple):
+    path: Path
+    origin: str | None
+    """Its path on the controller, if this is a copy that lasts only as long as the task."""
+
+    @classmethod
+    def of(cls, group: Group, sent: Json | None) -> PlanFile | None:
+        if "plan" not in group.leader.settings:
+            return None
+        own = expanded(group.leader.settings["plan"])
+        use_sent = sent and (sent["in_fetch_dir"] or not os.path.lexists(own))
+        return cls(Path(sent["copy"]), sent["origin"]) if sent and use_sent else cls(own, None)
+
+
+def take(
+    group: Group, plan_file: PlanFile | None, deployment: Deployment, services: Services, progress: Path | None
+) -> Survey:
     try:
-        plan = read_plan(plan_path, deployment) if plan_path else None
+        plan = read_plan(plan_file.path, deployment) if plan_file else None
         calls, options, choices = make_calls(group, plan, now())
     except CleanupError as error:
-        raise CleanupError(f"{named('plan')}: {error}") from None
+        text = str(error).replace(str(plan_file.path), plan_file.origin) if plan_file and plan_file.origin else error
+        raise CleanupError(f"{named('plan')}: {text}") from None
     if not calls:
         rule = (
             "A run of a plan has only its audit's steps" if plan else "Of hosts with the same cells, the first decides"
         )
         raise CleanupError(f"{NO_STEP} {rule}. Check the tags and the steps' switches.")
+    subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
+    calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
+    calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
+    # The ids, so that a run of this plan still holds a project that has been renamed or deleted since.
+    options.update(subject=scope and str(scope), exclude_projects=held_projects or options["exclude_projects"])
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
-    setup = cell_info(deployment).values
+    setup = cell_info(deployment, count=not scope).values
     folder = scratch.new_folder()
     try:
-        calls = _with_files(calls, places, deployment, folder)
+        calls = _with_files(calls, Places.of(group), deployment, folder)
         calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
+        too_many = narrowing.over_the_limit(_as_if_done(calls, deployment), deployment)
+        _note_project_names(calls, services, folder)
+        if plan_file and plan_file.origin:
+            with file_errors("keep a copy of", plan_file.path):
+                shutil.copyfile(plan_file.path, folder / scratch.SENT_PLAN)
     except BaseException:
         shutil.rmtree(folder)
         raise
-    notes = [*(remarks(plan, choices, now()) if plan else ()), *deployment.unwritable]
-    return Survey(setup, calls, options, notes, plan and _applied(plan, plan_path, choices), str(folder))
+    notes = [*about_subject, *about_holds, *(remarks(plan, choices, now()) if plan else ()), *deployment.unwritable]
+    if too_many and group.audit:  # an audit counts everything, and says what a run would refuse
+        calls = [replace(call, arguments=batches.without_limit(call.arguments)) for call in calls]
+        notes, too_many = [f"A run would fail. {too_many}", *notes], None
+    applied = _applied(plan, plan_file, choices) if plan and plan_file else None
+    return Survey(setup, calls, options, notes, applied, str(folder), too_many=too_many)
 
 
-def _applied(plan: Plan, path: Path | None, choices: list[Any]) -> Json:
+def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:
+    """As if each module would return what the survey has found."""
+    return Gate(calls, not deployment.failures, {(one.step, one.host): one.result for one in calls if one.result})
+
+
+def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
+    """For the report, which has no login. A step that has yet to look may find something too."""
+    sweeps = [call for call in calls if not STEPS[call.step].by_cell]
+    found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in sweeps)
+    if found and any(STEPS[call.step].cloud for call in sweeps):
+        write_atomically(folder / scratch.PROJECT_NAMES, [json.dumps(services.project_names())], 0o600)
+
+
+def _applied(plan: Plan, file: PlanFile, choices: list[Any]) -> Json:
+    path = file.origin or file.path
     return {"path": str(path), "started": plan.started, "choices": [choice._asdict() for choice in choices]}
 
 
@@ -117,9 +166,7 @@ class _Surveyor:
 
         calls = list(calls)
         for place in sorted(range(len(calls)), key=turn):
-            # As if each module would return what the survey has found.
-            found = {(call.step, call.host): call.result for call in calls if call.result}
-            gate, call = Gate(calls, not self.deployment.failures, found), calls[place]
+            gate, call = _as_if_done(calls, self.deployment), calls[place]
             step = STEPS[call.step]
             if gate.allows(step) and not self._looks_afresh(step, calls):
                 # The archive is looked at before the sweeps, so the gate is not yet known for it.

@@ -7,22 +7,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._base.naming import in_role, named
 from .._base.options import Options
 from .._base.progress import showing_progress
 from .._base.result import Result
+from .._base.times import now
+from .._base.values import parse_uuids
 from .._census import Census
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
-from .._engine import handover
+from .._engine import accepted, handover
 from .._engine.finding import PLANNED, not_an_id, parse_id
 from .._engine.journal import Journal
+from .._engine.kind import Step
 from .._engine.output import to_result
 from .._engine.policy import Policy
 from .._engine.runner import Find, Mode, Runner
+from .._engine.scope import SERVER, Scope
 from .._engine.servers import Context, NovaKind
 from .._engine.services import Services
 from .._engine.subject import Candidate
 from .._engine.tally import Tally
+from .._evidence.identify import identify
 from .actions import ACTIONS
 from .options import CLOUD
 
@@ -33,9 +39,11 @@ def services_for(deployment: Deployment, options: Options) -> Services:
     return Services(deployment, {option.name: options.values.get(option.name) for option in CLOUD})
 
 
-def sweep(make: MakeKind, deployment: Deployment, options: Options) -> Result:
+def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -> Result:
+    services, step = services_for(deployment, options), make.step
+    notes = _keep_to_subject(step, deployment, services, options["subject"]) if options["subject"] else []
     with throttling(options, deployment.parameters) as throttle:
-        context = Context(deployment, Census(deployment), services_for(deployment, options), options, throttle)
+        context = Context(deployment, Census(deployment), services, options, throttle)
         kind, policy = _set_up(make, context)
         path, surveyed = options.path("journal"), options.path("survey")
         journal = Journal(path, deployment.identity) if path else None
@@ -43,7 +51,31 @@ def sweep(make: MakeKind, deployment: Deployment, options: Options) -> Result:
         find = partial(handover.read, surveyed, deployment, kind) if surveyed else kind.find
         tally = _run(partial(Runner, kind, policy, journal, mode), find, options)
         kind.warnings += throttle.preview() if options.check_mode else ()
-    return to_result(kind, policy, tally, options.path("findings_file"), options["max_findings"])
+    kind.warnings += [*notes, *_about_accepted(options)]
+    names = services.project_name if step.cloud and not in_role() else None  # the role asks once, for its report
+    return to_result(kind, policy, tally, options.path("findings_file"), options["max_findings"], names)
+
+
+def look(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> Result:
+    """What a sweep would find and do. Nothing is written."""
+    kind, policy = _set_up(make, Context(deployment, Census(deployment), services, options, Throttle((), 0, 0)))
+    tally = _run(partial(Runner, kind, policy, None, Mode.CHECK), kind.find, options)
+    return to_result(kind, policy, tally, None, options["max_findings"], services.project_name)
+
+
+def _keep_to_subject(step: Step, deployment: Deployment, services: Services, subject: str) -> list[str]:
+    if step.purges:
+        services.keep_to(Scope(SERVER, parse_uuids([subject], named("subject"))[0]))
+        return []
+    search = identify(subject, deployment, services.login if step.cloud else None)
+    services.keep_to(search.only_match())
+    return [] if search.matches else search.nothing_found()
+
+
+def _about_accepted(options: Options) -> list[str]:
+    """One list may go to every sweep, so only the role can tell that an entry matches nothing."""
+    entries = [] if in_role() else accepted.parse(options["accepted"] or (), "accepted")
+    return accepted.expired_notes(entries, now().date(), "accepted")
 
 
 class Looked(NamedTuple):
@@ -93,6 +125,8 @@ def _set_up(make: MakeKind, context: Context) -> tuple[NovaKind[Any], Policy]:
         subject_ids=options.uuids("instance_uuids"),
         project_ids=None if options["project_ids"] is None else set(options["project_ids"]),
         only=None if options["only"] is None else _own_findings(kind, options["only"]),
+        in_scope=partial(context.services.covers, kind.step.lists) if context.services.reach else None,
+        accepted=accepted.Accepted(accepted.parse(options["accepted"] or (), named("accepted")), now().date()),
     )
 
 

@@ -16,7 +16,7 @@ from .typos import meant_variable, nearest
 TAGS = tuple(dict.fromkeys(tag for step in STEPS.values() for tag in step.tags))
 SCHEDULE = "schedule_"
 _OF_PLAYBOOKS = ("hosts",)
-_OUR_RESULTS = ("result", "deployments")
+_OUR_RESULTS = ("result", "deployments", "explanation", "undone")
 
 
 class Checked(NamedTuple):

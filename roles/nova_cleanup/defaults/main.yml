@@ -6,6 +6,7 @@ nova_cleanup_fail_on_findings: false
 nova_cleanup_cloud_steps: true
 nova_cleanup_state_dir: ~/.local/state/nova-cleanup
 nova_cleanup_keep_reports: 0
+nova_cleanup_keep_journals: 0
 nova_cleanup_install_libraries: true
 nova_cleanup_pip_arguments: []
 nova_cleanup_mapping_repair: true

@@ -22,10 +22,11 @@ argument_specs:
         default: false
       nova_cleanup_plan:
         description: The JSON report of an audit. Only its steps and planned findings are run. Where its dates or
-          options disagree with a variable that is set, the one that destroys less is used.
+          options disagree with a variable that is set, the one that destroys less is used. It is taken from the
+          controller if it is in O(nova_cleanup_fetch_dir), or if the host has no such file.
         type: path
       nova_cleanup_fail_on_findings:
-        description: Fail if any finding is not fixed, as a gate in a pipeline.
+        description: Fail if any finding is neither fixed nor accepted, as a gate in a pipeline.
         type: bool
         default: false
       nova_cleanup_cloud_steps:
@@ -41,12 +42,24 @@ argument_specs:
         type: path
         default: ~/.local/state/nova-cleanup
       nova_cleanup_report_dir:
-        description: Where the JSON, HTML and Prometheus files go. Unless set, C(reports) in the state folder.
+        description: Where the JSON, HTML, CSV and Prometheus files go. Unless set, C(reports) in the state folder.
         type: path
       nova_cleanup_keep_reports:
         description: How many audit reports, and how many run reports, to keep. V(0) keeps all.
         type: int
         default: 0
+      nova_cleanup_fetch_dir:
+        description: A folder on the controller to copy the reports to. Unless set, they stay on the host.
+        type: path
+      nova_cleanup_keep_journals:
+        description: How many journals to keep in the state folder. A run removes older ones, which can then not
+          be undone. V(0) keeps all.
+        type: int
+        default: 0
+      nova_cleanup_undo_journal:
+        description: The journal that playbook C(stacktidy.cleanup.undo) restores, by the name that it lists or
+          by its path.
+        type: path
       nova_cleanup_install_libraries:
         description: If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in
           the state folder. An audit does so too.
@@ -168,6 +181,16 @@ argument_specs:
         description: A time budget for the survey and all sweeps together. If a sweep runs out of it, nothing is
           discarded or purged.
         type: str
+      nova_cleanup_subject:
+        description: The id of one server, volume, attachment, port, migration or provider, or the name of a host
+          or a server. Every step keeps to it. The archive and the purges run only for a server's UUID.
+        type: str
+      nova_cleanup_accepted:
+        description: Known findings to leave alone, list apart and not count. Each has an C(id), a C(kind) or a
+          C(subject), a C(reason), and in C(until) its last day if it has one. Their servers are neither archived
+          nor purged.
+        type: list
+        elements: dict
       nova_cleanup_sweep_older_than:
         description: How old a leftover must be. Unless set, one hour.
         type: str
@@ -216,6 +239,11 @@ argument_specs:
         description: Instances that are neither archived nor purged, by any host of the deployment.
         type: list
         elements: str
+      nova_cleanup_exclude_projects:
+        description: Projects whose servers are neither archived nor purged, by id or by name. An id needs no Keystone,
+          and may be a deleted project's. A name that Keystone does not know fails the run before any change.
+        type: list
+        elements: str
       nova_cleanup_batch_size:
         description: The most trees in one transaction.
         type: int
@@ -246,6 +274,14 @@ argument_specs:
       nova_cleanup_task_log:
         description: Also archive C(task_log).
         type: bool
+      nova_cleanup_max_purge:
+        description: With more servers than this to destroy, in the archive and the shadow purge together, nothing
+          is discarded or purged and the run fails. V(-1) is no limit.
+        type: int
+      nova_cleanup_export_dir:
+        description: A folder in which each server is recorded, in one JSON line, before it is discarded or purged.
+          It is on the host that does so. Unless set, there is no record.
+        type: path
       nova_cleanup_history_older_than:
         description: How old a fault or an action must be to be trimmed. Unless set, 365 days.
         type: str

@@ -1,0 +1,172 @@
+"""Moving archived servers back to the main tables, still deleted."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._base.errors import CleanupError
+from .._base.result import Result
+from .._base.times import now
+from .._census import DELETED, Census, Instance
+from .._db import rows
+from .._db.deployment import Cell, Deployment
+from .._db.faults import DatabaseError, RowError
+from .._db.session import Session, quote
+from . import comeback, trees
+from .forest import INSTANCES, Forest, shadow
+
+MAX_SERVERS = 1000
+_PLANNED, _DONE, _UNCHANGED, _REFUSED, _FAILED = "planned", "done", "unchanged", "refused", "failed"
+_MAPPINGS = "instance_mappings"
+
+_Tree = dict[str, list[int]]
+"""A server's ids in each shadow table, by the main table's name. Parents come first."""
+
+
+@dataclass
+class _Server:
+    instance: Instance
+    cell: Cell | None = None
+    tree: _Tree = field(default_factory=dict)
+    mapping: rows.RowChange | None = None
+    outcome: str = _PLANNED
+    reason: str | None = None
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "uuid": self.instance.uuid,
+            "name": self.instance.name,
+            "cell": self.cell.label if self.cell else None,
+            "outcome": self.outcome,
+            "reason": self.reason,
+            "tables": {table: len(ids) for table, ids in self.tree.items()},
+        }
+
+
+def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool) -> Result:
+    """All are judged before any is moved, so that a refusal changes nothing."""
+    if len(uuids) > MAX_SERVERS:
+        raise CleanupError(f"instance_uuids: there are {len(uuids)}, and the limit is {MAX_SERVERS}.")
+    deployment.require_every_cell()
+    for cell in deployment.cells:
+        cell.db.remember_scans()
+    servers = [_Server(instance) for instance in Census(deployment).take(uuids).values()]
+    forests = {cell: Forest(cell.schema) for cell in deployment.selected}
+    found = {cell: _shadow_trees(cell, forest, set(uuids)) for cell, forest in forests.items()}
+    for server in servers:
+        homes = {cell: its[server.instance.uuid] for cell, its in found.items() if server.instance.uuid in its}
+        server.reason = _refusal(deployment, server, homes)
+        if server.reason or not (server.tree or server.mapping):
+            server.outcome = _REFUSED if server.reason else _UNCHANGED
+    refused, changed = any(server.outcome == _REFUSED for server in servers), False
+    for server in (server for server in servers if server.outcome == _PLANNED):
+        if refused:
+            server.outcome, server.reason = _UNCHANGED, "Not tried, because another server was refused."
+        elif check_mode:
+            changed = True
+        elif server.cell:
+            changed |= _bring_back(deployment, server.cell, forests[server.cell], server)
+    return _result(servers, changed)
+
+
+def _shadow_trees(cell: Cell, forest: Forest, uuids: Collection[str]) -> dict[str, _Tree]:
+    """One pass over each shadow table. A row whose parent is still in the main table is found too."""
+    found: dict[str, _Tree] = defaultdict(dict)
+    for uuid, id_ in cell.db.scan_for("id", shadow(INSTANCES), "uuid", uuids):
+        found[uuid.lower()].setdefault(INSTANCES, []).append(id_)
+    here = {*found, *(row[0] for row in cell.db.rows_for("SELECT LOWER(uuid) FROM instances WHERE uuid IN %s", uuids))}
+    owners: dict[str, dict[Any, str]] = {INSTANCES: {uuid: uuid for uuid in here}}
+    for link in (link for level in forest.levels(INSTANCES) for link in level):
+        if not forest.shadowed(link.table) or link != forest.parents(link.table)[0]:
+            continue
+        parents, mine = owners.get(link.parent, {}), owners.setdefault(link.table, {})
+        column, table = quote(link.column), link.table
+        for parent, id_ in cell.db.scan_for("id", quote(shadow(table)), column, parents):
+            mine[id_] = parents[parent.lower() if isinstance(parent, str) else parent]
+            found[mine[id_]].setdefault(table, []).append(id_)
+        if forest.children(table):
+            for parent, id_ in cell.db.rows_for(f"SELECT {column}, id FROM {table} WHERE {column} IN %s", parents):
+                mine[id_] = parents[parent.lower() if isinstance(parent, str) else parent]
+    return dict(found)
+
+
+def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree]) -> str | None:
+    """It also fills in what is to be done."""
+    instance = server.instance
+    if instance.alive:
+        return "It is alive, so there is nothing to bring back."
+    if not instance.row:
+        return "No cell has it, in the main or the shadow tables. It was purged, or is not this Nova's."
+    copies = [cell for cell, tree in homes.items() for _id in tree.get(INSTANCES, ())]
+    in_main = instance.state == DELETED
+    if len(copies) + in_main > 1:
+        cells = ", ".join(cell.label for cell in (*copies, *[instance.row.cell] * in_main))
+        return f"It has more than one row in instances and shadow_instances, in {cells}, and only one can be right."
+    server.cell = cell = instance.row.cell if in_main or not copies else copies[0]
+    if cell not in deployment.selected:
+        return f"It is in cell {cell.label}, which is not among the cells that you chose."
+    server.tree = homes.get(cell, {})
+    server.mapping = _mapping(deployment, cell, instance.uuid, server.tree)
+    if not (server.tree or server.mapping):
+        return None
+    return comeback.objection(cell, instance.uuid, server.tree)
+
+
+def _mapping(deployment: Deployment, cell: Cell, uuid: str, tree: _Tree) -> rows.RowChange | None:
+    """Queued for delete, or Nova would count the server against its project's quota."""
+    before = next(iter(rows.read(deployment.api, _MAPPINGS, [uuid])), None)
+    owners = comeback.rows_of(cell, uuid, tree, INSTANCES, "project_id, user_id")
+    project_id, user_id = owners[0] if owners else (None, None)
+    new = {"created_at": now().replace(microsecond=0), "instance_uuid": uuid, "project_id": project_id}
+    after = {**(before or {**new, "user_id": user_id}), "cell_id": cell.id, "queued_for_delete": 1}
+    after = rows.plain({name: value for name, value in after.items() if deployment.api_schema.has(_MAPPINGS, name)})
+    return None if after == before else rows.RowChange(rows.API, _MAPPINGS, before, after)
+
+
+def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Server) -> bool:
+    """The rows go first: after a crash, the next call finds the server and makes its mapping."""
+
+    def work(session: Session) -> bool:
+        return trees.move_back(session, forest, server.tree)
+
+    changed, tables = False, [name for table in server.tree for name in (table, shadow(table))]
+    try:
+        if server.tree and not (changed := cell.db.transaction(work, tables)):
+            raise RowError("Its shadow rows were purged or moved meanwhile.")
+        if server.mapping and not rows.swap(deployment.api, [server.mapping]):
+            raise RowError("Its mapping changed meanwhile.")
+    except DatabaseError as error:
+        state = "Its rows are back, but not its mapping. Run again." if changed else "It stays as it was."
+        server.outcome, server.reason = _FAILED, f"{state} {error}"
+        return changed
+    server.outcome = _DONE
+    return True
+
+
+def _result(servers: Sequence[_Server], changed: bool) -> Result:
+    counts = Counter(server.outcome for server in servers)
+    back = [one.instance.uuid for one in servers if one.outcome in (_PLANNED, _DONE, _UNCHANGED) and not one.reason]
+    advice = back and (
+        "The next run archives it again, and destroys it for good if it is past the purge's age. To keep it, set "
+        f"nova_cleanup_exclude_instances: [{', '.join(back)}]. Stop nova-manage's archive too."
+    )
+    problems = [f"{one.instance.uuid}: {one.reason}" for one in servers if one.outcome in (_REFUSED, _FAILED)]
+    return Result(
+        {
+            "counts": {outcome: counts[outcome] for outcome in (_PLANNED, _DONE, _UNCHANGED, _REFUSED, _FAILED)},
+            "instances": [server.result() for server in servers],
+            "advice": advice or None,
+        },
+        changed=changed,
+        problems=["Nothing was changed.", *problems] if counts[_REFUSED] else problems,
+        warnings=[advice] if advice and changed else [],
+        diff=[
+            f"{one.instance.uuid}: {table}: {len(ids)} rows"
+            for one in servers
+            if one.outcome in (_PLANNED, _DONE)
+            for table, ids in one.tree.items()
+        ],
+    )

@@ -1,0 +1,140 @@
+"""The one thing that a run keeps to, and the part of each service's list that concerns it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from .._base.budget import BUDGET
+from .._base.errors import CleanupError
+from .._base.options import Option
+from .._base.values import as_uuid
+from .._census import Census
+from .._cloud.cloud import Cloud
+from .._cloud.placement import Provider
+from .._cloud.service import Json
+from .._db.deployment import Deployment
+from .subject import Candidate
+
+SERVER, VOLUME, ATTACHMENT, PORT = "server", "volume", "attachment", "port"
+MIGRATION, PROVIDER, HOST = "migration", "provider", "host"
+TYPES = (SERVER, VOLUME, ATTACHMENT, PORT, MIGRATION, PROVIDER, HOST)
+_LONGEST = 300
+
+
+def _check(text: str, name: str) -> None:
+    if not 0 < len(text.strip()) <= _LONGEST:
+        raise CleanupError(f"{name}: give an id, or a name of up to {_LONGEST} characters. It may not be empty.")
+
+
+SUBJECT = Option(
+    "subject",
+    "str",
+    role="The id of one server, volume, attachment, port, migration or provider, or the name of a host or a server. "
+    "Every step keeps to it. The archive and the purges run only for a server's UUID.",
+    check=_check,
+)
+
+
+class Scope(NamedTuple):
+    type: str
+    id: str
+    """A UUID in lower case, or a host's name."""
+
+    def __str__(self) -> str:
+        """A subject in this form needs no search."""
+        return f"{self.type}:{self.id}"
+
+
+class Reach:
+    """Each list is read by its service's own filters, and may hold more than `covers` lets through."""
+
+    def __init__(self, scope: Scope, deployment: Deployment, cloud: Callable[[], Cloud]) -> None:
+        self.scope = scope
+        self._deployment = deployment
+        self._cloud = cloud
+        self._own: set[object] = {scope.id}
+
+    @cached_property
+    def servers(self) -> frozenset[str]:
+        """Those of which everything is covered: the server itself, or the live ones on the host."""
+        if self.scope.type != HOST:
+            return frozenset([self.scope.id] if self.scope.type == SERVER else ())
+        return frozenset(self._on_host("LOWER(uuid)", "instances", "deleted = 0"))
+
+    def covers(self, candidate: Candidate) -> bool:
+        """Ask only after the lists that the candidate comes from have been read."""
+        return candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource))
+
+    def attachments(self) -> list[Json]:
+        """With all others of the same volumes, which decide whether a volume is shared."""
+        cinder, (kind, id_) = self._cloud().cinder, self.scope
+        filters = {VOLUME: "volume_id", ATTACHMENT: "id", HOST: "attached_host"}
+        own = list(cinder.attachments(**{filters[kind]: id_})) if kind in filters else []
+        own = [one for one in own if kind == HOST or one[filters[kind]] == id_]
+        self._own.update(one["id"] for one in own)
+        self._own.update(Candidate(as_uuid(one["instance"]) or "", one["volume_id"]) for one in own)
+        if kind == VOLUME:
+            return own
+        own += (one for server in _each(self.servers) for one in cinder.attachments(instance_id=server))
+        volumes = {one["volume_id"] for one in own}
+        return [one for volume in _each(volumes) for one in cinder.attachments(volume_id=volume)]
+
+    def ports(self, fields: list[str]) -> list[Json]:
+        neutron, (kind, id_) = self._cloud().neutron, self.scope
+        filters = {PORT: "id", HOST: "binding:host_id"}
+        own = list(neutron.ports(fields, **{filters[kind]: id_})) if kind in filters else []
+        self._own.update(one["id"] for one in own)
+        own += (one for server in _each(self.servers) for one in neutron.ports(fields, device_id=server))
+        return list({one["id"]: one for one in own}.values())
+
+    def providers(self) -> dict[str, tuple[Provider, dict[str, Json]]]:
+        """Each with the claims of the consumers in reach. A migration is judged by its server's claims too."""
+        placement, own = self._cloud().placement, self.own_providers()
+        consumers = {consumer for uuid in own for consumer in placement.claims_on(uuid)}
+        consumers.update([self.scope.id] if self.scope.type == MIGRATION else self._migrations())
+        self._own.update(consumers)
+        owners = self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)
+        claims: dict[str, dict[str, Json]] = {uuid: {} for uuid in own}
+        for uuid in _each({*consumers, *owners, *self.servers}):
+            for provider, resources in (found.resources if (found := placement.consumer(uuid)) else {}).items():
+                claims.setdefault(provider, {})[uuid] = resources
+        known: dict[str, Provider] = {}
+        for uuid in _each(claims):
+            known.update({} if uuid in known else placement.providers(in_tree=uuid))
+        return {uuid: (provider, claims.get(uuid, {})) for uuid, provider in known.items()}
+
+    def own_providers(self) -> list[str]:
+        """A removed host's may have no row left in Nova, and then only its name tells."""
+        if self.scope.type != HOST:
+            return [self.scope.id] if self.scope.type == PROVIDER else []
+        placement = self._cloud().placement
+        names = {self.scope.id, *self._on_host("hypervisor_hostname", "compute_nodes", "TRUE")}
+        by_name = (uuid for name in _each(names) for uuid in placement.providers(name=name))
+        return sorted({*by_name, *self._on_host("uuid", "compute_nodes", "deleted = 0")})
+
+    def _migrations(self) -> set[str]:
+        found = self._in_cells("migrations", "uuid", "instance_uuid", self.servers)
+        dead = self.servers - Census(self._deployment).alive(self.servers)
+        for cell in (cell for cell in self._deployment.cells if cell.schema.has("migrations", "uuid")):
+            found.update(row[1] for row in cell.db.scan_for("uuid", "shadow_migrations", "instance_uuid", dead))
+        return {uuid.lower() for uuid in found if uuid}
+
+    def _in_cells(self, table: str, column: str, key: str, values: Iterable[str]) -> set[str]:
+        cells = [cell for cell in self._deployment.cells if cell.schema.has(table, "uuid")]
+        select = f"SELECT {column} FROM {table} WHERE {key} IN %s"
+        return {row[0] for cell in cells for row in cell.db.rows_for(select, values) if row[0]}
+
+    def _on_host(self, column: str, table: str, where: str) -> set[str]:
+        found: set[str] = set()
+        for cell in (cell for cell in self._deployment.cells if not cell.failure):
+            select = f"SELECT {column} FROM {table} WHERE host = {cell.schema.as_in(table, 'host', '%s')} AND {where}"
+            found.update(row[0] for row in cell.db.rows(select, [self.scope.id]) if row[0])
+        return found
+
+
+def _each(ids: Iterable[str]) -> Iterable[str]:
+    for id_ in sorted(ids):
+        BUDGET.check()
+        yield id_

@@ -1,0 +1,93 @@
+"""The servers that are neither archived nor purged: those that are named, and those of held projects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from ._base.errors import CleanupError
+from ._base.naming import named
+from ._base.options import Option, Options, union
+from ._base.values import as_uuid
+from ._census import EXCLUDED_REASON
+from ._db.deployment import Deployment
+
+_MAX_PROJECTS = 1000
+_KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
+_ANY_ID = re.compile(r"[a-z0-9_.@-]{1,255}")  # an old cloud's came from LDAP
+
+
+def _check_projects(projects: list[str], name: str) -> None:
+    if len(projects) > _MAX_PROJECTS:
+        raise CleanupError(f"{name}: there are {len(projects)}, and the limit is {_MAX_PROJECTS}.")
+    if not all(project and project.strip() for project in projects):
+        raise CleanupError(f"{name}: an entry is empty, so a project that you meant may not be held.")
+
+
+EXCLUDE_PROJECTS = Option(
+    "exclude_projects",
+    "list",
+    elements="str",
+    role="Projects whose servers are neither archived nor purged, by id or by name. An id needs no Keystone, and may "
+    "be a deleted project's. A name that Keystone does not know fails the run before any change.",
+    check=_check_projects,
+    safer=union,
+)
+
+
+class Exclusions(NamedTuple):
+    reasons: dict[str, str]
+    """By the server's UUID."""
+    project_ids: set[str]
+    warnings: list[str]
+
+
+def looks_like_id(project: str) -> bool:
+    return bool(as_uuid(project) or _KEYSTONE_ID.fullmatch(project.strip().lower()))
+
+
+def spellings(project: str) -> set[str]:
+    """What Nova may have for this id. Keystone writes no dashes, and people do."""
+    text = project.strip().lower()
+    return {text, text.replace("-", "")} if as_uuid(text) else {text} if _ANY_ID.fullmatch(text) else set()
+
+
+def held_reason(project_id: str) -> str:
+    return f"Its project is in {named(EXCLUDE_PROJECTS.name)}: {project_id}."
+
+
+def servers_of(deployment: Deployment, projects: Iterable[str]) -> dict[str, str]:
+    """The project of each of their servers. The main table is read first, so that an archive meanwhile hides none."""
+    ids = {one for project in projects for one in spellings(project)}
+    rows = list(
+        deployment.api.rows_for("SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s", ids)
+    )
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        rows += cell.db.rows_for("SELECT project_id, uuid FROM instances WHERE project_id IN %s", ids)
+        rows += cell.db.scan_for("uuid", "shadow_instances", "project_id", ids)
+    return {uuid.lower(): project.lower() for project, uuid in rows if uuid}
+
+
+def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
+    return [project for project in projects if spellings(project).isdisjoint(found)]
+
+
+def read(deployment: Deployment, options: Options) -> Exclusions:
+    projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)
+    servers = servers_of(deployment, projects)
+    reasons = {project: held_reason(project) for project in set(servers.values())}
+    idle = unmatched(projects, reasons)
+    if name := next((project for project in idle if not looks_like_id(project)), None):
+        raise CleanupError(
+            f"{option}: {name!r} is not a project's id, so nothing was changed. Only the role takes a name. "
+            "To find the id, run: openstack project list"
+        )
+    return Exclusions(
+        {
+            **dict.fromkeys(options.uuids("exclude_instances") or (), EXCLUDED_REASON),
+            **{uuid: reasons[project] for uuid, project in servers.items()},
+        },
+        {one for project in projects for one in spellings(project)},
+        [f"{option}: project {one.strip()} has no server in Nova's databases, so it holds nothing." for one in idle],
+    )

@@ -1,0 +1,54 @@
+"""The files in which the sweeps leave their findings for the report."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._base.files import file_errors, shape_errors
+from .._engine.output import with_project
+from .report import MORE, Json
+
+_MOST_ALIKE = 1000
+
+
+@dataclass(frozen=True)
+class FindingsFiles:
+    """Each is called after its step. A step that did not get that far has none."""
+
+    folder: Path | None
+    steps: Sequence[str]
+    project_names: Mapping[str, str] = field(default_factory=dict)
+
+    def listed(self) -> dict[str, list[Json]]:
+        return {step: _listed(self._read(step)) for step in self.steps}
+
+    def every(self) -> Iterator[Json]:
+        return ({"step": step, **finding} for step in self.steps for finding in self._read(step))
+
+    def _read(self, step: str) -> Iterator[Json]:
+        path = self.folder / f"{step}.jsonl" if self.folder else None
+        if path and path.exists():
+            with file_errors("read", path), shape_errors(str(path)), path.open(encoding="utf-8") as file:
+                yield from (with_project(json.loads(line), self.project_names.get) for line in file)
+
+
+def _listed(findings: Iterable[Json]) -> list[Json]:
+    """Of many that are left alone for one reason, the first few. The last of those says how many more there are."""
+    listed: list[Json] = []
+    last: dict[tuple[str, str], Json] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for finding in findings:
+        # One with details may hold space, which the report adds up.
+        if finding["outcome"] == "skipped" and not finding["details"]:
+            key = (finding["kind"], finding.get("reason_code") or finding["reason"])
+            seen[key] += 1
+            if seen[key] > _MOST_ALIKE:
+                last[key][MORE] = seen[key] - _MOST_ALIKE
+                continue
+            last[key] = finding
+        listed.append(finding)
+    return listed

@@ -1,0 +1,77 @@
+"""The lower part of the page: the backlog, the space that is held, and the steps."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+
+from .markup import section, table
+from .report import AUDIT, NOT_CHECKED, Json, counted, counted_cells, describe_step, reclaimable
+
+
+def overview(report: Json) -> Iterator[str]:
+    cells = counted_cells(report)
+    ages: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell in cells:
+        for state, by_age in cell["backlog"].items():
+            for age, count in by_age.items():
+                ages[age][state] += count
+    yield '<div class="columns">'
+    if not report["subject"]:
+        yield from _chart("Backlog by cell, at the start", {cell["name"]: cell["instances"] for cell in cells})
+        yield from _chart("Backlog by time since the delete", ages)
+    steps = [
+        (name.replace("_", " "), describe_step(step, audit=report["mode"] == AUDIT), step["before"] or "")
+        for name, step in report["steps"].items()
+    ]
+    yield from section("Space held", table((), _space(cells, report)))
+    yield from section("Steps", table(("Step", "Result", "Older than"), steps))
+    yield "</div>\n"
+    if choices := report["plan"] and report["plan"]["choices"]:
+        rows = [[str(choice[key]) for key in ("variable", "given", "planned", "applied")] for choice in choices]
+        yield from section(
+            "Where the plan and a variable disagree", table(("Variable", "Given", "Plan", "Applied"), rows)
+        )
+
+
+def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    states = ("deleted", "archived")
+    longest = max((sum(bar[state] for state in states) for bar in bars.values()), default=0) or 1
+    rows = [
+        f'<tr><td>{escape(name)}</td><td><div class="bar">'
+        + "".join(f'<span class="{state}" style="width:{bar[state] / longest:.2%}"></span>' for state in states)
+        + f"</div></td><td>{bar['deleted']:,} + {bar['archived']:,}</td></tr>"
+        for name, bar in bars.items()
+    ]
+    key = '<div class="key">Instances<i class="deleted"></i>deleted<i class="archived"></i>archived</div>'
+    return section(title, [key, '<table class="chart">', *rows, "</table>"])
+
+
+def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
+    deleted = sum(
+        cell["bytes"]["main"]
+        * cell["instances"]["deleted"]
+        / max(1, cell["instances"]["deleted"] + cell["instances"]["live"])
+        for cell in cells
+    )
+    shadow = sum(cell["bytes"]["shadow"] for cell in cells)
+    for what, size in (("Deleted rows in the main tables", deleted), ("Shadow tables", shadow)):
+        yield what, f"about {size / 2**20:,.1f} MiB" if cells else NOT_CHECKED
+    for cell in cells:
+        if (free := reclaimable(cell)) is not None:
+            yield f"Reclaimable in {cell['name']} by OPTIMIZE TABLE", f"about {free / 2**20:,.1f} MiB"
+    details = [finding["details"] for finding in report["findings"]]
+    volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
+    addresses = sum(len(one.get("addresses", ())) for one in details)
+    resources: Counter[str] = Counter()
+    for one in details:
+        resources.update(one.get("resources", {}))
+    claimed = ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items()))
+    for step, what, found, text in (
+        ("volumes", "Volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
+        ("ports", "IP addresses on ports", addresses, f"{addresses:,}"),
+        ("allocations", "Placement", resources, claimed or "nothing"),
+    ):
+        looked = "found" in report["steps"].get(step, {}).get("counts", {})
+        yield what, text if found or looked else NOT_CHECKED

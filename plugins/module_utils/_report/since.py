@@ -1,0 +1,75 @@
+"""What is new and what is gone since the last audit."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from .._base.errors import CleanupError
+from .._base.files import read_document
+from .._db.deployment import same_deployment
+from . import spreadsheet
+from .report import AUDIT, KIND, OK, VERSION, Json
+
+_MOST_GONE = 1000
+_SHOWN = ("id", "kind", "instance_uuid", "server", "project_id", "project", "cell", "evidence")
+
+
+def _key(finding: Json) -> int:
+    """Without the action, which depends on the options. A number, since there may be a million."""
+    return hash((finding["kind"], spreadsheet.as_text(finding["id"]).partition(":")[2]))
+
+
+def _looked(report: Json) -> set[str]:
+    return {name for name, step in report["steps"].items() if step["status"] == OK}
+
+
+class LastAudit:
+    def __init__(self, started: str, steps: set[str], findings: Callable[[], Iterable[Json]]) -> None:
+        self._started = started
+        self._steps = steps
+        self._findings = findings
+        self._then = set(map(_key, findings()))
+        self._now: set[int] = set()
+        self._new = 0
+
+    @classmethod
+    def read(cls, folder: Path, report: Json) -> LastAudit | None:
+        """None if there is none to compare with. One that is damaged must not cost this run its report."""
+        with suppress(CleanupError, OSError, csv.Error, LookupError, TypeError, ValueError, AttributeError):
+            path = (folder / f"{AUDIT}-latest.json").resolve()
+            last, table = read_document(path, KIND, VERSION), path.with_suffix(".csv")
+            if _looked(last) and same_deployment(last["deployment"] or (), report["deployment"] or ()):
+                started, steps = str(last["started"]), _looked(last)
+                if table.exists():
+                    return cls(started, steps, partial(spreadsheet.read, table))
+                return cls(started, steps, lambda: last["findings"])  # an earlier release wrote no CSV
+        return None
+
+    def mark(self, finding: Json) -> Json:
+        """It is new only if that audit looked for its like."""
+        finding.pop("new", None)
+        if finding["step"] in self._steps:
+            finding["new"] = _key(finding) not in self._then
+        return finding
+
+    def counting(self, findings: Iterable[Json]) -> Iterator[Json]:
+        """Pass every finding through this, before `changes`."""
+        for finding in map(self.mark, findings):
+            self._now.add(_key(finding))
+            self._new += finding.get("new", False)
+            yield finding
+
+    def changes(self, report: Json, *, whole: bool) -> Json:
+        """A finding is gone only if this run looked where it was."""
+        steps, cells = _looked(report), {"", None, *(cell["name"] for cell in report["cells"])}
+        count, listed = 0, list[Json]()
+        with suppress(OSError):  # another run has pruned it
+            for old in self._findings() if whole else ():
+                if old.get("step") in steps and old.get("cell") in cells and _key(old) not in self._now:
+                    count += 1
+                    listed += [{key: old.get(key) or None for key in _SHOWN}] if count <= _MOST_GONE else []
+        return {"started": self._started, "new": self._new, "gone": count if whole else None, "gone_findings": listed}

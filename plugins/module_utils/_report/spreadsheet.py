@@ -1,0 +1,56 @@
+"""Every finding as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .groups import group_of
+from .report import Json
+
+_NAMES = ("server", "project", "volume", "port", "host")
+COLUMNS = (
+    *("id", "group", "new", "step", "kind", "action", "outcome", "instance_uuid", "server", "instance_state"),
+    *("project_id", "project", "cell", "host", "resource", "volume_id", "volume", "port", "evidence", "reason"),
+    "reason_code",
+)
+# In many countries a spreadsheet splits at semicolons, so a formula could start after one too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_NO_TEXT = re.compile(r"\s*(?:[\d\s.,:/%$()e+-]*\d[\d\s.,:/%$()e+-]*|true|false)\s*", re.IGNORECASE)
+
+
+def as_text(value: object) -> str:
+    """After an apostrophe, a spreadsheet runs no formula."""
+    return _FORMULA.sub(r"\1'", "" if value is None else str(value).replace("\0", ""))
+
+
+def _name(value: str | None) -> str:
+    """Nor does it then turn 007 or 1-2 into a number or a date."""
+    text = as_text(value)
+    return f"'{text}" if _NO_TEXT.fullmatch(text) else text
+
+
+def lines(findings: Iterable[Json]) -> Iterator[str]:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # without the mark, Excel garbles all but ASCII
+    for finding in findings:
+        names, new = names_of(finding), "" if "new" not in finding else "yes" if finding["new"] else "no"
+        values = {**finding, "volume_id": finding["details"].get("volume_id"), "group": group_of(finding), "new": new}
+        writer.writerow([_name(names.get(key)) if key in _NAMES else as_text(values.get(key)) for key in COLUMNS])
+        yield buffer.getvalue()
+        buffer.seek(0)
+        buffer.truncate()
+
+
+def names_of(finding: Json) -> dict[str, str | None]:
+    """An earlier release's findings have some names, in their details."""
+    return finding.get("names") or {name: finding["details"].get(f"{name}_name") for name in _NAMES}
+
+
+def read(path: Path) -> Iterator[Json]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield from csv.DictReader(file)

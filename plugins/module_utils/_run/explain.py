@@ -1,0 +1,203 @@
+"""Answering a ticket: a subject's story, what the sweeps find for it, and the command that fixes that."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .. import _exclusions
+from .._archive import export
+from .._base.naming import PREFIX
+from .._base.options import Options
+from .._base.result import Result, attempt
+from .._base.times import parse_age
+from .._base.values import as_uuid
+from .._census import DEAD, EXCLUDED_REASON, Census
+from .._db.deployment import Deployment
+from .._engine import scope as scopes
+from .._engine.scope import SERVER, SUBJECT, Scope
+from .._engine.services import Services
+from .._evidence.identify import Match, Search, identify
+from .._report.report import Json, counted
+from .._story import ending, hosts, resources, servers
+from .._story.teller import Chapter, Teller, wrapped
+from . import sweeps
+from .kinds import KINDS
+from .options import options_of
+from .places import expanded
+from .steps import STEPS, Settings, setting
+
+_TELLERS: dict[str, Callable[[Teller, str], Chapter]] = {
+    SERVER: servers.server,
+    scopes.VOLUME: resources.volume,
+    scopes.ATTACHMENT: resources.attachment,
+    scopes.PORT: resources.port,
+    scopes.MIGRATION: resources.migration,
+    scopes.PROVIDER: hosts.provider,
+    scopes.HOST: hosts.host,
+}
+_MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
+_NO_AGE = ("sweep_older_than", "0", "the delete, build or move has ended")
+# What an operator may rightly set for one ticket, and must know to do so.
+_WAIVERS = {
+    "too_recent": _NO_AGE,
+    "no_age": _NO_AGE,
+    "unknown": ("include_unknown", "true", "each such server is gone, and is not another cloud's"),
+}
+_NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
+
+
+@dataclass(frozen=True)
+class Desk:
+    deployment: Deployment
+    services: Services
+    settings: Settings
+    """As the role's variables."""
+    command: str
+    """The one that starts a run, with the operator's own arguments."""
+
+
+@dataclass
+class _Found:
+    findings: list[Json]
+    not_checked: dict[str, str]
+    """Why, by step."""
+    notes: list[str]
+    most_changes: int = 0
+
+
+def explain(desk: Desk) -> Result:
+    deployment, settings = desk.deployment, desk.settings
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        cell.db.remember_scans()
+    use_cloud = setting(settings, "cloud_steps")
+    folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None
+    teller = Teller(deployment, desk.services, use_cloud, folder)
+    search = identify(settings[SUBJECT.key], deployment, desk.services.login if use_cloud else None)
+    if len(search.matches) != 1 and not _is_exported(search, teller):
+        lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
+        story = [line for text in lines for line in wrapped(text, "")]
+        return _result(story, search, None, None, _Found([], {}, []), None, search.not_checked)
+    scope = search.matches[0].scope
+    teller.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
+    desk.services.keep_to(scope)
+    first = _TELLERS[scope.type](teller, scope.id)
+    others = list(dict.fromkeys(first.servers))
+    chapters = [first, *(servers.server(teller, uuid) for uuid in others[:_MOST_SERVERS])]
+    found = _find(desk, settings)
+    command, how = _command(desk, scope, found)
+    story = [
+        *(line for chapter in chapters for line in chapter.lines()),
+        *ending.what_is_wrong(
+            found.findings, [*found.notes, *first.hints], all_checked=not (found.not_checked or teller.not_checked)
+        ),
+        *how,
+        *_outlook(desk, scope),
+        *ending.unchecked({**teller.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}),
+    ]
+    return _result(story, search, scope, first.name, found, command, {**teller.not_checked, **found.not_checked})
+
+
+def _is_exported(search: Search, teller: Teller) -> bool:
+    """If so, it is the search's one match from now on."""
+    if search.by_id and teller.export_dir and not search.matches:
+        search.ask("the export", partial(_in_export, teller, search.text))
+    return len(search.matches) == 1
+
+
+def _in_export(teller: Teller, uuid: str) -> list[Match]:
+    return [Match(Scope(SERVER, uuid))] * bool(teller.export_dir and export.search(teller.export_dir, uuid))
+
+
+def _about_export(search: Search, teller: Teller) -> list[str]:
+    kept = "" if teller.export_dir else f" {PREFIX}export_dir keeps a record of each from then on."
+    return [f"Check the id and the region. A server that was purged leaves no trace in Nova.{kept}"] * search.by_id
+
+
+def _result(
+    story: list[str],
+    search: Search,
+    scope: Scope | None,
+    name: str | None,
+    found: _Found,
+    command: str | None,
+    not_checked: Mapping[str, str],
+) -> Result:
+    return Result(
+        {
+            "story": story,
+            "subject": scope and {**scope._asdict(), "name": name},
+            "matches": [{**one.scope._asdict(), "about": one.about} for one in search.matches[:_MOST_FINDINGS]],
+            "findings": found.findings,
+            "command": command,
+            "not_checked": dict(not_checked),
+        }
+    )
+
+
+def _find(desk: Desk, settings: Settings) -> _Found:
+    """Each kind judges as it would in a run."""
+    found, held = _Found([], {}, []), list(settings.get("exclude_instances", ()))
+    is_server = bool(desk.services.reach and desk.services.reach.scope.type == SERVER)
+    for kind in sorted(KINDS, key=lambda kind: kind.step.order):
+        step = kind.step
+        if (step.cloud and not setting(settings, "cloud_steps")) or (step.purges and not is_server):
+            continue
+        values: dict[str, Any] = {
+            one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
+            for one in options_of(step)
+        }
+        values.update(max_changes=-1, max_findings=_MOST_FINDINGS, exclude_instances=held)
+        result = attempt(partial(sweeps.look, kind, desk.deployment, desk.services, Options(values, check_mode=True)))
+        findings = result.values.get("findings", [])
+        if not result.values.get("complete"):
+            found.not_checked[step.name] = next(iter([*result.problems, *result.warnings]), "")
+        found.findings += ({"step": step.name, **finding} for finding in findings)
+        found.notes += result.warnings if step.name == "allocations" and result.values.get("complete") else ()
+        found.most_changes = max(found.most_changes, result.values.get("changes_against_cap", 0))
+        held += result.values.get("held_instances", ())
+    return found
+
+
+def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[str]]:
+    """It is tried here with what it waives, so that it does what we say."""
+    waived: dict[str, tuple[str, str]] = {}
+    while more := {
+        waiver[0]: waiver[1:]
+        for finding in found.findings
+        if (waiver := _WAIVERS.get(finding["reason_code"])) and waiver[0] not in waived
+    }:
+        waived.update(more)
+        found = _find(desk, {**desk.settings, **{key: value for key, (value, _proviso) in waived.items()}})
+    planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
+    if not planned:
+        return None, []
+    # With every step that has a finding, since one that is left alone holds the later ones back.
+    steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports))
+    variables = {SUBJECT.key: Match(scope).subject if scope.type == scopes.HOST else scope.id}
+    variables.update({key: value for key, (value, _proviso) in waived.items()})
+    variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
+    if 0 <= setting(desk.settings, "max_changes") < found.most_changes:
+        variables["max_changes"] = str(found.most_changes)
+    words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
+    command = f"{desk.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
+    provisos = [proviso for _value, proviso in waived.values()]
+    return command, list(ending.how_to_fix(command, counted(len(planned), "finding"), provisos))
+
+
+def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
+    if scope.type != SERVER or desk.deployment.failures:
+        return
+    settings, instance = desk.settings, Census(desk.deployment).take([scope.id])[scope.id]
+    projects = {one for text in settings.get("exclude_projects", ()) for one in _exclusions.spellings(text)}
+    kept = instance.hold if setting(settings, "hold_down_hosts") else None
+    if (project := (instance.project_id or "").lower()) in projects:
+        kept = _exclusions.held_reason(project)
+    elif scope.id in map(as_uuid, settings.get("exclude_instances", ())):
+        kept = EXCLUDED_REASON
+    if instance.row and instance.state in DEAD:
+        ages = (parse_age(setting(settings, f"{verb}_older_than"), verb) for verb in ("archive", "purge"))
+        yield from ending.outlook(instance, kept, *ages)

@@ -1,0 +1,130 @@
+"""The role's journals: listing them, undoing one, and removing old ones."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from .._base.errors import CleanupError
+from .._base.files import file_errors
+from .._base.naming import named
+from .._base.values import parse_uuids
+from .._db.deployment import Deployment
+from .._engine import journal
+from .._engine.restore import RestoreOptions, restore
+from .._report.report import Json, counted
+from .places import Places, expanded
+from .steps import VARIABLES, setting
+
+_OURS = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.jsonl")
+_MOST_LISTED, _MOST_LINES, _MOST_FINDINGS = 30, 10, 200
+_VARIABLE = VARIABLES["undo_journal"].variable
+_NOT_IN_A_JOURNAL = (
+    "The archive and the purges write no journal. stacktidy.cleanup.nova_instance_unarchive brings an archived server "
+    "back. What was discarded or purged is gone for good."
+)
+_BY_HAND = {
+    "release_volume": "The attachment is gone. The volume and its data are still there.",
+    "delete_volume": "The volume and its data are gone for good.",
+    "unbind_port": "The port is free. It still has its addresses.",
+    "delete_port": "The port is gone. The journal has its addresses, for making a new one.",
+    "remove_allocation": "The allocation is gone. The journal has its amounts.",
+}
+
+
+def _own(places: Places) -> list[Path]:
+    """The oldest first."""
+    with file_errors("read", places.journals):
+        return sorted(path for path in places.journals.glob("*.jsonl") if _OURS.fullmatch(path.name))
+
+
+def prune(places: Places) -> list[str]:
+    """It returns what went wrong, which is no reason to fail a cleanup."""
+    keep = setting(places.settings, "keep_journals")
+    try:
+        for path in _own(places)[:-keep] if keep else ():
+            with file_errors("remove the old journal", path):
+                path.unlink(missing_ok=True)
+    except CleanupError as error:
+        return [str(error)]
+    return []
+
+
+def listing(places: Places, command: str) -> Json:
+    paths = [*_own(places), *([places.journal] if "journal" in places.settings and places.journal else ())]
+    paths = [path for path in dict.fromkeys(paths) if path.exists()]
+    if not paths:
+        return {"lines": [f"There is no journal in {places.journals}.", _NOT_IN_A_JOURNAL], "journals": []}
+    names = [path.name if path.parent == places.journals else str(path) for path in paths]
+    older = [f"  And {len(paths) - _MOST_LISTED} older ones."] * (len(paths) > _MOST_LISTED)
+    lines = [
+        f"Journals in {places.journals}, the newest last:",
+        *older,
+        *(f"  {name}: {_contents(path)}" for name, path in list(zip(names, paths))[-_MOST_LISTED:]),
+        "Nothing was changed. To see what undoing the newest would do, run:",
+        f"  {command} -e {shlex.quote(f'{_VARIABLE}={names[-1]}')} --check",
+        _NOT_IN_A_JOURNAL,
+    ]
+    return {"lines": lines, "journals": list(map(str, paths))}
+
+
+def _contents(path: Path) -> str:
+    try:
+        with file_errors("read", path), path.open("rb") as file:
+            found = Counter((one.id.partition(":")[0], one.remote) for *_at, one in journal.entries(file, path) if one)
+    except CleanupError as error:
+        return str(error)
+    parts = (
+        f"{count:,} {action.replace('_', ' ')}{' (cannot be undone)' * remote}"
+        for (action, remote), count in found.most_common()
+    )
+    return ", ".join(parts) or "empty"
+
+
+def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bool) -> Json:
+    settings, given = places.settings, places.settings["undo_journal"].strip()
+    choices = (places.journals / given, places.journals / f"{given}.jsonl", expanded(given))
+    with file_errors("read the journal", choices[0]):
+        path = next((path for path in choices if path.is_file()), None)
+    if not path:
+        raise CleanupError(f"{_VARIABLE}: there is no journal {given} in {places.journals}. Leave it out to list them.")
+    limits = [
+        set(parse_uuids(texts, named(key)))
+        for key, texts in (("instance_uuids", settings.get("instance_uuids")), ("subject", _subject(places)))
+        if texts is not None
+    ]
+    uuids = set.intersection(*limits) if limits else None
+    result = restore(deployment, RestoreOptions(path, uuids, None, _MOST_FINDINGS, check_mode, None))
+    lines = _told(path, result.values, check_mode)
+    if check_mode and result.changed:
+        again = f"{_VARIABLE}={given}"
+        lines += ["Undoing a repair brings its fault back. To undo these, run:", f"  {command} -e {shlex.quote(again)}"]
+    return {**result.returned(check_mode=check_mode), "lines": [*lines, *result.warnings, _NOT_IN_A_JOURNAL]}
+
+
+def _subject(places: Places) -> list[str] | None:
+    return [places.settings["subject"]] if "subject" in places.settings else None
+
+
+def _told(path: Path, values: Json, check_mode: bool) -> list[str]:
+    counts = values["counts"]
+    back = counted(counts["planned"] + counts["done"], "row")
+    lines = [f"{path.name}: {back} {'would be put back. Nothing was changed' if check_mode else 'put back'}."]
+    if counts["unchanged"]:
+        lines.append(f"Already as before: {counted(counts['unchanged'], 'row')}.")
+    for title, outcomes in (("Rows", ("planned", "done")), ("Not put back", ("failed", "skipped"))):
+        rows = [
+            f"  {one['id']}: {one['table']}." + (f" {one['reason']}" if "failed" in outcomes else "")
+            for one in values["findings"]
+            if one["outcome"] in outcomes
+        ]
+        lines += _some(title, rows, sum(counts[outcome] for outcome in outcomes))
+    rows = [f"  {one['id']}. {_BY_HAND.get(one['id'].partition(':')[0], '')}" for one in values["irreversible"]]
+    return lines + _some("Cannot be undone, because another service made the change", rows, counts["irreversible"])
+
+
+def _some(title: str, rows: list[str], total: int) -> list[str]:
+    more = [f"  And {total - _MOST_LINES:,} more."] * (total > _MOST_LINES)
+    return [f"{title}: {total:,}", *rows[:_MOST_LINES], *more] if total else []

@@ -1,0 +1,73 @@
+"""The end of a story: what is wrong, how to fix it, what becomes of the rows, and what could not be checked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+
+from .._base.times import now
+from .._census import ARCHIVED, Instance
+from .._cloud.service import Json
+from .teller import titled, wrapped
+
+_MOST_ALIKE, _MOST_GROUPS = 3, 8
+
+
+def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked: bool) -> Iterator[str]:
+    if not (findings or hints):
+        yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
+        return
+    yield "What is wrong:"
+    alike = defaultdict(list)
+    for finding in findings:
+        alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
+    for (kind, action, _outcome, why_not), some in list(alike.items())[:_MOST_GROUPS]:
+        for finding in some[:_MOST_ALIKE]:
+            server = titled(finding["names"]["server"], finding["instance_uuid"])
+            yield from wrapped(f"{kind.replace('_', ' ').capitalize()} of server {server}. {finding['evidence']}", "  ")
+        if len(some) > _MOST_ALIKE:
+            yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
+        them = "it" if len(some) == 1 else "them"
+        fate = f"would leave {them} alone. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
+        yield from wrapped(f"A run {fate}", "    ")
+    if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
+        yield f"  And {others:,} others. An audit with this subject lists all."
+    for hint in hints:
+        yield from wrapped(hint, "  ")
+
+
+def _why_not(finding: Json) -> str | None:
+    if finding["reason_code"] == "too_recent":  # its own text has its own dates
+        return "It is younger than the minimum age, so Nova may still be at work on it."
+    return None if finding["outcome"] == "planned" else str(finding["reason"])
+
+
+def how_to_fix(command: str, findings: str, provisos: Sequence[str]) -> Iterator[str]:
+    if provisos:
+        yield "You can overrule that. First make sure that:"
+        yield from (f"  - {proviso}" for proviso in provisos)
+    yield f"To fix {findings} and change nothing else, run:"
+    yield f"    {command}"
+
+
+def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta) -> Iterator[str]:
+    """For a deleted server. `kept` says why its rows stay."""
+    archived = instance.state == ARCHIVED
+    if kept:
+        yield from wrapped(f"It is neither archived nor purged. {kept}", "")
+    elif instance.dead_since:
+        days = (instance.dead_since + age for age in (archive_age, max(purge_age, archive_age * (not archived))))
+        archive, purge = (f"from {day:%Y-%m-%d} on" if day > now() else "at the next run" for day in days)
+        first = "" if archived else f"archived {archive}, and "
+        yield from wrapped(f"Unless a leftover holds it back, it is {first}purged for good {purge}.", "")
+    if archived:
+        yield "Until it is purged, module stacktidy.cleanup.nova_instance_unarchive can show it in Nova's API again."
+
+
+def unchecked(places: Mapping[str, str]) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for place, why in places.items():
+        by_reason[why].append(place)
+    for why, some in by_reason.items():
+        yield from wrapped(f"Not checked: {', '.join(some)}. {why}", "")

@@ -1,0 +1,76 @@
+"""The stories of compute hosts and of Placement's providers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from .._cloud.cloud import Cloud
+from .._db.deployment import Cell
+from .._db.session import Row
+from .._engine.scope import HOST, Reach, Scope
+from .._hosts import Hosts
+from .teller import CINDER, NEUTRON, PLACEMENT, Chapter, Teller, titled, when
+
+
+def host(teller: Teller, name: str) -> Chapter:
+    chapter = Chapter(f"Host {name}.", name)
+    reach = Reach(Scope(HOST, name), teller.deployment, teller.services.login)
+
+    def in_cell(cell: Cell) -> Iterator[str]:
+        def rows(columns: str, table: str, more: str) -> list[Row]:
+            where = f"host = {cell.schema.as_in(table, 'host', '%s')} AND {more}"
+            return list(cell.db.rows(f"SELECT {columns} FROM {table} WHERE {where}", [name]))
+
+        services = rows("deleted, disabled, created_at, deleted_at", "services", "`binary` = 'nova-compute'")
+        for deleted, disabled, created, gone in sorted(services, key=lambda row: bool(row[0]))[:1]:
+            state = "down" if name.lower() in Hosts.read(teller.deployment, cell).down else "up"
+            state = f"was deleted {when(gone)}" if deleted else f"is {state}{', and disabled' if disabled else ''}"
+            yield f"its compute service, made {when(created)}, {state}"
+        live, total = rows("COALESCE(SUM(deleted = 0), 0), COUNT(*)", "instances", "TRUE")[0]
+        if services or total:
+            yield f"live servers: {live}"
+            yield f"deleted servers that are not yet archived: {total - live}"
+
+    def count(what: str, items: Iterator[object]) -> list[str]:
+        return [f"{what}: {sum(1 for _item in items)}"]
+
+    teller.ask_cells(chapter, in_cell)
+    teller.ask_cloud(
+        chapter,
+        CINDER,
+        lambda cloud: count("attachments connected to it", cloud.cinder.attachments(attached_host=name)),
+    )
+    teller.ask_cloud(
+        chapter, NEUTRON, lambda cloud: count("ports bound to it", cloud.neutron.ports([], **{"binding:host_id": name}))
+    )
+    teller.ask_cloud(
+        chapter,
+        PLACEMENT,
+        lambda cloud: (text for uuid in reach.own_providers() for text in _usage(Chapter(), uuid, cloud)),
+        "no provider",
+    )
+    return chapter
+
+
+def provider(teller: Teller, uuid: str) -> Chapter:
+    chapter = Chapter()
+
+    def in_cell(cell: Cell) -> Iterator[str]:
+        select = "SELECT host, deleted, created_at, deleted_at FROM compute_nodes WHERE uuid = %s"
+        for name, deleted, created, gone in cell.db.rows(select, [uuid]):
+            yield f"the compute node of host {name}, made {when(created)}{f', deleted {when(gone)}' if deleted else ''}"
+
+    teller.ask_cloud(chapter, PLACEMENT, partial(_usage, chapter, uuid), "no such provider")
+    teller.ask_cells(chapter, in_cell)
+    chapter.title = f"Provider {titled(chapter.name, uuid)}."
+    return chapter
+
+
+def _usage(chapter: Chapter, uuid: str, cloud: Cloud) -> Iterator[str]:
+    placement = cloud.placement
+    for found in placement.providers(uuid=uuid).values():
+        chapter.name = found.name
+        used = ", ".join(f"{n:,} of {most:,} {name}" for name, (n, most) in sorted(placement.usage(uuid).items()))
+        consumers = len(placement.claims_on(uuid))
+        yield f"provider {titled(found.name, uuid)} uses {used or 'nothing'}. Consumers: {consumers:,}"

@@ -1,0 +1,121 @@
+"""What every part of a story needs: asking a place that may be down, and plain words for ids and dates."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from .._base.budget import OutOfTimeError
+from .._base.errors import CleanupError
+from .._cloud.cinder import SERVICE_TYPES
+from .._cloud.cloud import Cloud
+from .._db.deployment import Cell, Deployment
+from .._engine.services import Services
+
+CINDER, NEUTRON, PLACEMENT = "Cinder", "Neutron", "Placement"
+_WIDTH, _MOST_ITEMS = 110, 5
+
+
+@dataclass
+class Chapter:
+    """About one thing."""
+
+    title: str = ""
+    name: str | None = None
+    facts: list[str] = field(default_factory=list)
+    says: dict[str, str] = field(default_factory=dict)
+    """By place."""
+    servers: list[str] = field(default_factory=list)
+    """Those that it leads to."""
+    hints: list[str] = field(default_factory=list)
+    """What looks wrong, and is no step's to find."""
+
+    def lines(self) -> list[str]:
+        body = [*self.facts, *(f"{place}: {text}" for place, text in self.says.items())]
+        return [self.title, *(line for text in body for line in wrapped(text, "  "))]
+
+
+@dataclass
+class Teller:
+    deployment: Deployment
+    services: Services
+    use_cloud: bool
+    export_dir: Path | None
+    not_checked: dict[str, str] = field(default_factory=dict)
+    """Why each of these places could not be read. One that has failed is not asked again."""
+    _introduced: set[str] = field(default_factory=set)
+
+    def ask(self, chapter: Chapter, place: str, read: Callable[[], Iterable[str]], nothing: str = "nothing") -> None:
+        if place not in self.not_checked:
+            try:
+                chapter.says[place] = f"{listed(list(read()), '; ') or nothing}."
+                return
+            except OutOfTimeError:
+                raise
+            except CleanupError as error:
+                self.not_checked[place] = str(error)
+        chapter.says[place] = "not checked."
+
+    def ask_cells(self, chapter: Chapter, read: Callable[[Cell], Iterable[str]]) -> None:
+        """Cells that have nothing share a line, since there may be dozens."""
+        empty = []
+        for cell in self.deployment.cells:
+            self.ask(chapter, place := f"Cell {cell.label}", partial(read, cell))
+            if chapter.says[place] == "nothing.":
+                empty.append(cell.label)
+                del chapter.says[place]
+        if empty:
+            chapter.says[f"Cell{'s' * (len(empty) > 1)} {', '.join(empty)}"] = "nothing."
+
+    def ask_cloud(
+        self, chapter: Chapter, place: str, read: Callable[[Cloud], Iterable[str]], nothing: str = "nothing"
+    ) -> None:
+        def logged_in() -> Iterable[str]:
+            if not self.use_cloud:
+                raise CleanupError("The steps that use OpenStack's APIs are switched off.")
+            cloud = self.services.login()
+            absent = place == CINDER and not cloud.service_types & SERVICE_TYPES
+            return ["this cloud has none"] if absent else read(cloud)
+
+        self.ask(chapter, place, logged_in, nothing)
+
+    def owner(self, kind: str, id_: str | None) -> str:
+        """A project or a user. Its id is given once."""
+        if not id_:
+            return f"an unknown {kind}"
+        name, again = self.services.name(kind, id_) if self.use_cloud else None, id_ in self._introduced
+        self._introduced.add(id_)
+        return f"{kind} {name if name and again else titled(name, id_)}"
+
+
+def titled(name: str | None, id_: str) -> str:
+    return f"{name} ({id_})" if name else id_
+
+
+def when(moment: datetime | str | None) -> str:
+    """Text is in ISO 8601 and UTC."""
+    return f"on {str(moment)[:10]} at {str(moment)[11:16]} UTC" if moment else "at an unknown time"
+
+
+def listed(items: Sequence[str], separator: str = ", ") -> str:
+    more = [f"and {len(items) - _MOST_ITEMS:,} more"] * (len(items) > _MOST_ITEMS)
+    return separator.join([*items[:_MOST_ITEMS], *more])
+
+
+def wrapped(text: str, indent: str) -> list[str]:
+    """A command at the end keeps a line of its own, so that it can be copied."""
+    prose, mark, command = text.rpartition("run: ")
+    prose, command = (prose + mark.rstrip(), command) if mark else (command, "")
+    lines = textwrap.wrap(
+        prose,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=f"{indent}  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [*lines, f"{indent}    {command}"] if command else lines

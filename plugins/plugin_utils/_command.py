@@ -1,0 +1,43 @@
+"""The command that the operator gave, for another of our playbooks. No password is ever in it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection
+from typing import Any
+
+from ansible import constants, context
+from ansible.parsing.splitter import parse_kv
+
+from ..module_utils._run.arguments import as_arguments, may_be_shown
+
+_WITH_VALUE = {
+    "subset": "--limit",
+    "remote_user": "--user",
+    "private_key_file": "--private-key",
+    "become_user": "--become-user",
+    "vault_password_files": "--vault-password-file",
+    "vault_ids": "--vault-id",
+    "inventory": "-i",
+}
+_SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become_ask_pass": "-K", "ask_pass": "-k"}
+
+
+def same_command(playbook: str, loader: Any, without: Collection[str]) -> tuple[str, list[str]]:
+    """It, and the variables that it lacks because they may be secret."""
+    given, words, lacking = context.CLIARGS, ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
+    for key, flag in _WITH_VALUE.items():
+        values = [given[key]] if isinstance(given.get(key), str) else list(given.get(key) or ())
+        if key != "inventory" or values != list(constants.DEFAULT_HOST_LIST):
+            words += (word for value in values for word in (flag, value))
+    words += (flag for key, flag in _SWITCHES.items() if given.get(key))
+    for text in given.get("extra_vars") or ():
+        if text.startswith("@"):
+            words += ["-e", text]
+            continue
+        for name, value in (loader.load(text) if text.startswith("{") else parse_kv(text)).items():
+            if not may_be_shown(name, value):
+                lacking.append(name)
+            elif name not in without:
+                words += as_arguments(name, value)
+    return shlex.join(words), lacking

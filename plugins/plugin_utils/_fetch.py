@@ -1,0 +1,58 @@
+"""The folder on the controller: reports are copied to it, and a plan may come from it."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64decode
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._base.errors import CleanupError
+from ..module_utils._base.files import write_atomically
+from ..module_utils._base.naming import PREFIX
+from ..module_utils._report.publish import make_latest, try_folder
+from ..module_utils._report.report import Json
+from ..module_utils._run.places import expanded
+from ..module_utils._run.steps import Settings, setting
+
+
+def folder_problems(settings: Settings) -> list[str]:
+    try:
+        if "fetch_dir" in settings:
+            try_folder(expanded(settings["fetch_dir"]))
+    except CleanupError as error:
+        return [f"{PREFIX}fetch_dir: {error}"]
+    return []
+
+
+def send_plan(action: Any, settings: Settings) -> Json | None:
+    """A copy on the host of the controller's file, if there is one. It goes with the task's temporary folder."""
+    if "plan" not in settings:
+        return None
+    given = expanded(settings["plan"])
+    folder = expanded(settings["fetch_dir"]).resolve() if "fetch_dir" in settings else None
+    found = next((path for path in (given, folder and folder / given) if path and os.path.isfile(path)), None)  # noqa: PTH113 - Path's own raises for a closed folder
+    in_fetch_dir = bool(found and folder and folder in found.resolve().parents)
+    if not (found and os.access(found, os.R_OK)) or (action._connection.transport == "local" and not in_fetch_dir):
+        return None
+    shell = action._connection._shell
+    temporary = shell.tmpdir or action._make_tmp_path()
+    copy = str(shell.join_path(temporary, "plan.json"))
+    action._transfer_file(str(found.resolve()), copy)
+    action._fixup_perms2([temporary, copy], execute=True)
+    return {"copy": copy, "origin": str(found.absolute()), "in_fetch_dir": in_fetch_dir}
+
+
+def fetch(action: Any, variables: Mapping[str, Any], settings: Settings, paths: Sequence[str], own: str) -> Json:
+    """Each copy's path, by its suffix. `own` is the deployment's folder, if it is one of several."""
+    copies = []
+    for path in paths:
+        # A module, because the connection's own copy does not go through `become`.
+        read = action._execute_module("ansible.legacy.slurp", {"src": path}, task_vars=variables)
+        if read.get("failed"):
+            raise CleanupError(f"Cannot read {path}: {read.get('msg')}")
+        copies.append(expanded(settings["fetch_dir"]).absolute() / own / Path(path).name)
+        write_atomically(copies[-1], [b64decode(read["content"]).decode()], 0o640)
+    make_latest(copies, setting(settings, "keep_reports"))
+    return {path.suffix[1:]: str(path) for path in copies}

@@ -1,0 +1,18 @@
+---
+- name: Check the variables, and find each host's deployment
+  stacktidy.cleanup._phase: { phase: prepare }
+  register: _nova_cleanup_run
+
+- name: List the journals, or restore the one that is named
+  stacktidy.cleanup._phase: { phase: undo }
+  register: nova_cleanup_undone
+
+- name: Summary
+  ansible.builtin.debug:
+    msg: "{{ nova_cleanup_undone.lines }}"
+  when: nova_cleanup_undone is not skipped
+
+- name: Fail if a row could not be put back
+  ansible.builtin.fail:
+    msg: "{{ nova_cleanup_undone.problems }}"
+  when: nova_cleanup_undone.problems is defined
