@@ -73,7 +73,7 @@ def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
     return [project for project in projects if spellings(project).isdisjoint(found)]
 
 
-def read(deployment: Deployment, options: Options) -> Exclusions:
+def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
     projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)
     servers = servers_of(deployment, projects)
     reasons = {project: held_reason(project) for project in set(servers.values())}

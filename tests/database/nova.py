@@ -14,6 +14,7 @@ from tests.modules import Modules
 
 CHILDREN = ("instance_extra", "instance_info_caches", "instance_system_metadata", "block_device_mapping")
 API_TABLES = ("instance_mappings", "request_specs", "instance_group_member")
+FLAVOR = '{"cur": {"nova_object.data": {"flavorid": "1", "name": "tiny"}}}'
 TREE_ROWS = 9
 """The instance, its four children, an interface, an action, an event and an id mapping."""
 
@@ -71,7 +72,7 @@ class Nova(Modules):
         owner = {"project_id": "project", "user_id": "user"}
         self.insert("instances", cell, **{"uuid": uuid, **owner, **state, **mark, **columns})
         for table in CHILDREN:
-            self.insert(table, cell, instance_uuid=uuid, **mark)
+            self.insert(table, cell, instance_uuid=uuid, flavor=FLAVOR, **mark)
         self.insert("virtual_interfaces", cell, instance_uuid=uuid, address=new_uuid(), created_at=born)
         self.insert("instance_id_mappings", cell, uuid=uuid, **mark)
         action = self.insert("instance_actions", cell, instance_uuid=uuid, action="create", created_at=born)

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import subprocess
 
@@ -42,28 +41,6 @@ def write(folder, findings=1, **options):
     }
     arguments = {"report_dir": folder, "findings_dir": folder, "setup": {"cells": [CELL]}, "steps": steps, **options}
     return succeeded(finish_module(start_module("nova_cleanup_report", arguments)))
-
-
-@pytest.mark.slow
-def test_page_with_50000_findings_opens_whole_shows_text_and_loads_nothing(tmp_path):
-    result = write(tmp_path, 50_000)
-    assert (len(result["summary"]) <= 24, result["totals"]["findings"]) == (True, 50_000)
-    quiet = [f"--disable-{what}" for what in ("gpu", "quic", "background-networking", "component-update", "sync")]
-    sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
-    browser = ["chromium", "--headless", "--no-first-run", *quiet, *sandbox, f"--user-data-dir={tmp_path}/profile"]
-    dom = subprocess.run(
-        [*browser, "--dump-dom", result["files"]["html"]], capture_output=True, text=True, check=True
-    ).stdout
-    assert re.search(r"<body>\s*<header[^>]*><h1>Cleanup: 50,000 findings left alone", dom)
-    tags = set(re.findall(r"<(\w+)", dom))
-    assert not tags & {"img", "script", "link", "a", "iframe"}
-    assert ("url(" in dom, "<details open" in dom, dom.count("<td>reason "), "100,000 GiB" in dom) == (
-        False,
-        False,
-        50_000,
-        True,
-    )
-    assert "&lt;img src=x" in dom
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from .. import _exclusions
 from .._base.budget import BUDGET
 from .._base.options import Option
 from .._base.times import iso, parse_date
@@ -22,6 +21,7 @@ from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
+from .._exclusions import EXCLUDE_PROJECTS, held_reason, read_exclusions
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # the bookmark of nova-manage cell_v2 map_instances
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
@@ -38,7 +38,7 @@ class MappingPurge(ServerKind):
         cloud=False,
         options=(
             Option("exclude_instances", "list", elements="str", check=parse_uuids),
-            _exclusions.EXCLUDE_PROJECTS,
+            EXCLUDE_PROJECTS,
             *THROTTLE,
         ),
         purges=True,
@@ -50,7 +50,7 @@ class MappingPurge(ServerKind):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._excluded, self._held_projects, self.warnings = _exclusions.read(self.deployment, self.options)
+        self._excluded, self._held_projects, self.warnings = read_exclusions(self.deployment, self.options)
 
     @property
     def may_count(self) -> bool:
@@ -101,7 +101,7 @@ class MappingPurge(ServerKind):
         select = "SELECT LOWER(instance_uuid), spec FROM request_specs WHERE instance_uuid IN %s"
         for uuid, spec in self.deployment.api.rows_for(select, ownerless):
             if project := next((one for one in self._held_projects if f'"{one}"' in spec), None):
-                self._excluded[uuid] = _exclusions.held_reason(project)
+                self._excluded[uuid] = held_reason(project)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
         mapping, unmapped = instance.mapping, self.notes["unmapped"]

@@ -9,7 +9,7 @@ from datetime import timezone
 
 from .._base.times import parse_date
 from .groups import ACCEPTED, PERSON, group_of
-from .report import ARCHIVE, PURGE, RUN, Json, reclaimable, succeeded, weight
+from .report import ARCHIVE, PURGE, RUN, Json, counted_cells, reclaimable, succeeded, weight
 
 Labels = dict[str, str]
 Sample = tuple[Labels, float]
@@ -76,13 +76,12 @@ def _backlog(report: Json) -> Iterator[Sample]:
     for name, step in report["steps"].items():
         for cell in step["cells"] if report["mode"] == RUN else ():
             done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
-    for cell in report["cells"]:
-        if cell["reachable"]:
-            uuid, found = cell["uuid"], cell["instances"]
-            moved = done[ARCHIVE, uuid, "instances"]
-            kept = moved - done[ARCHIVE, uuid, "discarded_instances"] - done[PURGE, uuid, "instances"]
-            yield {"cell": cell["name"], "state": "deleted"}, max(0, found["deleted"] - moved)
-            yield {"cell": cell["name"], "state": "archived"}, max(0, found["archived"] + kept)
+    for cell in counted_cells(report):
+        uuid, found = cell["uuid"], cell["instances"]
+        moved = done[ARCHIVE, uuid, "instances"]
+        kept = moved - done[ARCHIVE, uuid, "discarded_instances"] - done[PURGE, uuid, "instances"]
+        yield {"cell": cell["name"], "state": "deleted"}, max(0, found["deleted"] - moved)
+        yield {"cell": cell["name"], "state": "archived"}, max(0, found["archived"] + kept)
 
 
 def _escaped(text: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .. import _exclusions
 from .._archive import scheduler
 from .._archive.archive import archive_jobs, with_discard
 from .._archive.job import Job, JobOptions
@@ -22,6 +21,7 @@ from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine.kind import Step
 from .._evidence.history import EVIDENCE
+from .._exclusions import read_exclusions
 from .._report import report
 from .options import a_path, age
 
@@ -151,7 +151,7 @@ def _finished(step: Step, result: Result, options: Options, warnings: list[str])
 def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
     """With the warnings about holds."""
     subject = options["subject"] and parse_uuids([options["subject"]], named("subject"))[0]
-    exclusions = _exclusions.read(deployment, options)
+    exclusions = read_exclusions(deployment, options)
     shared = JobOptions(
         cutoff=options.cutoff(),
         subject=subject,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .. import _exclusions
 from .._archive import export
 from .._base.naming import PREFIX
 from .._base.options import Options
@@ -21,6 +20,7 @@ from .._engine import scope as scopes
 from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
 from .._evidence.identify import Match, Search, identify
+from .._exclusions import held_reason, spellings
 from .._report.report import Json, counted
 from .._story import ending, hosts, resources, servers
 from .._story.teller import Chapter, Teller, wrapped
@@ -192,10 +192,10 @@ def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
     if scope.type != SERVER or desk.deployment.failures:
         return
     settings, instance = desk.settings, Census(desk.deployment).take([scope.id])[scope.id]
-    projects = {one for text in settings.get("exclude_projects", ()) for one in _exclusions.spellings(text)}
+    projects = {one for text in settings.get("exclude_projects", ()) for one in spellings(text)}
     kept = instance.hold if setting(settings, "hold_down_hosts") else None
     if (project := (instance.project_id or "").lower()) in projects:
-        kept = _exclusions.held_reason(project)
+        kept = held_reason(project)
     elif scope.id in map(as_uuid, settings.get("exclude_instances", ())):
         kept = EXCLUDED_REASON
     if instance.row and instance.state in DEAD:

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .. import _exclusions
 from .._base.errors import CleanupError
 from .._base.options import Options
 from .._db.deployment import Deployment
 from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
 from .._evidence.identify import identify, typed
-from .._exclusions import EXCLUDE_PROJECTS
+from .._exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
 from . import batches
 from .calls import Call
 from .gate import Gate
@@ -51,10 +50,10 @@ def to_subject(
 
 def project_ids(projects: Sequence[str], deployment: Deployment, services: Services) -> dict[str, list[str]]:
     """The ids that each entry stands for. A name that several domains have stands for all of them."""
-    doubtful = [project for project in projects if not _exclusions.looks_like_id(project)]
-    in_use = set(_exclusions.servers_of(deployment, doubtful).values())
+    doubtful = [project for project in projects if not looks_like_id(project)]
+    in_use = set(servers_of(deployment, doubtful).values())
     ids = {project: [project] for project in projects}
-    for name in _exclusions.unmatched(doubtful, in_use):
+    for name in unmatched(doubtful, in_use):
         advice = "Nothing was changed. Give its id, which needs no Keystone and may be a deleted project's."
         try:
             ids[name] = sorted(services.login().keystone.projects(name=name.strip()))
