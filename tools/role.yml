@@ -9,6 +9,8 @@ description:
     discard and purge.
   - Hosts are grouped by deployment. A deployment's first host runs its sweeps and holds its reports, plan, journal and
     ledger. Each host archives and purges its own C(nova_cleanup_cells).
+  - The playbooks C(explain) and C(undo) take the same variables. They leave their answers in
+    C(nova_cleanup_explanation) and C(nova_cleanup_undone).
   - A variable whose name is nearly one of these stops the role before any change.
   - On a local connection, a relative path starts in the folder where the command was given.
   - A variable that is not set takes the default of the module option of the same name.

@@ -211,7 +211,7 @@ class RoleTask:
             if call.work
         }
         results = {key: result for key, result in done.items() if result}
-        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, survey.seconds)
+        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, survey.seconds, bool(survey.too_many))
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings

@@ -1,4 +1,4 @@
-"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [role] [scale]"""
+"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [desk] [role] [scale]"""
 
 import argparse
 import sys
@@ -8,10 +8,10 @@ from functools import partial
 
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, distance, peers, profile, role, scale, space, writer
+from . import contenders, desk, distance, peers, profile, role, scale, space, writer
 from .arena import Arena, arena
 
-_ON_DATABASES = ("peers", "profile", "writer", "distance", "space")
+_ON_DATABASES = ("peers", "profile", "writer", "distance", "space", "desk")
 _PARTS = (*_ON_DATABASES, "role", "scale")
 
 
@@ -61,6 +61,13 @@ def main() -> None:
                 distance.measure(field)
             if "space" in parts:
                 space.measure(field)
+            if "desk" in parts:
+                desk.export(field, arguments.instances, arguments.repeats)
+                desk.tickets(field, arguments.instances, arguments.repeats)
+    if "desk" in parts:
+        with arena(10 * arguments.instances) as field:
+            desk.tickets(field, 10 * arguments.instances, arguments.repeats)
+        desk.page(arguments.repeats)
     if "scale" in parts:
         costs = []
         for instances in (arguments.instances, arguments.large):

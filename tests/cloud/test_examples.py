@@ -1,4 +1,4 @@
-"""The examples of the README, the docs and the modules, run as written but for their paths.
+"""The examples of the README, the docs and the modules, run as written but for their paths and ids.
 
 A `sh` block is run. A `yaml` block that starts with a comment naming a file is saved as that file.
 """
@@ -63,8 +63,9 @@ def moved(text, home):
 def test_pages_examples_work(lab, leaked_volume, tmp_path, page):
     furnish(tmp_path)
     env = environment(HOME=tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    ids = {"VOLUME_ID": leaked_volume, "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances")}
     for language, block in BLOCK.findall(page.read_text()):
-        text = moved(block, tmp_path)
+        text = re.sub("|".join(ids), lambda name: ids[name[0]], moved(block, tmp_path))
         if language == "yaml":
             (tmp_path / re.match(r"# (\S+)\n", text)[1]).write_text(text)
         else:
@@ -88,6 +89,7 @@ def test_modules_examples_work(lab, leaked_volume, tmp_path):
     ]
     defaults = {"group/stacktidy.cleanup.nova": {"nova_config": [str(NOVA_CONF)]}}
     play = {"hosts": "localhost", "gather_facts": False, "module_defaults": defaults, "tasks": tasks}
+    play["vars"] = {"disputed_servers": [SQL.value("SELECT uuid FROM nova_cell1.instances")]}
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     assert f"ok={len(tasks)} " in passed(ansible("ansible-playbook", tmp_path / "play.yml", HOME=tmp_path))
     assert lab.volume_status(leaked_volume) == "available"

@@ -70,13 +70,13 @@ def test_reports_reach_the_controller_and_a_plan_goes_back_from_there(nova, tmp_
     (tmp_path / "inventory.json").write_text(json.dumps({"all": {"hosts": {"node": ssh}}}, default=str))
 
     def play(name, **more):
-        variables = nova.variables(tmp_path / "host", hosts="node", fetch_dir="artifacts", **more)
+        variables = nova.variables(tmp_path / "state", hosts="node", fetch_dir="artifacts", **more)
         command = ("ansible-playbook", f"stacktidy.cleanup.{name}", "-i", "inventory.json", "--tags", "mapping_repair")
         return ansible(*command, variables=variables, cwd=tmp_path, **NO_CA_BUNDLE)
 
     assert "On the controller" in passed(play("audit"))
     for name in ("audit-latest.json", "audit-latest.html", "audit-latest.csv"):
-        assert (tmp_path / "artifacts" / name).read_bytes() == (tmp_path / "host/reports" / name).read_bytes()
+        assert (tmp_path / "artifacts" / name).read_bytes() == (tmp_path / "state/reports" / name).read_bytes()
     plan = json.loads((tmp_path / "artifacts/audit-latest.json").read_text())
     plan["findings"] = [finding for finding in plan["findings"] if finding["instance_uuid"] != struck_out]
     (tmp_path / "artifacts/audit-latest.json").write_text(json.dumps(plan))
@@ -136,7 +136,6 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
         assert nova.run("explain_info", subject=subject)["subject"]
         return count() - before
 
-    seed(nova.server, "cell1", 20)
     uuid = nova.instance(40, mapped_to=None)
     small = rows_read(uuid)
     seed(nova.server, "cell2", 2000)

@@ -41,6 +41,8 @@ def test_held_project_keeps_every_row_wherever_it_is(nova):
     plant_history(nova, live)
     deleted, archived = nova.instance(100, project_id=PROJECT), nova.archived(100, "cell2", project_id=PROJECT)
     nova.insert("tags", "cell2", resource_id=archived, tag="stray")
+    node = nova.insert("compute_nodes", uuid=new_uuid(), deleted=1, deleted_at=ago(400))
+    nova.insert("pci_devices", compute_node_id=node, instance_uuid=deleted, deleted=1, deleted_at=ago(400))
     only_mapped = nova.api_rows(new_uuid(), "cell1", queued=True)
     nova.sql("UPDATE instance_mappings SET project_id = %s WHERE instance_uuid = %s", PROJECT, only_mapped, cell="api")
     spec = json.dumps({"project_id": PROJECT})
@@ -56,6 +58,7 @@ def test_held_project_keeps_every_row_wherever_it_is(nova):
     clean_up(nova)
     tables = ("shadow_pci_devices", "shadow_volume_usage_cache", "shadow_instance_actions_events", "instance_metadata")
     assert ([nova.count(table) for table in tables], nova.count("request_specs", "api")) == ([0, 0, 0, 0], 1)
+    assert nova.count("compute_nodes") == 0
 
 
 @pytest.mark.parametrize("module", ["archive_deleted", "instance_mapping_purge", "shadow_purge"])
@@ -100,7 +103,7 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
     folder = tmp_path / "new/export"
     nova.run(module, export_dir=folder, check_mode=True, **options)
     assert not folder.exists()
-    with nova.through_proxy(hook := once("DELETE t FROM `(shadow_)?instances`", lambda: Fault.DROP_BEFORE)) as proxied:
+    with nova.through_proxy(hook := once("DELETE t FROM `(shadow_)?instances`", lambda: Fault.CUT_BEFORE)) as proxied:
         nova.run(module, export_dir=folder, **options, **proxied)
     (record,) = records(folder)
     assert (hook.fired, nova.sql("SELECT 1 FROM shadow_instances WHERE uuid = %s", uuid)) == (True, [])

@@ -217,9 +217,12 @@ def test_what_was_set_is_scheduled(nova, tmp_path):
     uuid, ancient = nova.archived(200), nova.archived(500)
     plain = "nova_cleanup_purge_older_than=400d nova_cleanup_cloud_steps=false nova_cleanup_state_dir=state"
     listed = {"nova_cleanup_purge_older_than": "90d", "nova_cleanup_nova_config": [nova.databases.config]}
-    assert "is set twice" in passed(schedule(tmp_path, "-e", plain, **listed))
+    accepted = nova.instance(mapped_to=None)
+    (tmp_path / "own.yml").write_text(f"nova_cleanup_accepted: [{{subject: {accepted}, reason: r, until: 2999-01-01}}]")
+    assert "is set twice" in passed(schedule(tmp_path, "-e", plain, "-e", "@own.yml", **listed))
     passed(ansible("ansible-playbook", "stacktidy.cleanup.run", "-e", f"@{tmp_path}/nova-cleanup.yml", cwd=Path("/")))
     assert (nova.place(uuid), nova.place(ancient), report(tmp_path / "state")["ok"]) == ("shadow", "gone", True)
+    assert report(tmp_path / "state")["totals"]["accepted"] == 1
 
 
 def test_schedule_with_mistakes_names_them_all_and_installs_nothing(tmp_path):

@@ -20,9 +20,8 @@ def mapping(nova, uuid):
 
 def test_archived_trees_come_back_row_for_row_and_no_other(nova):
     seed(nova.server, "cell1", 12)
-    nova.sql(
-        "UPDATE instances SET power_state = 0, cleaned = 1 WHERE deleted <> 0; UPDATE migrations SET status = 'completed'"
-    )
+    nova.sql("UPDATE instances SET power_state = 0, cleaned = 1 WHERE deleted <> 0")
+    nova.sql("UPDATE migrations SET status = 'completed'")
     uuids = [row["uuid"] for row in nova.sql("SELECT uuid FROM instances WHERE deleted <> 0")]
     nova.run("archive_deleted", older_than="0", exclude_instances=uuids)
     before = cell_rows(nova)

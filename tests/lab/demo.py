@@ -1,7 +1,8 @@
-"""make demo: real leaks from real outages, then the audit, the cleanup, and a second run that finds nothing."""
+"""make demo: real leaks from real outages, then a ticket, the audit, the cleanup, and a run that finds nothing."""
 
 import json
 import re
+import shlex
 import shutil
 import sys
 
@@ -24,11 +25,21 @@ def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
-def playbook(name: str) -> str:
+def write_variables() -> None:
     """With every age at 0, since the leaks are seconds old."""
     ages = {f"nova_cleanup_{step}_older_than": "0" for step in ("sweep", "archive")}
     where = {"nova_cleanup_nova_config": NOVA_CONF, "nova_cleanup_cloud": "admin", "nova_cleanup_state_dir": STATE_DIR}
-    done = ansible("ansible-playbook", f"stacktidy.cleanup.{name}", variables={**ages, **where})
+    STATE_DIR.mkdir(parents=True)
+    (STATE_DIR / "cleanup.yml").write_text(json.dumps({**ages, **where}, default=str))
+
+
+def playbook(name: str, more: str = "") -> str:
+    return follow(f"ansible-playbook stacktidy.cleanup.{name} -e @cleanup.yml{more}")
+
+
+def follow(command: str) -> str:
+    heading(command)
+    done = ansible(*shlex.split(command), cwd=STATE_DIR)
     summary = re.search(r'"msg": (\[\n.*?\n    \])', done.stdout, re.DOTALL)
     if done.returncode or not summary:
         raise LabError(done.stdout)
@@ -52,30 +63,35 @@ def show() -> None:
     heading("Making leaks")
     make_an_orphaned_mapping(tenant)
     say("The API database failed while nova-manage archived a server: its mapping is orphaned.")
-    volume, bystander = tenant.new_volume("db-disk"), tenant.boot(tenant.new_volume("in use"))
-    server = tenant.boot(volume)
-    for uuid in (server, bystander):
+    ticket, volume = tenant.new_volume("db-disk"), tenant.new_volume("mail-disk")
+    servers = [tenant.boot(ticket, name="db-1"), tenant.boot(volume, name="mail-1")]
+    bystander = tenant.boot(tenant.new_volume("in use"))
+    for uuid in (*servers, bystander):
         tenant.shelve(uuid)
     with services.stopped("cinder-api"):
-        tenant.delete(server)
-    say(f"A shelved server was deleted while cinder-api was down: its volume is {tenant.volume_status(volume)}.")
+        for uuid in servers:
+            tenant.delete(uuid)
+    say(f"Two shelved servers were deleted while cinder-api was down: each volume is {tenant.volume_status(volume)}.")
     port = tenant.new_port("web-address")
-    server = tenant.boot(ports=[port], cell=2)
+    server = tenant.boot(ports=[port], cell=2, name="web-1")
     tenant.delete(server, leaking=["ports", "allocations"])
     say("A server was deleted while Placement and Neutron failed: its port and allocation are stuck.")
     tenant.delete(tenant.boot(flavor="impossible", until="ERROR"))
     say("A build failed in cell0 and was deleted.")
     precious = tenant.new_port("dns-address")
-    forgetful, invisible = tenant.boot(ports=[precious]), tenant.boot(cell=2)
+    forgetful, invisible = tenant.boot(ports=[precious], name="dns-1"), tenant.boot(cell=2, name="wiki")
     tenant.set_cache(forgetful, [])
     SQL.query("DELETE FROM nova_api.instance_mappings WHERE instance_uuid = %s", invisible)
     say("By SQL: one live server lost its network cache, and another its mapping.")
 
-    heading("ansible-playbook stacktidy.cleanup.audit")
+    write_variables()
+    heading('A ticket: "my volume is stuck"')
+    story = playbook("explain", f" -e nova_cleanup_subject={ticket}")
+    follow(re.findall(r'"\s+(ansible-playbook .*)"', story)[-1])
+    say(f"The volume is {tenant.volume_status(ticket)}, and the other one is still {tenant.volume_status(volume)}.")
+
     playbook("audit")
-    heading("ansible-playbook stacktidy.cleanup.run")
     playbook("run")
-    heading("ansible-playbook stacktidy.cleanup.run, again")
     if "changed=0" not in playbook("run") or report(STATE_DIR)["findings"]:
         raise LabError("The second run should have found nothing.")
 

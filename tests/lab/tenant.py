@@ -78,10 +78,11 @@ class Tenant:
         cell: int = 1,
         flavor: str = "tiny",
         until: str | None = "ACTIVE",
+        name: str = "server",
     ) -> str:
         networks = [*({"port": port} for port in ports), *[{"uuid": self.network}] * nova_ports]
         server: Json = {
-            "name": "server",
+            "name": name,
             "flavorRef": flavor,
             "availability_zone": f"az{cell}",
             "networks": networks or "none",

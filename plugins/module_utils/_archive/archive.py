@@ -92,7 +92,8 @@ class ArchiveJob(MovingJob):
             reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
         roots = [row for row in window if not self.holds(row[1], reasons.get(row[1])) and not row[3]]
         if table == COMPUTE_NODES:
-            roots = [row for row in roots if row[4] not in self.options.exclude_compute_nodes]
+            needed = self._with_held_devices([row[0] for row in roots])
+            roots = [row for row in roots if row[4] not in self.options.exclude_compute_nodes and row[0] not in needed]
         if table == TASK_LOG and roots:
             newest = newest_tasks(self.cell)
             roots = [row for row in roots if row[0] not in newest]
@@ -101,6 +102,12 @@ class ArchiveJob(MovingJob):
         proof = api_rows.mapped_elsewhere(self.deployment, self.cell, old_uuids)
         yield from self.batches(to_discard, [row[:2] for row in roots if row[2] and row[1] not in proof])
         yield from self.batches(to_copy, [row[:2] for row in roots if not row[2] or row[1] in proof])
+
+    def _with_held_devices(self, nodes: Sequence[int]) -> set[int]:
+        """A node takes its devices along, and one may name a server that is held."""
+        select = "SELECT compute_node_id, LOWER(instance_uuid) FROM pci_devices WHERE compute_node_id IN %s"
+        devices = self.cell.db.rows_for(select, nodes) if self.options.excluded else ()
+        return {node for node, uuid in devices if uuid in self.options.excluded}
 
     def _guests(self, window: Sequence[Row], first: int, end: int) -> dict[str, str]:
         """Why these instances' guests may still run."""

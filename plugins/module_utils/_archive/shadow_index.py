@@ -144,6 +144,9 @@ class ShadowIndex:
                 return db.pages(columns, f"{table} t")
             # Most rows that hang from an archived instance look old too, but Nova marks no action as deleted.
             return db.sift(columns, f"{table} t", f"{old} AND deleted_at IS NOT NULL" if link else old)
+        if link and link.parent == COMPUTE_NODES:  # a node's device may name a server that is held
+            pages = db.pages(f"{name}, {roots.condition}, LOWER({owner})", table)
+            return ([row for row in page if row[3] not in self._job.options.excluded] for page in pages)
         if not self._most:
             return db.pages(f"{name}, {roots.condition}", table)
         if isinstance(parents, _ById):  # there may be more of these than fit a statement
