@@ -46,7 +46,7 @@ generate: tools ## Write the role's static files from the kinds and the table of
 	@$(BIN)/python tools/generate.py
 
 bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
-	@$(APT) percona-toolkit time
+	@$(APT) percona-toolkit time chromium
 	$(BIN)/python -m tests.bench $(ARGS)
 
 matrix: cloud ## The extra tests, and other releases of Nova, MySQL, Python and ansible-core; needs micromamba

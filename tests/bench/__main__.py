@@ -37,6 +37,24 @@ def beside_a_writer(field: Arena, nova_34: bool) -> None:
         print(f"  {name:<34}{writer.beside(field.server, work)}")
 
 
+def on_databases(parts: set[str], arguments: argparse.Namespace) -> None:
+    with arena(arguments.instances) as field:
+        print(f"{arguments.instances:,} instances, half deleted, on {field.server.value('SELECT VERSION()')}")
+        if "peers" in parts:
+            peers.race(field, arguments.repeats, arguments.nova_34)
+        if "profile" in parts:
+            profile.measure(field, arguments.repeats)
+        if "writer" in parts:
+            beside_a_writer(field, arguments.nova_34)
+        if "distance" in parts:
+            distance.measure(field)
+        if "space" in parts:
+            space.measure(field)
+        if "desk" in parts:
+            desk.export(field, arguments.instances, arguments.repeats)
+            desk.tickets(field, arguments.instances, arguments.repeats)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run it with nothing else running.")
     parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help="the default is all but scale")
@@ -49,21 +67,7 @@ def main() -> None:
     if not parts <= set(_PARTS):
         parser.error(f"the parts are {', '.join(_PARTS)}")
     if parts & set(_ON_DATABASES):
-        with arena(arguments.instances) as field:
-            print(f"{arguments.instances:,} instances, half deleted, on {field.server.value('SELECT VERSION()')}")
-            if "peers" in parts:
-                peers.race(field, arguments.repeats, arguments.nova_34)
-            if "profile" in parts:
-                profile.measure(field, arguments.repeats)
-            if "writer" in parts:
-                beside_a_writer(field, arguments.nova_34)
-            if "distance" in parts:
-                distance.measure(field)
-            if "space" in parts:
-                space.measure(field)
-            if "desk" in parts:
-                desk.export(field, arguments.instances, arguments.repeats)
-                desk.tickets(field, arguments.instances, arguments.repeats)
+        on_databases(parts, arguments)
     if "desk" in parts:
         with arena(10 * arguments.instances) as field:
             desk.tickets(field, 10 * arguments.instances, arguments.repeats)
