@@ -35,6 +35,12 @@ options:
   export_dir:
     description: The folder of an export, which is searched for a server that no cell has.
     type: path
+  max_runtime:
+    description:
+      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
+      - RV(not_checked) names the steps that it cut short.
+    type: str
+    default: "0"
 """
 
 EXAMPLES = r"""
