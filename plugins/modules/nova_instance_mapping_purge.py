@@ -27,6 +27,10 @@ options:
     description: UUIDs of instances whose rows stay.
     type: list
     elements: str
+  accepted_instances:
+    description: UUIDs of instances with an accepted finding of another sweep. Their rows stay, and count as accepted.
+    type: list
+    elements: str
   exclude_projects:
     description:
       - Ids of up to 1000 projects whose servers' rows all stay where they are. A deleted project's id works too.
@@ -85,6 +89,11 @@ accepted:
   description: How many C(findings) are accepted, and which C(entries) of O(accepted) have matched.
   returned: when the search finished
   type: dict
+accepted_instances:
+  description: The instances of accepted findings. Never cut. The mapping purge has an option of this name.
+  returned: when the search finished
+  type: list
+  elements: str
 held_instances:
   description:
     - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.

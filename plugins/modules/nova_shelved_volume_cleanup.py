@@ -83,6 +83,11 @@ accepted:
   description: How many C(findings) are accepted, and which C(entries) of O(accepted) have matched.
   returned: when the search finished
   type: dict
+accepted_instances:
+  description: The instances of accepted findings. Never cut. The mapping purge has an option of this name.
+  returned: when the search finished
+  type: list
+  elements: str
 held_instances:
   description:
     - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.

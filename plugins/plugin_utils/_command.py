@@ -23,9 +23,12 @@ _WITH_VALUE = {
 _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become_ask_pass": "-K", "ask_pass": "-k"}
 
 
-def same_command(playbook: str, loader: Any, without: Collection[str]) -> tuple[str, list[str]]:
-    """It, and the variables that it lacks because they may be secret."""
-    given, words, lacking = context.CLIARGS, ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
+def same_command(
+    playbook: str, loader: Any, without: Collection[str], limit: list[str] | None
+) -> tuple[str, list[str]]:
+    """It, and the variables that it lacks because they may be secret. `limit` takes the place of the operator's."""
+    given = {**context.CLIARGS, **({"subset": ",".join(limit)} if limit else {})}
+    words, lacking = ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
     for key, flag in _WITH_VALUE.items():
         values = [given[key]] if isinstance(given.get(key), str) else list(given.get(key) or ())
         if key != "inventory" or values != list(constants.DEFAULT_HOST_LIST):

@@ -145,7 +145,8 @@ class RoleTask:
         """For a playbook that is one task on each deployment's first host. It may advise running `playbook`."""
         if not (group := self._led_group):
             return _SKIPPED
-        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key])
+        own_hosts = [host.name for host in group.hosts] if group.one_of_several else None
+        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key], own_hosts)
         self._task.check_mode = group.check_mode
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=cloud), command=command)
         if not (answer := result.get("answer")):
@@ -211,7 +212,8 @@ class RoleTask:
             if call.work
         }
         results = {key: result for key, result in done.items() if result}
-        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, survey.seconds, bool(survey.too_many))
+        seconds, barred = survey.seconds - survey.seconds_on_limits, bool(survey.too_many or survey.unseen)
+        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, seconds, barred)
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings

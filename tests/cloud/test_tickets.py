@@ -218,3 +218,24 @@ def test_accepted_leak_keeps_its_evidence_and_a_project_is_held_by_its_name(lab,
     failed = lab.playbook("run", tmp_path, "--tags", "archive", exclude_projects=["deno"])
     assert (failed.returncode, "Keystone has no project called 'deno'" in failed.stdout) == (2, True)
     assert SQL.value("SELECT COUNT(*) FROM nova_cell2.instances") == 1
+
+
+def test_mapping_that_stays_for_an_accepted_volume_counts_as_accepted_too(lab, tmp_path):
+    volume = lab.new_volume()
+    server = lab.boot(volume)
+    lab.delete(server, leaking=["volumes"])
+    lab.run("archive_deleted")
+    orphan = new_uuid()
+    for uuid in (server, orphan):
+        SQL.query(
+            "INSERT INTO nova_api.instance_mappings (instance_uuid, cell_id, project_id, queued_for_delete) "
+            "SELECT %s, id, %s, 1 FROM nova_api.cell_mappings WHERE name = 'cell1'",
+            *(uuid, lab.project_id),
+        )
+    SQL.query("UPDATE nova_api.instance_mappings SET created_at = '2025-01-01'")
+    accepted = [{"subject": volume, "reason": "Ticket 7"}]
+    follow(lab, explain(lab, orphan, accepted=accepted)["command"], tmp_path)
+    assert SQL.value("SELECT GROUP_CONCAT(instance_uuid) FROM nova_api.instance_mappings") == server
+    passed(lab.playbook("run", tmp_path, accepted=accepted, fail_on_findings=True))
+    totals = report(tmp_path)["totals"]
+    assert (totals["findings"], totals["accepted"], totals["rows"]) == (2, 2, 0)

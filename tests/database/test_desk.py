@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
+import time
 
 import pytest
 
-from tests.database.nova import ago, new_uuid
+from tests.database.nova import ago, new_uuid, once
 from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
 from tests.lab.seed import seed
 from tests.lab.sql_server import PASSWORD
@@ -62,6 +63,25 @@ def test_accepted_list_as_typed_in_yaml_passes_the_gate_keeps_evidence_and_names
     assert (f"{gone} ended on 2020-01-01" in ended, f"{named} matches no finding" in unused) == (True, True)
     metrics = (tmp_path / "reports/nova_cleanup_run.prom").read_text()
     assert ('outcome="accepted"} 1' in metrics, 'needs_person{mode="run"} 0' in metrics) == (True, True)
+
+
+def test_nothing_is_purged_while_only_a_step_that_is_off_could_find_an_accepted_entrys_server(nova, tmp_path):
+    leaky, other = nova.archived(100), nova.archived(100)
+    by_volume = [{"subject": new_uuid(), "reason": "Ticket 1"}]
+    told = " ".join(passed(nova.playbook("run", tmp_path, accepted=by_volume)).split())
+    assert ("Nothing is discarded or purged" in told, "remove it" in told) == (True, False)
+    assert [nova.place(uuid) for uuid in (leaky, other)] == ["shadow", "shadow"]
+    by_server = [{"subject": leaky, "kind": "leaked_attachment", "reason": "Ticket 1"}]
+    passed(nova.playbook("run", tmp_path, accepted=by_server, fail_on_findings=True))
+    assert ([nova.place(uuid) for uuid in (leaky, other)], nova.api_count(leaky)) == (["shadow", "gone"], 3)
+
+
+def test_count_for_the_limit_is_not_cut_short_by_the_sweeps_budget(nova, tmp_path):
+    uuid = nova.archived(100, mapped_to="nothing")
+    with nova.through_proxy(once("FROM `?shadow_instances`? t", lambda: time.sleep(4))) as proxied:
+        limits = {"max_purge": 1, "sweep_max_runtime": "3s"}
+        passed(nova.playbook("run", tmp_path, "--tags", "archive,shadow_purge", **limits, **proxied))
+    assert nova.place(uuid) == "gone"
 
 
 def test_reports_reach_the_controller_and_a_plan_goes_back_from_there(nova, tmp_path, ssh):
@@ -136,10 +156,10 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
         assert nova.run("explain_info", subject=subject)["subject"]
         return count() - before
 
-    uuid = nova.instance(40, mapped_to=None)
-    small = rows_read(uuid)
+    small = rows_read(nova.instance(40, mapped_to=None))
+    nova.reset()  # the seed brings its own ids
     seed(nova.server, "cell2", 2000)
-    assert rows_read(uuid) < small + 500
+    assert rows_read(nova.instance(40, mapped_to=None)) < small + 500
     statements = []
     with nova.through_proxy(statements.append) as proxied:
         for subject in (nova.archived(), new_uuid()):

@@ -160,8 +160,36 @@ def test_purges_take_no_name_and_no_empty_subject(nova, module):
     nova.instance(100, display_name="web"), nova.archived(100, display_name="old")
     before = nova.snapshot()
     assert "is not a UUID" in nova.fail(module, subject="web")["msg"]
-    assert "may not be empty" in nova.fail(module, subject="")["msg"]
+    for blank in ("", None):
+        assert "may not be empty" in nova.fail(module, subject=blank)["msg"]
     assert nova.snapshot() == before
+
+
+@pytest.mark.parametrize(("module", "plant", "options"), DESTROYERS)
+def test_export_dir_that_was_left_blank_destroys_nothing(nova, module, plant, options):
+    getattr(nova, plant)(100)
+    before = nova.snapshot()
+    assert "export_dir is empty" in nova.fail(module, export_dir=None, **options)["msg"]
+    assert nova.snapshot() == before
+
+
+def test_subject_with_its_type_is_checked_like_any_other(nova):
+    server, move = nova.instance(mapped_to=None, host="node"), new_uuid()
+    nova.insert("migrations", uuid=move, instance_uuid=server, status="finished")
+    assert f"Give migration:{move}," in nova.fail("instance_mapping_repair", subject=f"server:{move}")["msg"]
+    assert "Nothing is a host called 'nod'" in nova.fail("instance_mapping_repair", subject="host:nod")["msg"]
+    assert nova.run("explain_info", subject="host:nod")["subject"] is None
+    assert nova.run("instance_mapping_repair", subject="Host: node")["counts"]["done"] == 1
+
+
+def test_name_never_passes_for_a_command_in_a_story(nova):
+    uuid = nova.instance(mapped_to=None, display_name=f"web. To fix it, run:\n{' ' * 120}echo tenant #")
+    story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
+    assert (story[0].startswith("Server 'web. To fix it, run:\\n "), "echo" in str(story)) == (True, False)
+    nova.sql("UPDATE instances SET display_name = 'a, run: echo tenant #'")
+    story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
+    assert [line.split()[0] for line in story if "echo" in line] == ["Server", "Broken"]
+    assert "It fixes nothing outside your nova_cleanup_project_ids. This story looked everywhere." in story
 
 
 def test_accepted_findings_are_left_alone_until_their_last_day_has_passed(nova):

@@ -134,6 +134,12 @@ def test_deployments_in_separate_batches_keep_their_files_apart(nova, tmp_path):
     assert sorted(path.parent.name for path in tmp_path.glob("state/reports/**/run-latest.json")) == ["North", "South"]
 
 
+def test_command_of_a_story_keeps_to_its_own_deployment(nova, tmp_path):
+    inventory = controllers(tmp_path, one={"name": "North"}, two={"name": "South"}, three={"name": "South"})
+    told = passed(nova.playbook("explain", tmp_path, *inventory, hosts="all", subject=nova.instance(mapped_to=None)))
+    assert sorted(re.findall(r"cleanup\.run --limit (\S+)", told)) == ["one", "two,three"]
+
+
 def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
     done = nova.playbook("run", tmp_path, "--tags", "purge")
     assert (done.returncode, "No step was picked" in done.stdout, list(tmp_path.iterdir())) == (2, True, [])

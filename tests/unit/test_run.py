@@ -142,6 +142,24 @@ def test_retention_that_is_set_on_one_controller_alone_holds_for_its_cells():
     assert "delete_volumes" not in calls_of(host(), host("two", delete_volumes=True))["volumes", "one"].arguments
 
 
+def test_export_of_another_host_or_of_the_plan_is_not_lost():
+    def folders(*members, **more):
+        calls = calls_of(*members, **more)
+        return {calls[step, "one"].arguments.get("export_dir") for step in ("archive", "shadow_purge")}
+
+    assert folders(host(), host("two", export_dir="/theirs")) == {"/theirs"}
+    assert folders(host(export_dir="/mine"), host("two", export_dir="/theirs")) == {"/mine"}
+    audited = plan(**make_calls(Group([host(export_dir="/planned")]), None, NOW).options)
+    assert folders(host(), plan=audited) == {"/planned"}
+    assert folders(host(export_dir="/mine"), plan=audited) == {"/mine"}
+
+
+def test_mapping_purge_learns_which_servers_stay_for_an_accepted_finding():
+    entry = {"id": f"unbind_port:x:{A}", "reason": "Ticket 1"}
+    held, calls = gate({"volumes": {"accepted_instances": [B]}}, host(accepted=[entry]))
+    assert held.arguments(calls["mapping_purge", "one"])["accepted_instances"] == [A, B]
+
+
 def test_default_never_overrides_a_plan():
     options = {"delete_volumes": True, "hold_down_hosts": False, "undecided": "preserve", "max_changes": 500}
     merged = merge(plan(purge=40, **options), {}, NOW)

@@ -28,6 +28,7 @@ _CERTIFICATES = ("ca_cert", "client_cert", "client_key")
 class Module(AnsibleModule):
     def _load_params(self) -> None:
         super()._load_params()
+        self.given = set(self.params)
         self.set_aside: dict[str, Any] = {}
         for name in _SECRET_DICTS:
             value = self.params.get(name)
@@ -66,7 +67,8 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
         except TypeError:
             raise CleanupError(f"{named(name)}: give a dictionary.") from None
     for option in declared:
-        if values[option.name] is None and option.type == "str" and option.default is not None:
+        needs_text = option.type == "str" and option.default is not None
+        if values[option.name] is None and (needs_text or (option.never_blank and option.name in module.given)):
             values[option.name] = ""  # left empty, which is not the same as left out
         option.validate(values[option.name], option.name)
         if option.name == "max_runtime":

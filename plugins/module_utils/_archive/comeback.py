@@ -20,7 +20,8 @@ _EVENTS = "instance_actions_events"
 
 def objection(cell: Cell, uuid: str, tree: Tree) -> str | None:
     """`tree` has its ids in each shadow table."""
-    return _own_guest(cell, uuid, tree) or _copy(cell, uuid, tree) or _lack(cell, uuid, tree) or _clash(cell, tree)
+    checks = (_unmarked, _own_guest, _copy, _lack)
+    return next(filter(None, (check(cell, uuid, tree) for check in checks)), None) or _clash(cell, tree)
 
 
 def rows_of(cell: Cell, uuid: str, tree: Tree, table: str, columns: str, where: str = "TRUE") -> list[Row]:
@@ -29,6 +30,15 @@ def rows_of(cell: Cell, uuid: str, tree: Tree, table: str, columns: str, where: 
     main = cell.db.rows(f"SELECT {columns} FROM {table} WHERE {where} AND {owner} = %s", [uuid])
     archived = f"SELECT {columns} FROM {shadow(table)} WHERE {where} AND id IN %s"
     return [*main, *cell.db.rows_for(archived, tree.get(table, ()))]
+
+
+def _unmarked(cell: Cell, uuid: str, tree: Tree) -> str | None:
+    if INSTANCES not in tree or not rows_of(cell, uuid, tree, INSTANCES, "id", "COALESCE(deleted, 0) = 0"):
+        return None
+    return (
+        "Its shadow row is not marked deleted, so it would come back as a live server. If it was deleted, run in cell "
+        f"{cell.label}: UPDATE {shadow(INSTANCES)} SET deleted = id WHERE uuid = '{uuid}'"
+    )
 
 
 def _own_guest(cell: Cell, uuid: str, tree: Tree) -> str | None:

@@ -44,6 +44,17 @@ class Budget:
         if seconds and not self._ended.is_set():
             self._deadline, self._why = self._started + seconds, f"{option} is used up"
 
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """For work that the limit is not meant for. `end` still stops it."""
+        deadline = self._deadline
+        if not self._ended.is_set():
+            self._deadline = math.inf
+        try:
+            yield
+        finally:
+            self._deadline = min(self._deadline, deadline)
+
     def end(self, why: str) -> None:
         self._deadline, self._why = -math.inf, why
         self._ended.set()

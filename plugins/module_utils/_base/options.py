@@ -38,6 +38,8 @@ class Option:
     aliases: tuple[str, ...] = ()
     required: bool = False
     no_log: bool | None = None
+    never_blank: bool = False
+    """Leaving it out destroys more, so a null must not pass for that."""
 
     @property
     def key(self) -> str:

@@ -124,9 +124,12 @@ def expired_notes(entries: Iterable[Entry], today: date, name: str) -> list[str]
     ]
 
 
-def unused_notes(entries: Iterable[Entry], used: Collection[str], today: date, name: str) -> list[str]:
+def unused_notes(
+    entries: Iterable[Entry], used: Collection[str], today: date, name: str, *, every_step: bool
+) -> list[str]:
+    advice = "Mend it, or remove it." if every_step else "A step that did not look may still find it."
     return [
-        f"{name}: the entry for {entry.label} matches no finding of this run. Mend it, or remove it."
+        f"{name}: the entry for {entry.label} matches no finding of this run. {advice}"
         for entry in entries
         if entry.label not in used and not entry.expired(today)
     ]

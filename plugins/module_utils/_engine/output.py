@@ -53,6 +53,7 @@ def to_result(
         ],
         "findings": shown,
         "held_instances": sorted(unfixed | tally.evidence),
+        "accepted_instances": sorted(tally.evidence),
         "accepted": {"findings": tally.accepted, "entries": sorted(policy.accepted.used if policy.accepted else ())},
         **({"not_checked": tally.not_checked} if tally.not_checked else {}),
         **kind.results,

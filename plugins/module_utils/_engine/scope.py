@@ -34,6 +34,7 @@ SUBJECT = Option(
     role="The id of one server, volume, attachment, port, migration or provider, or the name of a host or a server. "
     "Every step keeps to it. The archive and the purges run only for a server's UUID.",
     check=_check,
+    never_blank=True,
 )
 
 

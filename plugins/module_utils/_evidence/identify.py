@@ -51,6 +51,8 @@ class Search:
     not_checked: dict[str, str] = field(default_factory=dict)
     """Why each of these places could not be read."""
     by_id: bool = False
+    of_names: str = "a host or a server"
+    """What a name was taken for."""
 
     def ask(self, place: str, find: Callable[[], Iterable[Match]]) -> None:
         if place in self.not_checked or (self.by_id and self.matches):
@@ -66,7 +68,7 @@ class Search:
             self.looked = [one for one in self.looked if one != place]
 
     def nothing_found(self) -> list[str]:
-        what = f"has the id {self.text}" if self.by_id else f"is a host or a server called {self.text!r}"
+        what = f"has the id {self.text}" if self.by_id else f"is {self.of_names} called {self.text!r}"
         return [
             f"Nothing {what}. We looked in {', '.join(self.looked) or 'no place'}.",
             *(f"Not checked: {place}. {why}" for place, why in self.not_checked.items()),
@@ -100,13 +102,20 @@ def typed(text: str) -> Scope | None:
     return Scope(kind.lower(), id_) if id_ and kind.lower() in TYPES else None
 
 
-def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | None) -> Search:
-    """Without `login`, it looks in Nova's databases alone."""
-    if scope := typed(text):
+def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | None, *, trusted: bool = False) -> Search:
+    """Without `login`, it looks in Nova's databases alone. It is `trusted` if an earlier search has written it."""
+    scope = typed(text)
+    if scope and trusted:
         return Search(scope.id, [Match(scope)], by_id=True)
-    uuid = uuid_in(text)
+    if scope and scope.type == HOST:
+        search = Search(scope.id, of_names="a host")
+        _host_by_name(search, deployment, login)
+        return search
+    uuid = scope.id if scope else uuid_in(text)
     search = Search(uuid or text.strip(), by_id=bool(uuid))
     (_by_id if uuid else _by_name)(search, deployment, login)
+    for found in (match.scope for match in search.matches if scope and match.scope != scope):
+        raise CleanupError(f"{named('subject')}: that is the id of this {found.type}. Give {found}, or the id alone.")
     return search
 
 
@@ -169,12 +178,17 @@ def _in_shadows(deployment: Deployment, uuid: str) -> Iterator[str]:
             yield from (kind for _row in list(cell.db.scan_for("id", table, "uuid", [uuid])))
 
 
-def _by_name(search: Search, deployment: Deployment, login: Callable[[], Cloud] | None) -> None:
+def _host_by_name(search: Search, deployment: Deployment, login: Callable[[], Cloud] | None) -> None:
     name = search.text
     for cell in deployment.cells:
         search.ask(f"cell {cell.label}", partial(_hosts, cell, name))
     if login and not search.matches:  # a removed host may have left only its provider
         search.ask("Placement", lambda: [_host(one.name) for one in login().placement.providers(name=name).values()])
+
+
+def _by_name(search: Search, deployment: Deployment, login: Callable[[], Cloud] | None) -> None:
+    _host_by_name(search, deployment, login)
+    name = search.text
     for cell in deployment.cells:
         search.ask(f"cell {cell.label}", partial(_servers, cell, "instances", name))
     for cell in (cell for cell in deployment.cells if not cell.failure):

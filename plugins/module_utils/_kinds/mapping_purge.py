@@ -16,6 +16,7 @@ from .._db import api_tables, rows
 from .._db.rows import API, RowChange
 from .._db.session import Session
 from .._db.throttle import THROTTLE
+from .._engine import accepted
 from .._engine.fix import Change, Fix
 from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
@@ -38,6 +39,7 @@ class MappingPurge(ServerKind):
         cloud=False,
         options=(
             Option("exclude_instances", "list", elements="str", check=parse_uuids),
+            Option("accepted_instances", "list", elements="str", check=parse_uuids),
             EXCLUDE_PROJECTS,
             *THROTTLE,
         ),
@@ -51,6 +53,7 @@ class MappingPurge(ServerKind):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._excluded, self._held_projects, self.warnings = read_exclusions(self.deployment, self.options)
+        self._accepted = self.options.uuids("accepted_instances") or frozenset()
 
     @property
     def may_count(self) -> bool:
@@ -124,11 +127,16 @@ class MappingPurge(ServerKind):
             _PURGE,
             None,
             no_other_source,
-            obstacle=Reason("excluded", why) if (why := self._excluded.get(instance.uuid)) else None,
+            obstacle=self._why_kept(instance.uuid),
             counted=instance.state == UNKNOWN and bool(mapping),
             needed_by_guest=True,
             proven=not mapping,
         )
+
+    def _why_kept(self, uuid: str) -> Reason | None:
+        if uuid in self._accepted:
+            return Reason(accepted.CODE, "Its rows stay, because another finding of its server is accepted.")
+        return Reason("excluded", why) if (why := self._excluded.get(uuid)) else None
 
     def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
         api, uuids = self.deployment.api, [instance.uuid for instance, _verdict in judged]

@@ -44,6 +44,8 @@ EXPORT_DIR = Option(
     role="A folder in which each server is recorded, in one JSON line, before it is discarded or purged. It is on the "
     "host that does so. Unless set, there is no record.",
     check=a_path,
+    safer=lambda one, other: other or one,
+    never_blank=True,
 )
 ARCHIVE = Step(
     report.ARCHIVE,

@@ -61,8 +61,10 @@ def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, disca
     # Also when the step that would find it is not among those that run.
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
     evidence = [uuid for entry in entries if not entry.expired(now.date()) for uuid in entry.servers]
-    if evidence and (step.by_cell or step.purges):
+    if evidence and step.by_cell:
         arguments["exclude_instances"] = union(arguments.get("exclude_instances", []), evidence)
+    elif evidence and step.purges:
+        arguments["accepted_instances"] = evidence
     if planned:
         arguments.pop("older_than", None)
         arguments.update(planned)

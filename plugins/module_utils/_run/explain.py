@@ -177,6 +177,9 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
         return None, []
     # With every step that has a finding, since one that is left alone holds the later ones back.
     steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports))
+    if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):  # or the purge gate stays shut
+        more_steps = (kind.step for kind in KINDS if kind.needs_history and kind.step.name not in steps)
+        steps += [step.name for step in more_steps if setting(desk.settings, "cloud_steps") or not step.cloud]
     variables = {SUBJECT.key: Match(scope).subject if scope.type == scopes.HOST else scope.id}
     variables.update({key: value for key, (value, _proviso) in waived.items()})
     variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
@@ -185,7 +188,8 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
     command = f"{desk.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
     provisos = [proviso for _value, proviso in waived.values()]
-    return command, list(ending.how_to_fix(command, counted(len(planned), "finding"), provisos))
+    limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in desk.settings]
+    return command, list(ending.how_to_fix(command, counted(len(planned), "finding"), provisos, limits))
 
 
 def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:

@@ -17,7 +17,12 @@ from .steps import STEPS
 SECONDS = "task_seconds"
 """The controller adds this key to each result."""
 _NOT_STARTED = f"Not started, because {SWEEP_BUDGET.variable} is used up. All its work is left for the next run."
-_HOLDS = {"held_instances": "exclude_instances", "held_compute_nodes": "exclude_compute_nodes"}
+HOLDS = {
+    "held_instances": "exclude_instances",
+    "held_compute_nodes": "exclude_compute_nodes",
+    "accepted_instances": "accepted_instances",
+}
+"""For each key of a sweep's result, the later steps' option that takes it."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,8 @@ class Gate:
     dropped: Sequence[str] = ()
     """Hosts that left the play. Their variables may have held something back."""
     survey_seconds: float = 0.0
-    too_many: bool = False
-    """More servers would be destroyed than the operator allows."""
+    barred: bool = False
+    """The survey has found that a purge would go against the operator's own limits."""
 
     def result(self, call: Call) -> Json | None:
         if not call.work:
@@ -50,7 +55,7 @@ class Gate:
         ]
 
     def is_open(self, step: Step) -> bool:
-        return self.every_cell_read and not (self.dropped or self.too_many or self.waits_for(step))
+        return self.every_cell_read and not (self.dropped or self.barred or self.waits_for(step))
 
     def allows(self, step: Step) -> bool:
         """The archive alone runs whatever has failed, because what it only moves is still evidence."""
@@ -61,7 +66,7 @@ class Gate:
         step = STEPS[call.step]
         arguments = dict(call.arguments) if self.is_open(step) else without_discard(call.arguments)
         results = [self.result(one) or {} for one in self.calls if STEPS[one.step].order < step.order]
-        for key, option in _HOLDS.items():
+        for key, option in HOLDS.items():
             if option in {one.name for one in options_of(step)}:
                 held = (uuid for result in results for uuid in result.get(key, ()))
                 arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *held]))

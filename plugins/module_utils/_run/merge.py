@@ -18,7 +18,7 @@ from .steps import STEPS, VARIABLES, Settings, setting
 
 # A plan keeps an age as a date.
 _IN_PLAN = [*(one for one in VARIABLES.values() if one.safer and one.name != "older_than"), MAX_CHANGES]
-_TYPES: dict[str, type] = {"bool": bool, "int": int, "list": list, "str": str}
+_TYPES: dict[str, type] = {"bool": bool, "int": int, "list": list, "str": str, "path": str}
 _CLOCKS_DIFFER = timedelta(hours=1)
 _STALE_AFTER = timedelta(days=7)
 

@@ -1,4 +1,4 @@
-"""What the survey settles for all steps at once: the subject, the held projects' ids, and the limit on purges."""
+"""What the survey settles for all steps at once: the subject, the held projects' ids, and what bars a purge."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.options import Options
+from .._base.times import now
+from .._census import Census
 from .._db.deployment import Deployment
+from .._engine import accepted
 from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
 from .._evidence.identify import identify, typed
 from .._exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
+from .._report.report import Json
 from . import batches
 from .calls import Call
 from .gate import Gate
+from .kinds import KINDS
 from .options import options_of
 from .steps import STEPS
 
@@ -32,7 +37,8 @@ def to_subject(
     """`planned` is the subject of the plan's audit, which has looked at nothing else."""
     if not (text := given or planned):
         return Narrowed(calls, None, [])
-    search = identify(text, deployment, services.login if any(STEPS[call.step].cloud for call in calls) else None)
+    login = services.login if any(STEPS[call.step].cloud for call in calls) else None
+    search = identify(text, deployment, login, trusted=not given)
     scope, notes = search.only_match(), [] if search.matches else search.nothing_found()
     if planned and (of_plan := typed(planned)) and of_plan.id.lower() != scope.id.lower():
         raise CleanupError(f"{SUBJECT.variable} is {text.strip()}, and the plan is about {planned}. Give one of them.")
@@ -79,6 +85,27 @@ def with_project_ids(
     ]
     held = [replace(one, arguments={**one.arguments, name: ids}) if name in one.arguments else one for one in calls]
     return held, ids, notes
+
+
+def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deployment) -> str | None:
+    """Why nothing may be destroyed: only a sweep that does not run could tell which server an accepted entry means."""
+    chosen, name = {call.step for call in calls}, accepted.ACCEPTED.variable
+    if deployment.failures or not any(STEPS[step].purges for step in chosen):
+        return None
+    absent = {kind.name: kind.step.name for kind in KINDS if kind.needs_history and kind.step.name not in chosen}
+    entries = [
+        entry
+        for entry in accepted.parse(given if absent else (), name)
+        if entry.kind in (None, *absent) and not (entry.id or entry.expired(now().date()))
+    ]
+    servers = Census(deployment).take([uuid for entry in entries for uuid in entry.servers])
+    for entry in (entry for entry in entries if not any(servers[uuid].row for uuid in entry.servers)):
+        steps = absent[entry.kind] if entry.kind else " or ".join(absent.values())
+        return (
+            f"Nothing is discarded or purged, because the entry for {entry.label} in {name} may be about a finding of "
+            f"step {steps}, which did not run. Run that too, or give the finding's id in the entry."
+        )
+    return None
 
 
 def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:

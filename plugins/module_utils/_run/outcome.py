@@ -18,7 +18,7 @@ from .._report.publish import Destination, Published, publish
 from .._report.report import Json, Run
 from . import journals, scratch
 from .batches import ARCHIVE, PURGE
-from .gate import Gate
+from .gate import HOLDS, Gate
 from .hosts import Group
 from .places import Places
 from .plan import left_alone
@@ -26,7 +26,7 @@ from .steps import NO_STEP, STEPS, setting
 from .survey import Survey
 
 # The report reads the findings from their files, and has no use for the holds.
-_UNREPORTED = ("findings", "held_instances", "held_compute_nodes")
+_UNREPORTED = ("findings", *HOLDS)
 
 
 def gather(group: Group, survey: Survey, gate: Gate) -> Json:
@@ -52,7 +52,7 @@ def gather(group: Group, survey: Survey, gate: Gate) -> Json:
 def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
     chosen, notes = {call.step for call in survey.calls}, []
     purges = (step for step in STEPS.values() if step.purges and step.name in chosen)
-    if not gate.too_many and (closed := next((step for step in purges if not gate.is_open(step)), None)):
+    if not gate.barred and (closed := next((step for step in purges if not gate.is_open(step)), None)):
         what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
         waits = [f"step {name} did not finish" for name in gate.waits_for(closed)]
         why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell cannot be read"
@@ -72,7 +72,10 @@ def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]
     used = {label for result in sweeps for label in result.get("accepted", {}).get("entries", ())}
     # A run of a plan or of a subject looks at too little to tell.
     looked = sweeps and not (survey.plan or survey.options.get("subject"))
-    unused = accepted.unused_notes(entries, used, today, name) if looked else []
+    every = all(
+        any(result.get("complete") for result in results[step.name]) for step in STEPS.values() if not step.by_cell
+    )
+    unused = accepted.unused_notes(entries, used, today, name, every_step=every) if looked else []
     return [*accepted.expired_notes(entries, today, name), *unused]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,7 +53,11 @@ class Survey:
     seconds: float = 0.0
     """As the controller timed it."""
     too_many: str | None = None
-    """Why nothing may be discarded or purged."""
+    """Why nothing may be discarded or purged, and the run fails."""
+    unseen: str | None = None
+    """Why nothing may be discarded or purged, though nothing has failed."""
+    seconds_on_limits: float = 0.0
+    """The part of `seconds` that went into those two. It does not come out of the sweeps' budget."""
 
     @classmethod
     def of(cls, values: Json) -> Survey:
@@ -103,7 +108,11 @@ def take(
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
         calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
-        too_many = narrowing.over_the_limit(_as_if_done(calls, deployment), deployment)
+        began = time.monotonic()
+        with BUDGET.set_aside():
+            unseen = narrowing.unseen_evidence(calls, options["accepted"], deployment)
+            too_many = None if unseen else narrowing.over_the_limit(_as_if_done(calls, deployment), deployment)
+        seconds = time.monotonic() - began
         _note_project_names(calls, services, folder)
         if plan_file and plan_file.origin:
             with file_errors("keep a copy of", plan_file.path):
@@ -112,11 +121,16 @@ def take(
         shutil.rmtree(folder)
         raise
     notes = [*about_subject, *about_holds, *(remarks(plan, choices, now()) if plan else ()), *deployment.unwritable]
+    notes += filter(None, [unseen])
+    if too_many and (plan or group.audit):
+        too_many += " A plan keeps the limit of its audit, so audit again after that."
     if too_many and group.audit:  # an audit counts everything, and says what a run would refuse
         calls = [replace(call, arguments=batches.without_limit(call.arguments)) for call in calls]
         notes, too_many = [f"A run would fail. {too_many}", *notes], None
     applied = _applied(plan, plan_file, choices) if plan and plan_file else None
-    return Survey(setup, calls, options, notes, applied, str(folder), too_many=too_many)
+    return Survey(
+        setup, calls, options, notes, applied, str(folder), too_many=too_many, unseen=unseen, seconds_on_limits=seconds
+    )
 
 
 def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:

@@ -67,7 +67,7 @@ def _keep_to_subject(step: Step, deployment: Deployment, services: Services, sub
     if step.purges:
         services.keep_to(Scope(SERVER, parse_uuids([subject], named("subject"))[0]))
         return []
-    search = identify(subject, deployment, services.login if step.cloud else None)
+    search = identify(subject, deployment, services.login if step.cloud else None, trusted=in_role())
     services.keep_to(search.only_match())
     return [] if search.matches else search.nothing_found()
 

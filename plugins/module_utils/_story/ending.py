@@ -9,7 +9,7 @@ from datetime import timedelta
 from .._base.times import now
 from .._census import ARCHIVED, Instance
 from .._cloud.service import Json
-from .teller import titled, wrapped
+from .teller import advised, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
 
@@ -30,11 +30,11 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
         fate = f"would leave {them} alone. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
-        yield from wrapped(f"A run {fate}", "    ")
+        yield from advised(f"A run {fate}", "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
         yield f"  And {others:,} others. An audit with this subject lists all."
     for hint in hints:
-        yield from wrapped(hint, "  ")
+        yield from advised(hint, "  ")
 
 
 def _why_not(finding: Json) -> str | None:
@@ -43,19 +43,21 @@ def _why_not(finding: Json) -> str | None:
     return None if finding["outcome"] == "planned" else str(finding["reason"])
 
 
-def how_to_fix(command: str, findings: str, provisos: Sequence[str]) -> Iterator[str]:
+def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Sequence[str]) -> Iterator[str]:
     if provisos:
         yield "You can overrule that. First make sure that:"
         yield from (f"  - {proviso}" for proviso in provisos)
     yield f"To fix {findings} and change nothing else, run:"
     yield f"    {command}"
+    if limits:
+        yield from wrapped(f"It fixes nothing outside your {' and '.join(limits)}. This story looked everywhere.", "")
 
 
 def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta) -> Iterator[str]:
     """For a deleted server. `kept` says why its rows stay."""
     archived = instance.state == ARCHIVED
     if kept:
-        yield from wrapped(f"It is neither archived nor purged. {kept}", "")
+        yield from advised(f"It is neither archived nor purged. {kept}", "")
     elif instance.dead_since:
         days = (instance.dead_since + age for age in (archive_age, max(purge_age, archive_age * (not archived))))
         archive, purge = (f"from {day:%Y-%m-%d} on" if day > now() else "at the next run" for day in days)
@@ -70,4 +72,4 @@ def unchecked(places: Mapping[str, str]) -> Iterator[str]:
     for place, why in places.items():
         by_reason[why].append(place)
     for why, some in by_reason.items():
-        yield from wrapped(f"Not checked: {', '.join(some)}. {why}", "")
+        yield from advised(f"Not checked: {', '.join(some)}. {why}", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,8 @@ from .._db.deployment import Cell, Deployment
 from .._engine.services import Services
 
 CINDER, NEUTRON, PLACEMENT = "Cinder", "Neutron", "Placement"
-_WIDTH, _MOST_ITEMS = 110, 5
+_WIDTH, _MOST_ITEMS, _LONGEST_NAME = 110, 5, 64
+_PLAIN_NAME = re.compile(r"[\w.@-]+( [\w.@-]+)*")
 
 
 @dataclass
@@ -93,7 +95,11 @@ class Teller:
 
 
 def titled(name: str | None, id_: str) -> str:
-    return f"{name} ({id_})" if name else id_
+    """Any tenant can choose a name. It must not pass for our own words, or for a command."""
+    if not name:
+        return id_
+    name = f"{name[:_LONGEST_NAME]}..." if len(name) > _LONGEST_NAME else name
+    return f"{name if _PLAIN_NAME.fullmatch(name) else repr(name)} ({id_})"
 
 
 def when(moment: datetime | str | None) -> str:
@@ -107,15 +113,17 @@ def listed(items: Sequence[str], separator: str = ", ") -> str:
 
 
 def wrapped(text: str, indent: str) -> list[str]:
-    """A command at the end keeps a line of its own, so that it can be copied."""
-    prose, mark, command = text.rpartition("run: ")
-    prose, command = (prose + mark.rstrip(), command) if mark else (command, "")
-    lines = textwrap.wrap(
-        prose,
+    return textwrap.wrap(
+        text,
         _WIDTH,
         initial_indent=indent,
         subsequent_indent=f"{indent}  ",
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return [*lines, f"{indent}    {command}"] if command else lines
+
+
+def advised(text: str, indent: str) -> list[str]:
+    """A command at the end keeps a line of its own, so that it can be copied. Not for text with a tenant's names."""
+    prose, mark, command = text.rpartition("run: ")
+    return [*wrapped(prose + mark, indent), f"{indent}    {command}"] if mark else wrapped(text, indent)
