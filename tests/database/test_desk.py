@@ -78,10 +78,10 @@ def test_nothing_is_purged_while_only_a_step_that_is_off_could_find_an_accepted_
 
 def test_count_for_the_limit_is_not_cut_short_by_the_sweeps_budget(nova, tmp_path):
     uuid = nova.archived(100, mapped_to="nothing")
-    with nova.through_proxy(once("FROM `?shadow_instances`? t", lambda: time.sleep(4))) as proxied:
-        limits = {"max_purge": 1, "sweep_max_runtime": "3s"}
+    with nova.through_proxy(hook := once("FROM `?shadow_instances`? t", lambda: time.sleep(7))) as proxied:
+        limits = {"max_purge": 1, "sweep_max_runtime": "6s"}
         passed(nova.playbook("run", tmp_path, "--tags", "archive,shadow_purge", **limits, **proxied))
-    assert nova.place(uuid) == "gone"
+    assert (hook.fired, nova.place(uuid)) == (True, "gone")
 
 
 def test_reports_reach_the_controller_and_a_plan_goes_back_from_there(nova, tmp_path, ssh):
@@ -157,7 +157,8 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
         return count() - before
 
     small = rows_read(nova.instance(40, mapped_to=None))
-    nova.reset()  # the seed brings its own ids
+    for table in ("instance_group_member", "instance_groups", "request_specs", "instance_mappings"):
+        nova.sql(f"DELETE FROM {table}", cell="api")  # the seed brings its own ids
     seed(nova.server, "cell2", 2000)
     assert rows_read(nova.instance(40, mapped_to=None)) < small + 500
     statements = []
