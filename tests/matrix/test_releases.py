@@ -8,7 +8,8 @@ import pytest
 
 from tests.cloud.lab import Lab
 from tests.lab import releases, services
-from tests.lab.commands import passed, report
+from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
+from tests.lab.config import NOVA_CONF
 from tests.lab.paths import ROOT
 from tests.lab.sql_server import PASSWORD
 
@@ -44,9 +45,13 @@ def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, contr
         "auth": lab.admin.config.get_auth_args(),
         "purge_older_than": "1d",
     }
+    variables = {"nova_config": NOVA_CONF, "cloud": "admin", "state_dir": tmp_path, "subject": volume}
+    asked = {f"nova_cleanup_{name}": value for name, value in variables.items()}
+    story = ansible("ansible-playbook", "stacktidy.cleanup.explain", *options, variables=asked, **NO_CA_BUNDLE)
+    assert "To fix 1 finding" in passed(story)
     output = passed(lab.playbook("audit", tmp_path, *options, **login))
     output += passed(lab.playbook("run", tmp_path, *options, plan=tmp_path / "reports/audit-latest.json", **login))
     assert (report(tmp_path)["totals"]["done"], report(tmp_path)["totals"]["archived_instances"]) == (4, 1)
     assert (lab.volume_status(volume), PASSWORD in output, "DEPRECATION" in output) == ("available", False, False)
-    passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}))
-    assert report(tmp_path)["totals"]["purged_instances"] == 1
+    passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}, export_dir=tmp_path))
+    assert (report(tmp_path)["totals"]["purged_instances"], len(list(tmp_path.glob("servers-*")))) == (1, 1)
