@@ -212,7 +212,7 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
     assert lab.backend_calls(volume) == TEARDOWN  # by the shelve, and nothing by us
     assert (tmp_path / ledger).exists()
     (stored,) = schedule["config_dir"].iterdir()
-    assert (stored.stat().st_mode & 0o777, '"1200s"' in stored.read_text()) == (0o600, True)
+    assert (stored.stat().st_mode & 0o777, '"1800s"' in stored.read_text()) == (0o600, True)
     assert install(nova_cleanup_schedule_on_calendar="daily\nExecStart=/bin/false").returncode == 2
     passed(install(nova_cleanup_schedule_state="absent"))
     assert [path.exists() for path in (*units, stored)] == [False] * 3

@@ -36,6 +36,7 @@ def clean_up(nova, **options):
     return [nova.run(step, **own, **options) for step, own in {**steps, "shadow_purge": {}}.items()]
 
 
+@pytest.mark.since(18)
 def test_held_project_keeps_every_row_wherever_it_is(nova):
     live = nova.instance(project_id=PROJECT)
     plant_history(nova, live)
@@ -173,6 +174,7 @@ def test_export_dir_that_was_left_blank_destroys_nothing(nova, module, plant, op
     assert nova.snapshot() == before
 
 
+@pytest.mark.since(18)
 def test_subject_with_its_type_is_checked_like_any_other(nova):
     server, move = nova.instance(mapped_to=None, host="node"), new_uuid()
     nova.insert("migrations", uuid=move, instance_uuid=server, status="finished")
