@@ -107,6 +107,7 @@ class Tenant:
 
     def shelve(self, uuid: str) -> None:
         self.act(uuid, "shelve", "SHELVED_OFFLOADED")
+        self.wait_for_actions(uuid)  # Nova clears the host only after it has set the status
 
     def break_server(self, uuid: str) -> None:
         self.act(uuid, "os-resetState", "ERROR", {"state": "error"})
