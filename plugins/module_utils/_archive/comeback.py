@@ -20,8 +20,13 @@ _EVENTS = "instance_actions_events"
 
 def objection(cell: Cell, uuid: str, tree: Tree) -> str | None:
     """`tree` has its ids in each shadow table."""
-    checks = (_unmarked, _own_guest, _copy, _lack)
-    return next(filter(None, (check(cell, uuid, tree) for check in checks)), None) or _clash(cell, tree)
+    return (
+        _unmarked(cell, uuid, tree)
+        or _own_guest(cell, uuid, tree)
+        or _copy(cell, uuid, tree)
+        or _lack(cell, uuid, tree)
+        or _clash(cell, tree)
+    )
 
 
 def rows_of(cell: Cell, uuid: str, tree: Tree, table: str, columns: str, where: str = "TRUE") -> list[Row]:

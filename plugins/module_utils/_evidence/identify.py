@@ -114,7 +114,7 @@ def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | Non
     uuid = scope.id if scope else uuid_in(text)
     search = Search(uuid or text.strip(), by_id=bool(uuid))
     (_by_id if uuid else _by_name)(search, deployment, login)
-    for found in (match.scope for match in search.matches if scope and match.scope != scope):
+    if scope and search.matches and (found := search.matches[0].scope) != scope:  # an id has one match at most
         raise CleanupError(f"{named('subject')}: that is the id of this {found.type}. Give {found}, or the id alone.")
     return search
 

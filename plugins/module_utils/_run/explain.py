@@ -180,7 +180,7 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):  # or the purge gate stays shut
         more_steps = (kind.step for kind in KINDS if kind.needs_history and kind.step.name not in steps)
         steps += [step.name for step in more_steps if setting(desk.settings, "cloud_steps") or not step.cloud]
-    variables = {SUBJECT.key: Match(scope).subject if scope.type == scopes.HOST else scope.id}
+    variables = {SUBJECT.key: str(scope) if scope.type == scopes.HOST else scope.id}
     variables.update({key: value for key, (value, _proviso) in waived.items()})
     variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
     if 0 <= setting(desk.settings, "max_changes") < found.most_changes:

@@ -90,22 +90,23 @@ def with_project_ids(
 def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deployment) -> str | None:
     """Why nothing may be destroyed: only a sweep that does not run could tell which server an accepted entry means."""
     chosen, name = {call.step for call in calls}, accepted.ACCEPTED.variable
-    if deployment.failures or not any(STEPS[step].purges for step in chosen):
-        return None
     absent = {kind.name: kind.step.name for kind in KINDS if kind.needs_history and kind.step.name not in chosen}
+    if not absent or deployment.failures or not any(STEPS[step].purges for step in chosen):
+        return None
     entries = [
         entry
-        for entry in accepted.parse(given if absent else (), name)
+        for entry in accepted.parse(given, name)
         if entry.kind in (None, *absent) and not (entry.id or entry.expired(now().date()))
     ]
     servers = Census(deployment).take([uuid for entry in entries for uuid in entry.servers])
-    for entry in (entry for entry in entries if not any(servers[uuid].row for uuid in entry.servers)):
-        steps = absent[entry.kind] if entry.kind else " or ".join(absent.values())
-        return (
-            f"Nothing is discarded or purged, because the entry for {entry.label} in {name} may be about a finding of "
-            f"step {steps}, which did not run. Run that too, or give the finding's id in the entry."
-        )
-    return None
+    unseen = next((entry for entry in entries if not any(servers[uuid].row for uuid in entry.servers)), None)
+    if not unseen:
+        return None
+    steps = absent[unseen.kind] if unseen.kind else " or ".join(absent.values())
+    return (
+        f"Nothing is discarded or purged, because the entry for {unseen.label} in {name} may be about a finding of "
+        f"step {steps}, which did not run. Run that too, or give the finding's id in the entry."
+    )
 
 
 def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
