@@ -23,9 +23,13 @@ action_groups:
     - nova_instance_mapping_repair
   cloud:
     - nova_allocation_cleanup
+    - nova_allocation_repair
     - nova_deleted_project_info
     - nova_explain_info
+    - nova_migration_cleanup
     - nova_port_cleanup
     - nova_port_preserve
     - nova_shelved_volume_cleanup
+    - nova_stuck_server_cleanup
     - nova_volume_mismatch_info
+    - nova_volume_repair

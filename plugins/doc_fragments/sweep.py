@@ -114,3 +114,17 @@ options:
     type: str
     default: 2s
 """
+
+    LIVE = r"""
+options:
+  repair_live:
+    description:
+      - Set to false to only report. The role does so unless C(nova_cleanup_repair_live) is set.
+    type: bool
+    default: true
+notes:
+  - A server is mended only if it has been idle for O(older_than), its host is up, and nothing suggests that its guest
+    is on another host.
+  - A repair is journalled, but cannot be undone. One that is interrupted leaves the server no worse, and the next run
+    finishes it.
+"""

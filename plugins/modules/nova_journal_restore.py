@@ -12,6 +12,7 @@ author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - Undoes the sweeps' changes to mappings, request specs, group members, build requests and network caches, exactly.
   - A row that has been written since is skipped. Changes in Cinder, Neutron and Placement are listed as irreversible.
+  - So are repairs of live servers' volumes, moves and allocations, because undoing one would break the server again.
   - A build request or a network cache is skipped if its server has been deleted since.
   - Undoing a repair brings its fault back, so choose what to undo with O(only) or O(instance_uuids).
   - A line that a crash cut short is left out with a warning. Any other bad line stops the module before it writes.

@@ -78,6 +78,7 @@ findings:
     - C(subject) has the C(type), C(id) and C(name) of what it is about.
     - C(names) has those of its C(server), C(project), C(volume), C(port) and C(host), or null for each that is not
       known. A module that does not log in knows no project's.
+    - C(urgent) is true if a reboot or an unshelve of the server would do harm. Such findings are listed first.
     - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list

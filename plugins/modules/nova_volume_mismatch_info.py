@@ -11,12 +11,13 @@ version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - Finds records in Nova with no attachment in Cinder, and attachments with no record. It never changes either.
+  - M(stacktidy.cleanup.nova_volume_repair) has the same findings, and mends those that are safe to mend.
   - Servers that are building, moving, attaching or detaching are left out, as are changes younger than O(older_than).
   - A record that was never attached looks like an attach under way, so it is left out until it is an hour old.
   - It takes the sweeps' options so that it can share their defaults. Those about changes have no effect.
-  - A finding's kind is C(missing_attachment) or C(missing_block_device).
+  - A finding's kind is C(missing_attachment), C(missing_block_device) or C(duplicate_block_device).
   - Its action is C(report).
-  - Its details are C(volume_id) and C(attachment_ids).
+  - Its details are C(volume_id), C(attachment_ids) and C(state), which names the fault.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -62,6 +63,7 @@ findings:
     - C(subject) has the C(type), C(id) and C(name) of what it is about.
     - C(names) has those of its C(server), C(project), C(volume), C(port) and C(host), or null for each that is not
       known. A module that does not log in knows no project's.
+    - C(urgent) is true if a reboot or an unshelve of the server would do harm. Such findings are listed first.
     - C(reason_code) says in one word why it is not fixed, or is null.
   returned: when the search finished
   type: list

@@ -58,7 +58,10 @@ def add_fixtures() -> None:
     admin.network.create_subnet(network_id=outside.id, ip_version=4, cidr="192.0.2.0/24")
     router = admin.network.create_router(name="router", external_gateway_info={"network_id": outside.id})
     admin.network.add_interface_to_router(router, subnet.id)
-    admin.block_storage.create_type(name="shared", extra_specs={"multiattach": "<is> True"})
+    storage = admin.block_storage
+    storage.update_type_extra_specs(storage.find_type("__DEFAULT__"), volume_backend_name="lab")
+    storage.create_type(name="shared", extra_specs={"multiattach": "<is> True", "volume_backend_name": "lab"})
+    storage.create_type(name="rbd", extra_specs={"volume_backend_name": "rbd"})
     for number in CELLS:  # one zone for each cell, so that a plain user can choose the cell
         zone = admin.compute.create_aggregate(name=f"az{number}", availability_zone=f"az{number}")
         for host in (host for host, cell in COMPUTES.items() if cell == number):
@@ -66,4 +69,4 @@ def add_fixtures() -> None:
     (spare,) = admin.compute.services(host=SPARE_HOST)
     admin.compute.disable_service(spare)
     # A volume that is made before the scheduler has heard of the backend ends in error.
-    wait_for(lambda: list(admin.block_storage.backend_pools()), "Cinder's scheduler to find the backend", 180)
+    wait_for(lambda: len(list(storage.backend_pools())) == 2, "Cinder's scheduler to find both backends", 180)

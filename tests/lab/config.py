@@ -140,7 +140,7 @@ def _neutron_cinder(page_limit: int) -> None:
         "DEFAULT": {
             "core_plugin": "ml2",
             "send_events_interval": 1,
-            "service_plugins": "router,trunk",
+            "service_plugins": "router,trunk,qos",
             "dns_domain": "lab.test.",
             "my_ip": HOST,
             "my_ipv6": "::1",
@@ -156,9 +156,10 @@ def _neutron_cinder(page_limit: int) -> None:
         "placement": _login("neutron"),
         "quotas": {"quota_port": -1},
         "ml2": {
-            **dict.fromkeys(("type_drivers", "tenant_network_types", "project_network_types"), "local"),
+            **dict.fromkeys(("tenant_network_types", "project_network_types"), "local"),
+            "type_drivers": "local,flat",
             "mechanism_drivers": "lab",
-            "extension_drivers": "port_security,dns",
+            "extension_drivers": "port_security,dns,qos",
         },
     }
     _ini("neutron", _common("neutron"), _database("neutron"), neutron)
@@ -170,7 +171,7 @@ def _neutron_cinder(page_limit: int) -> None:
             "osapi_max_limit": page_limit,
             "transport_url": queue_url("top"),
             "state_path": STATE / "cinder",
-            "enabled_backends": "lab",
+            "enabled_backends": "lab,rbd",
             "auth_strategy": "keystone",
             "api_paste_config": OPENSTACK / "etc/cinder/api-paste.ini",
             "resource_query_filters_file": OPENSTACK / "etc/cinder/resource_filters.json",
@@ -183,6 +184,7 @@ def _neutron_cinder(page_limit: int) -> None:
         "nova": _login("cinder"),
         "service_user": _login("cinder", send_service_user_token=True),
         "lab": {"volume_driver": "lab_cinder.NoopDriver", "volume_backend_name": "lab"},
+        "rbd": {"volume_driver": "lab_cinder.RbdDriver", "volume_backend_name": "rbd"},
     }
     _ini("cinder", _common("cinder"), _database("cinder"), cinder)
 
@@ -224,7 +226,8 @@ def _nova(page_limit: int) -> None:
         compute = {
             "host": host,
             "state_path": STATE / host,
-            "compute_driver": "fake.FakeDriverWithoutFakeNodes",
+            "compute_driver": "lab.PinningDriver" if host == "compute2" else "fake.FakeDriverWithoutFakeNodes",
+            "max_concurrent_live_migrations": 5,  # so that one crash can abandon several
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
             "update_resources_interval": -1,  # which would mend leaked allocations in the middle of a test

@@ -89,6 +89,10 @@ def stopped(name: str) -> Iterator[None]:
         start(name)
 
 
+def crash(name: str) -> None:
+    stop([process(name)], grace=0)
+
+
 @contextmanager
 def frozen(name: str) -> Iterator[None]:
     """Its messages wait in the queue, which holds a server in the middle of its build."""

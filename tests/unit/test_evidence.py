@@ -15,8 +15,8 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_o
     origin_without_create,
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.shared_volumes import Attachment, other_user
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volume_mismatches import disagreement
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volumes import went_with_server
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.disks import disagreement
 
 SKEW = timedelta(seconds=2)
 

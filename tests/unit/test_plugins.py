@@ -23,6 +23,7 @@ LAYERS = [
     "_report",
     "_story",
     "_kinds",
+    "_live",
     "_evidence",
     "_engine",
     "_archive",

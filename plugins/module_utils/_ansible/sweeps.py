@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,5 +13,6 @@ from .database import run_with_databases
 
 
 def run_sweep(kind: type[NovaKind[Any]]) -> None:
-    declared = (*(CLOUD if kind.step.cloud else ()), *options_of(kind.step))
+    own = (replace(one, default=True) if one.on_alone else one for one in options_of(kind.step))
+    declared = (*(CLOUD if kind.step.cloud else ()), *own)
     run_with_databases(declared, partial(sweep, kind), [("older_than", "before")])

@@ -40,6 +40,8 @@ class Option:
     no_log: bool | None = None
     never_blank: bool = False
     """Leaving it out destroys more, so a null must not pass for that."""
+    on_alone: bool = False
+    """For a switch: it is on by default in a module that is called directly, and off in the role."""
 
     @property
     def key(self) -> str:

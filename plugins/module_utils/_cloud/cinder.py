@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,6 +26,34 @@ class Cinder:
 
     def volume(self, volume_id: str) -> Json | None:
         return self._api.get_or_none(f"/volumes/{volume_id}", "volume")
+
+    def volume_is_gone(self, volume_id: str) -> bool:
+        return self._api.is_gone(f"/volumes/{volume_id}", "volume", "itemNotFound")
+
+    def connections(self, volume_id: str) -> dict[str, Json]:
+        """How each attachment reaches the storage. This holds passwords, so it must never be shown or journalled."""
+        listed = self._api.pages(
+            "/attachments/detail", "attachments", lambda _body: True, all_tenants=1, volume_id=volume_id
+        )
+        return {
+            one["id"]: {key: value for key, value in (one["connection_info"] or {}).items() if key != "attachment_id"}
+            for one in listed
+        }
+
+    def reserve(self, volume_id: str, server: str) -> str:
+        """Each request makes a new attachment. With no connector in it, Cinder does not call the storage."""
+        body = {"attachment": {"volume_uuid": volume_id, "instance_uuid": server}}
+        return str(self._api.field(self._api.request("POST", "/attachments", body=body, once=True), "attachment")["id"])
+
+    def complete(self, attachment_id: str) -> bool:
+        """Makes its volume in-use. False if the attachment is gone."""
+        path, body = f"/attachments/{attachment_id}/action", {"os-complete": None}
+        return self._api.request("POST", path, body=body, accept=[NOT_FOUND]).status != NOT_FOUND
+
+    def delete_command(self, attachment_id: str) -> str:
+        """For an attachment that Nova's record names, which Cinder lets only a service delete."""
+        headers = '-H "X-Auth-Token: $TOKEN" -H "X-Service-Token: $TOKEN" -H "OpenStack-API-Version: volume 3.44"'
+        return f"curl {headers} -X DELETE {shlex.quote(self._api.url(f'/attachments/{attachment_id}'))}"
 
     def has_snapshots(self, volume_id: str) -> bool:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))

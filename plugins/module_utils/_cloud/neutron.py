@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from .service import NOT_FOUND, Json, Service
 
+HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
 # Nova puts these into a port's binding profile, and takes them out when it unbinds.
 _NOVAS_PROFILE = (
@@ -31,7 +32,7 @@ class Neutron:
     def __init__(self, proxy: Callable[[], Any]) -> None:
         self._api = Service("Neutron", proxy, None)
 
-    def ports(self, fields: list[str], **filters: str) -> Iterator[Json]:
+    def ports(self, fields: list[str], **filters: str | list[str]) -> Iterator[Json]:
         return self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
 
     def port(self, port_id: str) -> Json | None:
@@ -49,17 +50,34 @@ class Neutron:
         reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
 
-    def inactive_bindings(self, port: Json) -> list[str]:
-        """Their hosts. Neutron shows them only for a server's port, and only some of its plugins have any."""
+    def bindings(self, port: Json) -> dict[str, str]:
+        """Each one's status, by its host. Neutron shows them only for a server's port, and only with some plugins."""
         if not port["device_owner"]:
-            return []
+            return {}
         reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[NOT_FOUND])
         bindings = [] if reply.status == NOT_FOUND else self._api.field(reply, "bindings")
-        return [binding["host"] for binding in bindings if binding["status"] == "INACTIVE"]
+        return {binding["host"]: binding["status"] for binding in bindings}
 
-    def delete_binding(self, port: Json, host: str) -> bool:
+    def inactive_bindings(self, port: Json) -> list[str]:
+        return [host for host, status in self.bindings(port).items() if status == INACTIVE]
+
+    def delete_binding(self, port: Json, host: str, *, once: bool = False) -> bool:
         """False if Neutron's policy forbids it. Neutron would delete an active binding just as readily."""
-        return self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND]).status != _FORBIDDEN
+        reply = self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
+        return reply.status != _FORBIDDEN
+
+    def clear_migrating_to(self, port: Json) -> bool:
+        """False if Neutron's policy forbids it. Refused if the port has changed since it was read."""
+        path, accept = f"/ports/{port['id']}", [NOT_FOUND, _STALE, _FORBIDDEN]
+        reply = self._api.request("PUT", path, headers=_same(port), body=_not_migrating(port), accept=accept)
+        if reply.status == _FORBIDDEN:
+            return False
+        reply.confirm(lambda: (current := self.port(port["id"])) and not migrating_to(current))
+        return True
+
+    def clear_command(self, port: Json) -> str:
+        body = ["-H", "Content-Type: application/json", "-d", json.dumps(_not_migrating(port))]
+        return _curl(["-X", "PUT", *body, self._api.url(f"/ports/{port['id']}")])
 
     def binding_commands(self, port: Json, delete: list[str], create: str | None = None) -> str:
         """What a person with the service role would run. The openstack client has no commands for bindings."""
@@ -67,7 +85,7 @@ class Neutron:
         if create:
             body = ["-H", "Content-Type: application/json", "-d", json.dumps({"binding": {"host": create}})]
             requests.append([*body, self._api.url(f"/ports/{port['id']}/bindings")])
-        return "; ".join(f'curl -H "X-Auth-Token: $TOKEN" {shlex.join(request)}' for request in requests)
+        return "; ".join(map(_curl, requests))
 
     def unbind(self, port: Json) -> None:
         """Refused if the port has changed since it was read."""
@@ -88,6 +106,19 @@ class Neutron:
     def delete_port(self, port: Json) -> None:
         reply = self._api.request("DELETE", f"/ports/{port['id']}", headers=_same(port), accept=[NOT_FOUND, _STALE])
         reply.confirm(lambda: not self.port(port["id"]))
+
+
+def migrating_to(port: Json) -> str | None:
+    """The destination that a live migration has written into the port's profile."""
+    return (port.get("binding:profile") or {}).get("migrating_to")
+
+
+def _not_migrating(port: Json) -> Json:
+    return {"port": {"binding:profile": {k: v for k, v in port["binding:profile"].items() if k != "migrating_to"}}}
+
+
+def _curl(arguments: list[str]) -> str:
+    return f'curl -H "X-Auth-Token: $TOKEN" {shlex.join(arguments)}'
 
 
 def _binding(port: Json, host: str) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .service import Json, Service
+from .service import NOT_FOUND, Json, Service
+
+_CONFLICT = 409
 
 
 class Nova:
@@ -14,6 +16,14 @@ class Nova:
 
     def services(self) -> list[Json]:
         return list(self._api.get("/os-services", "services"))
+
+    def server(self, uuid: str) -> Json | None:
+        return self._api.get_or_none(f"/servers/{uuid}", "server")
+
+    def delete_server(self, uuid: str) -> None:
+        """Never repeated: where deletes can be restored, a second one leaves the server stuck in soft-deleting."""
+        reply = self._api.request("DELETE", f"/servers/{uuid}", accept=[NOT_FOUND, _CONFLICT], once=True)
+        reply.confirm(lambda: False)
 
     def server_is_gone(self, uuid: str) -> bool:
         return self._api.is_gone(f"/servers/{uuid}", "server", "itemNotFound")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from .service import Json, Service
 
 _CONFLICT = 409
 _NO_SUCH_VERSION = 406
+_RACE = "placement.concurrent_update"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,18 @@ class Consumer:
     def resources(self) -> dict[str, Json]:
         """By provider."""
         return {provider: allocation["resources"] for provider, allocation in self.body["allocations"].items()}
+
+
+def resources_of(consumer: Consumer | None) -> dict[str, Json]:
+    return consumer.resources if consumer else {}
+
+
+class Claim(NamedTuple):
+    """What a consumer has, and what it is to have, by provider."""
+
+    uuid: str
+    before: Consumer | None
+    after: dict[str, Json]
 
 
 class Placement:
@@ -67,6 +80,25 @@ class Placement:
             return None
         modified = reply.headers.get("Last-Modified")
         return Consumer(uuid, reply.body, parsedate_to_datetime(modified).replace(tzinfo=None) if modified else None)
+
+    def replace(self, owner: Json, claims: Sequence[Claim]) -> bool:
+        """In one request, which is refused if any consumer has changed. False if a provider has no room.
+
+        `owner` has the project_id and the user_id.
+        """
+        body = {
+            claim.uuid: {
+                **owner,
+                "consumer_generation": claim.before.body["consumer_generation"] if claim.before else None,
+                "allocations": {provider: {"resources": amounts} for provider, amounts in claim.after.items()},
+            }
+            for claim in claims
+        }
+        reply = self._api.request("POST", "/allocations", body=body, accept=[_CONFLICT])
+        if reply.status == _CONFLICT and all(one.get("code") != _RACE for one in self._api.field(reply, "errors")):
+            return False
+        reply.confirm(lambda: all(resources_of(self.consumer(one.uuid)) == one.after for one in claims))
+        return True
 
     def remove(self, consumer: Consumer) -> None:
         """DELETE takes no generation, so this is a PUT of nothing."""

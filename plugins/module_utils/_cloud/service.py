@@ -106,13 +106,14 @@ class Service:
         body: Json | None = None,
         headers: Mapping[str, str] | None = None,
         accept: Collection[int] = (),
+        once: bool = False,
     ) -> Reply:
-        """Every request here is safe to repeat. A status outside 2xx and `accept` is an error."""
+        """A status outside 2xx and `accept` is an error. `once` is for a request that is not safe to repeat."""
         if self._silences >= _MAX_SILENCES:
             raise CloudError(f"{self._name} has stopped answering.")
         version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
         failure, silent = "", False
-        for attempt, wait in enumerate(_WAITS):
+        for attempt, wait in enumerate(_WAITS[:1] if once else _WAITS):
             # A write that was refused is worth a moment past the budget: it may be the second half of a fix.
             if attempt and not BUDGET.left and (silent or method == "GET"):
                 break

@@ -78,6 +78,7 @@ class Finding(NamedTuple):
             "project_id": self.project_id,
             "names": self.labels(),
             "outcome": self.outcome,
+            "urgent": facts.urgent,
             "evidence": facts.evidence,
             "reason": self.reason.text if self.reason else facts.evidence,
             "reason_code": self.reason.code if self.reason else None,

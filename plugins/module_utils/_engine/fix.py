@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from .._db.deployment import Cell, Deployment
 from .._db.rows import API, Record, RowChange, swap
 
+REPAIR = "repair"
+"""In a change's `remote`, this key marks the repair of a live server. Undo never reverses one."""
+
 
 class Change(NamedTuple):
     """A before-image for the journal: database rows, or what another service showed."""
@@ -33,7 +36,15 @@ class Fix(NamedTuple):
 
 
 class ForbiddenError(Exception):
-    """This login may not make the fix, and nothing was changed. The text says what a person can do."""
+    """This write is not allowed, and was not made. The text says what a person can do."""
+
+    code = "forbidden"
+
+
+class OvertakenError(Exception):
+    """Someone else has begun to change the subject, so this stage was not made. The text says what happened."""
+
+    code = "changed"
 
 
 def remote_fix(before: Mapping[str, Any], write: Callable[[], None], *stages: Stage) -> Fix:

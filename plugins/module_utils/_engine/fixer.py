@@ -11,7 +11,7 @@ from .._base.values import chunks
 from .._cloud.service import CloudError, RefusedError
 from .._db.faults import LockedError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
-from .fix import Change, Fix, ForbiddenError
+from .fix import Change, Fix, ForbiddenError, OvertakenError
 from .journal import Journal
 from .judging import ERROR, ITEM_ERRORS, NO_LONGER, judge
 from .kind import Kind
@@ -112,8 +112,8 @@ class Fixer:
             refusal = "The database did not take the change."
         except RefusedError as error:
             refusal = str(error)
-        except ForbiddenError as error:
-            self._end(places, SKIPPED, Reason("forbidden", str(error)))
+        except (ForbiddenError, OvertakenError) as error:
+            self._end(places, SKIPPED, Reason(error.code, str(error)))
             return False
         except ITEM_ERRORS as error:
             if len(places) == 1:
@@ -137,6 +137,9 @@ class Fixer:
         for stage in fix.stages:
             try:
                 stage.apply()
+            except (ForbiddenError, OvertakenError) as error:
+                self._end(places, SKIPPED, Reason(error.code, f"{stage.unfinished} {error}"))
+                return
             except Exception as error:
                 self._end(places, FAILED, Reason("unfinished", f"{stage.unfinished} {describe(error)}"))
                 if isinstance(error, ITEM_ERRORS):

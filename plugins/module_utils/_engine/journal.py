@@ -16,7 +16,7 @@ from .._base.naming import named
 from .._base.times import iso, now
 from .._db.rows import KEYS, RowChange
 from .finding import Finding
-from .fix import Change
+from .fix import REPAIR, Change
 
 VERSION = 1
 MAX_LINE_BYTES = 128 << 20
@@ -67,6 +67,7 @@ class Entry:
     instance_uuid: str
     rows: list[RowChange]
     remote: bool
+    repair: bool
 
 
 def entries(file: BinaryIO, path: Path) -> Iterator[tuple[int, int, Entry | None]]:
@@ -95,9 +96,9 @@ def parse(line: bytes, where: str) -> Entry | None:
             if any(isinstance(value, (dict, list)) for value in values):
                 raise ValueError("it has a value that no column holds")
         identity = [str(cell) for cell in entry["deployment"]]
-        return Entry(
-            identity, str(entry["id"]), str(entry["kind"]), str(entry["instance_uuid"]), rows, bool(entry["remote"])
-        )
+        id_, kind, uuid = (str(entry[key]) for key in ("id", "kind", "instance_uuid"))
+        remote = entry["remote"]
+        return Entry(identity, id_, kind, uuid, rows, bool(remote), isinstance(remote, dict) and REPAIR in remote)
 
 
 def _opens_like_entry(line: bytes) -> bool:

@@ -44,14 +44,17 @@ class Step:
     """Whether its switch is on unless it is set."""
     part_of: str | None = None
     """For a step that only reports: a run does it only with this other step, and fails if it fails."""
+    request: Option | None = None
+    """For a step that mends live servers: the one of its options without which it only reports."""
+    after_repairs: bool = False
+    """An earlier step's repair may cure what it finds. If one has work, this step judges its findings again."""
 
     @property
     def tags(self) -> list[str]:
         return ["cloud" if self.cloud else "database", self.name]
 
-    @property
-    def only_reports(self) -> bool:
-        return self.actions == (REPORT,)
+    def only_reports(self, arguments: Mapping[str, Any]) -> bool:
+        return self.actions == (REPORT,) or bool(self.request and not arguments.get(self.request.name))
 
     @property
     def by_cell(self) -> bool:

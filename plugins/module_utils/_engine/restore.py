@@ -32,6 +32,8 @@ _RANKS = (FAILED, _IRREVERSIBLE, SKIPPED, PLANNED, DONE, _UNCHANGED)
 _BATCH = 500
 _MAX_LOCKED = 3
 _PUT_BACK = "It is put back as the journal has it."
+_REMOTE = "Another service made this change; the journal shows its before."
+_A_REPAIR = "It mended a live server, and undo would break that server again. The journal shows how things were."
 
 _History = list[tuple[Entry, RowChange]]
 """The changes to one row, the oldest first."""
@@ -131,9 +133,7 @@ def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: boo
     histories: dict[tuple[object, ...], _History] = defaultdict(list)
     for entry in entries:
         if entry.remote:
-            yield _finding(
-                entry, None, _IRREVERSIBLE, "Another service made this change; the journal shows its before."
-            )
+            yield _finding(entry, None, _IRREVERSIBLE, _A_REPAIR if entry.repair else _REMOTE)
         for change in entry.rows:
             histories[(change.database, *change.place)].append((entry, change))
 

@@ -68,6 +68,11 @@ class Reach:
         """Ask only after the lists that the candidate comes from have been read."""
         return candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource))
 
+    def servers_near(self) -> set[str]:
+        """With the consumers of a provider, and the server of a migration. Ask only after the providers were read."""
+        consumers = {one for one in self._own if isinstance(one, str) and as_uuid(one)}
+        return {*self.servers, *consumers, *self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)}
+
     def attachments(self) -> list[Json]:
         """With all others of the same volumes, which decide whether a volume is shared."""
         cinder, (kind, id_) = self._cloud().cinder, self.scope

@@ -13,6 +13,7 @@ from .._base.naming import named
 from .._base.values import as_uuid
 from .._cloud import cinder
 from .._cloud.cloud import Cloud
+from .._cloud.neutron import HOST
 from .._cloud.placement import Provider
 from .._cloud.service import Json
 from .._db.deployment import Deployment
@@ -21,9 +22,9 @@ from .subject import Candidate
 
 T = TypeVar("T")
 
-LISTS = ("providers", "ports", "attachments")
+LISTS = ("providers", "ports", "spare_bindings", "attachments")
 """From the quickest to list to the slowest."""
-_PORT_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id"]
+_PORT_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id", HOST]
 
 
 class ListedAttachment(NamedTuple):
@@ -31,6 +32,7 @@ class ListedAttachment(NamedTuple):
     volume_id: str
     server: str | None
     """Glance's attachments have none."""
+    reserved: bool
 
 
 class ListedProvider(NamedTuple):
@@ -67,6 +69,7 @@ class Services:
         self._login = login
         self.down_hosts: set[str] = set()
         """Those that Nova's API called down at the login."""
+        self._compute_hosts: list[str] = []
         self.reach: Reach | None = None
         """If it is set, the lists hold only what concerns one subject."""
         self.login = _Once(lambda: Cloud(self._login))
@@ -76,6 +79,7 @@ class Services:
         self._names: dict[tuple[str, str], str | None] = {}
         self.attachments = _Once(self._attachments)
         self.ports = _Once(self._ports)
+        self.spare_bindings = _Once(self._spare_bindings)
         self.providers = _Once(self._providers)
 
     def keep_to(self, scope: Scope) -> None:
@@ -84,11 +88,16 @@ class Services:
 
     def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
         """`lists` are those that the candidate may come from."""
-        if not self.reach:
-            return True
+        return not self.reach or self._read(self.reach, lists).covers(candidate)
+
+    def servers_in_reach(self, lists: Iterable[str]) -> set[str]:
+        """All that may have a candidate that the subject covers."""
+        return self._read(self.reach, lists).servers_near() if self.reach else set()
+
+    def _read(self, reach: Reach, lists: Iterable[str]) -> Reach:
         for name in lists:
             getattr(self, name)()
-        return self.reach.covers(candidate)
+        return reach
 
     def project_names(self) -> dict[str, str]:
         """By id, from one request. A name is never worth a failure."""
@@ -137,6 +146,7 @@ class Services:
                 f"{named('region_name')} and the cells' URLs."
             )
         self.down_hosts = {s["host"].lower() for s in services if (s["binary"], s["state"]) == ("nova-compute", "down")}
+        self._compute_hosts = sorted({s["host"] for s in services if s["binary"] == "nova-compute"})
         return cloud
 
     def _attachments(self) -> list[ListedAttachment]:
@@ -144,7 +154,12 @@ class Services:
             return []
         listed = self.reach.attachments() if self.reach else self.cloud().cinder.attachments()
         # By id, because a page is read twice if its last item is deleted meanwhile.
-        found = {one["id"]: ListedAttachment(one["id"], one["volume_id"], as_uuid(one["instance"])) for one in listed}
+        found = {
+            one["id"]: ListedAttachment(
+                one["id"], one["volume_id"], as_uuid(one["instance"]), one["status"] == "reserved"
+            )
+            for one in listed
+        }
         return list(found.values())
 
     def _projects(self) -> dict[str, str]:
@@ -153,6 +168,17 @@ class Services:
     def _ports(self) -> list[Json]:
         neutron = self.cloud().neutron
         return self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
+
+    def _spare_bindings(self) -> list[Json]:
+        """The ports that have an inactive binding. Neutron's filter by host matches it, but shows the active host."""
+        neutron, found = self.cloud().neutron, {}
+        if self.reach:
+            return [port for port in self.ports() if neutron.inactive_bindings(port)]
+        for host in self._compute_hosts:
+            BUDGET.check()
+            listed = neutron.ports(["device_id", "device_owner", HOST], **{HOST: host})
+            found.update({port["id"]: port for port in listed if (port.get(HOST) or "").lower() != host.lower()})
+        return list(found.values())
 
     def _providers(self) -> dict[str, ListedProvider]:
         placement, listed = self.cloud().placement, {}

@@ -39,7 +39,7 @@ class Tally:
         self.left: int | None = 0
 
     def add(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
+        for finding in sorted(findings, key=lambda one: not one.verdict.facts.urgent):
             outcome = finding.outcome
             self.counts[outcome] += 1
             self.by_cell[finding.subject.cell, outcome] += 1

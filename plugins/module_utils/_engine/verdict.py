@@ -11,6 +11,8 @@ from .fix import Fix
 REPORT = "report"
 """The action of a finding that is never fixed."""
 ANY_AGE = datetime.min
+NOT_ASKED = "not_asked"
+"""The code of a report that would be a repair, had the operator asked for that."""
 
 Witness = Callable[[], Optional[str]]
 """Asked just before the write. It says why a second source does not bear the verdict out, if it does not."""
@@ -33,6 +35,8 @@ class Facts(NamedTuple):
     details: Mapping[str, Any] | None = None
     names: Mapping[str, str | None] | None = None
     """Of the volume, the port or the host that it is about."""
+    urgent: bool = False
+    """A reboot or an unshelve of the server would do harm. Reports put these first."""
 
 
 class Report(NamedTuple):
@@ -42,6 +46,7 @@ class Report(NamedTuple):
     advice: str
     about_live: bool
     """If not, it is dropped once its subject turns out to be alive."""
+    code: str = "needs_person"
 
     @property
     def action(self) -> str:

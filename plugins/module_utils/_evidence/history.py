@@ -16,7 +16,7 @@ from .._db.session import Row
 # An action whose compute service died never finishes.
 ABANDONED_AFTER = timedelta(hours=1)
 # A snapshot or a move of a large disk can take hours, and write nothing to the server's row meanwhile.
-_STUCK_AFTER = timedelta(days=1)
+STUCK_AFTER = timedelta(days=1)
 ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
 EVIDENCE = frozenset(
     (
@@ -106,7 +106,7 @@ def busy_with(instance: Instance, action_names: Collection[str] = ()) -> str | N
     if not row:
         return "building"
     state = "building" if row.vm_state == "building" else row.task_state or (mid_resize(instance) and "resizing")
-    if state and not (row.updated_at and now() - row.updated_at > _STUCK_AFTER):
+    if state and not (row.updated_at and now() - row.updated_at > STUCK_AFTER):
         return state
     for status, changed in rows_of([instance], "migrations", "status, COALESCE(updated_at, created_at)")[instance.uuid]:
         if status not in ENDED_MIGRATIONS and changed and now() - changed < ABANDONED_AFTER:

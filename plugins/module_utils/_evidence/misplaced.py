@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from .._census import CellRow
+from .._db.deployment import Cell
 
 _AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
 _ARRIVED = ("completed", "confirmed", "done")
@@ -34,19 +35,24 @@ def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     )
 
 
+def awaited_source(cell: Cell, uuid: str, nodes: Sequence[str]) -> str | None:
+    """The host of one of these nodes that the server was evacuated from, if it may still come back."""
+    select = (
+        "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
+        "AND status IN %s AND source_node IN %s"
+    )
+    sources = cell.db.rows(select, [uuid, _AWAITS_SOURCE, nodes]) if nodes else ()
+    has_service = "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s"
+    return next((source[0] for source in sources if cell.db.rows(has_service, source)), None)
+
+
 def advice(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str:
     """`nodes` has the provider of each node that the server has an allocation on."""
     if lost := lost_guest(row, uuid, nodes):
         return lost
     left = sorted(set(nodes) - {row.node})
-    sources = row.cell.db.rows(
-        "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
-        "AND status IN %s AND source_node IN %s",
-        [uuid, _AWAITS_SOURCE, left],
-    )
-    has_service = "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s"
-    if row.node in nodes and sources and row.cell.db.rows(has_service, sources[0]):
-        return f"The server was evacuated. {sources[0][0]} frees this when its nova-compute next starts."
+    if row.node in nodes and (source := awaited_source(row.cell, uuid, left)):
+        return f"The server was evacuated. {source} frees this when its nova-compute next starts."
     if row.node and row.node not in nodes:
         why = "No host will mend this, and the server's own host is overbooked. A renamed host leaves this behind."
         return f"{why} To move the allocation, run: {heal_command(uuid)}"

@@ -37,6 +37,7 @@ class AllocationCleanup(ServerKind):
         actions=(_REMOVE,),
         cloud=True,
         lists=("providers",),
+        after_repairs=True,
     )
     name = "leaked_allocation"
     needs_history = True

@@ -8,7 +8,7 @@ from typing import Any
 from .._engine.accepted import CODE
 
 PERSON, FIX, DESTROY, WAITING, ACCEPTED = "needs a person", "fix", "destroy", "waiting", "accepted"
-_FOR_GOOD = ("delete_volume", "delete_port")
+_FOR_GOOD = ("delete_volume", "delete_port", "finish_delete")
 # A later run settles these by itself, or the operator has asked for them.
 _NOBODY_NEEDED = ("too_recent", "busy", "changed", "gone", "excluded", "out_of_time", "stopped")
 

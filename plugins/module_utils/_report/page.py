@@ -68,9 +68,12 @@ def _fair_share(findings: Sequence[Json]) -> list[Json]:
     """One flood must not push a rare kind, another project or a new finding off the page."""
     kinds: dict[object, dict[object, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for finding in findings:
-        kinds[finding["kind"], finding["outcome"], finding.get("new")][finding["project_id"]].append(finding)
+        key = (finding["kind"], finding["outcome"], finding.get("new"), finding.get("urgent"))
+        kinds[key][finding["project_id"]].append(finding)
     picked = _in_turn([_in_turn(list(projects.values())) for projects in kinds.values()])
-    return sorted(picked, key=lambda one: (one["outcome"] != "failed", not one.get("new"), one["kind"]))
+    return sorted(
+        picked, key=lambda one: (not one.get("urgent"), one["outcome"] != "failed", not one.get("new"), one["kind"])
+    )
 
 
 def _in_turn(queues: list[list[Json]]) -> list[Json]:
@@ -134,8 +137,9 @@ def _finding(finding: Json) -> str:
         fate = ("<b>Failed:</b> " if finding["outcome"] == "failed" else "") + escape(finding["reason"])
     fate += " <small>(Left alone by the audit that this run applied.)</small>" if finding.get("of_plan") else ""
     resources = (finding["details"].get("volume_id"), None if finding["resource"] == uuid else finding["resource"])
+    marks = "".join(f" <mark>{key}</mark>" for key in ("urgent", "new") if finding.get(key))
     columns = (
-        f"<td>{escape(_words(finding['kind']))}{' <mark>new</mark>' if finding.get('new') else ''}</td>",
+        f"<td>{escape(_words(finding['kind']))}{marks}</td>",
         _named(names.get("server"), uuid, after=finding["instance_state"]),
         _named(names.get("volume") or names.get("port"), *resources),
         _named(names.get("project"), project),

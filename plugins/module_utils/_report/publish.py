@@ -18,6 +18,7 @@ from .._base.naming import named
 from .._db.deployment import same_deployment
 from . import spreadsheet
 from .metrics import Labels, metrics, started_metrics
+from .overlaps import each_once
 from .page import page
 from .report import KIND, VERSION, Json, Run, build, verdict
 from .since import LastAudit
@@ -112,7 +113,7 @@ def _unwritable(destination: Destination, why: object) -> str:
 
 def _write(run: Run, report: Json, paths: dict[str, Path], keep: int) -> None:
     last = None if run.subject else LastAudit.read(paths["json"].parent, report)
-    every = chain(run.every_finding(), report["left_by_plan"])
+    every = chain(each_once(run.every_finding()), report["left_by_plan"])
     write_atomically(paths["csv"], spreadsheet.lines(last.counting(every) if last else every), 0o640)
     if last:
         report["since_last_audit"] = last.changes(report, whole=run.whole)

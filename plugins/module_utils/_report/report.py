@@ -11,6 +11,7 @@ from typing import Any
 from .._base.files import header
 from .._base.times import iso, parse_date
 from .groups import ACCEPTED, group_of
+from .overlaps import each_once
 
 Json = dict[str, Any]
 
@@ -78,6 +79,7 @@ def build(run: Run) -> Json:
     for name, step in steps.items():
         if sum(map(weight, run.findings.get(name, ()))) < step["counts"].get("found", 0):
             problems.append(f"The findings of step {name} are missing, so this report is not whole.")
+    findings = sorted(each_once(findings), key=lambda finding: not finding.get("urgent"))
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
     report = {
         **header(KIND, VERSION),

@@ -7,6 +7,7 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
+from .._engine.verdict import NOT_ASKED
 from .groups import ACCEPTED, group_of
 from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, since_text, weight
 
@@ -30,12 +31,14 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     gists: dict[tuple[str, str], str] = {}
     for finding in (*report["findings"], *report["left_by_plan"]):
         if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED:
-            gist = "It needs a person" if finding["action"] == "report" else _gist(finding["reason"])
+            for_a_person = finding["action"] == "report" and finding.get("reason_code") != NOT_ASKED
+            gist = "It needs a person" if for_a_person else _gist(finding["reason"])
             key = (finding["kind"], finding.get("reason_code") or gist)  # an older plan has no codes
             skips[key] += weight(finding)
             gists.setdefault(key, gist)
     holds = Counter(_gist(reason) for *_where, reason in held(report))
     remarks = [
+        *_urgent(report),
         *(f"Problem: {problem}" for problem in report["problems"]),
         *(f"Note: {note}" for note in report["notes"]),
         *(f"Left alone: {count:,} {key[0].replace('_', ' ')}. {gists[key]}." for key, count in skips.most_common()),
@@ -46,6 +49,16 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     if (since := report["since_last_audit"]) and (since["new"] or since["gone"]):
         lines.append(str(since_text(report)))
     return [*lines, f"Report: {page}"] if page else lines
+
+
+def _urgent(report: Json) -> list[str]:
+    servers = {
+        finding["instance_uuid"]: finding["names"]["server"] or finding["instance_uuid"]
+        for finding in (*report["findings"], *report["left_by_plan"])
+        if finding.get("urgent") and finding["outcome"] != "done" and group_of(finding) != ACCEPTED
+    }
+    names = ", ".join(shortened(list(servers.values()), _MAX_REMARKS))
+    return [f"Urgent: a reboot or an unshelve would harm {counted(len(servers), 'server')}: {names}"] if servers else []
 
 
 def _gist(reason: str) -> str:

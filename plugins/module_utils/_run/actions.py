@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 ACTIONS = (
+    "close_migration",
+    "delete_binding",
     "delete_port",
     "delete_volume",
+    "drop_attachment",
+    "drop_block_device",
     "drop_build_request",
+    "finish_delete",
+    "move_allocation",
     "preserve_port",
     "purge_mapping",
+    "reattach_volume",
     "release_volume",
+    "relink_volume",
     "remove_allocation",
     "repair_mapping",
     "report",
+    "restore_allocation",
     "restore_port",
+    "roll_back_migration",
     "set_queued_for_delete",
+    "trim_allocation",
     "unbind_port",
 )

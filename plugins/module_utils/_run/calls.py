@@ -42,7 +42,8 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
 
     def chosen(step: Step, host: Host) -> bool:
         # What a plan's audit only reported is in the plan already.
-        return step.name in host.steps and (not plan or (step.name in plan.steps and not step.only_reports))
+        planned = not plan or (step.name in plan.steps and not step.only_reports(merged[host.name].settings))
+        return step.name in host.steps and planned
 
     calls = [
         Call(step.name, host.name, _arguments(step, group, merged[host.name], now, discards=chosen(PURGE, host)))
@@ -57,6 +58,8 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
 def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, discards: bool) -> dict[str, Any]:
     settings, planned = merged.settings, merged.arguments.get(step.name)
     arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
+    if step.request:  # the module's own default is not the role's
+        arguments[step.request.name] = setting(settings, step.request.key)
     arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
     # Also when the step that would find it is not among those that run.
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)

@@ -19,8 +19,10 @@ from .._db.deployment import Deployment
 from .._engine import scope as scopes
 from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
+from .._engine.verdict import NOT_ASKED
 from .._evidence.identify import Match, Search, identify
 from .._exclusions import held_reason, spellings
+from .._report.overlaps import each_once
 from .._report.report import Json, counted
 from .._story import ending, hosts, resources, servers
 from .._story.teller import Chapter, Teller, wrapped
@@ -46,6 +48,10 @@ _WAIVERS = {
     "too_recent": _NO_AGE,
     "no_age": _NO_AGE,
     "unknown": ("include_unknown", "true", "each such server is gone, and is not another cloud's"),
+}
+_REQUESTS = {
+    "repair_live": "nobody else is mending this server by hand",
+    "finish_deletes": "the server's owner still wants it deleted",
 }
 _NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
 
@@ -89,6 +95,7 @@ def explain(desk: Desk) -> Result:
     chapters = [first, *(servers.server(teller, uuid) for uuid in others[:_MOST_SERVERS])]
     found = _find(desk, settings)
     command, how = _command(desk, scope, found)
+    found.findings = sorted(each_once(found.findings), key=lambda finding: not finding["urgent"])
     story = [
         *(line for chapter in chapters for line in chapter.lines()),
         *ending.what_is_wrong(
@@ -162,13 +169,18 @@ def _find(desk: Desk, settings: Settings) -> _Found:
     return found
 
 
+def _waiver(finding: Json) -> tuple[str, str, str] | None:
+    request = STEPS[finding["step"]].request
+    if request and finding["reason_code"] == NOT_ASKED:
+        return request.key, "true", _REQUESTS[request.key]
+    return _WAIVERS.get(finding["reason_code"])
+
+
 def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[str]]:
     """It is tried here with what it waives, so that it does what we say."""
     waived: dict[str, tuple[str, str]] = {}
     while more := {
-        waiver[0]: waiver[1:]
-        for finding in found.findings
-        if (waiver := _WAIVERS.get(finding["reason_code"])) and waiver[0] not in waived
+        waiver[0]: waiver[1:] for finding in found.findings if (waiver := _waiver(finding)) and waiver[0] not in waived
     }:
         waived.update(more)
         found = _find(desk, {**desk.settings, **{key: value for key, (value, _proviso) in waived.items()}})
@@ -176,7 +188,8 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     if not planned:
         return None, []
     # With every step that has a finding, since one that is left alone holds the later ones back.
-    steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports))
+    asked = {**desk.settings, **waived}
+    steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
     if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):  # or the purge gate stays shut
         more_steps = (kind.step for kind in KINDS if kind.needs_history and kind.step.name not in steps)
         steps += [step.name for step in more_steps if setting(desk.settings, "cloud_steps") or not step.cloud]

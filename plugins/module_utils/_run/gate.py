@@ -85,5 +85,5 @@ class Gate:
 
     def _sweeps_before(self, step: Step) -> list[Call]:
         """Every kind that can change something counts. None has to ask for that."""
-        steps = ((call, STEPS[call.step]) for call in self.calls)
-        return [call for call, one in steps if one.order < step.order and not (one.by_cell or one.only_reports)]
+        earlier = ((call, one) for call in self.calls if (one := STEPS[call.step]).order < step.order)
+        return [call for call, one in earlier if not (one.by_cell or one.only_reports(call.arguments))]

@@ -27,6 +27,7 @@ _NOT_IN_A_JOURNAL = (
 )
 _BY_HAND = {
     "release_volume": "The attachment is gone. The volume and its data are still there.",
+    "finish_delete": "The server is gone for good, as its delete had asked.",
     "delete_volume": "The volume and its data are gone for good.",
     "unbind_port": "The port is free. It still has its addresses.",
     "delete_port": "The port is gone. The journal has its addresses, for making a new one.",
@@ -121,8 +122,10 @@ def _told(path: Path, values: Json, check_mode: bool) -> list[str]:
             if one["outcome"] in outcomes
         ]
         lines += _some(title, rows, sum(counts[outcome] for outcome in outcomes))
-    rows = [f"  {one['id']}. {_BY_HAND.get(one['id'].partition(':')[0], '')}" for one in values["irreversible"]]
-    return lines + _some("Cannot be undone, because another service made the change", rows, counts["irreversible"])
+    rows = [
+        f"  {one['id']}. {_BY_HAND.get(one['id'].partition(':')[0], one['reason'])}" for one in values["irreversible"]
+    ]
+    return lines + _some("Cannot be undone", rows, counts["irreversible"])
 
 
 def _some(title: str, rows: list[str], total: int) -> list[str]:

@@ -163,6 +163,17 @@ def _with_files(calls: list[Call], places: Places, deployment: Deployment, folde
     return [replace(call, arguments={**call.arguments, **files(call)}) for call in calls]
 
 
+def _after_repairs(calls: list[Call]) -> list[Call]:
+    """Or the report would call for a person where an earlier step has just mended the server."""
+    repairs = [STEPS[call.step].order for call in calls if call.work and STEPS[call.step].request]
+
+    def outdated(call: Call) -> bool:
+        step = STEPS[call.step]
+        return step.after_repairs and "survey" in call.arguments and any(order < step.order for order in repairs)
+
+    return [replace(call, work=True) if outdated(call) else call for call in calls]
+
+
 @dataclass(frozen=True)
 class _Surveyor:
     deployment: Deployment
@@ -192,7 +203,7 @@ class _Surveyor:
                 }
                 look = self._by_cell if step.by_cell else self._sweep
                 calls[place] = look(call, step, Options(values, self.check_mode))
-        return calls
+        return _after_repairs(calls)
 
     def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
         """After a step that archives rows, what the survey saw of the purges' work would be out of date."""
@@ -216,7 +227,7 @@ class _Surveyor:
             return result
 
         result = attempt(look)
-        if result.problems and step.only_reports and not step.part_of:
+        if result.problems and step.only_reports(call.arguments) and not step.part_of:
             why = result.problems[0]
             result = Result({"complete": False, "not_checked": why}, warnings=[not_checked_note(step.name, why)])
         arguments = {**call.arguments, "survey": str(path)} if handed_over else call.arguments

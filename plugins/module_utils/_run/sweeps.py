@@ -17,7 +17,7 @@ from .._census import Census
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine import accepted, handover
-from .._engine.finding import PLANNED, not_an_id, parse_id
+from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
 from .._engine.journal import Journal
 from .._engine.kind import Step
 from .._engine.output import to_result
@@ -100,10 +100,12 @@ def survey(make: MakeKind, deployment: Deployment, services: Services, options: 
 
     tally = _run(partial(Runner, kind, policy, None, Mode.CHECK if options.check_mode else Mode.LOOK), find, options)
     work = not options.check_mode and tally.counts[PLANNED] > 0
-    if work and all_found:
+    may_be_cured = kind.step.after_repairs and not options.check_mode and tally.counts[SKIPPED] > 0
+    handed_over = all_found and (work or may_be_cured)
+    if handed_over:
         handover.write(path, deployment, kind, found)
     result = to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0)
-    return Looked(result, work, work and all_found)
+    return Looked(result, work, handed_over)
 
 
 def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally:

@@ -13,8 +13,12 @@ nova_cleanup_mapping_repair: true
 nova_cleanup_port_preserve: true
 nova_cleanup_volumes: true
 nova_cleanup_ports: true
+nova_cleanup_migrations: true
+nova_cleanup_volume_repair: true
+nova_cleanup_allocation_repair: true
 nova_cleanup_allocations: true
 nova_cleanup_volume_mismatches: true
+nova_cleanup_stuck_servers: true
 nova_cleanup_deleted_projects: true
 nova_cleanup_archive: true
 nova_cleanup_history_trim: false

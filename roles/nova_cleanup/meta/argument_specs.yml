@@ -88,6 +88,18 @@ argument_specs:
         description: Whether to run M(stacktidy.cleanup.nova_port_cleanup).
         type: bool
         default: true
+      nova_cleanup_migrations:
+        description: Whether to run M(stacktidy.cleanup.nova_migration_cleanup).
+        type: bool
+        default: true
+      nova_cleanup_volume_repair:
+        description: Whether to run M(stacktidy.cleanup.nova_volume_repair).
+        type: bool
+        default: true
+      nova_cleanup_allocation_repair:
+        description: Whether to run M(stacktidy.cleanup.nova_allocation_repair).
+        type: bool
+        default: true
       nova_cleanup_allocations:
         description: Whether to run M(stacktidy.cleanup.nova_allocation_cleanup).
         type: bool
@@ -95,6 +107,10 @@ argument_specs:
       nova_cleanup_volume_mismatches:
         description: Whether to run M(stacktidy.cleanup.nova_volume_mismatch_info). A run does so only with step
           C(volumes).
+        type: bool
+        default: true
+      nova_cleanup_stuck_servers:
+        description: Whether to run M(stacktidy.cleanup.nova_stuck_server_cleanup).
         type: bool
         default: true
       nova_cleanup_deleted_projects:
@@ -236,6 +252,12 @@ argument_specs:
         type: bool
       nova_cleanup_delete_ports:
         description: Delete leaked ports that Nova provably made.
+        type: bool
+      nova_cleanup_repair_live:
+        description: Mend live servers' volumes, moves and allocations. Without it, those steps only report.
+        type: bool
+      nova_cleanup_finish_deletes:
+        description: Repeat a delete that has failed. O(nova_cleanup_repair_live) never implies this.
         type: bool
       nova_cleanup_exclude_instances:
         description: Instances that are neither archived nor purged, by any host of the deployment.

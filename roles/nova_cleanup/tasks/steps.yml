@@ -18,11 +18,23 @@
     - name: Unbind ports
       stacktidy.cleanup.nova_port_cleanup: { _step: ports }
 
+    - name: Clear what live servers' moves left
+      stacktidy.cleanup.nova_migration_cleanup: { _step: migrations }
+
+    - name: Mend live servers' volumes
+      stacktidy.cleanup.nova_volume_repair: { _step: volume_repair }
+
+    - name: Mend live servers' allocations
+      stacktidy.cleanup.nova_allocation_repair: { _step: allocation_repair }
+
     - name: Remove allocations
       stacktidy.cleanup.nova_allocation_cleanup: { _step: allocations }
 
     - name: Compare live servers' volumes with Cinder
       stacktidy.cleanup.nova_volume_mismatch_info: { _step: volume_mismatches }
+
+    - name: Look for stuck servers
+      stacktidy.cleanup.nova_stuck_server_cleanup: { _step: stuck_servers }
 
     - name: Look for servers whose project is gone
       stacktidy.cleanup.nova_deleted_project_info: { _step: deleted_projects }

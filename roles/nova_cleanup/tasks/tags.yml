@@ -4,6 +4,7 @@
 - name: Pick the steps by their tags
   ansible.builtin.meta: noop
   tags:
+    - allocation_repair
     - allocations
     - archive
     - cloud
@@ -12,8 +13,11 @@
     - history_trim
     - mapping_purge
     - mapping_repair
+    - migrations
     - port_preserve
     - ports
     - shadow_purge
+    - stuck_servers
     - volume_mismatches
+    - volume_repair
     - volumes

@@ -1,4 +1,4 @@
-"""A Cinder driver that stores nothing, and logs the calls that a real array would get."""
+"""Cinder drivers that store nothing, and log the calls that a real array would get."""
 
 import json
 from pathlib import Path
@@ -15,6 +15,7 @@ def _record(call: str, volume: Any, connector: dict[str, Any] | None = None) -> 
 
 class NoopDriver(driver.VolumeDriver):
     VERSION = "1.0"
+    BACKEND = "lab"
 
     def _nothing(self, *_arguments: object) -> None:
         pass
@@ -22,15 +23,18 @@ class NoopDriver(driver.VolumeDriver):
     check_for_setup_error = create_volume = ensure_export = create_export = create_snapshot = delete_snapshot = _nothing
 
     def get_volume_stats(self, refresh: bool = False) -> dict[str, object]:
-        names = {"volume_backend_name": "lab", "vendor_name": "lab", "driver_version": self.VERSION}
+        names = {"volume_backend_name": self.BACKEND, "vendor_name": "lab", "driver_version": self.VERSION}
         capacity = {"total_capacity_gb": 100_000, "free_capacity_gb": 100_000, "reserved_percentage": 0}
         return {**names, **capacity, "storage_protocol": "iSCSI", "multiattach": True}
 
     def clone_image(self, *_arguments: object) -> tuple[None, bool]:
         return None, True  # "already cloned", so that neither qemu-img nor os-brick runs
 
-    def initialize_connection(self, volume: Any, connector: object) -> dict[str, object]:
-        return {"driver_volume_type": "fake", "data": {"volume_id": volume["id"], "auth_password": "chap-secret"}}
+    def initialize_connection(self, volume: Any, connector: dict[str, Any]) -> dict[str, object]:
+        # Many arrays give each host a target of its own. Here, a volume gets that by its name.
+        target = {"target_iqn": connector["host"]} if volume["display_name"] == "per-host" else {}
+        data = {"volume_id": volume["id"], "auth_password": "chap-secret", **target}
+        return {"driver_volume_type": "fake", "data": data}
 
     def terminate_connection(self, volume: Any, connector: dict[str, Any] | None, **_options: object) -> None:
         _record("terminate_connection", volume, connector)
@@ -40,3 +44,10 @@ class NoopDriver(driver.VolumeDriver):
 
     def delete_volume(self, volume: Any) -> None:
         _record("delete_volume", volume)
+
+
+class RbdDriver(NoopDriver):
+    BACKEND = "rbd"
+
+    def initialize_connection(self, volume: Any, connector: dict[str, Any]) -> dict[str, object]:
+        return {"driver_volume_type": "rbd", "data": {"name": f"volumes/{volume.name}", "keyring": "ceph-secret"}}

@@ -1,0 +1,165 @@
+"""Live servers with no allocation on their own compute node, or with one that they should not have."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from .._base.times import now
+from .._base.values import chunks
+from .._cloud.placement import Claim, resources_of
+from .._cloud.service import Json
+from .._engine.kind import Step
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Reason, Report
+from .._evidence import misplaced
+from .._evidence.history import ABANDONED_AFTER
+from .._evidence.providers import Providers
+from .._live import claims, needs
+from .._live.flavors import NestedError
+from .._live.kind import BUSY, REPAIR_LIVE, Cure, LiveKind
+from .._live.neighbours import PORT_FIELDS, Neighbours
+from .._live.server import OFFLOADED
+
+_MOVE, _TRIM, _RESTORE = "move_allocation", "trim_allocation", "restore_allocation"
+_MISPLACED = "misplaced_allocation"
+_SERVERS_IN_A_URL = 50
+_FLOOR = (
+    "Bandwidth beside another port's is left alone for its first hour, because a change of that port's QoS policy "
+    "under way looks just the same."
+)
+
+
+class AllocationRepair(LiveKind):
+    step = Step(
+        "allocation_repair",
+        order=46,
+        module="nova_allocation_repair",
+        title="Mend live servers' allocations",
+        actions=(_TRIM, _MOVE, _RESTORE),  # what frees room comes first
+        cloud=True,
+        lists=("providers",),
+        options=(REPAIR_LIVE,),
+        request=REPAIR_LIVE,
+        after_repairs=True,
+    )
+    name = "missing_allocation"
+
+    @property
+    def _providers(self) -> Providers:
+        return Providers(*self.notes["providers"])
+
+    def find(self) -> Iterator[Candidate]:
+        listed = self.services.providers()
+        self.notes["providers"] = providers = Providers.read(self.deployment, listed)
+        held: dict[str, dict[str, Json]] = defaultdict(dict)
+        for provider, one in listed.items():
+            for consumer, amounts in one.claims.items():
+                held[consumer][provider] = amounts
+        with_bandwidth = []
+        for cell in self.deployment.cells:
+            settled = f"task_state IS NULL AND launched_at IS NOT NULL AND (host <> '' OR vm_state = '{OFFLOADED}')"
+            for uuid, node in self.live_rows(cell, "node", settled):
+                has = held.get(uuid, {})
+                on_roots = {providers.nodes[one] for one in has if one in providers.nodes}
+                if providers.nodes_of(has).keys() - {node} or (node not in on_roots if node else has):
+                    yield Candidate(uuid, uuid)
+                elif any(map(needs.has_bandwidth, has.values())):
+                    with_bandwidth.append(uuid)
+        for some in chunks(with_bandwidth, _SERVERS_IN_A_URL):
+            ports = list(self.cloud.neutron.ports(PORT_FIELDS, device_id=some))
+            for uuid in some:
+                own = (port for port in ports if port["device_id"] == uuid)
+                if needs.without_spare_bandwidth(held[uuid], own) != held[uuid]:
+                    yield Candidate(uuid, uuid)
+
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
+        server, has = near.server, resources_of(near.consumer)
+        if not (server.launched and (server.host or (server.offloaded and has))):
+            return None
+        node = claims.own_node(near) if server.host else None
+        roots, names = self._providers.roots, self._providers.nodes
+        astray = {one for one in has if server.offloaded or (roots.get(one) in names and roots[one] != node)}
+        left = sorted({names.get(roots.get(one, ""), one) for one in astray})
+        if misplaced.awaited_source(server.cell, server.uuid, left) and node in has:
+            return None
+        facts = self._facts(near, left, missing=bool(server.host) and node not in has)
+        if server.host and not node:
+            return Report(facts, claims.unmatched(server), about_live=True)
+        after = {one: amounts for one, amounts in has.items() if one not in astray}
+        if node and node not in has:
+            return self._restore(near, facts, node, after, moving=bool(astray))
+        if any(map(needs.has_bandwidth, after.values())):
+            after = needs.without_spare_bandwidth(after, near.ports)
+        return self._trim(near, facts, after) if after != has else None
+
+    def _restore(
+        self, near: Neighbours, facts: Facts, node: str, kept: dict[str, Json], *, moving: bool
+    ) -> Cure | Report:
+        server, placement = near.server, self.cloud.placement
+        try:
+            added = self._needs(near, node, kept, moving=moving)
+        except NestedError as error:
+            advice = (
+                f"We cannot work out what Nova would claim, because {error}. A move makes the scheduler claim it anew. "
+                f"Run: openstack server migrate {server.uuid}"
+            )
+            return Report(facts, advice, about_live=True)
+        for provider, amounts in added.items():
+            usage = placement.usage(provider)
+            for name, amount in amounts.items():
+                used, most = usage.get(name, (0, 0))
+                if used + amount > most:
+                    why = f"the server needs {amount} {name}, and {used} of {most} are taken"
+                    return Report(facts, claims.no_room(server, why), about_live=True, code=claims.NoRoomError.code)
+        claim = Claim(server.uuid, near.consumer, {**kept, **added})
+        stages = [claims.stage(near, [claim]), claims.second_look(near, claim)]
+        facts = facts._replace(details={**(facts.details or {}), "allocations": claim.after})
+        summary = f"claim its resources on {server.state.node}"
+        return Cure(facts, _MOVE if moving else _RESTORE, summary, _before(near), stages)
+
+    def _needs(self, near: Neighbours, node: str, kept: dict[str, Json], *, moving: bool) -> dict[str, Json]:
+        """What `kept` lacks."""
+        tree, offered = self.cloud.placement.providers(in_tree=node), self.cloud.placement.usage(node)
+        if moving and kept.keys() - tree.keys():
+            raise NestedError("it holds resources of a shared provider, which its own host may not reach")
+        held = {name for amounts in kept.values() for name in amounts}
+        flavor = needs.of_flavor(near.server, offered, has_children=len(tree) > 1)
+        own = {name: amount for name, amount in flavor.items() if name not in held}
+        if not own or own.keys() - offered.keys():
+            lacking = ", ".join(sorted(own.keys() - offered.keys())) or "what it needs"
+            raise NestedError(f"{lacking} would come from a nested or a shared provider")
+        added = {node: Counter(own)}
+        for provider, amounts in needs.of_ports(near.ports).items():
+            if not provider or provider not in tree:
+                raise NestedError("one of its ports needs bandwidth, and names no provider on its host")
+            if provider not in kept:
+                added[provider] = added.get(provider, Counter()) + amounts
+        return {provider: dict(amounts) for provider, amounts in added.items()}
+
+    def _trim(self, near: Neighbours, facts: Facts, after: dict[str, Json]) -> Cure:
+        has, modified = resources_of(near.consumer), near.consumer and near.consumer.modified
+        facts = facts._replace(details={**(facts.details or {}), "allocations": after})
+        beside_a_port = any(amounts != has[one] and needs.has_bandwidth(amounts) for one, amounts in after.items())
+        young = beside_a_port and modified and now() - modified < ABANDONED_AFTER
+        stages = [claims.stage(near, [Claim(near.server.uuid, near.consumer, after)])]
+        obstacle = Reason(BUSY, _FLOOR) if young else None
+        return Cure(facts, _TRIM, "free what it does not use", _before(near), stages, obstacle)
+
+    def _facts(self, near: Neighbours, left: list[str], *, missing: bool) -> Facts:
+        server = near.server
+        where = f"Nova says that the server is on {server.state.node or 'no host'}."
+        overbooked = " Its own host looks emptier than it is, so the scheduler overbooks it." * missing
+        if left:
+            kind, evidence = _MISPLACED, f"It has an allocation on {', '.join(left)}, whose room no other server gets."
+        elif missing:
+            kind, evidence = self.name, "It has no allocation there."
+        else:
+            kind, evidence = "leaked_bandwidth", "It holds bandwidth for a port that is gone, which no other port gets."
+        since = near.consumer.modified if near.consumer else server.quiet_since
+        names = {"host": ", ".join(left) or None}
+        return Facts(kind, f"{where} {evidence}{overbooked}", since, details={"nodes": left}, names=names)
+
+
+def _before(near: Neighbours) -> Json:
+    return {"consumer": near.server.uuid, "allocations": resources_of(near.consumer)}

@@ -1,0 +1,132 @@
+"""Moves of live servers that never ended or failed late, and spare port bindings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .._cloud.neutron import HOST
+from .._db.deployment import Cell
+from .._engine.kind import Step
+from .._engine.subject import Candidate
+from .._engine.verdict import Facts, Report
+from .._evidence.history import ENDED_MIGRATIONS
+from .._evidence.port_origin import server_of
+from .._live import bindings, whereabouts
+from .._live.kind import REPAIR_LIVE, Cure, LiveKind
+from .._live.moves import EVACUATION, FAILED, Move, Moves, is_host, select_moves
+from .._live.neighbours import Neighbours
+from .._live.rollback import ROLL_BACK, closing, roll_back
+
+_CLOSE, _UNBIND = "close_migration", "delete_binding"
+_LOST_GUEST = "lost_guest"
+
+
+class MigrationCleanup(LiveKind):
+    step = Step(
+        "migrations",
+        order=42,
+        module="nova_migration_cleanup",
+        title="Clear what live servers' moves left",
+        actions=(ROLL_BACK, _CLOSE, _UNBIND),
+        cloud=True,
+        lists=("providers", "ports", "spare_bindings"),
+        options=(REPAIR_LIVE,),
+        request=REPAIR_LIVE,
+    )
+    name = "abandoned_migration"
+    rolls_back = True
+
+    def find(self) -> Iterator[Candidate]:
+        for cell in self.deployment.cells:
+            yield from self._moves_in(cell)
+        for port in self.services.spare_bindings():
+            if uuid := server_of(port):
+                yield Candidate(uuid, port["id"])
+
+    def _moves_in(self, cell: Cell) -> Iterator[Candidate]:
+        tidy = tuple(status for status in ENDED_MIGRATIONS if status not in FAILED)
+        owner = cell.schema.as_in("migrations", "instance_uuid", "instances.uuid")
+        untidy = f"EXISTS (SELECT 1 FROM migrations m WHERE m.instance_uuid = {owner} AND m.status NOT IN {tidy})"
+        places = {
+            uuid: place for uuid, *place in self.live_rows(cell, "host, node", f"task_state IS NULL AND {untidy}")
+        }
+        history = defaultdict(list)
+        for move in sorted(Move(*row) for row in cell.db.rows_for(f"{select_moves(cell)} instance_uuid IN %s", places)):
+            history[move.server].append(move)
+        failed = {uuid: moves for uuid, some in history.items() if (moves := Moves(tuple(some)).failed)}
+        yield from (Candidate(uuid, move.name) for uuid, some in history.items() for move in some if move.open)
+        for uuid in self._not_in_place({uuid: places[uuid] for uuid in failed}):
+            yield from (Candidate(uuid, move.name) for move in failed[uuid])
+
+    def _not_in_place(self, places: dict[str, list[str | None]]) -> set[str]:
+        """Most failed moves are taken back well. Those servers have their ports and their allocation on their host."""
+        if not places:
+            return set()
+        listed, nodes = self.services.providers(), defaultdict(set)
+        for uuid, (provider, claims) in listed.items():
+            for consumer in claims.keys() & places.keys() if uuid == provider.root else ():
+                nodes[consumer].add(provider.name)
+        ports = ((owner, port) for port in self.services.ports() if (owner := server_of(port) or "") in places)
+        elsewhere = {uuid for uuid, port in ports if port.get(HOST) and not is_host(port[HOST], places[uuid][0])}
+        return elsewhere | {uuid for uuid, (_host, node) in places.items() if nodes[uuid] != set(filter(None, [node]))}
+
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
+        if near.server.task:  # the step for stuck servers tells of it
+            return None
+        move = next((move for move in near.server.moves.all if move.name == candidate.resource), None)
+        return self._of_move(near, move) if move else self._of_port(near, candidate.resource)
+
+    def _of_move(self, near: Neighbours, move: Move) -> Cure | Report | None:
+        server = near.server
+        details = {
+            "migration": move.name,
+            "status": move.status,
+            "source": move.source,
+            "destination": move.destination,
+        }
+        what = f"Its {move.type or 'move'} from {move.source} to {move.destination or 'another host'}"
+        facts = Facts(self.name, f"{what} is still marked {move.status}.", move.changed, details=details)
+        if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
+            return None  # its source reads this row when it comes back, and destroys its copy of the guest
+        if not move.open:
+            failure = whereabouts.failed_late(near)
+            facts = facts._replace(kind=_LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had left.")
+            return self._lost(near, facts) if failure and failure[0] == move else None
+        if move in server.moves.unsettled:
+            return self._lost(near, facts._replace(kind=_LOST_GUEST))
+        if move in server.moves.abandoned(server.host):
+            evidence = (
+                f"{facts.evidence} Nova has given it up, and the guest never left. The next live migration fails, and "
+                "a reboot can cut the guest off from its volumes. The destination may keep a folder for the server: "
+                "unless the hosts share storage, remove it there, or the next move fails with DestinationDiskExists."
+            )
+            return roll_back(near, move, facts._replace(evidence=evidence, urgent=bool(near.records)))
+        evidence = f"{facts.evidence} The server has moved since, but both hosts still count the move as under way."
+        stages = [closing(server, move)]
+        return Cure(facts._replace(evidence=evidence), _CLOSE, "mark it as failed", {"migration": details}, stages)
+
+    def _lost(self, near: Neighbours, facts: Facts) -> Report | None:
+        advice = whereabouts.doubt(near)
+        return Report(facts._replace(urgent=True), advice, about_live=True) if advice else None
+
+    def _of_port(self, near: Neighbours, port_id: str) -> Cure | Report | None:
+        server = near.server
+        port = next((port for port in near.ports if port["id"] == port_id), None)
+        # The finding of a move covers its bindings.
+        if not port or server.moves.abandoned(server.host) or server.moves.unsettled or whereabouts.failed_late(near):
+            return None
+        left = bindings.Leftover.of(near, port)
+        if not left.spare:
+            return None
+        hosts = ", ".join(left.spare)
+        facts = Facts(
+            "spare_binding",
+            f"Port {port_id} has an inactive binding on {hosts}. Every live migration to there fails.",
+            server.quiet_since,
+            details={"inactive_bindings": left.spare},
+            names={"port": port["name"]},
+        )
+        if not left.active:
+            return Report(facts, whereabouts.doubt(near) or bindings.no_active_binding(near, left), about_live=True)
+        return Cure(facts, _UNBIND, "delete that binding", {"port": left.shown()}, bindings.stages(near, [left]))

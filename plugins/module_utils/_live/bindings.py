@@ -1,0 +1,89 @@
+"""The stages that clear what a live migration left on a port."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from .._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
+from .._cloud.service import CloudError, Json
+from .._engine.fix import ForbiddenError, OvertakenError, Stage
+from .moves import is_host
+from .neighbours import Neighbours
+from .server import OVERTAKEN
+
+
+class Leftover(NamedTuple):
+    port: Json
+    spare: list[str]
+    """The hosts of its inactive bindings."""
+    active: bool
+    """Whether it has an active binding where Nova expects one. If not, an inactive one may be the right one."""
+
+    @classmethod
+    def of(cls, near: Neighbours, port: Json) -> Leftover:
+        bindings, server = near.cloud.neutron.bindings(port), near.server
+        active = [host for host, status in bindings.items() if status == ACTIVE]
+        spare = sorted(host for host, status in bindings.items() if status == INACTIVE)
+        in_place = server.offloaded or any(is_host(host, server.host) for host in active)
+        return cls(port, spare, bool(active) and in_place and not any(is_host(host, server.host) for host in spare))
+
+    def shown(self) -> Json:
+        profile = self.port.get("binding:profile")
+        return {"id": self.port["id"], HOST: self.port.get(HOST), "profile": profile, "inactive_bindings": self.spare}
+
+
+def no_active_binding(near: Neighbours, left: Leftover) -> str:
+    host = near.server.host
+    return (
+        f"Port {left.port['id']} has no active binding on {host or 'any host'}, so its inactive one may be the right "
+        f"one. Find the guest with virsh domstate {near.server.uuid}. If it is where Nova says, put a token with the "
+        f"service role into TOKEN, and run: {near.cloud.neutron.binding_commands(left.port, left.spare, host or '')}"
+    )
+
+
+def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
+    neutron = near.cloud.neutron
+    marked = [left.port for left in leftovers if migrating_to(left.port)]
+
+    def forbidden() -> ForbiddenError:
+        fresh = (Leftover.of(near, port) for left in leftovers if (port := neutron.port(left.port["id"])))
+        commands = [
+            command
+            for port, spare, _active in fresh
+            for command in (neutron.binding_commands(port, spare), migrating_to(port) and neutron.clear_command(port))
+        ]
+        return ForbiddenError(
+            "Neutron lets only the service role change a port's bindings, and this login lacks it. Run again with such "
+            "a login. Or do that part by hand, and the next run does the rest. Make sure that the server is not being "
+            f"moved, put a token with that role into TOKEN, and run: {'; '.join(filter(None, commands))}"
+        )
+
+    def delete(port: Json, host: str) -> None:
+        # Neutron deletes an active binding just as readily, and takes no condition.
+        if neutron.bindings(port).get(host) != INACTIVE:
+            raise OvertakenError(OVERTAKEN)
+        near.server.require_unchanged()
+        if not neutron.delete_binding(port, host, once=True):
+            raise forbidden()
+
+    def check(port: Json, host: str) -> None:
+        left = neutron.bindings(port)
+        if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
+            command = neutron.binding_commands(port, [], host)
+            raise CloudError(
+                f"A move made it the active one at that very moment. To bind the port again, run: {command}"
+            )
+
+    def clear(port_id: str) -> None:
+        port = neutron.port(port_id)
+        near.server.require_unchanged()
+        if port and migrating_to(port) and not neutron.clear_migrating_to(port):
+            raise forbidden()
+
+    found = []
+    for port, host in ((left.port, host) for left in leftovers for host in left.spare):
+        found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
+        found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
+    return found + [Stage(partial(clear, port["id"]), f"Port {port['id']} still has migrating_to.") for port in marked]

@@ -1,0 +1,97 @@
+"""Which provider is a server's, and the stages that change its allocation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._cloud.placement import Claim, resources_of
+from .._cloud.service import CloudError, RefusedError
+from .._engine.fix import ForbiddenError, OvertakenError, Stage
+from .neighbours import Neighbours
+from .server import OFFLOADED, Server
+
+# With any of these, Nova is about to replace the allocation or to delete it.
+_LEAVING = ("deleting", "migrating", "resize", "rebuild", "shelving")
+_TAKE_BACKS = 3
+
+
+class NoRoomError(ForbiddenError):
+    code = "no_room"
+
+
+def own_node(near: Neighbours) -> str | None:
+    """The provider of the one compute node that has both the server's host and its node name."""
+    state = near.server.state
+    rows = near.server.cell.db.rows(
+        "SELECT uuid FROM compute_nodes WHERE deleted = 0 AND host = %s AND hypervisor_hostname = %s",
+        [state.host, state.node],
+    )
+    return (
+        str(rows[0][0]) if len(rows) == 1 and rows[0][0] and near.cloud.placement.providers(uuid=rows[0][0]) else None
+    )
+
+
+def node_of(near: Neighbours, provider: str) -> str | None:
+    """The compute node of this Nova whose tree has the provider."""
+    roots = [one.root for one in near.cloud.placement.providers(uuid=provider).values()]
+    select = "SELECT uuid FROM compute_nodes WHERE uuid IN %s"
+    return next((row[0] for cell in near.context.deployment.cells for row in cell.db.rows_for(select, roots)), None)
+
+
+def unmatched(server: Server) -> str:
+    return (
+        f"Placement has no provider for node {server.state.node} of host {server.host}, so nothing is changed. The "
+        "host may have been renamed, or may be unable to register. Look for ResourceProviderCreationFailed in the log "
+        "of its nova-compute. Once it has a provider, the next repair mends this."
+    )
+
+
+def no_room(server: Server, why: str) -> str:
+    return (
+        f"{server.host} has no room for it: {why}. Move other servers away from that host, or raise its allocation "
+        "ratio. The next repair then mends this."
+    )
+
+
+def stage(near: Neighbours, changes: Sequence[Claim]) -> Stage:
+    def write() -> None:
+        near.server.require_unchanged()
+        if not near.cloud.placement.replace(near.server.owner, changes):
+            raise NoRoomError(no_room(near.server, "Placement refuses the allocation"))
+
+    return Stage(write, "The allocations are not yet right.")
+
+
+def second_look(near: Neighbours, claim: Claim) -> Stage:
+    """For after a write that adds. No generation guards a consumer that did not exist, or that Nova had not read."""
+    server, placement = near.server, near.cloud.placement
+    added = {one: amounts for one, amounts in claim.after.items() if one not in resources_of(claim.before)}
+
+    def take_back() -> bool:
+        """False if the move has taken the allocation over, as it does with any server's."""
+        mark = server.mark_now()
+        moves = [move for move in mark.moves.all if move.id not in {old.id for old in server.moves.all}]
+        state, task = mark.state, mark.state.task_state or ""
+        gone = state.deleted or state.vm_state in ("deleted", OFFLOADED) or state.host != server.host
+        if not (gone or any(move.open for move in moves) or task.startswith(_LEAVING)):
+            return False
+        current = placement.consumer(server.uuid)
+        has = resources_of(current)
+        rest = {one: amounts for one, amounts in has.items() if added.get(one) != amounts}
+        if rest == has or any(placement.consumer(move.name) for move in moves):
+            return False
+        if not placement.replace(server.owner, [Claim(server.uuid, current, rest)]):
+            raise CloudError("Placement refuses to take the allocation back.")
+        return True
+
+    def check() -> None:
+        for attempts_left in reversed(range(_TAKE_BACKS)):
+            try:
+                if take_back():
+                    raise OvertakenError("The server was deleted or began to move just then, so it was taken back.")
+                return
+            except RefusedError:  # Nova has written to it meanwhile
+                if not attempts_left:
+                    raise
+
+    return Stage(check, "The allocation was written.")

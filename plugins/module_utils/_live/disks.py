@@ -1,0 +1,220 @@
+"""What is wrong between one server's records of a volume and its attachments, and what mends it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from .._base.times import now, parse_date
+from .._engine.fix import Stage
+from .._engine.verdict import ANY_AGE, Facts, Reason, Report
+from .._evidence.history import ABANDONED_AFTER
+from . import disk_advice, disk_writes
+from .kind import BUSY, Cure
+from .moves import is_host
+from .neighbours import Attachment, Neighbours
+from .records import Record
+
+LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"
+RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
+_AT_REST = ("available", "reserved", "in-use")
+_FLOOR = "Such a record is left alone for its first hour, because an attach under way looks just the same."
+
+
+def disagreement(recorded: Collection[str | None], attached: Collection[str]) -> tuple[str, str] | None:
+    """For one server and volume, from the attachment ids on each side. Records from before Queens have no id."""
+    if not attached:
+        return (LOST, "Nova has a block device record, and Cinder no attachment") if recorded else None
+    if not recorded:
+        return UNRECORDED, "Cinder has an attachment, and Nova no block device record"
+    if set(recorded) - {None} - set(attached):
+        return LOST, "Nova's block device record names an attachment that Cinder does not have"
+    if len(attached) > len(recorded):
+        return UNRECORDED, "Cinder has an attachment beside the one in Nova's block device record"
+    if None in recorded and len(recorded) > len(attached):
+        return LOST, "Nova has more block device records than Cinder has attachments"
+    return None
+
+
+class _Part(NamedTuple):
+    """One thing that is wrong with the disk."""
+
+    state: str
+    outlook: str
+    """What will go wrong, and when."""
+    remedy: str
+    """What the stages do or, if there are none, what a person should."""
+    action: str = ""
+    stages: Callable[[], list[Stage]] | None = None
+    obstacle: Reason | None = None
+
+
+class Disk:
+    def __init__(self, near: Neighbours, volume_id: str) -> None:
+        self._near, self._server = near, near.server
+        self._records = [record for record in near.records if record.volume_id == volume_id]
+        self._volume = near.volume(volume_id)
+        self._kept = self._record_to_keep()
+        self._named = self._named_attachment()
+        self._in_use = self._attachment_to_use()
+
+    def diagnose(self) -> Cure | Report | None:
+        found = self._disagreement()
+        parts = [part for part in (self._link(), self._extra_records(), self._extra_attachments()) if part]
+        if not (found and parts):
+            return None
+        (kind, why), first = found, parts[0]
+        facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
+        if not first.stages:
+            return Report(facts, first.remedy, about_live=True)
+        cures = [part for part in parts if part.stages]
+        # A record goes before the one that stays is pointed anywhere, and an attachment only after that.
+        ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
+        before = {
+            "records": [one.shown() for one in self._records],
+            "attachments": [a.shown() for a in self._volume.own],
+        }
+        return Cure(
+            facts,
+            first.action,
+            ", and ".join(part.remedy for part in ordered),
+            before,
+            [stage for part in ordered if part.stages for stage in part.stages()],
+            next(filter(None, (part.obstacle for part in cures)), None),
+        )
+
+    def _disagreement(self) -> tuple[str, str] | None:
+        own = self._volume.own
+        if found := disagreement([record.attachment_id for record in self._records], [one.id for one in own]):
+            return found
+        if len(self._records) > 1:
+            return DUPLICATE, "Nova has several block device records"
+        only_reserved = self._server.host and own and all(one.reserved for one in own)
+        return (LOST, "Cinder has only reserved it, although the server is on a host") if only_reserved else None
+
+    def _record_to_keep(self) -> Record | None:
+        ids = {one.id for one in self._volume.own}
+        if real := [record for record in self._records if not record.blank]:
+            return max(real, key=lambda record: (record.root, record.attachment_id in ids, record.id))
+        # Before Queens, a volume that was attached to an offloaded server got a blank record too.
+        in_use = any(not (one.reserved and self._server.host) for one in self._volume.own)
+        return next(iter(self._records), None) if in_use else None
+
+    def _named_attachment(self) -> Attachment | None:
+        own = sorted(self._volume.own, key=lambda one: one.reserved)
+        if self._kept and not self._kept.attachment_id:  # Nova then finds the attachment by the server
+            return next(iter(own), None)
+        return next((one for one in own if self._kept and one.id == self._kept.attachment_id), None)
+
+    def _attachment_to_use(self) -> Attachment | None:
+        """A connected one comes first: the next reboot would delete it if the record named another."""
+        named, own = self._named, self._volume.own
+        if not self._kept or (named and not (named.reserved or named.bare)):
+            return named
+        here = [one for one in own if is_host(one.host, self._server.host)]
+        if len(here) == 1 and (self._kept.attachment_id or not named):
+            return here[0]
+        # One that connects nothing is what an interrupted repair leaves.
+        return named or next((one for one in own if one.reserved or one.bare), None)
+
+    def _link(self) -> _Part | None:
+        record, named, use, hosted = self._kept, self._named, self._in_use, bool(self._server.host)
+        if not record:
+            return None
+        if not self._volume.body:
+            return self._without_volume(record)
+        unfinished = named and named.reserved and hosted and record.connected
+        if named and use == named and not unfinished:
+            return None
+        outlook = disk_advice.outlook(self._server, record)
+        connected = bool(use and use.host)
+        if refusal := disk_advice.why_not_attach(self._near, record, self._volume, use, connected=connected):
+            return _Part(refusal.code, outlook, refusal.text)
+        stages = disk_writes.relink if connected else disk_writes.reattach
+        return _Part(
+            "unlinked_attachment" if connected else "lost_attachment",
+            outlook,
+            f"point the record at attachment {use.id}" if use and connected else "give the record a new attachment",
+            RELINK if connected else REATTACH,
+            lambda: stages(self._near, record, use),
+            self._cinder_busy(),
+        )
+
+    def _without_volume(self, record: Record) -> _Part:
+        outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
+        if swap := disk_advice.failed_swap(self._near, record, connected=False):
+            return _Part(swap.code, outlook, swap.text)
+        if not self._server.offloaded or any(one.root for one in self._records):
+            return _Part("lost_volume", outlook, disk_advice.no_volume(self._records))
+        real = [one for one in self._records if not one.blank or one is record]
+        outlook += " The server cannot be unshelved."
+        return _Part("lost_volume", outlook, "remove the record", DROP, lambda: disk_writes.forget(self._near, real))
+
+    def _extra_records(self) -> _Part | None:
+        extra = [record for record in self._records if record is not self._kept]
+        if blank := [record for record in extra if record.blank]:
+            return self._never_attached(blank, extra)
+        if not (extra and self._volume.body):
+            return None
+        outlook = "Nova connects the volume once for each record, so a move or an unshelve can fail."
+        if not self._duplicates_may_go:
+            return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._records, extra))
+        remedy = "remove the duplicate record"
+        return _Part("duplicate_record", outlook, remedy, DROP, lambda: disk_writes.drop(self._server, extra))
+
+    @property
+    def _duplicates_may_go(self) -> bool:
+        return self._server.offloaded and not any(record.root for record in self._records)
+
+    def _never_attached(self, blank: list[Record], extra: list[Record]) -> _Part | None:
+        outlook = f"Record {blank[-1].id} was never attached, so Nova refuses to attach or detach the volume. {_FLOOR}"
+        young = any(record.changed and now() - record.changed < ABANDONED_AFTER for record in blank)
+        if any(record.root for record in blank) or not self._server.launched:
+            return None if young else _Part("never_attached", outlook, disk_advice.FAILED_BUILD)
+        going = extra if self._duplicates_may_go and self._volume.body else blank
+        # With no record left, a reservation would look like a disk in use. So it goes first.
+        reserved = [] if self._kept else self._volume.own
+        return _Part(
+            "never_attached",
+            outlook,
+            "mark the record deleted",
+            DROP,
+            lambda: [*disk_writes.release(self._near, reserved), *disk_writes.drop(self._server, going)],
+            Reason(BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
+        )
+
+    def _extra_attachments(self) -> _Part | None:
+        staying = self._records if not self._duplicates_may_go else []
+        named = {record.attachment_id for record in staying if record is not self._kept}
+        extra = [one for one in self._volume.own if one != self._in_use and one.id not in named]
+        if not extra or (self._records and not self._kept):
+            return None
+        spare = [one for one in extra if one.reserved]
+        if not (spare and self._kept and (self._kept.connected or self._server.offloaded)):
+            outlook = "From Nova 28 on, the next reboot deletes that attachment, and a guest that uses it loses a disk."
+            return _Part("no_record", outlook, disk_advice.no_record(self._server, extra))
+        return _Part(
+            "spare_attachment",
+            "The spare one is only reserved, and keeps the volume reserved after a detach.",
+            "delete the spare attachment",
+            RELEASE,
+            lambda: disk_writes.release(self._near, spare),
+            self._cinder_busy(),
+        )
+
+    def _cinder_busy(self) -> Reason | None:
+        """Each of our writes sets the volume's status, which would hide an error or disturb a backup or a migration."""
+        body = self._volume.body
+        if not body or (body["status"] in _AT_REST and body.get("migration_status") in (None, "success", "error")):
+            return None
+        state = body["status"] if body["status"] not in _AT_REST else "migrating"
+        return Reason("volume_state", f"The volume is {state}. Run again once it is available, reserved or in-use.")
+
+    def _facts(self, kind: str, evidence: str, state: str) -> Facts:
+        body = self._volume.body
+        dates = [record.changed for record in self._records if record.changed]
+        dates += [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
+        details = {"volume_id": self._volume.id, "attachment_ids": [one.id for one in self._volume.own], "state": state}
+        lost = bool(self._kept and (not self._named or self._in_use != self._named))
+        names = {"volume": body["name"] if body else None}
+        return Facts(kind, evidence, max(dates, default=ANY_AGE), None, details, names, lost and self._server.launched)

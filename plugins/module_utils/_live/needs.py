@@ -1,0 +1,75 @@
+"""What a server should have in Placement, by its flavor, its image and its ports."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from .._cloud.service import Json
+from .flavors import NestedError, resources
+from .records import RECORDS
+from .server import Server
+
+_FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
+
+
+def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -> dict[str, int]:
+    """`offered` are the resource classes of its compute node. The flavor is the server's own copy."""
+    db, uuid = server.cell.db, [server.uuid]
+    found = db.rows("SELECT flavor FROM instance_extra WHERE instance_uuid = %s AND deleted = 0", uuid)
+    metadata = db.rows(
+        "SELECT `key`, value FROM instance_system_metadata WHERE instance_uuid = %s AND deleted = 0", uuid
+    )
+    image = {key.removeprefix("image_"): value for key, value in metadata if key.startswith("image_")}
+    root = db.rows(
+        f"SELECT destination_type FROM {RECORDS} WHERE instance_uuid = %s AND deleted = 0 AND boot_index = 0", uuid
+    )
+    no_image = "SELECT 1 FROM instances WHERE uuid = %s AND COALESCE(image_ref, '') = ''"
+    from_volume = root[0][0] == "volume" if root else bool(db.rows(no_image, uuid))
+    try:
+        flavor = json.loads(found[0][0])["cur"]["nova_object.data"]
+        if has_children and (flavor.get("extra_specs") or {}).get("pci_passthrough:alias"):
+            raise NestedError("its flavor asks for PCI devices, which its host may track in Placement")
+        return resources(flavor, image, from_volume=from_volume, pins="PCPU" in offered)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise NestedError("its flavor in table instance_extra cannot be read") from None
+
+
+def of_ports(ports: Iterable[Json]) -> dict[str | None, Counter[str]]:
+    """By provider. What a port asks for and names no provider of is under None."""
+    needs: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for port in ports:
+        for provider, amounts in _requests(port):
+            needs[provider].update(amounts)
+    return dict(needs)
+
+
+def _requests(port: Json) -> Iterator[tuple[str | None, Mapping[str, int]]]:
+    request, placed = port.get("resource_request") or {}, (port.get("binding:profile") or {}).get("allocation")
+    # Before Yoga, a port had one request and one provider.
+    groups = request.get("request_groups", [request] if request else [])
+    providers = placed if isinstance(placed, dict) else {group.get("id"): placed for group in groups}
+    yield from ((providers.get(group.get("id")), group.get("resources", {})) for group in groups)
+    if placed and not groups:  # it has lost its policy, so nothing says how much it holds
+        yield None, {}
+
+
+def has_bandwidth(amounts: Iterable[str]) -> bool:
+    return any(name.startswith(_FOR_PORTS) for name in amounts)
+
+
+def without_spare_bandwidth(claims: Mapping[str, Json], ports: Iterable[Json]) -> dict[str, Json]:
+    """Less what is held for ports that are gone. Unchanged if any port's share cannot be worked out."""
+    needs = of_ports(ports)
+    if None in needs:
+        return dict(claims)
+
+    def kept(provider: str, name: str, amount: int) -> int:
+        return min(amount, needs.get(provider, Counter())[name]) if has_bandwidth([name]) else amount
+
+    trimmed = {
+        provider: {name: left for name, amount in amounts.items() if (left := kept(provider, name, amount))}
+        for provider, amounts in claims.items()
+    }
+    return {provider: amounts for provider, amounts in trimmed.items() if amounts}

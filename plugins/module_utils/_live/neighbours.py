@@ -1,0 +1,98 @@
+"""What Cinder, Neutron and Placement have for one server. Each is asked once, and only if it is needed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+from .._base.values import as_uuid
+from .._cloud.neutron import HOST
+from .._cloud.placement import Consumer
+from .._cloud.service import Json
+from .._engine.servers import Context
+from .._evidence.port_origin import server_of
+from .._hosts import Hosts
+from .records import Record, records_of
+from .server import Server
+
+PORT_FIELDS = ["device_id", "device_owner", "name", "revision_number", HOST, "binding:profile", "resource_request"]
+
+
+class Attachment(NamedTuple):
+    id: str
+    volume_id: str
+    server: str | None
+    status: str
+    host: str | None
+    """Cinder names it only once an attach with a connector is complete."""
+
+    @property
+    def reserved(self) -> bool:
+        return self.status == "reserved"
+
+    @property
+    def bare(self) -> bool:
+        """Complete, with no host: one that we have made, or one from before Queens."""
+        return self.status == "attached" and not self.host
+
+    def shown(self) -> Json:
+        return {"id": self.id, "volume_id": self.volume_id, "instance": self.server, "status": self.status}
+
+
+class Volume(NamedTuple):
+    id: str
+    body: Json | None
+    """None if it no longer exists."""
+    own: list[Attachment]
+    others: list[Attachment]
+
+
+class Neighbours:
+    def __init__(self, context: Context, server: Server) -> None:
+        self.context = context
+        self.server = server
+        self.cloud = context.services.cloud()
+        self._volumes: dict[str, Volume] = {}
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        return self.context.census.hosts(self.server.cell)
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return records_of(self.server) if self.context.services.has_cinder else []
+
+    @cached_property
+    def ports(self) -> list[Json]:
+        listed = self.cloud.neutron.ports(PORT_FIELDS, device_id=self.server.uuid)
+        return [port for port in listed if server_of(port) == self.server.uuid]
+
+    @cached_property
+    def consumer(self) -> Consumer | None:
+        return self.cloud.placement.consumer(self.server.uuid)
+
+    @cached_property
+    def unrecorded_volumes(self) -> list[str]:
+        """Those that have an attachment for this server, and no record."""
+        listed = self.cloud.cinder.attachments(instance_id=self.server.uuid)
+        attached = {one["volume_id"] for one in listed if as_uuid(one["instance"]) == self.server.uuid}
+        return sorted(attached - {record.volume_id for record in self.records})
+
+    def volume(self, volume_id: str) -> Volume:
+        if volume_id not in self._volumes:
+            listed = {one["id"]: one for one in self.cloud.cinder.attachments(volume_id=volume_id)}
+            body = self.cloud.cinder.volume(volume_id)
+            hosts = {one["attachment_id"]: one["host_name"] for one in (body["attachments"] if body else ())}
+            found = [
+                Attachment(id_, volume_id, as_uuid(one["instance"]), one["status"], hosts.get(id_))
+                for id_, one in sorted(listed.items())
+            ]
+            own = [one for one in found if one.server == self.server.uuid]
+            self._volumes[volume_id] = Volume(volume_id, body, own, [one for one in found if one not in own])
+        return self._volumes[volume_id]
+
+    def providers_of(self, host: str | None, node: str | None) -> set[str]:
+        """Those of a host's compute nodes, the deleted ones too."""
+        cells = (cell for cell in self.context.deployment.cells if host)
+        select = "SELECT uuid, hypervisor_hostname FROM compute_nodes WHERE host = %s"
+        return {uuid for cell in cells for uuid, name in cell.db.rows(select, [host]) if node in (None, name)}

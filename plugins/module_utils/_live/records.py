@@ -1,0 +1,87 @@
+"""A server's block device records, and the edits that a repair makes to them."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._base.times import now
+from .._cloud.service import Json
+from .._db.deployment import Cell
+from .server import Edit, Server
+
+RECORDS = "block_device_mapping"
+NO_CONNECTION = ("", "null", "{}")
+_TYPE = "driver_volume_type"
+
+
+def attachment_column(cell: Cell) -> str:
+    return cell.schema.column_or(RECORDS, "attachment_id", "NULL")
+
+
+class Record(NamedTuple):
+    id: int
+    volume_id: str
+    attachment_id: str | None
+    """Records from before Queens have none."""
+    connection_info: str | None
+    """It holds passwords, so it is never shown or journalled."""
+    root: bool
+    created: datetime | None
+    changed: datetime | None
+
+    @property
+    def connected(self) -> bool:
+        return (self.connection_info or "") not in NO_CONNECTION
+
+    @property
+    def blank(self) -> bool:
+        return not (self.attachment_id or self.connected)
+
+    @property
+    def connection(self) -> Json:
+        try:
+            parsed = json.loads(self.connection_info or "{}")
+        except ValueError:
+            return {}
+        return parsed if isinstance(parsed, dict) and isinstance(parsed.get("data"), dict) else {}
+
+    @property
+    def is_rbd(self) -> bool:
+        """Ceph has no export for each host, so such a disk works on without its attachment."""
+        return self.connection.get(_TYPE) == "rbd"
+
+    def shown(self) -> Json:
+        return {"id": self.id, "volume_id": self.volume_id, "attachment_id": self.attachment_id}
+
+    def removal(self) -> Edit:
+        """As Nova marks a record deleted."""
+        return self._edit(deleted=self.id, deleted_at=now().replace(microsecond=0))
+
+    def pointing_at(self, attachment_id: str, details: Json) -> Edit:
+        """A hard reboot connects with the record's own copy of the details, so that must be this attachment's too."""
+        data = {key: value for key, value in details.items() if key != _TYPE}
+        old = self.connection.get("data", {})
+        edit = self._edit(attachment_id=attachment_id, updated_at=now().replace(microsecond=0))
+        if not details or (self.connection.get(_TYPE) == details.get(_TYPE) and {**old, **data} == old):
+            return edit
+        own = {key: value for key, value in self.connection.items() if key == "multiattach"}
+        connection = {**own, _TYPE: details.get(_TYPE), "data": data, "serial": self.volume_id}
+        return edit._replace(new={**edit.new, "connection_info": json.dumps(connection)})
+
+    def _edit(self, **new: Any) -> Edit:
+        expected = {"deleted": 0, "volume_id": self.volume_id, "connection_info": self.connection_info}
+        if self.attachment_id or "attachment_id" in new:
+            expected["attachment_id"] = self.attachment_id
+        return Edit(self.id, expected, new)
+
+
+def records_of(server: Server) -> list[Record]:
+    rows = server.cell.db.rows(
+        f"SELECT id, volume_id, {attachment_column(server.cell)}, connection_info, boot_index <=> 0, created_at, "
+        f"COALESCE(updated_at, created_at) FROM {RECORDS} "
+        "WHERE instance_uuid = %s AND volume_id IS NOT NULL AND deleted = 0 ORDER BY id",
+        [server.uuid],
+    )
+    return [Record(*row) for row in rows]

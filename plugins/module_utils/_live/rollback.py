@@ -1,0 +1,124 @@
+"""Rolling back a live migration that was abandoned before the guest could leave."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._base.times import now
+from .._cloud.placement import Claim, resources_of
+from .._engine.fix import Stage
+from .._engine.verdict import Facts, Reason, Report
+from . import bindings, claims, disk_writes
+from .kind import Cure
+from .moves import Move, is_host
+from .neighbours import Attachment, Neighbours
+from .records import Record
+from .server import Edit, Server
+
+ROLL_BACK = "roll_back_migration"
+_AT_REST = ("in-use", "attaching", "reserved")
+
+
+class _UnclearError(Exception):
+    """Only a person can go on. The text says how."""
+
+
+def closing(server: Server, move: Move) -> Stage:
+    edit = Edit(move.id, {"status": move.status}, {"status": "error", "updated_at": now().replace(microsecond=0)})
+    return Stage(partial(server.edit, "migrations", [edit]), f"The migration is still marked {move.status}.")
+
+
+def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
+    """The migration's row is closed last, so that an interrupted rollback is found again."""
+    server = near.server
+    try:
+        disks = [(record, *_ends(near, record)) for record in near.records if record.attachment_id]
+        ports = [bindings.Leftover.of(near, port) for port in near.ports]
+        for left in (left for left in ports if left.spare and not left.active):
+            raise _UnclearError(bindings.no_active_binding(near, left))
+        swap = _swap(near, move)
+    except _UnclearError as error:
+        return Report(facts, str(error), about_live=True)
+    relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
+    foreign = [one for _record, _own, others in disks for one in others]
+    later = [*bindings.stages(near, ports), *([claims.stage(near, swap)] if swap else ()), closing(server, move)]
+    stages = [
+        *(stage for record, own in relinks for stage in disk_writes.relink(near, record, own)),
+        *disk_writes.release(near, foreign),
+        *(stage._replace(unfinished=f"A reboot is safe now. {stage.unfinished}") for stage in later),
+    ]
+    before = {
+        "migration": {"id": move.id, "uuid": move.uuid, "status": move.status},
+        "records": [record.shown() for record, _own in relinks],
+        "attachments": [one.shown() for one in foreign],
+        "ports": [left.shown() for left in ports],
+        "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
+    }
+    facts = facts._replace(urgent=bool(relinks))
+    return Cure(facts, ROLL_BACK, "roll the move back", before, stages, _obstacle(near, move, foreign))
+
+
+def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Attachment]]:
+    """The source's attachment, which the guest uses, and the destination's. The record may name either."""
+    server, volume = near.server, near.volume(record.volume_id)
+    destinations = [move.destination for move in server.moves.abandoned(server.host)]
+    # The destination completes its attachment last, and only then does Cinder name its host.
+    foreign = [
+        one
+        for one in volume.own
+        if any(is_host(one.host, host) for host in destinations) or one.status in ("attaching", "reserved")
+    ]
+    own = [one for one in volume.own if is_host(one.host, server.host) or (one.bare and record.is_rbd)]
+    if not foreign:
+        return (own[0] if len(own) == 1 else None), []
+    commands = "; ".join(near.cloud.cinder.delete_command(one.id) for one in foreign)
+    by_hand = (
+        f"Check with virsh dumpxml {server.uuid} that the guest is on {server.host}, and that its disk works. Then "
+        "delete the destination's attachment, and the next run does the rest. Put a token with the service role into "
+        f"TOKEN, and run: {commands}"
+    )
+    if len(own) != 1 or len(own) + len(foreign) < len(volume.own):
+        raise _UnclearError(f"Cinder does not show one attachment of volume {volume.id} on {server.host}. {by_hand}")
+    if any(is_host(other.host, host) for other in volume.others for host in destinations):
+        raise _UnclearError(f"Another server on the destination uses volume {volume.id} too. {by_hand}")
+    details = near.cloud.cinder.connections(volume.id)
+    connected = (one for one in foreign if not (one.reserved or own[0].bare))
+    if any(details.get(one.id) != details.get(own[0].id) for one in connected):
+        raise _UnclearError(f"The two hosts reach volume {volume.id} with different connection details. {by_hand}")
+    return own[0], foreign
+
+
+def _swap(near: Neighbours, move: Move) -> list[Claim]:
+    """The migration holds what the server had on the source. Another try may have taken the server's own away."""
+    server, placement = near.server, near.cloud.placement
+    held = placement.consumer(move.uuid) if move.uuid else None
+    has = resources_of(near.consumer)
+    if not (held or has):
+        return []
+    if not (node := claims.own_node(near)):
+        raise _UnclearError(claims.unmatched(server))
+    tree = placement.providers(in_tree=node)
+    if node not in has and node in resources_of(held):
+        after = resources_of(held)
+    else:
+        after = {one: amounts for one, amounts in has.items() if one in tree or not claims.node_of(near, one)}
+    changes = [Claim(server.uuid, near.consumer, after)] if after != has else []
+    return changes + ([Claim(held.uuid, held, {})] if held else [])
+
+
+def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason | None:
+    # Someone may have reset the state of a server whose move still waits for its turn.
+    cell = near.server.cell
+    owner = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
+    ahead = (
+        f"SELECT 1 FROM migrations m JOIN instances i ON i.uuid = {owner} WHERE m.source_compute = %s "
+        "AND m.status IN ('preparing', 'running') AND m.deleted = 0 AND i.deleted = 0 AND i.task_state = 'migrating'"
+    )
+    if move.status == "queued" and cell.db.rows(ahead, [move.source]):
+        return Reason("busy", f"{move.source} is moving other servers, so this move may still be in its queue.")
+    for volume in (near.volume(one.volume_id) for one in foreign):
+        if volume.body and volume.body["status"] not in _AT_REST:
+            return Reason(
+                "volume_state", f"Volume {volume.id} is {volume.body['status']}. Run again once it is in-use."
+            )
+    return None

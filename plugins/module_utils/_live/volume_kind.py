@@ -1,0 +1,55 @@
+"""Finding live servers whose block device records disagree with Cinder, for the kinds that report and mend them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from .._db.deployment import Cell
+from .._db.session import Row
+from .._engine.scope import VOLUME
+from .._engine.subject import Candidate
+from .._engine.verdict import Report
+from .disks import LOST, Disk, disagreement
+from .kind import Cure, LiveKind
+from .neighbours import Neighbours
+from .records import NO_CONNECTION, RECORDS, attachment_column
+
+
+class VolumeKind(LiveKind):
+    name = LOST
+
+    def find(self) -> Iterator[Candidate]:
+        if not self.services.has_cinder:
+            return
+        recorded, attached = defaultdict(list), defaultdict(set)
+        on_a_host, only_reserved = set[Candidate](), set[Candidate]()
+        for cell in self.deployment.cells:
+            for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
+                recorded[pair := Candidate(uuid.lower(), volume_id)].append(attachment_id)
+                on_a_host.update([pair] if expects_connection else ())
+        for attachment in self.services.attachments():
+            if attachment.server:
+                attached[pair := Candidate(attachment.server, attachment.volume_id)].add(attachment.id)
+                only_reserved.update([pair] if attachment.reserved and pair in on_a_host else ())
+        for pair in sorted({*recorded, *attached}):
+            if pair in only_reserved or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
+                yield pair
+
+    def _records_in(self, cell: Cell) -> Iterable[Row]:
+        owner = f"FROM instances i WHERE i.uuid = {cell.schema.as_in('instances', 'uuid', 'instance_uuid')}"
+        in_use = f"deleted = 0 AND volume_id IS NOT NULL AND EXISTS (SELECT 1 {owner} AND i.deleted = 0)"
+        attachment = attachment_column(cell)
+        # A record with an attachment id and no details yet is an attach under way.
+        settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION})"
+        columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
+        if not self.reach:
+            return (row for page in cell.db.pages(columns, RECORDS, in_use) for row in page)
+        volumes = {one.volume_id for one in self.services.attachments()}
+        volumes.update([self.reach.scope.id] if self.reach.scope.type == VOLUME else ())
+        select = f"SELECT id, {columns} FROM {RECORDS} WHERE {in_use} AND"
+        by_server = cell.db.rows_for(f"{select} instance_uuid IN %s", self.reach.servers)
+        return {*by_server, *cell.db.rows_for(f"{select} volume_id IN %s", volumes)}
+
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
+        return Disk(near, candidate.resource).diagnose()

@@ -1,0 +1,64 @@
+"""The one check that every repair shares: do we know where the guest is?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._cloud.neutron import HOST
+from .._cloud.placement import resources_of
+from .moves import LIVE_MIGRATION, Move, is_host
+from .neighbours import Neighbours
+
+
+def doubt(near: Neighbours) -> str | None:
+    """Why the guest may not be where Nova says, and what to do about that. Nothing of such a server is changed."""
+    server = near.server
+    for move in server.moves.unsettled:
+        return _warning(near, f"Move {move.name} is still marked {move.status}", move.other_end(server.host).host)
+    if failure := failed_late(near):
+        move, signs = failure
+        return _warning(near, f"Move {move.name} failed, and {signs}", move.other_end(server.host).host)
+    # An abandoned move explains an attachment on its destination, but never an active port.
+    expected = [move.destination for move in server.moves.abandoned(server.host)]
+    for sign, host in _named_hosts(near) if server.host else ():
+        is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
+        explained = "attachment" in sign and any(is_host(host, one) for one in expected)
+        if is_ours and not (is_host(host, server.host) or explained):
+            return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
+    return None
+
+
+def failed_late(near: Neighbours) -> tuple[Move, str] | None:
+    """A source that dies after the guest has left marks the move as failed, and goes on naming itself as the host."""
+    server = near.server
+    for move in server.moves.failed:
+        other = move.other_end(server.host)
+        if not other.host or is_host(other.host, server.host):
+            continue
+        signs = [sign for sign, host in _named_hosts(near) if is_host(host, other.host)]
+        if near.providers_of(*other) & resources_of(near.consumer).keys():
+            signs.append("its allocation")
+        if signs:
+            return move, f"{other.host} has {' and '.join(dict.fromkeys(signs))}"
+        # Another try makes Nova drop the server's own allocation. A move that was taken back holds none.
+        live = move.type == LIVE_MIGRATION and move.uuid and not near.consumer
+        if live and near.cloud.placement.consumer(move.name):
+            return move, "Nova never gave the server its allocation back"
+    return None
+
+
+def _named_hosts(near: Neighbours) -> Iterator[tuple[str, str | None]]:
+    yield from (("its active port binding", port.get(HOST)) for port in near.ports)
+    for record in (record for record in near.records if record.attachment_id):
+        named = (one for one in near.volume(record.volume_id).own if one.id == record.attachment_id)
+        yield from (("its volume's attachment", one.host) for one in named)
+
+
+def _warning(near: Neighbours, why: str, other: str | None) -> str:
+    server = near.server
+    return (
+        f"{why}. So the guest may be on {other or 'another host'}, although Nova says {server.host or 'no host'}. "
+        "Do not reboot or move the server: that could start a second guest on the same disks. Nothing of it is "
+        f'changed. Find the guest with virsh domstate {server.uuid} on both hosts. Then follow "When the guest may '
+        'have moved" in docs/live-servers.md.'
+    )

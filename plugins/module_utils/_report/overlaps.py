@@ -1,0 +1,30 @@
+"""Some faults of live servers are found by two steps. A report lists and counts each of them once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+# The step that mends a kind of fault, and the step that only reports it.
+_STEPS = {"volume_repair": "volume_mismatches", "allocation_repair": "allocations"}
+_FULLER = ("evidence", "reason", "urgent")
+
+
+def each_once(findings: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The findings come in the order of their steps, so those of the step that mends are first.
+
+    One that is only reported stays under the other step, where playbooks and alerts expect it.
+    """
+    waiting: dict[tuple[str, ...], dict[str, Any]] = {}
+    for finding in findings:
+        if finding["step"] in _STEPS:
+            waiting[_key(_STEPS[finding["step"]], finding)] = finding
+        elif waiting and finding["action"] == "report" and (twin := waiting.pop(_key(finding["step"], finding), None)):
+            yield {**finding, **{key: twin[key] for key in _FULLER}} if twin["action"] == "report" else twin
+        else:
+            yield finding
+    yield from waiting.values()
+
+
+def _key(step: str, finding: dict[str, Any]) -> tuple[str, ...]:
+    return step, finding["kind"], finding["resource"], finding["instance_uuid"]

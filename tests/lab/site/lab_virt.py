@@ -1,0 +1,31 @@
+"""Nova's fake hypervisor, with CPUs that can be pinned and a custom resource class. Nova loads it as nova.virt.lab."""
+
+from typing import Any
+
+from nova import objects
+from nova.virt import fake
+
+_CPUS = 32
+
+
+class PinningDriver(fake.FakeDriverWithoutFakeNodes):
+    def get_available_resource(self, nodename: str) -> dict[str, Any]:
+        cell = objects.NUMACell(
+            id=0,
+            socket=0,
+            cpuset=set(range(_CPUS)),
+            pcpuset=set(range(_CPUS, 2 * _CPUS)),
+            siblings=[{cpu} for cpu in range(2 * _CPUS)],
+            pinned_cpus=set(),
+            memory=self.memory_mb,
+            mempages=[],
+            cpu_usage=0,
+            memory_usage=0,
+        )
+        topology = objects.NUMATopology(cells=[cell])
+        return {**super().get_available_resource(nodename), "numa_topology": topology._to_json()}
+
+    def update_provider_tree(self, provider_tree: Any, nodename: str, allocations: object = None) -> None:
+        super().update_provider_tree(provider_tree, nodename, allocations)
+        more = {name: {"total": _CPUS} for name in ("PCPU", "CUSTOM_LICENCE")}
+        provider_tree.update_inventory(nodename, {**provider_tree.data(nodename).inventory, **more})
