@@ -20,7 +20,7 @@ _STATE = (
     "SELECT id, status, deleted FROM cinder.volumes",
     "SELECT id, attach_status, deleted FROM cinder.volume_attachment",
     "SELECT id, device_id, device_owner FROM neutron.ports",
-    "SELECT port_id, host, profile FROM neutron.ml2_port_bindings",
+    "SELECT port_id, host, status, profile FROM neutron.ml2_port_bindings",
     "SELECT consumer_id, resource_provider_id, used FROM placement.allocations",
     *(f"SELECT * FROM nova_api.{table}" for table in ("instance_mappings", "request_specs", "build_requests")),
     *(
@@ -114,3 +114,16 @@ def by_resource(result, field="outcome"):
 
 def by_instance(result, field="outcome"):
     return {finding["instance_uuid"]: finding[field] for finding in result["findings"]}
+
+
+def provider_of(lab, name, resource_class, parent=None):
+    """Made once, and kept between tests."""
+    if not SQL.value("SELECT 1 FROM placement.resource_providers WHERE name = %s", name):
+        if resource_class.startswith("CUSTOM_"):
+            lab.call("placement", "PUT", f"/resource_classes/{resource_class}")
+        uuid = lab.call("placement", "POST", "/resource_providers", {"name": name, "parent_provider_uuid": parent})[
+            "uuid"
+        ]
+        inventory = {"resource_provider_generation": 0, "inventories": {resource_class: {"total": 10}}}
+        lab.call("placement", "PUT", f"/resource_providers/{uuid}/inventories", inventory)
+    return lab.provider(name)

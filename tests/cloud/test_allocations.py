@@ -1,4 +1,4 @@
-from tests.cloud.lab import by_resource
+from tests.cloud.lab import by_resource, provider_of
 from tests.database.nova import new_uuid
 from tests.lab import services
 from tests.lab.config import SQL
@@ -7,18 +7,6 @@ from tests.lab.processes import wait_for
 
 ALLOCATIONS = "allocation_cleanup"
 SOME = {"VCPU": 1, "MEMORY_MB": 64}
-
-
-def provider_of(lab, name, resource_class, parent=None):
-    """Made once, and kept between tests."""
-    if not SQL.value("SELECT 1 FROM placement.resource_providers WHERE name = %s", name):
-        lab.call("placement", "PUT", f"/resource_classes/{resource_class}")
-        uuid = lab.call("placement", "POST", "/resource_providers", {"name": name, "parent_provider_uuid": parent})[
-            "uuid"
-        ]
-        inventory = {"resource_provider_generation": 0, "inventories": {resource_class: {"total": 10}}}
-        lab.call("placement", "PUT", f"/resource_providers/{uuid}/inventories", inventory)
-    return lab.provider(name)
 
 
 def resized(lab):

@@ -36,6 +36,13 @@ def failing(
         yield
 
 
+@contextmanager
+def holding(service: str, pattern: str) -> Iterator[Callable[[], object]]:
+    """Holds the first matching request to the end of the block. What it yields waits for that request."""
+    with _rule(service, pattern=pattern, hold=True, once=True):
+        yield lambda: wait_for((_FOLDER / service / "held").exists, f"a request like {pattern}")
+
+
 def meanwhile(service: str, pattern: str, work: Callable[[], T], interference: Callable[[], object]) -> T:
     """Hold `work`'s first matching request until `interference` has happened."""
     with ThreadPoolExecutor(1) as pool, _rule(service, pattern=pattern, hold=True, once=True):

@@ -79,6 +79,7 @@ class Tenant:
         flavor: str = "tiny",
         until: str | None = "ACTIVE",
         name: str = "server",
+        image: str | None = None,
     ) -> str:
         networks = [*({"port": port} for port in ports), *[{"uuid": self.network}] * nova_ports]
         server: Json = {
@@ -95,7 +96,7 @@ class Tenant:
             }
             server["block_device_mapping_v2"] = [{"boot_index": 0, "uuid": volume, **types}]
         else:
-            server["imageRef"] = self.image
+            server["imageRef"] = image or self.image
         uuid: str = self.call("nova", "POST", "/servers", {"server": server}, as_user=True)["server"]["id"]
         if until:
             self.reach(uuid, until)
@@ -116,6 +117,51 @@ class Tenant:
         body = {"volumeAttachment": {"volumeId": volume, "delete_on_termination": delete_on_termination}}
         self.call("nova", "POST", f"/servers/{uuid}/os-volume_attachments", body, as_user=True)
         self.wait_for_actions(uuid)
+
+    def detach_volume(self, uuid: str, volume: str) -> None:
+        self.call("nova", "DELETE", f"/servers/{uuid}/os-volume_attachments/{volume}", as_user=True)
+        self.wait_for_actions(uuid)
+
+    def lose_attachment(self, volume: str) -> None:
+        """As a script does that has a service's token, or any admin's where Cinder has no guard."""
+        headers = {"OpenStack-API-Version": _APIS["cinder"][1], "X-Service-Token": self.service.session.get_token()}
+        for attachment in self.attachments(volume):
+            self.service.session.delete(f"{_APIS['cinder'][0]}/attachments/{attachment['id']}", headers=headers)
+
+    def disks(self, uuid: str) -> dict[str, str | None]:
+        """The attachment that Nova's record of each volume names."""
+        listed = self.call("nova", "GET", f"/servers/{uuid}/os-volume_attachments")["volumeAttachments"]
+        return {one["volumeId"]: one["attachment_id"] for one in listed}
+
+    def reboot(self, uuid: str) -> None:
+        self.act(uuid, "reboot", "ACTIVE", {"type": "HARD"})
+        self.wait_for_actions(uuid)
+
+    def start_live_migration(self, uuid: str) -> None:
+        self.call(
+            "nova", "POST", f"/servers/{uuid}/action", {"os-migrateLive": {"host": None, "block_migration": "auto"}}
+        )
+
+    def live_migrate(self, uuid: str) -> str:
+        """To cell1's other host. It gives the status in which the migration ends."""
+        last = "FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1"
+        ended = f"SELECT IF(status IN ('completed', 'error', 'failed'), status, NULL) {last}"
+        with self.spare_host():
+            self.start_live_migration(uuid)
+            status = str(wait_for(lambda: SQL.value(ended, uuid), "the live migration to end"))
+        self.reach(uuid, "ACTIVE")
+        self.wait_for_actions(uuid)
+        if status == "completed":
+            wait_for(lambda: not self.allocations(SQL.value(f"SELECT uuid {last}", uuid)), "the source to be freed")
+        return status
+
+    def bindings(self, port: str) -> dict[str, str]:
+        return {
+            one["host"]: one["status"] for one in self.call("neutron", "GET", f"/ports/{port}/bindings")["bindings"]
+        }
+
+    def claims(self, consumer: str) -> dict[str, Json]:
+        return {provider: one["resources"] for provider, one in self.allocations(consumer).items()}
 
     def reserve(self, volume: str, uuid: str | None) -> str:
         body = {"attachment": {"volume_uuid": volume, **({"instance_uuid": uuid} if uuid else {})}}

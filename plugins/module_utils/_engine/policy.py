@@ -55,7 +55,8 @@ class Policy:
         too_young = self._too_young(subject, verdict)
         if isinstance(verdict, Report):
             # On a live subject, a young one is most likely work in progress.
-            return None if too_young and subject.alive else finding.ended(SKIPPED, Reason(verdict.code, verdict.advice))
+            reason = Reason(verdict.facts.report_code, verdict.advice)
+            return None if too_young and subject.alive else finding.ended(SKIPPED, reason)
         obstacle = self._obstacle(subject, verdict) or too_young
         return finding.ended(SKIPPED, obstacle) if obstacle else finding
 

@@ -37,6 +37,8 @@ class Facts(NamedTuple):
     """Of the volume, the port or the host that it is about."""
     urgent: bool = False
     """A reboot or an unshelve of the server would do harm. Reports put these first."""
+    report_code: str = "needs_person"
+    """The reason's code, if it is only reported."""
 
 
 class Report(NamedTuple):
@@ -46,7 +48,6 @@ class Report(NamedTuple):
     advice: str
     about_live: bool
     """If not, it is dropped once its subject turns out to be alive."""
-    code: str = "needs_person"
 
     @property
     def action(self) -> str:

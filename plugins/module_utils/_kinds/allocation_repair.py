@@ -111,7 +111,8 @@ class AllocationRepair(LiveKind):
                 used, most = usage.get(name, (0, 0))
                 if used + amount > most:
                     why = f"the server needs {amount} {name}, and {used} of {most} are taken"
-                    return Report(facts, claims.no_room(server, why), about_live=True, code=claims.NoRoomError.code)
+                    facts = facts._replace(report_code=claims.NoRoomError.code)
+                    return Report(facts, claims.no_room(server, why), about_live=True)
         claim = Claim(server.uuid, near.consumer, {**kept, **added})
         stages = [claims.stage(near, [claim]), claims.second_look(near, claim)]
         facts = facts._replace(details={**(facts.details or {}), "allocations": claim.after})

@@ -111,7 +111,7 @@ class LiveKind(ServerKind):
         # Whoever asks about one server wants to hear of its fault, however new.
         facts = cure.facts._replace(since=ANY_AGE) if self.reach else cure.facts
         advice = f"Set {named(self.step.request.name)} to mend it. That would {cure.summary}."
-        return Report(facts, advice, about_live=True, code=NOT_ASKED)
+        return Report(facts._replace(report_code=NOT_ASKED), advice, about_live=True)
 
     def _idle_in_api(self, server: Server) -> str | None:
         shown = self.cloud.nova.server(server.uuid)

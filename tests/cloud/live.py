@@ -1,0 +1,81 @@
+"""What the tests of live repairs share."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+
+from tests.lab.config import SQL
+from tests.lab.http_faults import failing
+
+MODULES = MOVES, VOLUMES, ALLOCATIONS, STUCK = (
+    "migration_cleanup",
+    "volume_repair",
+    "allocation_repair",
+    "stuck_server_cleanup",
+)
+WITNESS = "^GET /v2.1/servers/[^/]*\\?"
+"""The request to Nova that comes between our last look and our first write."""
+
+
+def one(result):
+    (finding,) = result["findings"]
+    return finding
+
+
+def states(result):
+    return {
+        finding["instance_uuid"]: (finding["details"]["state"], finding["outcome"]) for finding in result["findings"]
+    }
+
+
+def untouched(lab, **options):
+    """The findings of all four modules, which may do all that they can and must change nothing."""
+    before = lab.state()
+    results = [
+        lab.run(module, cloud="service", **options, **({"finish_deletes": True} if module == STUCK else {}))
+        for module in MODULES
+    ]
+    assert not [result for result in results if result["changed"]]
+    assert lab.state() == before
+    return [finding for result in results for finding in result["findings"]]
+
+
+@contextmanager
+def refusing(table):
+    SQL.query(
+        f"CREATE TRIGGER nova_cell1.outage BEFORE UPDATE ON nova_cell1.{table} FOR EACH ROW SIGNAL SQLSTATE '45000'"
+    )
+    try:
+        yield
+    finally:
+        SQL.query("DROP TRIGGER nova_cell1.outage")
+
+
+def outage(stage):
+    """`stage` is a table, or a service and a request."""
+    return refusing(stage) if isinstance(stage, str) else failing(*stage, 400)
+
+
+def run_sql(finding):
+    SQL.query(re.search("UPDATE .*", finding["reason"])[0], database="nova_cell1")
+
+
+def run_curl(lab, finding):
+    commands = finding["reason"][finding["reason"].index("curl ") :].replace("curl ", "curl --fail --silent ")
+    env = {"TOKEN": lab.service.session.get_token(), "PATH": "/usr/bin:/bin"}
+    subprocess.run(["sh", "-ec", commands], env=env, check=True, stdout=subprocess.DEVNULL)
+
+
+def copy_record(uuid, volume, **changes):
+    """A second record, as a repeated attach leaves. Returns its id."""
+    table = "nova_cell1.block_device_mapping"
+    columns = "instance_uuid, volume_id, source_type, destination_type, attachment_id, connection_info, deleted"
+    SQL.query(
+        f"INSERT INTO {table} ({columns}, uuid, created_at) SELECT {columns}, UUID(), created_at - INTERVAL 2 HOUR "
+        f"FROM {table} WHERE instance_uuid = %s AND volume_id = %s AND deleted = 0 LIMIT 1",
+        *(uuid, volume),
+    )
+    id_ = SQL.value(f"SELECT MAX(id) FROM {table}")
+    for column, value in changes.items():
+        SQL.query(f"UPDATE {table} SET {column} = %s WHERE id = %s", value, id_)
+    return id_

@@ -1,0 +1,202 @@
+import pytest
+
+from tests.cloud.lab import by_instance, provider_of
+from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage
+from tests.lab import services
+from tests.lab.config import SPARE_HOST, SQL
+from tests.lab.http_faults import failing, holding, meanwhile, wait_until_quiet
+from tests.lab.processes import LabError, wait_for
+
+WRITE = ("placement", "^POST /allocations")
+BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
+FLAVORS = {
+    "disks": {},
+    "overrides": {"resources:CUSTOM_LICENCE": "2", "resources:DISK_GB": "0", "resources1:VCPU": "3"},
+    "pinned": {"hw:cpu_policy": "dedicated", "hw:emulator_threads_policy": "isolate"},
+    "mixed": {"hw:cpu_policy": "mixed", "hw:cpu_dedicated_mask": "^0"},
+}
+
+
+def flavor(lab, name, specs):
+    if not lab.admin.compute.find_flavor(name):
+        made = lab.admin.compute.create_flavor(id=name, name=name, ram=96, vcpus=4, disk=5, ephemeral=2, swap=1025)
+        if specs:
+            lab.admin.compute.create_flavor_extra_specs(made, specs)
+    return name
+
+
+def lose(lab, uuid):
+    """As nova-manage placement audit --delete does while a cell is away. Returns what Nova had claimed."""
+    claims = lab.claims(uuid)
+    lab.call("placement", "DELETE", f"/allocations/{uuid}")
+    return claims
+
+
+@pytest.fixture
+def reserve(lab):
+    """Sets how many of compute1's CPUs are reserved."""
+    update = (
+        "UPDATE placement.inventories SET reserved = {} WHERE resource_class_id = 0 AND resource_provider_id = "
+        "(SELECT id FROM placement.resource_providers WHERE name = 'compute1')"
+    )
+    yield lambda amount: SQL.query(update.format(amount))
+    SQL.query(update.format(0))
+
+
+def test_missing_allocation_comes_back_as_nova_made_it(lab):
+    names = [flavor(lab, *item) for item in FLAVORS.items()]
+    formats = {"disk_format": "raw", "container_format": "bare", "visibility": "public", "validate_checksum": False}
+    pinning = lab.admin.image.create_image("pinning", data=bytes(4096), hw_cpu_policy="dedicated", **formats).id
+    servers = [
+        *(lab.boot(flavor=name, cell=2) for name in names),
+        lab.boot(flavor="disks", cell=2, image=pinning),
+        lab.boot(lab.new_volume(), flavor="disks"),
+        lab.boot(lab.new_volume()),
+    ]
+    lab.act(servers[-1], "os-stop", "SHUTOFF")
+    lab.shelve(lab.boot())
+    lab.boot(flavor="impossible", until="ERROR")
+    consumers = "SELECT c.uuid, project_id, user_id, consumer_type_id FROM placement.consumers c ORDER BY 1"
+    owners = SQL.query(consumers)
+    novas = {uuid: lose(lab, uuid) for uuid in servers}
+    assert len({str(claims) for claims in novas.values()}) == len(servers)
+    assert by_instance(lab.converge(ALLOCATIONS)) == dict.fromkeys(servers, "done")
+    assert {uuid: lab.claims(uuid) for uuid in servers} == novas
+    assert SQL.query(consumers) == owners
+
+
+def test_claim_is_taken_back_if_the_server_is_deleted_or_moves_just_then(lab):
+    def start_move():
+        lab.start_live_migration(uuid)
+        wait_until_quiet("placement", 1)  # the conductor has found no allocation, and now waits for the scheduler
+
+    lose(lab, uuid := lab.boot())
+    assert not meanwhile("nova", WITNESS, lambda: lab.run(ALLOCATIONS), lambda: lab.reboot(uuid))["changed"]
+    with lab.spare_host():
+        with services.frozen("nova-scheduler"):
+            result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), start_move)
+        assert "taken back" in one(result)["reason"]
+        wait_for(lambda: SQL.value("SELECT 1 FROM nova_cell1.migrations WHERE status = 'completed'"), "the move")
+    assert list(lose(lab, uuid)) == [lab.provider(SPARE_HOST)]
+    # A move that is over before our write has made a consumer, whose generation guards it.
+    result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: lab.live_migrate(uuid))
+    assert (result["changed"], list(lose(lab, uuid))) == (False, [lab.provider("compute1")])
+    result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: lab.delete(uuid))
+    assert ("taken back" in one(result)["reason"], lab.claims(uuid)) == (True, {})
+
+
+def test_interrupted_write_is_finished_by_the_next_run(lab):
+    novas = lose(lab, uuid := lab.boot())
+    with outage(WRITE):
+        assert not lab.fail(ALLOCATIONS)["changed"]
+    with failing(*WRITE, once=True, after_effect=True):
+        assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
+    assert lose(lab, uuid) == novas
+    # Killed before its second look, while the server was deleted.
+    with holding(*WRITE) as arrival:
+        process = lab.start(ALLOCATIONS)
+        arrival()
+        process.kill()
+        process.communicate()
+        lab.delete(uuid)
+    wait_for(lambda: lab.claims(uuid), "the write of the run that was killed")
+    assert one(lab.run("allocation_cleanup"))["outcome"] == "done"
+
+
+def test_misplaced_allocation_is_moved_or_removed_in_one_request(lab):
+    moved, doubled, offloaded = lab.boot(nova_ports=1), lab.boot(), lab.boot()
+    lab.shelve(offloaded)
+    here, there, pool = (
+        lab.provider("compute1"),
+        lab.provider(SPARE_HOST),
+        provider_of(lab, "addresses", "CUSTOM_ADDRESS"),
+    )
+    novas = lab.claims(moved)
+    shared = {**novas, pool: {"CUSTOM_ADDRESS": 1}}
+    for uuid, claims in ((moved, {}), (doubled, shared), (offloaded, {})):
+        lab.allocate(uuid, {**claims, there: novas[here]})
+    mine = {"instance_uuids": [offloaded]}
+    assert not meanwhile(
+        *WRITE, lambda: lab.run(ALLOCATIONS, **mine), lambda: lab.act(offloaded, "unshelve", "ACTIVE")
+    )["changed"]
+    assert here in lab.claims(offloaded)
+    lab.shelve(offloaded)
+    lab.allocate(offloaded, {there: novas[here]})
+    assert by_instance(lab.converge(ALLOCATIONS), "action") == {
+        moved: "move_allocation",
+        doubled: "trim_allocation",
+        offloaded: "trim_allocation",
+    }
+    assert [lab.claims(uuid) for uuid in (moved, doubled, offloaded)] == [novas, shared, {}]
+    # Someone has edited the server's host. Its port says that the allocation is right.
+    SQL.query("UPDATE nova_cell1.instances SET host = %s, node = host WHERE uuid = %s", SPARE_HOST, moved)
+    assert "the guest may be on compute1" in one(lab.converge(ALLOCATIONS))["reason"]
+
+
+def test_full_host_unknown_node_and_nested_provider_are_reported_with_cures_that_work(lab, reserve):
+    for host in ("compute1", SPARE_HOST):
+        provider_of(lab, f"{host}-fpga", "CUSTOM_FPGA", lab.provider(host))
+    plain, nested = lab.boot(), lab.boot(flavor=flavor(lab, "fpga", {"resources:CUSTOM_FPGA": "1"}))
+    novas, _ = lose(lab, plain), lose(lab, nested)
+    reserve("total")
+    reasons = by_instance(lab.converge(ALLOCATIONS), "reason")
+    assert "compute1 has no room for it: the server needs 1 VCPU" in reasons[plain]
+    assert "CUSTOM_FPGA would come from a nested" in reasons[nested]
+    reserve(0)
+    lab.move(nested, "migrate", "VERIFY_RESIZE")
+    lab.act(nested, "confirmResize", "ACTIVE")
+    assert len(lab.claims(nested)) == 2
+    result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: reserve("total"))
+    assert (result["changed"], one(result)["reason_code"]) == (False, "no_room")
+    reserve(0)
+    rename = "UPDATE nova_cell1.instances SET node = %s WHERE uuid = %s"
+    SQL.query(rename, "compute1.old", plain)
+    assert "no provider for node compute1.old" in one(lab.converge(ALLOCATIONS))["reason"]
+    lab.allocate(plain, novas)
+    assert (one(lab.run(ALLOCATIONS))["action"], lab.claims(plain)) == ("report", novas)
+    SQL.query(rename, "compute1", plain)
+    lose(lab, plain)
+    assert (one(lab.run(ALLOCATIONS))["outcome"], lab.claims(plain)) == ("done", novas)
+
+
+def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab):
+    network = lab.admin.network
+    card = provider_of(lab, "compute1:card", BANDWIDTH, lab.provider("compute1"))
+    traits = ["CUSTOM_PHYSNET_FAST", "CUSTOM_VNIC_TYPE_NORMAL"]
+    if not network.find_network("fast"):
+        for trait in traits:
+            lab.call("placement", "PUT", f"/traits/{trait}")
+        lab.call(
+            "placement",
+            "PUT",
+            f"/resource_providers/{card}/traits",
+            {"resource_provider_generation": 1, "traits": traits},
+        )
+        made = network.create_network(
+            name="fast", is_shared=True, provider_network_type="flat", provider_physical_network="fast"
+        )
+        network.create_subnet(network_id=made.id, ip_version=4, cidr="10.79.0.0/24", is_dhcp_enabled=False)
+        policy = network.create_qos_policy(name="fast", is_shared=True)
+        network.create_qos_minimum_bandwidth_rule(policy, min_kbps=5, direction="egress")
+    fields = {"network_id": network.find_network("fast").id, "qos_policy_id": network.find_qos_policy("fast").id}
+    first, second, third = (lab.new_port(project_id=lab.project_id, **fields) for _ in range(3))
+    uuid = lab.boot(ports=[first, second])
+    novas = lose(lab, uuid)
+    assert (one(lab.run(ALLOCATIONS))["outcome"], lab.claims(uuid)) == ("done", novas)
+    lab.call("neutron", "DELETE", f"/ports/{first}")
+    lab.wait_for_refreshes()
+    attach = ("nova", "POST", f"/servers/{uuid}/os-interface", {"interfaceAttachment": {"port_id": third}})
+    with pytest.raises(LabError, match="allocate additional resources"):
+        lab.call(*attach)
+    assert "first hour" in one(lab.run(ALLOCATIONS))["reason"]
+    SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
+    assert one(lab.converge(ALLOCATIONS))["kind"] == "leaked_bandwidth"
+    assert lab.claims(uuid)[card] == {BANDWIDTH: 5}
+    # An attach claims the bandwidth before the port is the server's.
+    during = []
+    meanwhile("neutron", "^PUT .*/ports/", lambda: lab.call(*attach), lambda: during.append(lab.run(ALLOCATIONS)))
+    assert (during[0]["findings"], lab.claims(uuid)) == ([], novas)
+    for port in (second, third):
+        lab.call("neutron", "DELETE", f"/ports/{port}")
+    lab.wait_for_refreshes()
+    assert (one(lab.run(ALLOCATIONS))["outcome"], card in lab.claims(uuid)) == ("done", False)

@@ -1,0 +1,238 @@
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from tests.cloud.lab import by_instance
+from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, run_curl, untouched
+from tests.lab import services
+from tests.lab.commands import passed, report
+from tests.lab.config import SPARE_HOST, SQL
+from tests.lab.http_faults import failing, holding, meanwhile
+from tests.lab.paths import ROOT
+from tests.lab.processes import wait_for
+
+SERVICE = {"cloud": "service"}
+
+
+def moves(uuid):
+    return [
+        row["status"]
+        for row in SQL.query("SELECT status FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id", uuid)
+    ]
+
+
+def new_server(lab, disk="data"):
+    volume, port = lab.new_volume(disk), lab.new_port()
+    uuid = lab.boot(volume, ports=[port])
+    own = {"instance_uuids": [uuid]}
+    return SimpleNamespace(uuid=uuid, volume=volume, port=port, disks=lab.disks(uuid), claims=lab.claims(uuid), own=own)
+
+
+def assert_no_worse(lab, server):
+    assert server.disks[server.volume] in [attachment["id"] for attachment in lab.attachments(server.volume)]
+    assert "terminate_connection compute1" not in lab.backend_calls(server.volume)
+    assert lab.bindings(server.port)["compute1"] == "ACTIVE"
+
+
+def assert_rolled_back(lab, server):
+    assert_no_worse(lab, server)
+    assert (lab.disks(server.uuid), len(lab.attachments(server.volume))) == (server.disks, 1)
+    assert list(lab.bindings(server.port)) == ["compute1"]
+    assert "migrating_to" not in lab.port(server.port)["binding:profile"]
+    assert lab.claims(server.uuid) == server.claims
+    first = SQL.value("SELECT uuid FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id", server.uuid)
+    assert (moves(server.uuid)[0], lab.claims(first)) == ("error", {})
+    assert untouched(lab, **server.own) == []
+
+
+class TestSourceThatDied:
+    """One crash of compute1 leaves a server for each test."""
+
+    @pytest.fixture(scope="class")
+    def crash(self, running_lab):
+        lab = running_lab
+        late, queued = new_server(lab), new_server(lab)
+        early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host")}
+        with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
+            lab.start_live_migration(late.uuid)
+            arrival()
+            with services.frozen("cinder-volume"):
+                for server in early.values():
+                    lab.start_live_migration(server.uuid)
+                    wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
+                lab.start_live_migration(queued.uuid)
+                wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
+                services.crash("compute1")
+            for server in early.values():
+                lab.wait_for_actions(server.uuid)
+            under_way = untouched(lab, older_than="10min")
+        services.start("compute1")
+        for server in (late, queued, *early.values()):
+            lab.reach(server.uuid, "ACTIVE")
+        lab.wait_for_refreshes()
+        yield SimpleNamespace(
+            lab=lab, late=late, queued=queued, under_way=under_way, per_host=early["per-host"], **early
+        )
+        lab.wipe()
+
+    def test_moves_are_left_while_they_may_be_under_way(self, crash):
+        assert crash.under_way == []
+
+    def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
+        lab, server = crash.lab, crash.retried
+        assert lab.live_migrate(server.uuid) == "error"
+        for module in (VOLUMES, ALLOCATIONS):
+            finding = one(lab.converge(module, **server.own))
+            assert (finding["urgent"], "must be rolled back first" in finding["reason"]) == (True, True)
+        passed(lab.playbook("run", tmp_path, repair_live=True, **SERVICE, **server.own))
+        finding = one(report(tmp_path))  # and none of those that the rollback has cured
+        assert (finding["action"], finding["outcome"], finding["urgent"]) == ("roll_back_migration", "done", True)
+        assert "destination may keep a folder" in finding["evidence"]
+        assert_rolled_back(lab, server)
+        lab.reboot(server.uuid)
+        assert_no_worse(lab, server)
+        assert lab.live_migrate(server.uuid) == "completed"
+
+    def test_rollback_yields_to_a_user_and_goes_on_from_every_stage(self, crash):
+        lab, server = crash.lab, crash.interrupted
+        options = {**SERVICE, **server.own}
+        details = ("cinder", "^GET .*/volumes/")
+        meanwhile(*details, lambda: lab.run(MOVES, **options), lambda: lab.act(server.uuid, "pause", "PAUSED"))
+        result = meanwhile(
+            "nova", WITNESS, lambda: lab.run(MOVES, **options), lambda: lab.act(server.uuid, "unpause", "ACTIVE")
+        )
+        assert (result["changed"], lab.disks(server.uuid) == server.disks) == (False, False)
+        stages = (
+            "block_device_mapping",
+            ("cinder", "^DELETE"),
+            ("neutron", "^DELETE"),
+            ("neutron", "^PUT"),
+            ("placement", "^POST"),
+            "migrations",
+        )
+        for stage in stages:
+            with outage(stage):
+                assert lab.fail(MOVES, **options)["changed"] == (stage != stages[0])
+            assert_no_worse(lab, server)
+            assert (lab.disks(server.uuid) == server.disks) == (stage != stages[0])
+        assert one(lab.converge(MOVES, **options))["outcome"] == "done"
+        assert_rolled_back(lab, server)
+
+    def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
+        lab, server = crash.lab, crash.as_admin
+        claims = lab.claims(server.uuid)
+        assert one(lab.run(MOVES, **server.own))["reason"].startswith("A reboot is safe now.")
+        result = lab.run(MOVES, **server.own)
+        assert (result["changed"], one(result)["reason_code"], one(result)["urgent"]) == (False, "forbidden", False)
+        assert (lab.claims(server.uuid), moves(server.uuid)) == (claims, ["preparing"])
+        lab.reboot(server.uuid)
+        run_curl(lab, one(result))
+        assert one(lab.run(MOVES, **server.own))["outcome"] == "done"
+        assert_rolled_back(lab, server)
+
+    def test_different_connection_details_are_reported_with_a_cure_that_works(self, crash):
+        lab, server = crash.lab, crash.per_host
+        (finding,) = (one for one in untouched(lab, **server.own) if one["kind"] == "abandoned_migration")
+        assert ("different connection details" in finding["reason"], finding["urgent"]) == (True, True)
+        run_curl(lab, finding)
+        assert one(lab.run(MOVES, **SERVICE, **server.own))["outcome"] == "done"
+        assert_rolled_back(lab, server)
+        target = "SELECT JSON_VALUE(connection_info, '$.data.target_iqn') FROM nova_cell1.block_device_mapping"
+        assert SQL.value(f"{target} WHERE volume_id = %s", server.volume) == "compute1"
+
+    def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
+        lab, server = crash.lab, crash.queued
+        ahead = (
+            "UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s;"
+            "UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s"
+        )
+        SQL.query(ahead, "migrating", crash.late.uuid, "running", crash.late.uuid)
+        assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
+        SQL.query(ahead, None, crash.late.uuid, "error", crash.late.uuid)
+        assert one(lab.converge(MOVES, **SERVICE, **server.own))["outcome"] == "done"
+        assert_rolled_back(lab, server)
+
+    def test_move_that_failed_late_goes_through_all_four_modules_unchanged_and_the_docs_cure_works(self, crash):
+        lab, server = crash.lab, crash.late
+        assert (lab.server(server.uuid)["OS-EXT-SRV-ATTR:host"], moves(server.uuid)) == ("compute1", ["error"])
+        lab.reserve(server.volume, server.uuid)  # which would be deleted from any other server
+        for status in ("running", "error"):
+            SQL.query("UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s", status, server.uuid)
+            findings = untouched(lab, **server.own)
+            assert {one["kind"] for one in findings} == {"lost_guest", "missing_block_device", "misplaced_allocation"}
+            for finding in findings:
+                assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
+                assert ("Do not reboot" in finding["reason"], finding["urgent"]) == (True, True)
+        page = (ROOT / "docs/live-servers.md").read_text().partition("## When the guest may have moved")[2]
+        cure = re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1]
+        SQL.query(cure.replace("MIGRATION_ID", findings[0]["resource"]), database="nova_cell1")
+        for module in (MOVES, VOLUMES):
+            assert one(lab.run(module, **SERVICE, **server.own))["outcome"] == "done"
+        assert one(lab.run("allocation_cleanup", **server.own))["outcome"] == "done"
+        assert untouched(lab, **server.own) == []
+        assert lab.live_migrate(server.uuid) == "completed"
+
+
+def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
+    uuid, bystander = lab.boot(ports=[port := lab.new_port()]), lab.boot(nova_ports=1)
+    with failing("neutron", "^POST .*/bindings", 500, after_effect=True):
+        assert lab.live_migrate(uuid) == "error"
+    assert lab.live_migrate(uuid) == "error"
+    assert lab.live_migrate(bystander) == "completed"
+    as_admin = lab.run(MOVES)
+    assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
+    with outage(("neutron", "^DELETE")):
+        assert not lab.fail(MOVES, **SERVICE)["changed"]
+    assert by_instance(lab.converge(MOVES, **SERVICE), "kind") == {uuid: "spare_binding"}
+    assert lab.bindings(port) == {"compute1": "ACTIVE"}
+    assert lab.live_migrate(uuid) == "completed"
+
+
+def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
+    uuid = lab.boot(ports=[port := lab.new_port()])
+    bindings = f"/ports/{port}/bindings"
+
+    def bind(host):
+        lab.service.network.post(bindings, json={"binding": {"host": host}}, raise_exc=True)
+
+    def move():
+        run_curl(lab, advice)
+        assert lab.live_migrate(uuid) == "completed"
+
+    bind(SPARE_HOST)
+    advice = one(lab.run(MOVES))
+    assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), move)["changed"]
+    assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
+    # By hand, which leaves no trace in Nova.
+    bind("compute1")
+    activate = lambda: lab.service.network.put(f"{bindings}/compute1/activate", raise_exc=True)  # noqa: E731
+    assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), activate)["changed"]
+    assert "the guest may be on compute1" in one(lab.converge(MOVES, **SERVICE))["reason"]
+    lab.service.network.delete(f"{bindings}/compute1", raise_exc=True)
+    run_curl(lab, one(lab.converge(MOVES, **SERVICE)))
+    assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
+
+
+def test_move_that_never_ended_is_closed_once_the_server_has_moved_again(lab):
+    uuid = lab.boot()
+    for _ in range(2):
+        assert lab.live_migrate(uuid) == "completed"
+    first = "UPDATE nova_cell1.migrations SET status = %s ORDER BY id LIMIT 1"
+    SQL.query(first, "running")
+    assert one(lab.converge(MOVES))["kind"] == "lost_guest"
+    SQL.query(first, "preparing")
+    result = meanwhile("nova", WITNESS, lambda: lab.run(MOVES), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
+    assert not result["changed"]
+    assert one(lab.converge(MOVES))["action"] == "close_migration"
+    assert moves(uuid) == ["error", "completed"]
+
+
+def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left(lab):
+    evacuated, taken_back = (lab.boot(lab.new_volume(), nova_ports=1) for _ in range(2))
+    with failing("cinder", "^POST .*/attachments"):
+        assert lab.live_migrate(taken_back) != "completed"
+    with lab.host_down("compute1"):
+        lab.move(evacuated, "evacuate", "SHUTOFF")
+        lab.wait_for_refreshes()
+        assert (untouched(lab), len(lab.claims(evacuated))) == ([], 2)

@@ -1,0 +1,83 @@
+from tests.cloud.lab import by_instance
+from tests.cloud.live import STUCK, WITNESS, one, outage, untouched
+from tests.lab import services
+from tests.lab.config import SQL
+from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
+from tests.lab.processes import wait_for
+from tests.lab.tenant import GONE
+
+FINISH = {"finish_deletes": True}
+NEUTRON_DOWN = ("neutron", "^GET /v2.0/ports\\?device_id=[^&]*$")
+
+
+def failed_delete(lab):
+    uuid = lab.boot(nova_ports=1)
+    with failing(*NEUTRON_DOWN):
+        lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
+        lab.reach(uuid, "ERROR")
+        lab.wait_for_actions(uuid)
+    return uuid
+
+
+def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
+    deleting, stopping, soft = lab.boot(lab.new_volume()), lab.boot(), lab.boot()
+    with holding("cinder", "^DELETE .*/attachments/") as arrival:
+        lab.call("nova", "DELETE", f"/servers/{deleting}")
+        arrival()
+        services.crash("compute1")
+    try:
+        # Requests that the host never got.
+        for uuid, task in ((stopping, "powering-off"), (soft, "soft-deleting")):
+            SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
+        lab.call("nova", "DELETE", f"/servers/{deleting}")
+        assert lab.run(STUCK, older_than="1h")["findings"] == []
+        findings = {finding["instance_uuid"]: finding for finding in untouched(lab)}
+        details = {"task_state": "deleting", "last_action": "delete", "error": None, "host_state": "up"}
+        assert findings[deleting]["details"] == details
+        assert "Restart nova-compute on compute1" in findings[deleting]["reason"]
+        assert "restart it. That repeats the request" in findings[stopping]["reason"]
+        assert f"openstack server set --state error {soft}" in findings[soft]["reason"]
+        with lab.host_down("compute1"):
+            assert "Bring compute1 back" in by_instance(lab.run(STUCK), "reason")[deleting]
+    finally:
+        services.start("compute1")
+    lab.reach(deleting, GONE), lab.reach(stopping, "SHUTOFF")
+    assert list(by_instance(lab.run(STUCK))) == [soft]
+    lab.break_server(soft)
+    lab.delete(soft)
+
+
+def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happened_since(lab):
+    failed, locked, in_use = (failed_delete(lab) for _ in range(3))
+    lab.soft_delete(restored := lab.boot())
+    lab.act(restored, "restore", "ACTIVE")
+    lab.break_server(restored)
+    lab.act(locked, "lock", "ERROR")
+    SQL.query("UPDATE nova_cell1.instance_actions SET instance_uuid = NULL WHERE action = 'lock'")  # as if trimmed
+    earlier = "UPDATE nova_cell1.instance_actions_events e JOIN nova_cell1.instance_actions a ON a.id = e.action_id"
+    SQL.query(f"{earlier} SET e.finish_time = e.finish_time - INTERVAL 1 DAY WHERE a.instance_uuid = %s", in_use)
+    result = lab.converge(STUCK)
+    assert (result["changed"], by_instance(result, "reason_code")[failed]) == (False, "not_asked")
+    assert "injected fault" in by_instance(result, "details")[failed]["error"]
+    with lab.host_down("compute1"):
+        assert not lab.run(STUCK, **FINISH)["changed"]
+    assert not lab.run(STUCK, older_than="1h", **FINISH)["changed"]
+    result = lab.converge(STUCK, **FINISH)
+    assert by_instance(result, "reason_code") == {failed: None, locked: "locked", in_use: "taken_back"}
+    assert [lab.server(uuid)["status"] for uuid in (failed, locked, in_use, restored)] == [GONE, *["ERROR"] * 3]
+
+
+def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
+    uuid = failed_delete(lab)
+    result = meanwhile("nova", WITNESS, lambda: lab.run(STUCK, **FINISH), lambda: lab.act(uuid, "lock", "ERROR"))
+    assert (result["changed"], lab.run(STUCK, **FINISH)["findings"]) == (False, [])
+    uuid = failed_delete(lab)
+    with outage(("nova", "^DELETE")):
+        assert not lab.fail(STUCK, **FINISH)["changed"]
+    with failing(*NEUTRON_DOWN):
+        assert "failed again" in one(lab.fail(STUCK, **FINISH))["reason"]
+        lab.wait_for_actions(uuid)
+    with failing("nova", "^DELETE", after_effect=True), sdk_requests("nova") as requests:
+        assert one(lab.run(STUCK, **FINISH))["outcome"] == "done"
+    assert sum(entry["request"].startswith("DELETE") for entry in requests) == 1
+    wait_for(lambda: lab.server(uuid)["status"] == GONE, "the delete")

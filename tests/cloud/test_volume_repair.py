@@ -1,0 +1,291 @@
+import json
+import re
+
+import pytest
+
+from tests.cloud.lab import TEARDOWN, by_instance
+from tests.cloud.live import VOLUMES, WITNESS, copy_record, one, outage, run_sql, states, untouched
+from tests.lab import services
+from tests.lab.config import NOVA_CONF, SQL
+from tests.lab.http_faults import failing, holding, meanwhile
+from tests.lab.nova_databases import NovaDatabases
+from tests.lab.processes import LabError, wait_for
+
+RESERVE, COMPLETE = ("cinder", "^POST .*/attachments\\?"), ("cinder", "^POST .*/attachments/.*/action")
+RECORDS = "nova_cell1.block_device_mapping"
+
+
+def with_disk(lab, kind="rbd", name="data"):
+    uuid, volume = lab.boot(), lab.new_volume(name, kind)
+    lab.attach_volume(uuid, volume)
+    return uuid, volume
+
+
+def without_attachment(lab, kind="rbd"):
+    uuid, volume = with_disk(lab, kind)
+    lab.lose_attachment(volume)
+    return uuid, volume
+
+
+def linked(lab, uuid, volume):
+    return [lab.disks(uuid).get(volume)] == [attachment["id"] for attachment in lab.attachments(volume)]
+
+
+def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path):
+    unmended, lost = without_attachment(lab)
+    lab.reboot(unmended)
+    assert lab.disks(unmended) == {}
+    (running, data), (stopped, idle), (shelved, other) = with_disk(lab), with_disk(lab), with_disk(lab, None)
+    broken = lab.boot(root := lab.new_volume(kind="rbd"))
+    lab.act(stopped, "os-stop", "SHUTOFF"), lab.shelve(shelved), lab.break_server(broken)
+    disks = {running: data, stopped: idle, shelved: other, broken: root}
+    for volume in disks.values():
+        lab.lose_attachment(volume)
+    with pytest.raises(LabError, match="must be 'in-use'"):
+        lab.detach_volume(running, data)
+    assert set(by_instance(lab.run(VOLUMES, older_than="1h"), "reason_code").values()) == {"too_recent"}
+    with lab.host_down("compute1"):
+        planned = by_instance(lab.run(VOLUMES, check_mode=True))
+    assert [uuid for uuid, outcome in planned.items() if outcome == "planned"] == [shelved]
+
+    calls = {volume: lab.backend_calls(volume) for volume in disks.values()}
+    result = lab.converge(VOLUMES, journal=str(journal := tmp_path / "journal"))
+    assert states(result) == dict.fromkeys(disks, ("lost_attachment", "done"))
+    assert {volume: lab.backend_calls(volume) for volume in calls} == calls
+    assert [lab.volume_status(volume) for volume in disks.values()] == ["in-use", "in-use", "reserved", "in-use"]
+    assert "secret" not in journal.read_text() + json.dumps(result)
+    undone = lab.run("journal_restore", journal=str(journal))
+    assert not undone["changed"]
+    assert ["would break that server again" in entry["reason"] for entry in undone["irreversible"]] == [True] * 4
+
+    lab.act(shelved, "unshelve", "ACTIVE")
+    for uuid, volume in disks.items():
+        lab.reboot(uuid)
+        assert linked(lab, uuid, volume)
+    lab.detach_volume(running, data)
+    assert [lab.volume_status(volume) for volume in (data, lost)] == ["available"] * 2
+
+
+def test_failed_rollback_of_a_move_is_mended_with_the_connected_attachment_and_its_details(lab):
+    uuid, volume = with_disk(lab, None, "per-host")
+    (connected,) = lab.attachments(volume)
+    with failing("cinder", "^(DELETE .*/attachments/|POST .*/attachments/.*/action)", 500, after_effect=True):
+        assert lab.live_migrate(uuid) != "completed"
+
+    def target():
+        text = SQL.value(f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s", volume)
+        return json.loads(text)["data"]["target_iqn"]
+
+    assert (linked(lab, uuid, volume), target()) == (False, "compute3")
+    with outage("block_device_mapping"):
+        assert not lab.fail(VOLUMES)["changed"]
+    assert one(lab.converge(VOLUMES))["action"] == "relink_volume"
+    lab.reboot(uuid)
+    assert (lab.disks(uuid), target()) == ({volume: connected["id"]}, "compute1")
+    assert "terminate_connection compute1" not in lab.backend_calls(volume)
+
+
+def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finishes(lab):
+    uuid, volume = with_disk(lab)
+    for stage, attachments in ((RESERVE, 0), ("block_device_mapping", 1), (COMPLETE, 1)):
+        lab.lose_attachment(volume)
+        with outage(stage):
+            assert lab.fail(VOLUMES)["changed"] == bool(attachments)
+        assert (list(lab.disks(uuid)), len(lab.attachments(volume))) == ([volume], attachments)
+        if stage == COMPLETE:
+            lab.reboot(uuid)
+        assert one(lab.run(VOLUMES))["outcome"] == "done"
+        assert (linked(lab, uuid, volume), lab.volume_status(volume)) == (True, "in-use")
+    lab.lose_attachment(volume)
+    with failing(*RESERVE, after_effect=True):  # a repeat would make a second attachment
+        assert one(lab.run(VOLUMES))["outcome"] == "done"
+    assert linked(lab, uuid, volume)
+
+
+def test_user_who_acts_between_our_look_and_our_write_wins(lab):
+    uuid, volume = without_attachment(lab)
+    result = meanwhile("nova", WITNESS, lambda: lab.run(VOLUMES), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
+    assert (one(result)["outcome"], lab.attachments(volume)) == ("skipped", [])
+    result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid))
+    assert (one(result)["reason_code"], lab.volume_status(volume)) == ("changed", "available")
+
+    uuid, volume = with_disk(lab)
+    SQL.query(f"UPDATE {RECORDS} SET attachment_id = UUID() WHERE instance_uuid = %s AND volume_id = %s", uuid, volume)
+    details = ("cinder", "^GET .*/attachments/detail")
+    result = meanwhile(*details, lambda: lab.run(VOLUMES), lambda: lab.live_migrate(uuid))
+    assert one(result)["reason_code"] == "changed"
+    assert lab.disks(uuid)[volume] == lab.attachments(volume)[0]["id"]  # the destination's, which is the newest
+
+
+def test_lost_export_is_reported_first_and_a_move_or_a_refresh_cures_it(lab, tmp_path):
+    stray = lab.boot()
+    lab.reserve(spare := lab.new_volume(), stray)
+    (moved, first), (refreshed, second) = without_attachment(lab, None), without_attachment(lab, None)
+    result = lab.converge(VOLUMES)
+    assert [(finding["details"]["state"], finding["urgent"]) for finding in result["findings"]] == [
+        *[("lost_export", True)] * 2,
+        ("no_record", False),
+    ]
+    assert result["findings"] == lab.run("volume_mismatch_info")["findings"]
+    reasons = by_instance(result, "reason")
+    assert f"openstack server migrate --live-migration {moved}" in reasons[moved]
+    assert lab.live_migrate(moved) == "completed"
+    lab.act(refreshed, "os-stop", "SHUTOFF")
+    (tmp_path / "connector").write_text(json.dumps({"host": "compute1"}))
+    refresh = re.search(r"nova-manage (\S+ refresh \S+ \S+)", reasons[refreshed])[1].split()
+    NovaDatabases(SQL, config_file=NOVA_CONF).run_manage(*refresh, str(tmp_path / "connector"))
+    lab.call("cinder", "DELETE", "/attachments/" + reasons[stray].partition("openstack volume attachment delete ")[2])
+    assert lab.run(VOLUMES)["findings"] == []
+    assert [lab.volume_status(volume) for volume in (first, second, spare)] == ["in-use", "in-use", "available"]
+
+
+def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(lab):
+    (uuid, old), new = with_disk(lab), lab.new_volume(kind="rbd")
+    SQL.query("UPDATE cinder.volumes SET migration_status = 'success'")  # Nova swaps only for Cinder's migrations
+    with failing("cinder", "^DELETE .*/attachments/", 500, after_effect=True):
+        lab.service.compute.put(
+            f"/servers/{uuid}/os-volume_attachments/{old}", json={"volumeAttachment": {"volumeId": new}}
+        )
+        failed = "SELECT 1 FROM nova_cell1.instance_actions_events WHERE result = 'Error'"
+        wait_for(lambda: SQL.value(failed), "the swap to fail")
+    findings = {finding["details"]["state"]: finding for finding in untouched(lab)}
+    assert (set(findings), list(lab.disks(uuid))) == ({"failed_swap", "no_record"}, [old])
+    # Either sign is enough.
+    for hide, back in (
+        (
+            "nova_cell1.instance_actions SET action = 'x' WHERE action = 'swap_volume'",
+            "action = 'swap_volume' WHERE action = 'x'",
+        ),
+        (
+            f"cinder.volume_attachment SET deleted = 1 WHERE volume_id = '{new}'",
+            f"deleted = 0 WHERE volume_id = '{new}'",
+        ),
+    ):
+        SQL.query(f"UPDATE {hide}")
+        assert lab.run(VOLUMES)["findings"][0]["details"]["state"] == "failed_swap"
+        SQL.query(f"UPDATE {hide.split()[0]} SET {back}")
+    SQL.query("UPDATE nova_cell1.instance_actions SET start_time = start_time - INTERVAL 1 MINUTE")
+    run_sql(findings["failed_swap"])
+    assert one(lab.run(VOLUMES))["outcome"] == "done"
+    lab.reboot(uuid)
+    assert linked(lab, uuid, new)
+    assert new in SQL.value(
+        f"SELECT JSON_VALUE(connection_info, '$.data.name') FROM {RECORDS} WHERE volume_id = %s", new
+    )
+
+
+def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported(lab):
+    uuid, volume = without_attachment(lab)
+    for change, back, expected in (
+        (
+            "cinder.volumes SET project_id = CONCAT('x', project_id)",
+            "project_id = SUBSTR(project_id, 2)",
+            "volume_reused",
+        ),
+        ("cinder.volumes SET _name_id = UUID()", "_name_id = NULL", "lost_export"),
+        ("cinder.volumes SET status = 'error'", "status = 'available'", "lost_attachment"),
+        ("nova_cell1.instances SET launched_at = NULL", "launched_at = created_at", "failed_build"),
+    ):
+        SQL.query(f"UPDATE {change}")
+        assert states(lab.run(VOLUMES)) == {uuid: (expected, "skipped")}
+        SQL.query(f"UPDATE {change.split()[0]} SET {back}")
+    second = lab.boot(volume, cell=2)
+    finding = one(lab.converge(VOLUMES))
+    assert f"now serves server {second}" in finding["reason"]
+    run_sql(finding)
+    assert (lab.run(VOLUMES)["findings"], linked(lab, second, volume)) == ([], True)
+
+
+def test_record_that_was_never_attached_goes_after_an_hour(lab):
+    (uuid, used), volume = with_disk(lab, None), lab.new_volume()
+    body = {"volumeAttachment": {"volumeId": volume}}
+    with holding(*RESERVE) as arrival:
+        headers = {"OpenStack-API-Version": "compute 2.101"}  # which does not wait for the conductor
+        lab.demo.compute.post(f"/servers/{uuid}/os-volume_attachments", json=body, headers=headers, raise_exc=True)
+        arrival()
+        under_way = one(lab.run(VOLUMES))
+        services.crash("nova-conductor")
+    services.start("nova-conductor")
+    assert (under_way["outcome"], "first hour" in under_way["reason"]) == ("skipped", True)
+    for action in (lab.attach_volume, lab.detach_volume):
+        with pytest.raises(LabError, match="400"):
+            action(uuid, volume)
+    SQL.query(f"UPDATE {RECORDS} SET created_at = created_at - INTERVAL 1 HOUR, updated_at = NULL")
+    duplicate = copy_record(uuid, used, attachment_id=None, connection_info=None)
+    result = meanwhile(
+        "nova",
+        WITNESS,
+        lambda: lab.run(VOLUMES, only=[f"drop_block_device:{used}:{uuid}"]),
+        lambda: lab.act(uuid, "pause", "PAUSED"),
+    )
+    assert not result["changed"]
+    with outage("block_device_mapping"):
+        assert lab.fail(VOLUMES)["counts"]["failed"] == 2
+    assert lab.converge(VOLUMES)["counts"]["done"] == 2
+    assert SQL.value(f"SELECT deleted = id AND deleted_at IS NOT NULL FROM {RECORDS} WHERE id = %s", duplicate)
+    lab.attach_volume(uuid, volume)
+    lab.detach_volume(uuid, used)
+    assert (list(lab.disks(uuid)), lab.backend_calls(used)) == ([volume], TEARDOWN)
+
+
+def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_server_and_never_for_a_root_disk(lab):
+    (uuid, twice), gone = with_disk(lab, None), lab.new_volume()
+    lab.attach_volume(uuid, gone)
+    rooted = lab.boot(root := lab.new_volume())
+    lab.shelve(rooted)
+    copy_record(rooted, root)
+    copy_record(uuid, twice)
+    assert states(lab.converge(VOLUMES)) == dict.fromkeys((uuid, rooted), ("duplicate_record", "skipped"))
+    run_sql(one(lab.run(VOLUMES, instance_uuids=[uuid])))
+    lab.shelve(uuid)
+    copy_record(uuid, twice, attachment_id=lab.reserve(twice, uuid))
+    for volume in (gone, root):
+        lab.lose_attachment(volume)
+        lab.call("cinder", "DELETE", f"/volumes/{volume}")
+        lab.wait_for_volume(volume, "GONE")
+    with failing("cinder", f"^GET .*/volumes/{gone}", 404):  # a proxy's answer, and not Cinder's
+        lab.fail(VOLUMES, only=[f"drop_block_device:{gone}:{uuid}"])
+    assert gone in lab.disks(uuid)
+    result = lab.converge(VOLUMES)
+    assert {finding["resource"]: finding["outcome"] for finding in result["findings"]} == {
+        twice: "done",
+        gone: "done",
+        root: "skipped",
+    }
+    lab.act(uuid, "unshelve", "ACTIVE")
+    assert (list(lab.disks(uuid)), linked(lab, uuid, twice)) == ([twice], True)
+
+
+def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):
+    (unmended, kept), (uuid, volume) = with_disk(lab, None), with_disk(lab, None)
+    lab.reserve(kept, unmended)
+    lab.detach_volume(unmended, kept)
+    assert lab.volume_status(kept) == "reserved"
+    mine = {"instance_uuids": [uuid]}
+    lab.reserve(volume, uuid)
+    result = meanwhile("nova", WITNESS, lambda: lab.run(VOLUMES, **mine), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
+    assert (result["changed"], len(lab.attachments(volume))) == (False, 2)
+    assert one(lab.converge(VOLUMES, **mine))["action"] == "drop_attachment"
+    assert (linked(lab, uuid, volume), lab.backend_calls(volume)) == (True, [])
+    lab.shelve(uuid)
+    lab.reserve(volume, uuid)  # beside an offloaded server's own, which is only reserved too
+    assert one(lab.run(VOLUMES, **mine))["outcome"] == "done"
+    assert linked(lab, uuid, volume)
+    lab.detach_volume(uuid, volume)
+    assert lab.volume_status(volume) == "available"
+
+
+def test_healthy_look_alikes_are_no_findings(lab):
+    (legacy, shared), second = with_disk(lab, "shared"), lab.boot()
+    lab.attach_volume(second, shared)
+    SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", legacy)
+    lab.shelve(offloaded := lab.boot())
+    lab.attach_volume(offloaded, lab.new_volume())
+    SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", offloaded)  # as before Queens
+    resizing = lab.boot(lab.new_volume(), nova_ports=1)
+    lab.move(resizing, "migrate", "VERIFY_RESIZE")
+    with holding("cinder", "^DELETE .*/attachments/") as arrival:
+        lab.call("nova", "DELETE", f"/servers/{second}/os-volume_attachments/{shared}")
+        arrival()
+        assert untouched(lab) == []
+    lab.wait_for_actions(second)
