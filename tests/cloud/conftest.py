@@ -17,3 +17,8 @@ def running_lab():
 def lab(running_lab):
     yield running_lab
     running_lab.wipe()
+
+
+@pytest.fixture
+def moving(running_lab):
+    running_lab.watches_caches = False

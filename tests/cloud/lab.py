@@ -36,6 +36,8 @@ class Lab(Tenant, Modules):
         super().__init__()
         self.host_settings = ()
         """Config files that the compute hosts are taken to have, on top of their own."""
+        self.watches_caches = True
+        """Nova refreshes a network cache for a while after each move, so tests with many moves leave them out."""
         self._novas, self._exits = {}, ExitStack()
 
     def close(self):
@@ -55,7 +57,8 @@ class Lab(Tenant, Modules):
 
     def state(self):
         wait_for(lambda: not SQL.value("SELECT 1 FROM cinder.volumes WHERE status = 'deleting'"), "Cinder's deletes")
-        return sorted(map(str, SQL.query(";".join(_STATE))))
+        queries = (query for query in _STATE if self.watches_caches or "instance_info_caches" not in query)
+        return sorted(map(str, SQL.query(";".join(queries))))
 
     def defaults(self, module):
         database_only = module.startswith(("archive", "shadow", "history", "instance_", "journal", "cell"))
@@ -81,7 +84,7 @@ class Lab(Tenant, Modules):
 
     def wipe(self):
         """By SQL, which is quicker than the APIs and needs no service to agree."""
-        self.host_settings = ()
+        self.host_settings, self.watches_caches = (), True
         cell_tables = (
             "instances block_device_mapping migrations virtual_interfaces instance_actions instance_actions_events "
             "instance_extra instance_faults instance_id_mappings instance_info_caches instance_system_metadata"

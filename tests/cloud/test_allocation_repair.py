@@ -7,6 +7,7 @@ from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, holding, meanwhile, wait_until_quiet
 from tests.lab.processes import LabError, wait_for
 
+pytestmark = pytest.mark.usefixtures("moving")
 WRITE = ("placement", "^POST /allocations")
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
 FLAVORS = {
@@ -63,6 +64,8 @@ def test_missing_allocation_comes_back_as_nova_made_it(lab):
     assert by_instance(lab.converge(ALLOCATIONS)) == dict.fromkeys(servers, "done")
     assert {uuid: lab.claims(uuid) for uuid in servers} == novas
     assert SQL.query(consumers) == owners
+    for uuid in servers[:5]:  # or the host would go on counting their pinned CPUs
+        lab.delete(uuid)
 
 
 def test_claim_is_taken_back_if_the_server_is_deleted_or_moves_just_then(lab):

@@ -12,6 +12,7 @@ from tests.lab.http_faults import failing, holding, meanwhile
 from tests.lab.paths import ROOT
 from tests.lab.processes import wait_for
 
+pytestmark = pytest.mark.usefixtures("moving")
 SERVICE = {"cloud": "service"}
 
 
@@ -27,6 +28,12 @@ def new_server(lab, disk="data"):
     uuid = lab.boot(volume, ports=[port])
     own = {"instance_uuids": [uuid]}
     return SimpleNamespace(uuid=uuid, volume=volume, port=port, disks=lab.disks(uuid), claims=lab.claims(uuid), own=own)
+
+
+def tell_nova(where, migration):
+    """The statement that the docs give for a guest that was found there."""
+    cure = re.search(rf"{where}\*\*.*?```sql\n(.*?)```", (ROOT / "docs/live-servers.md").read_text(), re.DOTALL)[1]
+    SQL.query(cure.replace("MIGRATION_ID", migration), database="nova_cell1")
 
 
 def assert_no_worse(lab, server):
@@ -64,20 +71,23 @@ class TestSourceThatDied:
                 lab.start_live_migration(queued.uuid)
                 wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
                 services.crash("compute1")
+        try:
             for server in early.values():
                 lab.wait_for_actions(server.uuid)
-            under_way = untouched(lab, older_than="10min")
-        services.start("compute1")
+            lab.watches_caches = False
+            under_way = untouched(lab)
+        finally:
+            services.start("compute1")
         for server in (late, queued, *early.values()):
             lab.reach(server.uuid, "ACTIVE")
-        lab.wait_for_refreshes()
         yield SimpleNamespace(
             lab=lab, late=late, queued=queued, under_way=under_way, per_host=early["per-host"], **early
         )
         lab.wipe()
 
     def test_moves_are_left_while_they_may_be_under_way(self, crash):
-        assert crash.under_way == []
+        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 6
+        assert all("do not reboot" in finding["reason"].lower() for finding in crash.under_way)
 
     def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
         lab, server = crash.lab, crash.retried
@@ -122,6 +132,9 @@ class TestSourceThatDied:
     def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
         lab, server = crash.lab, crash.as_admin
         claims = lab.claims(server.uuid)
+        # As if the source had died a moment later, before the guest left.
+        SQL.query("UPDATE nova_cell1.migrations SET status = 'error' WHERE instance_uuid = %s", server.uuid)
+        tell_nova("source", one(lab.converge(MOVES, **SERVICE, **server.own))["resource"])
         assert one(lab.run(MOVES, **server.own))["reason"].startswith("A reboot is safe now.")
         result = lab.run(MOVES, **server.own)
         assert (result["changed"], one(result)["reason_code"], one(result)["urgent"]) == (False, "forbidden", False)
@@ -164,9 +177,7 @@ class TestSourceThatDied:
             for finding in findings:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
                 assert ("Do not reboot" in finding["reason"], finding["urgent"]) == (True, True)
-        page = (ROOT / "docs/live-servers.md").read_text().partition("## When the guest may have moved")[2]
-        cure = re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1]
-        SQL.query(cure.replace("MIGRATION_ID", findings[0]["resource"]), database="nova_cell1")
+        tell_nova("destination", findings[0]["resource"])
         for module in (MOVES, VOLUMES):
             assert one(lab.run(module, **SERVICE, **server.own))["outcome"] == "done"
         assert one(lab.run("allocation_cleanup", **server.own))["outcome"] == "done"
@@ -234,5 +245,4 @@ def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left
         assert lab.live_migrate(taken_back) != "completed"
     with lab.host_down("compute1"):
         lab.move(evacuated, "evacuate", "SHUTOFF")
-        lab.wait_for_refreshes()
         assert (untouched(lab), len(lab.claims(evacuated))) == ([], 2)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.cloud.lab import by_instance
 from tests.cloud.live import STUCK, WITNESS, one, outage, untouched
 from tests.lab import services
@@ -6,6 +8,7 @@ from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
 from tests.lab.processes import wait_for
 from tests.lab.tenant import GONE
 
+pytestmark = pytest.mark.usefixtures("moving")
 FINISH = {"finish_deletes": True}
 NEUTRON_DOWN = ("neutron", "^GET /v2.0/ports\\?device_id=[^&]*$")
 
@@ -20,14 +23,14 @@ def failed_delete(lab):
 
 
 def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
-    deleting, stopping, soft = lab.boot(lab.new_volume()), lab.boot(), lab.boot()
+    deleting, snapshot, soft = lab.boot(lab.new_volume()), lab.boot(), lab.boot()
     with holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         arrival()
         services.crash("compute1")
     try:
         # Requests that the host never got.
-        for uuid, task in ((stopping, "powering-off"), (soft, "soft-deleting")):
+        for uuid, task in ((snapshot, "image_snapshot_pending"), (soft, "soft-deleting")):
             SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         assert lab.run(STUCK, older_than="1h")["findings"] == []
@@ -35,13 +38,13 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
         details = {"task_state": "deleting", "last_action": "delete", "error": None, "host_state": "up"}
         assert findings[deleting]["details"] == details
         assert "Restart nova-compute on compute1" in findings[deleting]["reason"]
-        assert "restart it. That repeats the request" in findings[stopping]["reason"]
+        assert "restart it. That gives the snapshot up" in findings[snapshot]["reason"]
         assert f"openstack server set --state error {soft}" in findings[soft]["reason"]
         with lab.host_down("compute1"):
             assert "Bring compute1 back" in by_instance(lab.run(STUCK), "reason")[deleting]
     finally:
         services.start("compute1")
-    lab.reach(deleting, GONE), lab.reach(stopping, "SHUTOFF")
+    lab.reach(deleting, GONE), lab.reach(snapshot, "ACTIVE")
     assert list(by_instance(lab.run(STUCK))) == [soft]
     lab.break_server(soft)
     lab.delete(soft)
@@ -58,7 +61,7 @@ def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happe
     SQL.query(f"{earlier} SET e.finish_time = e.finish_time - INTERVAL 1 DAY WHERE a.instance_uuid = %s", in_use)
     result = lab.converge(STUCK)
     assert (result["changed"], by_instance(result, "reason_code")[failed]) == (False, "not_asked")
-    assert "injected fault" in by_instance(result, "details")[failed]["error"]
+    assert by_instance(result, "details")[failed]["error"] == "ServiceUnavailable"
     with lab.host_down("compute1"):
         assert not lab.run(STUCK, **FINISH)["changed"]
     assert not lab.run(STUCK, older_than="1h", **FINISH)["changed"]

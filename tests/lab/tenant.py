@@ -145,10 +145,11 @@ class Tenant:
     def live_migrate(self, uuid: str) -> str:
         """To cell1's other host. It gives the status in which the migration ends."""
         last = "FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1"
-        ended = f"SELECT IF(status IN ('completed', 'error', 'failed'), status, NULL) {last}"
+        ended = f"SELECT IF(id > %s AND status IN ('completed', 'error', 'failed'), status, NULL) {last}"
+        earlier = SQL.value(f"SELECT id {last}", uuid) or 0
         with self.spare_host():
             self.start_live_migration(uuid)
-            status = str(wait_for(lambda: SQL.value(ended, uuid), "the live migration to end"))
+            status = str(wait_for(lambda: SQL.value(ended, earlier, uuid), "the live migration to end"))
         self.reach(uuid, "ACTIVE")
         self.wait_for_actions(uuid)
         if status == "completed":

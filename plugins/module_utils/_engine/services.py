@@ -176,7 +176,7 @@ class Services:
             return [port for port in self.ports() if neutron.inactive_bindings(port)]
         for host in self._compute_hosts:
             BUDGET.check()
-            listed = neutron.ports(["device_id", "device_owner", HOST], **{HOST: host})
+            listed = neutron.ports(["device_id", "device_owner", "name", HOST], **{HOST: host})
             found.update({port["id"]: port for port in listed if (port.get(HOST) or "").lower() != host.lower()})
         return list(found.values())
 

@@ -18,7 +18,7 @@ class PinningDriver(fake.FakeDriverWithoutFakeNodes):
             siblings=[{cpu} for cpu in range(2 * _CPUS)],
             pinned_cpus=set(),
             memory=self.memory_mb,
-            mempages=[],
+            mempages=[objects.NUMAPagesTopology(size_kb=4, total=self.memory_mb * 256, used=0, reserved=0)],
             cpu_usage=0,
             memory_usage=0,
         )
