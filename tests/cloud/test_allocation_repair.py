@@ -1,4 +1,7 @@
+import random
+
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.flavors import resources
 
 from tests.cloud.lab import by_instance, provider_of
 from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage
@@ -66,6 +69,38 @@ def test_missing_allocation_comes_back_as_nova_made_it(lab):
     assert SQL.query(consumers) == owners
     for uuid in servers[:5]:  # or the host would go on counting their pinned CPUs
         lab.delete(uuid)
+
+
+def test_resources_are_those_of_novas_own_code_for_random_flavors(lab):
+    choose = random.Random(13).choice
+    options = {
+        "hw:cpu_policy": ["shared", "dedicated", "mixed"],
+        "hw:emulator_threads_policy": ["share", "isolate"],
+        "hw:cpu_dedicated_mask": ["0", "^0-1", "1-3, ^2,"],
+        "hw:pmem": ["4GB", "a-b, 4GB,4GB"],
+        "resources:VCPU": ["0", " 2"],
+        "resources:PCPU": ["3"],
+        "resources:MEMORY_MB": ["0", "many", "-1"],
+        "resources_a:DISK_GB": ["0", "7"],
+        "resources2:CUSTOM_X": ["1"],
+        "resources:CUSTOM_X": ["2"],
+    }
+    compared = 0
+    for _ in range(300):
+        specs = {key: choose(values) for key, values in options.items() if choose([0, 0, 1])}
+        image = choose([{}, {}, {"hw_cpu_policy": "dedicated"}, {"hw_cpu_policy": "shared"}])
+        if specs.get("hw:cpu_policy") == "mixed" and "hw:cpu_dedicated_mask" not in specs:
+            specs.update({"hw:cpu_realtime": "yes", "hw:cpu_realtime_mask": "^0"})
+            image = choose([{}, {"hw_cpu_realtime_mask": "1-2"}])
+        if image.get("hw_cpu_policy") == "dedicated" and specs.get("hw:cpu_policy") in ("shared", "mixed"):
+            continue  # Nova refuses to boot it
+        sizes = {"root_gb": choose([0, 20]), "ephemeral_gb": choose([0, 3]), "swap": choose([0, 1, 1024, 1025])}
+        asked = {"vcpus": 4, "memory_mb": 512, "extra_specs": specs, **sizes}
+        from_volume, pins = choose([False, True]), choose([False, True, True])
+        ours = resources(asked, image, from_volume=from_volume, pins=pins)
+        assert ours == lab.ask_nova("resources", asked, image, from_volume, pins), (asked, image)
+        compared += 1
+    assert compared > 250
 
 
 def test_claim_is_taken_back_if_the_server_is_deleted_or_moves_just_then(lab):

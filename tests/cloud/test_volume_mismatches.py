@@ -1,6 +1,7 @@
 import re
 
 from tests.cloud.lab import by_instance, by_resource
+from tests.cloud.live import copy_record
 from tests.lab.config import SQL
 from tests.lab.http_faults import meanwhile
 from tests.lab.processes import wait_for
@@ -25,7 +26,7 @@ def test_mismatches_are_reported_in_both_directions_and_never_changed(lab):
     wait_for(lambda: healthy in by_instance(lab.run(MISMATCHES)), "the stray attachment to be reported", 20)
 
 
-def test_record_that_was_never_attached_is_reported_after_an_hour_with_a_cure_that_works(lab):
+def test_record_that_was_never_attached_is_reported_only_after_an_hour(lab):
     uuid, volume = lab.boot(), lab.new_volume()
     under_way = []
     meanwhile(
@@ -36,17 +37,11 @@ def test_record_that_was_never_attached_is_reported_after_an_hour_with_a_cure_th
     )
     assert under_way == [[]]
     # One beside the record in use, and one alone.
-    for one in (volume, other := lab.new_volume()):
-        SQL.query(
-            "INSERT INTO nova_cell1.block_device_mapping SET instance_uuid = %s, volume_id = %s, uuid = UUID(), "
-            "source_type = 'volume', destination_type = 'volume', deleted = 0, "
-            "created_at = UTC_TIMESTAMP() - INTERVAL 2 HOUR",
-            *(uuid, one),
-        )
+    copy_record(uuid, volume, attachment_id=None, connection_info=None)
+    copy_record(uuid, volume, attachment_id=None, connection_info=None, volume_id=(other := lab.new_volume()))
     reasons = by_resource(lab.run(MISMATCHES), "reason")
-    assert set(reasons) == {volume, other}
-    for reason in reasons.values():
-        SQL.query(re.search("UPDATE .*", reason)[0], database="nova_cell1")
+    assert ["Run module nova_volume_repair" in reasons[one] for one in (volume, other)] == [True] * 2
+    lab.run("volume_repair")
     lab.attach_volume(uuid, other)
     assert lab.run(MISMATCHES)["findings"] == []
     assert lab.volume_status(other) == "in-use"

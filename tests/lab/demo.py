@@ -83,12 +83,24 @@ def show() -> None:
     tenant.set_cache(forgetful, [])
     SQL.query("DELETE FROM nova_api.instance_mappings WHERE instance_uuid = %s", invisible)
     say("By SQL: one live server lost its network cache, and another its mapping.")
+    disk = tenant.new_volume("shop-disk", "rbd")
+    shop = tenant.boot(disk, name="shop")
+    tenant.lose_attachment(disk)
+    say(f"A script deleted the attachment of a running server's root disk: the volume is {tenant.volume_status(disk)}.")
 
     write_variables()
     heading('A ticket: "my volume is stuck"')
     story = playbook("explain", f" -e nova_cleanup_subject={ticket}")
     follow(re.findall(r'"\s+(ansible-playbook .*)"', story)[-1])
     say(f"The volume is {tenant.volume_status(ticket)}, and the other one is still {tenant.volume_status(volume)}.")
+
+    heading('A ticket: "my server\'s disk shows as available"')
+    story = playbook("explain", f" -e nova_cleanup_subject={shop}")
+    follow(re.findall(r'"\s+(ansible-playbook .*)"', story)[-1])
+    tenant.reboot(shop)
+    if disk not in tenant.disks(shop):
+        raise LabError("The root disk should have survived the reboot.")
+    say(f"The server still has its disk after a hard reboot, and the volume is {tenant.volume_status(disk)}.")
 
     playbook("audit")
     playbook("run")

@@ -199,6 +199,9 @@ class Tenant:
     @contextmanager
     def spare_host(self) -> Iterator[None]:
         """Lets the scheduler use cell1's second host."""
+        if not SQL.value("SELECT disabled FROM nova_cell1.services WHERE host = %s", SPARE_HOST):
+            yield  # an outer block has it
+            return
         self.set_service(SPARE_HOST, status="enabled")
         try:
             yield

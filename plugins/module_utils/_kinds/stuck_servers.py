@@ -127,7 +127,10 @@ def _objection(server: Server, failed: datetime) -> Reason | None:
 def _wait(server: Server) -> None:
     """A delete that takes longer goes on without us. If it gets stuck, a later run reports that."""
     end = time.monotonic() + _WAIT_SECONDS
-    while (state := server.mark_now().state).task_state and not state.deleted and time.monotonic() < end:
+    while time.monotonic() < end:
+        state = server.mark_now().state
+        if state.deleted or state.vm_state == "soft-delete":
+            return
+        if state.vm_state == "error" and not state.task_state:
+            raise CloudError(f"The delete has failed again. For the cause, run: openstack server show {server.uuid}")
         time.sleep(_POLL_SECONDS)
-    if not (state.deleted or state.task_state) and state.vm_state == "error":
-        raise CloudError(f"The delete has failed again. For the cause, run: openstack server show {server.uuid}")

@@ -14,6 +14,7 @@ from typing import Any
 import os_vif
 from nova import config, context, objects
 from nova.network import model, neutron
+from nova.scheduler import utils
 from nova.virt.libvirt import vif
 
 Json = dict[str, Any]
@@ -110,6 +111,16 @@ def plug(entry: Json) -> str:
     return str(interface.to_xml())
 
 
+def resources(flavor: Json, image: Json, from_volume: bool, pins: bool) -> Json:
+    """What the scheduler asks Placement for."""
+    spec = objects.RequestSpec(
+        flavor=objects.Flavor(name="any", **flavor),
+        image=objects.ImageMeta.from_dict({"properties": image}),
+        is_bfv=from_volume,
+    )
+    return dict(utils.ResourceRequest.from_request_spec(spec, enable_pinning_translate=pins).merged_resources())
+
+
 def main() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     objects.register_all()
@@ -117,7 +128,9 @@ def main() -> None:
     config.parse_args(sys.argv)
     warnings.simplefilter("ignore")
     os_vif.initialize()
-    questions: dict[str, Any] = {question.__name__: question for question in (create, load, build_entry, plug)}
+    questions: dict[str, Any] = {
+        question.__name__: question for question in (create, load, build_entry, plug, resources)
+    }
     for line in sys.stdin:
         name, arguments = json.loads(line)
         try:
