@@ -168,7 +168,7 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
     with failing("cinder", "^GET .*/(attachments|volumes)", 403):
         ticket = explain(lab, server)
     assert ("Cinder: not checked." in ticket["text"], f"port address ({port})" in ticket["text"]) == (True, True)
-    assert set(ticket["not_checked"]) == {"Cinder", "volumes", "volume_mismatches"}
+    assert set(ticket["not_checked"]) == {"Cinder", "volumes", "volume_mismatches", "volume_repair"}
     assert "We find nothing wrong in what could be checked." in ticket["story"]
     inline = lab.run(
         "explain_info", subject=server, cloud={"auth": auth("admin", "admin")}, cell_database_urls={"cell2": "x"}

@@ -28,7 +28,11 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables i
 
 NOW = datetime(2025, 6, 1)
 A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
-SWEEPS = [name for name, step in STEPS.items() if set(step.actions) - {"report"} and not step.purges]
+SWEEPS = [name for name, step in STEPS.items() if step.actions and not (step.only_reports({}) or step.purges)]
+REQUESTS = {
+    **dict.fromkeys(("migrations", "volume_repair", "allocation_repair"), "repair_live"),
+    "stuck_servers": "finish_deletes",
+}
 COMPLETE = {"complete": True}
 
 
@@ -87,6 +91,17 @@ def test_gate_opens_without_steps_that_only_report_or_were_not_chosen():
     assert opened.arguments(calls["archive", "one"])["discard_older_than"] == "90d"
     assert opened.waits_for(STEPS["shadow_purge"]) == ["mapping_purge"]
     assert gate({}, host(steps=["shadow_purge"]))[0].allows(STEPS["shadow_purge"])
+
+
+@pytest.mark.parametrize("switch", [None, "repair_live", "finish_deletes"])
+def test_live_step_writes_holds_the_gate_and_runs_from_a_plan_only_with_its_own_switch(switch):
+    given, asked = {switch: True} if switch else {}, [step for step, key in REQUESTS.items() if key == switch]
+    closed, calls = gate(dict.fromkeys(SWEEPS, COMPLETE), host(**given))
+    assert {step: calls[step, "one"].arguments[key] for step, key in REQUESTS.items()} == {
+        step: step in asked for step in REQUESTS
+    }
+    assert closed.waits_for(STEPS["mapping_purge"]) == asked
+    assert [step for step, _host in calls_of(host(), plan=plan(**given)) if step in REQUESTS] == asked
 
 
 def test_cell_that_cannot_be_read_leaves_only_an_archive_that_discards_nothing():
@@ -172,6 +187,7 @@ def test_default_never_overrides_a_plan():
     ("key", "safe", "bold"),
     [
         *((key, False, True) for key in ("delete_volumes", "delete_ports", "include_unknown", "task_log")),
+        *((key, False, True) for key in ("repair_live", "finish_deletes")),
         ("hold_down_hosts", True, False),
         ("undecided", "preserve", "report"),
         ("clock_skew", "1min", "2s"),
