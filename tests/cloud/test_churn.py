@@ -10,6 +10,7 @@ import pytest
 from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.processes import wait_for
+from tests.lab.services import LOW_PAGE_LIMIT
 from tests.lab.tenant import Tenant
 
 ACTIONS, USERS = 500, 3
@@ -33,6 +34,7 @@ class User(Tenant):
             for _ in range(12):
                 name = self.random.choice(["attach", "detach", "shelve_for_a_moment", "resize", "migrate"])
                 name = "attach" if name == "detach" and not self.data else name
+                name = "detach" if name == "attach" and len(self.data) == LOW_PAGE_LIMIT - 1 else name
                 getattr(self, name)()
                 self.done[name] += 1
                 self.check()

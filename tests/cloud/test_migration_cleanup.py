@@ -1,10 +1,12 @@
+import json
 import re
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, run_curl, untouched
+from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, run_curl, run_sql, untouched
 from tests.lab import services
 from tests.lab.commands import passed, report
 from tests.lab.config import SPARE_HOST, SQL
@@ -14,6 +16,20 @@ from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("moving")
 SERVICE = {"cloud": "service"}
+RECORDS = "nova_cell1.block_device_mapping"
+
+
+@contextmanager
+def dead_agent():
+    SQL.query(
+        "INSERT INTO neutron.agents SET id = UUID(), agent_type = 'Open vSwitch agent', `binary` = 'agent', "
+        "topic = 'N/A', host = 'compute1', created_at = '2020-01-01', started_at = created_at, "
+        "heartbeat_timestamp = created_at, configurations = '{}'"
+    )
+    try:
+        yield
+    finally:
+        SQL.query("DELETE FROM neutron.agents")
 
 
 def moves(uuid):
@@ -91,6 +107,10 @@ class TestSourceThatDied:
 
     def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
         lab, server = crash.lab, crash.retried
+        earlier = "UPDATE nova_cell1.migrations SET updated_at = updated_at - INTERVAL 2 HOUR WHERE instance_uuid = %s"
+        SQL.query(earlier, server.uuid)
+        released = lab.run("allocation_cleanup", **server.own)["findings"]
+        assert ["rolled back first" in finding["reason"] for finding in released] == [True] * 2
         assert lab.live_migrate(server.uuid) == "error"
         for module in (VOLUMES, ALLOCATIONS):
             finding = one(lab.converge(module, **server.own))
@@ -107,8 +127,12 @@ class TestSourceThatDied:
     def test_rollback_yields_to_a_user_and_goes_on_from_every_stage(self, crash):
         lab, server = crash.lab, crash.interrupted
         options = {**SERVICE, **server.own}
-        details = ("cinder", "^GET .*/volumes/")
-        meanwhile(*details, lambda: lab.run(MOVES, **options), lambda: lab.act(server.uuid, "pause", "PAUSED"))
+        meanwhile(
+            "cinder",
+            "^GET .*/volumes/",
+            lambda: lab.run(MOVES, **options),
+            lambda: lab.act(server.uuid, "pause", "PAUSED"),
+        )
         result = meanwhile(
             "nova", WITNESS, lambda: lab.run(MOVES, **options), lambda: lab.act(server.uuid, "unpause", "ACTIVE")
         )
@@ -121,11 +145,20 @@ class TestSourceThatDied:
             ("placement", "^POST"),
             "migrations",
         )
+        details = f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s"
+        novas = json.loads(SQL.value(details, server.volume))
+        # As a real destination does.
+        path = "JSON_SET(connection_info, '$.data.device_path', '/dev/sdx')"
+        SQL.query(f"UPDATE {RECORDS} SET connection_info = {path} WHERE volume_id = %s", server.volume)
         for stage in stages:
             with outage(stage):
                 assert lab.fail(MOVES, **options)["changed"] == (stage != stages[0])
             assert_no_worse(lab, server)
             assert (lab.disks(server.uuid) == server.disks) == (stage != stages[0])
+            if stage == ("neutron", "^PUT"):
+                with dead_agent():
+                    assert one(lab.run(MOVES, **options))["reason_code"] == "agent_down"
+        assert json.loads(SQL.value(details, server.volume)) == novas
         assert one(lab.converge(MOVES, **options))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
@@ -156,13 +189,12 @@ class TestSourceThatDied:
 
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
-        ahead = (
-            "UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s;"
-            "UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s"
-        )
-        SQL.query(ahead, "migrating", crash.late.uuid, "running", crash.late.uuid)
+        # As after a reset of every server's state, while the source still works through its queue.
+        ahead = "UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s"
+        SQL.query(ahead, "running", crash.late.uuid)
         assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
-        SQL.query(ahead, None, crash.late.uuid, "error", crash.late.uuid)
+        SQL.query(ahead, "error", crash.late.uuid)
+        SQL.query("UPDATE nova_cell1.migrations SET updated_at = updated_at - INTERVAL 1 HOUR")
         assert one(lab.converge(MOVES, **SERVICE, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
@@ -231,7 +263,8 @@ def test_move_that_never_ended_is_closed_once_the_server_has_moved_again(lab):
         assert lab.live_migrate(uuid) == "completed"
     first = "UPDATE nova_cell1.migrations SET status = %s ORDER BY id LIMIT 1"
     SQL.query(first, "running")
-    assert one(lab.converge(MOVES))["kind"] == "lost_guest"
+    run_sql(one(lab.converge(MOVES)))
+    assert lab.run(MOVES)["findings"] == []
     SQL.query(first, "preparing")
     result = meanwhile("nova", WITNESS, lambda: lab.run(MOVES), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
     assert not result["changed"]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import STUCK, WITNESS, one, outage, untouched
+from tests.cloud.live import STUCK, WITNESS, one, outage, run_sql, untouched
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
@@ -24,13 +24,14 @@ def failed_delete(lab):
 
 def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
     deleting, snapshot, soft = lab.boot(lab.new_volume()), lab.boot(), lab.boot()
+    lab.shelve(shelved := lab.boot())
     with holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         arrival()
         services.crash("compute1")
     try:
         # Requests that the host never got.
-        for uuid, task in ((snapshot, "image_snapshot_pending"), (soft, "soft-deleting")):
+        for uuid, task in ((snapshot, "image_snapshot_pending"), (soft, "soft-deleting"), (shelved, "unshelving")):
             SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         assert lab.run(STUCK, older_than="1h")["findings"] == []
@@ -45,6 +46,8 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
     finally:
         services.start("compute1")
     lab.reach(deleting, GONE), lab.reach(snapshot, "ACTIVE")
+    run_sql(findings[shelved])
+    lab.act(shelved, "unshelve", "ACTIVE")
     assert list(by_instance(lab.run(STUCK))) == [soft]
     lab.break_server(soft)
     lab.delete(soft)

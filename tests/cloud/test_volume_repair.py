@@ -94,7 +94,12 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
         assert (list(lab.disks(uuid)), len(lab.attachments(volume))) == ([volume], attachments)
         if stage == COMPLETE:
             lab.reboot(uuid)
-        assert one(lab.run(VOLUMES))["outcome"] == "done"
+        # What we have written ourselves does not make it too recent.
+        SQL.query(
+            "UPDATE nova_cell1.instances SET updated_at = '2020-01-01';"
+            "UPDATE nova_cell1.instance_actions SET start_time = '2020-01-01'"
+        )
+        assert one(lab.run(VOLUMES, older_than="1h" if attachments else "0"))["outcome"] == "done"
         assert (linked(lab, uuid, volume), lab.volume_status(volume)) == (True, "in-use")
     lab.lose_attachment(volume)
     with failing(*RESERVE, after_effect=True):  # a repeat would make a second attachment
@@ -182,7 +187,7 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
             "project_id = SUBSTR(project_id, 2)",
             "volume_reused",
         ),
-        ("cinder.volumes SET _name_id = UUID()", "_name_id = NULL", "lost_export"),
+        ("cinder.volumes SET migration_status = 'success'", "migration_status = NULL", "lost_export"),
         ("cinder.volumes SET status = 'error'", "status = 'available'", "lost_attachment"),
         ("nova_cell1.instances SET launched_at = NULL", "launched_at = created_at", "failed_build"),
     ):
@@ -283,9 +288,28 @@ def test_healthy_look_alikes_are_no_findings(lab):
     lab.attach_volume(offloaded, lab.new_volume())
     SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", offloaded)  # as before Queens
     resizing = lab.boot(lab.new_volume(), nova_ports=1)
+    SQL.query(f"UPDATE {RECORDS} SET volume_id = UPPER(volume_id) WHERE instance_uuid = %s", legacy)
     lab.move(resizing, "migrate", "VERIFY_RESIZE")
     with holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.call("nova", "DELETE", f"/servers/{second}/os-volume_attachments/{shared}")
         arrival()
         assert untouched(lab) == []
     lab.wait_for_actions(second)
+
+
+def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cures_that_work(lab):
+    (uuid, shared), second = with_disk(lab, "shared"), lab.boot()
+    lab.attach_volume(second, shared)
+    SQL.query(f"UPDATE {RECORDS} SET attachment_id = UUID() WHERE instance_uuid = %s AND volume_id = %s", uuid, shared)
+    hostless = lab.boot(root := lab.new_volume(kind="rbd"))
+    lab.shelve(hostless), lab.break_server(hostless), lab.lose_attachment(root)
+    result = lab.converge(VOLUMES)
+    assert states(result) == {uuid: ("volume_shared", "skipped"), hostless: ("lost_export", "skipped")}
+    for finding in result["findings"]:
+        run_sql(finding)
+    with failing("neutron", "."):
+        assert one(lab.run("volume_mismatch_info"))["instance_uuid"] == hostless
+    assert one(lab.run(VOLUMES))["outcome"] == "done"
+    lab.act(hostless, "unshelve", "ACTIVE")
+    lab.reboot(uuid)
+    assert (list(lab.disks(uuid)), len(lab.attachments(shared))) == ([shared], 2)

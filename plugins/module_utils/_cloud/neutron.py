@@ -13,6 +13,7 @@ from .service import NOT_FOUND, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
+_BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
 # Nova puts these into a port's binding profile, and takes them out when it unbinds.
 _NOVAS_PROFILE = (
     "allocation",
@@ -74,6 +75,12 @@ class Neutron:
             return False
         reply.confirm(lambda: (current := self.port(port["id"])) and not migrating_to(current))
         return True
+
+    def cannot_bind_on(self, host: str) -> bool:
+        """Whether the agents that bind ports there are all down. Some plugins have none."""
+        reply = self._api.request("GET", "/agents", query={"host": host}, accept=[NOT_FOUND, _FORBIDDEN])
+        binding = [one for one in reply.body.get("agents", ()) if one["agent_type"].startswith(_BINDING_AGENTS)]
+        return bool(binding) and not any(one["alive"] for one in binding)
 
     def clear_command(self, port: Json) -> str:
         body = ["-H", "Content-Type: application/json", "-d", json.dumps(_not_migrating(port))]

@@ -9,8 +9,14 @@ from .._census import CellRow
 from .._db.deployment import Cell
 
 _AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
-_ARRIVED = ("completed", "confirmed", "done")
+ARRIVED = ("completed", "confirmed", "done")
 _TAKEN_BACK = ("cancelled", "reverted")
+# The source sets "running" before it tells the hypervisor to move the guest.
+NOT_YET_LEFT = ("accepted", "queued", "preparing")
+ROLL_BACK_FIRST = (
+    "A live migration of this server was abandoned, and that must be rolled back first. Do not reboot the server. "
+    "Module nova_migration_cleanup does it, which is step migrations of the role."
+)
 
 
 def heal_command(uuid: str) -> str:
@@ -20,13 +26,16 @@ def heal_command(uuid: str) -> str:
 def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     """When a source dies after the guest has moved, Nova marks the move as failed and still names the source."""
     moves = row.cell.db.rows(
-        "SELECT status, dest_node FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
+        "SELECT status, dest_node, migration_type FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
     )
     # Someone may have tried again since, and failed before a host was even chosen.
-    failed = takewhile(lambda move: move[0] not in _ARRIVED, moves)
-    destination = next((node for status, node in failed if node in nodes and status not in _TAKEN_BACK), None)
-    if not destination or row.node in nodes:
+    failed = takewhile(lambda move: move[0] not in ARRIVED, moves)
+    move = next((move for move in failed if move[1] in nodes and move[0] not in _TAKEN_BACK), None)
+    if not move or row.node in nodes:
         return None
+    status, destination, kind = move
+    if kind == "live-migration" and status in NOT_YET_LEFT:
+        return ROLL_BACK_FIRST
     return (
         f"A move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not "
         f"reboot or move it, which could start a second guest. Look on both hosts with virsh domstate {uuid}. If it is "

@@ -89,7 +89,7 @@ class AllocationRepair(LiveKind):
         after = {one: amounts for one, amounts in has.items() if one not in astray}
         if node and node not in has:
             return self._restore(near, facts, node, after, moving=bool(astray))
-        if any(map(needs.has_bandwidth, after.values())):
+        if any(map(needs.has_bandwidth, after.values())) and not needs.flavor_has_bandwidth(server):
             after = needs.without_spare_bandwidth(after, near.ports)
         return self._trim(near, facts, after) if after != has else None
 

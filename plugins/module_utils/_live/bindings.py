@@ -13,6 +13,12 @@ from .moves import is_host
 from .neighbours import Neighbours
 from .server import OVERTAKEN
 
+_VIF_TYPE = "binding:vif_type"
+
+
+class AgentDownError(ForbiddenError):
+    code = "agent_down"
+
 
 class Leftover(NamedTuple):
     port: Json
@@ -77,13 +83,30 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
             )
 
     def clear(port_id: str) -> None:
-        port = neutron.port(port_id)
-        near.server.require_unchanged()
-        if port and migrating_to(port) and not neutron.clear_migrating_to(port):
+        if not _clear_profile(near, port_id):
             raise forbidden()
 
     found = []
     for port, host in ((left.port, host) for left in leftovers for host in left.spare):
         found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
         found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
-    return found + [Stage(partial(clear, port["id"]), f"Port {port['id']} still has migrating_to.") for port in marked]
+    return found + [Stage(partial(clear, port["id"]), f"Port {port['id']} had migrating_to.") for port in marked]
+
+
+def _clear_profile(near: Neighbours, port_id: str) -> bool:
+    """False if this login may not. Neutron binds a port anew when its profile changes."""
+    neutron, host = near.cloud.neutron, near.server.host
+    if not ((port := neutron.port(port_id)) and migrating_to(port)):
+        return True
+    if host and neutron.cannot_bind_on(host):
+        raise AgentDownError(f"Clearing it would unbind the port, because Neutron's agent on {host} is down. Start it.")
+    near.server.require_unchanged()
+    if not neutron.clear_migrating_to(port):
+        return False
+    after = neutron.port(port_id) or port
+    if after.get(_VIF_TYPE) == "binding_failed" != port.get(_VIF_TYPE):
+        raise CloudError(
+            f"It is cleared, but Neutron could not bind the port again. Mend the network agent on {host}. Then run: "
+            f"openstack port set --host {host} {port_id}"
+        )
+    return True

@@ -11,7 +11,7 @@ from .records import RECORDS, Record
 from .server import Server
 
 FAILED_BUILD = "The server's build failed, so it never had this disk. Delete the server and boot it again."
-_OWNER, _NAME_ID = "os-vol-tenant-attr:tenant_id", "os-vol-mig-status-attr:name_id"
+_OWNER = "os-vol-tenant-attr:tenant_id"
 
 
 def outlook(server: Server, record: Record) -> str:
@@ -32,6 +32,8 @@ def why_not_attach(
         return Reason("failed_delete", "A delete of the server failed halfway. Delete it again.")
     if swap := failed_swap(near, record, connected=connected):
         return swap
+    if _is_shared(volume) and volume.others:
+        return Reason("volume_shared", _shared(server, record, use))
     if user := _other_user(near, record, volume, connected=connected):
         text = (
             f"The volume {user}, so giving it back could let two guests write to it. Decide whose it is. If it is not "
@@ -40,9 +42,11 @@ def why_not_attach(
         return Reason("volume_reused", text)
     if unclear := [one for one in volume.own if one != use and not (one.reserved or one.bare)]:
         return Reason("unclear_attachment", no_record(server, unclear))
-    if connected or server.offloaded or (record.is_rbd and _same_image(record, volume)):
+    if connected or server.offloaded or (server.host and record.is_rbd and not _was_migrated(volume)):
         return None
-    return Reason("lost_export", _reconnect(server, record) if server.host else _no_host(server))
+    why = "Cinder has migrated the volume at some time" if record.is_rbd else "The storage has dropped its export too"
+    cure = f"{why}, so a new attachment alone could hide the fault. {_reconnect(server, record)}"
+    return Reason("lost_export", cure if server.host else _no_host(server))
 
 
 def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason | None:
@@ -91,19 +95,27 @@ def _is_shared(volume: Volume) -> bool:
     return bool(volume.body and volume.body.get("multiattach"))
 
 
-def _same_image(record: Record, volume: Volume) -> bool:
-    """Cinder may have migrated a volume that it took for free. Its data then has another name, or another backend."""
-    name_id = volume.body and volume.body.get(_NAME_ID)
-    return not name_id or name_id in str(record.connection["data"].get("name"))
+def _was_migrated(volume: Volume) -> bool:
+    """Cinder may have moved a volume that it took for free to another pool. It does not say when."""
+    return bool(volume.body and volume.body.get("migration_status"))
 
 
 def _reconnect(server: Server, record: Record) -> str:
     return (
-        "The storage has dropped its export too, so a new attachment alone would only hide the fault. A move connects "
-        f"the volume again. Or stop the server, and use nova-manage volume_attachment refresh {server.uuid} "
-        f"{record.volume_id} with its host's connector. To move it, run: openstack server migrate --live-migration "
-        f"{server.uuid}"
+        "A move connects the volume again. Or stop the server, and use nova-manage volume_attachment refresh "
+        f"{server.uuid} {record.volume_id} with its host's connector. To move it, run: openstack server migrate "
+        f"--live-migration {server.uuid}"
     )
+
+
+def _shared(server: Server, record: Record, use: Attachment | None) -> str:
+    why = "The volume is shared with other servers, whose status a repair could disturb."
+    if use and use.host:
+        update = f"UPDATE {RECORDS} SET attachment_id = '{use.id}' WHERE id = {record.id}"
+        return f"{why} If the guest's disk works, run in the cell's database: {update}"
+    if server.host:
+        return f"{why} {_reconnect(server, record)}"
+    return f"{why} You can attach it again after the unshelve. To take it from this server, {removal([record])}"
 
 
 def _no_host(server: Server) -> str:
@@ -117,7 +129,8 @@ def _no_host(server: Server) -> str:
 def no_record(server: Server, attachments: Sequence[Attachment]) -> str:
     return (
         f"The guest may be using it, so see which disks it has, with virsh domblklist {server.uuid} on its host. If it "
-        "has this one, unmount it and stop the server first. You can attach the volume again afterwards. To free it, "
+        "has this one, unmount it and stop the server first. If it has another attachment of that volume on the same "
+        "host, the storage may cut both, so move the server afterwards. To delete this one, "
         f"run: {'; '.join(f'openstack volume attachment delete {one.id}' for one in attachments)}"
     )
 

@@ -212,8 +212,12 @@ class Disk:
 
     def _facts(self, kind: str, evidence: str, state: str) -> Facts:
         body = self._volume.body
-        dates = [record.changed for record in self._records if record.changed]
-        dates += [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
+        of_records = [record.changed for record in self._records if record.changed]
+        of_volume = [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
+        # An interrupted repair has changed these dates itself, and the next run must not wait for that to age.
+        resumed = state == "lost_attachment" and self._in_use
+        by_state = {"never_attached": of_records, "spare_attachment": of_volume}
+        dates = [] if resumed else by_state.get(state, [*of_records, *of_volume])
         details = {"volume_id": self._volume.id, "attachment_ids": [one.id for one in self._volume.own], "state": state}
         lost = bool(self._kept and (not self._named or self._in_use != self._named))
         names = {"volume": body["name"] if body else None}

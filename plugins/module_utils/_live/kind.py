@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 from .._base.naming import in_role, named
 from .._base.options import Option
 from .._census import LIVE, Instance
-from .._cloud.service import Json
+from .._cloud.service import CloudError, Json
 from .._db.deployment import Cell
 from .._db.session import Row
 from .._engine.fix import REPAIR, Stage, remote_fix
@@ -18,6 +18,7 @@ from .._engine.servers import ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import ANY_AGE, NOT_ASKED, Facts, Reason, Repair, Report, Verdict
 from .._evidence.history import mid_resize
+from .._evidence.misplaced import ROLL_BACK_FIRST
 from .._revived import revived_among
 from . import whereabouts
 from .neighbours import Neighbours
@@ -81,12 +82,14 @@ class LiveKind(ServerKind):
         """A cure of the kind's own, by us or by a person, would do harm until the move is settled."""
         server = near.server
         worth_a_look = isinstance(found, Cure) or server.moves.failed or server.moves.unsettled
-        advice = whereabouts.doubt(near) if worth_a_look else None
+        try:
+            advice = whereabouts.doubt(near) if worth_a_look else None
+        except CloudError:
+            if self.step.request:
+                raise
+            advice = None  # a kind that only compares with Cinder must work while Neutron or Placement is down
         if not (advice or self.rolls_back or server.task) and server.moves.abandoned(server.host):
-            advice = (
-                "A live migration of this server was abandoned, and that must be rolled back first. Do not reboot the "
-                "server. Module nova_migration_cleanup does it, which is step migrations of the role."
-            )
+            advice = ROLL_BACK_FIRST
         return Report(found.facts._replace(urgent=True), advice, about_live=True) if advice else None
 
     def _verdict(self, cure: Cure | Report, near: Neighbours) -> Verdict | None:

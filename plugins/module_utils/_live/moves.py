@@ -9,12 +9,10 @@ from typing import NamedTuple
 from .._base.times import now
 from .._db.deployment import Cell
 from .._evidence.history import ABANDONED_AFTER, ENDED_MIGRATIONS
+from .._evidence.misplaced import ARRIVED, NOT_YET_LEFT
 
 LIVE_MIGRATION, EVACUATION = "live-migration", "evacuation"
 FAILED = ("error", "failed")
-_ARRIVED = ("completed", "confirmed", "done")
-# The source sets "running" before it tells the hypervisor to move the guest.
-_NOT_YET_LEFT = ("accepted", "queued", "preparing")
 
 
 def select_moves(cell: Cell) -> str:
@@ -62,7 +60,7 @@ class Move(NamedTuple):
 
     @property
     def guest_stayed(self) -> bool:
-        return self.type == LIVE_MIGRATION and self.status in _NOT_YET_LEFT
+        return self.type == LIVE_MIGRATION and self.status in NOT_YET_LEFT
 
     def other_end(self, host: str | None) -> End:
         """The end at which Nova does not expect the guest."""
@@ -78,7 +76,7 @@ class Moves(NamedTuple):
     @property
     def recent(self) -> list[Move]:
         """Those since the last that arrived, the newest first. People try again, so the last alone says too little."""
-        return list(takewhile(lambda move: move.status not in _ARRIVED, reversed(self.all)))
+        return list(takewhile(lambda move: move.status not in ARRIVED, reversed(self.all)))
 
     @property
     def failed(self) -> list[Move]:

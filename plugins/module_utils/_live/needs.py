@@ -73,3 +73,9 @@ def without_spare_bandwidth(claims: Mapping[str, Json], ports: Iterable[Json]) -
         for provider, amounts in claims.items()
     }
     return {provider: amounts for provider, amounts in trimmed.items() if amounts}
+
+
+def flavor_has_bandwidth(server: Server) -> bool:
+    """If so, not all of the server's bandwidth is its ports'."""
+    select = "SELECT 1 FROM instance_extra WHERE instance_uuid = %s AND flavor REGEXP %s"
+    return bool(server.cell.db.rows(select, [server.uuid, f":({'|'.join(_FOR_PORTS)})"]))

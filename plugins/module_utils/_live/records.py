@@ -14,6 +14,7 @@ from .server import Edit, Server
 RECORDS = "block_device_mapping"
 NO_CONNECTION = ("", "null", "{}")
 _TYPE = "driver_volume_type"
+_HOSTS_OWN = ("device_path", "multipath_id")
 
 
 def attachment_column(cell: Cell) -> str:
@@ -62,16 +63,19 @@ class Record(NamedTuple):
     def pointing_at(self, attachment_id: str, details: Json) -> Edit:
         """A hard reboot connects with the record's own copy of the details, so that must be this attachment's too."""
         data = {key: value for key, value in details.items() if key != _TYPE}
-        old = self.connection.get("data", {})
+        # The host that last connected wrote its own path here. Without one, libvirt finds the disk by its serial.
+        stored = self.connection.get("data", {})
+        old = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
         edit = self._edit(attachment_id=attachment_id, updated_at=now().replace(microsecond=0))
-        if not details or (self.connection.get(_TYPE) == details.get(_TYPE) and {**old, **data} == old):
+        same = self.connection.get(_TYPE) == details.get(_TYPE) and {**stored, **data} == stored
+        if not details or (same and {**old, **data} == stored):
             return edit
-        own = {key: value for key, value in self.connection.items() if key == "multiattach"}
-        connection = {**own, _TYPE: details.get(_TYPE), "data": data, "serial": self.volume_id}
+        connection = {"serial": self.volume_id, **self.connection, _TYPE: details.get(_TYPE)}
+        connection.update({"data": {**old, **data}} if same else {"data": data, "serial": self.volume_id})
         return edit._replace(new={**edit.new, "connection_info": json.dumps(connection)})
 
     def _edit(self, **new: Any) -> Edit:
-        expected = {"deleted": 0, "volume_id": self.volume_id, "connection_info": self.connection_info}
+        expected = {"deleted": 0, "connection_info": self.connection_info}
         if self.attachment_id or "attachment_id" in new:
             expected["attachment_id"] = self.attachment_id
         return Edit(self.id, expected, new)
@@ -79,8 +83,8 @@ class Record(NamedTuple):
 
 def records_of(server: Server) -> list[Record]:
     rows = server.cell.db.rows(
-        f"SELECT id, volume_id, {attachment_column(server.cell)}, connection_info, boot_index <=> 0, created_at, "
-        f"COALESCE(updated_at, created_at) FROM {RECORDS} "
+        f"SELECT id, LOWER(volume_id), {attachment_column(server.cell)}, connection_info, boot_index <=> 0, "
+        f"created_at, COALESCE(updated_at, created_at) FROM {RECORDS} "
         "WHERE instance_uuid = %s AND volume_id IS NOT NULL AND deleted = 0 ORDER BY id",
         [server.uuid],
     )

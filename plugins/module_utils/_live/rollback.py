@@ -8,6 +8,7 @@ from .._base.times import now
 from .._cloud.placement import Claim, resources_of
 from .._engine.fix import Stage
 from .._engine.verdict import Facts, Reason, Report
+from .._evidence.history import ABANDONED_AFTER
 from . import bindings, claims, disk_writes
 from .kind import Cure
 from .moves import Move, is_host
@@ -73,18 +74,25 @@ def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Att
         return (own[0] if len(own) == 1 else None), []
     commands = "; ".join(near.cloud.cinder.delete_command(one.id) for one in foreign)
     by_hand = (
-        f"Check with virsh dumpxml {server.uuid} that the guest is on {server.host}, and that its disk works. Then "
-        "delete the destination's attachment, and the next run does the rest. Put a token with the service role into "
-        f"TOKEN, and run: {commands}"
+        "delete the destination's attachment, and run the repair again at once. Do not reboot the server before that "
+        f"has finished. Put a token with the service role into TOKEN, and run: {commands}"
     )
+    check = f"Check with virsh dumpxml {server.uuid} that the guest is on {server.host}, and that its disk works."
     if len(own) != 1 or len(own) + len(foreign) < len(volume.own):
-        raise _UnclearError(f"Cinder does not show one attachment of volume {volume.id} on {server.host}. {by_hand}")
+        raise _UnclearError(
+            f"Cinder does not show exactly one attachment of volume {volume.id} on {server.host}, so the guest may "
+            f"have lost that disk, or may depend on the destination's attachment. Stop the server. Then {by_hand}"
+        )
     if any(is_host(other.host, host) for other in volume.others for host in destinations):
-        raise _UnclearError(f"Another server on the destination uses volume {volume.id} too. {by_hand}")
+        raise _UnclearError(
+            f"Another server on the destination uses volume {volume.id} too, and could lose it. Do not reboot this "
+            "server. Move the other one to a third host, and the next run rolls this move back."
+        )
     details = near.cloud.cinder.connections(volume.id)
     connected = (one for one in foreign if not (one.reserved or own[0].bare))
     if any(details.get(one.id) != details.get(own[0].id) for one in connected):
-        raise _UnclearError(f"The two hosts reach volume {volume.id} with different connection details. {by_hand}")
+        why = f"The two hosts reach volume {volume.id} with different connection details."
+        raise _UnclearError(f"{why} {check} Then {by_hand}")
     return own[0], foreign
 
 
@@ -112,10 +120,11 @@ def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason
     owner = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
     ahead = (
         f"SELECT 1 FROM migrations m JOIN instances i ON i.uuid = {owner} WHERE m.source_compute = %s "
-        "AND m.status IN ('preparing', 'running') AND m.deleted = 0 AND i.deleted = 0 AND i.task_state = 'migrating'"
+        "AND m.status IN ('preparing', 'running') AND m.deleted = 0 AND i.deleted = 0 "
+        "AND (i.task_state = 'migrating' OR m.updated_at > %s)"
     )
-    if move.status == "queued" and cell.db.rows(ahead, [move.source]):
-        return Reason("busy", f"{move.source} is moving other servers, so this move may still be in its queue.")
+    if move.status == "queued" and cell.db.rows(ahead, [move.source, now() - ABANDONED_AFTER]):
+        return Reason("busy", f"{move.source} may be moving other servers, so this move may still be in its queue.")
     for volume in (near.volume(one.volume_id) for one in foreign):
         if volume.body and volume.body["status"] not in _AT_REST:
             return Reason(

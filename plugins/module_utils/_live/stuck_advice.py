@@ -36,6 +36,12 @@ def cure(server: Server, host_state: str | None) -> str:
             f"Restart nova-compute on {host}, which {restart}. Do not delete it again: Nova ignores that, and where "
             "deletes can be restored, it leaves a state that no restart cures."
         )
+    if server.offloaded and "deleting" not in task:
+        return (
+            f"Look for {uuid} in the logs, and make sure that no host is starting its guest. Do not reset its state, "
+            "or Nova forgets that it is shelved. It can be unshelved again once you have run in the cell's database: "
+            f"UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}' AND host IS NULL"
+        )
     if host_state != "up":
         return f"No host is at work on it. Look for {uuid} in the conductor's log. Deleting the server still works."
     first = f"Look for {uuid} in the log of nova-compute on {host}. If it is no longer at work on the server,"

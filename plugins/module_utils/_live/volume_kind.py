@@ -26,7 +26,7 @@ class VolumeKind(LiveKind):
         on_a_host, only_reserved = set[Candidate](), set[Candidate]()
         for cell in self.deployment.cells:
             for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
-                recorded[pair := Candidate(uuid.lower(), volume_id)].append(attachment_id)
+                recorded[pair := Candidate(uuid.lower(), volume_id.lower())].append(attachment_id)
                 on_a_host.update([pair] if expects_connection else ())
         for attachment in self.services.attachments():
             if attachment.server:

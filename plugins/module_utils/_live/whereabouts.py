@@ -14,7 +14,14 @@ def doubt(near: Neighbours) -> str | None:
     """Why the guest may not be where Nova says, and what to do about that. Nothing of such a server is changed."""
     server = near.server
     for move in server.moves.unsettled:
-        return _warning(near, f"Move {move.name} is still marked {move.status}", move.other_end(server.host).host)
+        warning = _warning(near, f"Move {move.name} is still marked {move.status}", move.other_end(server.host).host)
+        if move in server.moves.recent:
+            return warning
+        return (
+            f"{warning} The server has moved again since, so most likely only this row is out of date. If only "
+            f"{server.host} has the guest, run in the cell's database: UPDATE migrations SET status = 'error' "
+            f"WHERE id = {move.id}"
+        )
     if failure := failed_late(near):
         move, signs = failure
         return _warning(near, f"Move {move.name} failed, and {signs}", move.other_end(server.host).host)
@@ -41,7 +48,7 @@ def failed_late(near: Neighbours) -> tuple[Move, str] | None:
         if signs:
             return move, f"{other.host} has {' and '.join(dict.fromkeys(signs))}"
         # Another try makes Nova drop the server's own allocation. A move that was taken back holds none.
-        live = move.type == LIVE_MIGRATION and move.uuid and not near.consumer
+        live = move.type == LIVE_MIGRATION and move.uuid and server.host and not near.consumer
         if live and near.cloud.placement.consumer(move.name):
             return move, "Nova never gave the server its allocation back"
     return None
