@@ -4,7 +4,7 @@ BIN := .build/venv/bin
 UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
-SECOND_LAB := tests/cloud/test_examples.py
+SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py)
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8

@@ -153,6 +153,8 @@ def test_misplaced_allocation_is_moved_or_removed_in_one_request(lab):
     shared = {**novas, pool: {"CUSTOM_ADDRESS": 1}}
     for uuid, claims in ((moved, {}), (doubled, shared), (offloaded, {})):
         lab.allocate(uuid, {**claims, there: novas[here]})
+    early = meanwhile("nova", WITNESS, lambda: lab.run(ALLOCATIONS, instance_uuids=[moved]), lambda: lab.reboot(moved))
+    assert not early["changed"]
     mine = {"instance_uuids": [offloaded]}
     assert not meanwhile(
         *WRITE, lambda: lab.run(ALLOCATIONS, **mine), lambda: lab.act(offloaded, "unshelve", "ACTIVE")

@@ -1,10 +1,13 @@
 import re
 
+import pytest
+
 from tests.cloud.lab import by_instance, by_resource
 from tests.cloud.live import copy_record
 from tests.lab.config import SQL
 from tests.lab.http_faults import meanwhile
 from tests.lab.processes import wait_for
+from tests.lab.services import LOW_PAGE_LIMIT
 
 MISMATCHES = "volume_mismatch_info"
 
@@ -59,3 +62,18 @@ def test_volume_that_no_longer_exists_is_reported_with_a_cure_that_works(lab):
     SQL.query(re.search("UPDATE .*", reason)[0], database="nova_cell1")
     lab.act(uuid, "os-start", "ACTIVE")
     assert lab.run(MISMATCHES)["findings"] == []
+
+
+@pytest.mark.parametrize("attachments", [1, LOW_PAGE_LIMIT + 1])
+def test_listing_goes_on_when_the_only_item_of_its_last_page_is_deleted(lab, attachments):
+    volume = lab.new_volume()
+    uuid = lab.boot()
+    oldest, *_others = (lab.reserve(volume, uuid) for _ in range(attachments))
+    SQL.query("UPDATE cinder.volume_attachment SET created_at = '2020-01-01' WHERE id = %s", oldest)
+    result = meanwhile(
+        "cinder",
+        f"marker={oldest}",
+        lambda: lab.run(MISMATCHES),
+        lambda: lab.call("cinder", "DELETE", f"/attachments/{oldest}"),
+    )
+    assert len(result["findings"]) == (attachments > 1)

@@ -234,6 +234,9 @@ def test_record_that_was_never_attached_goes_after_an_hour(lab):
 
 
 def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_server_and_never_for_a_root_disk(lab):
+    def only(volume):
+        return {"only": [f"drop_block_device:{volume}:{uuid}"]}
+
     (uuid, twice), gone = with_disk(lab, None), lab.new_volume()
     lab.attach_volume(uuid, gone)
     rooted = lab.boot(root := lab.new_volume())
@@ -249,8 +252,13 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
         lab.call("cinder", "DELETE", f"/volumes/{volume}")
         lab.wait_for_volume(volume, "GONE")
     with failing("cinder", f"^GET .*/volumes/{gone}", 404):  # a proxy's answer, and not Cinder's
-        lab.fail(VOLUMES, only=[f"drop_block_device:{gone}:{uuid}"])
-    assert gone in lab.disks(uuid)
+        lab.fail(VOLUMES, **only(gone))
+    locked = meanwhile(
+        "nova", WITNESS, lambda: lab.run(VOLUMES, **only(gone)), lambda: lab.act(uuid, "lock", "SHELVED_OFFLOADED")
+    )
+    assert (locked["changed"], gone in lab.disks(uuid)) == (False, True)
+    with outage(("cinder", "^DELETE")):  # the record goes, and its attachment is left for the next run
+        assert lab.fail(VOLUMES, **only(twice))["changed"]
     result = lab.converge(VOLUMES)
     assert {finding["resource"]: finding["outcome"] for finding in result["findings"]} == {
         twice: "done",
@@ -259,6 +267,7 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
     }
     lab.act(uuid, "unshelve", "ACTIVE")
     assert (list(lab.disks(uuid)), linked(lab, uuid, twice)) == ([twice], True)
+    lab.act(rooted, "unshelve", "SHELVED_OFFLOADED")  # unmended, its unshelve fails
 
 
 def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):

@@ -84,6 +84,7 @@ def test_count_for_the_limit_is_not_cut_short_by_the_sweeps_budget(nova, tmp_pat
     assert (hook.fired, nova.place(uuid)) == (True, "gone")
 
 
+@pytest.mark.extra
 def test_reports_reach_the_controller_and_a_plan_goes_back_from_there(nova, tmp_path, ssh):
     """Relative paths start in different folders on the two sides, as they would on two machines."""
     reviewed, struck_out = (nova.instance(mapped_to=None) for _ in range(2))
@@ -117,6 +118,7 @@ def test_fetch_folder_that_cannot_be_written_stops_the_run_before_any_change(nov
     )
 
 
+@pytest.mark.extra
 def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_are_pruned(nova, tmp_path):
     uuid, folder = nova.archived(40), tmp_path / "journals"
     folder.mkdir()

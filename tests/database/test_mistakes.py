@@ -154,6 +154,7 @@ def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_a
     assert nova.place(uuid) == "shadow"
 
 
+@pytest.mark.extra
 def test_role_that_is_included_twice_starts_afresh(nova, tmp_path):
     uuid = nova.instance(200)
     uses = [{"nova_cleanup_audit": True}, {"nova_cleanup_shadow_purge": False}]
@@ -219,6 +220,7 @@ def schedule(folder, *arguments, **listed):
     return ansible("ansible-playbook", "stacktidy.cleanup.schedule", *arguments, variables=variables, cwd=folder)
 
 
+@pytest.mark.extra
 def test_what_was_set_is_scheduled(nova, tmp_path):
     uuid, ancient = nova.archived(200), nova.archived(500)
     plain = "nova_cleanup_purge_older_than=400d nova_cleanup_cloud_steps=false nova_cleanup_state_dir=state"

@@ -163,6 +163,7 @@ def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path)
     assert (nova.place(old), nova.place(archived), list((tmp_path / "scratch").iterdir())) == ("gone", "gone", [])
 
 
+@pytest.mark.extra
 def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
     for _ in range(20):
         nova.instance(40)

@@ -89,6 +89,7 @@ def test_page_is_searched_filtered_and_sorted_by_keyboard_alone(chromium, page):
 
 
 @pytest.mark.slow
+@pytest.mark.extra
 def test_page_of_100000_findings_says_what_it_leaves_out_and_the_csv_has_all(chromium, tmp_path):
     flood = (finding(n, code=None if n % 2 else "unknown") for n in range(99_998))
     rare = [finding(100_001, project="small"), finding(100_002, "unbind_port", kind="leaked_port")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,18 +75,21 @@ class Service:
     def pages(self, path: str, key: str, has_more: Callable[[Json], bool], **query: object) -> Iterator[Json]:
         """Follow markers and not links, whose address is often wrong behind a proxy."""
         reply = self.request("GET", path, query={**query, "limit": _PAGE})
+        markers: deque[str | None] = deque([None], _MAX_MARKERS)
         while page := self.field(reply, key):
             yield from page
             if not has_more(reply.body):
                 return
             BUDGET.check()
             # The last item may be deleted before we ask for what follows it; then go on from an earlier one.
-            markers = [item["id"] for item in page[: -_MAX_MARKERS - 1 : -1]]
-            for marker in markers:
-                accept = () if marker == markers[-1] else _LOST_MARKER
-                reply = self.request("GET", path, query={**query, "limit": _PAGE, "marker": marker}, accept=accept)
+            markers.extend(item["id"] for item in page)
+            while True:
+                after = {"marker": markers[-1]} if markers[-1] else {}
+                accept = _LOST_MARKER if len(markers) > 1 else ()
+                reply = self.request("GET", path, query={**query, "limit": _PAGE, **after}, accept=accept)
                 if reply.status not in _LOST_MARKER:
                     break
+                markers.pop()
 
     def url(self, path: str) -> str:
         """For a command that a person can run."""
