@@ -48,6 +48,7 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
 
 def test_step_that_only_reports_neither_fails_the_run_nor_holds_the_purge_back(lab, tmp_path):
     lab.delete(lab.boot())
+    lab.boot(nova_ports=1)
     with failing("neutron", "binding%3Ahost_id=", 400):
         passed(lab.playbook("run", tmp_path, "--tags=migrations,archive,shadow_purge"))
     result = report(tmp_path)

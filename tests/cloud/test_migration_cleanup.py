@@ -10,7 +10,7 @@ from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, 
 from tests.lab import services
 from tests.lab.commands import passed, report
 from tests.lab.config import SPARE_HOST, SQL
-from tests.lab.http_faults import failing, holding, meanwhile
+from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
 from tests.lab.paths import ROOT
 from tests.lab.processes import wait_for
 
@@ -30,6 +30,23 @@ def dead_agent():
         yield
     finally:
         SQL.query("DELETE FROM neutron.agents")
+
+
+@contextmanager
+def many_hosts():
+    """Too many to name in one request."""
+    SQL.query(
+        "INSERT INTO nova_cell2.services (uuid, host, `binary`, topic, report_count, deleted, disabled, forced_down, "
+        "version) SELECT UUID(), CONCAT(REPEAT('long-', 40), seq), `binary`, topic, 1, 0, 1, 0, version "
+        "FROM nova_cell2.services, mysql.seq_1_to_12 WHERE host = 'compute2'"
+    )
+    mappings = "INSERT INTO nova_api.host_mappings (host, cell_id) SELECT s.host, m.cell_id FROM nova_cell2.services s"
+    SQL.query(f"{mappings}, nova_api.host_mappings m WHERE s.host LIKE 'long-%%' AND m.host = %s", "compute2")
+    try:
+        yield
+    finally:
+        for table in ("nova_cell2.services", "nova_api.host_mappings"):
+            SQL.query(f"DELETE FROM {table} WHERE host LIKE %s", "long-%")
 
 
 def moves(uuid):
@@ -223,6 +240,9 @@ def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
         assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(bystander) == "completed"
+    with many_hosts(), sdk_requests("neutron") as requests:
+        assert one(lab.run(MOVES, check_mode=True))["resource"] == port
+    assert sum(entry["request"].endswith("host_id=compute1&limit=1000") for entry in requests) == 1
     as_admin = lab.run(MOVES)
     assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
     with outage(("neutron", "^DELETE")):

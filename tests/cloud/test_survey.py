@@ -11,7 +11,7 @@ from tests.lab.http_faults import meanwhile, sdk_requests
 _FIRST_PAGES = {
     "keystone": r"POST /v3/auth/tokens",
     "cinder": r"GET \S*/attachments\?(?!.*(marker|volume_id)=)",
-    "neutron": r"GET /v2.0/ports\?(?!.*(marker|network_id)=)",
+    "neutron": r"GET /v2.0/ports\?(?!.*(marker|network_id|host_id)=)",
     "placement": r"GET /resource_providers\?",
 }
 

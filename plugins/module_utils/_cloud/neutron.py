@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+from .._base.budget import BUDGET
+from .._base.values import chunks
 from .service import NOT_FOUND, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
+# Some web servers take no request line of more than 4 kB.
+_LONGEST_QUERY, _ID_IN_QUERY, _FEWEST_IDS = 3800, 40, 40
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
 # Nova puts these into a port's binding profile, and takes them out when it unbinds.
 _NOVAS_PROFILE = (
@@ -61,6 +66,30 @@ class Neutron:
 
     def inactive_bindings(self, port: Json) -> list[str]:
         return [host for host, status in self.bindings(port).items() if status == INACTIVE]
+
+    def bound_elsewhere(self, ports: Sequence[Json], hosts: Sequence[str]) -> set[str]:
+        """The ids of those that have a binding on one of these hosts, beside their active one.
+
+        Neutron's filter by host matches an inactive binding too, while the port shows its active host.
+        """
+        found: set[str] = set()
+        room = (_LONGEST_QUERY - len(urlencode({HOST: hosts}, doseq=True))) // _ID_IN_QUERY
+        if room < _FEWEST_IDS:
+            for host in hosts:
+                BUDGET.check()
+                listed = self.ports([HOST], **{HOST: host})
+                found.update(port["id"] for port in listed if (port.get(HOST) or "").lower() != host.lower())
+            return found
+        # With few hosts, ask which of a host's ports are bound to any other. An empty answer costs Neutron far less.
+        ids_on = defaultdict(list)
+        for port in ports:
+            ids_on[(port.get(HOST) or "").lower()].append(port["id"])
+        for own, ids in ids_on.items():
+            others = [host for host in hosts if host.lower() != own]
+            for some in chunks(ids if others else (), room):
+                BUDGET.check()
+                found.update(port["id"] for port in self.ports([], id=some, **{HOST: others}))
+        return found
 
     def delete_binding(self, port: Json, host: str, *, once: bool = False) -> bool:
         """False if Neutron's policy forbids it. Neutron would delete an active binding just as readily."""

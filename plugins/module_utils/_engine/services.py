@@ -170,15 +170,13 @@ class Services:
         return self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
 
     def _spare_bindings(self) -> list[Json]:
-        """The ports that have an inactive binding. Neutron's filter by host matches it, but shows the active host."""
-        neutron, found = self.cloud().neutron, {}
+        """The servers' ports that have an inactive binding."""
+        neutron = self.cloud().neutron
+        ports = [port for port in self.ports() if (port["device_owner"] or "").startswith("compute:")]
         if self.reach:
-            return [port for port in self.ports() if neutron.inactive_bindings(port)]
-        for host in self._compute_hosts:
-            BUDGET.check()
-            listed = neutron.ports(["device_id", "device_owner", "name", HOST], **{HOST: host})
-            found.update({port["id"]: port for port in listed if (port.get(HOST) or "").lower() != host.lower()})
-        return list(found.values())
+            return [port for port in ports if neutron.inactive_bindings(port)]
+        found = neutron.bound_elsewhere(ports, self._compute_hosts)
+        return [port for port in ports if port["id"] in found]
 
     def _providers(self) -> dict[str, ListedProvider]:
         placement, listed = self.cloud().placement, {}
