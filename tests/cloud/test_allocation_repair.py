@@ -22,7 +22,7 @@ FLAVORS = {
 
 
 def flavor(lab, name, specs):
-    if not lab.admin.compute.find_flavor(name):
+    if not lab.call("nova", "GET", f"/flavors/{name}"):
         made = lab.admin.compute.create_flavor(id=name, name=name, ram=96, vcpus=4, disk=5, ephemeral=2, swap=1025)
         if specs:
             lab.admin.compute.create_flavor_extra_specs(made, specs)
@@ -203,7 +203,7 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     network = lab.admin.network
     card = provider_of(lab, "compute1:card", BANDWIDTH, lab.provider("compute1"))
     traits = ["CUSTOM_PHYSNET_FAST", "CUSTOM_VNIC_TYPE_NORMAL"]
-    if not network.find_network("fast"):
+    if not list(network.networks(name="fast")):
         for trait in traits:
             lab.call("placement", "PUT", f"/traits/{trait}")
         lab.call(
@@ -218,7 +218,7 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
         network.create_subnet(network_id=made.id, ip_version=4, cidr="10.79.0.0/24", is_dhcp_enabled=False)
         policy = network.create_qos_policy(name="fast", is_shared=True)
         network.create_qos_minimum_bandwidth_rule(policy, min_kbps=5, direction="egress")
-    fields = {"network_id": network.find_network("fast").id, "qos_policy_id": network.find_qos_policy("fast").id}
+    fields = {"network_id": next(network.networks(name="fast")).id, "qos_policy_id": next(network.qos_policies()).id}
     first, second, third = (lab.new_port(project_id=lab.project_id, **fields) for _ in range(3))
     uuid = lab.boot(ports=[first, second])
     novas = lose(lab, uuid)

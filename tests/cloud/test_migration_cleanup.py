@@ -37,8 +37,8 @@ def many_hosts():
     """Too many to name in one request."""
     SQL.query(
         "INSERT INTO nova_cell2.services (uuid, host, `binary`, topic, report_count, deleted, disabled, forced_down, "
-        "version) SELECT UUID(), CONCAT(REPEAT('long-', 40), seq), `binary`, topic, 1, 0, 1, 0, version "
-        "FROM nova_cell2.services, mysql.seq_1_to_12 WHERE host = 'compute2'"
+        "version, created_at) SELECT UUID(), CONCAT(REPEAT('long-', 40), seq), `binary`, topic, 1, 0, 1, 0, version, "
+        "created_at FROM nova_cell2.services, mysql.seq_1_to_12 WHERE host = 'compute2'"
     )
     mappings = "INSERT INTO nova_api.host_mappings (host, cell_id) SELECT s.host, m.cell_id FROM nova_cell2.services s"
     SQL.query(f"{mappings}, nova_api.host_mappings m WHERE s.host LIKE 'long-%%' AND m.host = %s", "compute2")
@@ -86,37 +86,36 @@ def assert_rolled_back(lab, server):
     assert untouched(lab, **server.own) == []
 
 
+@pytest.fixture(scope="class")
+def crash(running_lab):
+    lab = running_lab
+    late, queued = new_server(lab), new_server(lab)
+    early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host")}
+    with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
+        lab.start_live_migration(late.uuid)
+        arrival()
+        with services.frozen("cinder-volume"):
+            for server in early.values():
+                lab.start_live_migration(server.uuid)
+                wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
+            lab.start_live_migration(queued.uuid)
+            wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
+            services.crash("compute1")
+    try:
+        for server in early.values():
+            lab.wait_for_actions(server.uuid)
+        lab.watches_caches = False
+        under_way = untouched(lab)
+    finally:
+        services.start("compute1")
+    for server in (late, queued, *early.values()):
+        lab.reach(server.uuid, "ACTIVE")
+    yield SimpleNamespace(lab=lab, late=late, queued=queued, under_way=under_way, per_host=early["per-host"], **early)
+    lab.wipe()
+
+
 class TestSourceThatDied:
     """One crash of compute1 leaves a server for each test."""
-
-    @pytest.fixture(scope="class")
-    def crash(self, running_lab):
-        lab = running_lab
-        late, queued = new_server(lab), new_server(lab)
-        early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host")}
-        with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
-            lab.start_live_migration(late.uuid)
-            arrival()
-            with services.frozen("cinder-volume"):
-                for server in early.values():
-                    lab.start_live_migration(server.uuid)
-                    wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
-                lab.start_live_migration(queued.uuid)
-                wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
-                services.crash("compute1")
-        try:
-            for server in early.values():
-                lab.wait_for_actions(server.uuid)
-            lab.watches_caches = False
-            under_way = untouched(lab)
-        finally:
-            services.start("compute1")
-        for server in (late, queued, *early.values()):
-            lab.reach(server.uuid, "ACTIVE")
-        yield SimpleNamespace(
-            lab=lab, late=late, queued=queued, under_way=under_way, per_host=early["per-host"], **early
-        )
-        lab.wipe()
 
     def test_moves_are_left_while_they_may_be_under_way(self, crash):
         assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 6
