@@ -38,6 +38,17 @@ class HealthyCloud:
             self._copy(table, where, f"mysql.seq_{self.servers}_to_{servers - 1}")
         self.servers = servers
 
+    def spread(self, hosts: int) -> None:
+        """As far as Neutron can tell. Only the search for spare bindings depends on the number of hosts."""
+        SQL.query(
+            "INSERT INTO nova_cell1.services (uuid, host, `binary`, topic, report_count, deleted, disabled, "
+            "forced_down, version, created_at) SELECT UUID(), CONCAT('host', seq), `binary`, topic, 1, 0, 1, 0, "
+            f"version, created_at FROM nova_cell1.services, mysql.seq_1_to_{hosts} WHERE host = 'compute1';"
+            "INSERT INTO nova_api.host_mappings (host, cell_id) SELECT CONCAT('host', seq), cell_id "
+            f"FROM nova_api.host_mappings, mysql.seq_1_to_{hosts} WHERE host = 'compute1';"
+            f"UPDATE neutron.ml2_port_bindings SET host = CONCAT('host', CRC32(port_id) MOD {hosts} + 1)"
+        )
+
     def _copy(self, table: str, where: str, sequence: str) -> None:
         """Each copy gets its own UUIDs and numbers."""
         expressions = []

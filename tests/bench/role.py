@@ -19,7 +19,8 @@ from tests.lab.processes import LabError
 from .healthy import HealthyCloud
 
 _PAGE = 1000
-_AUDITS = 3
+_AUDITS = 5
+_HOSTS = 100
 _FOLDER, _PEAK = STATE / "bench", STATE / "peak"
 
 
@@ -84,6 +85,14 @@ def _memory_and_requests(servers: int) -> None:
     print(f"  {servers:>7,} servers {int(_PEAK.read_text()) * 1024 / 1e6:4.0f} MB, {requests}")
 
 
+def _audit_beside_listing(servers: int, start: float) -> None:
+    listing, audit = _in_turns(
+        {"Cinder's listing": partial(_list_cinder, servers), "the audit": partial(_playbook, "audit")}, _AUDITS
+    )
+    ratio = (audit - start) / listing
+    print(f"  Less the ad-hoc call's {start:.1f} s, that is {ratio:.2f} times the listing (target: 1.25)")
+
+
 def measure(servers: int, repeats: int) -> None:
     try:
         services.up(page_limit=_PAGE)
@@ -97,10 +106,10 @@ def measure(servers: int, repeats: int) -> None:
             cloud.grow(size)
             _memory_and_requests(size)
         print(f"\n{servers:,} healthy servers")
-        listing, audit = _in_turns(
-            {"Cinder's listing": partial(_list_cinder, servers), "the audit": partial(_playbook, "audit")}, _AUDITS
-        )
-        ratio = (audit - start) / listing
-        print(f"  Less the ad-hoc call's {start:.1f} s, that is {ratio:.2f} times the listing (target: 1.25)")
+        _audit_beside_listing(servers, start)
+        cloud.spread(_HOSTS)
+        print(f"\nThe same, with their ports spread over {_HOSTS} hosts")
+        _memory_and_requests(servers)
+        _audit_beside_listing(servers, start)
     finally:
         services.down()

@@ -15,6 +15,7 @@ MODULES = MOVES, VOLUMES, ALLOCATIONS, STUCK = (
 )
 WITNESS = "^GET /v2.1/servers/[^/]*\\?"
 """The request to Nova that comes between our last look and our first write."""
+NEUTRON_DOWN = ("neutron", "^GET /v2.0/ports\\?device_id=[^&]*$")
 
 
 def one(result):
@@ -54,6 +55,13 @@ def refusing(table):
 def outage(stage):
     """`stage` is a table, or a service and a request."""
     return refusing(stage) if isinstance(stage, str) else failing(*stage, 400)
+
+
+def fail_to_delete(lab, uuid):
+    with failing(*NEUTRON_DOWN):
+        lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
+        lab.reach(uuid, "ERROR")
+        lab.wait_for_actions(uuid)
 
 
 def run_sql(finding):

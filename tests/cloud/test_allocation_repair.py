@@ -71,6 +71,22 @@ def test_missing_allocation_comes_back_as_nova_made_it(lab):
         lab.delete(uuid)
 
 
+def test_scheduler_refuses_or_overbooks_until_the_allocations_are_right(lab, reserve):
+    def boot(until):
+        return lab.boot(flavor=flavor(lab, "disks", {}), until=until)
+
+    claims = lab.claims(offloaded := boot("ACTIVE"))
+    lab.shelve(offloaded)
+    lab.allocate(offloaded, claims)
+    reserve("total - CEIL(4 / allocation_ratio)")  # which leaves room for one such server
+    boot("ERROR")
+    assert one(lab.run(ALLOCATIONS))["action"] == "trim_allocation"
+    lose(lab, boot("ACTIVE"))
+    lab.delete(boot("ACTIVE"))
+    assert one(lab.run(ALLOCATIONS))["action"] == "restore_allocation"
+    boot("ERROR")
+
+
 def test_resources_are_those_of_novas_own_code_for_random_flavors(lab):
     choose = random.Random(13).choice
     options = {

@@ -33,20 +33,12 @@ def dead_agent():
 
 
 @contextmanager
-def many_hosts():
-    """Too many to name in one request."""
-    SQL.query(
-        "INSERT INTO nova_cell2.services (uuid, host, `binary`, topic, report_count, deleted, disabled, forced_down, "
-        "version, created_at) SELECT UUID(), CONCAT(REPEAT('long-', 40), seq), `binary`, topic, 1, 0, 1, 0, version, "
-        "created_at FROM nova_cell2.services, mysql.seq_1_to_12 WHERE host = 'compute2'"
-    )
-    mappings = "INSERT INTO nova_api.host_mappings (host, cell_id) SELECT s.host, m.cell_id FROM nova_cell2.services s"
-    SQL.query(f"{mappings}, nova_api.host_mappings m WHERE s.host LIKE 'long-%%' AND m.host = %s", "compute2")
+def edited(table, change, back, where):
+    SQL.query(f"UPDATE {table} SET {change} WHERE {where}")
     try:
         yield
     finally:
-        for table in ("nova_cell2.services", "nova_api.host_mappings"):
-            SQL.query(f"DELETE FROM {table} WHERE host LIKE %s", "long-%")
+        SQL.query(f"UPDATE {table} SET {back} WHERE {where}")
 
 
 def moves(uuid):
@@ -90,7 +82,7 @@ def assert_rolled_back(lab, server):
 def crash(running_lab):
     lab = running_lab
     late, queued = new_server(lab), new_server(lab)
-    early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host")}
+    early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host", "cut")}
     with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.start_live_migration(late.uuid)
         arrival()
@@ -118,7 +110,7 @@ class TestSourceThatDied:
     """One crash of compute1 leaves a server for each test."""
 
     def test_moves_are_left_while_they_may_be_under_way(self, crash):
-        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 6
+        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 7
         assert all("do not reboot" in finding["reason"].lower() for finding in crash.under_way)
 
     def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
@@ -203,6 +195,46 @@ class TestSourceThatDied:
         target = "SELECT JSON_VALUE(connection_info, '$.data.target_iqn') FROM nova_cell1.block_device_mapping"
         assert SQL.value(f"{target} WHERE volume_id = %s", server.volume) == "compute1"
 
+    def test_move_is_only_reported_while_its_rollback_could_cut_a_guest_off(self, crash):
+        lab, server = crash.lab, crash.cut
+
+        def reason():
+            result = lab.run(MOVES, **SERVICE, **server.own)
+            assert (result["changed"], one(result)["action"]) == (False, "report")
+            return one(result)["reason"]
+
+        with edited(
+            "neutron.ml2_port_bindings",
+            "host = 'x'",
+            "host = 'compute1'",
+            f"port_id = '{server.port}' AND status = 'ACTIVE'",
+        ):
+            assert "has no active binding on compute1" in reason()
+        SQL.query(
+            "INSERT INTO cinder.volume_attachment SET id = 'neighbour', volume_id = %s, instance_uuid = UUID(), "
+            "attached_host = %s, attach_status = 'attached', deleted = 0",
+            server.volume,
+            SPARE_HOST,
+        )
+        assert "Another server on the destination uses" in reason()
+        SQL.query("UPDATE cinder.volume_attachment SET attached_host = 'compute2' WHERE id = 'neighbour'")
+        assert one(lab.run(MOVES, check_mode=True, **SERVICE, **server.own))["outcome"] == "planned"
+        SQL.query("DELETE FROM cinder.volume_attachment WHERE id = 'neighbour'")
+        SQL.query("UPDATE cinder.volume_attachment SET deleted = 1 WHERE id = %s", server.disks[server.volume])
+        assert "may depend on the destination's attachment" in reason()
+
+        run_curl(lab, {"reason": reason()})
+        with edited("neutron.ports", "name = 'unbindable'", "name = 'mine'", f"id = '{server.port}'"):
+            finding = one(lab.fail(MOVES, **SERVICE, **server.own))
+        assert (finding["urgent"], finding["reason"].startswith("Do not reboot the server")) == (True, True)
+        assert f"openstack port set --host compute1 {server.port}" in finding["reason"]
+        lab.call("neutron", "PUT", f"/ports/{server.port}", {"port": {"binding:host_id": "compute1"}})
+        assert lab.port(server.port)["binding:vif_type"] == "ovs"
+        assert one(lab.run(MOVES, **SERVICE, **server.own))["outcome"] == "done"
+        assert one(lab.run(VOLUMES, **server.own))["details"]["state"] == "lost_export"
+        assert lab.live_migrate(server.uuid) == "completed"
+        assert untouched(lab, **server.own) == []
+
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
         # As after a reset of every server's state, while the source still works through its queue.
@@ -239,9 +271,14 @@ def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
         assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(bystander) == "completed"
-    with many_hosts(), sdk_requests("neutron") as requests:
-        assert one(lab.run(MOVES, check_mode=True))["resource"] == port
-    assert sum(entry["request"].endswith("host_id=compute1&limit=1000") for entry in requests) == 1
+    # Its destination has half of the ports, and then, with two more on the source, only a quarter.
+    for more_ports, listings in ((2, 0), (0, 1)):
+        with sdk_requests("neutron") as requests:
+            assert one(lab.run(MOVES, check_mode=True))["resource"] == port
+        by_host = f"fields=binding%3Ahost_id&binding%3Ahost_id={SPARE_HOST}&"
+        assert sum(by_host in entry["request"] for entry in requests) == listings
+        if more_ports:
+            lab.boot(nova_ports=more_ports)
     as_admin = lab.run(MOVES)
     assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
     with outage(("neutron", "^DELETE")):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import STUCK, WITNESS, one, outage, run_sql, untouched
+from tests.cloud.live import NEUTRON_DOWN, STUCK, WITNESS, fail_to_delete, one, outage, run_sql, untouched
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
@@ -10,28 +10,35 @@ from tests.lab.tenant import GONE
 
 pytestmark = pytest.mark.usefixtures("moving")
 FINISH = {"finish_deletes": True}
-NEUTRON_DOWN = ("neutron", "^GET /v2.0/ports\\?device_id=[^&]*$")
+# What our advice says that a restart does with a task, and the status that follows.
+AT_RESTART = {
+    "image_snapshot_pending": ("gives the snapshot up", "ACTIVE"),
+    "rebuilding": ("puts the server into ERROR", "ERROR"),
+    "powering-off": ("repeats the request", "SHUTOFF"),
+    "reboot_started_hard": ("repeats the reboot, or ends the task", "ACTIVE"),
+    "resize_prep": ("ends the task", "ACTIVE"),
+}
 
 
 def failed_delete(lab):
-    uuid = lab.boot(nova_ports=1)
-    with failing(*NEUTRON_DOWN):
-        lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
-        lab.reach(uuid, "ERROR")
-        lab.wait_for_actions(uuid)
+    fail_to_delete(lab, uuid := lab.boot(nova_ports=1))
     return uuid
 
 
 def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
-    deleting, snapshot, soft = lab.boot(lab.new_volume()), lab.boot(), lab.boot()
+    deleting, soft = lab.boot(lab.new_volume()), lab.boot()
+    tasks = {lab.boot(): task for task in AT_RESTART}
     lab.shelve(shelved := lab.boot())
-    with holding("cinder", "^DELETE .*/attachments/") as arrival:
+    with holding("cinder", "^DELETE .*/attachments/") as detach, holding("neutron", "^POST .*/ports") as plug:
         lab.call("nova", "DELETE", f"/servers/{deleting}")
-        arrival()
+        building = lab.boot(nova_ports=1, until=None)
+        detach(), plug()
         services.crash("compute1")
     try:
+        wait_for(lambda: lab.ports_of(building), "the request that outlived its host")
+        lab.wait_for_refreshes()
         # Requests that the host never got.
-        for uuid, task in ((snapshot, "image_snapshot_pending"), (soft, "soft-deleting"), (shelved, "unshelving")):
+        for uuid, task in (*tasks.items(), (soft, "soft-deleting"), (shelved, "unshelving")):
             SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         assert lab.run(STUCK, older_than="1h")["findings"] == []
@@ -39,13 +46,17 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
         details = {"task_state": "deleting", "last_action": "delete", "error": None, "host_state": "up"}
         assert findings[deleting]["details"] == details
         assert "Restart nova-compute on compute1" in findings[deleting]["reason"]
-        assert "restart it. That gives the snapshot up" in findings[snapshot]["reason"]
+        assert "restart it. That puts the server into ERROR" in findings[building]["reason"]
+        for uuid, task in tasks.items():
+            assert f"restart it. That {AT_RESTART[task][0]}" in findings[uuid]["reason"]
         assert f"openstack server set --state error {soft}" in findings[soft]["reason"]
         with lab.host_down("compute1"):
             assert "Bring compute1 back" in by_instance(lab.run(STUCK), "reason")[deleting]
     finally:
         services.start("compute1")
-    lab.reach(deleting, GONE), lab.reach(snapshot, "ACTIVE")
+    lab.reach(deleting, GONE), lab.reach(building, "ERROR")
+    for uuid, task in tasks.items():
+        lab.reach(uuid, AT_RESTART[task][1])
     run_sql(findings[shelved])
     lab.act(shelved, "unshelve", "ACTIVE")
     assert list(by_instance(lab.run(STUCK))) == [soft]

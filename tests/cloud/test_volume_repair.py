@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.cloud.lab import TEARDOWN, by_instance
-from tests.cloud.live import VOLUMES, WITNESS, copy_record, one, outage, run_sql, states, untouched
+from tests.cloud.live import VOLUMES, WITNESS, copy_record, fail_to_delete, one, outage, run_sql, states, untouched
 from tests.lab import services
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.http_faults import failing, holding, meanwhile
@@ -27,6 +27,13 @@ def without_attachment(lab, kind="rbd"):
     return uuid, volume
 
 
+def fail_to_unshelve(lab, uuid):
+    lab.act(uuid, "unshelve", "SHELVED_OFFLOADED")
+    lab.wait_for_actions(uuid)
+    last = lab.call("nova", "GET", f"/servers/{uuid}/os-instance-actions")["instanceActions"][0]
+    assert (last["action"], last["message"]) == ("unshelve", "Error")
+
+
 def linked(lab, uuid, volume):
     return [lab.disks(uuid).get(volume)] == [attachment["id"] for attachment in lab.attachments(volume)]
 
@@ -43,6 +50,7 @@ def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path
         lab.lose_attachment(volume)
     with pytest.raises(LabError, match="must be 'in-use'"):
         lab.detach_volume(running, data)
+    fail_to_unshelve(lab, shelved)
     assert set(by_instance(lab.run(VOLUMES, older_than="1h"), "reason_code").values()) == {"too_recent"}
     with lab.host_down("compute1"):
         planned = by_instance(lab.run(VOLUMES, check_mode=True))
@@ -56,7 +64,9 @@ def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path
     assert "secret" not in journal.read_text() + json.dumps(result)
     undone = lab.run("journal_restore", journal=str(journal))
     assert not undone["changed"]
-    assert ["would break that server again" in entry["reason"] for entry in undone["irreversible"]] == [True] * 4
+    assert ["never reverses a live server's repair" in entry["reason"] for entry in undone["irreversible"]] == [
+        True
+    ] * 4
 
     lab.act(shelved, "unshelve", "ACTIVE")
     for uuid, volume in disks.items():
@@ -113,6 +123,12 @@ def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     assert (one(result)["outcome"], lab.attachments(volume)) == ("skipped", [])
     result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid))
     assert (one(result)["reason_code"], lab.volume_status(volume)) == ("changed", "available")
+
+    # If Cinder's answer is lost too, the reservation may be that of the user's action. So it stays for now.
+    uuid, volume = without_attachment(lab)
+    result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid), lose_answer=True)
+    assert (result["changed"], one(result)["reason_code"], lab.volume_status(volume)) == (True, "changed", "reserved")
+    assert (one(lab.run("shelved_volume_cleanup"))["outcome"], lab.volume_status(volume)) == ("done", "available")
 
     uuid, volume = with_disk(lab)
     SQL.query(f"UPDATE {RECORDS} SET attachment_id = UUID() WHERE instance_uuid = %s AND volume_id = %s", uuid, volume)
@@ -201,6 +217,29 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
     assert (lab.run(VOLUMES)["findings"], linked(lab, second, volume)) == ([], True)
 
 
+def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_that_work(lab):
+    (uuid, volume), (doomed, _its_volume) = without_attachment(lab), without_attachment(lab)
+    body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid, "connector": {"host": "compute1"}}}
+    lab.call("cinder", "POST", "/attachments", body, as_user=True)
+    fail_to_delete(lab, doomed)
+    result = lab.converge(VOLUMES)
+    assert states(result) == {uuid: ("unclear_attachment", "skipped"), doomed: ("failed_delete", "skipped")}
+    lab.delete(doomed)
+    attachment = by_instance(result, "reason")[uuid].partition("openstack volume attachment delete ")[2]
+    lab.call("cinder", "DELETE", f"/attachments/{attachment}")
+    assert (one(lab.run(VOLUMES))["outcome"], linked(lab, uuid, volume)) == ("done", True)
+
+
+def test_duplicate_record_fails_an_unshelve_unless_it_is_removed_first(lab):
+    (unmended, first), (mended, second) = with_disk(lab, None), with_disk(lab, None)
+    for uuid, volume in ((unmended, first), (mended, second)):
+        lab.shelve(uuid)
+        copy_record(uuid, volume, attachment_id=volume)  # its own attachment is gone
+    assert one(lab.run(VOLUMES, instance_uuids=[mended]))["outcome"] == "done"
+    lab.act(mended, "unshelve", "ACTIVE")
+    fail_to_unshelve(lab, unmended)
+
+
 def test_record_that_was_never_attached_goes_after_an_hour(lab):
     (uuid, used), volume = with_disk(lab, None), lab.new_volume()
     body = {"volumeAttachment": {"volumeId": volume}}
@@ -267,7 +306,7 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
     }
     lab.act(uuid, "unshelve", "ACTIVE")
     assert (list(lab.disks(uuid)), linked(lab, uuid, twice)) == ([twice], True)
-    lab.act(rooted, "unshelve", "SHELVED_OFFLOADED")  # unmended, its unshelve fails
+    fail_to_unshelve(lab, rooted)
 
 
 def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):

@@ -227,7 +227,7 @@ def _nova(page_limit: int) -> None:
             "host": host,
             "state_path": STATE / host,
             "compute_driver": "lab.PinningDriver" if host == "compute2" else "fake.FakeDriverWithoutFakeNodes",
-            "max_concurrent_live_migrations": 5,  # so that one crash can abandon several
+            "max_concurrent_live_migrations": 6,  # so that one crash can abandon several
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
             "update_resources_interval": -1,  # which would mend leaked allocations in the middle of a test

@@ -43,9 +43,12 @@ def holding(service: str, pattern: str) -> Iterator[Callable[[], object]]:
         yield lambda: wait_for((_FOLDER / service / "held").exists, f"a request like {pattern}")
 
 
-def meanwhile(service: str, pattern: str, work: Callable[[], T], interference: Callable[[], object]) -> T:
+def meanwhile(
+    service: str, pattern: str, work: Callable[[], T], interference: Callable[[], object], *, lose_answer: bool = False
+) -> T:
     """Hold `work`'s first matching request until `interference` has happened."""
-    with ThreadPoolExecutor(1) as pool, _rule(service, pattern=pattern, hold=True, once=True):
+    fault = {"status": 503, "after_effect": True} if lose_answer else {}
+    with ThreadPoolExecutor(1) as pool, _rule(service, pattern=pattern, hold=True, once=True, **fault):
         future = pool.submit(work)
         wait_for(lambda: (_FOLDER / service / "held").exists() or future.done(), f"a request like {pattern}")
         if future.done():

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import rewind
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.attachments import Attachment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import with_entry
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_origin import (
@@ -14,7 +15,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_o
     origin,
     origin_without_create,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.shared_volumes import Attachment, other_user
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.shared_volumes import other_user
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volumes import went_with_server
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.disks import disagreement
 
@@ -151,5 +152,8 @@ def test_old_attach_whose_events_were_trimmed_proves_nothing():
     ],
 )
 def test_attachment_that_a_live_server_may_depend_on(own, others, recorded, multiattach, shared):
-    theirs = [Attachment("other", "live", *other) for other in others]
-    assert bool(other_user(Attachment("own", "dead", *own), theirs, recorded, multiattach=multiattach)) == shared
+    def attachment(server, connected, host):
+        return Attachment(server, "volume", server, "attached" if connected else "reserved", host)
+
+    theirs = [attachment("live", *other) for other in others]
+    assert bool(other_user(attachment("dead", *own), theirs, recorded, multiattach=multiattach)) == shared

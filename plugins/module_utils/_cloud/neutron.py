@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from .._base.budget import BUDGET
 from .._base.values import chunks
@@ -16,8 +16,8 @@ from .service import NOT_FOUND, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
-# Some web servers take no request line of more than 4 kB.
-_LONGEST_QUERY, _ID_IN_QUERY, _FEWEST_IDS = 3800, 40, 40
+_CROWDED_SHARE = 0.25
+_IDS_IN_A_URL = 75  # some web servers take no request line of more than 4 kB
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
 # Nova puts these into a port's binding profile, and takes them out when it unbinds.
 _NOVAS_PROFILE = (
@@ -70,23 +70,20 @@ class Neutron:
     def bound_elsewhere(self, ports: Sequence[Json], hosts: Sequence[str]) -> set[str]:
         """The ids of those that have a binding on one of these hosts, beside their active one.
 
-        Neutron's filter by host matches an inactive binding too, while the port shows its active host.
+        Neutron's filter by host matches an inactive binding too, while the port shows its active host. So each host's
+        ports are listed. For a host that has much of the cloud, it is less work to ask about all other ports by id.
         """
-        found: set[str] = set()
-        room = (_LONGEST_QUERY - len(urlencode({HOST: hosts}, doseq=True))) // _ID_IN_QUERY
-        if room < _FEWEST_IDS:
-            for host in hosts:
-                BUDGET.check()
-                listed = self.ports([HOST], **{HOST: host})
-                found.update(port["id"] for port in listed if (port.get(HOST) or "").lower() != host.lower())
-            return found
-        # With few hosts, ask which of a host's ports are bound to any other. An empty answer costs Neutron far less.
         ids_on = defaultdict(list)
         for port in ports:
-            ids_on[(port.get(HOST) or "").lower()].append(port["id"])
+            ids_on[_host_of(port)].append(port["id"])
+        crowded = [host for host in hosts if len(ids_on[host.lower()]) > len(ports) * _CROWDED_SHARE]
+        found: set[str] = set()
+        for host in (host for host in hosts if host not in crowded):
+            BUDGET.check()
+            found.update(port["id"] for port in self.ports([HOST], **{HOST: host}) if _host_of(port) != host.lower())
         for own, ids in ids_on.items():
-            others = [host for host in hosts if host.lower() != own]
-            for some in chunks(ids if others else (), room):
+            others = [host for host in crowded if host.lower() != own]
+            for some in chunks(ids if others else (), _IDS_IN_A_URL):
                 BUDGET.check()
                 found.update(port["id"] for port in self.ports([], id=some, **{HOST: others}))
         return found
@@ -147,6 +144,10 @@ class Neutron:
 def migrating_to(port: Json) -> str | None:
     """The destination that a live migration has written into the port's profile."""
     return (port.get("binding:profile") or {}).get("migrating_to")
+
+
+def _host_of(port: Json) -> str:
+    return (port.get(HOST) or "").lower()
 
 
 def _not_migrating(port: Json) -> Json:

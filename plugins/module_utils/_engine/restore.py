@@ -33,7 +33,7 @@ _BATCH = 500
 _MAX_LOCKED = 3
 _PUT_BACK = "It is put back as the journal has it."
 _REMOTE = "Another service made this change; the journal shows its before."
-_A_REPAIR = "It mended a live server, and undo would break that server again. The journal shows how things were."
+_A_REPAIR = "Undo never reverses a live server's repair, or a repeated delete. The journal shows how things were."
 
 _History = list[tuple[Entry, RowChange]]
 """The changes to one row, the oldest first."""

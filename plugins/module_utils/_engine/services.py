@@ -81,6 +81,12 @@ class Services:
         self.ports = _Once(self._ports)
         self.spare_bindings = _Once(self._spare_bindings)
         self.providers = _Once(self._providers)
+        self._shared: dict[str, _Once[Any]] = {}
+
+    def shared(self, name: str, work: Callable[[], T]) -> T:
+        """For what several kinds work out from the same lists. Only the first one's `work` is done."""
+        once: _Once[T] = self._shared.setdefault(name, _Once(work))
+        return once()
 
     def keep_to(self, scope: Scope) -> None:
         """Before any list is read."""

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from .._db.deployment import Deployment
-from .._engine.services import ListedProvider
+from .._engine.services import ListedProvider, Services
 
 _COMPUTE_CLASSES = {"VCPU", "PCPU", "MEMORY_MB"}
 
@@ -22,7 +22,11 @@ class Providers(NamedTuple):
     roots: dict[str, str]
 
     @classmethod
-    def read(cls, deployment: Deployment, listed: Mapping[str, ListedProvider]) -> Providers:
+    def read(cls, deployment: Deployment, services: Services) -> Providers:
+        return services.shared("compute nodes", lambda: cls._of(deployment, services.providers()))
+
+    @classmethod
+    def _of(cls, deployment: Deployment, listed: Mapping[str, ListedProvider]) -> Providers:
         names: dict[str, str] = {}
         ours: dict[str, bool] = {}
         for cell in deployment.cells:

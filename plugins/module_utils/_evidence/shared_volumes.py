@@ -7,24 +7,9 @@ driver that supports multiattach looks for other users first, and each counts th
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
-from .._cloud.service import Json
+from .attachments import Attachment
 from .named_hosts import same_host
-
-
-class Attachment(NamedTuple):
-    id: str
-    server: str | None
-    connected: bool
-    host: str | None
-    """Cinder names it only once the attach is complete."""
-
-    @classmethod
-    def of(cls, listed: Json, volume: Json) -> Attachment:
-        hosts = {one["attachment_id"]: one["host_name"] for one in volume["attachments"]}
-        server = listed["instance"] and listed["instance"].lower()
-        return cls(listed["id"], server, listed["status"] != "reserved", hosts.get(listed["id"]))
 
 
 def other_user(

@@ -51,7 +51,7 @@ class AllocationRepair(LiveKind):
 
     def find(self) -> Iterator[Candidate]:
         listed = self.services.providers()
-        self.notes["providers"] = providers = Providers.read(self.deployment, listed)
+        self.notes["providers"] = providers = Providers.read(self.deployment, self.services)
         held: dict[str, dict[str, Json]] = defaultdict(dict)
         for provider, one in listed.items():
             for consumer, amounts in one.claims.items():

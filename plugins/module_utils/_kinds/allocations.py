@@ -48,7 +48,7 @@ class AllocationCleanup(ServerKind):
 
     def find(self) -> Iterator[Candidate]:
         listed = self.services.providers()
-        self.notes["providers"] = providers = Providers.read(self.deployment, listed)
+        self.notes["providers"] = providers = Providers.read(self.deployment, self.services)
         self._hold_removed_nodes()
         claims = defaultdict(list)
         for provider, one in listed.items():

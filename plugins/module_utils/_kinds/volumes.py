@@ -17,9 +17,10 @@ from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Report, Verdict
+from .._evidence.attachments import Attachment
 from .._evidence.history import Action, actions_of, rows_of
 from .._evidence.named_hosts import down_host, foreign_host
-from .._evidence.shared_volumes import Attachment, other_user
+from .._evidence.shared_volumes import other_user
 from .._revived import revived_among
 
 _RELEASE, _DELETE = "release_volume", "delete_volume"
@@ -125,7 +126,7 @@ class VolumeCleanup(ServerKind):
                 f" The volume is kept: {kept}." if kept else " The server's record says to delete it on termination."
             )
         at_rest = volume["status"] in _AT_REST and volume.get("migration_status") in (None, "success", "error")
-        attachment = {name: found[name] for name in ("id", "status", "instance", "volume_id")}
+        attachment = own.shown()
         release = partial(self.cloud.cinder.delete_attachment, attachment)
         # Cinder refuses this once another server has reserved the volume.
         destroy = partial(self.cloud.cinder.delete_volume, volume["id"])

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from .._engine.verdict import Reason
-from .neighbours import Attachment, Neighbours, Volume
+from .._evidence.attachments import Attachment
+from .neighbours import Neighbours, Volume
 from .records import RECORDS, Record
 from .server import Server
 

@@ -7,7 +7,8 @@ from functools import partial
 
 from .._cloud.service import CloudError, RefusedError
 from .._engine.fix import OvertakenError, Stage
-from .neighbours import Attachment, Neighbours
+from .._evidence.attachments import Attachment
+from .neighbours import Neighbours
 from .records import RECORDS, Record, records_of
 from .server import OVERTAKEN, Server
 
@@ -26,16 +27,18 @@ def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list
     """`found` is what an interrupted run has left: the request that makes one is not safe to repeat."""
     server, cinder = near.server, near.cloud.cinder
     ids = [found.id] if found else []
+    surely_ours = False
 
     def reserve() -> None:
+        nonlocal surely_ours
         server.require_unchanged()
         try:
             ids.append(cinder.reserve(record.volume_id, server.uuid))
+            surely_ours = True
         except CloudError:
             # Cinder may have made it, and only the answer was lost.
             listed = cinder.attachments(volume_id=record.volume_id)
             ids.extend(one["id"] for one in listed if (one["instance"], one["status"]) == (server.uuid, "reserved"))
-            server.require_unchanged()
             if not ids:
                 raise
 
@@ -43,8 +46,9 @@ def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list
         try:
             server.edit(RECORDS, [record.pointing_at(ids[0], {})])
         except OvertakenError:
-            # Or the reservation would get in the way of what the user has begun, such as a delete.
-            if not found and all(one.attachment_id != ids[0] for one in records_of(server)):
+            # Or the reservation would get in the way of what the user has begun, such as a delete. One that we only
+            # found may be that action's own, since a move and an unshelve reserve volumes too.
+            if surely_ours and all(one.attachment_id != ids[0] for one in records_of(server)):
                 _take_back(near, ids[0], record.volume_id)
             raise
 

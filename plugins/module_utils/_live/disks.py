@@ -8,11 +8,12 @@ from typing import NamedTuple
 from .._base.times import now, parse_date
 from .._engine.fix import Stage
 from .._engine.verdict import ANY_AGE, Facts, Reason, Report
+from .._evidence.attachments import Attachment
 from .._evidence.history import ABANDONED_AFTER
 from . import disk_advice, disk_writes
 from .kind import BUSY, Cure
 from .moves import is_host
-from .neighbours import Attachment, Neighbours
+from .neighbours import Neighbours
 from .records import Record
 
 LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"

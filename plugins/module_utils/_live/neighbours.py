@@ -10,33 +10,13 @@ from .._cloud.neutron import HOST
 from .._cloud.placement import Consumer
 from .._cloud.service import Json
 from .._engine.servers import Context
+from .._evidence.attachments import Attachment
 from .._evidence.port_origin import server_of
 from .._hosts import Hosts
 from .records import Record, records_of
 from .server import Server
 
-PORT_FIELDS = ["device_id", "device_owner", "name", "revision_number", HOST, "binding:profile", "resource_request"]
-
-
-class Attachment(NamedTuple):
-    id: str
-    volume_id: str
-    server: str | None
-    status: str
-    host: str | None
-    """Cinder names it only once an attach with a connector is complete."""
-
-    @property
-    def reserved(self) -> bool:
-        return self.status == "reserved"
-
-    @property
-    def bare(self) -> bool:
-        """Complete, with no host: one that we have made, or one from before Queens."""
-        return self.status == "attached" and not self.host
-
-    def shown(self) -> Json:
-        return {"id": self.id, "volume_id": self.volume_id, "instance": self.server, "status": self.status}
+PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "resource_request"]
 
 
 class Volume(NamedTuple):
@@ -82,11 +62,7 @@ class Neighbours:
         if volume_id not in self._volumes:
             listed = {one["id"]: one for one in self.cloud.cinder.attachments(volume_id=volume_id)}
             body = self.cloud.cinder.volume(volume_id)
-            hosts = {one["attachment_id"]: one["host_name"] for one in (body["attachments"] if body else ())}
-            found = [
-                Attachment(id_, volume_id, as_uuid(one["instance"]), one["status"], hosts.get(id_))
-                for id_, one in sorted(listed.items())
-            ]
+            found = [Attachment.of(listed[id_], body) for id_ in sorted(listed)]
             own = [one for one in found if one.server == self.server.uuid]
             self._volumes[volume_id] = Volume(volume_id, body, own, [one for one in found if one not in own])
         return self._volumes[volume_id]

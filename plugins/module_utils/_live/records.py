@@ -62,17 +62,18 @@ class Record(NamedTuple):
 
     def pointing_at(self, attachment_id: str, details: Json) -> Edit:
         """A hard reboot connects with the record's own copy of the details, so that must be this attachment's too."""
-        data = {key: value for key, value in details.items() if key != _TYPE}
-        # The host that last connected wrote its own path here. Without one, libvirt finds the disk by its serial.
-        stored = self.connection.get("data", {})
-        old = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
         edit = self._edit(attachment_id=attachment_id, updated_at=now().replace(microsecond=0))
-        same = self.connection.get(_TYPE) == details.get(_TYPE) and {**stored, **data} == stored
-        if not details or (same and {**old, **data} == stored):
+        if not details or (wanted := self._connection_with(details)) == self.connection:
             return edit
-        connection = {"serial": self.volume_id, **self.connection, _TYPE: details.get(_TYPE)}
-        connection.update({"data": {**old, **data}} if same else {"data": data, "serial": self.volume_id})
-        return edit._replace(new={**edit.new, "connection_info": json.dumps(connection)})
+        return edit._replace(new={**edit.new, "connection_info": json.dumps(wanted)})
+
+    def _connection_with(self, details: Json) -> Json:
+        data, stored = {key: value for key, value in details.items() if key != _TYPE}, self.connection.get("data", {})
+        if self.connection.get(_TYPE) != details.get(_TYPE) or {**stored, **data} != stored:
+            return {**self.connection, _TYPE: details.get(_TYPE), "data": data, "serial": self.volume_id}
+        # The host that last connected wrote its own path here. Without one, libvirt finds the disk by its serial.
+        kept = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
+        return {"serial": self.volume_id, **self.connection, "data": {**kept, **data}}
 
     def _edit(self, **new: Any) -> Edit:
         expected = {"deleted": 0, "connection_info": self.connection_info}

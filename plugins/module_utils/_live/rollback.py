@@ -8,11 +8,12 @@ from .._base.times import now
 from .._cloud.placement import Claim, resources_of
 from .._engine.fix import Stage
 from .._engine.verdict import Facts, Reason, Report
+from .._evidence.attachments import Attachment
 from .._evidence.history import ABANDONED_AFTER
 from . import bindings, claims, disk_writes
 from .kind import Cure
 from .moves import Move, is_host
-from .neighbours import Attachment, Neighbours
+from .neighbours import Neighbours
 from .records import Record
 from .server import Edit, Server
 
@@ -43,10 +44,13 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
     relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
     foreign = [one for _record, _own, others in disks for one in others]
     later = [*bindings.stages(near, ports), *([claims.stage(near, swap)] if swap else ()), closing(server, move)]
+    # Only the volumes' own step can mend these, once the move is settled.
+    lost = ", ".join(record.volume_id for record, own, _foreign in disks if not (own or _is_attached(near, record)))
+    reboot = f"Do not reboot the server: volume {lost} has lost its attachment." if lost else "A reboot is safe now."
     stages = [
         *(stage for record, own in relinks for stage in disk_writes.relink(near, record, own)),
         *disk_writes.release(near, foreign),
-        *(stage._replace(unfinished=f"A reboot is safe now. {stage.unfinished}") for stage in later),
+        *(stage._replace(unfinished=f"{reboot} {stage.unfinished}") for stage in later),
     ]
     before = {
         "migration": {"id": move.id, "uuid": move.uuid, "status": move.status},
@@ -55,8 +59,12 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         "ports": [left.shown() for left in ports],
         "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
     }
-    facts = facts._replace(urgent=bool(relinks))
+    facts = facts._replace(urgent=bool(relinks or lost))
     return Cure(facts, ROLL_BACK, "roll the move back", before, stages, _obstacle(near, move, foreign))
+
+
+def _is_attached(near: Neighbours, record: Record) -> bool:
+    return any(one.id == record.attachment_id for one in near.volume(record.volume_id).own)
 
 
 def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Attachment]]:

@@ -19,7 +19,10 @@ from .records import NO_CONNECTION, RECORDS, attachment_column
 class VolumeKind(LiveKind):
     name = LOST
 
-    def find(self) -> Iterator[Candidate]:
+    def find(self) -> list[Candidate]:
+        return self.services.shared("disks that disagree", lambda: list(self._disagreeing()))
+
+    def _disagreeing(self) -> Iterator[Candidate]:
         if not self.services.has_cinder:
             return
         recorded, attached = defaultdict(list), defaultdict(set)

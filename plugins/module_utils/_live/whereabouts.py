@@ -9,6 +9,8 @@ from .._cloud.placement import resources_of
 from .moves import LIVE_MIGRATION, Move, is_host
 from .neighbours import Neighbours
 
+_BINDING, _ATTACHMENT = "its active port binding", "its volume's attachment"
+
 
 def doubt(near: Neighbours) -> str | None:
     """Why the guest may not be where Nova says, and what to do about that. Nothing of such a server is changed."""
@@ -29,7 +31,7 @@ def doubt(near: Neighbours) -> str | None:
     expected = [move.destination for move in server.moves.abandoned(server.host)]
     for sign, host in _named_hosts(near) if server.host else ():
         is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
-        explained = "attachment" in sign and any(is_host(host, one) for one in expected)
+        explained = sign == _ATTACHMENT and any(is_host(host, one) for one in expected)
         if is_ours and not (is_host(host, server.host) or explained):
             return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
     return None
@@ -55,10 +57,10 @@ def failed_late(near: Neighbours) -> tuple[Move, str] | None:
 
 
 def _named_hosts(near: Neighbours) -> Iterator[tuple[str, str | None]]:
-    yield from (("its active port binding", port.get(HOST)) for port in near.ports)
+    yield from ((_BINDING, port.get(HOST)) for port in near.ports)
     for record in (record for record in near.records if record.attachment_id):
         named = (one for one in near.volume(record.volume_id).own if one.id == record.attachment_id)
-        yield from (("its volume's attachment", one.host) for one in named)
+        yield from ((_ATTACHMENT, one.host) for one in named)
 
 
 def _warning(near: Neighbours, why: str, other: str | None) -> str:

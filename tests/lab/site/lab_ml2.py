@@ -1,4 +1,4 @@
-"""An ML2 mechanism driver that binds every port and has no dataplane."""
+"""An ML2 mechanism driver that binds every port but one named "unbindable", and has no dataplane."""
 
 from typing import Any
 
@@ -22,4 +22,5 @@ class BindAnything(api.MechanismDriver):
         return True
 
     def bind_port(self, context: Any) -> None:
-        context.set_binding(context.segments_to_bind[0][api.ID], "ovs", {"port_filter": True}, status="ACTIVE")
+        if context.current["name"] != "unbindable":
+            context.set_binding(context.segments_to_bind[0][api.ID], "ovs", {"port_filter": True}, status="ACTIVE")
