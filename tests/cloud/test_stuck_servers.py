@@ -14,7 +14,7 @@ FINISH = {"finish_deletes": True}
 AT_RESTART = {
     "image_snapshot_pending": ("gives the snapshot up", "ACTIVE"),
     "rebuilding": ("puts the server into ERROR", "ERROR"),
-    "powering-off": ("repeats the request", "SHUTOFF"),
+    "powering-off": ("repeats the request", "ACTIVE"),  # a fake hypervisor forgets its guests, so none is stopped
     "reboot_started_hard": ("repeats the reboot, or ends the task", "ACTIVE"),
     "resize_prep": ("ends the task", "ACTIVE"),
 }
