@@ -246,6 +246,8 @@ class RoleTask:
             lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
             return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}
         self.facts.update(result.get("ansible_facts", {}))
+        if result.get("failed") and "msg" not in result:  # it crashed before it could say anything
+            result["msg"] = f"The module cannot start on {self._host}: {result['exception'].event.msg}"
         if last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
             result["msg"] = f"{result['msg']} {last_words}"
         return result

@@ -113,6 +113,13 @@ class TestSourceThatDied:
         assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 7
         assert all("do not reboot" in finding["reason"].lower() for finding in crash.under_way)
 
+    def test_attachment_of_the_source_is_not_called_spare_while_the_task_is_stuck(self, crash):
+        lab, server = crash.lab, crash.interrupted
+        stuck = "task_state = 'migrating', updated_at = updated_at - INTERVAL 2 DAY"
+        with edited("nova_cell1.instances", stuck, "task_state = NULL", f"uuid = '{server.uuid}'"):
+            reason = one(lab.run(VOLUMES, **server.own))["reason"]
+        assert ("must be rolled back first" in reason, "attachment delete" in reason) == (True, False)
+
     def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
         lab, server = crash.lab, crash.retried
         earlier = "UPDATE nova_cell1.migrations SET updated_at = updated_at - INTERVAL 2 HOUR WHERE instance_uuid = %s"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import NEUTRON_DOWN, STUCK, WITNESS, fail_to_delete, one, outage, run_sql, untouched
+from tests.cloud.live import NEUTRON_DOWN, STUCK, VOLUMES, WITNESS, fail_to_delete, one, outage, run_sql, untouched
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
@@ -13,6 +13,7 @@ FINISH = {"finish_deletes": True}
 # What our advice says that a restart does with a task, and the status that follows.
 AT_RESTART = {
     "image_snapshot_pending": ("gives the snapshot up", "ACTIVE"),
+    "spawning": ("puts the server into ERROR", "ERROR"),
     "rebuilding": ("puts the server into ERROR", "ERROR"),
     "powering-off": ("repeats the request", "ACTIVE"),  # a fake hypervisor forgets its guests, so none is stopped
     "reboot_started_hard": ("repeats the reboot, or ends the task", "ACTIVE"),
@@ -62,6 +63,28 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
     assert list(by_instance(lab.run(STUCK))) == [soft]
     lab.break_server(soft)
     lab.delete(soft)
+
+
+def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
+    sound, shelved, fragile = lab.boot(lab.new_volume()), lab.boot(), lab.boot(root := lab.new_volume(kind="rbd"))
+    lab.lose_attachment(root)
+    SQL.query("UPDATE nova_cell1.instances SET task_state = 'suspending'")
+    stuck = "UPDATE nova_cell1.instances SET vm_state = %s, task_state = %s WHERE uuid = %s"
+    SQL.query(stuck, "shelved", "unshelving", shelved)
+    with failing("cinder", ".", 400):
+        assert by_instance(lab.run(STUCK), "reason")[sound].startswith("Do not reboot")
+    for task in ("suspending", "reboot_pending"):
+        SQL.query(stuck, "active", task, fragile)
+        reasons = by_instance(lab.run(STUCK), "reason")
+        assert reasons[fragile].startswith("Do not reboot")
+    assert ("hard-reboot it" in reasons[sound], "--state error" in reasons[shelved]) == (True, False)
+    run_sql({"reason": reasons[shelved]})
+    lab.act(shelved, "shelveOffload", "SHELVED_OFFLOADED")
+    lab.break_server(sound), lab.break_server(fragile)
+    assert one(lab.run(VOLUMES))["outcome"] == "done"
+    for uuid in (sound, fragile):
+        lab.reboot(uuid)
+        assert len(lab.disks(uuid)) == 1
 
 
 def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happened_since(lab):

@@ -160,6 +160,26 @@ def test_lost_export_is_reported_first_and_a_move_or_a_refresh_cures_it(lab, tmp
     assert [lab.volume_status(volume) for volume in (first, second, spare)] == ["in-use", "in-use", "available"]
 
 
+def test_lost_export_of_a_server_that_does_not_run_has_a_cure_that_nova_allows(lab):
+    disks = dict(with_disk(lab, None) for _ in range(4))
+    stopped, broken, suspended, shelved = disks
+    lab.act(stopped, "os-stop", "SHUTOFF"), lab.break_server(broken), lab.act(suspended, "suspend", "SUSPENDED")
+    # As where shelved_offload_time keeps it on its host.
+    SQL.query("UPDATE nova_cell1.instances SET vm_state = 'shelved' WHERE uuid = %s", shelved)
+    for volume in disks.values():
+        lab.lose_attachment(volume)
+    commands = {
+        "set --state error": lab.break_server,
+        "stop": lambda uuid: lab.act(uuid, "os-stop", "SHUTOFF"),
+        "migrate": lambda uuid: (lab.move(uuid, "migrate", "VERIFY_RESIZE"), lab.act(uuid, "confirmResize", "SHUTOFF")),
+        "shelve --offload": lambda uuid: lab.act(uuid, "shelveOffload", "SHELVED_OFFLOADED"),
+    }
+    for uuid, reason in by_instance(lab.run(VOLUMES), "reason").items():
+        for command in re.findall(f"openstack server (.*?) {uuid}", reason):
+            commands[command](uuid)
+    assert [linked(lab, uuid, volume) for uuid, volume in disks.items()] == [True] * 4
+
+
 def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(lab):
     (uuid, old), new = with_disk(lab), lab.new_volume(kind="rbd")
     SQL.query("UPDATE cinder.volumes SET migration_status = 'success'")  # Nova swaps only for Cinder's migrations
@@ -361,3 +381,11 @@ def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cure
     lab.act(hostless, "unshelve", "ACTIVE")
     lab.reboot(uuid)
     assert (list(lab.disks(uuid)), len(lab.attachments(shared))) == ([shared], 2)
+
+    lab.shelve(uuid)
+    SQL.query("UPDATE cinder.volume_attachment SET deleted = 1 WHERE instance_uuid = %s", uuid)
+    assert one(lab.run(VOLUMES))["reason"].endswith(f"volume attachment create {shared} {uuid}")
+    lab.reserve(shared, uuid)
+    run_sql(one(lab.run(VOLUMES)))
+    lab.act(uuid, "unshelve", "ACTIVE")
+    assert (lab.run(VOLUMES)["findings"], len(lab.attachments(shared))) == ([], 2)

@@ -152,6 +152,14 @@ def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
     assert problem.startswith("Host away dropped out of the play, so its cells were left out.")
 
 
+def test_python_that_cannot_load_our_code_is_named_as_the_problem(nova, tmp_path):
+    (tmp_path / "csv.py").write_text("raise ImportError('this Python is too old')")
+    play = {"hosts": "localhost", "gather_facts": False, "environment": {"PYTHONPATH": str(tmp_path)}}
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "roles": ["stacktidy.cleanup.nova_cleanup"]}]))
+    done = ansible("ansible-playbook", tmp_path / "play.yml", variables={"nova_cleanup_state_dir": tmp_path})
+    assert (done.returncode, "cannot start on localhost: this Python is too old" in done.stdout) == (2, True)
+
+
 def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path):
     old, archived = nova.instance(100), nova.archived(100)
     (tmp_path / "scratch").mkdir()

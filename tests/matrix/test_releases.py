@@ -55,3 +55,9 @@ def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, contr
     assert (lab.volume_status(volume), PASSWORD in output, "DEPRECATION" in output) == ("available", False, False)
     passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}, export_dir=tmp_path))
     assert (report(tmp_path)["totals"]["purged_instances"], len(list(tmp_path.glob("servers-*")))) == (1, 1)
+
+    lab.watches_caches = False
+    live = lab.boot(root := lab.new_volume(kind="rbd"))
+    lab.lose_attachment(root), lab.call("placement", "DELETE", f"/allocations/{live}")
+    passed(lab.playbook("run", tmp_path, *options, repair_live=True, **login))
+    assert (lab.volume_status(root), bool(lab.claims(live))) == ("in-use", True)

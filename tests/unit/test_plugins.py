@@ -166,3 +166,10 @@ def test_links_in_the_docs_lead_somewhere():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_source_has_no_syntax_that_python_39_lacks_and_ruff_lets_pass():
+    for path in (ROOT / "plugins").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            bare = [node.slice] if isinstance(node, ast.Subscript) else node.elts if isinstance(node, ast.Set) else []
+            assert not any(isinstance(one, ast.NamedExpr) for one in bare), f"{path.name}, line {node.lineno}"

@@ -17,6 +17,7 @@ from .._live.kind import REPAIR_LIVE, Cure, LiveKind
 from .._live.moves import EVACUATION, FAILED, Move, Moves, is_host, select_moves
 from .._live.neighbours import Neighbours
 from .._live.rollback import ROLL_BACK, closing, roll_back
+from .._live.server import Server
 
 _CLOSE, _UNBIND = "close_migration", "delete_binding"
 _LOST_GUEST = "lost_guest"
@@ -35,7 +36,9 @@ class MigrationCleanup(LiveKind):
         request=REPAIR_LIVE,
     )
     name = "abandoned_migration"
-    rolls_back = True
+
+    def waits_for_rollback(self, server: Server) -> bool:
+        return False
 
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:

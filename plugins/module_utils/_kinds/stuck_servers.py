@@ -64,6 +64,9 @@ class StuckServers(LiveKind):
     def leaves(self, instance: Instance, server: Server) -> bool:
         return not server.task and super().leaves(instance, server)
 
+    def waits_for_rollback(self, server: Server) -> bool:
+        return not server.task  # a rollback waits for the task's cure
+
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
         server, outcome = near.server, _outcome(near.server)
         host = (server.host or "").lower()
@@ -80,7 +83,7 @@ class StuckServers(LiveKind):
         if server.task:
             evidence = f"It is still {server.task}, so Nova refuses most other actions. {story}"
             facts = Facts(self.name, evidence, server.updated, details=details)
-            return Report(facts, stuck_advice.cure(server, host_state), about_live=True)
+            return Report(facts, stuck_advice.cure(near, host_state), about_live=True)
         if (server.state.vm_state, server.last_action) != ("error", "delete") or not outcome.failed:
             return None
         evidence = f"Its delete failed, so it is in ERROR and still counts towards its project's quota. {story}"

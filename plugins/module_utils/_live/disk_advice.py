@@ -67,8 +67,9 @@ def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason 
     sign = f"Volume {', '.join(new)} is attached with no record" if new else "A swap of one of its volumes failed"
     text = (
         f"{sign}. After a failed swap, the guest uses the new volume and the record names the old one. See which one "
-        f"the guest has, with virsh dumpxml {server.uuid} on its host. If it is the old one, delete any attachment of "
-        "the new one, and migrate the server. If it is the new one, the next repair links it once you have run in the "
+        f"the guest has, with virsh dumpxml {server.uuid} on its host. If it has both, this was no swap: deal with the "
+        "other volume's finding first. If it has only the old one, delete any attachment of the new one, and migrate "
+        "the server. If it has only the new one, the next repair links it once you have run in the "
         f"cell's database: UPDATE {RECORDS} SET volume_id = '{new[0] if len(new) == 1 else 'NEW_VOLUME_ID'}', "
         f"updated_at = UTC_TIMESTAMP() WHERE id = {record.id}"
     )
@@ -102,21 +103,33 @@ def _was_migrated(volume: Volume) -> bool:
 
 
 def _reconnect(server: Server, record: Record) -> str:
-    return (
-        "A move connects the volume again. Or stop the server, and use nova-manage volume_attachment refresh "
-        f"{server.uuid} {record.volume_id} with its host's connector. To move it, run: openstack server migrate "
-        f"--live-migration {server.uuid}"
+    state, uuid = server.state.vm_state, server.uuid
+    if state == "shelved":
+        return f"Offloading it gives it a new attachment. Run: openstack server shelve --offload {uuid}"
+    cures = (
+        "A move connects the volume again. So does nova-manage volume_attachment refresh "
+        f"{uuid} {record.volume_id} with its host's connector, while the server is stopped."
     )
+    if state in ("active", "paused"):
+        return f"{cures} To move it, run: openstack server migrate --live-migration {uuid}"
+    # Nova moves any other server only if it is stopped, and stops one only if it is active or in ERROR.
+    stop = [f"openstack server set --state error {uuid}", f"openstack server stop {uuid}"]
+    steps = [*{"stopped": [], "error": stop[1:]}.get(state or "", stop), f"openstack server migrate {uuid}"]
+    return f"Do not start it. {cures} To move it, run these in turn, and confirm the move: {'; '.join(steps)}"
 
 
 def _shared(server: Server, record: Record, use: Attachment | None) -> str:
     why = "The volume is shared with other servers, whose status a repair could disturb."
-    if use and use.host:
+    if use and (use.host or server.offloaded):
         update = f"UPDATE {RECORDS} SET attachment_id = '{use.id}' WHERE id = {record.id}"
-        return f"{why} If the guest's disk works, run in the cell's database: {update}"
-    if server.host:
-        return f"{why} {_reconnect(server, record)}"
-    return f"{why} You can attach it again after the unshelve. To take it from this server, {removal([record])}"
+        condition = "If the guest's disk works" if server.host else "To give the record that attachment"
+        return f"{why} {condition}, run in the cell's database: {update}"
+    if not server.offloaded:
+        return f"{why} {_reconnect(server, record) if server.host else _no_host(server)}"
+    return (
+        f"{why} Reserve it for this server again, and the next audit gives the last step. Run: "
+        f"openstack volume attachment create {record.volume_id} {server.uuid}"
+    )
 
 
 def _no_host(server: Server) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from .._base.naming import in_role, named
 from .._base.options import Option
@@ -50,15 +50,16 @@ class Cure(NamedTuple):
 
 
 class LiveKind(ServerKind):
-    rolls_back: ClassVar[bool] = False
-    """Whether it may change a server that has an abandoned move."""
-
     @abstractmethod
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None: ...
 
     def leaves(self, instance: Instance, server: Server) -> bool:
         """Whether it is too early to say that anything is wrong."""
         return mid_resize(instance) or server.at_work
+
+    def waits_for_rollback(self, server: Server) -> bool:
+        """Whether what it would say or do is wrong while the server has an abandoned move."""
+        return True
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         server = Server.read(instance.uuid, instance.row) if instance.state == LIVE and instance.row else None
@@ -88,8 +89,8 @@ class LiveKind(ServerKind):
             if self.step.request:
                 raise
             advice = None  # a kind that only compares with Cinder must work while Neutron or Placement is down
-        if not (advice or self.rolls_back or server.task) and server.moves.abandoned(server.host):
-            advice = ROLL_BACK_FIRST
+        if not advice and self.waits_for_rollback(server) and server.moves.abandoned(server.host):
+            advice = f"{_stuck(server.task).text} {ROLL_BACK_FIRST}" if server.task else ROLL_BACK_FIRST
         return Report(found.facts._replace(urgent=True), advice, about_live=True) if advice else None
 
     def _verdict(self, cure: Cure | Report, near: Neighbours) -> Verdict | None:
@@ -126,11 +127,14 @@ class LiveKind(ServerKind):
         return None if state == (server.host, None, bool(server.state.locked)) and server.unchanged() else OVERTAKEN
 
 
+def _stuck(state: str) -> Reason:
+    return Reason("stuck", f"The server is stuck in {state}. Cure that first: nova_stuck_server_cleanup says how.")
+
+
 def _obstacle(near: Neighbours) -> Reason | None:
     server = near.server
     if server.task or server.state.vm_state == "deleted":
-        state = server.task or "deleted"
-        return Reason("stuck", f"The server is stuck in {state}. Cure that first: nova_stuck_server_cleanup says how.")
+        return _stuck(server.task or "deleted")
     if not server.offloaded and (server.host or "").lower() not in near.hosts.up:
         why = f"Its host {server.host} is down or has no compute service" if server.host else "The server has no host"
         return Reason("host_down", f"{why}. A server is mended only on a host that is up, or while it is offloaded.")

@@ -52,11 +52,14 @@ class Neighbours:
         return self.cloud.placement.consumer(self.server.uuid)
 
     @cached_property
+    def attachments(self) -> list[Json]:
+        listed = self.cloud.cinder.attachments(instance_id=self.server.uuid) if self.context.services.has_cinder else ()
+        return [one for one in listed if as_uuid(one["instance"]) == self.server.uuid]
+
+    @property
     def unrecorded_volumes(self) -> list[str]:
         """Those that have an attachment for this server, and no record."""
-        listed = self.cloud.cinder.attachments(instance_id=self.server.uuid)
-        attached = {one["volume_id"] for one in listed if as_uuid(one["instance"]) == self.server.uuid}
-        return sorted(attached - {record.volume_id for record in self.records})
+        return sorted({one["volume_id"] for one in self.attachments} - {record.volume_id for record in self.records})
 
     def volume(self, volume_id: str) -> Volume:
         if volume_id not in self._volumes:

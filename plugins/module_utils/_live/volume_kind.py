@@ -29,11 +29,13 @@ class VolumeKind(LiveKind):
         on_a_host, only_reserved = set[Candidate](), set[Candidate]()
         for cell in self.deployment.cells:
             for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
-                recorded[pair := Candidate(uuid.lower(), volume_id.lower())].append(attachment_id)
+                pair = Candidate(uuid.lower(), volume_id.lower())
+                recorded[pair].append(attachment_id)
                 on_a_host.update([pair] if expects_connection else ())
         for attachment in self.services.attachments():
             if attachment.server:
-                attached[pair := Candidate(attachment.server, attachment.volume_id)].add(attachment.id)
+                pair = Candidate(attachment.server, attachment.volume_id)
+                attached[pair].add(attachment.id)
                 only_reserved.update([pair] if attachment.reserved and pair in on_a_host else ())
         for pair in sorted({*recorded, *attached}):
             if pair in only_reserved or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
