@@ -71,6 +71,7 @@ def test_missing_allocation_comes_back_as_nova_made_it(lab):
         lab.delete(uuid)
 
 
+@pytest.mark.extra
 def test_scheduler_refuses_or_overbooks_until_the_allocations_are_right(lab, reserve):
     def boot(until):
         return lab.boot(flavor=flavor(lab, "disks", {}), until=until)

@@ -160,6 +160,7 @@ def test_lost_export_is_reported_first_and_a_move_or_a_refresh_cures_it(lab, tmp
     assert [lab.volume_status(volume) for volume in (first, second, spare)] == ["in-use", "in-use", "available"]
 
 
+@pytest.mark.extra
 def test_lost_export_of_a_server_that_does_not_run_has_a_cure_that_nova_allows(lab):
     disks = dict(with_disk(lab, None) for _ in range(4))
     stopped, broken, suspended, shelved = disks
@@ -237,6 +238,7 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
     assert (lab.run(VOLUMES)["findings"], linked(lab, second, volume)) == ([], True)
 
 
+@pytest.mark.extra
 def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_that_work(lab):
     (uuid, volume), (doomed, _its_volume) = without_attachment(lab), without_attachment(lab)
     body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid, "connector": {"host": "compute1"}}}
@@ -250,6 +252,7 @@ def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_th
     assert (one(lab.run(VOLUMES))["outcome"], linked(lab, uuid, volume)) == ("done", True)
 
 
+@pytest.mark.extra
 def test_duplicate_record_fails_an_unshelve_unless_it_is_removed_first(lab):
     (unmended, first), (mended, second) = with_disk(lab, None), with_disk(lab, None)
     for uuid, volume in ((unmended, first), (mended, second)):
