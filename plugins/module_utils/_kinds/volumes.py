@@ -126,7 +126,7 @@ class VolumeCleanup(ServerKind):
                 f" The volume is kept: {kept}." if kept else " The server's record says to delete it on termination."
             )
         at_rest = volume["status"] in _AT_REST and volume.get("migration_status") in (None, "success", "error")
-        attachment = own.shown()
+        attachment = {name: found[name] for name in ("id", "status", "instance", "volume_id")}
         release = partial(self.cloud.cinder.delete_attachment, attachment)
         # Cinder refuses this once another server has reserved the volume.
         destroy = partial(self.cloud.cinder.delete_volume, volume["id"])

@@ -113,8 +113,10 @@ def _reconnect(server: Server, record: Record) -> str:
     if state in ("active", "paused"):
         return f"{cures} To move it, run: openstack server migrate --live-migration {uuid}"
     # Nova moves any other server only if it is stopped, and stops one only if it is active or in ERROR.
-    stop = [f"openstack server set --state error {uuid}", f"openstack server stop {uuid}"]
-    steps = [*{"stopped": [], "error": stop[1:]}.get(state or "", stop), f"openstack server migrate {uuid}"]
+    steps = [] if state in ("stopped", "error") else [f"openstack server set --state error {uuid}"]
+    if state != "stopped":
+        steps.append(f"openstack server stop {uuid}")
+    steps.append(f"openstack server migrate {uuid}")
     return f"Do not start it. {cures} To move it, run these in turn, and confirm the move: {'; '.join(steps)}"
 
 

@@ -35,7 +35,7 @@ def cure(near: Neighbours, host_state: str | None) -> str:
         )
     shelved = server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in task
     # A host that starts passes over a server in ERROR.
-    restart_cures = restart and (server.state.vm_state != "error" or task == "deleting")
+    restart_cures = restart and server.state.vm_state != "error"
     needs_reboot = task.startswith("reboot") or not (restart_cures or shelved or "deleting" in task)
     if host and needs_reboot and (danger := _danger_of_reboot(near)):
         return (
