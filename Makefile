@@ -4,6 +4,7 @@ BIN := .build/venv/bin
 UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
+LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86
 SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py)
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
@@ -19,7 +20,7 @@ demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 	@$(BIN)/python -m tests.lab.demo
 
 test: cloud ## The linters and the tests, on real databases and a real OpenStack
-	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium
+	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
 	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
 
 # The halves take about as long, and each keeps one core busy.
@@ -50,6 +51,7 @@ bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 	$(BIN)/python -m tests.bench $(ARGS)
 
 matrix: cloud ## The extra tests, and other releases of Nova, MySQL, Python and ansible-core; needs micromamba
+	@$(APT) $(LIBVIRT)
 	$(BIN)/pytest -q tests/matrix
 
 dist: tools ## Build the collection's tarball

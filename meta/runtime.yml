@@ -26,6 +26,7 @@ action_groups:
     - nova_allocation_repair
     - nova_deleted_project_info
     - nova_explain_info
+    - nova_host_cleanup
     - nova_migration_cleanup
     - nova_port_cleanup
     - nova_port_preserve

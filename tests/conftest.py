@@ -1,5 +1,6 @@
 import pytest
 
+from tests.hypervisors import hypervisors, libvirt_daemons  # noqa: F401 - fixtures
 from tests.lab.processes import end_like_ctrl_c
 
 pytest.register_assert_rewrite("tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules")

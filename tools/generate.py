@@ -109,7 +109,9 @@ def _variables(table: Any) -> Iterator[File]:
 
 def _tasks(steps: list[Any]) -> Iterator[File]:
     tasks = "\n".join(
-        f"    - name: {step.title}\n      stacktidy.cleanup.{step.module}: {{ _step: {step.name} }}\n" for step in steps
+        f"    - name: {step.title}\n      stacktidy.cleanup.{step.module}: {{ _step: {step.name} }}\n"
+        for step in steps
+        if step.module
     )
     yield (
         f"{_ROLE}/tasks/steps.yml",
@@ -129,8 +131,9 @@ def files() -> Iterator[File]:
     yield _kinds()
     table = importlib.import_module(f"{_UTILS}._run.steps")
     steps = list(table.STEPS.values())
-    yield from (_actions(steps), _runtime(steps), *_variables(table), *_tasks(steps), _action("nova_journal_restore"))
-    for step in steps:
+    called = [step for step in steps if step.module]
+    yield from (_actions(steps), _runtime(called), *_variables(table), *_tasks(steps), _action("nova_journal_restore"))
+    for step in called:
         yield from _plugins(step)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..plugin_utils._hypervisors import ask
 from ..plugin_utils._progress import execute_watched
 from ..plugin_utils._role import RoleTask
 from ..plugin_utils._schedule import check_schedule
@@ -18,6 +19,8 @@ class ActionModule(ActionBase):
         phase, variables = self._task.args["phase"], task_vars or {}
         if phase == "schedule":
             return check_schedule(self, variables)
+        if phase == "ask_hypervisor":
+            return ask(self, variables)
 
         def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
             if phase in ("survey", "explain", "undo"):

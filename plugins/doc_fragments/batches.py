@@ -39,6 +39,11 @@ options:
         until a host that is back has cleaned it up, and while the other host of an evacuation or a failed move is down.
     type: bool
     default: true
+  hypervisor_lists:
+    description:
+      - For the role, which has asked the compute hosts of C(nova_cleanup_hypervisors) for their guests. A guest in this
+        file holds all that its server left, and so does a host that did not answer.
+    type: path
   batch_size:
     description:
       - The most trees in one transaction, from 1 to 10000.

@@ -70,6 +70,11 @@ options:
     description:
       - For the role, which has already listed the cloud. The module judges what this file names, and lists nothing.
     type: path
+  hypervisor_lists:
+    description:
+      - For the role, which has asked the compute hosts of C(nova_cleanup_hypervisors) for their guests. A guest in this
+        file holds all that its server left, and so does a host that did not answer.
+    type: path
 """
 
     SELECTION = r"""

@@ -13,6 +13,7 @@ from ._base.values import chunks
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
 from ._hosts import GUEST, Hosts, untidy_moves
+from ._hypervisors.witness import NONE, Hypervisors
 
 LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "archived", "unknown"
 INSTANCE = "instance"
@@ -69,6 +70,8 @@ class Instance(NamedTuple):
     """Why its guest may still run, although it is deleted."""
     doubt: str | None = None
     """Why the lack of a live row proves nothing."""
+    sighting: str | None = None
+    """Where a hypervisor has its guest, although it is not alive."""
 
     @property
     def type(self) -> str:
@@ -129,8 +132,9 @@ class _End(NamedTuple):
 class Census:
     """UUIDs go in and come out in lower case."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, hypervisors: Hypervisors = NONE) -> None:
         self._deployment = deployment
+        self.hypervisors = hypervisors
         self._cells = {cell.id: cell for cell in deployment.cells}
         self._queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
         self._ends: dict[Cell, _End] = {}
@@ -177,7 +181,7 @@ class Census:
         return {uuid.lower() for uuid, deleted in rows if not deleted}
 
     def hosts(self, cell: Cell) -> Hosts:
-        return Hosts.read(self._deployment, cell, self.known_down)
+        return Hosts.read(self._deployment, cell, self.known_down, self.hypervisors)
 
     def _current(self, uuids: Iterable[str]) -> Iterator[Instance]:
         self._deployment.require_every_cell()
@@ -189,7 +193,9 @@ class Census:
             mappings = self._mappings(some)
             instances = [_judged(uuid, uuid in building, rows.get(uuid, []), mappings.get(uuid)) for uuid in some]
             holds = self._holds({one.uuid: one.row for one in instances if one.state == DELETED and one.row})
-            yield from (one._replace(hold=holds.get(one.uuid), doubt=self._doubt(one)) for one in instances)
+            for one in instances:
+                sighting = None if one.alive else self.hypervisors.sighting(one.uuid)
+                yield one._replace(hold=holds.get(one.uuid), doubt=self._doubt(one), sighting=sighting)
 
     def _holds(self, deleted: Mapping[str, CellRow]) -> dict[str, str]:
         holds: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""The servers that are neither archived nor purged: those that are named, and those of held projects."""
+"""The servers that are neither archived nor purged: those that are named, of held projects, or still have a guest."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from ._base.errors import CleanupError
 from ._base.naming import named
 from ._base.options import Option, Options, union
 from ._base.values import as_uuid
-from ._census import EXCLUDED_REASON
+from ._census import EXCLUDED_REASON, Census
 from ._db.deployment import Deployment
+from ._hypervisors.witness import Hypervisors
 
 _MAX_PROJECTS = 1000
 _KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
@@ -73,6 +74,13 @@ def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
     return [project for project in projects if spellings(project).isdisjoint(found)]
 
 
+def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, str]:
+    """Without the live ones, whose old rows may go as ever."""
+    seen, census = hypervisors.guests.keys(), Census(deployment)
+    alive = set().union(*(census.live_in(cell, seen) for cell in deployment.cells if not cell.failure))
+    return {uuid: str(hypervisors.sighting(uuid)) for uuid in seen - alive}
+
+
 def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
     projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)
     servers = servers_of(deployment, projects)
@@ -87,6 +95,7 @@ def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
         {
             **dict.fromkeys(options.uuids("exclude_instances") or (), EXCLUDED_REASON),
             **{uuid: reasons[project] for uuid, project in servers.items()},
+            **_with_guests(deployment, Hypervisors.of(deployment, options)),
         },
         {one for project in projects for one in spellings(project)},
         [f"{option}: project {one.strip()} has no server in Nova's databases, so it holds nothing." for one in idle],

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ._db.deployment import Cell, Deployment
 from ._db.session import Row
+from ._hypervisors.witness import NONE, Hypervisors
 
 DESTROYED, UNCONFIRMED, UNCLEANED = range(3)
 """What a deleted server's row says about its guest."""
@@ -47,9 +48,12 @@ class Hosts:
 
     up: frozenset[str]
     down: frozenset[str]
+    hypervisors: Hypervisors = NONE
 
     @classmethod
-    def read(cls, deployment: Deployment, cell: Cell, known_down: Collection[str] = ()) -> Hosts:
+    def read(
+        cls, deployment: Deployment, cell: Cell, known_down: Collection[str] = (), hypervisors: Hypervisors = NONE
+    ) -> Hosts:
         silent = _SILENT.get(deployment.servicegroup_driver)
         rows = cell.db.rows(
             f"SELECT LOWER(host), forced_down OR {silent or 'FALSE'} FROM services "
@@ -57,7 +61,7 @@ class Hosts:
             [deployment.service_down_time] if silent else [],
         )
         down = frozenset(host for host, is_down in rows if is_down or host in known_down)
-        return cls(frozenset(row[0] for row in rows) - down, down)
+        return cls(frozenset(row[0] for row in rows) - down, down, hypervisors)
 
     def hold(self, uuid: str, host: str | None, guest: int, *, archived: bool) -> str | None:
         """Why a deleted server's guest may still be on its own host."""
@@ -65,7 +69,7 @@ class Hosts:
         if guest != DESTROYED and name in self.down:
             return down_reason(str(host))
         if guest != UNCLEANED or name not in self.up:
-            return None
+            return self.hypervisors.silence(host)
         table, outlook = "instances", "should do that within an hour of coming back, unless the delete was made by SQL"
         if archived:
             table, outlook = "shadow_instances", "will never do that, because the server is archived"
@@ -83,6 +87,8 @@ class Hosts:
                     yield uuid, f"{why}. That host is down. Bring {host} back, or delete its compute service."
                 elif just_touched and host.lower() in self.up:
                     yield uuid, f"{why}. {host} should remove it within an hour of the delete."
+                elif silence := self.hypervisors.silence(host):
+                    yield uuid, f"{why}. {silence}"
 
 
 def untidy_moves(cell: Cell) -> str:

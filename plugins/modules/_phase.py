@@ -20,7 +20,7 @@ options:
   phase:
     description: Which part of a role this is.
     type: str
-    choices: [prepare, survey, report, result, finish, schedule, explain, undo]
+    choices: [prepare, survey, report, result, finish, schedule, explain, undo, list_hypervisors, ask_hypervisor]
     required: true
   request:
     description: What the controller asks of the host, as JSON.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ class Board:
         self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{task._role._uuid}"
 
     def put(self, host: str, topic: str, value: Any) -> None:
-        write_atomically(self._path(host, topic), [json.dumps(value)], 0o600)
+        self.write(host, topic, [json.dumps(value)])
+
+    def write(self, host: str, topic: str, parts: Iterable[str]) -> None:
+        write_atomically(self.path(host, topic), parts, 0o600)
 
     def get(self, host: str, topic: str) -> Any:
-        path = self._path(host, topic)
+        path = self.path(host, topic)
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
-    def _path(self, host: str, topic: str) -> Path:
+    def path(self, host: str, topic: str) -> Path:
         # A host's name may be of any length, and have any characters.
         return self._folder / f"{topic}-{hashlib.sha256(host.encode()).hexdigest()}"

@@ -36,12 +36,17 @@ def send_plan(action: Any, settings: Settings) -> Json | None:
     in_fetch_dir = bool(found and folder and folder in found.resolve().parents)
     if not (found and os.access(found, os.R_OK)) or (action._connection.transport == "local" and not in_fetch_dir):
         return None
+    copy = copy_to_host(action, found.resolve(), "plan.json")
+    return {"copy": copy, "origin": str(found.absolute()), "in_fetch_dir": in_fetch_dir}
+
+
+def copy_to_host(action: Any, path: Path, name: str) -> str:
     shell = action._connection._shell
     temporary = shell.tmpdir or action._make_tmp_path()
-    copy = str(shell.join_path(temporary, "plan.json"))
-    action._transfer_file(str(found.resolve()), copy)
+    copy = str(shell.join_path(temporary, name))
+    action._transfer_file(str(path), copy)
     action._fixup_perms2([temporary, copy], execute=True)
-    return {"copy": copy, "origin": str(found.absolute()), "in_fetch_dir": in_fetch_dir}
+    return copy
 
 
 def fetch(action: Any, variables: Mapping[str, Any], settings: Settings, paths: Sequence[str], own: str) -> Json:

@@ -16,6 +16,7 @@ from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.times import iso, now
 from ..module_utils._db.throttle import REPLICA_URLS
+from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.report import Json
 from ..module_utils._run import hosts, outcome
 from ..module_utils._run.gate import SECONDS, Gate
@@ -24,7 +25,7 @@ from ..module_utils._run.options import CLOUD, CONNECTION, options_of
 from ..module_utils._run.steps import NO_STEP, STEPS, chosen_steps, setting
 from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
-from . import _fetch
+from . import _fetch, _hypervisors
 from ._board import Board
 from ._command import same_command
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
@@ -33,6 +34,7 @@ Execute = Callable[[Json, str | None], Json]
 """Takes the module's options, and the survey's folder if it is on this host."""
 
 _SKIPPED = {"skipped": True}
+_WITH_LISTS = ("survey", "explain")
 _ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocation", "warnings")
 
 
@@ -58,6 +60,7 @@ class RoleTask:
         if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
             problems = [*problems, "A deployment's hosts must keep in step. Give the play the linear strategy."]
         absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
+        hypervisors, about_groups = _hypervisors.hosts_of(settings, variables["groups"])
         secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
         host = Host(
             self._host,
@@ -70,8 +73,15 @@ class RoleTask:
             absent=absent,
             dropped=[name for name in absent if name not in variables["ansible_play_hosts"]],
             config=settings.get("nova_config"),
-            problems=[*self._tag_problems, *names.problems, *problems, *_fetch.folder_problems(settings)],
+            problems=[
+                *self._tag_problems,
+                *names.problems,
+                *problems,
+                *about_groups,
+                *_fetch.folder_problems(settings),
+            ],
             notes=names.notes,
+            hypervisors=hypervisors,
         )
         # Even with all its steps switched off, since what it holds back binds the other hosts of its deployment.
         if len(batch) > 1:
@@ -80,7 +90,13 @@ class RoleTask:
                 host, **result.get("answer") or {"failure": result["msg"], "unreachable": "unreachable" in result}
             )
         self._board.put(self._host, "host", asdict(host))
-        return {"started": host.started}
+        return {"started": host.started, "hypervisors": bool(hypervisors)}
+
+    def list_hypervisors(self) -> Json:
+        if not (group := self._led_group) or group.stoppers or not group.hypervisors:
+            return {"hosts": []}
+        _hypervisors.begin(self._board, self._host, iso(now()), group.hypervisors, group.leader.settings)
+        return {"hosts": group.hypervisors}
 
     def survey(self) -> Json:
         if not (group := self._led_group):
@@ -106,7 +122,11 @@ class RoleTask:
         if REPLICA_URLS in options_of(STEPS[name]):
             arguments[REPLICA_URLS.name] = self._checked.settings.get(REPLICA_URLS.key)
         started = time.monotonic()
-        result = self._run(arguments, survey.folder if self._led_group else None)
+        try:
+            arguments[LISTS.name] = self._send_lists(group)
+            result = self._run(arguments, survey.folder if self._led_group else None)
+        except CleanupError as error:
+            result = {"failed": True, "msg": str(error)}
         kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
         self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
         if result.get("failed"):
@@ -219,12 +239,23 @@ class RoleTask:
         settings = self._checked.settings
         return {one.name: settings[one.key] for one in (*CONNECTION, *(CLOUD if cloud else ())) if one.key in settings}
 
+    def _send_lists(self, group: Group) -> str | None:
+        if not group.hypervisors:
+            return None
+        try:
+            return _hypervisors.send(self._action, self._board, group.leader.name, group.hypervisors)
+        except AnsibleError as error:
+            raise CleanupError(f"Cannot send the hypervisors' lists to {self._host}: {error}") from None
+
     def _phase(self, group: Group, connection: Json, *, send_plan: bool = False, **more: Any) -> Json:
         def call(*, may_install: bool) -> Json:
             try:
                 sent = _fetch.send_plan(self._action, group.leader.settings) if send_plan else None
+                more[LISTS.name] = self._send_lists(group) if self._task.args["phase"] in _WITH_LISTS else None
             except AnsibleError as error:
                 return {"failed": True, "msg": f"Cannot send the plan to {self._host}: {error}"}
+            except CleanupError as error:
+                return {"failed": True, "msg": str(error)}
             request = json.dumps({"group": asdict(group), "may_install": may_install, "sent_plan": sent, **more})
             return self._run({"phase": self._task.args["phase"], "request": request, **connection})
 

@@ -22,6 +22,10 @@ _STATE = (
     "SELECT id, device_id, device_owner FROM neutron.ports",
     "SELECT port_id, host, status, profile FROM neutron.ml2_port_bindings",
     "SELECT consumer_id, resource_provider_id, used FROM placement.allocations",
+    "SELECT uuid FROM placement.resource_providers",
+    "SELECT resource_provider_id, aggregate_id FROM placement.resource_provider_aggregates",
+    *(f"SELECT id, deleted FROM nova_cell{cell}.{table}" for cell in (1, 2) for table in ("services", "compute_nodes")),
+    *(f"SELECT * FROM nova_api.{table}" for table in ("host_mappings", "aggregate_hosts")),
     *(f"SELECT * FROM nova_api.{table}" for table in ("instance_mappings", "request_specs", "build_requests")),
     *(
         f"SELECT * FROM nova_cell{cell}.{table}"

@@ -23,6 +23,7 @@ from tests.lab.paths import ROOT
 
 BLOCK = re.compile(r"^```(sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
+LONG_PAGES = ("deployers.md", "hosts.md", "hypervisors.md")
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def leaked_volume(lab):
     return volume
 
 
-def furnish(home):
+def furnish(home, hypervisor):
     """What the examples expect of a host and an inventory."""
     for folder in ("etc/nova/nova.conf.d", "etc/kolla/nova-api", "host_vars"):
         (home / folder).mkdir(parents=True)
@@ -42,7 +43,8 @@ def furnish(home):
         shutil.copy(NOVA_CONF, home / config)
     admin = json.loads(CLOUDS_YAML.read_text())["clouds"]["admin"]
     (home / "etc/kolla/clouds.yaml").write_text(json.dumps({"clouds": {"kolla-admin": admin}}))
-    (home / "inventory").write_text("[control]\ntop\nedge\n[nova_api_os_compute]\ntop\n")
+    (home / "inventory").write_text("[control]\ntop\nedge\n[nova_api_os_compute]\ntop\n[compute]\ncompute1\n")
+    (home / "host_vars/compute1").write_text(json.dumps({**hypervisor.variables(), "ansible_become": False}))
     here = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "ansible_become": False}
     for host in ("top", "edge"):
         (home / "host_vars" / host).write_text(json.dumps({**here, "cleanup_admin_auth": auth("admin", "admin")}))
@@ -58,10 +60,10 @@ def moved(text, home):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name == "deployers.md")) for p in PAGES]
+    "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name in LONG_PAGES)) for p in PAGES]
 )
-def test_pages_examples_work(lab, leaked_volume, tmp_path, page):
-    furnish(tmp_path)
+def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, tmp_path, page):
+    furnish(tmp_path, libvirt_daemons[0])
     env = environment(HOME=tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     ids = {"VOLUME_ID": leaked_volume, "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances")}
     for language, block in BLOCK.findall(page.read_text()):
@@ -77,7 +79,7 @@ def test_pages_examples_work(lab, leaked_volume, tmp_path, page):
     assert lab.backend_calls(leaked_volume) == (TEARDOWN if runs else [])
 
 
-def test_modules_examples_work(lab, leaked_volume, tmp_path):
+def test_modules_examples_work(lab, leaked_volume, libvirt_daemons, tmp_path):
     state = tmp_path / ".local/state/nova-cleanup"
     passed(lab.playbook("audit", state))
     assert report(state, "audit")["totals"]["planned"] == 1
@@ -88,6 +90,7 @@ def test_modules_examples_work(lab, leaked_volume, tmp_path):
         for task in yaml.safe_load(importlib.import_module(f"{PLUGINS}.modules.{module.stem}").EXAMPLES)
     ]
     defaults = {"group/stacktidy.cleanup.nova": {"nova_config": [str(NOVA_CONF)]}}
+    defaults["stacktidy.cleanup.nova_hypervisor_info"] = {"libvirt_uri": libvirt_daemons[0].uri}
     play = {"hosts": "localhost", "gather_facts": False, "module_defaults": defaults, "tasks": tasks}
     play["vars"] = {"disputed_servers": [SQL.value("SELECT uuid FROM nova_cell1.instances")]}
     (tmp_path / "play.yml").write_text(json.dumps([play]))

@@ -28,6 +28,6 @@ $sudo apt-get update -qq
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
 
 # Nor shall they start at the next boot.
-for unit in $(enabled | grep -E '^(mariadb|rabbitmq-server|epmd|prometheus|ssh)\.' || true); do
+for unit in $(enabled | grep -E '^(mariadb|rabbitmq-server|epmd|prometheus|ssh|libvirt[a-z-]*|virt[a-z-]*)\.' || true); do
   echo "$before" | grep -qxF "$unit" || $sudo find /etc/systemd/system -type l -path '*.wants/*' -name "$unit" -delete
 done

@@ -20,6 +20,8 @@ COMPUTES = {"compute1": 1, "compute2": 2, "compute3": 1}
 """Each host's cell."""
 SPARE_HOST = "compute3"
 """Disabled until a test asks for it, so that all other tests know where their servers land."""
+NEW_HOST = "compute4"
+"""It joins cell1 only in the tests that install, rename or retire a host."""
 DATABASES = (
     "keystone",
     "placement",
@@ -77,7 +79,7 @@ def auth(user: str, project: str) -> dict[str, str]:
 
 def write(page_limit: int) -> None:
     """`page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
-    for folder in ("etc", "home", "images", "cinder", "neutron", "nova", "fernet", "credential", *COMPUTES):
+    for folder in ("etc", "home", "images", "cinder", "neutron", "nova", "fernet", "credential", *COMPUTES, NEW_HOST):
         (STATE / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
     _keystone_placement_glance()
     _neutron_cinder(page_limit)
@@ -222,7 +224,7 @@ def _nova(page_limit: int) -> None:
     queues: dict[int, Sections] = {n: {"DEFAULT": {"transport_url": queue_url(f"cell{n}")}} for n in CELLS}
     for number, queue in queues.items():
         _ini(f"cell{number}", nova, queue, api_database, _database(f"nova_cell{number}"))
-    for host, number in COMPUTES.items():
+    for host, number in {**COMPUTES, NEW_HOST: 1}.items():
         compute = {
             "host": host,
             "state_path": STATE / host,
@@ -230,7 +232,8 @@ def _nova(page_limit: int) -> None:
             "max_concurrent_live_migrations": 6,  # so that one crash can abandon several
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
-            "update_resources_interval": -1,  # which would mend leaked allocations in the middle of a test
+            # On the others it would mend leaked allocations in the middle of a test.
+            "update_resources_interval": 2 if host == NEW_HOST else -1,
             # Only the spare host marks its deleted servers as cleaned, which changes their rows at any moment.
             "instance_delete_interval": 2 if host == SPARE_HOST else -1,
             "running_deleted_instance_poll_interval": -1,

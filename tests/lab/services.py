@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from . import catalog, config
-from .config import AUTH_URL, CELLS, COMPUTES, ENV, PORTS, SQL, config_file
+from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
 from .paths import STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
 from .sql_server import PASSWORD
@@ -35,7 +35,7 @@ _COMMANDS = {
     **{name: [name, *config_file("cinder")] for name in ("cinder-scheduler", "cinder-volume")},
     **{name: [name, *config_file("nova")] for name in ("nova-scheduler", "nova-conductor")},
     **{f"conductor{number}": ["nova-conductor", *config_file(f"cell{number}")] for number in CELLS},
-    **{name: ["nova-compute", *config_file(name)] for name in COMPUTES},
+    **{name: ["nova-compute", *config_file(name)] for name in (*COMPUTES, NEW_HOST)},
     # Started on demand: a delete through this one can be restored.
     "nova-api-soft": [
         f"OS_NOVA_CONFIG_FILES={ENV['OS_NOVA_CONFIG_FILES']};soft-delete.conf",
@@ -142,7 +142,7 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
     catalog.register_services()
     start("placement")  # the scheduler and the conductors exit without it
     say("RabbitMQ, Keystone and Placement are up")
-    rest = [name for name in _COMMANDS if name != "nova-api-soft" and not process(name).pid]
+    rest = [name for name in _COMMANDS if name not in ("nova-api-soft", NEW_HOST) and not process(name).pid]
     for name in rest:
         launch(name)
     for name in rest:

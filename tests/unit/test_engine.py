@@ -45,6 +45,7 @@ class Shed:
     project_id: str = "ours"
     unknown: str | None = None
     doubt: str | None = None
+    sighting: str | None = None
     hold: str | None = None
     type, name, state, cell = "shed", "The shed", "empty", None
 

@@ -13,6 +13,7 @@ from .._base.result import Result
 from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
 from .._exclusions import looks_like_id
+from .._hypervisors.options import LISTS
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
 from .._run import journals, libraries, narrowing, outcome, survey
@@ -26,7 +27,18 @@ from .._run.sweeps import services_for
 from .database import database_options
 from .module import enter_folder, run
 
-PHASES = ("prepare", "survey", "report", "result", "finish", "schedule", "explain", "undo")
+PHASES = (
+    "prepare",
+    "survey",
+    "report",
+    "result",
+    "finish",
+    "schedule",
+    "explain",
+    "undo",
+    "list_hypervisors",
+    "ask_hypervisor",
+)
 
 
 def run_phase() -> None:
@@ -65,6 +77,7 @@ def _explain(group: Group, places: Places, options: Options, request: Json) -> J
             projects = [id_ for ids in narrowing.project_ids(projects, deployment, services).values() for id_ in ids]
         ledger = places.ledger(deployment)
         settings.update(subject=group.subjects[0], exclude_projects=projects, ledger=ledger and str(ledger))
+        settings[LISTS.key] = request[LISTS.name]
         return explain(Desk(deployment, services, settings, request["command"])).values
 
 
@@ -85,7 +98,7 @@ def _survey(group: Group, places: Places, options: Options, request: Json) -> Js
     try:
         with closing(Deployment(database_options(options, group.cells))) as deployment:
             services, progress = services_for(deployment, options), options.path(PROGRESS_FILE.name)
-            return asdict(survey.take(group, plan, deployment, services, progress))
+            return asdict(survey.take(group, plan, request[LISTS.name], deployment, services, progress))
     except OutOfTimeError as error:  # it has not even counted the cells, so there is nothing to report or to start
         raise CleanupError(str(error)) from None
 

@@ -20,6 +20,7 @@ from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.throttle import Throttle
 from .._hosts import Hosts
+from .._hypervisors.witness import Hypervisors
 from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
@@ -41,6 +42,7 @@ class JobOptions:
     """Why each of these servers stays."""
     exclude_compute_nodes: frozenset[str]
     hold_down_hosts: bool
+    hypervisors: Hypervisors
     export_dir: Path | None
     batch_size: int
     workers: int
@@ -77,7 +79,7 @@ class Job(ABC):
         self.deployment = deployment
         self.cell = cell
         self.options = options
-        self.census = Census(deployment)
+        self.census = Census(deployment, options.hypervisors)
         folder = None if options.check_mode else options.export_dir
         self.export = Export(folder, deployment.identity, cell) if folder else None
         self.counts: Counter[str] = Counter()

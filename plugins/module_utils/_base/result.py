@@ -52,3 +52,8 @@ def shortened(lines: list[str], most: int) -> list[str]:
     if len(lines) <= most:
         return lines
     return [*lines[:most], f"And {len(lines) - most} more."]
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    """For use inside a sentence."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -17,6 +17,13 @@ class Nova:
     def services(self) -> list[Json]:
         return list(self._api.get("/os-services", "services"))
 
+    def node_is_gone(self, uuid: str) -> bool:
+        return self._api.is_gone(f"/os-hypervisors/{uuid}", "hypervisor", "itemNotFound")
+
+    def aggregates_of(self, host: str) -> set[str]:
+        listed = self._api.get("/os-aggregates", "aggregates")
+        return {one["uuid"] for one in listed if host.lower() in map(str.lower, one["hosts"] or ())}
+
     def server(self, uuid: str) -> Json | None:
         return self._api.get_or_none(f"/servers/{uuid}", "server")
 

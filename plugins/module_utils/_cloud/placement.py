@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from .service import Json, Service
+from .service import NOT_FOUND, Json, Service
 
 _CONFLICT = 409
 _NO_SUCH_VERSION = 406
@@ -37,6 +37,17 @@ def resources_of(consumer: Consumer | None) -> dict[str, Json]:
     return consumer.resources if consumer else {}
 
 
+class Member(NamedTuple):
+    """One provider of a tree, with all that it would take to make it again."""
+
+    uuid: str
+    name: str
+    parent_provider_uuid: str | None
+    inventories: Json
+    traits: list[str]
+    aggregates: list[str]
+
+
 class Claim(NamedTuple):
     """What a consumer has, and what it is to have, by provider."""
 
@@ -55,6 +66,39 @@ class Placement:
             one["uuid"]: Provider(one["name"], one["root_provider_uuid"] or one["uuid"])
             for one in self._api.get("/resource_providers", "resource_providers", **filters)
         }
+
+    def tree(self, root: str) -> list[Member]:
+        """Each parent comes before its children. It is empty if there is no such root."""
+        listed = self._api.get("/resource_providers", "resource_providers", in_tree=root)
+        ordered = [one for one in listed if one["uuid"] == root and not one["parent_provider_uuid"]]
+        for parent in ordered:
+            ordered.extend(one for one in listed if one["parent_provider_uuid"] == parent["uuid"])
+        parts = ("inventories", "traits", "aggregates")
+        return [
+            Member(
+                *(one[key] for key in ("uuid", "name", "parent_provider_uuid")),
+                *(self._api.get(f"/resource_providers/{one['uuid']}/{part}", part) for part in parts),
+            )
+            for one in ordered
+        ]
+
+    def delete_provider(self, uuid: str) -> None:
+        """Placement checks no generation here. It refuses only a provider that has allocations or children."""
+        reply = self._api.request("DELETE", f"/resource_providers/{uuid}", accept=[NOT_FOUND, _CONFLICT])
+        reply.confirm(lambda: not self.providers(uuid=uuid))
+
+    def aggregates(self, provider: str) -> Json | None:
+        """Its `aggregates` and its generation."""
+        reply = self._api.request("GET", f"/resource_providers/{provider}/aggregates", accept=[NOT_FOUND])
+        if reply.status == NOT_FOUND:
+            return None
+        return {key: self._api.field(reply, key) for key in ("aggregates", "resource_provider_generation")}
+
+    def add_aggregates(self, provider: str, before: Json, more: Collection[str]) -> None:
+        """It is refused if the provider has changed since `before` was read."""
+        body = {**before, "aggregates": sorted({*before["aggregates"], *more})}
+        reply = self._api.request("PUT", f"/resource_providers/{provider}/aggregates", body=body, accept=[_CONFLICT])
+        reply.confirm(lambda: set(more) <= set((self.aggregates(provider) or {}).get("aggregates", ())))
 
     def usage(self, provider: str) -> dict[str, tuple[int, int]]:
         """How much of each resource is claimed, and how much may be."""

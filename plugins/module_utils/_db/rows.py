@@ -16,13 +16,17 @@ from .session import Session, quote
 Record = dict[str, Any]
 
 API = "api"
-# The tables that sweeps change, and the columns that say which row is meant whatever its id.
+# The tables that sweeps change, and the columns that say which row is meant whatever its id. The first one names
+# the server or the host that the row belongs to.
 KEYS = {
     "instance_mappings": ("instance_uuid",),
     "request_specs": ("instance_uuid",),
     "build_requests": ("instance_uuid",),
     "instance_group_member": ("instance_uuid", "id"),
     "instance_info_caches": ("instance_uuid",),
+    "compute_nodes": ("host", "id"),
+    "host_mappings": ("host",),
+    "aggregate_hosts": ("host", "aggregate_id"),
 }
 _INSERT_ROWS = 200
 
@@ -42,6 +46,10 @@ class RowChange:
         return {column: row[column] for column in KEYS[self.table]}
 
     @property
+    def owner(self) -> str:
+        return str(self.key[KEYS[self.table][0]])
+
+    @property
     def place(self) -> tuple[object, ...]:
         return place(self.table, self.key)
 
@@ -56,9 +64,9 @@ def plain(record: Mapping[str, Any]) -> Record:
     return {name: str(value) if isinstance(value, datetime) else value for name, value in record.items()}
 
 
-def read(db: Database, table: str, instance_uuids: Sequence[str]) -> list[Record]:
-    select = f"SELECT * FROM {quote(table)} WHERE instance_uuid IN %s ORDER BY id"
-    return [plain(record) for some in db.lists(instance_uuids) for record in db.records(select, [some])]
+def read(db: Database, table: str, owners: Sequence[str]) -> list[Record]:
+    select = f"SELECT * FROM {quote(table)} WHERE {KEYS[table][0]} IN %s ORDER BY id"
+    return [plain(record) for some in db.lists(owners) for record in db.records(select, [some])]
 
 
 def matches(row: Record | None, expected: Record | None) -> bool:
@@ -88,9 +96,10 @@ def swap(db: Database, changes: Sequence[RowChange]) -> bool:
 
 
 def _locked(session: Session, table: str, changes: Sequence[RowChange]) -> dict[tuple[object, ...], Record]:
-    select = f"SELECT id, instance_uuid FROM {quote(table)} WHERE instance_uuid IN %s"
+    columns = ", ".join(dict.fromkeys(("id", *KEYS[table])))
+    select = f"SELECT {columns} FROM {quote(table)} WHERE {KEYS[table][0]} IN %s"
     wanted = {change.place for change in changes}
-    keys = session.records(select, [[change.key["instance_uuid"] for change in changes]])
+    keys = session.records(select, [[change.owner for change in changes]])
     lists = by_id.lists(session, (row["id"] for row in keys if place(table, row) in wanted))
     rows = (row for ids in lists for row in session.records(f"SELECT * FROM {by_id.rows(table, ids)} FOR UPDATE"))
     return {place(table, row): plain(row) for row in rows}

@@ -64,7 +64,9 @@ class Entry:
     deployment: list[str]
     id: str
     kind: str
-    instance_uuid: str
+    instance_uuid: str | None
+    owner: str
+    """The id of its server, host or provider."""
     rows: list[RowChange]
     remote: bool
     repair: bool
@@ -89,16 +91,19 @@ def parse(line: bytes, where: str) -> Entry | None:
     check_header(entry, _KIND, VERSION, where)
     with shape_errors(where):
         rows = [RowChange(**row) for row in entry["rows"]]
+        uuid = entry["instance_uuid"] and str(entry["instance_uuid"])
+        owner = uuid or str(entry["subject"]["id"])
         for row in rows:
             values = [*(row.before or {}).values(), *(row.after or {}).values()]
-            if row.table not in KEYS or row.key["instance_uuid"].lower() != entry["instance_uuid"]:
+            if row.table not in KEYS or row.owner.lower() != owner or ("instance_uuid" in row.key) != bool(uuid):
                 raise ValueError("it has a row that no sweep changes")
             if any(isinstance(value, (dict, list)) for value in values):
                 raise ValueError("it has a value that no column holds")
         identity = [str(cell) for cell in entry["deployment"]]
-        id_, kind, uuid = (str(entry[key]) for key in ("id", "kind", "instance_uuid"))
-        remote = entry["remote"]
-        return Entry(identity, id_, kind, uuid, rows, bool(remote), isinstance(remote, dict) and REPAIR in remote)
+        id_, kind, remote = str(entry["id"]), str(entry["kind"]), entry["remote"]
+        return Entry(
+            identity, id_, kind, uuid, owner, rows, bool(remote), isinstance(remote, dict) and REPAIR in remote
+        )
 
 
 def _opens_like_entry(line: bytes) -> bool:

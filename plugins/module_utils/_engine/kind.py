@@ -28,7 +28,8 @@ class Step:
     name: str
     """Also its tag and, after the prefix, its switch."""
     order: int
-    module: str
+    module: str | None
+    """None for a step that only reports, and that the survey alone can do."""
     title: str
     actions: tuple[str, ...]
     """In the order in which they are made. The steps that go by cell have none."""
@@ -45,7 +46,7 @@ class Step:
     part_of: str | None = None
     """For a step that only reports: a run does it only with this other step, and fails if it fails."""
     request: Option | None = None
-    """For a step that mends live servers: the one of its options without which it only reports."""
+    """For a step that changes nothing unless asked: the one of its options without which it only reports."""
     after_repairs: bool = False
     """An earlier step's repair may cure what it finds. If one has work, this step judges its findings again."""
 

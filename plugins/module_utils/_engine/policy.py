@@ -13,7 +13,7 @@ from .finding import SKIPPED, Finding
 from .subject import Candidate, Subject
 from .verdict import ANY_AGE, Reason, Removal, Repair, Report, Verdict
 
-GUEST_MAY_RUN = "guest_may_run"
+GUEST_MAY_RUN, GUEST_EXISTS = "guest_may_run", "guest_exists"
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Policy:
 
     def _obstacle(self, subject: Subject, verdict: Removal | Repair) -> Reason | None:
         removal = verdict if isinstance(verdict, Removal) else None
+        if removal and subject.sighting:
+            return Reason(GUEST_EXISTS, subject.sighting)
         if subject.doubt:
             return Reason("doubt", subject.doubt)
         if subject.unknown and not (self.include_unknown or (removal and removal.proven)):

@@ -115,7 +115,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 def _offsets(
     file: BinaryIO, deployment: Deployment, options: RestoreOptions, warnings: list[str]
 ) -> dict[str, list[int]]:
-    """Where each instance's lines are. This checks the whole journal before anything is written."""
+    """Where each subject's lines are. This checks the whole journal before anything is written."""
     offsets: dict[str, list[int]] = {}
     for number, offset, entry in journal.entries(file, options.path):
         BUDGET.check()
@@ -125,7 +125,7 @@ def _offsets(
         deployment.require_own(entry.deployment, f"Line {number} of {options.path}")
         in_scope = options.instance_uuids is None or entry.instance_uuid in options.instance_uuids
         if in_scope and (options.only is None or entry.id in options.only):
-            offsets.setdefault(entry.instance_uuid, []).append(offset)
+            offsets.setdefault(entry.owner, []).append(offset)
     return offsets
 
 
@@ -139,16 +139,20 @@ def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: boo
 
     @cache
     def live_in(cell: Cell) -> set[str]:
-        return Census(deployment).live_in(cell, {entry.instance_uuid for entry in entries})
+        return Census(deployment).live_in(cell, {entry.owner for entry in entries})
 
     by_database: dict[Database, list[_History]] = defaultdict(list)
     for history in histories.values():
         entry, change = history[0]
         try:
-            if db := _database(deployment, change, entry, live_in):
+            if entry.instance_uuid:
+                db, why_not = _database(deployment, change, entry, live_in), "its server was deleted"
+            else:
+                db, why_not = _hosts_database(deployment, change, entry), "its host has a new compute node"
+            if db:
                 by_database[db].append(history)
             else:
-                yield _finding(entry, change.table, SKIPPED, "Its cell is gone or left out, or its server was deleted.")
+                yield _finding(entry, change.table, SKIPPED, f"Its cell is gone or left out, or {why_not}.")
         except DatabaseError as error:
             yield _finding(entry, change.table, FAILED, str(error))
     for db, its_histories in by_database.items():
@@ -171,13 +175,29 @@ def _database(
     return None
 
 
+def _hosts_database(deployment: Deployment, change: RowChange, entry: Entry) -> Database | None:
+    """A new host of the same name must not get the old one's node, cell or aggregates."""
+    own = {(row.database, row.key["id"]) for row in entry.rows if row.table == "compute_nodes"}
+    for cell in deployment.cells:
+        nodes = cell.db.rows("SELECT id FROM compute_nodes WHERE deleted = 0 AND LOWER(host) = %s", [entry.owner])
+        if any((cell.uuid, id_) not in own for (id_,) in nodes):
+            return None
+    named = {value for row in entry.rows for value in (row.database, (row.before or {}).get("cell_id"))}
+    if deployment.selected != deployment.cells and not any(
+        {cell.uuid, cell.id} & named for cell in deployment.selected
+    ):
+        return None
+    cells = (cell.db for cell in deployment.selected if cell.uuid == change.database)
+    return deployment.api if change.database == API else next(cells, None)
+
+
 def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> Iterator[dict[str, Any]]:
     firsts = [history[0] for history in histories]
     found = {}
     try:
         for table in {change.table for _entry, change in firsts}:
-            uuids = [entry.instance_uuid for entry, change in firsts if change.table == table]
-            found.update({rows.place(table, row): row for row in rows.read(db, table, uuids)})
+            owners = [entry.instance_uuid or change.owner for entry, change in firsts if change.table == table]
+            found.update({rows.place(table, row): row for row in rows.read(db, table, owners)})
     except DatabaseError as error:
         yield from (_finding(entry, change.table, FAILED, str(error)) for entry, change in firsts)
         return
@@ -215,7 +235,7 @@ def _write(db: Database, undos: list[tuple[Entry, RowChange]], locked: list[Entr
         if isinstance(error, LockedError) and not halve:
             locked.append(undos[0][0])
     except RowError as error:
-        outcome, reason = FAILED, f"Its id is taken, or its group or cell is gone. {error}"
+        outcome, reason = FAILED, f"Its id is taken, or its group, aggregate or cell is gone. {error}"
     except DatabaseError as error:
         outcome, reason, halve = FAILED, str(error), False
     if halve:

@@ -56,6 +56,7 @@ class Reach:
         self._deployment = deployment
         self._cloud = cloud
         self._own: set[object] = {scope.id}
+        self._hosts_and_providers = {scope.id.lower()} if scope.type == HOST else set()
 
     @cached_property
     def servers(self) -> frozenset[str]:
@@ -66,7 +67,10 @@ class Reach:
 
     def covers(self, candidate: Candidate) -> bool:
         """Ask only after the lists that the candidate comes from have been read."""
-        return candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource))
+        if candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource)):
+            return True
+        # A host or a provider is a subject itself, and the resource of a guest or a folder starts with its host.
+        return not self._hosts_and_providers.isdisjoint((candidate.subject_id, candidate.resource.partition("/")[0]))
 
     def servers_near(self) -> set[str]:
         """With the consumers of a provider, and the server of a migration. Ask only after the providers were read."""
@@ -101,6 +105,7 @@ class Reach:
         consumers = {consumer for uuid in own for consumer in placement.claims_on(uuid)}
         consumers.update([self.scope.id] if self.scope.type == MIGRATION else self._migrations())
         self._own.update(consumers)
+        self._hosts_and_providers.update(own)
         owners = self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)
         claims: dict[str, dict[str, Json]] = {uuid: {} for uuid in own}
         for uuid in _each({*consumers, *owners, *self.servers}):

@@ -69,6 +69,8 @@ class Services:
         self._login = login
         self.down_hosts: set[str] = set()
         """Those that Nova's API called down at the login."""
+        self.steps: set[str] = set()
+        """Those that share these lists, in a survey or a story."""
         self._compute_hosts: list[str] = []
         self.reach: Reach | None = None
         """If it is set, the lists hold only what concerns one subject."""

@@ -55,3 +55,7 @@ class Subject(Protocol):
     @property
     def hold(self) -> str | None:
         """Why a guest may still run, although the subject is dead."""
+
+    @property
+    def sighting(self) -> str | None:
+        """Where a guest was seen, although the subject is dead. No option overrules that."""

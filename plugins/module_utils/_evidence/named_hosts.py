@@ -21,15 +21,18 @@ def same_host(one: str, other: str) -> bool:
 
 def down_host(context: Context, instance: Instance, names: Names) -> Reason | None:
     """Why the guest may still run on one of these. The census answers for the host that the server's own row names."""
-    row = instance.row
+    row, hypervisors = instance.row, context.census.hypervisors
     others = [name for name in names if not row or (name and name not in (row.host, row.node))]
     for cell in context.deployment.cells if context.hold_down_hosts and others else ():
         down = sorted(context.census.hosts(cell).down)
         nodes = "SELECT host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
-        named = [*others, *(found[0] or "" for found in cell.db.rows_for(nodes, filter(None, others) if down else ()))]
+        wanted = filter(None, others) if down or hypervisors.lists else ()
+        named = [*others, *(found[0] or "" for found in cell.db.rows_for(nodes, wanted))]
         for host in down:
             if any(name is None or same_host(name, host) for name in named):
                 return Reason(GUEST_MAY_RUN, down_reason(host))
+        if silence := next(filter(None, map(hypervisors.silence, named)), None):
+            return Reason(GUEST_MAY_RUN, silence)
     return None
 
 

@@ -12,7 +12,7 @@ from .._census import ALIVE, UNKNOWN, CellRow, Instance
 from .._cloud.placement import Consumer
 from .._engine.fix import Fix, remote_fix
 from .._engine.kind import Step
-from .._engine.policy import GUEST_MAY_RUN
+from .._engine.policy import GUEST_EXISTS, GUEST_MAY_RUN
 from .._engine.scope import SERVER
 from .._engine.servers import ServerKind
 from .._engine.subject import Candidate
@@ -76,6 +76,7 @@ class AllocationCleanup(ServerKind):
             "a new host of that name from registering. The role keeps the node's row as proof that the provider was "
             f"this Nova's. If that host is gone or was reinstalled, run: openstack resource provider delete {uuid}"
             for uuid in removed
+            if "host_cleanup" not in self.services.steps  # which has a finding for each
         ]
         self.warnings += shortened(notes, _MAX_NOTES)
 
@@ -146,6 +147,11 @@ class AllocationCleanup(ServerKind):
         if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
             why = f"The source host {source} is down, so the guest may still run there. Bring that host back."
             obstacle = Reason(GUEST_MAY_RUN, why)
+        copies = self.census.hypervisors.elsewhere(uuid, row.host)
+        if not obstacle and (copy := next((one for one in copies if one.guest["active"]), None)):
+            obstacle = Reason(
+                GUEST_EXISTS, f"The server has a guest that is {copy}, which this may be holding room for."
+            )
         facts = self._facts(consumer, f"It is held for a migration that has ended ({status}).")
         return Repair(
             facts._replace(kind="migration_allocation", since=changed),

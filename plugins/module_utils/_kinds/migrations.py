@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from .._base.host_names import is_host
 from .._cloud.neutron import HOST
 from .._db.deployment import Cell
 from .._engine.kind import Step
@@ -14,7 +15,7 @@ from .._evidence.history import ENDED_MIGRATIONS
 from .._evidence.port_origin import server_of
 from .._live import bindings, whereabouts
 from .._live.kind import REPAIR_LIVE, Cure, LiveKind
-from .._live.moves import EVACUATION, FAILED, Move, Moves, is_host, select_moves
+from .._live.moves import EVACUATION, FAILED, Move, Moves, select_moves
 from .._live.neighbours import Neighbours
 from .._live.rollback import ROLL_BACK, closing, roll_back
 from .._live.server import Server

@@ -167,7 +167,7 @@ class VolumeCleanup(ServerKind):
 
         def gone(attachment: Attachment) -> bool:
             instance = instances.get(attachment.server or "")
-            if not instance or instance.state not in DEAD or instance.doubt:
+            if not instance or instance.state not in DEAD or instance.doubt or instance.sighting:
                 return False
             return not (self.context.hold_down_hosts and instance.hold) and not self._down(instance, attachment)
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from .._base.host_names import is_host
 from .._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
 from .._cloud.service import CloudError, Json
 from .._engine.fix import ForbiddenError, OvertakenError, Stage
-from .moves import is_host
 from .neighbours import Neighbours
 from .server import OVERTAKEN
 

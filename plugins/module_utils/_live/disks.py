@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from .._base.host_names import is_host
 from .._base.times import now, parse_date
 from .._engine.fix import Stage
 from .._engine.verdict import ANY_AGE, Facts, Reason, Report
@@ -12,7 +13,6 @@ from .._evidence.attachments import Attachment
 from .._evidence.history import ABANDONED_AFTER
 from . import disk_advice, disk_writes
 from .kind import BUSY, Cure
-from .moves import is_host
 from .neighbours import Neighbours
 from .records import Record
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import NamedTuple
 
+from .._base.host_names import is_host
 from .._base.times import now
 from .._db.deployment import Cell
 from .._evidence.history import ABANDONED_AFTER, ENDED_MIGRATIONS
@@ -22,14 +23,6 @@ def select_moves(cell: Cell) -> str:
         "status, source_compute, dest_compute, source_node, dest_node, COALESCE(updated_at, created_at) "
         "FROM migrations WHERE NOT COALESCE(deleted, 0) AND"
     )
-
-
-def is_host(name: str | None, host: str | None) -> bool:
-    """One service may have a host's short name and another the long. Two different long names are two hosts."""
-    if not (name and host):
-        return False
-    short, long = sorted((name.lower(), host.lower()), key=len)
-    return short in (long, long.partition(".")[0])
 
 
 class End(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from .._base.host_names import is_host
 from .._base.times import now
 from .._cloud.placement import Claim, resources_of
 from .._engine.fix import Stage
@@ -12,7 +13,7 @@ from .._evidence.attachments import Attachment
 from .._evidence.history import ABANDONED_AFTER
 from . import bindings, claims, disk_writes
 from .kind import Cure
-from .moves import Move, is_host
+from .moves import Move
 from .neighbours import Neighbours
 from .records import Record
 from .server import Edit, Server

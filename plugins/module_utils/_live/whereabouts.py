@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._base.host_names import is_host
 from .._cloud.neutron import HOST
 from .._cloud.placement import resources_of
-from .moves import LIVE_MIGRATION, Move, is_host
+from .moves import LIVE_MIGRATION, Move
 from .neighbours import Neighbours
 
 _BINDING, _ATTACHMENT = "its active port binding", "its volume's attachment"
@@ -27,6 +28,11 @@ def doubt(near: Neighbours) -> str | None:
     if failure := failed_late(near):
         move, signs = failure
         return _warning(near, f"Move {move.name} failed, and {signs}", move.other_end(server.host).host)
+    hypervisors = near.context.census.hypervisors
+    if not server.quiet_since or server.quiet_since < hypervisors.taken:
+        for seen in hypervisors.elsewhere(server.uuid, server.host):
+            if seen.guest["active"]:
+                return _warning(near, f"A hypervisor shows its guest {seen}", seen.where)
     # An abandoned move explains an attachment on its destination, but never an active port.
     expected = [move.destination for move in server.moves.abandoned(server.host)]
     for sign, host in _named_hosts(near) if server.host else ():

@@ -75,3 +75,5 @@ def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
     ):
         looked = "found" in report["steps"].get(step, {}).get("counts", {})
         yield what, text if found or looked else NOT_CHECKED
+    if sizes := [one["bytes"] for one in details if "bytes" in one]:
+        yield "Instance folders on hypervisors", f"{sum(sizes) / 2**20:,.1f} MiB in {counted(len(sizes), 'folder')}"

@@ -140,13 +140,18 @@ def _finding(finding: Json) -> str:
     marks = "".join(f" <mark>{key}</mark>" for key in ("urgent", "new") if finding.get(key))
     columns = (
         f"<td>{escape(_words(finding['kind']))}{marks}</td>",
-        _named(names.get("server"), uuid, after=finding["instance_state"]),
+        _named(names.get("server"), uuid, after=finding["instance_state"]) if uuid else _other_subject(finding),
         _named(names.get("volume") or names.get("port"), *resources),
         _named(names.get("project"), project),
         f"<td>{escape(finding['cell'] or '')}<br> {escape(names.get('host') or '')}</td>",
         f"<td>{escape(finding['evidence'])}<br> {fate}</td>",
     )
     return _row(finding["kind"], _project(names.get("project"), project), finding["cell"], "".join(columns))
+
+
+def _other_subject(finding: Json) -> str:
+    subject = finding["subject"]
+    return _named(subject["name"], subject["id"] if subject["id"] != subject["name"] else None, after=subject["type"])
 
 
 def _gone(since: Json | None) -> Iterator[str]:

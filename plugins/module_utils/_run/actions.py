@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 ACTIONS = (
+    "add_aggregates",
     "close_migration",
     "delete_binding",
     "delete_port",
@@ -18,6 +19,8 @@ ACTIONS = (
     "release_volume",
     "relink_volume",
     "remove_allocation",
+    "remove_host",
+    "remove_provider",
     "repair_mapping",
     "report",
     "restore_allocation",

@@ -22,6 +22,7 @@ from .._db.throttle import Throttle, throttling
 from .._engine.kind import Step
 from .._evidence.history import EVIDENCE
 from .._exclusions import read_exclusions
+from .._hypervisors.witness import Hypervisors
 from .._report import report
 from .options import a_path, age
 
@@ -160,6 +161,7 @@ def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Thrott
         excluded=exclusions.reasons,
         exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
         hold_down_hosts=options["hold_down_hosts"],
+        hypervisors=Hypervisors.of(deployment, options),
         export_dir=options.path(EXPORT_DIR.name) if EXPORT_DIR in step.options else None,
         batch_size=options["batch_size"],
         workers=options["workers"],

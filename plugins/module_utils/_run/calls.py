@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from .._base.errors import CleanupError
 from .._base.options import union
 from .._engine import accepted
 from .._engine.kind import Step
+from .._hypervisors.options import HYPERVISORS
 from .._report.report import Json
 from .batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
 from .hosts import Group, Host
 from .merge import Choice, Merged, merge, plan_options
 from .options import options_of
 from .plan import Plan
-from .steps import STEPS, setting
+from .steps import STEPS, Settings, setting
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,12 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     leader, takers = group.leader, group.takers
     settings = {host.name: group.settings_of(host) for host in (leader, *takers)}
     merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
+    _require_hypervisors(merged[leader.name].settings, settings[leader.name])
 
     def chosen(step: Step, host: Host) -> bool:
         # What a plan's audit only reported is in the plan already.
         planned = not plan or (step.name in plan.steps and not step.only_reports(merged[host.name].settings))
-        return step.name in host.steps and planned
+        return step.name in host.steps and planned and bool(step.module or group.hypervisors)
 
     calls = [
         Call(step.name, host.name, _arguments(step, group, merged[host.name], now, discards=chosen(PURGE, host)))
@@ -53,6 +56,16 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     ]
     choices = {repr(choice): choice for one in merged.values() for choice in one.choices}
     return Calls(calls, plan_options(merged[leader.name].settings), list(choices.values()))
+
+
+def _require_hypervisors(merged: Settings, given: Settings) -> None:
+    """They are asked before the plan is read, so the plan cannot add one."""
+    wanted, asked = ({name.strip() for name in one.get(HYPERVISORS.key, ())} - {""} for one in (merged, given))
+    if wanted - asked:
+        raise CleanupError(
+            f"Its audit asked the hypervisors, whose guests hold servers back. Nothing was changed. Run again with "
+            f"-e {HYPERVISORS.variable}={','.join(sorted(wanted))}, and the inventory."
+        )
 
 
 def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, discards: bool) -> dict[str, Any]:

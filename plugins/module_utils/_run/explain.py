@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .._archive import export
 from .._base.naming import PREFIX
 from .._base.options import Options
-from .._base.result import Result, attempt
+from .._base.result import Result, attempt, shortened
 from .._base.times import parse_age
 from .._base.values import as_uuid
 from .._census import DEAD, EXCLUDED_REASON, Census
@@ -22,6 +23,8 @@ from .._engine.services import Services
 from .._engine.verdict import NOT_ASKED
 from .._evidence.identify import Match, Search, identify
 from .._exclusions import held_reason, spellings
+from .._hypervisors.options import LISTS
+from .._hypervisors.witness import Hypervisors
 from .._report.overlaps import each_once
 from .._report.report import Json, counted
 from .._story import ending, hosts, resources, servers
@@ -52,6 +55,7 @@ _WAIVERS = {
 _REQUESTS = {
     "repair_live": "nobody else is mending this server by hand",
     "finish_deletes": "the server's owner still wants it deleted",
+    "remove_hosts": "the host or the node is gone for good, or was installed anew",
 }
 _NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
 
@@ -64,6 +68,11 @@ class Desk:
     """As the role's variables."""
     command: str
     """The one that starts a run, with the operator's own arguments."""
+
+    @property
+    def hypervisors(self) -> Hypervisors:
+        path = self.settings.get(LISTS.key)
+        return Hypervisors.read(self.deployment, Path(path) if path else None)
 
 
 @dataclass
@@ -81,7 +90,7 @@ def explain(desk: Desk) -> Result:
         cell.db.remember_scans()
     use_cloud = setting(settings, "cloud_steps")
     folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None
-    teller = Teller(deployment, desk.services, use_cloud, folder)
+    teller = Teller(deployment, desk.services, use_cloud, folder, desk.hypervisors)
     search = identify(settings[SUBJECT.key], deployment, desk.services.login if use_cloud else None)
     if len(search.matches) != 1 and not _is_exported(search, teller):
         lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
@@ -89,7 +98,10 @@ def explain(desk: Desk) -> Result:
         return _result(story, search, None, None, _Found([], {}, []), None, search.not_checked)
     scope = search.matches[0].scope
     teller.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
+    if unheard := desk.hypervisors.not_checked():
+        teller.not_checked["Some hypervisors"] = " ".join(shortened(unheard, _MOST_SERVERS))
     desk.services.keep_to(scope)
+    desk.services.steps = set(STEPS)
     first = _TELLERS[scope.type](teller, scope.id)
     others = list(dict.fromkeys(first.servers))
     chapters = [first, *(servers.server(teller, uuid) for uuid in others[:_MOST_SERVERS])]
@@ -153,6 +165,8 @@ def _find(desk: Desk, settings: Settings) -> _Found:
         step = kind.step
         if (step.cloud and not setting(settings, "cloud_steps")) or (step.purges and not is_server):
             continue
+        if not (step.module or desk.hypervisors.lists):
+            continue
         values: dict[str, Any] = {
             one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
             for one in options_of(step)
@@ -208,9 +222,9 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
 def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
     if scope.type != SERVER or desk.deployment.failures:
         return
-    settings, instance = desk.settings, Census(desk.deployment).take([scope.id])[scope.id]
+    settings, instance = desk.settings, Census(desk.deployment, desk.hypervisors).take([scope.id])[scope.id]
     projects = {one for text in settings.get("exclude_projects", ()) for one in spellings(text)}
-    kept = instance.hold if setting(settings, "hold_down_hosts") else None
+    kept = instance.sighting or (instance.hold if setting(settings, "hold_down_hosts") else None)
     if (project := (instance.project_id or "").lower()) in projects:
         kept = held_reason(project)
     elif scope.id in map(as_uuid, settings.get("exclude_instances", ())):

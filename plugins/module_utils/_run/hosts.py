@@ -42,6 +42,8 @@ class Host:
     failure: str | None = None
     """Why it could not read its API database."""
     unreachable: bool = False
+    hypervisors: list[str] = field(default_factory=list)
+    """The inventory's hosts that its variable of that name stands for."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ class Group:
         """One host's subject binds all, or another would purge the whole cloud."""
         texts = (host.settings["subject"].strip() for host in self.hosts if "subject" in host.settings)
         return list({text.lower(): text for text in texts}.values())
+
+    @property
+    def hypervisors(self) -> list[str]:
+        """What one host names holds for all."""
+        return list(dict.fromkeys(name for host in self.hosts for name in host.hypervisors))
 
     @property
     def dropped(self) -> list[str]:

@@ -32,6 +32,9 @@ _BY_HAND = {
     "unbind_port": "The port is free. It still has its addresses.",
     "delete_port": "The port is gone. The journal has its addresses, for making a new one.",
     "remove_allocation": "The allocation is gone. The journal has its amounts.",
+    "remove_provider": "The provider is gone. The journal has its inventories, traits and aggregates.",
+    "remove_host": "Its provider is gone. A host that runs makes a new one, and the journal has the old one's traits.",
+    "add_aggregates": "The provider stays in its host's aggregates.",
 }
 
 

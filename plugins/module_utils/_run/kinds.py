@@ -8,6 +8,8 @@ from .._engine.servers import NovaKind
 from .._kinds.allocation_repair import AllocationRepair
 from .._kinds.allocations import AllocationCleanup
 from .._kinds.deleted_projects import DeletedProjects
+from .._kinds.guests import Guests
+from .._kinds.host_cleanup import HostCleanup
 from .._kinds.mapping_purge import MappingPurge
 from .._kinds.mapping_repair import MappingRepair
 from .._kinds.migrations import MigrationCleanup
@@ -22,6 +24,8 @@ KINDS: tuple[type[NovaKind[Any]], ...] = (
     AllocationRepair,
     AllocationCleanup,
     DeletedProjects,
+    Guests,
+    HostCleanup,
     MappingPurge,
     MappingRepair,
     MigrationCleanup,

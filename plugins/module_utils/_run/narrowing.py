@@ -1,9 +1,10 @@
-"""What the survey settles for all steps at once: the subject, the held projects' ids, and what bars a purge."""
+"""What the survey settles for all steps: the subject, held projects, the hypervisors' lists, and what bars a purge."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from .._base.errors import CleanupError
@@ -16,6 +17,8 @@ from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
 from .._evidence.identify import identify, typed
 from .._exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
+from .._hypervisors.options import LISTS
+from .._hypervisors.witness import Hypervisors
 from .._report.report import Json
 from . import batches
 from .calls import Call
@@ -85,6 +88,12 @@ def with_project_ids(
     ]
     held = [replace(one, arguments={**one.arguments, name: ids}) if name in one.arguments else one for one in calls]
     return held, ids, notes
+
+
+def with_hypervisors(calls: list[Call], lists: str | None, deployment: Deployment) -> tuple[list[Call], list[str]]:
+    """The lists hold servers back in every step, whether or not the one that compares them is chosen."""
+    notes = Hypervisors.read(deployment, Path(lists) if lists else None).not_checked()
+    return [replace(call, arguments={**call.arguments, LISTS.name: lists}) for call in calls], notes
 
 
 def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deployment) -> str | None:

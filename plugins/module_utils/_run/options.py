@@ -11,6 +11,7 @@ from .._engine.accepted import ACCEPTED
 from .._engine.kind import Step
 from .._engine.scope import SUBJECT
 from .._exclusions import EXCLUDE_PROJECTS
+from .._hypervisors.options import LISTS
 
 
 def age(default: str, variable: str, role: str) -> Option:
@@ -142,6 +143,7 @@ SWEEP = (
     ),
     Option("findings_file", "path"),
     Option("survey", "path"),
+    LISTS,
 )
 BATCHES = (
     Option("before", "str"),
@@ -157,6 +159,7 @@ BATCHES = (
     SUBJECT,
     Option("exclude_compute_nodes", "list", elements="str", check=parse_uuids),
     _HOLD_DOWN_HOSTS,
+    LISTS,
     Option("batch_size", "int", 1000, "The most trees in one transaction.", check=between(1, 10_000)),
     Option("workers", "int", 2, "How many transactions each host runs at once.", check=between(1, 32)),
     Option("sleep", "float", 0, "Seconds to wait after each transaction.", check=between(0, 3600)),

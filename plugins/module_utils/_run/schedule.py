@@ -34,6 +34,8 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
         notes.append(f"{PREFIX}plan is set, so the timer will apply that one plan every time, and fix nothing newer.")
     if "subject" in {*plain, *listed}:
         notes.append(f"{PREFIX}subject is set, so the timer will clean up nothing else, and write no metrics.")
+    if "hypervisors" in {*plain, *listed}:
+        notes.append(f"{PREFIX}hypervisors is set, so the timer needs an inventory and SSH. See docs/hypervisors.md.")
     return Scheduled(changes, notes)
 
 

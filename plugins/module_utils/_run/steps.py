@@ -8,6 +8,7 @@ from typing import Any
 from .._base.errors import CleanupError
 from .._base.options import Option, between
 from .._engine.kind import Step
+from .._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST
 from .batches import ARCHIVE, PURGE, TRIM
 from .kinds import KINDS
 from .options import CLOUD, DATABASE, a_path, options_of
@@ -29,7 +30,8 @@ def _a_name(text: str, name: str) -> None:
 
 
 def _switch(step: Step) -> Option:
-    text = f"Whether to run M(stacktidy.cleanup.{step.module})."
+    job = f"run M(stacktidy.cleanup.{step.module})" if step.module else step.title[0].lower() + step.title[1:]
+    text = f"Whether to {job}."
     return Option(
         step.name,
         "bool",
@@ -120,9 +122,10 @@ _ROLES_OWN = (
     ),
 )
 ROLE_ONLY = (*_ROLES_OWN, *map(_switch, STEPS.values()))
+_OF_STEPS = [one for step in STEPS.values() for one in options_of(step)]
 VARIABLES: dict[str, Option] = {
     option.key: option
-    for option in (*ROLE_ONLY, *DATABASE, *CLOUD, *(one for step in STEPS.values() for one in options_of(step)))
+    for option in (*ROLE_ONLY, *DATABASE, *CLOUD, *_OF_STEPS, HYPERVISORS, *ON_HOST, NOVA_HOST)
     if option.role
 }
 

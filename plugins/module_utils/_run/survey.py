@@ -83,8 +83,14 @@ class PlanFile(NamedTuple):
 
 
 def take(
-    group: Group, plan_file: PlanFile | None, deployment: Deployment, services: Services, progress: Path | None
+    group: Group,
+    plan_file: PlanFile | None,
+    lists: str | None,
+    deployment: Deployment,
+    services: Services,
+    progress: Path | None,
 ) -> Survey:
+    """`lists` is the file with what the hypervisors have said."""
     try:
         plan = read_plan(plan_file.path, deployment) if plan_file else None
         calls, options, choices = make_calls(group, plan, now())
@@ -96,6 +102,8 @@ def take(
             "A run of a plan has only its audit's steps" if plan else "Of hosts with the same cells, the first decides"
         )
         raise CleanupError(f"{NO_STEP} {rule}. Check the tags and the steps' switches.")
+    calls, about_lists = narrowing.with_hypervisors(calls, lists, deployment)
+    services.steps = {call.step for call in calls}
     subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
     calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
     calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
@@ -120,7 +128,13 @@ def take(
     except BaseException:
         shutil.rmtree(folder)
         raise
-    notes = [*about_subject, *about_holds, *(remarks(plan, choices, now()) if plan else ()), *deployment.unwritable]
+    notes = [
+        *about_subject,
+        *about_holds,
+        *about_lists,
+        *(remarks(plan, choices, now()) if plan else ()),
+        *deployment.unwritable,
+    ]
     notes += filter(None, [unseen])
     if too_many and (plan or group.audit):
         too_many += " A plan keeps the limit of its audit, so audit again after that."

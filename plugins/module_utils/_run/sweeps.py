@@ -29,6 +29,7 @@ from .._engine.services import Services
 from .._engine.subject import Candidate
 from .._engine.tally import Tally
 from .._evidence.identify import identify
+from .._hypervisors.witness import Hypervisors
 from .actions import ACTIONS
 from .options import CLOUD
 
@@ -43,7 +44,7 @@ def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -
     services, step = services_for(deployment, options), make.step
     notes = _keep_to_subject(step, deployment, services, options["subject"]) if options["subject"] else []
     with throttling(options, deployment.parameters) as throttle:
-        context = Context(deployment, Census(deployment), services, options, throttle)
+        context = _context(deployment, services, options, throttle)
         kind, policy = _set_up(make, context)
         path, surveyed = options.path("journal"), options.path("survey")
         journal = Journal(path, deployment.identity) if path else None
@@ -58,7 +59,7 @@ def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -
 
 def look(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> Result:
     """What a sweep would find and do. Nothing is written."""
-    kind, policy = _set_up(make, Context(deployment, Census(deployment), services, options, Throttle((), 0, 0)))
+    kind, policy = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     tally = _run(partial(Runner, kind, policy, None, Mode.CHECK), kind.find, options)
     return to_result(kind, policy, tally, None, options["max_findings"], services.project_name)
 
@@ -87,7 +88,7 @@ class Looked(NamedTuple):
 
 
 def survey(make: MakeKind, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
-    kind, policy = _set_up(make, Context(deployment, Census(deployment), services, options, Throttle((), 0, 0)))
+    kind, policy = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     found: list[Candidate] = []
     all_found = False
 
@@ -114,6 +115,10 @@ def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally
     with showing_progress(options.path("progress_file"), runner.status):
         runner.run(find)
     return tally
+
+
+def _context(deployment: Deployment, services: Services, options: Options, throttle: Throttle) -> Context:
+    return Context(deployment, Census(deployment, Hypervisors.of(deployment, options)), services, options, throttle)
 
 
 def _set_up(make: MakeKind, context: Context) -> tuple[NovaKind[Any], Policy]:

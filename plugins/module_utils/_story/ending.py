@@ -24,8 +24,7 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
     for (kind, action, _outcome, why_not), some in list(alike.items())[:_MOST_GROUPS]:
         for finding in some[:_MOST_ALIKE]:
-            server = titled(finding["names"]["server"], finding["instance_uuid"])
-            yield from wrapped(f"{kind.replace('_', ' ').capitalize()} of server {server}. {finding['evidence']}", "  ")
+            yield from wrapped(f"{kind.replace('_', ' ').capitalize()}{_whose(finding)}. {finding['evidence']}", "  ")
         if len(some) > _MOST_ALIKE:
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
@@ -35,6 +34,12 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         yield f"  And {others:,} others. An audit with this subject lists all."
     for hint in hints:
         yield from advised(hint, "  ")
+
+
+def _whose(finding: Json) -> str:
+    """The evidence of a host or a provider names it already."""
+    uuid = finding["instance_uuid"]
+    return f" of server {titled(finding['names']['server'], uuid)}" if uuid else ""
 
 
 def _why_not(finding: Json) -> str | None:

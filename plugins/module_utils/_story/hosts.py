@@ -10,6 +10,7 @@ from .._db.deployment import Cell
 from .._db.session import Row
 from .._engine.scope import HOST, Reach, Scope
 from .._hosts import Hosts
+from .._hypervisors.lists import HostList
 from .teller import CINDER, NEUTRON, PLACEMENT, Chapter, Teller, titled, when
 
 
@@ -50,7 +51,16 @@ def host(teller: Teller, name: str) -> Chapter:
         lambda cloud: (text for uuid in reach.own_providers() for text in _usage(Chapter(), uuid, cloud)),
         "no provider",
     )
+    if teller.hypervisors.lists:
+        teller.ask(chapter, "Hypervisor", partial(_guests, teller.hypervisors.checked.get(name.lower())), "not checked")
     return chapter
+
+
+def _guests(found: HostList | None) -> Iterator[str]:
+    if found:
+        novas = [guest for guest in found.guests if guest["made_by_nova"]]
+        yield f"guests that Nova made: {len(novas):,}, of which {sum(guest['active'] for guest in novas):,} run"
+        yield f"other guests: {len(found.guests) - len(novas):,}"
 
 
 def provider(teller: Teller, uuid: str) -> Chapter:

@@ -50,6 +50,8 @@ class _Server:
         teller.ask_cloud(chapter, NEUTRON, self._ports, "no port")
         teller.ask_cloud(chapter, PLACEMENT, partial(allocations, self._uuid), "no allocation")
         row = min(self._rows, key=lambda row: (row.archived, bool(row.deleted)), default=None)
+        if teller.hypervisors.lists:
+            teller.ask(chapter, "Hypervisors", partial(self._guests, row and row.host))
         state = self._of_row(row) if row else "is being scheduled" if self._building else self._without_row()
         chapter.title = f"Server {titled(chapter.name, self._uuid)} {state}."
         return chapter
@@ -137,6 +139,15 @@ class _Server:
             for _uuid, *values in cell.db.scan_for(_COLUMNS, "shadow_instances", "uuid", [self._uuid]):
                 self._rows.append(row := _Row(cell, True, *values))
                 yield f"a row in cell {cell.label}, last on {row.host or 'no host'}"
+
+    def _guests(self, host: str | None) -> Iterator[str]:
+        hypervisors = self._teller.hypervisors
+        seen = hypervisors.guests.get(self._uuid, [])
+        yield from (f"a guest is {one}" for one in seen)
+        if host and all(one.host != host.lower() for one in seen):
+            yield f"{host} has no guest for it" if host.lower() in hypervisors.checked else f"{host} is not checked"
+        if not (seen or host):
+            yield "no host that answered has a guest for it"
 
     def _volumes(self, cloud: Cloud) -> Iterator[str]:
         for one in cloud.cinder.attachments(instance_id=self._uuid):

@@ -16,6 +16,7 @@ from .._cloud.cinder import SERVICE_TYPES
 from .._cloud.cloud import Cloud
 from .._db.deployment import Cell, Deployment
 from .._engine.services import Services
+from .._hypervisors.witness import Hypervisors
 
 CINDER, NEUTRON, PLACEMENT = "Cinder", "Neutron", "Placement"
 _WIDTH, _MOST_ITEMS, _LONGEST_NAME = 110, 5, 64
@@ -47,6 +48,7 @@ class Teller:
     services: Services
     use_cloud: bool
     export_dir: Path | None
+    hypervisors: Hypervisors
     not_checked: dict[str, str] = field(default_factory=dict)
     """Why each of these places could not be read. One that has failed is not asked again."""
     _introduced: set[str] = field(default_factory=set)

@@ -17,9 +17,11 @@ nova_cleanup_migrations: true
 nova_cleanup_volume_repair: true
 nova_cleanup_allocation_repair: true
 nova_cleanup_allocations: true
+nova_cleanup_host_cleanup: true
 nova_cleanup_volume_mismatches: true
 nova_cleanup_stuck_servers: true
 nova_cleanup_deleted_projects: true
+nova_cleanup_guests: true
 nova_cleanup_archive: true
 nova_cleanup_history_trim: false
 nova_cleanup_mapping_purge: true

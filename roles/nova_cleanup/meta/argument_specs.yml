@@ -104,6 +104,10 @@ argument_specs:
         description: Whether to run M(stacktidy.cleanup.nova_allocation_cleanup).
         type: bool
         default: true
+      nova_cleanup_host_cleanup:
+        description: Whether to run M(stacktidy.cleanup.nova_host_cleanup).
+        type: bool
+        default: true
       nova_cleanup_volume_mismatches:
         description: Whether to run M(stacktidy.cleanup.nova_volume_mismatch_info). A run does so only with step
           C(volumes).
@@ -115,6 +119,10 @@ argument_specs:
         default: true
       nova_cleanup_deleted_projects:
         description: Whether to run M(stacktidy.cleanup.nova_deleted_project_info).
+        type: bool
+        default: true
+      nova_cleanup_guests:
+        description: Whether to compare the guests and folders of O(nova_cleanup_hypervisors) with Nova's servers.
         type: bool
         default: true
       nova_cleanup_archive:
@@ -256,6 +264,18 @@ argument_specs:
       nova_cleanup_repair_live:
         description: Mend live servers' volumes, moves and allocations. Without it, those steps only report.
         type: bool
+      nova_cleanup_remove_hosts:
+        description: Remove what removed compute hosts left, and put providers into their hosts' aggregates. Without
+          it, step C(host_cleanup) only reports.
+        type: bool
+      nova_cleanup_retired_hosts:
+        description: Compute hosts that are gone for good, by the name that their service had. If such a host has
+          no service, its compute node, provider, mapping and place in aggregates go.
+        type: list
+        elements: str
+      nova_cleanup_host_down_for:
+        description: How long a compute service with no servers must be down to be reported. Unless set, 30 days.
+        type: str
       nova_cleanup_finish_deletes:
         description: Repeat a delete that has failed. O(nova_cleanup_repair_live) never implies this.
         type: bool
@@ -316,3 +336,29 @@ argument_specs:
         description: How long ago a row must have been deleted to be purged, or discarded by the archive.
         type: str
         default: 90d
+      nova_cleanup_hypervisors:
+        description: The inventory group of the compute hosts, or several groups and hosts. Their guests and instance
+          folders are compared with Nova's servers, and a guest that still exists holds all that its server left.
+          Unless set, no compute host is asked.
+        type: list
+        elements: str
+      nova_cleanup_libvirt_uri:
+        description: libvirt's URI, if not V(qemu:///system). Set it for the compute hosts in the inventory, or
+          once for all.
+        type: str
+      nova_cleanup_libvirt_prefix:
+        description: What to put before C(virsh), such as V(docker exec nova_libvirt). Set it for the compute hosts
+          in the inventory, or once for all.
+        type: str
+      nova_cleanup_instances_path:
+        description: Where the compute host has its instance folders, if not in C(/var/lib/nova/instances). Set
+          it for the compute hosts in the inventory, or once for all.
+        type: str
+      nova_cleanup_hypervisor_timeout:
+        description: Seconds for which a compute host may work on each virsh command, and on its instance folders.
+          Unless set, 120.
+        type: int
+      nova_cleanup_nova_host:
+        description: 'For one compute host in the inventory: the name of its compute service. Set it only if a report
+          says that the host cannot be matched.'
+        type: str

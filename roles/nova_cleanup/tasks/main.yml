@@ -9,6 +9,11 @@
   register: _nova_cleanup_run
   tags: [always]
 
+- name: Ask the hypervisors, if any are named
+  ansible.builtin.include_tasks: hypervisors.yml
+  when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
+  tags: [always]
+
 - name: Survey each deployment
   stacktidy.cleanup._phase: { phase: survey }
   register: _nova_cleanup_survey

@@ -30,6 +30,9 @@
     - name: Remove allocations
       stacktidy.cleanup.nova_allocation_cleanup: { _step: allocations }
 
+    - name: Remove what removed hosts left
+      stacktidy.cleanup.nova_host_cleanup: { _step: host_cleanup }
+
     - name: Compare live servers' volumes with Cinder
       stacktidy.cleanup.nova_volume_mismatch_info: { _step: volume_mismatches }
 

@@ -10,7 +10,9 @@
     - cloud
     - database
     - deleted_projects
+    - guests
     - history_trim
+    - host_cleanup
     - mapping_purge
     - mapping_repair
     - migrations

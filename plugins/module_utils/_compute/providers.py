@@ -1,0 +1,71 @@
+"""The verdict on a provider whose UUID no live compute node has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+from .._cloud.cloud import Cloud
+from .._cloud.placement import Member
+from .._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict
+from . import proof, trees
+from .records import Host, Node
+from .removal import removal
+from .subjects import HostSubject
+
+REMOVE = "remove_provider"
+_ORPHANED = "orphaned_provider"
+
+
+def verdict(
+    cloud: Cloud, subject: HostSubject, archived: Node | None, retired: Collection[str], is_back: Callable[[], bool]
+) -> Verdict | None:
+    placement, records = cloud.placement, subject.records
+    if not (tree := placement.tree(subject.id)):
+        return None
+    name = tree[0].name
+    found = proof.find(placement, records, subject.id, name, archived)
+    if not found.nodes:
+        return _unproven(cloud, tree) if name.lower() in retired and not records.host(name).service else None
+
+    def witness() -> str | None:
+        gone = cloud.nova.node_is_gone(subject.id)
+        return None if gone else "Nova's databases have no such compute node, but its API still shows it."
+
+    host = records.host(found.nodes[-1].host)
+    evidence = (
+        f"Placement still has the provider of the deleted compute node {name}. It would keep a new host of that name "
+        "from registering."
+    )
+    kind, evidence = ("blocking_provider", _blocks(host, tree)) if found.blocked else (_ORPHANED, evidence)
+    return Removal(
+        Facts(kind, evidence, found.since, None, trees.details(tree), {"host": host.name or name}),
+        REMOVE,
+        removal(placement, tree, [], is_back),
+        witness,
+        obstacle=proof.why_kept(records, found) or trees.why_kept(placement, tree),
+        counted=True,
+        needed_by_guest=False,
+        proven=True,
+    )
+
+
+def _blocks(host: Host, tree: Sequence[Member]) -> str:
+    said = [
+        f"Host {host.name} cannot register, because an old provider has the name of its compute node {tree[0].name}. "
+        "Once that is gone, the host registers by itself."
+    ]
+    if host.aggregates:
+        said.append(
+            "The next run then puts its new provider into the host's aggregates, as nova-manage placement "
+            "sync_aggregates would."
+        )
+    return " ".join([*said, *trees.by_hand(tree, {one.uuid for one in host.aggregates})])
+
+
+def _unproven(cloud: Cloud, tree: Sequence[Member]) -> Report:
+    """One list of retired hosts may go to several regions that share a Placement."""
+    evidence = f"Provider {tree[0].name} has a retired host's name, but this Nova has no record of it."
+    facts = Facts(_ORPHANED, evidence, ANY_AGE, None, trees.details(tree), {"host": tree[0].name})
+    advice = f"It may be another region's. If you know that it is not, run: {trees.delete_command(tree)}"
+    kept = trees.why_kept(cloud.placement, tree)
+    return Report(facts, kept.text if kept else advice, about_live=False)

@@ -1,0 +1,105 @@
+"""The verdict on a host that has no compute service, and on a service that nobody seems to need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._base.naming import named
+from .._base.result import some_of
+from .._base.times import Cutoff
+from .._engine.policy import GUEST_EXISTS
+from .._engine.servers import Context
+from .._engine.verdict import ANY_AGE, Facts, Reason, Removal, Report, Verdict, report
+from . import faults, trees
+from .options import RETIRED_HOSTS
+from .proof import in_use
+from .records import Host
+from .removal import removal, rows_of
+from .subjects import HostSubject
+
+REMOVE = "remove_host"
+# An Ironic service that has just started has no nodes yet.
+_MAY_RUN_IRONIC = (
+    "SELECT s.host FROM services s WHERE s.deleted = 0 AND s.`binary` = 'nova-compute' AND NOT EXISTS (SELECT 1 "
+    "FROM compute_nodes n WHERE n.deleted = 0 AND LOWER(n.hypervisor_type) <> 'ironic' AND n.host = {}) LIMIT 1"
+)
+
+
+def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool], *, is_named: bool) -> Verdict | None:
+    host, cloud = subject.records.host(subject.id), context.services.cloud()
+    if not host.left_over:
+        return None
+    facts, nodes = _facts(host), host.live_nodes
+    if why := in_use(host) or _taken_over(host) or _with_guests(context, host) or (None if is_named else _not_named()):
+        return Report(facts._replace(report_code=why.code), why.text, about_live=False)
+    # A machine that has moved to another cell under another name has kept its node's UUID, and so its provider.
+    own = (
+        one.uuid for one in nodes if one.uuid and all(n.deleted or n in nodes for n in subject.records.nodes[one.uuid])
+    )
+    members = [member for uuid in dict.fromkeys(own) for member in cloud.placement.tree(uuid)]
+    if not (rows := rows_of(context.deployment, host)):
+        return None
+
+    def witness() -> str | None:
+        shown = {one["host"].lower() for one in cloud.nova.services() if one["binary"] == "nova-compute"}
+        return "Nova's databases have no service for this host, but its API shows one." if subject.id in shown else None
+
+    return Removal(
+        facts._replace(details=trees.details(members)),
+        REMOVE,
+        removal(cloud.placement, members, rows, is_back),
+        witness,
+        obstacle=trees.why_kept(cloud.placement, members),
+        counted=True,
+        needed_by_guest=False,
+        proven=True,
+    )
+
+
+def _facts(host: Host) -> Facts:
+    nodes, aggregates = [node.name for node in host.live_nodes], [one.name for one in host.aggregates]
+    left = [
+        *[f"the compute node {some_of(nodes)}"] * bool(nodes),
+        *["a host mapping"] * host.has_mapping,
+        *[f"a place in aggregate {some_of(aggregates)}"] * bool(aggregates),
+    ]
+    dates = (*(node.changed for node in host.live_nodes), host.mapped_at, *(one.joined for one in host.aggregates))
+    evidence = f"Host {host.name} has no compute service, but it still has {' and '.join(left)}."
+    return Facts("removed_host", evidence, max(filter(None, dates), default=None))
+
+
+def _not_named() -> Reason:
+    return Reason(
+        "not_retired",
+        "It may still be running. If it is, restart its nova-compute, which makes the service again. If it is gone "
+        f"for good, name it in {named(RETIRED_HOSTS.name)}.",
+    )
+
+
+def _taken_over(host: Host) -> Reason | None:
+    for cell in {node.cell for node in host.live_nodes if node.ironic}:
+        for (name,) in cell.db.rows(_MAY_RUN_IRONIC.format(cell.schema.as_in("compute_nodes", "host", "s.host"))):
+            text = f"Its nodes are Ironic's, and another service such as {name} may take them over. Wait for that."
+            return Reason("ironic_moving", text)
+    return None
+
+
+def _with_guests(context: Context, host: Host) -> Reason | None:
+    found = context.census.hypervisors.checked.get(host.name.lower())
+    if count := sum(guest["made_by_nova"] for guest in found.guests) if found else 0:
+        return Reason(GUEST_EXISTS, f"Its hypervisor still has guests that Nova made: {count}. Remove them first.")
+    return None
+
+
+def of_service(host: Host, long_ago: Cutoff, *, is_named: bool) -> Report | None:
+    service, busy = host.service, in_use(host)
+    if not service:
+        return None
+    if is_named and (busy or service.up):
+        state = "up" if service.up else "down"
+        evidence = f"Host {host.name} is named as retired, but it has a compute service that is {state}."
+        advice = busy.text if busy else f"Stop its nova-compute, or take it out of {named(RETIRED_HOSTS.name)}."
+        return report("retired_host_in_use", evidence, f"Nothing of it is removed. {advice}", ANY_AGE)
+    if service.up or busy or not (is_named or long_ago.passes(service.last_seen)):
+        return None
+    return faults.unused_service(host, service)

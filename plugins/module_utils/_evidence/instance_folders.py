@@ -1,0 +1,43 @@
+"""The instance folders of all hosts, each once, however many hosts share it. Pure logic."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from .._hypervisors.lists import HostList
+from .._hypervisors.witness import Hypervisors
+
+
+class Folder(NamedTuple):
+    name: str
+    server: str
+    bytes: int
+    seen_from: tuple[HostList, ...]
+    """Sorted by name."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.seen_from[0].instances_path.rstrip('/')}/{self.name}"
+
+
+def each_once(hypervisors: Hypervisors) -> list[Folder]:
+    """Without those in which some other guest has a disk."""
+    sharing: dict[str, list[HostList]] = defaultdict(list)
+    for one in sorted(hypervisors.lists, key=lambda one: one.name):
+        sharing[one.storage or one.name].append(one)
+    borrowed = {
+        part
+        for uuid, seen in hypervisors.guests.items()
+        for one in seen
+        for disk in one.guest["disks"]
+        if not (part := (disk["source"] or "").rpartition("/")[0].rpartition("/")[2]).startswith(uuid)
+    }
+    found: dict[tuple[str, str], Folder] = {}
+    for hosts in map(tuple, sharing.values()):
+        for listed in next((one.folders for one in hosts if one.folders), ()):
+            # A host that was asked a moment later may give the same storage another name.
+            key = (listed["name"], listed["id"])
+            if listed["name"] not in borrowed and key not in found:
+                found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], hosts)
+    return list(found.values())

@@ -1,0 +1,109 @@
+"""Asking libvirt for its guests, over a read-only connection. This runs on a compute host."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from xml.etree import ElementTree
+
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.values import as_uuid, chunks
+
+_STATES = ("unknown", "running", "blocked", "paused", "shutting down", "shut off", "crashed", "suspended")
+_STATE = re.compile(r"^Domain: '(.*)'\n\s+state\.state=(\d+)$", re.MULTILINE)
+_NOVAS_NAMESPACE = "{http://openstack.org/xmlns/libvirt/nova/"
+_GUESTS_A_CALL, _ATTEMPTS, _MOST_QUOTED = 500, 3, 300
+
+
+@dataclass(frozen=True)
+class Virsh:
+    prefix: Sequence[str]
+    uri: str
+    timeout: int
+
+    @property
+    def command(self) -> str:
+        """How a person starts it."""
+        return shlex.join([*self.prefix, "virsh", "-c", self.uri])
+
+    def hostname(self) -> str:
+        """Nova gives the compute node this name. A prefix that runs nothing must not pass for a host with no guests."""
+        words = self._ask("hostname").split()
+        if len(words) != 1:
+            raise CleanupError(f"{self.command} did not print the host's name. Check {_prefix_option()}.")
+        return words[0]
+
+    def guests(self) -> list[dict[str, Any]]:
+        """All of them, or an error. A guest may come or go between two commands, and then we start again."""
+        for _attempt in range(_ATTEMPTS):
+            uuids = self._ask("list --all --uuid").split()
+            if not all(map(as_uuid, uuids)):
+                raise CleanupError(f"{self.command} printed more than its guests' UUIDs. Check {_prefix_option()}.")
+            states = dict(_STATE.findall(self._ask("domstats --state"))) if uuids else {}
+            domains = [domain for some in chunks(uuids, _GUESTS_A_CALL) for domain in self._domains(some)]
+            if len(domains) == len(uuids) and all(domain.findtext("name") in states for domain in domains):
+                guests = (_guest(domain, int(states[domain.findtext("name")])) for domain in domains)
+                return sorted(guests, key=lambda guest: guest["uuid"])
+        raise CleanupError(f"{self.command} listed guests that it then could not show. Run again.")
+
+    def _domains(self, uuids: Sequence[str]) -> list[ElementTree.Element]:
+        # virsh goes on after a guest that is gone, and its exit status is that of the last command.
+        text = self._ask("".join(f"dumpxml {uuid}; " for uuid in uuids) + "echo")
+        try:
+            return ElementTree.fromstring(f"<all>{text}</all>").findall("domain")
+        except ElementTree.ParseError as error:
+            raise CleanupError(f"{self.command} printed a guest that is not valid XML: {error}.") from None
+
+    def _ask(self, commands: str) -> str:
+        words = [*self.prefix, "virsh", "--readonly", "-c", self.uri, commands]
+        try:
+            done = subprocess.run(
+                words,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env={**os.environ, "LIBVIRT_AUTOSTART": "0"},  # or virsh would start a daemon that is stopped
+                timeout=self.timeout,
+                check=False,
+            )
+        except OSError as error:
+            advice = f"If libvirt is in a container, set {_prefix_option()}."
+            raise CleanupError(f"Cannot run {words[0]}: {error.strerror}. {advice}") from None
+        except subprocess.TimeoutExpired:
+            raise CleanupError(f"{self.command} did not answer within {self.timeout} seconds.") from None
+        if done.returncode:
+            said = " ".join((done.stderr or done.stdout).split())[:_MOST_QUOTED].rstrip(".")
+            raise CleanupError(f"{self.command} failed: {said or f'exit status {done.returncode}'}.")
+        return done.stdout
+
+
+def _prefix_option() -> str:
+    return named("command_prefix", "libvirt_prefix")
+
+
+def _guest(domain: ElementTree.Element, state: int) -> dict[str, Any]:
+    return {
+        "uuid": as_uuid(domain.findtext("uuid")),
+        "name": domain.findtext("name"),
+        "state": _STATES[state if state < len(_STATES) else 0],
+        "active": domain.get("id", "-1") != "-1",
+        "memory_mb": int(domain.findtext("memory") or 0) >> 10,
+        "made_by_nova": any(one.tag.startswith(_NOVAS_NAMESPACE) for one in domain.iterfind("metadata/*")),
+        "disks": list(map(_disk, domain.iterfind("devices/disk"))),
+    }
+
+
+def _disk(disk: ElementTree.Element) -> dict[str, str | None]:
+    source, target = (next((one.attrib for one in disk.iterfind(tag)), {}) for tag in ("source", "target"))
+    return {
+        "target": target.get("dev"),
+        "source": next((source[key] for key in ("file", "dev", "dir", "name", "volume") if key in source), None),
+        "volume_id": as_uuid(disk.findtext("serial")),
+    }

@@ -1,0 +1,136 @@
+"""The third witness: which guests the hypervisors have, and which hosts could not say."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from .._base.host_names import short_name
+from .._base.naming import PREFIX
+from .._base.options import Options
+from .._base.result import shortened, some_of
+from .._db.deployment import Deployment
+from . import lists
+from .lists import HostList, Json
+from .matching import NovaHost, match
+from .options import HYPERVISORS, LISTS, NOVA_HOST
+
+_MOST_NOTES = 20
+_read: dict[Path, Hypervisors] = {}
+
+
+class Sighting(NamedTuple):
+    on: HostList
+    host: str | None
+    """As Nova calls it, in lower case, if that is known."""
+    guest: Json
+
+    @property
+    def where(self) -> str:
+        return self.host or self.on.name
+
+    def __str__(self) -> str:
+        return f"{self.guest['state']} on {self.where}"
+
+
+class Hypervisors:
+    """With no lists, it has seen nothing and holds nothing."""
+
+    def __init__(
+        self, taken: datetime = datetime.min, found: Sequence[HostList] = (), known: Sequence[NovaHost] = ()
+    ) -> None:
+        self.taken = taken
+        self.lists = found
+        self.matches = match(found, known)
+        self.checked = {host: one for one in found if not one.error and (host := self.matches[one.name].host)}
+        """The lists that we have, by Nova's name for the host."""
+        self.guests: dict[str, list[Sighting]] = {}
+        for one in found:
+            for guest in one.guests:
+                self.guests.setdefault(guest["uuid"], []).append(Sighting(one, self.matches[one.name].host, guest))
+        self._silent: dict[str, str] = {}
+        self._strangers: dict[str, str] = {}
+        for one in found:
+            host, suspects, _why = self.matches[one.name]
+            self._silent.update(dict.fromkeys([host] if host else suspects, one.name))
+            if one.error and not host:
+                self._strangers[short_name(one.name)] = one.name
+        # One that neither answers nor has a name that Nova knows could be any host that no other has answered for.
+        if nameless := next((name for name in self._strangers.values() if not self.matches[name].suspects), None):
+            self._silent = {**{one.host: nameless for one in known if one.live}, **self._silent}
+
+    @classmethod
+    def of(cls, deployment: Deployment, options: Options) -> Hypervisors:
+        return cls.read(deployment, options.path(LISTS.name))
+
+    @classmethod
+    def read(cls, deployment: Deployment, path: Path | None) -> Hypervisors:
+        """Once for all the steps of a survey."""
+        if path and path not in _read:
+            _read[path] = cls(*lists.read(path), list(_known_hosts(deployment)))
+        return _read[path] if path else NONE
+
+    def sighting(self, uuid: str) -> str | None:
+        """Why nothing of this dead server may go."""
+        if not (seen := self.guests.get(uuid)):
+            return None
+        return (
+            f"Its guest still exists: it is {' and '.join(map(str, seen))}. All that the server left stays until a "
+            "person has removed the guest. Step guests gives the commands."
+        )
+
+    def silence(self, host: str | None) -> str | None:
+        """Why a guest may still be on this host, although we were to ask it."""
+        if not (self.lists and host) or host.lower() in self.checked:
+            return None
+        if not (name := self._silent.get(host.lower()) or self._strangers.get(short_name(host))):
+            return None
+        what = name if self.matches[name].host else f"{name}, which may be {host},"
+        return (
+            f"Its hypervisor is not checked, so the guest may still run. Make {what} answer or, if it is gone for "
+            f"good, take it out of {HYPERVISORS.variable}."
+        )
+
+    def elsewhere(self, uuid: str, host: str | None) -> list[Sighting]:
+        """This server's guests that are surely not on `host`."""
+        own = (host or "").lower()
+
+        def is_elsewhere(one: Sighting) -> bool:
+            return one.host != own if one.host else not own or own in self.checked
+
+        return list(filter(is_elsewhere, self.guests.get(uuid, ())))
+
+    def not_checked(self) -> list[str]:
+        """What an operator must know about the lists."""
+        unread: dict[str, list[str]] = defaultdict(list)
+        notes = []
+        for one in self.lists:
+            host, _suspects, why_not = self.matches[one.name]
+            if one.error:
+                notes.append(f"Hypervisor {one.name} is not checked, so its deleted servers are held. {one.error}")
+            elif one.folders_not_checked:
+                unread[one.folders_not_checked].append(one.name)
+            if not host:
+                notes.append(
+                    f"We cannot tell which of Nova's hosts {one.name} is. {why_not} So it is not fully checked. If it "
+                    f"is this Nova's, set {PREFIX}{NOVA_HOST.key} for it in the inventory."
+                )
+        notes += (f"The instance folders of {some_of(names)} are not checked. {why}" for why, names in unread.items())
+        return shortened(notes, _MOST_NOTES)
+
+
+def _known_hosts(deployment: Deployment) -> Iterator[NovaHost]:
+    live = "NOT COALESCE(deleted, 0)"
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        services = f"SELECT LOWER(host), {live} FROM services WHERE `binary` = 'nova-compute' AND host <> ''"
+        nodes = (
+            f"SELECT LOWER(host), {live}, LOWER(hypervisor_hostname), LOWER(uuid), LOWER(host_ip), "
+            "LOWER(hypervisor_type) = 'qemu' FROM compute_nodes WHERE host <> '' AND LOWER(hypervisor_type) <> 'ironic'"
+        )
+        yield from (NovaHost(*row) for select in (services, nodes) for row in cell.db.rows(select))
+
+
+NONE = Hypervisors()

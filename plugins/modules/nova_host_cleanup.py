@@ -1,0 +1,142 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nova_host_cleanup
+short_description: Remove what removed compute hosts left, and report hosts that need a person
+version_added: 1.1.0
+author: The stacktidy.cleanup maintainers (!UNKNOWN)
+description:
+  - Deletes a provider whose compute node is deleted, and one that keeps a reinstalled host from registering.
+  - For a host in O(retired_hosts) that has no compute service, it also removes the compute node, the host mapping and
+    the host's place in aggregates. Other hosts with no service are only reported.
+  - Puts a working host's provider into the aggregates that the host is in, as a reinstalled host needs.
+  - It leaves a host with servers or unfinished moves, and a tree of providers with allocations, with a sharing provider
+    or with another service's children. It never deletes a compute service.
+  - A finding's kind is C(orphaned_provider), C(blocking_provider), C(removed_host) or C(missing_aggregates). Those that
+    are only reported are C(unused_service), C(retired_host_in_use), C(unmapped_host), C(renamed_host) and
+    C(stranded_resize).
+  - Its action is C(remove_provider), C(remove_host), C(add_aggregates) or C(report).
+  - Its C(subject) is a host or a provider, and its C(instance_uuid) is null. So with O(instance_uuids) or
+    O(project_ids) it finds nothing.
+extends_documentation_fragment:
+  - stacktidy.cleanup.database
+  - stacktidy.cleanup.cloud
+  - stacktidy.cleanup.sweep
+  - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.attributes
+options:
+  remove_hosts:
+    description: Set to false to only report. The role does so unless C(nova_cleanup_remove_hosts) is set.
+    type: bool
+    default: true
+  retired_hosts:
+    description:
+      - Up to 10000 compute hosts that are gone for good, by the name that their service had. Letter case does not
+        matter.
+    type: list
+    elements: str
+  down_for:
+    description: How long a compute service with no servers must be down to be reported. A retired host's always is.
+    type: str
+    default: 30d
+"""
+
+EXAMPLES = r"""
+- name: Let reinstalled hosts register again
+  stacktidy.cleanup.nova_host_cleanup:
+    cloud: admin
+
+- name: Also remove what is left of a host that is gone for good
+  stacktidy.cleanup.nova_host_cleanup:
+    cloud: admin
+    retired_hosts: [compute17]
+"""
+
+RETURN = r"""
+held_compute_nodes:
+  description:
+    - The deleted compute nodes that had a provider when the module began. Their rows are the proof that it needs.
+    - Pass them as C(exclude_compute_nodes) to the archive and the shadow purge.
+  returned: when the search finished, unless O(subject) is neither a host nor a provider
+  type: list
+  elements: str
+# `make generate` writes the rest, from tools/returns.
+complete:
+  description: Whether the sweep ran to its end. False after O(max_runtime). Single findings may still have failed.
+  returned: always
+  type: bool
+before:
+  description: The cut-off date that was used.
+  returned: when the search finished
+  type: str
+counts:
+  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  returned: when the search finished
+  type: dict
+changes_against_cap:
+  description: How many planned or done findings count towards O(max_changes).
+  returned: when the search finished
+  type: int
+cells:
+  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  returned: when the search finished
+  type: list
+  elements: dict
+findings:
+  description:
+    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
+      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - C(subject) has the C(type), C(id) and C(name) of what it is about.
+    - C(names) has those of its C(server), C(project), C(volume), C(port) and C(host), or null for each that is not
+      known. A module that does not log in knows no project's.
+    - C(urgent) is true if a reboot or an unshelve of the server would do harm. Such findings are listed first.
+    - C(reason_code) says in one word why it is not fixed, or is null.
+  returned: when the search finished
+  type: list
+  elements: dict
+accepted:
+  description: How many C(findings) are accepted, and which C(entries) of O(accepted) have matched.
+  returned: when the search finished
+  type: dict
+accepted_instances:
+  description: The instances of accepted findings. Never cut. The mapping purge has an option of this name.
+  returned: when the search finished
+  type: list
+  elements: str
+held_instances:
+  description:
+    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
+    - The instances of accepted findings are among them, live ones too.
+    - Pass them as C(exclude_instances) to the archive and the purges.
+  returned: when the search finished
+  type: list
+  elements: str
+stopped:
+  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
+  returned: unless it failed before its work began
+  type: str
+left:
+  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
+  returned: unless it failed before its work began
+  type: int
+pauses:
+  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible.sweeps import run_sweep
+from ..module_utils._kinds.host_cleanup import HostCleanup
+
+
+def main() -> None:
+    run_sweep(HostCleanup)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Asking the compute hosts for their guests. The lists go into files, and never through a variable or the console.
+
+Ansible takes the items of a loop one after the other. So each item only starts a process, which has that item's
+connection to itself, and the last item waits for all.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+from collections.abc import Mapping, Sequence
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from ansible import constants, context
+
+from ..module_utils._base.errors import CleanupError
+from ..module_utils._base.naming import ROLE_FOLDER
+from ..module_utils._hypervisors import lists
+from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST, TIMEOUT
+from ..module_utils._report.report import Json
+from ..module_utils._run.steps import Settings
+from ..module_utils._run.typos import nearest
+from ._board import Board
+from ._fetch import copy_to_host
+from ._variables import checked
+
+_MODULE = "stacktidy.cleanup.nova_hypervisor_info"
+_PLAN, _LIST, _ALL = "asking", "hypervisor", "hypervisors"
+_MOST_HOSTS, _MOST_QUOTED = 20_000, 300
+_TIMEOUTS_IN_ALL = 3
+_SHARED_ABOVE = 100
+"""With so many more folders than guests, the storage is most likely shared, and other hosts need not measure it."""
+
+_running: dict[str, BaseProcess] = {}
+_shared_storage: set[str] = set()
+
+
+def hosts_of(settings: Settings, groups: Mapping[str, Sequence[str]]) -> tuple[list[str], list[str]]:
+    """The inventory's hosts, and the problems. A mistyped group must not pass for one that has no guests."""
+    hosts: list[str] = []
+    problems = []
+    for name in filter(None, map(str.strip, settings.get(HYPERVISORS.key, ()))):
+        if found := groups.get(name) or [name] * (name in groups["all"]):
+            hosts += found
+        elif name in groups:
+            problems.append(f"{HYPERVISORS.variable}: the group {name} has no hosts.")
+        else:
+            advice = (
+                f"Did you mean {meant}?" if (meant := nearest(name, list(groups))) else "Give the inventory with -i."
+            )
+            problems.append(f"{HYPERVISORS.variable}: the inventory has no group or host called {name!r}. {advice}")
+    if len(hosts := list(dict.fromkeys(hosts))) > _MOST_HOSTS:
+        return [], [f"{HYPERVISORS.variable}: that is {len(hosts)} hosts, and the limit is {_MOST_HOSTS}."]
+    return hosts, problems
+
+
+def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings: Settings) -> None:
+    shared = {option.key: settings[option.key] for option in ON_HOST if option.key in settings}
+    board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": shared})
+
+
+def ask(action: Any, variables: Mapping[str, Any]) -> Json:
+    """One item of the loop. `action` has the connection to that compute host."""
+    board, leader, name = Board(action._task), variables["inventory_hostname"], action._task.delegate_to
+    plan = board.get(leader, _PLAN)
+    _wait(board, leader, until=(context.CLIARGS.get("forks") or constants.DEFAULT_FORKS) - 1)
+    process = multiprocessing.get_context("fork").Process(target=_fetch, args=(action, variables, plan["settings"]))
+    process.start()
+    _running[name] = process
+    if name == plan["last"]:
+        _wait(board, leader, until=0)
+    return {}
+
+
+def _wait(board: Board, leader: str, until: int) -> None:
+    while len(_running) > until:
+        ended = wait([process.sentinel for process in _running.values()])
+        for name in [name for name, process in _running.items() if process.sentinel in ended]:
+            _running.pop(name).join()
+            found = board.get(f"{leader} {name}", _LIST) or {}
+            if found.get("storage") and found["folder_count"] > len(found["guests"]) + _SHARED_ABOVE:
+                _shared_storage.add(found["storage"])
+
+
+def _fetch(action: Any, variables: Mapping[str, Any], shared: Settings) -> None:
+    board, name = Board(action._task), action._task.delegate_to
+    key, address = f"{variables['inventory_hostname']} {name}", action._play_context.remote_addr
+    about: Json = {"name": name, "address": address and str(address)}
+    try:
+        theirs = variables["hostvars"][name]
+        given = {one.variable: theirs[one.variable] for one in (*ON_HOST, NOVA_HOST) if one.variable in theirs}
+        own, problems = checked(given)
+        settings, about["nova_host"] = {**shared, **own}, own.get(NOVA_HOST.key)
+        if problems:
+            raise CleanupError(problems[0])
+        seconds = _TIMEOUTS_IN_ALL * settings.get(TIMEOUT.key, TIMEOUT.default)
+        board.put(key, _LIST, {**about, "error": f"It did not answer within {seconds} seconds."})
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(seconds)
+        found = _run_module(action, variables, settings)
+    except Exception as error:  # whatever it is, this host is not checked and the others go on
+        found = {"error": f"{' '.join(str(error).split())[:_MOST_QUOTED].rstrip('.')}."}
+    board.put(key, _LIST, {**found, **about})
+    action.cleanup()
+
+
+def _run_module(action: Any, variables: Mapping[str, Any], settings: Settings) -> Json:
+    arguments = {option.name: settings[option.key] for option in ON_HOST if option.key in settings}
+    action._task.environment = [*(action._task.environment or ()), {ROLE_FOLDER: "."}]
+    result = action._execute_module(
+        _MODULE, {**arguments, "skip_storage": sorted(_shared_storage)}, task_vars=variables
+    )
+    if result.get("failed") or "guests" not in result:
+        last_words = result.get("module_stderr", "").strip().rpartition("\n")[2]
+        raise CleanupError(f"{result.get('msg') or 'The module cannot start there.'} {last_words}")
+    return {key: result[key] for key in (*lists.HostList._fields, "folder_count") if key in result}
+
+
+def send(action: Any, board: Board, leader: str, names: Sequence[str]) -> str:
+    """A copy of all lists on the task's host. It goes with the task's temporary folder."""
+    path = board.path(leader, _ALL)
+    if not path.exists():
+        if not (plan := board.get(leader, _PLAN)):
+            raise CleanupError("The compute hosts have not been asked. Do not start the role at a later task.")
+        unasked = {"error": "Ansible could not set up its connection. Check its variables in the inventory."}
+        found = (board.get(f"{leader} {name}", _LIST) or {"name": name, **unasked} for name in names)
+        board.write(leader, _ALL, lists.as_text(plan["taken"], found))
+    return copy_to_host(action, path, "hypervisors.json")

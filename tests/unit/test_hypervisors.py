@@ -1,0 +1,93 @@
+"""Matching the inventory's hosts to Nova's, and what a host that cannot be matched or reached holds."""
+
+import random
+from datetime import datetime
+
+import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.instance_folders import each_once
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.lists import HostList
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.matching import NovaHost, match
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.witness import Hypervisors
+
+KNOWN = [
+    NovaHost("a", True, "a.east.org", "id-a", "10.0.0.1", libvirt=True),
+    NovaHost("b.east.org", True, "b.east.org", "id-b", "10.0.0.2", libvirt=True),
+    NovaHost("c.east.org", True),
+    NovaHost("c.west.org", True),
+    NovaHost("a.old.org", False),
+    NovaHost("gone", False),
+]
+DOWN = {"error": "No route."}
+
+
+def seen(*lists):
+    return Hypervisors(datetime.min, lists, KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("one", "host"),
+    [
+        (HostList("A", hostname="a.east.org"), "a"),
+        (HostList("b", **DOWN), "b.east.org"),
+        (HostList("rack1-u4", hostname="B.east.org"), "b.east.org"),
+        (HostList("rack1-u4", hostname="renamed", node_id="id-b"), "b.east.org"),
+        (HostList("rack1-u4", address="10.0.0.2", **DOWN), "b.east.org"),
+        (HostList("10.0.0.1", **DOWN), "a"),
+        (HostList("c", hostname="c.west.org"), "c.west.org"),
+        (HostList("gone.east.org", hostname="gone.east.org"), "gone"),
+        (HostList("b", nova_host=" A ", hostname="b.east.org"), "a"),
+        (HostList("c", **DOWN), None),
+        (HostList("10.0.0.3", **DOWN), None),
+        (HostList("b.west.org", hostname="b.west.org"), None),
+        (HostList("a.west.org", hostname="a.west.org"), None),
+        (HostList("b", hostname="b.west.org"), None),
+        (HostList("b", hostname="a.east.org"), None),
+        (HostList("a", hostname="controller"), None),
+        (HostList("a", nova_host="typo", hostname="a.east.org"), None),
+    ],
+)
+def test_host_is_matched_only_when_all_that_we_know_agrees(one, host):
+    (found,) = match([one], KNOWN).values()
+    assert found.host == host
+    assert bool(found.why_not) == (host is None)
+
+
+def test_two_names_for_one_machine_are_not_two_guests():
+    guests = ({"uuid": "u", "state": "running"},)
+    hypervisors = seen(*(HostList(name, hostname="a.east.org", guests=guests) for name in ("a", "alias")))
+    assert not hypervisors.checked
+    assert not hypervisors.elsewhere("u", "a")
+    assert hypervisors.sighting("u")
+    assert len(hypervisors.not_checked()) == 2
+
+
+@pytest.mark.parametrize(
+    ("other", "held"),
+    [
+        (HostList("b", **DOWN), {"b.east.org"}),
+        (HostList("b", hostname="controller"), {"b.east.org"}),
+        (HostList("c", **DOWN), {"c.east.org", "c.west.org"}),
+        (HostList("purged", **DOWN), {"b.east.org", "c.east.org", "c.west.org", "purged.east.org"}),
+        (HostList("far", hostname="far"), set()),
+    ],
+)
+def test_host_without_a_list_holds_every_host_that_it_may_be(other, held):
+    hypervisors = seen(HostList("a", hostname="a.east.org"), other)
+    hosts = (*(one.host for one in KNOWN), "purged.east.org", None)
+    assert set(filter(hypervisors.silence, hosts)) == held
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_folder_is_counted_once_whoever_has_listed_it(seed):
+    rng, lists, on_disk = random.Random(seed), [], []
+    for disk in range(rng.randint(1, 4)):
+        folders = [
+            {"name": name, "instance_uuid": name, "bytes": 1, "id": f"{disk}"} for name in rng.sample("uvwxyz", 3)
+        ]
+        on_disk += folders
+        for client in range(rng.randint(1, 4)):
+            skips = client and rng.random() < 0.5
+            storage = f"{disk}" if skips or not client else rng.choice([f"{disk}", f"{disk} a moment later"])
+            lists.append(HostList(f"{disk}-{client}", storage=storage, folders=None if skips else folders))
+    rng.shuffle(lists)
+    assert sorted(one.name for one in each_once(seen(*lists))) == sorted(one["name"] for one in on_disk)
