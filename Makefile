@@ -47,7 +47,7 @@ generate: tools ## Write the role's static files from the kinds and the table of
 	@$(BIN)/python tools/generate.py
 
 bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
-	@$(APT) percona-toolkit time chromium
+	@$(APT) percona-toolkit time chromium libvirt-clients
 	$(BIN)/python -m tests.bench $(ARGS)
 
 matrix: cloud ## The extra tests, and other releases of Nova, MySQL, Python and ansible-core; needs micromamba

@@ -1,4 +1,4 @@
-"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [desk] [role] [scale]"""
+"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [desk] [guests] [role] [scale]"""
 
 import argparse
 import sys
@@ -8,11 +8,11 @@ from functools import partial
 
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, desk, distance, peers, profile, role, scale, space, writer
+from . import contenders, desk, distance, guests, peers, profile, role, scale, space, writer
 from .arena import Arena, arena
 
 _ON_DATABASES = ("peers", "profile", "writer", "distance", "space", "desk")
-_PARTS = (*_ON_DATABASES, "role", "scale")
+_PARTS = (*_ON_DATABASES, "guests", "role", "scale")
 
 
 def beside_a_writer(field: Arena, nova_34: bool) -> None:
@@ -72,6 +72,8 @@ def main() -> None:
         with arena(10 * arguments.instances) as field:
             desk.tickets(field, 10 * arguments.instances, arguments.repeats)
         desk.page(arguments.repeats)
+    if "guests" in parts:
+        guests.measure(arguments.repeats)
     if "scale" in parts:
         costs = []
         for instances in (arguments.instances, arguments.large):

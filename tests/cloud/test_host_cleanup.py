@@ -243,8 +243,9 @@ def test_provider_goes_only_with_proof_and_only_if_nothing_needs_it(lab, estate,
     gone("in-use"), gone("moved-from"), gone("young", deleted=ago(minutes=5))
     server, moving = lab.boot(), lab.boot()
     SQL.query(
-        "UPDATE instances SET host = 'in-use', node = 'in-use' WHERE uuid = %s; INSERT INTO migrations SET "
-        "deleted = 0, instance_uuid = %s, status = 'running', source_compute = 'moved-from', source_node = 'moved-from'",
+        "UPDATE instances SET host = 'in-use', node = 'in-use' WHERE uuid = %s;"
+        "INSERT INTO migrations SET deleted = 0, instance_uuid = %s, status = 'running', "
+        "source_compute = 'moved-from', source_node = 'moved-from'",
         *(server, moving),
         database="nova_cell1",
     )
@@ -409,7 +410,7 @@ def test_cures_for_a_wrong_cell_a_rename_and_a_resize_with_no_source_work(lab, e
     wait_for(lambda: lab.server(server)["host_status"] == "UP", "the old service")
     assert not lab.run(HOSTS)["findings"]
     lab.delete(server)  # a fake hypervisor forgets its guests when it restarts, so this is all that it can do
-    assert SQL.value("SELECT cleaned FROM nova_cell1.instances WHERE uuid = %s", server)
+    assert SQL.value("SELECT power_state FROM nova_cell1.instances WHERE uuid = %s", server) == 0, "no host deleted it"
 
     server = lab.boot(cell=4)
     SQL.query("UPDATE nova_api.request_specs SET spec = REPLACE(spec, '\"az4\"', 'null')")

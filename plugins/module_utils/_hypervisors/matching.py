@@ -32,12 +32,13 @@ class Match(NamedTuple):
 class _Index:
     def __init__(self, known: Iterable[NovaHost]) -> None:
         self.hosts: set[str] = set()
-        self.libvirt: set[str] = set()
+        self._in_libvirt: dict[str, list[str | None]] = {}
         self._by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._by_id: dict[str | None, set[str]] = defaultdict(set)
         for one in known:
             self.hosts.add(one.host)
-            self.libvirt.update([one.host] * one.libvirt)
+            if one.libvirt:
+                self._in_libvirt.setdefault(one.host, []).append(one.node)
             self._by_id[one.node_id].add(one.host)
             for name in filter(None, (one.host, one.node, one.address)):
                 self._by_name[short_name(name)].append((name, one.host))
@@ -47,9 +48,14 @@ class _Index:
         exact = {host for known, host in near if known == str(name).lower()}
         return exact or {host for known, host in near if is_host(known, name)}
 
+    def _running(self, hostname: str | None) -> set[str]:
+        """A service may have a short name that another region uses too. Its node has libvirt's own."""
+        nodes = {host: self._in_libvirt.get(host, [hostname]) for host in self.called(hostname)}
+        return {host for host, names in nodes.items() if any(is_host(name, hostname) for name in names)}
+
     def match(self, one: HostList) -> Match | None:
         by_name = self.called(one.name) or self.called(one.address)
-        by_machine = (self._by_id.get(one.node_id) if one.node_id else None) or self.called(one.hostname)
+        by_machine = (self._by_id.get(one.node_id) if one.node_id else None) or self._running(one.hostname)
         suspects = frozenset(by_name | by_machine)
         agreed = by_name & by_machine if by_name and by_machine else suspects
         if len(agreed) > 1:
@@ -58,7 +64,7 @@ class _Index:
             why = f"Its name is that of {_either(by_name)}, but the machine that answered is {_either(by_machine)}."
             return Match(None, suspects, why)
         # Another region may use the same names, and `connection: local` sends every task to the controller.
-        if one.hostname and not by_machine and agreed & self.libvirt:
+        if one.hostname and not by_machine and agreed & self._in_libvirt.keys():
             why = f"Its name is that of {_either(agreed)}, but libvirt there calls itself {one.hostname}."
             return Match(None, suspects, why)
         return Match(min(agreed)) if agreed else None
