@@ -112,7 +112,9 @@ def test_audit_reports_each_stray_guest_and_folder_and_no_look_alike(nova, hyper
         live("three"),
         live("ironic"),
     ]
-    dead_folder, borrowed = nova.archived(), nova.archived()
+    dead_folder, borrowed, in_doubt = nova.archived(), nova.archived(), nova.archived(host="three")
+    maybe_twice = two.guest(live("three"))
+    one.instance_folder(in_doubt)
     for name in (dead_folder, f"{dead_folder}_del", f"{healthy}_del", healthy, f"{resized}_resize", foreign):
         one.instance_folder(name)
     one.guest(new_uuid(), active=False, nova=False, disk=(one.instance_folder(borrowed) / "disk", "a"))
@@ -140,22 +142,32 @@ def test_audit_reports_each_stray_guest_and_folder_and_no_look_alike(nova, hyper
         (elsewhere, "two"): ("misplaced_guest", True),
         (offloaded, "two"): ("misplaced_guest", True),
         (copy, "two"): ("misplaced_guest", False),
+        (maybe_twice, "two"): ("misplaced_guest", True),
+        (in_doubt, f"{first}/{in_doubt}"): ("forgotten_folder", False),
         (missing, first): ("missing_guest", False),
         (dead_folder, f"{first}/{dead_folder}"): ("forgotten_folder", False),
         (dead_folder, f"{first}/{dead_folder}_del"): ("forgotten_folder", False),
         (healthy, f"{first}/{healthy}_del"): ("stale_folder", False),
     }
     assert found[healthy, f"{first}/{healthy}_del"]["details"]["shared_by"] == 2
-    assert "3.0 MiB in 3 folders" in (tmp_path / "reports/audit-latest.html").read_text()
+    assert "4.0 MiB in 4 folders" in (tmp_path / "reports/audit-latest.html").read_text()
     assert audit["steps"]["guests"]["status"] == "not checked"
     assert [note for note in audit["notes"] if "Hypervisor three is not checked" in note and "refused" in note]
     assert command(found.pop((missing, first))) == f"openstack server reboot --hard {missing}"
+    assert "three is not checked, so the server may run there too" in found[maybe_twice, "two"]["reason"]
+    assert "rm -r" not in found.pop((in_doubt, f"{first}/{in_doubt}"))["reason"]
     for finding in found.values():
         subprocess.run(["sh", "-ec", command(finding)], check=True, stdout=subprocess.DEVNULL)
     assert {twice, healthy} <= one.uuids()
     assert not {deleted, unknown} & one.uuids("--all")
     assert not {archived, twice, elsewhere, offloaded, copy} & two.uuids("--all")
-    assert {path.name for path in one.instances.iterdir()} == {healthy, f"{resized}_resize", foreign, borrowed}
+    assert {path.name for path in one.instances.iterdir()} == {
+        healthy,
+        f"{resized}_resize",
+        foreign,
+        borrowed,
+        in_doubt,
+    }
 
 
 def test_guest_or_silent_host_holds_rows_from_the_archive_and_both_purges(nova, hypervisors, tmp_path):
@@ -189,6 +201,16 @@ def test_mistyped_group_or_a_plan_without_its_group_changes_nothing(nova, hyperv
     done = nova.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json")
     assert "-e nova_cleanup_hypervisors=compute" in done.stdout
     assert (done.returncode, nova.place(uuid)) == (2, "main")
+
+
+def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nova, hypervisors, tmp_path):
+    nova.service("One", up=True)
+    purged = hypervisors[0].guest(new_uuid(), active=False)
+    hosts = inventory(tmp_path, one=hypervisors[0].variables())
+    for subject, said in ((purged, "a guest is shut off on one"), ("one", "guests that Nova made: 1, of which 0 run")):
+        story = passed(nova.playbook("explain", tmp_path, *hosts, subject=subject))
+        assert said in story
+        assert f"Forgotten guest of server {purged}" in story
 
 
 @pytest.mark.extra

@@ -6,7 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from tests.cloud.estate import Estate
 from tests.cloud.lab import Lab
+from tests.hypervisors import inventory, unreachable
 from tests.lab import releases, services
 from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
 from tests.lab.config import NOVA_CONF
@@ -30,7 +32,7 @@ def lab():
 
 
 @pytest.mark.parametrize("controller", ["pinned", "newest"])
-def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, controller):
+def test_main_job_with_python_39_on_the_target(lab, hypervisors, tmp_path, monkeypatch, controller):
     """The target also has the oldest libraries that requirements.txt allows."""
     target = releases.python_with("3.9", "PyMySQL==1.0.2", "openstacksdk==1.0.1", "setuptools<80")
     if controller == "newest":
@@ -61,3 +63,14 @@ def test_main_job_with_python_39_on_the_target(lab, tmp_path, monkeypatch, contr
     lab.lose_attachment(root), lab.call("placement", "DELETE", f"/allocations/{live}")
     passed(lab.playbook("run", tmp_path, *options, repair_live=True, **login))
     assert (lab.volume_status(root), bool(lab.claims(live))) == ("in-use", True)
+
+    lab.delete(forgotten := hypervisors[0].guest(lab.boot()))
+    hosts = inventory(tmp_path, compute1=hypervisors[0].variables(), compute2=unreachable())
+    with closing(Estate(lab)) as estate:
+        estate.host("gone")
+        output = passed(
+            lab.playbook("run", tmp_path, *options, *hosts, remove_hosts=True, retired_hosts="gone", **login)
+        )
+    found = {(one["kind"], one["subject"]["id"]): one["outcome"] for one in report(tmp_path)["findings"]}
+    assert (found["forgotten_guest", forgotten], found["removed_host", "gone"]) == ("skipped", "done")
+    assert (report(tmp_path)["totals"]["held_instances"], "DEPRECATION" in output) == (1, False)

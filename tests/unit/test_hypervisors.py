@@ -35,7 +35,9 @@ def seen(*lists):
         (HostList("10.0.0.1", **DOWN), "a"),
         (HostList("c", hostname="c.west.org"), "c.west.org"),
         (HostList("gone.east.org", hostname="gone.east.org"), "gone"),
-        (HostList("b", nova_host=" A ", hostname="b.east.org"), "a"),
+        (HostList("b", nova_host=" A ", hostname="renamed"), "a"),
+        (HostList("b", nova_host="b.east.org", hostname="a.east.org"), None),
+        (HostList("a", hostname="a.east.org", node_id="another region's"), None),
         (HostList("c", **DOWN), None),
         (HostList("10.0.0.3", **DOWN), None),
         (HostList("b.west.org", hostname="b.west.org"), None),
@@ -52,13 +54,26 @@ def test_host_is_matched_only_when_all_that_we_know_agrees(one, host):
     assert bool(found.why_not) == (host is None)
 
 
-def test_two_names_for_one_machine_are_not_two_guests():
-    guests = ({"uuid": "u", "state": "running"},)
-    hypervisors = seen(*(HostList(name, hostname="a.east.org", guests=guests) for name in ("a", "alias")))
-    assert not hypervisors.checked
+@pytest.mark.parametrize(("name", "nova_host"), [("alias", None), ("b", None), ("b", "b.east.org"), ("b", "typo")])
+def test_two_names_for_one_machine_are_not_two_guests(name, nova_host):
+    machine = {"hostname": "a.east.org", "guests": ({"uuid": "u", "state": "running"},)}
+    hypervisors = seen(HostList("a", **machine), HostList(name, nova_host=nova_host, **machine))
+    assert "b.east.org" not in hypervisors.checked
     assert not hypervisors.elsewhere("u", "a")
     assert hypervisors.sighting("u")
-    assert len(hypervisors.not_checked()) == 2
+    assert hypervisors.not_checked()
+
+
+def test_guest_on_a_machine_that_nova_has_forgotten_is_elsewhere():
+    guests = ({"uuid": "u", "state": "running"},)
+    hypervisors = seen(HostList("a", hostname="a.east.org"), HostList("purged", hostname="purged", guests=guests))
+    assert list(map(str, hypervisors.elsewhere("u", "a"))) == ["running on purged"]
+
+
+def test_namesake_that_answers_does_not_stand_in_for_a_host_that_does_not():
+    hypervisors = seen(HostList("east-a", address="10.0.0.1", **DOWN), HostList("west-a", hostname="a.east.org"))
+    assert not hypervisors.checked
+    assert "Make east-a, which may be a, answer" in hypervisors.silence("a")
 
 
 @pytest.mark.parametrize(

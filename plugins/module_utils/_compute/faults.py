@@ -53,16 +53,22 @@ def stranded_resize(host: Host, server: str) -> Report | None:
 
 def unused_service(host: Host, service: Service) -> Report:
     since = f" since {iso(service.last_seen)}" if service.last_seen else ""
-    waiting = list(_waiting_for(host, service.cell))
-    first = "".join(f"{text} " for text in waiting)
-    if waiting:
-        first += "Deleting the service ends our holds on those, so first make sure that none of their guests runs. "
+    first = _before_deleting(host, service)
     return report(
         "unused_service",
         f"The compute service of host {host.name} is down{since}, and has no servers.",
         f"We never delete a service. {first}A host that comes back with guests and no service refuses to start. If "
         f"this one is gone for good, run: {delete_service(service)}",
         ANY_AGE,
+    )
+
+
+def _before_deleting(host: Host, service: Service) -> str:
+    """It is empty, or ends in a space."""
+    if not (waiting := " ".join(_waiting_for(host, service.cell))):
+        return ""
+    return (
+        f"{waiting} Deleting the service ends our holds on those, so first make sure that none of their guests runs. "
     )
 
 
@@ -126,8 +132,8 @@ def renamed(old: Host, new: Host) -> Report | None:
             f"its old compute_id file{_node_id(old)}. Start it again. Then run: {delete_service(new.service)}"
         )
     elif old.service:
-        command = delete_service(old.service)
-        advice = f"The old records can keep the new host from registering. To remove them, run: {command}"
+        first, command = _before_deleting(old, old.service), delete_service(old.service)
+        advice = f"The old records can keep the new host from registering. {first}To remove them, run: {command}"
     else:
         return None  # it is then a removed host like any other
     return report("renamed_host", evidence, advice, new.service.created, new_name=new.name)

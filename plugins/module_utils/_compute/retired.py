@@ -10,6 +10,7 @@ from .._base.times import Cutoff
 from .._engine.policy import GUEST_EXISTS
 from .._engine.servers import Context
 from .._engine.verdict import ANY_AGE, Facts, Reason, Removal, Report, Verdict, report
+from .._hypervisors.options import HYPERVISORS
 from . import faults, trees
 from .options import RETIRED_HOSTS
 from .proof import in_use
@@ -85,9 +86,14 @@ def _taken_over(host: Host) -> Reason | None:
 
 
 def _with_guests(context: Context, host: Host) -> Reason | None:
-    found = context.census.hypervisors.checked.get(host.name.lower())
-    if count := sum(guest["made_by_nova"] for guest in found.guests) if found else 0:
-        return Reason(GUEST_EXISTS, f"Its hypervisor still has guests that Nova made: {count}. Remove them first.")
+    hypervisors, name = context.census.hypervisors, host.name.lower()
+    own = (one for one in hypervisors.lists if hypervisors.matches[one.name].may_be(name))
+    if count := sum(guest["made_by_nova"] for one in own for guest in one.guests):
+        return Reason(
+            GUEST_EXISTS,
+            f"Its hypervisor still has guests that a Nova made: {count}. Step guests says whose they are. If the "
+            f"machine now belongs to another region, leave them, and take it out of {HYPERVISORS.variable}.",
+        )
     return None
 
 

@@ -29,20 +29,22 @@ def forgotten(instance: Instance, seen: Sighting) -> str:
     )
 
 
-def running_twice(host: str | None, other: Sighting) -> str:
+def running_twice(other: Sighting) -> str:
     return (
         "Two guests that write to the same disks destroy their data, so act now. Do not reboot or move the server. "
-        f"Find out which guest its users reach. If that is not the one on {host}, {_FOLLOW}. If it is, on "
+        f"Find out which guest its users reach. If that is the one on {other.where}, {_FOLLOW}. If it is not, on "
         f"{other.on.name} run: {removal(other, of_live_server=True)}"
     )
 
 
-def running_elsewhere(host: str | None, seen: Sighting) -> str:
+def running_elsewhere(host: str | None, seen: Sighting, *, home_checked: bool) -> str:
     if not host:
         return (
             "Do not unshelve or rebuild the server: that would start a second guest on the same disks. If nobody uses "
             f"this one, on {seen.on.name} run: {removal(seen, of_live_server=True)}"
         )
+    if not home_checked:
+        return f"{host} is not checked, so the server may run there too. {running_twice(seen)}"
     return (
         f"Do not reboot, start or move the server: that would start a second guest on {host}, on the same disks. If "
         f"its users reach this guest, {_FOLLOW}. If it is an old copy, on {seen.on.name} run: "
@@ -70,9 +72,12 @@ def folder(instance: Instance, host: str, path: str, *, has_own_folder: bool) ->
         return f"Do not remove it yet. {instance.doubt}"
     if instance.sighting:
         return f"A guest still has these disks, so remove that guest first. After that, {command}"
-    if instance.state == UNKNOWN:
+    if instance.hold:
+        return f"Do not remove it yet. {instance.hold}"
+    if not instance.row:
         return (
-            f"It may be another Nova's, if they share this storage. If it is not, and nobody needs its disks, {command}"
+            "A guest on a host that we did not check may use it, even another Nova's if they share this storage. If "
+            f"none does, and nobody needs its disks, {command}"
         )
     if not instance.alive:
         return f"If nobody needs its disks, {command}"

@@ -182,7 +182,9 @@ def _host_by_name(search: Search, deployment: Deployment, login: Callable[[], Cl
     name = search.text
     for cell in deployment.cells:
         search.ask(f"cell {cell.label}", partial(_hosts, cell, name))
-    if login and not search.matches:  # a removed host may have left only its provider
+    if not search.matches:  # a removed host may have left only its mapping, its aggregates or its provider
+        search.ask(API_DATABASE, partial(_hosts_in_api, deployment, name))
+    if login and not search.matches:
         search.ask("Placement", lambda: [_host(one.name) for one in login().placement.providers(name=name).values()])
 
 
@@ -197,6 +199,14 @@ def _by_name(search: Search, deployment: Deployment, login: Callable[[], Cloud] 
 
 def _host(name: str) -> Match:
     return Match(Scope(HOST, name), "a compute host")
+
+
+def _hosts_in_api(deployment: Deployment, name: str) -> list[Match]:
+    for table in ("host_mappings", "aggregate_hosts"):
+        value = deployment.api_schema.as_in(table, "host", "%s")
+        if rows := deployment.api.rows(f"SELECT host FROM {table} WHERE LOWER(host) = LOWER({value}) LIMIT 1", [name]):
+            return [_host(rows[0][0])]
+    return []
 
 
 def _hosts(cell: Cell, name: str) -> Iterator[Match]:

@@ -31,7 +31,10 @@ def down_host(context: Context, instance: Instance, names: Names) -> Reason | No
         for host in down:
             if any(name is None or same_host(name, host) for name in named):
                 return Reason(GUEST_MAY_RUN, down_reason(host))
-        if silence := next(filter(None, map(hypervisors.silence, named)), None):
+        silent = (
+            one for one in sorted(hypervisors.silent) if any(name is None or same_host(name, one) for name in named)
+        )
+        if silence := next(filter(None, map(hypervisors.silence, (*named, *silent))), None):
             return Reason(GUEST_MAY_RUN, silence)
     return None
 

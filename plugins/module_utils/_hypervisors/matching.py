@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 from .._base.host_names import is_host, short_name
 from .lists import HostList
+from .options import NOVA_HOST
+
+_CHECK_IT = "Check its ansible_host and its connection."
+_NAME_IT = f"If the machine is this Nova's, set {NOVA_HOST.variable} for it in the inventory."
 
 
 class NovaHost(NamedTuple):
@@ -28,46 +32,59 @@ class Match(NamedTuple):
     """If it is not matched, the hosts that it may be."""
     why_not: str = ""
 
+    def may_be(self, host: str) -> bool:
+        return host == self.host or host in self.suspects
+
 
 class _Index:
     def __init__(self, known: Iterable[NovaHost]) -> None:
         self.hosts: set[str] = set()
-        self._in_libvirt: dict[str, list[str | None]] = {}
+        self._in_libvirt: dict[str, list[NovaHost]] = {}
         self._by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._by_id: dict[str | None, set[str]] = defaultdict(set)
         for one in known:
             self.hosts.add(one.host)
             if one.libvirt:
-                self._in_libvirt.setdefault(one.host, []).append(one.node)
+                self._in_libvirt.setdefault(one.host, []).append(one)
             self._by_id[one.node_id].add(one.host)
             for name in filter(None, (one.host, one.node, one.address)):
                 self._by_name[short_name(name)].append((name, one.host))
 
-    def called(self, name: str | None) -> set[str]:
+    def _called(self, name: str | None) -> set[str]:
         near = self._by_name.get(short_name(name), ()) if name else ()
         exact = {host for known, host in near if known == str(name).lower()}
         return exact or {host for known, host in near if is_host(known, name)}
 
-    def _running(self, hostname: str | None) -> set[str]:
-        """A service may have a short name that another region uses too. Its node has libvirt's own."""
-        nodes = {host: self._in_libvirt.get(host, [hostname]) for host in self.called(hostname)}
-        return {host for host, names in nodes.items() if any(is_host(name, hostname) for name in names)}
+    def machine(self, one: HostList) -> set[str]:
+        """By what the machine says of itself. Another region may use the same names, but not the same node UUID."""
+        if one.node_id and (found := self._by_id.get(one.node_id)):
+            return found
+
+        def fits(node: NovaHost) -> bool:
+            return is_host(node.node, one.hostname) and not (one.node_id and node.node_id)
+
+        hosts = self._called(one.hostname)
+        return {host for host in hosts if host not in self._in_libvirt or any(map(fits, self._in_libvirt[host]))}
 
     def match(self, one: HostList) -> Match | None:
-        by_name = self.called(one.name) or self.called(one.address)
-        by_machine = (self._by_id.get(one.node_id) if one.node_id else None) or self._running(one.hostname)
+        by_name, by_machine = self._called(one.name) or self._called(one.address), self.machine(one)
         suspects = frozenset(by_name | by_machine)
         agreed = by_name & by_machine if by_name and by_machine else suspects
         if len(agreed) > 1:
-            return Match(None, suspects, f"It could be {_either(agreed)}.")
+            return Match(None, suspects, f"It could be {_either(agreed)}. {_NAME_IT}")
         if suspects and not agreed:
-            why = f"Its name is that of {_either(by_name)}, but the machine that answered is {_either(by_machine)}."
-            return Match(None, suspects, why)
-        # Another region may use the same names, and `connection: local` sends every task to the controller.
+            return _wrong_machine(by_name, by_machine)
+        # This is also what `connection: local` looks like, which sends every task to the controller.
         if one.hostname and not by_machine and agreed & self._in_libvirt.keys():
-            why = f"Its name is that of {_either(agreed)}, but libvirt there calls itself {one.hostname}."
-            return Match(None, suspects, why)
+            itself = one.hostname + f", with the node {one.node_id}" * bool(one.node_id)
+            why = f"Its name is that of {_either(agreed)}, but the machine that answered calls itself {itself}."
+            return Match(None, suspects, f"{why} {_CHECK_IT} {_NAME_IT}")
         return Match(min(agreed)) if agreed else None
+
+
+def _wrong_machine(by_name: set[str], by_machine: set[str]) -> Match:
+    why = f"It is said to be {_either(by_name)}, but the machine that answered is {_either(by_machine)}. {_CHECK_IT}"
+    return Match(None, frozenset(by_name | by_machine), why)
 
 
 def _either(hosts: Iterable[str]) -> str:
@@ -81,14 +98,17 @@ def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, Mat
 
     def alone(one: HostList) -> Match:
         if not (given := (one.nova_host or "").strip().lower()):
-            return live.match(one) or removed.match(one) or Match(None, why_not="Nova has no host of that name.")
+            return live.match(one) or removed.match(one) or Match(None, why_not=f"Nova has no such host. {_NAME_IT}")
+        if (machine := live.machine(one)) and given not in machine:
+            return _wrong_machine({given}, machine)
         if given in live.hosts or given in removed.hosts:
             return Match(given)
-        return Match(None, why_not=f"It is said to be {given}, and Nova has no such host.")
+        return Match(None, why_not=f"Its {NOVA_HOST.variable} is {given}, and Nova has no such host.")
 
     matches = {one.name: alone(one) for one in lists}
-    answers = Counter(matches[one.name].host for one in lists if not one.error)
-    for one in lists:
-        if (host := matches[one.name].host) and answers[host] > 1:
-            matches[one.name] = Match(None, frozenset([host]), f"Another host of the inventory seems to be {host} too.")
+    claims = Counter(found.host for found in matches.values())
+    for name, (host, _suspects, _why) in list(matches.items()):
+        if host and claims[host] > 1:
+            why = f"Another host of the inventory seems to be {host} too. Keep only one of them in the group."
+            matches[name] = Match(None, frozenset([host]), why)
     return matches

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._base.host_names import short_name
-from .._base.naming import PREFIX
 from .._base.options import Options
 from .._base.result import shortened, some_of
 from .._db.deployment import Deployment
 from . import lists
 from .lists import HostList, Json
 from .matching import NovaHost, match
-from .options import HYPERVISORS, LISTS, NOVA_HOST
+from .options import HYPERVISORS, LISTS
 
 _MOST_NOTES = 20
 _read: dict[Path, Hypervisors] = {}
@@ -53,7 +52,7 @@ class Hypervisors:
                 self.guests.setdefault(guest["uuid"], []).append(Sighting(one, self.matches[one.name].host, guest))
         self._silent: dict[str, str] = {}
         self._strangers: dict[str, str] = {}
-        for one in found:
+        for one in sorted(found, key=lambda one: bool(one.error)):  # so that a hold names the one that did not answer
             host, suspects, _why = self.matches[one.name]
             self._silent.update(dict.fromkeys([host] if host else suspects, one.name))
             if one.error and not host:
@@ -72,6 +71,12 @@ class Hypervisors:
         if path and path not in _read:
             _read[path] = cls(*lists.read(path), list(_known_hosts(deployment)))
         return _read[path] if path else NONE
+
+    def knows(self, uuid: str) -> bool:
+        """Whether some host has a guest or a folder of this server."""
+        return uuid in self.guests or any(
+            one["instance_uuid"] == uuid for host in self.lists for one in host.folders or ()
+        )
 
     def sighting(self, uuid: str) -> str | None:
         """Why nothing of this dead server may go."""
@@ -94,12 +99,21 @@ class Hypervisors:
             f"good, take it out of {HYPERVISORS.variable}."
         )
 
+    @property
+    def silent(self) -> set[str]:
+        """Nova's hosts that we were to ask, and have no list of."""
+        return self._silent.keys() - self.checked.keys()
+
     def elsewhere(self, uuid: str, host: str | None) -> list[Sighting]:
         """This server's guests that are surely not on `host`."""
         own = (host or "").lower()
 
         def is_elsewhere(one: Sighting) -> bool:
-            return one.host != own if one.host else not own or own in self.checked
+            if one.host or not own:
+                return one.host != own
+            # It may be the server's own host under another name. To destroy that guest would kill the server.
+            home = self.checked.get(own)
+            return bool(home and home.hostname != one.on.hostname and not self.matches[one.on.name].may_be(own))
 
         return list(filter(is_elsewhere, self.guests.get(uuid, ())))
 
@@ -110,13 +124,14 @@ class Hypervisors:
         for one in self.lists:
             host, _suspects, why_not = self.matches[one.name]
             if one.error:
-                notes.append(f"Hypervisor {one.name} is not checked, so its deleted servers are held. {one.error}")
+                notes.append(
+                    f"Hypervisor {one.name} is not checked, so it may have guests that we do not see. {one.error}"
+                )
             elif one.folders_not_checked:
                 unread[one.folders_not_checked].append(one.name)
             if not host:
                 notes.append(
-                    f"We cannot tell which of Nova's hosts {one.name} is. {why_not} So it is not fully checked. If it "
-                    f"is this Nova's, set {PREFIX}{NOVA_HOST.key} for it in the inventory."
+                    f"We cannot tell which of Nova's hosts {one.name} is, so it is not fully checked. {why_not}"
                 )
         notes += (f"The instance folders of {some_of(names)} are not checked. {why}" for why, names in unread.items())
         return shortened(notes, _MOST_NOTES)

@@ -147,6 +147,8 @@ class AllocationCleanup(ServerKind):
         if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
             why = f"The source host {source} is down, so the guest may still run there. Bring that host back."
             obstacle = Reason(GUEST_MAY_RUN, why)
+        if not obstacle and self.context.hold_down_hosts and (silence := self.census.hypervisors.silence(source)):
+            obstacle = Reason(GUEST_MAY_RUN, f"The guest may have left a copy on the source. {silence}")
         copies = self.census.hypervisors.elsewhere(uuid, row.host)
         if not obstacle and (copy := next((one for one in copies if one.guest["active"]), None)):
             obstacle = Reason(

@@ -135,10 +135,13 @@ class Guests(ServerKind):
                 return None  # that host removes it when its nova-compute next starts
             return Report(facts._replace(since=changed, urgent=False), guest_advice.spare_copy(seen), about_live=True)
         if len(running) == 1:
-            return Report(facts, guest_advice.running_elsewhere(row.host, seen), about_live=True)
+            advice = guest_advice.running_elsewhere(
+                row.host, seen, home_checked=(row.host or "").lower() in hypervisors.checked
+            )
+            return Report(facts, advice, about_live=True)
         evidence = f"It has {len(running)} guests at once: {', '.join(map(str, running))}. Nova says that it is on "
         facts = facts._replace(kind="duplicate_guest", evidence=f"{evidence}{row.host or 'no host'}.")
-        return Report(facts, guest_advice.running_twice(row.host, seen), about_live=True)
+        return Report(facts, guest_advice.running_twice(seen), about_live=True)
 
     def _missing(self, instance: Instance, changed: datetime | None) -> Report | None:
         host = (instance.row and instance.row.vm_state == "active" and instance.row.host) or ""

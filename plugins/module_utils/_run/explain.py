@@ -92,6 +92,8 @@ def explain(desk: Desk) -> Result:
     folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None
     teller = Teller(deployment, desk.services, use_cloud, folder, desk.hypervisors)
     search = identify(settings[SUBJECT.key], deployment, desk.services.login if use_cloud else None)
+    if search.by_id and desk.hypervisors.lists:
+        search.ask("the hypervisors", lambda: [Match(Scope(SERVER, search.text))] * desk.hypervisors.knows(search.text))
     if len(search.matches) != 1 and not _is_exported(search, teller):
         lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
         story = [line for text in lines for line in wrapped(text, "")]
