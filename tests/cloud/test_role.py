@@ -44,11 +44,11 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
     with lab.host_down("compute2"), services.frozen("nova-conductor"):
         building = boot(until=None)
         before = lab.state()
-        passed(lab.playbook("run", tmp_path, hold_down_hosts=False, history_trim=True, **BOLD))
+        passed(lab.playbook("run", tmp_path, hold_down_hosts=False, history_trim=True, remove_hosts=True, **BOLD))
         assert lab.state() == before
     result = report(tmp_path)
     assert [(f["instance_uuid"], f["outcome"]) for f in result["findings"]] == [(building, "skipped")]
-    assert {step["status"] for step in result["steps"].values()} == {"ok"}
+    assert [name for name, step in result["steps"].items() if step["status"] != "ok"] == ["guests"]
     lab.reach(building, "ACTIVE")
     (
         lab.act(shelved, "unshelve", "ACTIVE"),

@@ -6,13 +6,14 @@ from contextlib import ExitStack, contextmanager
 
 from tests.cloud.lab import by_resource
 from tests.lab.commands import passed, report
+from tests.lab.config import CELLS
 from tests.lab.http_faults import meanwhile, sdk_requests
 
 _FIRST_PAGES = {
     "keystone": r"POST /v3/auth/tokens",
     "cinder": r"GET \S*/attachments\?(?!.*(marker|volume_id)=)",
     "neutron": r"GET /v2.0/ports\?(?!.*(marker|network_id|host_id)=)",
-    "placement": r"GET /resource_providers\?",
+    "placement": r"GET /resource_providers\?(?!member_of=)",
 }
 
 
@@ -24,6 +25,8 @@ def logins_and_listings():
         yield counts
     for service, pattern in _FIRST_PAGES.items():
         counts[service] = sum(bool(re.match(pattern, entry["request"])) for entry in seen[service])
+    by_aggregate = [entry["request"] for entry in seen["placement"] if "member_of=" in entry["request"]]
+    assert len(by_aggregate) == len(set(by_aggregate)) == len(CELLS), "each zone's members are asked for once"
 
 
 def started_modules(output):

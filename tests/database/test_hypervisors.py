@@ -203,6 +203,7 @@ def test_mistyped_group_or_a_plan_without_its_group_changes_nothing(nova, hyperv
     assert (done.returncode, nova.place(uuid)) == (2, "main")
 
 
+@pytest.mark.extra
 def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nova, hypervisors, tmp_path):
     nova.service("One", up=True)
     purged = hypervisors[0].guest(new_uuid(), active=False)

@@ -138,5 +138,5 @@ def test_row_whose_group_is_gone_fails_alone(nova, journal):
     uuid = nova.archived()
     nova.run(PURGE, journal=journal)
     nova.sql("DELETE FROM instance_groups", cell="api")
-    assert "group or cell is gone" in nova.fail(RESTORE, journal=journal)["msg"]
+    assert "group, aggregate or cell is gone" in nova.fail(RESTORE, journal=journal)["msg"]
     assert nova.api_count(uuid) == 2
