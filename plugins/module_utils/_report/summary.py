@@ -24,6 +24,8 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
             quiet[text].append(step_name)
         else:
             lines.append(f"  {step_name.replace('_', ' '):<19}{text}")
+    if len(quiet[IDLE]) > _MAX_REMARKS and len(quiet[IDLE]) + len(quiet[NOT_RUN]) == len(report["steps"]):
+        quiet[IDLE] = [f"all {len(quiet[IDLE])} steps that ran"]
     for text, names in quiet.items():
         listed = textwrap.wrap(", ".join(names), _WIDTH, initial_indent=f"  {text:<19}", subsequent_indent=" " * 21)
         lines += [line.replace("_", " ") for line in listed]
