@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.cloud.estate import Estate
 from tests.cloud.lab import Lab
 from tests.lab import services
 
@@ -17,6 +18,12 @@ def running_lab():
 def lab(running_lab):
     yield running_lab
     running_lab.wipe()
+
+
+@pytest.fixture
+def estate(lab):
+    with closing(Estate(lab)) as estate:
+        yield estate
 
 
 @pytest.fixture

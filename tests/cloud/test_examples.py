@@ -62,7 +62,9 @@ def moved(text, home):
 @pytest.mark.parametrize(
     "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name in LONG_PAGES)) for p in PAGES]
 )
-def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, tmp_path, page):
+def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_path, page):
+    if page.name == "hosts.md":
+        estate.host("compute17")
     furnish(tmp_path, libvirt_daemons[0])
     env = environment(HOME=tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     ids = {"VOLUME_ID": leaked_volume, "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances")}
@@ -74,7 +76,8 @@ def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, tmp_path, page
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             output = passed(subprocess.run(["sh", "-ec", text], cwd=tmp_path, env=env, text=True, **streams))  # noqa: PLW1510
             assert "no hosts matched" not in output
-    runs = "stacktidy.cleanup.run" in page.read_text()
+    assert not SQL.value("SELECT 1 FROM nova_api.host_mappings WHERE host = 'compute17'")
+    runs = "stacktidy.cleanup.run" in page.read_text() and page.name != "hosts.md"
     assert (lab.volume_status(leaked_volume) == "available") == runs
     assert lab.backend_calls(leaked_volume) == (TEARDOWN if runs else [])
 

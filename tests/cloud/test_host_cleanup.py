@@ -3,11 +3,10 @@
 import json
 import re
 import shlex
-from contextlib import closing
 
 import pytest
 
-from tests.cloud.estate import SOME, Estate
+from tests.cloud.estate import SOME
 from tests.cloud.lab import by_resource
 from tests.database.nova import ago, new_uuid
 from tests.lab import services
@@ -18,12 +17,6 @@ from tests.lab.paths import STATE
 from tests.lab.processes import LabError, stop, wait_for
 
 HOSTS = "host_cleanup"
-
-
-@pytest.fixture
-def estate(lab):
-    with closing(Estate(lab)) as estate:
-        yield estate
 
 
 def providers():
