@@ -47,7 +47,7 @@ def _playbook(name: str) -> str:
     output = _ansible("ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
     result = report(_FOLDER, name)
     not_ok = {key for key, step in result["steps"].items() if step["status"] != "ok"}
-    if any(result["totals"].values()) or not_ok - {"history_trim"}:  # which is off by default
+    if any(result["totals"].values()) or not_ok - {"history_trim", "guests"}:  # which are off by default
         raise LabError(f"Every step should have looked, and found nothing:\n{output}")
     return output
 

@@ -306,6 +306,7 @@ def test_role_only_reports_and_explain_gives_the_command_for_one_host(lab, estat
     passed(lab.playbook("run", tmp_path, "--tags=host_cleanup,archive,shadow_purge", retired_hosts=["retired"]))
     assert set(fates(report(tmp_path)).values()) == {"not_asked"}
     assert "<bdi>retired</bdi>" in (tmp_path / "reports/run-latest.html").read_text()
+    assert "  Cell cell1: compute node retired, with no service." in lab.run("explain_info", subject="retired")["story"]
     command = lab.run("explain_info", subject="one")["command"]
     assert "nova_cleanup_remove_hosts=true" in command
     passed(ansible(*shlex.split(command), "-e", f"nova_cleanup_state_dir={tmp_path}", **NO_CA_BUNDLE))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from .._base.result import some_of
 from .._cloud.cloud import Cloud
 from .._db.deployment import Cell
 from .._db.session import Row
@@ -29,6 +30,8 @@ def host(teller: Teller, name: str) -> Chapter:
             state = f"was deleted {when(gone)}" if deleted else f"is {state}{', and disabled' if disabled else ''}"
             yield f"its compute service, made {when(created)}, {state}"
         live, total = rows("COALESCE(SUM(deleted = 0), 0), COUNT(*)", "instances", "TRUE")[0]
+        if nodes := [row[0] or "no name" for row in rows("hypervisor_hostname", "compute_nodes", "deleted = 0")]:
+            yield f"compute node {some_of(nodes)}{'' if any(not row[0] for row in services) else ', with no service'}"
         if services or total:
             yield f"live servers: {live}"
             yield f"deleted servers that are not yet archived: {total - live}"
