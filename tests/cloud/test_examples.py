@@ -23,7 +23,6 @@ from tests.lab.paths import ROOT
 
 BLOCK = re.compile(r"^```(sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
-LONG_PAGES = ("deployers.md", "hosts.md", "hypervisors.md")
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def moved(text, home):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name in LONG_PAGES)) for p in PAGES]
+    "page", [pytest.param(p, id=p.name, marks=[pytest.mark.extra] * (p.name != "README.md")) for p in PAGES]
 )
 def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_path, page):
     if page.name == "hosts.md":

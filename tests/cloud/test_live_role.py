@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.cloud.live import one
 from tests.cloud.test_tickets import explain, follow
 from tests.lab.commands import passed, report
@@ -55,6 +57,7 @@ def test_step_that_only_reports_neither_fails_the_run_nor_holds_the_purge_back(l
     assert (result["steps"]["migrations"]["status"], result["totals"]["purged_instances"]) == ("not checked", 1)
 
 
+@pytest.mark.extra
 def test_ticket_about_a_live_server_leads_to_its_repair(lab, tmp_path):
     (uuid, volume), (_other, untouched) = broken(lab, "shop"), broken(lab, "other")
     ticket = explain(lab, volume)

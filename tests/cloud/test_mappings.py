@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.cloud.lab import by_instance
 from tests.database.nova import ago
 from tests.lab import services
@@ -92,6 +94,7 @@ def test_revived_and_half_deleted_servers_survive_and_are_named_in_every_report(
     assert (lab.run(REPAIR)["findings"], lab.allocations(half_deleted)) == ([], {})
 
 
+@pytest.mark.extra
 def test_archived_server_leaves_the_usage_report_and_the_audit_warns_of_it(lab, tmp_path):
     def billed():
         period = f"start={ago(1).isoformat()}&end={ago(-1).isoformat()}"

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.cloud.lab import TEARDOWN, by_resource
 from tests.cloud.strict import watched_backend
 from tests.database.nova import new_uuid
@@ -82,6 +84,7 @@ def test_port_that_cannot_be_reused_is_freed_although_its_server_was_just_delete
     assert lab.server(lab.boot(ports=[port]))["status"] == "ACTIVE"
 
 
+@pytest.mark.extra
 def test_server_that_is_listed_but_cannot_be_shown_is_found_by_its_name(lab, tmp_path):
     server, other = lab.boot(), lab.boot()
     SQL.query("DELETE FROM nova_api.instance_mappings")
@@ -97,6 +100,7 @@ def test_server_that_is_listed_but_cannot_be_shown_is_found_by_its_name(lab, tmp
     assert [lab.server(uuid)["status"] for uuid in (server, other)] == ["ACTIVE", "GONE"]
 
 
+@pytest.mark.extra
 def test_full_host_with_no_servers_gets_its_room_back(lab, tmp_path):
     host, neighbour = lab.provider("compute2"), lab.provider("compute1")
     inventory = lab.call("placement", "GET", f"/resource_providers/{host}/inventories")["inventories"]["VCPU"]
@@ -115,6 +119,7 @@ def test_full_host_with_no_servers_gets_its_room_back(lab, tmp_path):
     assert lab.server(lab.boot(cell=2))["status"] == "ACTIVE"
 
 
+@pytest.mark.extra
 def test_who_deleted_my_server_is_answered_in_the_archive_after_a_comeback_and_after_the_purge(lab, tmp_path):
     volume = lab.new_volume()
     server = lab.boot(volume)

@@ -70,6 +70,7 @@ def test_column_that_is_added_during_a_run_stops_it_and_is_copied_by_the_next(no
 
 @pytest.mark.slow
 @pytest.mark.own_server
+@pytest.mark.extra
 def test_report_counts_all_findings_that_are_left_alone_and_lists_a_thousand_alike(nova, tmp_path):
     nova.sql(
         "INSERT INTO instance_mappings (instance_uuid, project_id, created_at) "
