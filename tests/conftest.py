@@ -34,3 +34,11 @@ def pytest_collection_modifyitems(config, items):
     ]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_payloads(tmp_path_factory):
+    """For tests/lab/callbacks. The folder is new in each run, so it never holds older code."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LAB_PAYLOADS", str(tmp_path_factory.mktemp("payloads")))
+        yield

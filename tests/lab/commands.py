@@ -30,6 +30,9 @@ def environment(**more: object) -> dict[str, str]:
         "LC_ALL": "C.UTF-8",
         "TZ": "LAB-5:30",  # not UTC, so that code which relies on the local zone shows itself
     }
+    # Only pytest sets this, so the benchmark pays Ansible's full price. A copy that is installed elsewhere does too.
+    if "LAB_PAYLOADS" in os.environ and "ANSIBLE_COLLECTIONS_PATH" not in more:
+        ours["ANSIBLE_CALLBACK_PLUGINS"] = LAB / "callbacks"
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
 
 
