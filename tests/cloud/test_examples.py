@@ -81,6 +81,7 @@ def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_pa
     assert lab.backend_calls(leaked_volume) == (TEARDOWN if runs else [])
 
 
+@pytest.mark.extra
 def test_modules_examples_work(lab, leaked_volume, libvirt_daemons, tmp_path):
     state = tmp_path / ".local/state/nova-cleanup"
     passed(lab.playbook("audit", state))

@@ -26,6 +26,7 @@ def failed_delete(lab):
     return uuid
 
 
+@pytest.mark.extra
 def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
     deleting, soft = lab.boot(lab.new_volume()), lab.boot()
     tasks = {lab.boot(): task for task in AT_RESTART}

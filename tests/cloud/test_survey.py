@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import ExitStack, contextmanager
 
+import pytest
+
 from tests.cloud.lab import by_resource
 from tests.lab.commands import passed, report
 from tests.lab.config import CELLS
@@ -45,6 +47,7 @@ def test_idle_run_is_short_starts_no_step_and_still_keeps_the_ledger(lab, tmp_pa
     assert started_modules(passed(lab.playbook("audit", tmp_path, "-vvv"))) == ["_phase"] * 2
 
 
+@pytest.mark.extra
 def test_only_steps_with_work_start_their_modules_and_none_lists_again(lab, tmp_path):
     lab.delete(lab.boot(lab.new_volume(), ports=[lab.new_port()]), leaking=["volumes", "ports", "allocations"])
     with logins_and_listings() as counts:

@@ -71,6 +71,7 @@ def test_stuck_volume_leads_to_its_dead_server_and_only_it_is_released(lab, tmp_
     assert "We find nothing wrong with it." in explain(lab, stuck)["story"]
 
 
+@pytest.mark.extra
 def test_port_that_cannot_be_reused_is_freed_although_its_server_was_just_deleted(lab, tmp_path):
     port, sibling = lab.new_port("web-address"), lab.new_port()
     server = lab.boot(ports=[port, sibling])
@@ -225,6 +226,7 @@ def test_accepted_leak_keeps_its_evidence_and_a_project_is_held_by_its_name(lab,
     assert SQL.value("SELECT COUNT(*) FROM nova_cell2.instances") == 1
 
 
+@pytest.mark.extra
 def test_mapping_that_stays_for_an_accepted_volume_counts_as_accepted_too(lab, tmp_path):
     volume = lab.new_volume()
     server = lab.boot(volume)

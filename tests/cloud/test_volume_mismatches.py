@@ -50,6 +50,7 @@ def test_record_that_was_never_attached_is_reported_only_after_an_hour(lab):
     assert lab.volume_status(other) == "in-use"
 
 
+@pytest.mark.extra
 def test_volume_that_no_longer_exists_is_reported_with_a_cure_that_works(lab):
     uuid, volume = lab.boot(), lab.new_volume()
     lab.attach_volume(uuid, volume)

@@ -138,6 +138,7 @@ def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     assert lab.disks(uuid)[volume] == lab.attachments(volume)[0]["id"]  # the destination's, which is the newest
 
 
+@pytest.mark.extra
 def test_lost_export_is_reported_first_and_a_move_or_a_refresh_cures_it(lab, tmp_path):
     stray = lab.boot()
     lab.reserve(spare := lab.new_volume(), stray)
@@ -368,6 +369,7 @@ def test_healthy_look_alikes_are_no_findings(lab):
     lab.wait_for_actions(second)
 
 
+@pytest.mark.extra
 def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cures_that_work(lab):
     (uuid, shared), second = with_disk(lab, "shared"), lab.boot()
     lab.attach_volume(second, shared)
