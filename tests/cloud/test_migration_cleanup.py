@@ -16,7 +16,7 @@ from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("moving")
 SERVICE = {"cloud": "service"}
-RECORDS = "nova_cell1.block_device_mapping"
+RECORDS, MIGRATIONS = "nova_cell1.block_device_mapping", "nova_cell1.migrations"
 
 
 @contextmanager
@@ -92,6 +92,8 @@ def crash(running_lab):
                 wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
             lab.start_live_migration(queued.uuid)
             wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
+            # The host ends its event a moment later. One that a crash leaves open makes us wait for an hour.
+            lab.wait_for_actions(queued.uuid)
             services.crash("compute1")
     try:
         for server in early.values():
@@ -245,11 +247,14 @@ class TestSourceThatDied:
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
         # As after a reset of every server's state, while the source still works through its queue.
-        ahead = "UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s"
-        SQL.query(ahead, "running", crash.late.uuid)
-        assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
-        SQL.query(ahead, "error", crash.late.uuid)
+        with edited(MIGRATIONS, "status = 'running'", "status = 'error'", f"instance_uuid = '{crash.late.uuid}'"):
+            assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
         SQL.query("UPDATE nova_cell1.migrations SET updated_at = updated_at - INTERVAL 1 HOUR")
+        # As if the source had died while it put the move into its queue.
+        action = f"SELECT id FROM nova_cell1.instance_actions WHERE instance_uuid = '{server.uuid}'"
+        event = f"event = 'compute_live_migration' AND action_id IN ({action})"
+        with edited("nova_cell1.instance_actions_events", "finish_time = NULL", "finish_time = start_time", event):
+            assert lab.run(MOVES, **SERVICE, **server.own)["findings"] == []
         assert one(lab.converge(MOVES, **SERVICE, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
