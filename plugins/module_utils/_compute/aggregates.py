@@ -1,4 +1,7 @@
-"""A provider that is not in its host's aggregates. The scheduler goes by the provider's, and a new one has none."""
+"""Adds a resource provider to its host's aggregates.
+
+The scheduler uses the provider's aggregates, and a new provider has none.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +18,16 @@ ADD = "add_aggregates"
 
 
 def _own_node(host: Host) -> str | None:
-    """The UUID of a working host's one node. Nova does not mirror the aggregates of a service with Ironic's nodes."""
+    """Return the UUID of the only compute node of a host that has a compute service, or None.
+
+    Nova does not copy aggregates to Placement for a service with Ironic nodes.
+    """
     nodes = [node for node in host.live_nodes if host.service and node.cell is host.service.cell]
     return nodes[0].uuid if len(nodes) == 1 and not nodes[0].ironic else None
 
 
 def outside(cloud: Cloud, records: HostRecords, providers: Collection[str]) -> Iterator[str]:
-    """The names of such hosts, from one request for each aggregate."""
+    """Yield the names of hosts whose provider is missing from an aggregate. This takes one request per aggregate."""
     members: dict[str, Collection[str]] = {}
     for name, host in records.hosts.items():
         node = _own_node(host)
@@ -43,11 +49,19 @@ def verdict(cloud: Cloud, host: Host) -> Repair | None:
 
     def witness() -> str | None:
         agreed = cloud.nova.aggregates_of(host.name).issuperset(missing)
-        return None if agreed else "Nova's databases have the host in that aggregate, but its API does not."
+        return (
+            None
+            if agreed
+            else (
+                "Nova's databases say that the host is in that aggregate, but Nova's API does not agree. So the "
+                "resource provider is not added. Check the aggregate's hosts, and run again."
+            )
+        )
 
     evidence = (
-        f"Host {host.name} is in aggregate {', '.join(sorted(missing.values()))}, but its provider is not. So a boot "
-        "in that zone cannot land on it. nova-manage placement sync_aggregates mends this too."
+        f"Host {host.name} is in aggregate {', '.join(sorted(missing.values()))}, but its resource provider is not. So "
+        "the scheduler cannot choose this host for a new server in that availability zone. The command "
+        "nova-manage placement sync_aggregates also fixes this."
     )
     facts = Facts("missing_aggregates", evidence, ANY_AGE, details={"provider": node, "aggregates": sorted(missing)})
     fix = remote_fix({"provider": node, **before}, partial(cloud.placement.add_aggregates, node, before, missing))

@@ -1,4 +1,4 @@
-"""Faults of compute hosts that need a person, each with its cure."""
+"""Problems with compute hosts that the operator must fix, each with advice on how to fix it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from .records import Host, HostRecords, Service
 
 
 def discover(cell: Cell) -> str:
-    """Without --by-service, it passes over a node that is marked as mapped."""
+    """Return the command that maps a cell's hosts.
+
+    Without --by-service, the command skips a compute node that is already marked as mapped.
+    """
     return f"nova-manage cell_v2 discover_hosts --by-service --cell_uuid {cell.uuid}"
 
 
@@ -33,8 +36,13 @@ def unmapped(host: Host) -> Report | None:
     if other := host.mapped_to:
         where = f"to cell {other.label}"
         cure = f"nova-manage cell_v2 delete_host --cell_uuid {other.uuid} --host {shlex.quote(host.name)}; {cure}"
-    evidence = f"Host {host.name} is up in cell {service.cell.label}, and is mapped {where}."
-    return report("unmapped_host", evidence, f"No new server can start on it. To map it, run: {cure}", service.created)
+    evidence = f"Host {host.name} is up in cell {service.cell.label}, but it is mapped {where}."
+    return report(
+        "unmapped_host",
+        evidence,
+        f"The host is not mapped to its cell, so no new server can start on it. To map the host, run: {cure}",
+        service.created,
+    )
 
 
 def stranded_resize(host: Host, server: str) -> Report | None:
@@ -42,9 +50,11 @@ def stranded_resize(host: Host, server: str) -> Report | None:
         return None
     return report(
         "stranded_resize",
-        f"The resize of server {server} awaits confirmation, and its source {host.name} has no compute service.",
-        "So a confirm answers 500. Start nova-compute on that host again, which makes its service anew. If it refuses "
-        "because it has guests, undefine their old copies there with virsh. Then run: "
+        f"The resize of server {server} is waiting for confirmation, but its source host {host.name} has no compute "
+        "service.",
+        "The source host has no compute service, so confirming the resize fails with HTTP 500. Start nova-compute on "
+        "that host again, which creates a new service. If nova-compute refuses to start because the host has guests, "
+        "undefine the old copies of those guests there with virsh. Then run: "
         f"nova-manage cell_v2 discover_hosts --by-service; openstack server resize confirm {server}",
         ANY_AGE,
         server=server,
@@ -56,19 +66,21 @@ def unused_service(host: Host, service: Service) -> Report:
     first = _before_deleting(host, service)
     return report(
         "unused_service",
-        f"The compute service of host {host.name} is down{since}, and has no servers.",
-        f"We never delete a service. {first}A host that comes back with guests and no service refuses to start. If "
-        f"this one is gone for good, run: {delete_service(service)}",
+        f"The compute service of host {host.name} is down{since}, and the host has no servers.",
+        "The compute service is down and unused. This collection never deletes a service, so you must decide. "
+        f"{first}If a host comes back with guests but without a service, its nova-compute refuses to start. If this "
+        f"host is permanently gone, run: {delete_service(service)}",
         ANY_AGE,
     )
 
 
 def _before_deleting(host: Host, service: Service) -> str:
-    """It is empty, or ends in a space."""
+    """Return a warning about the servers that still wait for this host. It is empty, or it ends in a space."""
     if not (waiting := " ".join(_waiting_for(host, service.cell))):
         return ""
     return (
-        f"{waiting} Deleting the service ends our holds on those, so first make sure that none of their guests runs. "
+        f"{waiting} If you delete the service, the cleanup stops holding these servers back. So first make sure that "
+        "none of their guests is running on this host. "
     )
 
 
@@ -81,15 +93,18 @@ def _waiting_for(host: Host, cell: Cell) -> Iterator[str]:
         "WHERE source_compute IN %s AND migration_type = 'evacuation' AND status = 'done' AND deleted = 0"
     )
     for what, rows in (
-        ("deleted servers still wait for it", [*cell.db.rows(deleted, name), *cell.db.rows(copies, name * 3)]),
-        ("servers were evacuated from it, and it still has their old guests", cell.db.rows(evacuated, name)),
+        (
+            "deleted servers are still waiting for the host to clean up their guests",
+            [*cell.db.rows(deleted, name), *cell.db.rows(copies, name * 3)],
+        ),
+        ("servers were evacuated from the host, which still has their old guests", cell.db.rows(evacuated, name)),
     ):
         if uuids := sorted({row[0] for row in rows if row[0]}):
             yield f"These {what}: {some_of(uuids)}."
 
 
 def new_names(records: HostRecords) -> dict[str, Host]:
-    """For each host that seems to have been renamed, by its old name in lower case, what it has become."""
+    """Return the hosts that seem to have been renamed, as a map from the old name in lower case to the new host."""
     by_sign: dict[tuple[str, str | None], list[Host]] = defaultdict(list)
     for host in (host for host in records.hosts.values() if host.up):
         for sign in _signs(host, {node.name.lower() for node in host.live_nodes if not node.ironic}):
@@ -100,7 +115,7 @@ def new_names(records: HostRecords) -> dict[str, Host]:
         if old.up or any(node.ironic for node in old.nodes) or not (nodes or old.servers):
             continue
         for sign in _signs(old, nodes or set(old.servers)):
-            # A replacement may get the address too, and that is no fault unless servers were left behind.
+            # A replacement host may get the same address. That is a problem only if servers still name the old host.
             if len(twins := by_sign.get(sign, [])) != 1 or (sign[0] == "address" and not old.servers):
                 continue
             if _is_later(twins[0], old) and (sign[0] != "name" or is_host(twins[0].name, name)):
@@ -123,19 +138,25 @@ def renamed(old: Host, new: Host) -> Report | None:
     if not new.service:
         return None
     count = sum(old.servers.values())
-    evidence = f"Host {old.name} seems to have been renamed to {new.name}. Servers with the old name: {count}."
+    evidence = (
+        f"Host {old.name} seems to have been renamed to {new.name}. Servers that still have the old host name: {count}."
+    )
     if count:
-        move = f"Move the servers of {new.name} away. " if new.servers else ""
+        move = f"Move the servers of {new.name} to other hosts. " if new.servers else ""
         advice = (
-            f"Nobody can act on those servers. If it is the same machine, give it its old name back. {move}Stop "
-            f"nova-compute there, set [DEFAULT] host = {old.name}, and put back its old hostname and, if it had one, "
-            f"its old compute_id file{_node_id(old)}. Start it again. Then run: {delete_service(new.service)}"
+            "Nobody can manage the servers that have the old host name. If both names are the same machine, give the "
+            f"machine its old name back. {move}Stop nova-compute on the machine, set [DEFAULT] host = {old.name}, and "
+            f"restore the old hostname. If the machine had a compute_id file, restore the old file{_node_id(old)}. "
+            f"Start nova-compute again. Then run: {delete_service(new.service)}"
         )
     elif old.service:
         first, command = _before_deleting(old, old.service), delete_service(old.service)
-        advice = f"The old records can keep the new host from registering. {first}To remove them, run: {command}"
+        advice = (
+            f"The records with the old host name can prevent the new host from registering. {first}To remove the old "
+            f"records, run: {command}"
+        )
     else:
-        return None  # it is then a removed host like any other
+        return None  # the old host is then handled like any other removed host
     return report("renamed_host", evidence, advice, new.service.created, new_name=new.name)
 
 
@@ -144,7 +165,7 @@ def _node_id(host: Host) -> str:
 
 
 def renamed_node(host: Host) -> Report | None:
-    """The service kept its name from nova.conf, and the machine got another."""
+    """Report a host whose machine was renamed, while its service kept the name that nova.conf sets."""
     nodes = host.live_nodes
     if not host.up or len(nodes) != 1 or nodes[0].ironic:
         return None
@@ -152,9 +173,11 @@ def renamed_node(host: Host) -> Report | None:
         return None
     return report(
         "renamed_host",
-        f"The compute node of host {host.name} is called {nodes[0].name}, but its servers name {', '.join(old)}.",
-        f"The host no longer counts what they use. If the machine was renamed, set its hostname back to {old[0]} and "
-        "restart libvirt and nova-compute. Step allocation_repair then mends those servers' allocations.",
+        f"The compute node of host {host.name} is called {nodes[0].name}, but the host's servers name the node "
+        f"{', '.join(old)}.",
+        "The host's servers name an old compute node, so the host no longer counts the resources that they use. If "
+        f"the machine was renamed, set its hostname back to {old[0]}, and restart libvirt and nova-compute. The step "
+        "allocation_repair can then repair the allocations of those servers.",
         nodes[0].created,
         new_name=nodes[0].name,
     )

@@ -11,7 +11,10 @@ _MOST_RETIRED = 10_000
 
 def _check_names(names: list[str], option: str) -> None:
     if len(names) > _MOST_RETIRED:
-        raise CleanupError(f"{option}: there are {len(names)}, and the limit is {_MOST_RETIRED}.")
+        raise CleanupError(
+            f"{option}: the list has {len(names)} names, and the limit is {_MOST_RETIRED}. It cannot be used. Shorten "
+            "the list, and run again."
+        )
 
 
 def _in_both(one: list[str], other: list[str]) -> list[str]:
@@ -23,8 +26,8 @@ REMOVE_HOSTS = Option(
     "remove_hosts",
     "bool",
     False,
-    "Remove what removed compute hosts left, and put providers into their hosts' aggregates. Without it, step "
-    "C(host_cleanup) only reports.",
+    "Remove the records and resource providers that removed compute hosts left behind, and add resource providers to "
+    "their hosts' aggregates. Without this option, the step C(host_cleanup) only reports.",
     safer=min,
     on_alone=True,
 )
@@ -32,8 +35,11 @@ RETIRED_HOSTS = Option(
     "retired_hosts",
     "list",
     elements="str",
-    role="Compute hosts that are gone for good, by the name that their service had. If such a host has no service, its "
-    "compute node, provider, mapping and place in aggregates go.",
+    role=(
+        "Compute hosts that are permanently gone. Give the name that each host's compute service had. If such a host "
+        "no longer has a service, its compute node, resource provider, host mapping and aggregate memberships are "
+        "removed."
+    ),
     check=_check_names,
     safer=_in_both,
 )
@@ -41,7 +47,7 @@ DOWN_FOR = Option(
     "down_for",
     "str",
     "30d",
-    "How long a compute service with no servers must be down to be reported. Unless set, 30 days.",
+    "How long a compute service with no servers must be down before it is reported. The default is 30 days.",
     "host_down_for",
     check=parse_age,
 )

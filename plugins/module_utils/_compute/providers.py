@@ -1,4 +1,4 @@
-"""The verdict on a provider whose UUID no live compute node has."""
+"""Decides what to do with a resource provider whose UUID belongs to no live compute node."""
 
 from __future__ import annotations
 
@@ -29,12 +29,19 @@ def verdict(
 
     def witness() -> str | None:
         gone = cloud.nova.node_is_gone(subject.id)
-        return None if gone else "Nova's databases have no such compute node, but its API still shows it."
+        return (
+            None
+            if gone
+            else (
+                "Nova's databases have no such compute node, but Nova's API still shows it. So the resource provider "
+                "is not removed. Check that the API and the databases belong to the same Nova, and run again."
+            )
+        )
 
     host = records.host(found.nodes[-1].host)
     evidence = (
-        f"Placement still has the provider of the deleted compute node {name}. It would keep a new host of that name "
-        "from registering."
+        f"Placement still has the resource provider of the deleted compute node {name}. A new host with that name "
+        "cannot register while the provider exists."
     )
     kind, evidence = ("blocking_provider", _blocks(host, tree)) if found.blocked else (_ORPHANED, evidence)
     return Removal(
@@ -51,21 +58,29 @@ def verdict(
 
 def _blocks(host: Host, tree: Sequence[Member]) -> str:
     said = [
-        f"Host {host.name} cannot register, because an old provider has the name of its compute node {tree[0].name}. "
-        "Once that is gone, the host registers by itself."
+        f"Host {host.name} cannot register, because an old resource provider has the name of the host's compute node, "
+        f"{tree[0].name}. Once the old provider is removed, the host registers by itself."
     ]
     if host.aggregates:
         said.append(
-            "The next run then puts its new provider into the host's aggregates, as nova-manage placement "
-            "sync_aggregates would."
+            "The next run then adds the new provider to the host's aggregates, as "
+            "nova-manage placement sync_aggregates would."
         )
     return " ".join([*said, *trees.by_hand(tree, {one.uuid for one in host.aggregates})])
 
 
 def _unproven(cloud: Cloud, tree: Sequence[Member]) -> Report:
-    """One list of retired hosts may go to several regions that share a Placement."""
-    evidence = f"Provider {tree[0].name} has a retired host's name, but this Nova has no record of it."
+    """Report a provider that has a retired host's name, but that this Nova has no record of.
+
+    It is never removed, because the same list of retired hosts may be used for several regions that share a Placement.
+    """
+    evidence = (
+        f"Resource provider {tree[0].name} has the name of a retired host, but this Nova has no record of that host."
+    )
     facts = Facts(_ORPHANED, evidence, ANY_AGE, None, trees.details(tree), {"host": tree[0].name})
-    advice = f"It may be another region's. If you know that it is not, run: {trees.delete_command(tree)}"
+    advice = (
+        "The resource provider may belong to another region, so it is not removed. If you know that no other region "
+        f"uses it, run: {trees.delete_command(tree)}"
+    )
     kept = trees.why_kept(cloud.placement, tree)
     return Report(facts, kept.text if kept else advice, about_live=False)

@@ -1,4 +1,7 @@
-"""What Nova's databases have of compute hosts. Rows are joined by name, since a node's service_id can be stale."""
+"""Reads the records of compute hosts from Nova's databases.
+
+Rows are joined by host name, because a compute node's service_id can be out of date.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ class Service(NamedTuple):
     uuid: str | None
     created: datetime | None
     last_seen: datetime | None
-    """None if no heartbeat is in the database, although it may have had some."""
+    """None if the database has no heartbeat. The service may still have sent heartbeats to another place."""
 
 
 class Node(NamedTuple):
@@ -52,24 +55,24 @@ class Aggregate(NamedTuple):
 class OpenMove(NamedTuple):
     server: str
     node: str
-    """This host's, in lower case."""
+    """The name of the migration's compute node on this host, in lower case."""
     awaits_confirmation: bool
-    """It is a resize that began on this host, and has reached the other."""
+    """Whether this is a resize that started on this host and has reached its destination."""
 
 
 @dataclass(eq=False)
 class Host:
     name: str
-    """As some row spells it."""
+    """The host's name, as one of its rows spells it."""
     service: Service | None = None
     nodes: list[Node] = field(default_factory=list)
-    """The deleted ones too."""
+    """The host's compute nodes, including the deleted nodes."""
     mapped_to: Cell | None = None
     mapped_at: datetime | None = None
     has_mapping: bool = False
     aggregates: list[Aggregate] = field(default_factory=list)
     servers: Counter[str] = field(default_factory=Counter)
-    """How many live ones name each node, in lower case."""
+    """The number of live servers on each compute node, by the node's name in lower case."""
     moves: list[OpenMove] = field(default_factory=list)
     spellings: set[str] = field(default_factory=set)
 
@@ -92,16 +95,20 @@ class Host:
 
 
 class HostRecords:
-    """With `names`, only of the hosts and nodes that have one of those as a name or a UUID."""
+    """The records of all compute hosts.
+
+    With `names`, it reads only the hosts and compute nodes whose name or UUID is in `names`.
+    """
 
     def __init__(self, deployment: Deployment, census: Census, names: Collection[str] | None = None) -> None:
         self.hosts: dict[str, Host] = {}
-        """By name, in lower case."""
+        """The hosts, by name in lower case."""
         self.nodes: dict[str, list[Node]] = defaultdict(list)
-        """By UUID."""
+        """The compute nodes, by UUID."""
         self.live_by_name: dict[str, list[Node]] = defaultdict(list)
         self._names = None if names is None else {name.lower() for name in names}
-        # A host that starts makes its service before its node. So in this order, no new node seems to lack one.
+        # A new host creates its service before its compute node. Read the nodes first, so that a new node never seems
+        # to have no service.
         for cell in deployment.cells:
             self._read_nodes(cell)
         if self._names is not None:
@@ -114,7 +121,7 @@ class HostRecords:
             self._read_servers(cell)
 
     def host(self, name: str) -> Host:
-        """One of which nothing is left has no records."""
+        """Return the host with this name. If nothing is left of the host, return a Host with no records."""
         return self.hosts.get(name.lower()) or Host(name)
 
     def is_live(self, node_uuid: str) -> bool:
@@ -126,7 +133,7 @@ class HostRecords:
         return host
 
     def _rows(self, db: Database, select: str, *columns: str) -> Iterator[Row]:
-        """`select` ends in a condition."""
+        """Run `select`, limited to the wanted names in `columns`. `select` must end in a WHERE condition."""
         if self._names is None:
             return iter(db.rows(select))
         test = " OR ".join(f"LOWER({column}) IN %s" for column in columns)
@@ -161,7 +168,7 @@ class HostRecords:
         up = census.hosts(cell).up if rows else frozenset()
         for row in rows:
             host = self._add(row[0])
-            if not host.up:  # a host that has moved to another cell may have left its old service
+            if not host.up:  # a host that has moved to another cell may have left its old service behind
                 host.name, host.service = row[0], Service(cell, row[0].lower() in up, *row)
 
     def _read_moves(self, cell: Cell) -> None:
@@ -181,7 +188,7 @@ class HostRecords:
         select = f"SELECT {columns} FROM instances WHERE {_LIVE} AND host {{}} GROUP BY host, node"
         if self._names is None:
             rows = iter(cell.db.rows(select.format("<> ''")))
-        else:  # by the index, since this is asked before each write
+        else:  # use the index, because this query runs before each write
             spellings = {*self._names, *(name for host in self.hosts.values() for name in host.spellings)}
             rows = cell.db.rows_for(select.format("IN %s"), spellings)
         for name, node, count in rows:

@@ -1,4 +1,4 @@
-"""The writes that remove a provider's tree or a retired host. The next run can go on after any of them."""
+"""The writes that remove a provider tree or a retired host. The next run can continue after any of them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ Rows = list[tuple[Database, list[RowChange]]]
 
 
 def rows_of(deployment: Deployment, host: Host) -> Rows:
-    """The nodes first: a node that is marked as mapped and has no mapping would never be found again."""
+    """Return the row changes that remove the host, with the compute nodes first.
+
+    Nova would never discover a node again if the node is marked as mapped but has no host mapping.
+    """
     names, found = sorted(host.spellings), []
     for cell in deployment.cells:
         nodes = [row for row in rows.read(cell.db, "compute_nodes", names) if not row["deleted"] or row.get("mapped")]
@@ -30,17 +33,23 @@ def rows_of(deployment: Deployment, host: Host) -> Rows:
 
 
 def _deleted(node: Record) -> Record:
-    """As Nova's own delete of a service leaves it."""
+    """Return the compute node's row as Nova leaves it when Nova deletes the node's service."""
     marks = {} if node["deleted"] else rows.plain({"deleted": node["id"], "deleted_at": now().replace(microsecond=0)})
     return {**node, **marks, **({"mapped": 0} if "mapped" in node else {})}
 
 
 def removal(placement: Placement, members: Sequence[Member], own_rows: Rows, is_back: Callable[[], bool]) -> Fix:
-    """The providers go first, from the leaves up, since only the rows prove whose they are."""
+    """Return the fix that deletes the providers, children first, and then changes the rows.
+
+    The rows come last, because only they prove that the providers belong to this Nova.
+    """
 
     def guarded(write: Callable[[], None]) -> None:
         if is_back():
-            raise OvertakenError("The host or its node has come back meanwhile, so the rest stays.")
+            raise OvertakenError(
+                "The host or its compute node has come back in the meantime, so nothing more is removed. The next run "
+                "will check the host again."
+            )
         write()
 
     first, *rest = (
@@ -57,9 +66,12 @@ def removal(placement: Placement, members: Sequence[Member], own_rows: Rows, is_
 
     remote = {"providers": [one._asdict() for one in members]} if members else None
     change = Change([one for _db, changes in own_rows for one in changes], remote)
-    return Fix(lambda: [change], apply, [Stage(write, "Only a part is removed.") for write in rest])
+    return Fix(lambda: [change], apply, [Stage(write, "The removal is only partly done.") for write in rest])
 
 
 def _swap(db: Database, changes: Sequence[RowChange]) -> None:
     if not rows.swap(db, changes):
-        raise OvertakenError("Someone has just written to its rows. Check that the host does not run, and run again.")
+        raise OvertakenError(
+            "Someone has just changed the host's database rows, so the removal has stopped. Check that the host is "
+            "not running, and run again."
+        )

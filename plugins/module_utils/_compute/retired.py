@@ -1,4 +1,4 @@
-"""The verdict on a host that has no compute service, and on a service that nobody seems to need."""
+"""Decides what to do with a host that has no compute service, and with a service that seems to be unused."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool],
     facts, nodes = _facts(host), host.live_nodes
     if why := in_use(host) or _taken_over(host) or _with_guests(context, host) or (None if is_named else _not_named()):
         return Report(facts._replace(report_code=why.code), why.text, about_live=False)
-    # A machine that has moved to another cell under another name has kept its node's UUID, and so its provider.
+    # A machine that has moved to another cell under another name keeps its node's UUID, so it still uses the same
+    # provider.
     own = (
         one.uuid for one in nodes if one.uuid and all(n.deleted or n in nodes for n in subject.records.nodes[one.uuid])
     )
@@ -43,7 +44,12 @@ def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool],
 
     def witness() -> str | None:
         shown = {one["host"].lower() for one in cloud.nova.services() if one["binary"] == "nova-compute"}
-        return "Nova's databases have no service for this host, but its API shows one." if subject.id in shown else None
+        return (
+            "Nova's databases have no compute service for this host, but Nova's API shows one. So nothing is removed. "
+            "Check whether the host is running again."
+            if subject.id in shown
+            else None
+        )
 
     return Removal(
         facts._replace(details=trees.details(members)),
@@ -62,7 +68,7 @@ def _facts(host: Host) -> Facts:
     left = [
         *[f"the compute node {some_of(nodes)}"] * bool(nodes),
         *["a host mapping"] * host.has_mapping,
-        *[f"a place in aggregate {some_of(aggregates)}"] * bool(aggregates),
+        *[f"a membership in aggregate {some_of(aggregates)}"] * bool(aggregates),
     ]
     dates = (*(node.changed for node in host.live_nodes), host.mapped_at, *(one.joined for one in host.aggregates))
     evidence = f"Host {host.name} has no compute service, but it still has {' and '.join(left)}."
@@ -72,15 +78,19 @@ def _facts(host: Host) -> Facts:
 def _not_named() -> Reason:
     return Reason(
         "not_retired",
-        "It may still be running. If it is, restart its nova-compute, which makes the service again. If it is gone "
-        f"for good, name it in {named(RETIRED_HOSTS.name)}.",
+        "The host has no compute service, but it may still be running, so its records are not removed. If the host is "
+        "running, restart its nova-compute, which creates the service again. If the host is permanently gone, add it "
+        f"to {named(RETIRED_HOSTS.name)}.",
     )
 
 
 def _taken_over(host: Host) -> Reason | None:
     for cell in {node.cell for node in host.live_nodes if node.ironic}:
         for (name,) in cell.db.rows(_MAY_RUN_IRONIC.format(cell.schema.as_in("compute_nodes", "host", "s.host"))):
-            text = f"Its nodes are Ironic's, and another service such as {name} may take them over. Wait for that."
+            text = (
+                f"The host has Ironic nodes, and another compute service such as {name} may take them over. So nothing "
+                "is removed. Wait until the nodes have moved, and run again."
+            )
             return Reason("ironic_moving", text)
     return None
 
@@ -91,8 +101,9 @@ def _with_guests(context: Context, host: Host) -> Reason | None:
     if count := sum(guest["made_by_nova"] for one in own for guest in one.guests):
         return Reason(
             GUEST_EXISTS,
-            f"Its hypervisor still has guests that a Nova made: {count}. Step guests says whose they are. If the "
-            f"machine now belongs to another region, leave them, and take it out of {HYPERVISORS.variable}.",
+            f"The host's hypervisor still has guests that a Nova created ({count}), so nothing is removed. The step "
+            "guests tells you which servers they belong to. If the machine now belongs to another region, leave the "
+            f"guests alone, and remove the machine from {HYPERVISORS.variable}.",
         )
     return None
 
@@ -103,9 +114,18 @@ def of_service(host: Host, long_ago: Cutoff, *, is_named: bool) -> Report | None
         return None
     if is_named and (busy or service.up):
         state = "up" if service.up else "down"
-        evidence = f"Host {host.name} is named as retired, but it has a compute service that is {state}."
-        advice = busy.text if busy else f"Stop its nova-compute, or take it out of {named(RETIRED_HOSTS.name)}."
-        return report("retired_host_in_use", evidence, f"Nothing of it is removed. {advice}", ANY_AGE)
+        evidence = f"Host {host.name} is listed as retired, but it has a compute service that is {state}."
+        advice = (
+            busy.text
+            if busy
+            else f"Stop nova-compute on the host, or remove the host from {named(RETIRED_HOSTS.name)}."
+        )
+        return report(
+            "retired_host_in_use",
+            evidence,
+            f"The host is listed as retired but is still in use, so none of its records are removed. {advice}",
+            ANY_AGE,
+        )
     if service.up or busy or not (is_named or long_ago.passes(service.last_seen)):
         return None
     return faults.unused_service(host, service)

@@ -1,4 +1,4 @@
-"""A host or a provider as the subject of a finding."""
+"""A host or a resource provider as the subject of a finding."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .records import HostRecords
 
 @dataclass(frozen=True)
 class HostSubject:
-    """A host is alive while it has a compute service, and a provider while a compute node has its UUID."""
+    """A host is alive while it has a compute service. A provider is alive while a live compute node has its UUID."""
 
     type: str
     id: str

@@ -1,4 +1,4 @@
-"""Whether a compute node's tree of providers may be deleted, and what must be done by hand after that."""
+"""Decides whether a compute node's provider tree may be deleted, and says what the operator must do afterwards."""
 
 from __future__ import annotations
 
@@ -14,22 +14,31 @@ _NOVAS_CLASSES = {"VCPU", "PCPU", "MEMORY_MB", "VGPU", "MEM_ENCRYPTION_CONTEXT"}
 
 
 def why_kept(placement: Placement, tree: Sequence[Member]) -> Reason | None:
-    """The whole tree is checked before any of it goes: Placement would refuse a parent only after its children."""
+    """Return why the provider tree must be kept, or None if all of it can be deleted.
+
+    The whole tree is checked first, because Placement would refuse to delete a parent only after we had deleted its
+    children.
+    """
     if sharing := next((one for one in tree if _SHARES in one.traits), None):
-        return Reason("sharing", f"Provider {sharing.name} shares its resources with other hosts, so its tree stays.")
+        return Reason(
+            "sharing",
+            f"Resource provider {sharing.name} shares its resources with other hosts, which may still need them. So "
+            "its provider tree is not removed. If no host needs these resources, delete the providers by hand.",
+        )
     if consumers := sorted({consumer for one in tree for consumer in placement.claims_on(one.uuid)}):
         return Reason(
             "allocations",
-            f"Its provider still has allocations, so nothing is removed. They are for {some_of(consumers)}. Step "
-            "allocations frees those of deleted servers, and step allocation_repair those of live servers that are "
-            "elsewhere. Run again after that.",
+            "The resource provider still has allocations, so nothing is removed. The allocations belong to "
+            f"{some_of(consumers)}. The step allocations frees the allocations of deleted servers. The step "
+            "allocation_repair frees the allocations of live servers that are on other hosts. Run again after those "
+            "steps.",
         )
     if others := [one for one in tree if one.parent_provider_uuid and not _is_made_again(one)]:
         return Reason(
             "foreign_child",
-            f"Its provider has children that Cyborg or another service made: {some_of([one.name for one in others])}. "
-            "Cyborg never makes them again, so nothing is removed. If these devices are gone for good, run: "
-            f"{delete_command(others)}",
+            "The resource provider has child providers that Cyborg or another service created: "
+            f"{some_of([one.name for one in others])}. Cyborg never creates such providers again, so nothing is "
+            f"removed. If these devices are permanently gone, run: {delete_command(others)}",
         )
     return None
 
@@ -47,7 +56,10 @@ def _is_neutrons(child: Member) -> bool:
 
 
 def _is_made_again(child: Member) -> bool:
-    """Only what is known to be Nova's or Neutron's. Cyborg offers vGPUs too, and marks them as its own."""
+    """Return whether the child provider is known to belong to Nova or Neutron, which create it again.
+
+    Cyborg also offers vGPUs, but it marks those providers as its own.
+    """
     owners = {trait for trait in child.traits if trait.startswith("OWNER_")}
     if owners - _NOVAS_TRAITS:
         return False
@@ -55,11 +67,16 @@ def _is_made_again(child: Member) -> bool:
 
 
 def by_hand(tree: Sequence[Member], novas_aggregates: Collection[str | None]) -> Iterator[str]:
-    """For a host that is to register again."""
+    """Yield what the operator must do by hand for a host that will register again."""
     root = tree[0]
     if any(map(_is_neutrons, tree)):
-        yield "Then restart its network agent, or Neutron does not make its providers again."
+        yield "Then restart the host's network agent, or Neutron will not create its resource providers again."
     if traits := [trait for trait in root.traits if trait.startswith("CUSTOM_")]:
-        yield f"Set these traits again if the new provider needs them: {', '.join(traits)}."
+        yield (
+            "The new provider will not have the old provider's custom traits. Set them again if you need them: "
+            f"{', '.join(traits)}."
+        )
     if others := [uuid for uuid in root.aggregates if uuid not in novas_aggregates]:
-        yield f"The old provider is also in these aggregates, which the new one will not join: {', '.join(others)}."
+        yield (
+            f"The old provider is also in these aggregates, which the new provider will not join: {', '.join(others)}."
+        )

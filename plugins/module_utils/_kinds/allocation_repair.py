@@ -1,4 +1,4 @@
-"""Live servers with no allocation on their own compute node, or with one that they should not have."""
+"""Finds live servers that have no allocation on their own compute node, or have one that they should not have."""
 
 from __future__ import annotations
 
@@ -25,8 +25,9 @@ _MOVE, _TRIM, _RESTORE = "move_allocation", "trim_allocation", "restore_allocati
 _MISPLACED = "misplaced_allocation"
 _SERVERS_IN_A_URL = 50
 _FLOOR = (
-    "Bandwidth beside another port's is left alone for its first hour, because a change of that port's QoS policy "
-    "under way looks just the same."
+    "The server holds more bandwidth than its ports need, so other ports cannot use that bandwidth. But a change of a "
+    "port's QoS policy looks the same while it is in progress. So the allocation is left alone for the first hour "
+    "after it changed. Run again after that."
 )
 
 
@@ -35,8 +36,8 @@ class AllocationRepair(LiveKind):
         "allocation_repair",
         order=46,
         module="nova_allocation_repair",
-        title="Mend live servers' allocations",
-        actions=(_TRIM, _MOVE, _RESTORE),  # what frees room comes first
+        title="Repair the allocations of live servers",
+        actions=(_TRIM, _MOVE, _RESTORE),  # the actions that free resources come first
         cloud=True,
         lists=("providers",),
         options=(REPAIR_LIVE,),
@@ -101,8 +102,9 @@ class AllocationRepair(LiveKind):
             added = self._needs(near, node, kept, moving=moving)
         except NestedError as error:
             advice = (
-                f"We cannot work out what Nova would claim, because {error}. A move makes the scheduler claim it anew. "
-                f"Run: openstack server migrate {server.uuid}"
+                "The server has no allocation on its own host, so the scheduler may overbook that host. The correct "
+                f"allocation cannot be worked out, because {error}. If you migrate the server, the scheduler makes a "
+                f"new allocation. Run: openstack server migrate {server.uuid}"
             )
             return Report(facts, advice, about_live=True)
         for provider, amounts in added.items():
@@ -110,30 +112,34 @@ class AllocationRepair(LiveKind):
             for name, amount in amounts.items():
                 used, most = usage.get(name, (0, 0))
                 if used + amount > most:
-                    why = f"the server needs {amount} {name}, and {used} of {most} are taken"
+                    why = f"the server needs {amount} {name}, and {used} of {most} are already in use"
                     facts = facts._replace(report_code=claims.NoRoomError.code)
                     return Report(facts, claims.no_room(server, why), about_live=True)
         claim = Claim(server.uuid, near.consumer, {**kept, **added})
         stages = [claims.stage(near, [claim]), claims.second_look(near, claim)]
         facts = facts._replace(details={**(facts.details or {}), "allocations": claim.after})
-        summary = f"claim its resources on {server.state.node}"
+        summary = f"allocate the server's resources on {server.state.node}"
         return Cure(facts, _MOVE if moving else _RESTORE, summary, _before(near), stages)
 
     def _needs(self, near: Neighbours, node: str, kept: dict[str, Json], *, moving: bool) -> dict[str, Json]:
-        """What `kept` lacks."""
+        """Return the resources that the server needs in addition to `kept`, by provider."""
         tree, offered = self.cloud.placement.providers(in_tree=node), self.cloud.placement.usage(node)
         if moving and kept.keys() - tree.keys():
-            raise NestedError("it holds resources of a shared provider, which its own host may not reach")
+            raise NestedError(
+                "the server holds resources of a shared provider, and its own host may have no access to that provider"
+            )
         held = {name for amounts in kept.values() for name in amounts}
         flavor = needs.of_flavor(near.server, offered, has_children=len(tree) > 1)
         own = {name: amount for name, amount in flavor.items() if name not in held}
         if not own or own.keys() - offered.keys():
-            lacking = ", ".join(sorted(own.keys() - offered.keys())) or "what it needs"
+            lacking = ", ".join(sorted(own.keys() - offered.keys())) or "the resources that the server needs"
             raise NestedError(f"{lacking} would come from a nested or a shared provider")
         added = {node: Counter(own)}
         for provider, amounts in needs.of_ports(near.ports).items():
             if not provider or provider not in tree:
-                raise NestedError("one of its ports needs bandwidth, and names no provider on its host")
+                raise NestedError(
+                    "one of the server's ports needs bandwidth, but names no resource provider on the server's host"
+                )
             if provider not in kept:
                 added[provider] = added.get(provider, Counter()) + amounts
         return {provider: dict(amounts) for provider, amounts in added.items()}
@@ -145,18 +151,26 @@ class AllocationRepair(LiveKind):
         young = beside_a_port and modified and now() - modified < ABANDONED_AFTER
         stages = [claims.stage(near, [Claim(near.server.uuid, near.consumer, after)])]
         obstacle = Reason(BUSY, _FLOOR) if young else None
-        return Cure(facts, _TRIM, "free what it does not use", _before(near), stages, obstacle)
+        return Cure(facts, _TRIM, "free the resources that the server does not use", _before(near), stages, obstacle)
 
     def _facts(self, near: Neighbours, left: list[str], *, missing: bool) -> Facts:
         server = near.server
         where = f"Nova says that the server is on {server.state.node or 'no host'}."
-        overbooked = " Its own host looks emptier than it is, so the scheduler overbooks it." * missing
+        overbooked = (
+            " The server's own host looks emptier than it is, so the scheduler may overbook that host." * missing
+        )
         if left:
-            kind, evidence = _MISPLACED, f"It has an allocation on {', '.join(left)}, whose room no other server gets."
+            kind, evidence = (
+                _MISPLACED,
+                f"The server has an allocation on {', '.join(left)}, so no other server can use those resources.",
+            )
         elif missing:
-            kind, evidence = self.name, "It has no allocation there."
+            kind, evidence = self.name, "The server has no allocation on that node."
         else:
-            kind, evidence = "leaked_bandwidth", "It holds bandwidth for a port that is gone, which no other port gets."
+            kind, evidence = (
+                "leaked_bandwidth",
+                "The server holds bandwidth for a port that it no longer has, so no other port can use that bandwidth.",
+            )
         since = near.consumer.modified if near.consumer else server.quiet_since
         names = {"host": ", ".join(left) or None}
         return Facts(kind, f"{where} {evidence}{overbooked}", since, details={"nodes": left}, names=names)

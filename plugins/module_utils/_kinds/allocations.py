@@ -1,4 +1,4 @@
-"""Placement allocations of dead servers and ended migrations."""
+"""Finds and removes the Placement allocations of deleted servers and of migrations that have ended."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .._evidence.providers import Providers
 
 _REMOVE = "remove_allocation"
 _NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")
-_ZUN = "container"  # its consumers have no type and share Nova's providers
+_ZUN = "container"  # Zun's consumers have no type, and they use Nova's resource providers
 _MAX_NOTES = 100
 
 
@@ -33,7 +33,7 @@ class AllocationCleanup(ServerKind):
         "allocations",
         order=50,
         module="nova_allocation_cleanup",
-        title="Remove allocations",
+        title="Remove leaked allocations",
         actions=(_REMOVE,),
         cloud=True,
         lists=("providers",),
@@ -62,7 +62,8 @@ class AllocationCleanup(ServerKind):
                 if instance.row and providers.nodes_of(claims[uuid]).keys() - {instance.row.node}:
                     yield Candidate(uuid, uuid)
         owners: dict[str, str] = {}
-        if self.reach and self.reach.scope.type == SERVER:  # the list has only its own and its migrations'
+        # The list then has only the allocations of this server and of its migrations.
+        if self.reach and self.reach.scope.type == SERVER:
             owners = dict.fromkeys(others, self.reach.scope.id)
         for cell in () if owners else self.deployment.cells:
             if cell.schema.has("migrations", "uuid"):
@@ -72,11 +73,12 @@ class AllocationCleanup(ServerKind):
     def _hold_removed_nodes(self) -> None:
         self.results["held_compute_nodes"] = removed = self._providers.removed
         notes = [
-            f"Placement still has the provider of the deleted compute node {self._providers.nodes[uuid]}, which keeps "
-            "a new host of that name from registering. The role keeps the node's row as proof that the provider was "
-            f"this Nova's. If that host is gone or was reinstalled, run: openstack resource provider delete {uuid}"
+            f"Placement still has the resource provider of the deleted compute node {self._providers.nodes[uuid]}. A "
+            "new host with that name cannot register while the provider exists. The role keeps the node's database "
+            "row as proof that the provider belonged to this Nova. If that host was removed or reinstalled, run: "
+            f"openstack resource provider delete {uuid}"
             for uuid in removed
-            if "host_cleanup" not in self.services.steps  # which has a finding for each
+            if "host_cleanup" not in self.services.steps  # that step reports each provider itself
         ]
         self.warnings += shortened(notes, _MAX_NOTES)
 
@@ -95,13 +97,20 @@ class AllocationCleanup(ServerKind):
             return (self._of_migration if of_migration else self._left_behind)(instance.row, instance.uuid, consumer)
         nodes = self._providers.nodes_of(consumer.resources)
         holder = "a migration of a server" if of_migration else "a server"
-        facts = self._facts(consumer, f"It is held for {holder} whose state is {instance.state}.")
+        facts = self._facts(
+            consumer,
+            f"The allocation belongs to {holder} whose state is {instance.state}. No other server can use these "
+            "resources.",
+        )
         if instance.state == UNKNOWN and not (of_migration or instance.mapping):
             if not self._could_be_novas(consumer):
                 return None
             unproven = [name for name, root in nodes.items() if root not in self._providers.ours]
             if foreign := foreign_host(self.context, instance, unproven):
-                advice = f"{foreign} If you know that it is gone, run: {_delete_command(consumer)}"
+                advice = (
+                    f"{foreign} So the allocation is not removed. If you know that the server no longer exists, run: "
+                    f"{_delete_command(consumer)}"
+                )
                 return Report(facts, advice, about_live=False)
         return Removal(
             facts,
@@ -117,11 +126,14 @@ class AllocationCleanup(ServerKind):
     def _not_ended(self, uuid: str, migration: str) -> str | None:
         if self.cloud.nova.migration_status(uuid, migration) in ENDED_MIGRATIONS:
             return None
-        return "Nova's databases say that the migration has ended, but its API does not."
+        return (
+            "Nova's databases say that the migration has ended, but Nova's API does not agree. So the allocation is "
+            "not removed. Check the migration's status, and run again."
+        )
 
     def _could_be_novas(self, consumer: Consumer) -> bool:
         kind = consumer.body.get("consumer_type")
-        # Nova always claims from the node itself; other services' agents claim only from its children.
+        # Nova always allocates from the compute node's own provider. Other services use only its child providers.
         on_node = any(provider in self._providers.nodes for provider in consumer.resources)
         return on_node and kind in _NOVAS_TYPES and (kind in _NOVAS_TYPES[2:] or _ZUN not in self.cloud.service_types)
 
@@ -138,23 +150,45 @@ class AllocationCleanup(ServerKind):
         danger = misplaced.lost_guest(row, uuid, own_nodes)
         if not danger and row.node in self._providers.nodes_of(consumer.resources).keys() - own_nodes.keys():
             heal = misplaced.heal_command(uuid)
-            danger = f"It is all that reserves the node where the server runs. First give the server its own: {heal}"
+            danger = (
+                "This allocation is all that reserves resources on the node where the server runs. Without it, the "
+                "scheduler could overbook that node, so it is not removed. First give the server its own allocation: "
+                f"{heal}"
+            )
         if status not in ENDED_MIGRATIONS:
-            evidence = f"It is held for a migration that is still marked {status}, although the server is idle."
-            advice = f"The move was abandoned. If the guest is only on {row.host}, run: {_delete_command(consumer)}"
+            evidence = (
+                f"The allocation belongs to a migration that is still marked {status}, although the server is idle."
+            )
+            advice = (
+                "The migration was abandoned, and its allocation keeps resources from other servers. Check where the "
+                f"guest is. If the guest is only on {row.host}, run: {_delete_command(consumer)}"
+            )
             return report("migration_allocation", evidence, danger or advice, changed)
         obstacle = Reason("needs_person", danger) if danger else None
         if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
-            why = f"The source host {source} is down, so the guest may still run there. Bring that host back."
+            why = (
+                f"The source host {source} is down, so the guest may still be running there. The allocation is not "
+                "removed. Bring that host back, and run again."
+            )
             obstacle = Reason(GUEST_MAY_RUN, why)
         if not obstacle and self.context.hold_down_hosts and (silence := self.census.hypervisors.silence(source)):
-            obstacle = Reason(GUEST_MAY_RUN, f"The guest may have left a copy on the source. {silence}")
+            obstacle = Reason(
+                GUEST_MAY_RUN,
+                "The allocation is not removed, because a copy of the guest may still be on the source host. "
+                f"{silence}",
+            )
         copies = self.census.hypervisors.elsewhere(uuid, row.host)
         if not obstacle and (copy := next((one for one in copies if one.guest["active"]), None)):
             obstacle = Reason(
-                GUEST_EXISTS, f"The server has a guest that is {copy}, which this may be holding room for."
+                GUEST_EXISTS,
+                f"The server has a guest that is {copy}, which is not the host that Nova names. This allocation may "
+                "reserve resources for that guest, so it is not removed. Deal with that guest first, and run again.",
             )
-        facts = self._facts(consumer, f"It is held for a migration that has ended ({status}).")
+        facts = self._facts(
+            consumer,
+            f"The allocation belongs to a migration that has ended ({status}). No other server can use these "
+            "resources.",
+        )
         return Repair(
             facts._replace(kind="migration_allocation", since=changed),
             _REMOVE,
@@ -170,7 +204,8 @@ class AllocationCleanup(ServerKind):
         if not left:
             return None
         evidence = (
-            f"Nova says that the server is on {row.node or 'no host'}. It has an allocation on {', '.join(left)}."
+            f"Nova says that the server is on {row.node or 'no host'}. But the server has an allocation on "
+            f"{', '.join(left)}."
         )
         return report("misplaced_allocation", evidence, misplaced.advice(row, uuid, nodes), consumer.modified)
 

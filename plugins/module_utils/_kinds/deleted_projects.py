@@ -1,4 +1,7 @@
-"""Live servers whose Keystone project is gone. Nobody can log in to delete them, and nobody pays for them."""
+"""Reports live servers whose Keystone project was deleted.
+
+Their owners cannot log in to delete them, and nobody pays for them.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ class DeletedProjects(ServerKind):
         "deleted_projects",
         order=70,
         module="nova_deleted_project_info",
-        title="Look for servers whose project is gone",
+        title="Look for servers whose project was deleted",
         actions=(REPORT,),
         cloud=True,
     )
@@ -43,7 +46,10 @@ class DeletedProjects(ServerKind):
             unlisted = projects if self.reach else projects - self.services.projects().keys()
             return [project for project in sorted(unlisted) if self.cloud.keystone.project_is_gone(project)]
         except CloudError as error:
-            raise NotCheckedError(f"It needs a login that may list and read all projects. {error}") from None
+            raise NotCheckedError(
+                "Servers of deleted projects cannot be found without Keystone. Check that Keystone answers, and that "
+                f"the login may list and read all projects. {error}"
+            ) from None
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         live = [instance for _candidate, instance in suspects if instance.state == LIVE]
@@ -60,10 +66,11 @@ class DeletedProjects(ServerKind):
         ports.update(str(entry["id"]) for (cache,) in self._caches[uuid] for entry in network_cache.parse(cache) or ())
         return report(
             self.name,
-            f"The server is alive, and Keystone has no project {candidate.resource}. "
-            f"Its volumes: {', '.join(sorted(volumes)) or 'none'}. Its ports: {', '.join(sorted(ports)) or 'none'}.",
-            "It may still be in use, so find out whose it is first. If nobody needs it, delete it as an admin, "
-            f"and then the volumes and ports that it leaves: openstack server delete {uuid}",
+            f"The server is alive, but Keystone has no project {candidate.resource}. The server's volumes: "
+            f"{', '.join(sorted(volumes)) or 'none'}. The server's ports: {', '.join(sorted(ports)) or 'none'}.",
+            "The server's project was deleted, but the server still uses resources. Someone may still need the "
+            "server, so first find out who owns it. If nobody needs it, delete the server as an admin, and then "
+            f"delete the volumes and ports that remain. To delete the server: openstack server delete {uuid}",
             ANY_AGE,
             server_name=instance.name,
             volume_ids=sorted(volumes),

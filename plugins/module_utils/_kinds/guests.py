@@ -1,4 +1,4 @@
-"""Guests and instance folders that Nova's records do not explain. They are only ever reported."""
+"""Reports guests and instance folders that do not match Nova's records. This step never changes them."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ _NOT_LIBVIRT = "LOWER(hypervisor_type) IN ('ironic', 'vmware vcenter server', 'h
 
 
 class Guests(ServerKind):
-    """A candidate's resource is a host, or a host and a folder with a slash between them."""
+    """A candidate's resource is `HOST` for a guest, or `HOST/FOLDER` for an instance folder."""
 
     step = Step(
         "guests",
         order=75,
         module=None,
-        title="Compare the guests and folders of O(nova_cleanup_hypervisors) with Nova's servers",
+        title="Compare the guests and instance folders on O(nova_cleanup_hypervisors) with Nova's servers",
         actions=(REPORT,),
         cloud=False,
     )
@@ -44,7 +44,7 @@ class Guests(ServerKind):
         yield from (candidate for candidate in candidates if self.services.covers((), candidate))
 
     def _live_servers(self) -> dict[str, tuple[str, bool]]:
-        """Each one's host, and whether that must have a guest for it."""
+        """Return each live server's host, and whether that host must have a guest for the server."""
         live, columns = {}, "LOWER(uuid), LOWER(COALESCE(host, '')), vm_state"
         for cell in self.deployment.cells:
             others = f"SELECT DISTINCT LOWER(host) FROM compute_nodes WHERE deleted = 0 AND {_NOT_LIBVIRT}"
@@ -66,7 +66,10 @@ class Guests(ServerKind):
                 yield Candidate(uuid, host)
 
     def _may_serve(self, uuid: str, host: str) -> bool:
-        """Whether it has a guest on its host, or one that runs elsewhere, which is a finding of its own."""
+        """Return whether the server has a guest on its own host, or a running guest on another host.
+
+        A guest that runs on another host is reported in a separate finding.
+        """
         return any(one.host == host or one.guest["active"] for one in self.census.hypervisors.guests.get(uuid, ()))
 
     def _odd_folders(self, live: Collection[str]) -> Iterator[Candidate]:
@@ -87,7 +90,8 @@ class Guests(ServerKind):
 
     def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
         changed = self._last_change(instance)
-        # The lists are older than the rows. What has changed since then, or is changing, proves nothing.
+        # The guest lists were read before the database rows. If the server has changed since then, or is changing now,
+        # a difference between the two proves nothing.
         if (changed and changed >= self.census.hypervisors.taken) or (instance.alive and self._at_work(instance)):
             return None
         if folder := self._folders.get(candidate):
@@ -116,7 +120,7 @@ class Guests(ServerKind):
         return any(changed and now() - changed < ABANDONED_AFTER for changed in dates)
 
     def _forgotten(self, instance: Instance, seen: Sighting) -> Report | None:
-        # On a host that is not known to be ours, another Nova may know the server.
+        # If the host is not known to belong to this Nova, the server may belong to another Nova.
         if instance.state == UNKNOWN and not (instance.mapping or (seen.guest["made_by_nova"] and seen.host)):
             return None
         evidence = f"{_fate(instance)}, but its guest is {seen}."
@@ -128,18 +132,23 @@ class Guests(ServerKind):
         if seen not in hypervisors.elsewhere(uuid, row.host):
             return None
         running = [one for one in hypervisors.guests[uuid] if one.guest["active"]]
-        evidence = f"Nova says that the server is on {row.host or 'no host'}. It has a guest that is {seen}."
+        evidence = (
+            f"Nova says that the server is on {row.host or 'no host'}. But the server has a guest that is {seen}."
+        )
         facts = Facts("misplaced_guest", evidence, ANY_AGE, None, _details(seen), {"host": seen.where}, urgent=True)
         if not seen.guest["active"]:
             if any(move[:3] == ("done", "evacuation", seen.host) for move in self._moves[uuid]):
-                return None  # that host removes it when its nova-compute next starts
+                return None  # that host removes the old guest when its nova-compute next starts
             return Report(facts._replace(since=changed, urgent=False), guest_advice.spare_copy(seen), about_live=True)
         if len(running) == 1:
             advice = guest_advice.running_elsewhere(
                 row.host, seen, home_checked=(row.host or "").lower() in hypervisors.checked
             )
             return Report(facts, advice, about_live=True)
-        evidence = f"It has {len(running)} guests at once: {', '.join(map(str, running))}. Nova says that it is on "
+        evidence = (
+            f"The server has {len(running)} guests at once: {', '.join(map(str, running))}. Nova says that the server "
+            "is on "
+        )
         facts = facts._replace(kind="duplicate_guest", evidence=f"{evidence}{row.host or 'no host'}.")
         return Report(facts, guest_advice.running_twice(seen), about_live=True)
 
@@ -147,7 +156,7 @@ class Guests(ServerKind):
         host = (instance.row and instance.row.vm_state == "active" and instance.row.host) or ""
         if host.lower() not in self.census.hypervisors.checked or self._may_serve(instance.uuid, host.lower()):
             return None
-        facts = Facts("missing_guest", f"Nova calls the server active, but {host} has no guest for it.", changed)
+        facts = Facts("missing_guest", f"Nova says that the server is active, but {host} has no guest for it.", changed)
         return Report(facts, guest_advice.missing(instance.uuid), about_live=True)
 
     def _of_folder(self, instance: Instance, folder: Folder, changed: datetime | None) -> Report | None:
@@ -159,7 +168,7 @@ class Guests(ServerKind):
         shared = f", which {len(folder.seen_from):,} hosts share," if folder.seen_from[1:] else ""
         evidence = (
             f"{'The server is alive' if instance.alive else _fate(instance)}, but the folder {folder.path} on "
-            f"{self._host_of(folder)}{shared} is still there. It holds {folder.bytes / 2**20:,.1f} MiB."
+            f"{self._host_of(folder)}{shared} still exists. The folder uses {folder.bytes / 2**20:,.1f} MiB."
         )
         details = {"path": folder.path, "bytes": folder.bytes, "shared_by": len(folder.seen_from)}
         kind, since = ("stale_folder", changed) if instance.alive else ("forgotten_folder", ANY_AGE)
@@ -170,7 +179,10 @@ class Guests(ServerKind):
         )
 
     def _is_on_our_hosts(self, folder: Folder) -> bool:
-        """And no guest has it that is not Nova's, or is on some other host."""
+        """Return whether the folder is on one of this Nova's hosts, and no foreign guest has its UUID.
+
+        A guest is foreign if Nova did not create it, or if it is on a host that is not this Nova's.
+        """
         hypervisors = self.census.hypervisors
         foreign = any(not (one.guest["made_by_nova"] and one.host) for one in hypervisors.guests.get(folder.server, ()))
         return not foreign and any(hypervisors.matches[one.name].host for one in folder.seen_from)

@@ -1,4 +1,7 @@
-"""What removed compute hosts left in Placement and in Nova's databases, and faults of hosts that need a person."""
+"""Removes what removed compute hosts left in Placement and in Nova's databases.
+
+It also reports problems with hosts that the operator must fix.
+"""
 
 from __future__ import annotations
 
@@ -25,13 +28,13 @@ _RECORDS, _AGGREGATES, _MAPPING, _NAME, _SERVICE = "records", "aggregates", "map
 
 
 class HostCleanup(NovaKind[HostSubject]):
-    """A subject's id is a provider's UUID, or a host's name in lower case."""
+    """A subject's id is a resource provider's UUID, or a host's name in lower case."""
 
     step = Step(
         "host_cleanup",
         order=55,
         module="nova_host_cleanup",
-        title="Remove what removed hosts left",
+        title="Remove the records of removed compute hosts",
         actions=(providers.REMOVE, retired.REMOVE, aggregates.ADD),
         cloud=True,
         lists=("providers",),
@@ -80,7 +83,10 @@ class HostCleanup(NovaKind[HostSubject]):
         yield from (move.server for move in host.moves if move.awaits_confirmation and not host.service)
 
     def _check_spelling(self, records: HostRecords) -> None:
-        """A name of which nothing is left is no mistake, since an earlier run may have removed that host."""
+        """Warn about a name in `retired_hosts` that looks like a misspelling of a host with leftover records.
+
+        A name that matches nothing gets no warning, because an earlier run may have removed that host.
+        """
         near: dict[str, list[tuple[str, Host]]] = defaultdict(list)
         for name, host in records.hosts.items():
             if host.left_over and name not in self._retired:
@@ -89,7 +95,8 @@ class HostCleanup(NovaKind[HostSubject]):
         for name in sorted(self._retired - records.hosts.keys()):
             if meant := next((one for known, one in near.get(short_name(name), ()) if is_host(name, known)), None):
                 self.warnings.append(
-                    f"{named(RETIRED_HOSTS.name)}: Nova has no host {name}. Did you mean {meant.name}?"
+                    f"{named(RETIRED_HOSTS.name)}: Nova has no host {name}, so this entry matches none of its hosts. "
+                    f"Did you mean {meant.name}? If so, correct the name and run again."
                 )
 
     def subject_id(self, text: str) -> str | None:
@@ -148,5 +155,7 @@ class HostCleanup(NovaKind[HostSubject]):
     def _if_asked(self, verdict: Verdict | None) -> Verdict | None:
         if not verdict or isinstance(verdict, Report) or self.options[REMOVE_HOSTS.name]:
             return verdict
-        why = verdict.obstacle or Reason(NOT_ASKED, f"Set {named(REMOVE_HOSTS.name)} to fix it.")
+        why = verdict.obstacle or Reason(
+            NOT_ASKED, f"This problem is only reported, so it remains. Set {named(REMOVE_HOSTS.name)} to fix it."
+        )
         return Report(verdict.facts._replace(report_code=why.code), why.text, isinstance(verdict, Repair))

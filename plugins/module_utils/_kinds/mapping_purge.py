@@ -1,4 +1,4 @@
-"""API database rows of instances that are no longer in any cell."""
+"""Deletes the API database rows of instances that are no longer in any cell."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
 from .._exclusions import EXCLUDE_PROJECTS, held_reason, read_exclusions
 
-_MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # the bookmark of nova-manage cell_v2 map_instances
+_MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # nova-manage cell_v2 map_instances marks its progress with this
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
 _BATCH = 1000
 
@@ -68,7 +68,7 @@ class MappingPurge(ServerKind):
         if self.reach:
             yield from self._of_subject(self.reach.servers)
             return
-        # A short budget may not reach the end, so each such run starts somewhere else.
+        # A run with a time budget may stop before the end, so each such run starts at a random place.
         cut = random.randint(0, api.rows("SELECT MAX(id) FROM instance_mappings")[0][0] or 0) if BUDGET.limited else 0
         parts = [self._mapped(f"id >= {cut}"), self._mapped(f"id < {cut}")]
         parts += map(self._unmapped, ("instance_group_member", "request_specs"))
@@ -99,7 +99,10 @@ class MappingPurge(ServerKind):
             yield new
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
-        """Once a server's row and mapping are gone, only its request spec says whose it was."""
+        """Exclude servers of held projects whose instance row and mapping are both gone.
+
+        Only the request spec still names the project of such a server.
+        """
         ownerless = [one.uuid for _candidate, one in suspects if self._held_projects and not one.project_id]
         select = "SELECT LOWER(instance_uuid), spec FROM request_specs WHERE instance_uuid IN %s"
         for uuid, spec in self.deployment.api.rows_for(select, ownerless):
@@ -111,14 +114,23 @@ class MappingPurge(ServerKind):
         if instance.state not in (ARCHIVED, UNKNOWN) or not (mapping or instance.uuid in unmapped):
             return None
         if not mapping:
-            # Nova makes the mapping with these rows and reaches them only through it.
-            evidence = "No cell has the instance, and its request spec or group membership has outlived its mapping."
+            # Nova creates the mapping together with these rows, and finds the rows only through the mapping.
+            evidence = (
+                "No cell has the instance, and it has no instance mapping. But its request spec or server group "
+                "membership is still in the API database."
+            )
         elif instance.row:
-            evidence = "The instance is in a shadow table, and its mapping is still there."
+            evidence = "The instance is in a shadow table, but its instance mapping is still in the API database."
         elif instance.state == ARCHIVED:
-            evidence = "No cell has the instance, and its mapping is marked as queued for delete."
+            evidence = (
+                "No cell has the instance. Its instance mapping is marked as queued for delete, but is still in the "
+                "API database."
+            )
         else:
-            evidence = "No cell has the instance, and it has no build request."
+            evidence = (
+                "No cell has the instance, and it has no build request. But its instance mapping is still in the API "
+                "database."
+            )
         since = (
             mapping.created_at if mapping else unmapped[instance.uuid] and parse_date(unmapped[instance.uuid], "date")
         )
@@ -135,7 +147,11 @@ class MappingPurge(ServerKind):
 
     def _why_kept(self, uuid: str) -> Reason | None:
         if uuid in self._accepted:
-            return Reason(accepted.CODE, "Its rows stay, because another finding of its server is accepted.")
+            return Reason(
+                accepted.CODE,
+                "Another finding of this server is accepted, so the server's rows in the API database are kept. They "
+                "can be purged once that finding is no longer accepted.",
+            )
         return Reason("excluded", why) if (why := self._excluded.get(uuid)) else None
 
     def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:

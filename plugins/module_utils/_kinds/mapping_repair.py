@@ -1,4 +1,7 @@
-"""Servers whose rows in the API database disagree with their cell. On the way, it reports damaged ones."""
+"""Repairs servers whose rows in the API database disagree with their cell.
+
+It also reports servers whose rows are damaged.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +27,9 @@ from .._revived import revived_among, revived_in
 _MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
 _SET_MARK = "set_queued_for_delete"
 _FAULTS = {
-    "missing": "it has no mapping",
-    "no_cell": "its mapping names no cell",
-    "wrong_cell": "its mapping names another cell",
+    "missing": "the server has no instance mapping",
+    "no_cell": "the server's instance mapping names no cell",
+    "wrong_cell": "the server's instance mapping names another cell",
 }
 
 
@@ -35,8 +38,8 @@ class MappingRepair(ServerKind):
         "mapping_repair",
         order=10,
         module="nova_instance_mapping_repair",
-        title="Repair mappings",
-        # Until its mapping is mended, a server's build request is all that the API can show.
+        title="Repair instance mappings",
+        # Repair the mapping first. Until then, Nova's API can show the server only from its build request.
         actions=("repair_mapping", "drop_build_request", _SET_MARK),
         cloud=False,
     )
@@ -84,7 +87,8 @@ class MappingRepair(ServerKind):
             return self._mark(instance, row)
         if instance.state != LIVE or not row:
             return None
-        # The conductor may be between these very steps, and it takes a missing build request for a delete.
+        # The conductor may still be creating these rows. If the build request disappears, the conductor assumes that
+        # the server was deleted.
         if row.vm_state == "building" and row.created_at and now() - row.created_at < ABANDONED_AFTER:
             return None
         if resource == _ROWS:
@@ -118,7 +122,10 @@ class MappingRepair(ServerKind):
             return None
         state = "deleted" if row.deleted else "restorable" if wanted else "alive"
         found = "NULL" if mapping.queued_for_delete is None else int(mapping.queued_for_delete)
-        evidence = f"The server is {state}, and its mapping's {MARK} is {found}. Nova counts quota by that."
+        evidence = (
+            f"The server is {state}, but {MARK} in its instance mapping is {found}. Nova uses that column to count "
+            "quota, so the project's usage may be wrong."
+        )
         facts = Facts("wrong_queued_for_delete", evidence, row.created_at, details={MARK: wanted})
         return Repair(facts, _SET_MARK, None, no_other_source, obstacle=None, counted=False)
 
@@ -131,7 +138,10 @@ class MappingRepair(ServerKind):
         wanted = delete_marks.wanted(False, row.vm_state, row.task_state)
         if MARK in after and wanted is not None:
             after[MARK] = int(wanted)
-        evidence = f"Only cell {row.cell.label} has this live server, and {fault}."
+        evidence = (
+            f"Only cell {row.cell.label} has this live server, but {fault}. So Nova's API cannot find the server in "
+            "its cell."
+        )
         facts = Facts(self.name, evidence, row.created_at, details={"mapping": instance.mapping_state})
         fix = row_fix(self.deployment, None, "instance_mappings", before, after)
         return Repair(facts, "repair_mapping", fix, no_other_source, obstacle=None, counted=True)
@@ -153,7 +163,7 @@ class MappingRepair(ServerKind):
         request = self._api_row("build_requests", instance)
         if not request:
             return None
-        evidence = f"The server reached cell {row.cell.label}, and its build request was never removed."
+        evidence = f"The server was created in cell {row.cell.label}, but its build request was never removed."
         facts = Facts("stale_build_request", evidence, row.created_at)
         fix = row_fix(self.deployment, None, "build_requests", request, None)
         return Repair(facts, "drop_build_request", fix, no_other_source, obstacle=None, counted=True)
@@ -164,8 +174,15 @@ class MappingRepair(ServerKind):
         )
         if not found:
             return None
-        facts = Facts("stuck_build_request", "It has a build request, and no cell has a live row for it.", *found[0])
-        advice = "If the conductor has lost the build, delete the server through Nova's API."
+        facts = Facts(
+            "stuck_build_request",
+            "The server has a build request, but no cell has a live row for the server.",
+            *found[0],
+        )
+        advice = (
+            "The server's build has not reached any cell, so the server stays in BUILD. Check the conductor's log. If "
+            "the conductor has lost the build, delete the server through Nova's API."
+        )
         return Report(facts, advice, about_live=True)
 
     def _api_row(self, table: str, instance: Instance) -> rows.Record | None:

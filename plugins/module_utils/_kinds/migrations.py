@@ -1,4 +1,4 @@
-"""Moves of live servers that never ended or failed late, and spare port bindings."""
+"""Cleans up after live servers' migrations that never ended or failed late, and deletes inactive port bindings."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class MigrationCleanup(LiveKind):
         "migrations",
         order=42,
         module="nova_migration_cleanup",
-        title="Clear what live servers' moves left",
+        title="Clean up after unfinished migrations of live servers",
         actions=(ROLL_BACK, _CLOSE, _UNBIND),
         cloud=True,
         lists=("providers", "ports", "spare_bindings"),
@@ -64,7 +64,10 @@ class MigrationCleanup(LiveKind):
             yield from (Candidate(uuid, move.name) for move in failed[uuid])
 
     def _not_in_place(self, places: dict[str, list[str | None]]) -> set[str]:
-        """Most failed moves are taken back well. Those servers have their ports and their allocation on their host."""
+        """Return the servers whose ports or allocation are not on their own host.
+
+        Nova rolls most failed migrations back correctly, and those servers are left out.
+        """
         if not places:
             return set()
         listed, nodes = self.services.providers(), defaultdict(set)
@@ -76,7 +79,7 @@ class MigrationCleanup(LiveKind):
         return elsewhere | {uuid for uuid, (_host, node) in places.items() if nodes[uuid] != set(filter(None, [node]))}
 
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
-        if near.server.task:  # the step for stuck servers tells of it
+        if near.server.task:  # the step stuck_servers reports this server
             return None
         move = next((move for move in near.server.moves.all if move.name == candidate.resource), None)
         return self._of_move(near, move) if move else self._of_port(near, candidate.resource)
@@ -89,26 +92,34 @@ class MigrationCleanup(LiveKind):
             "source": move.source,
             "destination": move.destination,
         }
-        what = f"Its {move.type or 'move'} from {move.source} to {move.destination or 'another host'}"
+        what = f"The server's {move.type or 'migration'} from {move.source} to {move.destination or 'another host'}"
         facts = Facts(self.name, f"{what} is still marked {move.status}.", move.changed, details=details)
         if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
-            return None  # its source reads this row when it comes back, and destroys its copy of the guest
+            return None  # the source host reads this row when it comes back, and then destroys its copy of the guest
         if not move.open:
             failure = whereabouts.failed_late(near)
-            facts = facts._replace(kind=_LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had left.")
+            facts = facts._replace(
+                kind=_LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had already left the source host."
+            )
             return self._lost(near, facts) if failure and failure[0] == move else None
         if move in server.moves.unsettled:
             return self._lost(near, facts._replace(kind=_LOST_GUEST))
         if move in server.moves.abandoned(server.host):
             evidence = (
-                f"{facts.evidence} Nova has given it up, and the guest never left. The next live migration fails, and "
-                "a reboot can cut the guest off from its volumes. The destination may keep a folder for the server: "
-                "unless the hosts share storage, remove it there, or the next move fails with DestinationDiskExists."
+                f"{facts.evidence} Nova has abandoned the migration, and the guest never left the source host. The "
+                "next live migration will fail, and a reboot can disconnect the guest from its volumes. The "
+                "destination may keep a folder for the server. Unless the hosts share storage, remove that folder on "
+                "the destination, or the next migration fails with DestinationDiskExists."
             )
             return roll_back(near, move, facts._replace(evidence=evidence, urgent=bool(near.records)))
-        evidence = f"{facts.evidence} The server has moved since, but both hosts still count the move as under way."
+        evidence = (
+            f"{facts.evidence} The server has moved since then, but both hosts still count this migration as in "
+            "progress."
+        )
         stages = [closing(server, move)]
-        return Cure(facts._replace(evidence=evidence), _CLOSE, "mark it as failed", {"migration": details}, stages)
+        return Cure(
+            facts._replace(evidence=evidence), _CLOSE, "mark the migration as failed", {"migration": details}, stages
+        )
 
     def _lost(self, near: Neighbours, facts: Facts) -> Report | None:
         advice = whereabouts.doubt(near)
@@ -117,7 +128,7 @@ class MigrationCleanup(LiveKind):
     def _of_port(self, near: Neighbours, port_id: str) -> Cure | Report | None:
         server = near.server
         port = next((port for port in near.ports if port["id"] == port_id), None)
-        # The finding of a move covers its bindings.
+        # If a migration has its own finding, that finding also covers the port bindings.
         if not port or server.moves.abandoned(server.host) or server.moves.unsettled or whereabouts.failed_late(near):
             return None
         left = bindings.Leftover.of(near, port)
@@ -126,11 +137,14 @@ class MigrationCleanup(LiveKind):
         hosts = ", ".join(left.spare)
         facts = Facts(
             "spare_binding",
-            f"Port {port_id} has an inactive binding on {hosts}. Every live migration to there fails.",
+            f"Port {port_id} has an inactive binding on {hosts}. Every live migration of the server to a host with "
+            "such a binding fails.",
             server.quiet_since,
             details={"inactive_bindings": left.spare},
             names={"port": port["name"]},
         )
         if not left.active:
             return Report(facts, whereabouts.doubt(near) or bindings.no_active_binding(near, left), about_live=True)
-        return Cure(facts, _UNBIND, "delete that binding", {"port": left.shown()}, bindings.stages(near, [left]))
+        return Cure(
+            facts, _UNBIND, "delete the inactive port binding", {"port": left.shown()}, bindings.stages(near, [left])
+        )

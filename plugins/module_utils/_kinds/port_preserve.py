@@ -1,4 +1,7 @@
-"""Users' ports that Nova would delete with their server, and ports that its network cache has lost."""
+"""Protects ports that users created and that Nova would delete with their server.
+
+It also restores ports that are missing from a server's network info cache.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ _PORTS = Option(
     "ports",
     "list",
     elements="str",
-    role="Ids of ports that you know to be the users' own.",
+    role="IDs of ports that you know were created by users, and not by Nova.",
     renamed="preserve_ports",
     check=parse_uuids,
     safer=union,
@@ -39,31 +42,35 @@ _UNDECIDED = Option(
     "undecided",
     "str",
     "report",
-    role="What to do with a live server's port of doubtful origin.",
+    role="What to do with a live server's port if it is not clear whether a user or Nova created the port.",
     choices=("report", "preserve"),
     safer=lambda one, other: "preserve" if "preserve" in (one, other) else one,
 )
 _IN_DOUBT = Reason(
     "undecided",
-    f"If it is the user's, name it in {named('ports', _PORTS.key)}, or set {named('undecided')} to preserve.",
+    "It is not clear whether a user or Nova created this port, so nothing is changed. Nova will delete the port "
+    f"together with its server. If a user created the port, add it to {named('ports', _PORTS.key)}, or set "
+    f"{named('undecided')} to preserve.",
 )
 _CACHES = "instance_info_caches"
 _DAMAGED = report(
     "damaged_cache",
-    "The server's network cache is not a list of ports.",
-    "Set network_info to [] and deleted to 0 in its instance_info_caches row, then run again.",
+    "The server's network info cache is damaged: it is not a list of ports.",
+    "The server's ports cannot be checked or repaired while its network info cache is damaged. In the server's "
+    "instance_info_caches row, set network_info to [] and deleted to 0. Then run again.",
     ANY_AGE,
 )
 _MARKED = report(
     "damaged_cache",
-    "The server's network cache is marked deleted, so Nova cannot update it.",
-    "Set deleted to 0 and deleted_at to NULL in its instance_info_caches row, then run again.",
+    "The server's network info cache is marked as deleted, so Nova cannot update the cache.",
+    "The server's ports cannot be checked or repaired while its network info cache is marked as deleted. In the "
+    "server's instance_info_caches row, set deleted to 0 and deleted_at to NULL. Then run again.",
     ANY_AGE,
 )
 
 
 class _Evidence(NamedTuple):
-    """Why a port may be the user's."""
+    """The reason to believe that a user, and not Nova, created a port."""
 
     source: str
     why: str
@@ -77,14 +84,14 @@ class PortPreserve(ServerKind):
         "port_preserve",
         order=20,
         module="nova_port_preserve",
-        title="Preserve users' ports",
+        title="Preserve the ports that users created",
         actions=("preserve_port", "restore_port"),
         cloud=True,
         lists=("ports",),
         options=(_PORTS, _UNDECIDED, ledger.LEDGER, CLOCK_SKEW),
     )
     name = "lost_preserve_flag"
-    settle_seconds = 3  # a refresh that read the cache before our write puts the old flags back
+    settle_seconds = 3  # if Nova read the cache before our write, its refresh writes the old flags back
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -94,7 +101,7 @@ class PortPreserve(ServerKind):
         self._skew = parse_age(self.options["clock_skew"], "clock_skew")
 
     def find(self) -> Iterator[Candidate]:
-        # Starting from Neutron means that a cached port which another server now has is never flagged.
+        # Start from Neutron's list, so that the flag is never set on a cached port that now belongs to another server.
         ports_of = defaultdict(list)
         for port in self.services.ports():
             if uuid := server_of(port):
@@ -116,9 +123,16 @@ class PortPreserve(ServerKind):
                     if marked or port["id"] not in flags or lost_flag:
                         yield Candidate(instance.uuid, port["id"])
         option = named("ports", _PORTS.key)
-        self.warnings += shortened([f"{option}: {one} does not belong to a live server." for one in sorted(unseen)], 10)
+        self.warnings += shortened(
+            [
+                f"{option}: {one} does not belong to a live server, so it is ignored. Check the port's ID."
+                for one in sorted(unseen)
+            ],
+            10,
+        )
         if self._ledger_path and not self.options.check_mode:
-            # A dead server stays while it has a port, so that the port cleanup knows not to delete that port.
+            # Keep a deleted server in the ledger while it has a port, so that the port cleanup does not delete that
+            # port.
             ledger.update(
                 self._ledger_path,
                 self.deployment,
@@ -127,14 +141,14 @@ class PortPreserve(ServerKind):
             )
 
     def _evidence(self, instance: Instance, port: Json, history: PortHistory) -> _Evidence | None:
-        """The strongest that there is."""
+        """Return the strongest evidence that a user created the port, or None if there is no such evidence."""
         if port["id"] in self._named:
-            return _Evidence("ports", "the operator named it")
+            return _Evidence("ports", "you listed this port as one that a user created")
         if port["id"] in self._recorded.get(instance.uuid, ()):
-            return _Evidence("ledger", "it was seen preserved for this server")
+            return _Evidence("ledger", "an earlier run recorded that this port is to be preserved for this server")
         origin = history.origin(instance, port)
         source = {Origin.USER: "time", Origin.DOUBT: "undecided"}.get(origin)
-        return _Evidence(source, f"it was {origin.value}") if source else None
+        return _Evidence(source, f"the port was {origin.value}") if source else None
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         port = self.cloud.neutron.port(candidate.resource)
@@ -152,7 +166,15 @@ class PortPreserve(ServerKind):
         evidence = self._evidence(instance, port, history)
         cached = [entry for entry in entries if entry["id"] == port["id"]]
         busy = busy_with(instance, ("attach_interface", "detach_interface"))
-        obstacle = Reason("busy", f"The server is busy ({busy}). Run again when it has finished.") if busy else None
+        obstacle = (
+            Reason(
+                "busy",
+                f"The server is busy ({busy}), so its network info cache is not repaired yet. Run again when the "
+                "server has finished.",
+            )
+            if busy
+            else None
+        )
         if cached:
             if not evidence or cached[0].get(FLAG):
                 return None
@@ -161,14 +183,17 @@ class PortPreserve(ServerKind):
             fix = self._write(cell, instance, cache, [{**e, FLAG: True} if e in cached else e for e in entries])
             facts = Facts(self.name, str(evidence), ANY_AGE)
             return Repair(facts, "preserve_port", fix, no_other_source, obstacle, counted=True)
-        # Nova itself caches only finished ports, and not before the build ends.
+        # Nova itself caches a port only when the port is complete and the server's build has ended.
         if busy == "building" or not port["device_owner"]:
             return None
         if unplugged := uncached_ports.unplugged(instance.row, instance.uuid, port):
             return None if busy else unplugged
         settings = network_cache.host_settings(self.deployment.config, uncached_ports.neighbours(instance.row))
         entry = network_cache.build_entry(self.cloud.neutron, port, settings, preserve=bool(evidence))
-        why = evidence or _Evidence("time", "it was made during an action of its server, so it stays Nova's to delete")
+        why = evidence or _Evidence(
+            "time",
+            "the port was created during an action of its server, so Nova will still delete the port with the server",
+        )
         facts = Facts("lost_cache_entry", str(why), port_date(port, "updated_at"), details={FLAG: bool(evidence)})
         fix = self._write(cell, instance, cache, network_cache.with_entry(entries, entry, history.plug_order(instance)))
         return Repair(facts, "restore_port", fix, no_other_source, obstacle, counted=True)

@@ -1,4 +1,4 @@
-"""Ports that Neutron still holds for a dead server."""
+"""Unbinds or deletes the ports that Neutron still assigns to a deleted server."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _DELETE_PORTS = Option(
     "delete_ports",
     "bool",
     False,
-    role="Delete leaked ports that Nova provably made.",
+    role="Delete leaked ports if there is proof that Nova created them.",
     safer=min,
     milder={_DELETE: _UNBIND},
 )
@@ -37,7 +37,7 @@ class PortCleanup(ServerKind):
         "ports",
         order=40,
         module="nova_port_cleanup",
-        title="Unbind ports",
+        title="Unbind leaked ports",
         actions=(_UNBIND, _DELETE),
         cloud=True,
         lists=("ports",),
@@ -67,12 +67,12 @@ class PortCleanup(ServerKind):
         neutron = self.cloud.neutron
         port = neutron.port(candidate.resource)
         if not port or server_of(port) != instance.uuid or (instance.state == UNKNOWN and not port["device_owner"]):
-            return None  # anyone may put a UUID into a port with no owner
+            return None  # any user can write any UUID into device_id of a port that has no device_owner
         spare = neutron.inactive_bindings(port)
         hosts = [host for host in (port.get("binding:host_id"), *spare) if host]
         facts = Facts(
             self.name,
-            f"The port belongs to a server whose state is {instance.state}.",
+            f"The port belongs to a server whose state is {instance.state}, so no other server can use the port.",
             since=port_date(port, "updated_at"),
             project_id=port["project_id"],
             details={"port_name": port["name"], "addresses": [ip["ip_address"] for ip in port["fixed_ips"]]},
@@ -80,18 +80,25 @@ class PortCleanup(ServerKind):
         )
         if foreign := foreign_host(self.context, instance, hosts):
             command = f"openstack port unset --device --device-owner --host {port['id']}"
-            return Report(facts, f"{foreign} If you know that it is gone, run: {command}", about_live=False)
+            return Report(
+                facts,
+                f"{foreign} So the port is not changed. If you know that the server no longer exists, run: {command}",
+                about_live=False,
+            )
         kept = self._why_kept(instance, port) if self._delete else None
-        if self._delete and not kept:  # its bindings go with it
+        if self._delete and not kept:  # deleting the port also deletes its bindings
             action, fix = _DELETE, remote_fix({"port": port}, partial(neutron.delete_port, port))
-            more = f" It was {Origin.NOVA.value}."
+            more = f" The port was {Origin.NOVA.value}."
         elif "binding:vif_type" not in port:
             return Report(facts, self._rebind_advice(instance, port, spare), about_live=False)
         else:
             action, fix = _UNBIND, self._unbinding(port, spare)
-            more = f" It is not deleted: {kept}." if kept else ""
+            more = f" The port is not deleted, because {kept}." if kept else ""
             if spare:
-                more += f" Its inactive binding on {', '.join(spare)} must go first, which may need the service role."
+                more += (
+                    f" The port's inactive binding on {', '.join(spare)} must be deleted first, which may need the "
+                    "service role."
+                )
         return Removal(
             facts._replace(evidence=facts.evidence + more),
             action,
@@ -106,12 +113,16 @@ class PortCleanup(ServerKind):
     def _rebind_advice(self, instance: Instance, port: Json, spare: list[str]) -> str:
         commands = self.cloud.neutron.binding_commands(port, spare, (instance.row and instance.row.host) or "ANY_HOST")
         return (
-            "It has no active binding, so Neutron answers 404 to every update of it. "
-            f"The next run frees it once it has a binding again. {_WITH_TOKEN}: {commands}"
+            "The port has no active binding, so Neutron answers 404 to every update, and the port cannot be freed. "
+            f"Give the port a binding again, and the next run will free it. {_WITH_TOKEN}: {commands}"
         )
 
     def _unbinding(self, port: Json, spare: list[str]) -> Fix:
-        """An inactive binding fails every later boot on its host, and cannot be deleted once the port has no owner."""
+        """Return the fix that deletes the port's inactive bindings and then unbinds the port.
+
+        An inactive binding makes every later boot with this port fail on that host. Such a binding cannot be deleted
+        once the port has no owner, so it must be deleted first.
+        """
         neutron = self.cloud.neutron
         if not spare:
             return remote_fix({"port": port}, partial(neutron.unbind, port))
@@ -119,27 +130,34 @@ class PortCleanup(ServerKind):
         def delete_first_binding() -> None:
             if not neutron.delete_binding(port, spare[0]):
                 raise ForbiddenError(
-                    "Neutron does not let this login delete the port's inactive binding, so the port is left as it is. "
-                    f"The next run frees it once that is gone. {_WITH_TOKEN}: {neutron.binding_commands(port, spare)}"
+                    "Neutron does not let this login delete the port's inactive binding, so the port is not freed. "
+                    f"Delete the binding by hand, and the next run will free the port. {_WITH_TOKEN}: "
+                    f"{neutron.binding_commands(port, spare)}"
                 )
 
         def free() -> None:
             for host in spare[1:]:
                 neutron.delete_binding(port, host)
-            fresh = neutron.port(port["id"])  # each delete gave it a new revision
+            fresh = neutron.port(port["id"])  # each deleted binding gave the port a new revision number
             if not fresh or fresh["device_id"] != port["device_id"] or neutron.inactive_bindings(fresh):
-                raise CloudError("It has changed meanwhile, or still has such a binding.")
+                raise CloudError(
+                    "The port has changed in the meantime, or it still has an inactive binding. Check the port, and "
+                    "run again."
+                )
             neutron.unbind(fresh)
 
         rest = Stage(free, "An inactive binding was deleted, but the port is not yet free.")
         return remote_fix({"port": port, "inactive_bindings": spare}, delete_first_binding, rest)
 
     def _why_kept(self, instance: Instance, port: Json) -> str | None:
-        """A false flag is no evidence, since it may have been lost. A true one is."""
+        """Return why the port must not be deleted, or None if it may be deleted.
+
+        A true preserve_on_delete flag is evidence. A false flag is not, because Nova may have lost the true value.
+        """
         if port.get("trunk_details"):
-            return "it is a trunk's parent"
+            return "it is the parent port of a trunk"
         if port["id"] in self._preserved.get(instance.uuid, ()):
             return "it was marked to be preserved"
         if self._history.origin(instance, port) is not Origin.NOVA:
-            return f"there is no proof, beyond {named('clock_skew')}, that Nova made it"
+            return f"there is no proof that Nova created it, once {named('clock_skew')} is allowed for"
         return None

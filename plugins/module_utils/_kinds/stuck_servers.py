@@ -1,4 +1,4 @@
-"""Live servers that are stuck in a task, or whose delete has failed."""
+"""Reports live servers that are stuck in a task, and repeats a delete that has failed if the operator asks."""
 
 from __future__ import annotations
 
@@ -25,17 +25,18 @@ _FINISH_DELETES = Option(
     "finish_deletes",
     "bool",
     False,
-    role="Repeat a delete that has failed. O(nova_cleanup_repair_live) never implies this.",
+    role="Delete a server again if its delete has failed. Setting O(nova_cleanup_repair_live) never turns this on.",
     safer=min,
 )
 _WAIT_SECONDS, _POLL_SECONDS = 30, 0.25
-# A host notes the guest's power state every ten minutes, which changes the server's row.
+# A host records the guest's power state every ten minutes. So the server's row can change soon after a failed delete,
+# although nobody has used the server.
 _AFTERMATH = timedelta(minutes=30)
 _LONGEST_ERROR = 300
 
 
 class _Outcome(NamedTuple):
-    """Of a server's last action."""
+    """When the server's last action failed, and with which error."""
 
     failed: datetime | None
     error: str | None
@@ -65,7 +66,7 @@ class StuckServers(LiveKind):
         return not server.task and super().leaves(instance, server)
 
     def waits_for_rollback(self, server: Server) -> bool:
-        return not server.task  # a rollback waits for the task's cure
+        return not server.task  # a stuck task must be fixed before the rollback, so report the task now
 
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
         server, outcome = near.server, _outcome(near.server)
@@ -77,30 +78,38 @@ class StuckServers(LiveKind):
             "error": outcome.error,
             "host_state": host_state,
         }
-        story = f"Its last action is {server.last_action}." if server.last_action else "It has no action on record."
-        story += f" That failed with: {outcome.error.rstrip('.')}." if outcome.error else ""
-        story += f" Its host {server.host} is {host_state}." if host_state else " It has no host."
+        story = (
+            f"The server's last action is {server.last_action}."
+            if server.last_action
+            else "Nova has no record of any action on the server."
+        )
+        story += f" That action failed with: {outcome.error.rstrip('.')}." if outcome.error else ""
+        story += f" The server's host {server.host} is {host_state}." if host_state else " The server has no host."
         if server.task:
-            evidence = f"It is still {server.task}, so Nova refuses most other actions. {story}"
+            evidence = (
+                f"The server is stuck in the task {server.task}, so Nova refuses most other actions on it. {story}"
+            )
             facts = Facts(self.name, evidence, server.updated, details=details)
             return Report(facts, stuck_advice.cure(near, host_state), about_live=True)
         if (server.state.vm_state, server.last_action) != ("error", "delete") or not outcome.failed:
             return None
-        evidence = f"Its delete failed, so it is in ERROR and still counts towards its project's quota. {story}"
+        evidence = (
+            f"Nova failed to delete the server, so it is in ERROR and still counts towards its project's quota. {story}"
+        )
         facts = Facts("failed_delete", evidence, outcome.failed, details=details)
         stages = [
-            Stage(partial(self._delete, server), "Nova has not been asked to delete it."),
-            Stage(partial(_wait, server), "Nova was asked to delete it."),
+            Stage(partial(self._delete, server), "Nova has not been asked to delete the server."),
+            Stage(partial(_wait, server), "Nova was asked to delete the server."),
         ]
         before = {**details, "host": server.host}
-        return Cure(facts, _FINISH, "delete the server for good", before, stages, _objection(server, outcome.failed))
+        return Cure(facts, _FINISH, "delete the server permanently", before, stages, _objection(server, outcome.failed))
 
     def _delete(self, server: Server) -> None:
         server.require_unchanged()
         try:
             self.cloud.nova.delete_server(server.uuid)
         except CloudError:
-            if server.unchanged():  # otherwise only the answer was lost
+            if server.unchanged():  # if the server has changed, Nova got the request and only its answer was lost
                 raise
 
 
@@ -118,22 +127,34 @@ def _outcome(server: Server) -> _Outcome:
 
 
 def _objection(server: Server, failed: datetime) -> Reason | None:
-    by_hand = f"Ask its owner. If it should go, run: openstack server delete {server.uuid}"
-    if server.state.locked:  # Nova lets an admin delete it all the same
-        return Reason("locked", f"The server is locked. {by_hand}")
-    # A reset of the state leaves no action.
+    by_hand = f"Ask the server's owner. If the server should be deleted, run: openstack server delete {server.uuid}"
+    if server.state.locked:  # Nova would let an admin delete a locked server, so we check the lock ourselves
+        return Reason(
+            "locked", f"The server's delete failed, but the server is locked, so the delete is not repeated. {by_hand}"
+        )
+    # Nova records no action when someone resets a server's state, so compare the dates instead.
     if server.running and server.updated and server.updated - failed > _AFTERMATH:
-        return Reason("taken_back", f"Its guest runs, and it has changed since, so it may be in use again. {by_hand}")
+        return Reason(
+            "taken_back",
+            "The server's guest is running, and the server has changed since its delete failed. Someone may be using "
+            f"the server again, so the delete is not repeated. {by_hand}",
+        )
     return None
 
 
 def _wait(server: Server) -> None:
-    """A delete that takes longer goes on without us. If it gets stuck, a later run reports that."""
+    """Wait a short time for the delete, and raise an error if it fails again.
+
+    A slower delete continues after we stop waiting. If it gets stuck, a later run reports the server.
+    """
     end = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < end:
         state = server.mark_now().state
         if state.deleted or state.vm_state == "soft-delete":
             return
         if state.vm_state == "error" and not state.task_state:
-            raise CloudError(f"The delete has failed again. For the cause, run: openstack server show {server.uuid}")
+            raise CloudError(
+                "The delete has failed again, so the server is still in ERROR. To see the cause, run: "
+                f"openstack server show {server.uuid}"
+            )
         time.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Live servers whose block device records disagree with Cinder. Reported, never changed."""
+"""Reports live servers whose block device mappings disagree with Cinder. This step never changes them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class VolumeMismatches(VolumeKind):
         "volume_mismatches",
         order=60,
         module="nova_volume_mismatch_info",
-        title="Compare live servers' volumes with Cinder",
+        title="Compare the volumes of live servers with Cinder",
         actions=(REPORT,),
         cloud=True,
         lists=("attachments",),

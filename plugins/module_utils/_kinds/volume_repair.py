@@ -1,4 +1,4 @@
-"""Live servers whose block device records disagree with Cinder. Mended where that is safe."""
+"""Repairs live servers whose block device mappings disagree with Cinder, where a repair is safe."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class VolumeRepair(VolumeKind):
         "volume_repair",
         order=44,
         module="nova_volume_repair",
-        title="Mend live servers' volumes",
+        title="Repair the volumes of live servers",
         actions=(RELINK, REATTACH, DROP, RELEASE),
         cloud=True,
         lists=("attachments",),

@@ -1,4 +1,7 @@
-"""Volumes that Cinder still holds for a dead server. Only Cinder's list can reveal these."""
+"""Releases volumes that Cinder still has attached to, or reserved for, a deleted server.
+
+Only Cinder's list of attachments shows these volumes.
+"""
 
 from __future__ import annotations
 
@@ -28,23 +31,26 @@ _DELETE_VOLUMES = Option(
     "delete_volumes",
     "bool",
     False,
-    role="Delete released volumes that were meant to go with their server.",
+    role="After a volume is released, also delete it if it was set to be deleted together with its server.",
     safer=min,
     milder={_DELETE: _RELEASE},
 )
-_BUSY = Reason("busy", "Cinder is busy with the volume. Run again when it has finished.")
-# Deleting an attachment resets the volume's status, which would hide an error, or disturb a backup or a migration.
+_BUSY = Reason(
+    "busy", "Cinder is busy with the volume, so the volume is not released yet. Run again when Cinder has finished."
+)
+# Deleting an attachment resets the volume's status. In any other status, that reset would hide an error, or disturb a
+# backup or a migration.
 _AT_REST = ("available", "reserved", "attaching", "detaching", "in-use", "error_attaching", "error_detaching")
 _OWNER = "os-vol-tenant-attr:tenant_id"
 _DELETES = ("delete", "forceDelete")
 # Nova records no action when it deletes a server that never had a host.
 _UNRECORDED_DELETE = timedelta(minutes=1)
-# For a slow delete, and for the difference between Cinder's clock and Nova's.
+# This margin allows for a slow delete, and for the difference between Cinder's clock and Nova's clock.
 _AFTERMATH = timedelta(minutes=10)
 
 
 def went_with_server(removed: datetime | None, deleted: datetime | None, actions: Sequence[Action]) -> bool:
-    """Whether a block device record was removed by its server's delete, and not by a detach."""
+    """Return whether a block device mapping was removed by its server's delete, and not by a detach."""
     if not removed:
         return True
     if any(a.name == "detach_volume" and a.requested <= removed <= (a.ended or removed) for a in actions):
@@ -62,7 +68,7 @@ class VolumeCleanup(ServerKind):
         "volumes",
         order=30,
         module="nova_shelved_volume_cleanup",
-        title="Release volumes",
+        title="Release the volumes of deleted servers",
         actions=(_RELEASE, _DELETE),
         cloud=True,
         lists=("attachments",),
@@ -75,11 +81,14 @@ class VolumeCleanup(ServerKind):
         super().__init__(context)
         self._delete: bool = self.options["delete_volumes"]
         self._suspects: dict[str, Instance] = {}
-        self._meant_to_go: dict[Candidate, datetime | None] = {}  # and when
+        self._meant_to_go: dict[Candidate, datetime | None] = {}  # the value is when the mapping was removed
 
     def find(self) -> list[Candidate]:
         if not self.services.has_cinder:
-            self.warnings.append("The cloud's catalog has no block storage service, so there are no volumes to check.")
+            self.warnings.append(
+                "The cloud's service catalog has no block storage service, so no volumes are checked. If this cloud "
+                "has no Cinder, you need not do anything."
+            )
         listed = self.services.attachments()
         found = list(self.not_alive(Candidate(one.server, one.id) for one in listed if one.server))
         ids, users = {candidate.resource for candidate in found}, Counter(one.volume_id for one in listed)
@@ -123,12 +132,14 @@ class VolumeCleanup(ServerKind):
         delete, evidence = self._delete and not kept, facts.evidence
         if self._delete:
             evidence += (
-                f" The volume is kept: {kept}." if kept else " The server's record says to delete it on termination."
+                f" The volume is not deleted, because {kept}."
+                if kept
+                else " The server's block device mapping says to delete the volume on termination."
             )
         at_rest = volume["status"] in _AT_REST and volume.get("migration_status") in (None, "success", "error")
         attachment = {name: found[name] for name in ("id", "status", "instance", "volume_id")}
         release = partial(self.cloud.cinder.delete_attachment, attachment)
-        # Cinder refuses this once another server has reserved the volume.
+        # Cinder refuses to delete the volume if another server has reserved it in the meantime.
         destroy = partial(self.cloud.cinder.delete_volume, volume["id"])
         stages = [Stage(destroy, "The volume is released, but Cinder will not delete it.")] if delete else []
         return Removal(
@@ -145,19 +156,24 @@ class VolumeCleanup(ServerKind):
     def _danger(
         self, instance: Instance, volume: Json, own: Attachment, others: list[Attachment], recorded: dict[str, str]
     ) -> str | None:
-        """Why only a person can decide."""
+        """Return why the operator must decide about this attachment, or None if releasing it is safe."""
         if foreign := foreign_host(self.context, instance, [own.host] if own.connected else []):
-            return f"{foreign} If you know that it is gone, run: openstack volume attachment delete {own.id}"
+            return (
+                f"{foreign} So the volume is not released. If you know that the server no longer exists, run: "
+                f"openstack volume attachment delete {own.id}"
+            )
         if volume["status"].startswith("error") and volume["status"] not in _AT_REST:
             return (
-                "Releasing it would make a volume that has failed look available. Check it on the storage backend. "
-                f"If it is sound, the next run releases it after: openstack volume set --state in-use {volume['id']}"
+                "The volume has an error status. It is not released, because that would make a volume that has failed "
+                "look available. Check the volume on the storage backend. If the volume is healthy, the next run will "
+                f"release it after you run: openstack volume set --state in-use {volume['id']}"
             )
         hosted = {server: host for server, host in recorded.items() if host}
         if user := other_user(own, self._maybe_alive(others), hosted, multiattach=bool(volume.get("multiattach"))):
             return (
-                f"Releasing it could take the disk from a guest that runs: {user} uses this volume too, perhaps over "
-                "the same connection. Once that one is detached from the volume, the next run releases this."
+                f"The volume is not released, because {user} uses this volume too, perhaps over the same connection. A "
+                "release could disconnect the disk from a running guest. Once that other user is detached from the "
+                "volume, the next run will delete this attachment."
             )
         return None
 
@@ -178,22 +194,26 @@ class VolumeCleanup(ServerKind):
 
     def _why_kept(self, candidate: Candidate, instance: Instance, volume: Json, shared: bool) -> str | None:
         if candidate not in self._meant_to_go:
-            return "Nova has no record that it was to go with this server"
+            return "Nova has no record that it should be deleted with this server"
         # Check the first count too: releasing one attachment must not make a shared volume look unshared.
         if shared or self.notes["attachments_of"][volume["id"]] > 1:
             return "something else uses it"
         if volume.get("group_id") or volume.get("consistencygroup_id") or self.cloud.cinder.has_snapshots(volume["id"]):
             return "Cinder will not delete a volume that has snapshots or is in a group"
-        # The usual cure for a stuck volume resets its state and leaves the attachment. Its owner may then use it.
+        # Operators usually fix a stuck volume by resetting its state, which leaves the attachment in place. The
+        # volume's owner may then be using the volume again.
         went = self._meant_to_go[candidate] or datetime.min
         if volume["status"] == "available" or _last_change(volume) > went + _AFTERMATH:
-            return "it has changed since its server went, so someone may have taken it back"
+            return "it has changed since its server was deleted, so someone may be using it again"
         if volume.get(_OWNER) != instance.project_id:
-            return "it belongs to another project than its server did"
+            return "it belongs to a different project than its server did"
         return None
 
     def _live_records(self, volume_id: str) -> dict[str, str]:
-        """The live servers whose block device records name this volume, each with its host or an empty one."""
+        """Return the live servers whose block device mappings name this volume.
+
+        The value for each server is its host, or an empty string if it has no host.
+        """
         servers: dict[str, str] = {}
         for cell in self.deployment.cells:
             owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")

@@ -1,4 +1,4 @@
-"""The stages that clear what a live migration left on a port."""
+"""The stages that remove the inactive bindings and the migrating_to key that a live migration left on a port."""
 
 from __future__ import annotations
 
@@ -23,9 +23,12 @@ class AgentDownError(ForbiddenError):
 class Leftover(NamedTuple):
     port: Json
     spare: list[str]
-    """The hosts of its inactive bindings."""
+    """The hosts on which the port has an inactive binding."""
     active: bool
-    """Whether it has an active binding where Nova expects one. If not, an inactive one may be the right one."""
+    """Whether the port has an active binding where Nova expects one.
+
+    If it has none, an inactive binding may be the correct one.
+    """
 
     @classmethod
     def of(cls, near: Neighbours, port: Json) -> Leftover:
@@ -43,9 +46,10 @@ class Leftover(NamedTuple):
 def no_active_binding(near: Neighbours, left: Leftover) -> str:
     host = near.server.host
     return (
-        f"Port {left.port['id']} has no active binding on {host or 'any host'}, so its inactive one may be the right "
-        f"one. Find the guest with virsh domstate {near.server.uuid}. If it is where Nova says, put a token with the "
-        f"service role into TOKEN, and run: {near.cloud.neutron.binding_commands(left.port, left.spare, host or '')}"
+        f"Port {left.port['id']} has no active binding on {host or 'any host'}. Its inactive binding may be the "
+        f"correct one, so nothing is changed. Find the guest with virsh domstate {near.server.uuid}. If the guest is "
+        "where Nova says, put a token with the service role into TOKEN, and run: "
+        f"{near.cloud.neutron.binding_commands(left.port, left.spare, host or '')}"
     )
 
 
@@ -61,13 +65,14 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
             for command in (neutron.binding_commands(port, spare), migrating_to(port) and neutron.clear_command(port))
         ]
         return ForbiddenError(
-            "Neutron lets only the service role change a port's bindings, and this login lacks it. Run again with such "
-            "a login. Or do that part by hand, and the next run does the rest. Make sure that the server is not being "
-            f"moved, put a token with that role into TOKEN, and run: {'; '.join(filter(None, commands))}"
+            "Neutron lets only the service role change a port's bindings. This login does not have that role, so the "
+            "repair cannot finish. Run again with a login that has the role. Or change the bindings by hand, and the "
+            "next run will do the rest. To do so, make sure that the server is not being migrated, put a token with "
+            f"the service role into TOKEN, and run: {'; '.join(filter(None, commands))}"
         )
 
     def delete(port: Json, host: str) -> None:
-        # Neutron deletes an active binding just as readily, and takes no condition.
+        # Check again first: Neutron would also delete an active binding, and the request cannot carry a condition.
         if neutron.bindings(port).get(host) != INACTIVE:
             raise OvertakenError(OVERTAKEN)
         near.server.require_unchanged()
@@ -79,7 +84,8 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
         if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
             command = neutron.binding_commands(port, [], host)
             raise CloudError(
-                f"A move made it the active one at that very moment. To bind the port again, run: {command}"
+                "A migration made that binding active just before it was deleted, so the port now has no active "
+                f"binding. To bind the port again, run: {command}"
             )
 
     def clear(port_id: str) -> None:
@@ -90,23 +96,32 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
     for port, host in ((left.port, host) for left in leftovers for host in left.spare):
         found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
         found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
-    return found + [Stage(partial(clear, port["id"]), f"Port {port['id']} had migrating_to.") for port in marked]
+    return found + [
+        Stage(partial(clear, port["id"]), f"Port {port['id']} had migrating_to in its binding profile.")
+        for port in marked
+    ]
 
 
 def _clear_profile(near: Neighbours, port_id: str) -> bool:
-    """False if this login may not. Neutron binds a port anew when its profile changes."""
+    """Remove migrating_to from the port's binding profile, and return False if this login may not do so.
+
+    Neutron binds a port again whenever its profile changes.
+    """
     neutron, host = near.cloud.neutron, near.server.host
     if not ((port := neutron.port(port_id)) and migrating_to(port)):
         return True
     if host and neutron.cannot_bind_on(host):
-        raise AgentDownError(f"Clearing it would unbind the port, because Neutron's agent on {host} is down. Start it.")
+        raise AgentDownError(
+            f"Neutron's agent on {host} is down, so removing migrating_to would unbind the port. The profile is not "
+            "changed. Start the agent, and run again."
+        )
     near.server.require_unchanged()
     if not neutron.clear_migrating_to(port):
         return False
     after = neutron.port(port_id) or port
     if after.get(_VIF_TYPE) == "binding_failed" != port.get(_VIF_TYPE):
         raise CloudError(
-            f"It is cleared, but Neutron could not bind the port again. Mend the network agent on {host}. Then run: "
-            f"openstack port set --host {host} {port_id}"
+            "That key is now removed, but Neutron could not bind the port again, so the port may not work. Fix the "
+            f"network agent on {host}. Then run: openstack port set --host {host} {port_id}"
         )
     return True

@@ -1,4 +1,4 @@
-"""Which provider is a server's, and the stages that change its allocation."""
+"""Finds a server's resource provider, and builds the stages that change the server's allocation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .._engine.fix import ForbiddenError, OvertakenError, Stage
 from .neighbours import Neighbours
 from .server import OFFLOADED, Server
 
-# With any of these, Nova is about to replace the allocation or to delete it.
+# If the task state starts with one of these, Nova is about to replace or delete the allocation.
 _LEAVING = ("deleting", "migrating", "resize", "rebuild", "shelving")
 _TAKE_BACKS = 3
 
@@ -20,7 +20,7 @@ class NoRoomError(ForbiddenError):
 
 
 def own_node(near: Neighbours) -> str | None:
-    """The provider of the one compute node that has both the server's host and its node name."""
+    """Return the provider of the only compute node that has both the server's host and the server's node name."""
     state = near.server.state
     rows = near.server.cell.db.rows(
         "SELECT uuid FROM compute_nodes WHERE deleted = 0 AND host = %s AND hypervisor_hostname = %s",
@@ -32,7 +32,7 @@ def own_node(near: Neighbours) -> str | None:
 
 
 def node_of(near: Neighbours, provider: str) -> str | None:
-    """The compute node of this Nova whose tree has the provider."""
+    """Return the UUID of this Nova's compute node whose provider tree contains the provider, or None."""
     roots = [one.root for one in near.cloud.placement.providers(uuid=provider).values()]
     select = "SELECT uuid FROM compute_nodes WHERE uuid IN %s"
     return next((row[0] for cell in near.context.deployment.cells for row in cell.db.rows_for(select, roots)), None)
@@ -40,16 +40,18 @@ def node_of(near: Neighbours, provider: str) -> str | None:
 
 def unmatched(server: Server) -> str:
     return (
-        f"Placement has no provider for node {server.state.node} of host {server.host}, so nothing is changed. The "
-        "host may have been renamed, or may be unable to register. Look for ResourceProviderCreationFailed in the log "
-        "of its nova-compute. Once it has a provider, the next repair mends this."
+        f"Placement has no provider for node {server.state.node} of host {server.host}, so the server's allocation "
+        "cannot be repaired, and nothing is changed. The host may have been renamed, or may be unable to register. "
+        "Look for ResourceProviderCreationFailed in the log of nova-compute on that host. Once the host has a resource "
+        "provider, the next repair will fix the server."
     )
 
 
 def no_room(server: Server, why: str) -> str:
     return (
-        f"{server.host} has no room for it: {why}. Move other servers away from that host, or raise its allocation "
-        "ratio. The next repair then mends this."
+        f"{server.host} has no room for the server's allocation: {why}. So the allocation is not repaired. Move other "
+        "servers away from that host, or raise the host's allocation ratio. The next repair will then fix the "
+        "allocation."
     )
 
 
@@ -59,16 +61,22 @@ def stage(near: Neighbours, changes: Sequence[Claim]) -> Stage:
         if not near.cloud.placement.replace(near.server.owner, changes):
             raise NoRoomError(no_room(near.server, "Placement refuses the allocation"))
 
-    return Stage(write, "The allocations are not yet right.")
+    return Stage(write, "The allocations are not repaired yet.")
 
 
 def second_look(near: Neighbours, claim: Claim) -> Stage:
-    """For after a write that adds. No generation guards a consumer that did not exist, or that Nova had not read."""
+    """Return a stage that removes the resources just added, if the server was deleted or began to move meanwhile.
+
+    Placement's generation check does not protect a consumer that did not exist, or that Nova had not read.
+    """
     server, placement = near.server, near.cloud.placement
     added = {one: amounts for one, amounts in claim.after.items() if one not in resources_of(claim.before)}
 
     def take_back() -> bool:
-        """False if the move has taken the allocation over, as it does with any server's."""
+        """Remove the added resources if the server is leaving its host, and return whether they were removed.
+
+        They stay if a migration has taken over the allocation, as it does with any server's allocation.
+        """
         mark = server.mark_now()
         moves = [move for move in mark.moves.all if move.id not in {old.id for old in server.moves.all}]
         state, task = mark.state, mark.state.task_state or ""
@@ -81,16 +89,22 @@ def second_look(near: Neighbours, claim: Claim) -> Stage:
         if rest == has or any(placement.consumer(move.name) for move in moves):
             return False
         if not placement.replace(server.owner, [Claim(server.uuid, current, rest)]):
-            raise CloudError("Placement refuses to take the allocation back.")
+            raise CloudError(
+                "The server was deleted or began to move at the same moment, and Placement refuses to remove the new "
+                "allocation. It may keep resources from other servers. Run again to check the allocation."
+            )
         return True
 
     def check() -> None:
         for attempts_left in reversed(range(_TAKE_BACKS)):
             try:
                 if take_back():
-                    raise OvertakenError("The server was deleted or began to move just then, so it was taken back.")
+                    raise OvertakenError(
+                        "The server was deleted or began to move at the same moment, so the new allocation was taken "
+                        "back. The next run will check the server again."
+                    )
                 return
-            except RefusedError:  # Nova has written to it meanwhile
+            except RefusedError:  # Nova has changed the allocation in the meantime
                 if not attempts_left:
                     raise
 

@@ -1,4 +1,7 @@
-"""The stages that mend a disk. After any of them the server is no worse, and the next run can go on."""
+"""The stages that repair a disk.
+
+If a run stops after any stage, the server is no worse than before, and the next run can continue the repair.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,15 @@ def relink(near: Neighbours, record: Record, use: Attachment | None) -> list[Sta
             raise OvertakenError(OVERTAKEN)
         near.server.edit(RECORDS, [record.pointing_at(use.id, details[use.id])])
 
-    return [Stage(write, "The record does not name its attachment yet. Do not reboot the server.")]
+    return [Stage(write, "The block device mapping does not name its attachment yet. Do not reboot the server.")]
 
 
 def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list[Stage]:
-    """`found` is what an interrupted run has left: the request that makes one is not safe to repeat."""
+    """Return the stages that give the block device mapping a new attachment.
+
+    `found` is an attachment that an interrupted run has left. It is reused, because the request that creates an
+    attachment is not safe to repeat.
+    """
     server, cinder = near.server, near.cloud.cinder
     ids = [found.id] if found else []
     surely_ours = False
@@ -36,7 +43,7 @@ def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list
             ids.append(cinder.reserve(record.volume_id, server.uuid))
             surely_ours = True
         except CloudError:
-            # Cinder may have made it, and only the answer was lost.
+            # Cinder may have created the attachment, and only its answer was lost.
             listed = cinder.attachments(volume_id=record.volume_id)
             ids.extend(one["id"] for one in listed if (one["instance"], one["status"]) == (server.uuid, "reserved"))
             if not ids:
@@ -46,8 +53,9 @@ def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list
         try:
             server.edit(RECORDS, [record.pointing_at(ids[0], {})])
         except OvertakenError:
-            # Or the reservation would get in the way of what the user has begun, such as a delete. One that we only
-            # found may be that action's own, since a move and an unshelve reserve volumes too.
+            # Delete our reservation, or it would block the action that the user has started, such as a delete.
+            # Keep a reservation that we only found. It may belong to that action, because a migration and an unshelve
+            # also reserve volumes.
             if surely_ours and all(one.attachment_id != ids[0] for one in records_of(server)):
                 _take_back(near, ids[0], record.volume_id)
             raise
@@ -56,23 +64,30 @@ def reattach(near: Neighbours, record: Record, found: Attachment | None) -> list
         if not cinder.complete(ids[0]):
             raise OvertakenError(OVERTAKEN)
 
-    stages = [] if found else [Stage(reserve, "The record has no attachment yet. Do not reboot the server.")]
+    stages = (
+        [] if found else [Stage(reserve, "The block device mapping has no attachment yet. Do not reboot the server.")]
+    )
     if not found or found.id != record.attachment_id:
-        stages.append(Stage(link, "The record does not name its new attachment. Do not reboot the server."))
-    if server.host and not (found and found.bare):  # an offloaded server's stays reserved
-        stages.append(Stage(complete, "The disk now survives a reboot, but it cannot be detached yet."))
+        stages.append(
+            Stage(link, "The block device mapping does not name its new attachment yet. Do not reboot the server.")
+        )
+    if server.host and not (found and found.bare):  # the attachment of a shelved offloaded server stays reserved
+        stages.append(Stage(complete, "The disk now stays connected after a reboot, but it cannot be detached yet."))
     return stages
 
 
 def _take_back(near: Neighbours, attachment_id: str, volume_id: str) -> None:
     try:
         near.cloud.cinder.delete_attachment({"id": attachment_id, "volume_id": volume_id})
-    except RefusedError:  # a reboot has deleted it already
+    except RefusedError:  # a reboot has already deleted the attachment
         return
 
 
 def release(near: Neighbours, attachments: Sequence[Attachment]) -> list[Stage]:
-    """Never count on Cinder to refuse: before 2023 it deleted an attachment in use for anyone."""
+    """Return the stages that delete these attachments, each after a check of our own.
+
+    Do not rely on Cinder to refuse. Before 2023, Cinder let anyone delete an attachment that was in use.
+    """
 
     def write(attachment: Attachment) -> None:
         listed = near.cloud.cinder.attachments(volume_id=attachment.volume_id)
@@ -84,19 +99,30 @@ def release(near: Neighbours, attachments: Sequence[Attachment]) -> list[Stage]:
         near.server.require_unchanged()
         near.cloud.cinder.delete_attachment(attachment.shown())
 
-    return [Stage(partial(write, one), f"Attachment {one.id} is still there.") for one in attachments]
+    return [Stage(partial(write, one), f"Attachment {one.id} is not deleted yet.") for one in attachments]
 
 
 def drop(server: Server, records: Sequence[Record]) -> list[Stage]:
-    return [Stage(partial(server.edit, RECORDS, [one.removal() for one in records]), "The record is still there.")]
+    return [
+        Stage(
+            partial(server.edit, RECORDS, [one.removal() for one in records]),
+            "The block device mapping is not removed yet.",
+        )
+    ]
 
 
 def forget(near: Neighbours, records: Sequence[Record]) -> list[Stage]:
-    """The records of a volume that no longer exists. Only Cinder's own 404 proves that, and not a proxy's."""
+    """Return the stage that removes the block device mappings of a volume that no longer exists.
+
+    Only a 404 from Cinder itself proves that the volume is gone. A 404 from a proxy does not.
+    """
 
     def write() -> None:
         if not near.cloud.cinder.volume_is_gone(records[0].volume_id):
-            raise OvertakenError("Cinder shows the volume again. The next run looks at it again.")
+            raise OvertakenError(
+                "Cinder shows the volume again, so its block device mapping is kept. The next run will check the "
+                "volume again."
+            )
         near.server.edit(RECORDS, [record.removal() for record in records])
 
-    return [Stage(write, "The record is still there.")]
+    return [Stage(write, "The block device mapping is not removed yet.")]

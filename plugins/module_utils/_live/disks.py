@@ -1,4 +1,4 @@
-"""What is wrong between one server's records of a volume and its attachments, and what mends it."""
+"""Compares one server's block device mappings for a volume with Cinder's attachments, and chooses the repair."""
 
 from __future__ import annotations
 
@@ -19,21 +19,27 @@ from .records import Record
 LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"
 RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
 _AT_REST = ("available", "reserved", "in-use")
-_FLOOR = "Such a record is left alone for its first hour, because an attach under way looks just the same."
+_FLOOR = (
+    "An attach that is still in progress looks the same, so such a block device mapping is left alone for its first "
+    "hour."
+)
 
 
 def disagreement(recorded: Collection[str | None], attached: Collection[str]) -> tuple[str, str] | None:
-    """For one server and volume, from the attachment ids on each side. Records from before Queens have no id."""
+    """Return the kind of finding and its evidence, if Nova and Cinder disagree about one server and volume.
+
+    The arguments are the attachment ids on each side. Block device mappings from before Queens have no such id.
+    """
     if not attached:
-        return (LOST, "Nova has a block device record, and Cinder no attachment") if recorded else None
+        return (LOST, "Nova has a block device mapping, but Cinder has no attachment") if recorded else None
     if not recorded:
-        return UNRECORDED, "Cinder has an attachment, and Nova no block device record"
+        return UNRECORDED, "Cinder has an attachment, but Nova has no block device mapping"
     if set(recorded) - {None} - set(attached):
-        return LOST, "Nova's block device record names an attachment that Cinder does not have"
+        return LOST, "Nova's block device mapping names an attachment that Cinder does not have"
     if len(attached) > len(recorded):
-        return UNRECORDED, "Cinder has an attachment beside the one in Nova's block device record"
+        return UNRECORDED, "Cinder has an extra attachment that Nova's block device mapping does not name"
     if None in recorded and len(recorded) > len(attached):
-        return LOST, "Nova has more block device records than Cinder has attachments"
+        return LOST, "Nova has more block device mappings than Cinder has attachments"
     return None
 
 
@@ -44,7 +50,7 @@ class _Part(NamedTuple):
     outlook: str
     """What will go wrong, and when."""
     remedy: str
-    """What the stages do or, if there are none, what a person should."""
+    """What the stages do. If there are no stages, what the operator should do."""
     action: str = ""
     stages: Callable[[], list[Stage]] | None = None
     obstacle: Reason | None = None
@@ -69,7 +75,7 @@ class Disk:
         if not first.stages:
             return Report(facts, first.remedy, about_live=True)
         cures = [part for part in parts if part.stages]
-        # A record goes before the one that stays is pointed anywhere, and an attachment only after that.
+        # First remove the extra mappings, then update the mapping that remains, and only then delete attachments.
         ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
         before = {
             "records": [one.shown() for one in self._records],
@@ -89,33 +95,40 @@ class Disk:
         if found := disagreement([record.attachment_id for record in self._records], [one.id for one in own]):
             return found
         if len(self._records) > 1:
-            return DUPLICATE, "Nova has several block device records"
+            return DUPLICATE, "Nova has several block device mappings"
         only_reserved = self._server.host and own and all(one.reserved for one in own)
-        return (LOST, "Cinder has only reserved it, although the server is on a host") if only_reserved else None
+        return (
+            (LOST, "Cinder has only a reservation and no complete attachment, although the server is on a host")
+            if only_reserved
+            else None
+        )
 
     def _record_to_keep(self) -> Record | None:
         ids = {one.id for one in self._volume.own}
         if real := [record for record in self._records if not record.blank]:
             return max(real, key=lambda record: (record.root, record.attachment_id in ids, record.id))
-        # Before Queens, a volume that was attached to an offloaded server got a blank record too.
+        # Before Queens, Nova also wrote a blank mapping when it attached a volume to a shelved offloaded server.
         in_use = any(not (one.reserved and self._server.host) for one in self._volume.own)
         return next(iter(self._records), None) if in_use else None
 
     def _named_attachment(self) -> Attachment | None:
         own = sorted(self._volume.own, key=lambda one: one.reserved)
-        if self._kept and not self._kept.attachment_id:  # Nova then finds the attachment by the server
+        if self._kept and not self._kept.attachment_id:  # Nova then finds the attachment by the server's UUID
             return next(iter(own), None)
         return next((one for one in own if self._kept and one.id == self._kept.attachment_id), None)
 
     def _attachment_to_use(self) -> Attachment | None:
-        """A connected one comes first: the next reboot would delete it if the record named another."""
+        """Return the attachment that the block device mapping should name.
+
+        A connected attachment is preferred, because the next reboot would delete it if the mapping named another.
+        """
         named, own = self._named, self._volume.own
         if not self._kept or (named and not (named.reserved or named.bare)):
             return named
         here = [one for one in own if is_host(one.host, self._server.host)]
         if len(here) == 1 and (self._kept.attachment_id or not named):
             return here[0]
-        # One that connects nothing is what an interrupted repair leaves.
+        # An interrupted repair leaves an attachment that is not connected, so reuse such an attachment.
         return named or next((one for one in own if one.reserved or one.bare), None)
 
     def _link(self) -> _Part | None:
@@ -135,7 +148,9 @@ class Disk:
         return _Part(
             "unlinked_attachment" if connected else "lost_attachment",
             outlook,
-            f"point the record at attachment {use.id}" if use and connected else "give the record a new attachment",
+            f"point the block device mapping at attachment {use.id}"
+            if use and connected
+            else "give the block device mapping a new attachment",
             RELINK if connected else REATTACH,
             lambda: stages(self._near, record, use),
             self._cinder_busy(),
@@ -149,7 +164,13 @@ class Disk:
             return _Part("lost_volume", outlook, disk_advice.no_volume(self._records))
         real = [one for one in self._records if not one.blank or one is record]
         outlook += " The server cannot be unshelved."
-        return _Part("lost_volume", outlook, "remove the record", DROP, lambda: disk_writes.forget(self._near, real))
+        return _Part(
+            "lost_volume",
+            outlook,
+            "remove the block device mapping",
+            DROP,
+            lambda: disk_writes.forget(self._near, real),
+        )
 
     def _extra_records(self) -> _Part | None:
         extra = [record for record in self._records if record is not self._kept]
@@ -157,10 +178,10 @@ class Disk:
             return self._never_attached(blank, extra)
         if not (extra and self._volume.body):
             return None
-        outlook = "Nova connects the volume once for each record, so a move or an unshelve can fail."
+        outlook = "Nova connects the volume once for each mapping, so a migration or an unshelve can fail."
         if not self._duplicates_may_go:
             return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._records, extra))
-        remedy = "remove the duplicate record"
+        remedy = "remove the duplicate block device mapping"
         return _Part("duplicate_record", outlook, remedy, DROP, lambda: disk_writes.drop(self._server, extra))
 
     @property
@@ -168,17 +189,20 @@ class Disk:
         return self._server.offloaded and not any(record.root for record in self._records)
 
     def _never_attached(self, blank: list[Record], extra: list[Record]) -> _Part | None:
-        outlook = f"Record {blank[-1].id} was never attached, so Nova refuses to attach or detach the volume. {_FLOOR}"
+        outlook = (
+            f"The attach of block device mapping {blank[-1].id} never finished, so Nova refuses to attach or detach "
+            f"the volume. {_FLOOR}"
+        )
         young = any(record.changed and now() - record.changed < ABANDONED_AFTER for record in blank)
         if any(record.root for record in blank) or not self._server.launched:
             return None if young else _Part("never_attached", outlook, disk_advice.FAILED_BUILD)
         going = extra if self._duplicates_may_go and self._volume.body else blank
-        # With no record left, a reservation would look like a disk in use. So it goes first.
+        # Delete the reservation first. Without a mapping, the reservation would look like a disk that is in use.
         reserved = [] if self._kept else self._volume.own
         return _Part(
             "never_attached",
             outlook,
-            "mark the record deleted",
+            "mark the block device mapping as deleted",
             DROP,
             lambda: [*disk_writes.release(self._near, reserved), *disk_writes.drop(self._server, going)],
             Reason(BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
@@ -192,30 +216,40 @@ class Disk:
             return None
         spare = [one for one in extra if one.reserved]
         if not (spare and self._kept and (self._kept.connected or self._server.offloaded)):
-            outlook = "From Nova 28 on, the next reboot deletes that attachment, and a guest that uses it loses a disk."
+            outlook = (
+                "In Nova 28 and later, the next reboot deletes that attachment. If the guest uses the attachment, the "
+                "guest loses a disk."
+            )
             return _Part("no_record", outlook, disk_advice.no_record(self._server, extra))
         return _Part(
             "spare_attachment",
-            "The spare one is only reserved, and keeps the volume reserved after a detach.",
-            "delete the spare attachment",
+            "The extra attachment is only a reservation. It keeps the volume reserved after a detach.",
+            "delete the extra attachment",
             RELEASE,
             lambda: disk_writes.release(self._near, spare),
             self._cinder_busy(),
         )
 
     def _cinder_busy(self) -> Reason | None:
-        """Each of our writes sets the volume's status, which would hide an error or disturb a backup or a migration."""
+        """Return a reason to wait if Cinder is busy with the volume, or the volume has an error.
+
+        Each of our writes sets the volume's status, which would hide an error or disturb a backup or a migration.
+        """
         body = self._volume.body
         if not body or (body["status"] in _AT_REST and body.get("migration_status") in (None, "success", "error")):
             return None
         state = body["status"] if body["status"] not in _AT_REST else "migrating"
-        return Reason("volume_state", f"The volume is {state}. Run again once it is available, reserved or in-use.")
+        return Reason(
+            "volume_state",
+            f"The volume's state is {state}. A repair would overwrite the volume's status, so nothing is changed yet. "
+            "Run again once the volume is available, reserved or in-use.",
+        )
 
     def _facts(self, kind: str, evidence: str, state: str) -> Facts:
         body = self._volume.body
         of_records = [record.changed for record in self._records if record.changed]
         of_volume = [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
-        # An interrupted repair has changed these dates itself, and the next run must not wait for that to age.
+        # An interrupted repair has changed these dates itself. The next run must not wait for them to be old enough.
         resumed = state == "lost_attachment" and self._in_use
         by_state = {"never_attached": of_records, "spare_attachment": of_volume}
         dates = [] if resumed else by_state.get(state, [*of_records, *of_volume])

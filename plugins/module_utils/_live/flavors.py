@@ -1,4 +1,4 @@
-"""The resources that Nova's scheduler claims for a flavor and an image. Pure logic."""
+"""Works out the resources that Nova's scheduler allocates for a flavor and an image. This module does no I/O."""
 
 from __future__ import annotations
 
@@ -14,20 +14,24 @@ _MIB_IN_GIB = 1024
 
 
 class NestedError(Exception):
-    """The allocation depends on a choice that only Nova's scheduler can make. The text says which."""
+    """The allocation depends on a choice that only Nova's scheduler can make. The message names that choice."""
 
 
 def resources(flavor: Mapping[str, Any], image: Mapping[str, str], *, from_volume: bool, pins: bool) -> dict[str, int]:
-    """`image` has its properties. `pins` is false for a host with no PCPU, where Nova claims VCPU for pinned CPUs."""
+    """Return the amount of each resource class that Nova would allocate.
+
+    `image` holds the image's properties. `pins` is false for a host with no PCPU, where Nova allocates VCPU for pinned
+    CPUs.
+    """
     specs = flavor.get("extra_specs") or {}
     groups = _overrides(specs)
     if specs.get("accel:device_profile"):
-        raise NestedError("its flavor asks Cyborg for a device")
+        raise NestedError("the server's flavor asks Cyborg for a device")
     if specs.get("group_policy") == "isolate" and sum(any(one.values()) for key, one in groups.items() if key) > 1:
-        raise NestedError("its flavor wants its resource groups on different providers")
+        raise NestedError("the server's flavor requires its resource groups to be on different providers")
     plain = groups[None]
     plain.update(_pinned(flavor["vcpus"], specs, image) if pins else {})
-    named = {name for group in groups.values() for name in group}  # an override of 0 counts
+    named = {name for group in groups.values() for name in group}  # an amount of 0 also overrides the flavor
     if not named & {"VCPU", "PCPU"}:
         plain["VCPU"] = flavor["vcpus"]
     if "MEMORY_MB" not in named:
@@ -43,7 +47,7 @@ def resources(flavor: Mapping[str, Any], image: Mapping[str, str], *, from_volum
 
 
 def _overrides(specs: Mapping[str, str]) -> defaultdict[str | None, dict[str, int]]:
-    """By group. Nova ignores an amount that is not a whole number."""
+    """Return the flavor's resource overrides, by group. Nova ignores an amount that is not a whole number."""
     groups: defaultdict[str | None, dict[str, int]] = defaultdict(dict)
     for key, value in specs.items():
         if (match := _RESOURCE.fullmatch(key)) and re.fullmatch(r"\s*\+?[0-9]+\s*", str(value)):
@@ -64,7 +68,7 @@ def _pinned(vcpus: int, specs: Mapping[str, str], image: Mapping[str, str]) -> d
 
 
 def _count(mask: str, vcpus: int) -> int:
-    """Of a mask such as 0-3,^2. One that starts with ^ takes away from all CPUs."""
+    """Return the number of CPUs in a mask such as 0-3,^2. A mask that starts with ^ subtracts from all CPUs."""
     wanted, unwanted = set(range(vcpus) if mask.strip().startswith("^") else ()), set[int]()
     for rule in filter(None, map(str.strip, mask.split(","))):
         first, _dash, last = rule.lstrip("^").partition("-")

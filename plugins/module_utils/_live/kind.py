@@ -1,4 +1,4 @@
-"""The base of the kinds that mend live servers. It holds the rules that they all keep."""
+"""The base class of the kinds that repair live servers. It enforces the safety rules that they share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ REPAIR_LIVE = Option(
     "repair_live",
     "bool",
     False,
-    role="Mend live servers' volumes, moves and allocations. Without it, those steps only report.",
+    role=(
+        "Repair the volumes, migrations and allocations of live servers. Without this option, those steps only report."
+    ),
     safer=min,
     on_alone=True,
 )
@@ -36,16 +38,16 @@ BUSY = "busy"
 
 
 class Cure(NamedTuple):
-    """What a kind would do for a server, if the shared rules let it."""
+    """The repair that a kind would make to a server, if the shared safety rules allow it."""
 
     facts: Facts
     action: str
     summary: str
-    """It follows "That would"."""
+    """Completes the sentence "The repair would ..."."""
     before: Json
-    """For the journal."""
+    """The state before the repair, which the journal records."""
     stages: Sequence[Stage]
-    """Each checks that the server is unchanged, and the next run must be able to go on from any of them."""
+    """Each stage checks that the server is unchanged. The next run must be able to continue after any stage."""
     obstacle: Reason | None = None
 
 
@@ -54,11 +56,11 @@ class LiveKind(ServerKind):
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None: ...
 
     def leaves(self, instance: Instance, server: Server) -> bool:
-        """Whether it is too early to say that anything is wrong."""
+        """Return whether to skip the server, because Nova may still be working on it."""
         return mid_resize(instance) or server.at_work
 
     def waits_for_rollback(self, server: Server) -> bool:
-        """Whether what it would say or do is wrong while the server has an abandoned move."""
+        """Return whether this kind's advice or repair would be wrong while the server has an abandoned migration."""
         return True
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
@@ -68,11 +70,11 @@ class LiveKind(ServerKind):
         near = Neighbours(self.context, server)
         found = self.diagnose(candidate, near)
         verdict = found and (self._about_moves(found, near) or self._verdict(found, near))
-        # The services were read one after the other, so what they said holds only if nothing began meanwhile.
+        # The services were read one after the other. Their answers are valid only if no action started in between.
         return verdict if verdict and server.unchanged() else None
 
     def live_rows(self, cell: Cell, columns: str, where: str = "TRUE") -> Iterator[Row]:
-        """Each starts with its server's UUID."""
+        """Return the rows of the live servers that match. The first column of each row is the server's UUID."""
         columns, where = f"LOWER(uuid), {columns}", f"deleted = 0 AND ({where})"
         if self.reach:
             servers = self.services.servers_in_reach(self.step.lists)
@@ -80,7 +82,10 @@ class LiveKind(ServerKind):
         return (row[1:] for page in cell.db.sift(columns, "instances", where) for row in page)
 
     def _about_moves(self, found: Cure | Report, near: Neighbours) -> Report | None:
-        """A cure of the kind's own, by us or by a person, would do harm until the move is settled."""
+        """Return a report to use in place of `found`, if a migration of the server must be dealt with first.
+
+        Until then, this kind's repair would do harm, whether we make it or the operator does.
+        """
         server = near.server
         worth_a_look = isinstance(found, Cure) or server.moves.failed or server.moves.unsettled
         try:
@@ -88,7 +93,7 @@ class LiveKind(ServerKind):
         except CloudError:
             if self.step.request:
                 raise
-            advice = None  # a kind that only compares with Cinder must work while Neutron or Placement is down
+            advice = None  # a kind that only compares with Cinder must still work while Neutron or Placement is down
         if not advice and self.waits_for_rollback(server) and server.moves.abandoned(server.host):
             advice = f"{_stuck(server.task).text} {ROLL_BACK_FIRST}" if server.task else ROLL_BACK_FIRST
         return Report(found.facts._replace(urgent=True), advice, about_live=True) if advice else None
@@ -111,24 +116,41 @@ class LiveKind(ServerKind):
             return None if obstacle.code == BUSY else Report(cure.facts, obstacle.text, about_live=True)
         if not self.step.request:
             how = f"Set {named(REPAIR_LIVE.name)}" if in_role() else "Run module nova_volume_repair"
-            return Report(cure.facts, f"{how} to mend it. That would {cure.summary}.", about_live=True)
-        # Whoever asks about one server wants to hear of its fault, however new.
+            return Report(
+                cure.facts,
+                f"This step only reports, so the problem remains. {how} to repair it. The repair would {cure.summary}.",
+                about_live=True,
+            )
+        # An operator who asks about one server wants to see its problem, even if the problem is new.
         facts = cure.facts._replace(since=ANY_AGE) if self.reach else cure.facts
-        advice = f"Set {named(self.step.request.name)} to mend it. That would {cure.summary}."
+        advice = (
+            f"This problem is only reported, so it remains. Set {named(self.step.request.name)} to repair it. The "
+            f"repair would {cure.summary}."
+        )
         return Report(facts._replace(report_code=NOT_ASKED), advice, about_live=True)
 
     def _idle_in_api(self, server: Server) -> str | None:
         shown = self.cloud.nova.server(server.uuid)
         if not shown:
-            return "Nova's databases say that the server is alive, but its API does not show it."
+            return (
+                "Nova's databases say that the server is alive, but Nova's API does not show it. So the server is not "
+                "repaired. Find out why the API does not show the server, and run again."
+            )
         if shown.get("host_status") in ("DOWN", "UNKNOWN"):
-            return f"Nova's API says that its host {server.host} is down."
+            return (
+                f"Nova's API says that the server's host {server.host} is down, so the server is not repaired. Bring "
+                "that host back, and run again."
+            )
         state = (shown.get("OS-EXT-SRV-ATTR:host"), shown.get("OS-EXT-STS:task_state"), shown.get("locked"))
         return None if state == (server.host, None, bool(server.state.locked)) and server.unchanged() else OVERTAKEN
 
 
 def _stuck(state: str) -> Reason:
-    return Reason("stuck", f"The server is stuck in {state}. Cure that first: nova_stuck_server_cleanup says how.")
+    return Reason(
+        "stuck",
+        f"The server is stuck in {state}, so it is not repaired. Fix the stuck state first. Module "
+        "nova_stuck_server_cleanup tells you how.",
+    )
 
 
 def _obstacle(near: Neighbours) -> Reason | None:
@@ -136,8 +158,20 @@ def _obstacle(near: Neighbours) -> Reason | None:
     if server.task or server.state.vm_state == "deleted":
         return _stuck(server.task or "deleted")
     if not server.offloaded and (server.host or "").lower() not in near.hosts.up:
-        why = f"Its host {server.host} is down or has no compute service" if server.host else "The server has no host"
-        return Reason("host_down", f"{why}. A server is mended only on a host that is up, or while it is offloaded.")
+        why = (
+            f"The server's host {server.host} is down or has no compute service"
+            if server.host
+            else "The server has no host"
+        )
+        return Reason(
+            "host_down",
+            f"{why}, so nothing is changed. A server is repaired only while its host is up, or while it is shelved "
+            "offloaded. Run again once the server is on a host that is up.",
+        )
     if revived_among(server.cell, [server.uuid]):
-        return Reason("revived", "Rows that the server needs are marked deleted or gone. Bring those back first.")
+        return Reason(
+            "revived",
+            "Database rows that the server needs are marked as deleted or are missing, so the server is not repaired. "
+            "Restore those rows first, and run again.",
+        )
     return None

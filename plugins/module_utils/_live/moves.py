@@ -1,4 +1,4 @@
-"""What a server's migration rows say about its moves. Pure logic."""
+"""Interprets a server's rows in the migrations table. This module does no I/O."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ FAILED = ("error", "failed")
 
 
 def select_moves(cell: Cell) -> str:
-    """A query for a Move's fields. It ends in AND."""
+    """Return a query for the fields of a Move. The query ends in AND, so the caller must add a condition."""
     return (
         f"SELECT id, {cell.schema.column_or('migrations', 'uuid', 'NULL')}, LOWER(instance_uuid), migration_type, "
         "status, source_compute, dest_compute, source_node, dest_node, COALESCE(updated_at, created_at) "
@@ -44,7 +44,7 @@ class Move(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Rows from before Pike have no UUID."""
+        """Return the migration's UUID, or its id for a row from before Pike, which has no UUID."""
         return self.uuid or str(self.id)
 
     @property
@@ -56,7 +56,7 @@ class Move(NamedTuple):
         return self.type == LIVE_MIGRATION and self.status in NOT_YET_LEFT
 
     def other_end(self, host: str | None) -> End:
-        """The end at which Nova does not expect the guest."""
+        """Return the source or the destination, whichever is not where Nova expects the guest."""
         if is_host(self.destination, host):
             return End(self.source, self.source_node)
         return End(self.destination, self.destination_node)
@@ -64,11 +64,14 @@ class Move(NamedTuple):
 
 class Moves(NamedTuple):
     all: tuple[Move, ...]
-    """The oldest first."""
+    """All migrations of the server, oldest first."""
 
     @property
     def recent(self) -> list[Move]:
-        """Those since the last that arrived, the newest first. People try again, so the last alone says too little."""
+        """Return the migrations since the last one that reached its destination, newest first.
+
+        People retry a failed migration, so the last migration alone does not tell enough.
+        """
         return list(takewhile(lambda move: move.status not in ARRIVED, reversed(self.all)))
 
     @property
@@ -77,7 +80,7 @@ class Moves(NamedTuple):
 
     @property
     def unsettled(self) -> list[Move]:
-        """Those that never ended, and that the guest may have gone with."""
+        """Return the migrations that never ended, and during which the guest may have moved."""
         recent = self.recent
         return [
             move
@@ -86,11 +89,14 @@ class Moves(NamedTuple):
         ]
 
     def abandoned(self, host: str | None) -> list[Move]:
-        """For an idle server: those that stopped before its guest could leave this host."""
+        """Return the migrations that stopped before the guest could leave this host. The server must be idle."""
         return [move for move in self.recent if move.guest_stayed and is_host(move.source, host)]
 
     def finishing(self, host: str | None) -> bool:
-        """The destination ends the server's task a moment before the source ends the migration."""
+        """Return whether a migration to this host may be about to finish.
+
+        The destination ends the server's task a moment before the source ends the migration.
+        """
         return any(
             move.status == "running" and is_host(move.destination, host) and now() - move.changed < ABANDONED_AFTER
             for move in self.all

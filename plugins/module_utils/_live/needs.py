@@ -1,4 +1,4 @@
-"""What a server should have in Placement, by its flavor, its image and its ports."""
+"""Works out the allocation that a server should have in Placement, from its flavor, its image and its ports."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
 
 
 def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -> dict[str, int]:
-    """`offered` are the resource classes of its compute node. The flavor is the server's own copy."""
+    """Return the resources that the server needs, according to its own copy of its flavor.
+
+    `offered` holds the resource classes of the server's compute node.
+    """
     db, uuid = server.cell.db, [server.uuid]
     found = db.rows("SELECT flavor FROM instance_extra WHERE instance_uuid = %s AND deleted = 0", uuid)
     metadata = db.rows(
@@ -30,14 +33,14 @@ def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -
     try:
         flavor = json.loads(found[0][0])["cur"]["nova_object.data"]
         if has_children and (flavor.get("extra_specs") or {}).get("pci_passthrough:alias"):
-            raise NestedError("its flavor asks for PCI devices, which its host may track in Placement")
+            raise NestedError("the server's flavor asks for PCI devices, which the host may track in Placement")
         return resources(flavor, image, from_volume=from_volume, pins="PCPU" in offered)
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise NestedError("its flavor in table instance_extra cannot be read") from None
+        raise NestedError("the server's flavor in table instance_extra cannot be read") from None
 
 
 def of_ports(ports: Iterable[Json]) -> dict[str | None, Counter[str]]:
-    """By provider. What a port asks for and names no provider of is under None."""
+    """Return the resources that the ports need, by provider. A request that names no provider is under None."""
     needs: dict[str | None, Counter[str]] = defaultdict(Counter)
     for port in ports:
         for provider, amounts in _requests(port):
@@ -51,7 +54,7 @@ def _requests(port: Json) -> Iterator[tuple[str | None, Mapping[str, int]]]:
     groups = request.get("request_groups", [request] if request else [])
     providers = placed if isinstance(placed, dict) else {group.get("id"): placed for group in groups}
     yield from ((providers.get(group.get("id")), group.get("resources", {})) for group in groups)
-    if placed and not groups:  # it has lost its policy, so nothing says how much it holds
+    if placed and not groups:  # the port has lost its QoS policy, so we cannot tell how much it holds
         yield None, {}
 
 
@@ -60,7 +63,10 @@ def has_bandwidth(amounts: Iterable[str]) -> bool:
 
 
 def without_spare_bandwidth(claims: Mapping[str, Json], ports: Iterable[Json]) -> dict[str, Json]:
-    """Less what is held for ports that are gone. Unchanged if any port's share cannot be worked out."""
+    """Return the allocations without the bandwidth of ports that the server no longer has.
+
+    They are returned unchanged if the share of any port cannot be worked out.
+    """
     needs = of_ports(ports)
     if None in needs:
         return dict(claims)
@@ -76,6 +82,6 @@ def without_spare_bandwidth(claims: Mapping[str, Json], ports: Iterable[Json]) -
 
 
 def flavor_has_bandwidth(server: Server) -> bool:
-    """If so, not all of the server's bandwidth is its ports'."""
+    """Return whether the flavor itself asks for bandwidth. If so, not all of the server's bandwidth is for ports."""
     select = "SELECT 1 FROM instance_extra WHERE instance_uuid = %s AND flavor REGEXP %s"
     return bool(server.cell.db.rows(select, [server.uuid, f":({'|'.join(_FOR_PORTS)})"]))

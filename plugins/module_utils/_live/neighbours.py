@@ -1,4 +1,4 @@
-"""What Cinder, Neutron and Placement have for one server. Each is asked once, and only if it is needed."""
+"""Reads what Cinder, Neutron and Placement have for one server. Each request is made only when needed, and once."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "re
 class Volume(NamedTuple):
     id: str
     body: Json | None
-    """None if it no longer exists."""
+    """None if the volume no longer exists."""
     own: list[Attachment]
     others: list[Attachment]
 
@@ -58,7 +58,7 @@ class Neighbours:
 
     @property
     def unrecorded_volumes(self) -> list[str]:
-        """Those that have an attachment for this server, and no record."""
+        """Return the volumes that have an attachment for this server, but no block device mapping."""
         return sorted({one["volume_id"] for one in self.attachments} - {record.volume_id for record in self.records})
 
     def volume(self, volume_id: str) -> Volume:
@@ -71,7 +71,7 @@ class Neighbours:
         return self._volumes[volume_id]
 
     def providers_of(self, host: str | None, node: str | None) -> set[str]:
-        """Those of a host's compute nodes, the deleted ones too."""
+        """Return the provider UUIDs of a host's compute nodes, including the deleted nodes."""
         cells = (cell for cell in self.context.deployment.cells if host)
         select = "SELECT uuid, hypervisor_hostname FROM compute_nodes WHERE host = %s"
         return {uuid for cell in cells for uuid, name in cell.db.rows(select, [host]) if node in (None, name)}

@@ -1,4 +1,4 @@
-"""A server's block device records, and the edits that a repair makes to them."""
+"""A server's block device mappings (called records in this package), and the edits that a repair makes to them."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Record(NamedTuple):
     id: int
     volume_id: str
     attachment_id: str | None
-    """Records from before Queens have none."""
+    """None for a mapping from before Queens."""
     connection_info: str | None
-    """It holds passwords, so it is never shown or journalled."""
+    """This contains passwords, so it is never shown or written to the journal."""
     root: bool
     created: datetime | None
     changed: datetime | None
@@ -50,18 +50,24 @@ class Record(NamedTuple):
 
     @property
     def is_rbd(self) -> bool:
-        """Ceph has no export for each host, so such a disk works on without its attachment."""
+        """Return whether this is a Ceph disk.
+
+        Ceph has no export for each host, so such a disk keeps working without its attachment.
+        """
         return self.connection.get(_TYPE) == "rbd"
 
     def shown(self) -> Json:
         return {"id": self.id, "volume_id": self.volume_id, "attachment_id": self.attachment_id}
 
     def removal(self) -> Edit:
-        """As Nova marks a record deleted."""
+        """Return the edit that marks the mapping as deleted, in the same way as Nova does."""
         return self._edit(deleted=self.id, deleted_at=now().replace(microsecond=0))
 
     def pointing_at(self, attachment_id: str, details: Json) -> Edit:
-        """A hard reboot connects with the record's own copy of the details, so that must be this attachment's too."""
+        """Return the edit that points the mapping at this attachment.
+
+        A hard reboot connects with the mapping's own copy of the connection details, so the edit updates that copy too.
+        """
         edit = self._edit(attachment_id=attachment_id, updated_at=now().replace(microsecond=0))
         if not details or (wanted := self._connection_with(details)) == self.connection:
             return edit
@@ -71,7 +77,8 @@ class Record(NamedTuple):
         data, stored = {key: value for key, value in details.items() if key != _TYPE}, self.connection.get("data", {})
         if self.connection.get(_TYPE) != details.get(_TYPE) or {**stored, **data} != stored:
             return {**self.connection, _TYPE: details.get(_TYPE), "data": data, "serial": self.volume_id}
-        # The host that last connected wrote its own path here. Without one, libvirt finds the disk by its serial.
+        # The last host that connected wrote its own device path here. Without a path, libvirt finds the disk by its
+        # serial number.
         kept = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
         return {"serial": self.volume_id, **self.connection, "data": {**kept, **data}}
 

@@ -1,4 +1,4 @@
-"""Rolling back a live migration that was abandoned before the guest could leave."""
+"""Rolls back a live migration that was abandoned before the guest could leave the source host."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _AT_REST = ("in-use", "attaching", "reserved")
 
 
 class _UnclearError(Exception):
-    """Only a person can go on. The text says how."""
+    """The rollback cannot continue without the operator. The message says what to do."""
 
 
 def closing(server: Server, move: Move) -> Stage:
@@ -32,7 +32,10 @@ def closing(server: Server, move: Move) -> Stage:
 
 
 def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
-    """The migration's row is closed last, so that an interrupted rollback is found again."""
+    """Return the rollback of the migration, or a report if the operator must act first.
+
+    The migration's row is closed last, so that the next run finds an interrupted rollback again.
+    """
     server = near.server
     try:
         disks = [(record, *_ends(near, record)) for record in near.records if record.attachment_id]
@@ -45,7 +48,7 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
     relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
     foreign = [one for _record, _own, others in disks for one in others]
     later = [*bindings.stages(near, ports), *([claims.stage(near, swap)] if swap else ()), closing(server, move)]
-    # Only the volumes' own step can mend these, once the move is settled.
+    # Only the step volume_repair can repair these volumes, and only after the rollback.
     lost = ", ".join(record.volume_id for record, own, _foreign in disks if not (own or _is_attached(near, record)))
     reboot = f"Do not reboot the server: volume {lost} has lost its attachment." if lost else "A reboot is safe now."
     stages = [
@@ -61,7 +64,7 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
     }
     facts = facts._replace(urgent=bool(relinks or lost))
-    return Cure(facts, ROLL_BACK, "roll the move back", before, stages, _obstacle(near, move, foreign))
+    return Cure(facts, ROLL_BACK, "roll the migration back", before, stages, _obstacle(near, move, foreign))
 
 
 def _is_attached(near: Neighbours, record: Record) -> bool:
@@ -69,10 +72,13 @@ def _is_attached(near: Neighbours, record: Record) -> bool:
 
 
 def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Attachment]]:
-    """The source's attachment, which the guest uses, and the destination's. The record may name either."""
+    """Return the source's attachment, which the guest uses, and the destination's attachments.
+
+    The block device mapping may name either of them.
+    """
     server, volume = near.server, near.volume(record.volume_id)
     destinations = [move.destination for move in server.moves.abandoned(server.host)]
-    # The destination completes its attachment last, and only then does Cinder name its host.
+    # The destination completes its attachment as its last step. Cinder names the attachment's host only after that.
     foreign = [
         one
         for one in volume.own
@@ -83,30 +89,40 @@ def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Att
         return (own[0] if len(own) == 1 else None), []
     commands = "; ".join(near.cloud.cinder.delete_command(one.id) for one in foreign)
     by_hand = (
-        "delete the destination's attachment, and run the repair again at once. Do not reboot the server before that "
-        f"has finished. Put a token with the service role into TOKEN, and run: {commands}"
+        "delete the destination's attachment, and run the repair again immediately. Do not reboot the server before "
+        "the repair has finished. To delete the attachment, put a token with the service role into TOKEN, and run: "
+        f"{commands}"
     )
     check = f"Check with virsh dumpxml {server.uuid} that the guest is on {server.host}, and that its disk works."
     if len(own) != 1 or len(own) + len(foreign) < len(volume.own):
         raise _UnclearError(
-            f"Cinder does not show exactly one attachment of volume {volume.id} on {server.host}, so the guest may "
-            f"have lost that disk, or may depend on the destination's attachment. Stop the server. Then {by_hand}"
+            f"Cinder does not show exactly one attachment of volume {volume.id} on {server.host}. The guest may have "
+            "lost that disk, or may depend on the destination's attachment, so the migration is not rolled back. Stop "
+            f"the server. Then {by_hand}"
         )
     if any(is_host(other.host, host) for other in volume.others for host in destinations):
         raise _UnclearError(
-            f"Another server on the destination uses volume {volume.id} too, and could lose it. Do not reboot this "
-            "server. Move the other one to a third host, and the next run rolls this move back."
+            f"Another server on the destination uses volume {volume.id} too. A rollback could disconnect that server "
+            "from the volume, so nothing is changed. Do not reboot this server. Move the other server to a third "
+            "host, and the next run will roll this migration back."
         )
     details = near.cloud.cinder.connections(volume.id)
     connected = (one for one in foreign if not (one.reserved or own[0].bare))
     if any(details.get(one.id) != details.get(own[0].id) for one in connected):
-        why = f"The two hosts reach volume {volume.id} with different connection details."
+        why = (
+            f"The two hosts connect to volume {volume.id} with different connection details, so an automatic rollback "
+            "is not safe."
+        )
         raise _UnclearError(f"{why} {check} Then {by_hand}")
     return own[0], foreign
 
 
 def _swap(near: Neighbours, move: Move) -> list[Claim]:
-    """The migration holds what the server had on the source. Another try may have taken the server's own away."""
+    """Return the changes that give the server its allocation on the source back, and remove the migration's.
+
+    The migration holds what the server had on the source. A later attempt to migrate may have removed the server's own
+    allocation.
+    """
     server, placement = near.server, near.cloud.placement
     held = placement.consumer(move.uuid) if move.uuid else None
     has = resources_of(near.consumer)
@@ -124,7 +140,7 @@ def _swap(near: Neighbours, move: Move) -> list[Claim]:
 
 
 def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason | None:
-    # Someone may have reset the state of a server whose move still waits for its turn.
+    # Someone may have reset the state of a server whose migration is still waiting in the queue.
     cell = near.server.cell
     owner = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
     ahead = (
@@ -133,10 +149,16 @@ def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason
         "AND (i.task_state = 'migrating' OR m.updated_at > %s)"
     )
     if move.status == "queued" and cell.db.rows(ahead, [move.source, now() - ABANDONED_AFTER]):
-        return Reason("busy", f"{move.source} may be moving other servers, so this move may still be in its queue.")
+        return Reason(
+            "busy",
+            f"{move.source} may be migrating other servers, so this migration may still be waiting in that host's "
+            "queue. It is not rolled back yet. Run again when those migrations have finished.",
+        )
     for volume in (near.volume(one.volume_id) for one in foreign):
         if volume.body and volume.body["status"] not in _AT_REST:
             return Reason(
-                "volume_state", f"Volume {volume.id} is {volume.body['status']}. Run again once it is in-use."
+                "volume_state",
+                f"The status of volume {volume.id} is {volume.body['status']}, so the migration is not rolled back "
+                "yet. Run again once the volume is in-use.",
             )
     return None

@@ -1,4 +1,4 @@
-"""One look at a live server's rows, and writes that are made only while those rows are as they were."""
+"""A snapshot of a live server's rows, and writes that are made only if those rows have not changed since."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ from .._evidence.history import ABANDONED_AFTER, STUCK_AFTER
 from .moves import Move, Moves, select_moves
 
 OFFLOADED = "shelved_offloaded"
-OVERTAKEN = "Someone has just begun an action on the server, or changed its records. The next run looks at it again."
-# These set no task state. Until a host takes one up, it has no event either.
+OVERTAKEN = (
+    "Someone has just started an action on the server, or changed its records, so the repair has stopped. The next run "
+    "will check the server again."
+)
+# These actions set no task state. They also have no event until a host starts to work on them.
 _TASKLESS = (
     "attach_volume",
     "detach_volume",
@@ -48,16 +51,16 @@ class Action(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """Whatever a user does to a server changes this."""
+    """The values that show whether a server has changed. Every action of a user changes at least one of them."""
 
     state: State
     action: Action | None
-    """The last one."""
+    """The server's last action."""
     moves: Moves
 
 
 class Edit(NamedTuple):
-    """Of one row: the columns that must still hold these values, and those to set."""
+    """An edit of one row. `expected` has the values that the row must still hold, and `new` the values to set."""
 
     id: int
     expected: Mapping[str, Any]
@@ -70,10 +73,10 @@ class Server:
     cell: Cell
     id: int
     owner: dict[str, str]
-    """Its project_id and user_id."""
+    """The server's project_id and user_id."""
     launched: bool
     running: bool
-    """By the power state that its host last reported."""
+    """Whether the guest is running, according to the power state that its host last reported."""
     updated: datetime | None
     mark: Mark
 
@@ -105,7 +108,7 @@ class Server:
 
     @property
     def offloaded(self) -> bool:
-        """It has no guest."""
+        """Return whether the server is shelved offloaded and has no host, so that it has no guest."""
         return self.state.vm_state == OFFLOADED and not self.host
 
     @property
@@ -123,7 +126,7 @@ class Server:
 
     @cached_property
     def at_work(self) -> bool:
-        """Whether Nova may be in the middle of something, so that its records rightly disagree."""
+        """Return whether Nova may still be working on the server. Its records can then disagree without a fault."""
         if self.state.vm_state == "resized" or self.moves.finishing(self.host):
             return True
         if self.task:
@@ -148,7 +151,10 @@ class Server:
             raise OvertakenError(OVERTAKEN)
 
     def edit(self, table: str, edits: Sequence[Edit]) -> None:
-        """All or none. The server's row is locked meanwhile, so no task can begin between the check and the write."""
+        """Make all of the edits or none of them.
+
+        The server's row is locked meanwhile, so no task can start between the check and the write.
+        """
 
         def work(session: Session) -> bool:
             session.rows(f"SELECT id FROM {by_id.rows('instances', f'({self.id})')} FOR UPDATE")
@@ -169,7 +175,8 @@ class Server:
 
 
 def _mark(cell: Cell, uuid: str, query: Callable[[str, Sequence[object]], Sequence[Row]]) -> Mark:
-    # The state last: an action that begins between these reads then shows as a task, or as a change next time.
+    # Read the state last. An action that starts between these reads then shows as a task now, or as a change in the
+    # next check.
     actions = query(
         "SELECT id, action, start_time FROM instance_actions WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1", [uuid]
     )

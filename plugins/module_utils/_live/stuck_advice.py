@@ -1,4 +1,4 @@
-"""The likely cure for a server that is stuck in a task. It follows what nova-compute does when it starts."""
+"""Advice for a server that is stuck in a task. The advice is based on what nova-compute does when it starts."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from .disks import disagreement
 from .neighbours import Neighbours
 from .server import OFFLOADED
 
-# By the start of the task's name: what a restart does with it.
+# What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
 _AT_RESTART = {
     "deleting": "finishes the delete",
-    "building": "puts the server into ERROR, and its owner can then delete it",
+    "building": "puts the server into ERROR, and its owner can then delete the server",
     "spawning": "puts the server into ERROR",
-    "rebuild": "puts the server into ERROR, and its owner can then rebuild it again",
-    "image_": "gives the snapshot up",
+    "rebuild": "puts the server into ERROR, and its owner can then rebuild the server again",
+    "image_": "cancels the snapshot",
     "powering-": "repeats the request",
     "reboot": "repeats the reboot, or ends the task",
     "pausing": "ends the task",
@@ -29,50 +29,70 @@ def cure(near: Neighbours, host_state: str | None) -> str:
     restart = next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
     if task.startswith(_MOVING) and not restart:
         return (
-            "A large guest can take hours to move. If neither host's log shows progress, do not reboot the server or "
-            f"reset its state: the guest may be on either host. Find it with virsh domstate {uuid}. If it is being "
-            f"live-migrated, restart nova-compute on {host}. The next audit then says what the move left."
+            "The server is still marked as migrating or resizing, which can take hours for a large guest. Check the "
+            "logs of both hosts for progress. Even if there is none, do not reboot the server or reset its state, "
+            f"because the guest may be on either host. Find the guest with virsh domstate {uuid}. If this is a live "
+            f"migration and it makes no progress, restart nova-compute on {host}. The next audit will then report what "
+            "the migration left behind."
         )
     shelved = server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in task
-    # A host that starts passes over a server in ERROR.
+    # When nova-compute starts, it skips servers that are in ERROR.
     restart_cures = restart and server.state.vm_state != "error"
     needs_reboot = task.startswith("reboot") or not (restart_cures or shelved or "deleting" in task)
     if host and needs_reboot and (danger := _danger_of_reboot(near)):
         return (
-            f"Do not reboot the server, which could take a disk away: {danger}. A restart of nova-compute repeats a "
-            f"reboot that is stuck. Once {host} is no longer at work on the server, end the task. Then audit again, "
-            f"and mend what that finds before a hard reboot. To end the task, run: "
+            f"Do not reboot the server. A reboot could disconnect a disk, because {danger}. Note that a restart of "
+            f"nova-compute repeats a stuck reboot. Once {host} is no longer working on the server, end the task. Then "
+            "run an audit, and repair what it finds before any hard reboot. To end the task, run: "
             f"openstack server set --state error {uuid}"
         )
     if host_state == "down":
-        then = f"When its nova-compute starts, it {restart}" if restart else "Then audit again"
-        return f"Bring {host} back. {then}. A delete while it is down would leave the guest behind."
+        then = f"When nova-compute starts there, it {restart}" if restart else "Then run an audit again"
+        return (
+            f"The server's host is down, so the task cannot finish. Bring {host} back. {then}. If you delete the "
+            "server while the host is down, the guest stays on the host."
+        )
     if task == "deleting" and host_state == "up":
         return (
-            f"Restart nova-compute on {host}, which {restart}. Do not delete it again: Nova ignores that, and where "
-            "deletes can be restored, it leaves a state that no restart cures."
+            f"The server's delete is stuck. Restart nova-compute on {host}, which {restart}. Do not delete the server "
+            "again. Nova ignores a second delete, and if soft delete is enabled, a second delete leaves a state that "
+            "no restart can fix."
         )
     if shelved and not (host and restart):
         return (
-            f"Look for {uuid} in the logs, and make sure that no host is starting its guest. Do not reset its state, "
-            "or Nova forgets that it is shelved. It can be unshelved again once you have run in the cell's database: "
+            f"The shelved server is stuck in a task, so it cannot be unshelved. Look for {uuid} in the logs, and make "
+            "sure that no host is starting the guest. Do not reset the server's state, or Nova forgets that the server "
+            "is shelved. You can unshelve the server again after you run in the cell's database: "
             f"UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}'{'' if host else ' AND host IS NULL'}"
         )
     if host_state != "up":
-        return f"No host is at work on it. Look for {uuid} in the conductor's log. Deleting the server still works."
-    first = f"Look for {uuid} in the log of nova-compute on {host}. If it is no longer at work on the server,"
+        return (
+            f"The server is stuck in a task, and no host is working on it. Look for {uuid} in the conductor's log to "
+            "find the cause. You can still delete the server."
+        )
+    first = (
+        f"The server is stuck in a task. Look for {uuid} in the log of nova-compute on {host}. If nova-compute is no "
+        "longer working on the server,"
+    )
     if restart_cures:
-        return f"{first} restart it. That {restart}."
-    then = "and delete it again" if task == "soft-deleting" else "and repeat the action, or hard-reboot it"
-    return f"{first} end the task {then}. No restart does that. Run: openstack server set --state error {uuid}"
+        return f"{first} restart nova-compute. The restart {restart}."
+    then = (
+        "and delete the server again"
+        if task == "soft-deleting"
+        else "and then repeat the action or hard-reboot the server"
+    )
+    return (
+        f"{first} end the task {then}. A restart of nova-compute does not end this task. To end it, run: "
+        f"openstack server set --state error {uuid}"
+    )
 
 
 def _danger_of_reboot(near: Neighbours) -> str | None:
     if near.server.moves.abandoned(near.server.host):
-        return "a live migration of it was abandoned"
+        return "a live migration of the server was abandoned"
     try:
         attached = [one["id"] for one in near.attachments]
-    except CloudError:  # which may be why it is stuck
-        return "Cinder does not answer, so its volumes are not checked" if near.records else None
+    except CloudError:  # this Cinder failure may also be why the server is stuck
+        return "Cinder does not answer, so the server's volumes could not be checked" if near.records else None
     recorded = [record.attachment_id for record in near.records if not record.blank]
-    return "its records of volumes disagree with Cinder" if disagreement(recorded, attached) else None
+    return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

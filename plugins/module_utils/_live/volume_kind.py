@@ -1,4 +1,4 @@
-"""Finding live servers whose block device records disagree with Cinder, for the kinds that report and mend them."""
+"""Finds live servers whose block device mappings disagree with Cinder, for the kinds that report and repair them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class VolumeKind(LiveKind):
         owner = f"FROM instances i WHERE i.uuid = {cell.schema.as_in('instances', 'uuid', 'instance_uuid')}"
         in_use = f"deleted = 0 AND volume_id IS NOT NULL AND EXISTS (SELECT 1 {owner} AND i.deleted = 0)"
         attachment = attachment_column(cell)
-        # A record with an attachment id and no details yet is an attach under way.
+        # A mapping with an attachment id but no connection details belongs to an attach that is still in progress.
         settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION})"
         columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
         if not self.reach:

@@ -1,4 +1,4 @@
-"""The one check that every repair shares: do we know where the guest is?"""
+"""The check that every repair makes first: do we know which host has the guest?"""
 
 from __future__ import annotations
 
@@ -10,30 +10,35 @@ from .._cloud.placement import resources_of
 from .moves import LIVE_MIGRATION, Move
 from .neighbours import Neighbours
 
-_BINDING, _ATTACHMENT = "its active port binding", "its volume's attachment"
+_BINDING, _ATTACHMENT = "the server's active port binding", "the server's volume attachment"
 
 
 def doubt(near: Neighbours) -> str | None:
-    """Why the guest may not be where Nova says, and what to do about that. Nothing of such a server is changed."""
+    """Return why the guest may not be where Nova says, and what to do about that, or None if there is no doubt.
+
+    Nothing of a server is changed while there is such a doubt.
+    """
     server = near.server
     for move in server.moves.unsettled:
-        warning = _warning(near, f"Move {move.name} is still marked {move.status}", move.other_end(server.host).host)
+        warning = _warning(
+            near, f"Migration {move.name} is still marked {move.status}", move.other_end(server.host).host
+        )
         if move in server.moves.recent:
             return warning
         return (
-            f"{warning} The server has moved again since, so most likely only this row is out of date. If only "
-            f"{server.host} has the guest, run in the cell's database: UPDATE migrations SET status = 'error' "
-            f"WHERE id = {move.id}"
+            f"{warning} The server has moved again since then, so most likely only this migration's row is out of "
+            f"date. If only {server.host} has the guest, run in the cell's database: "
+            f"UPDATE migrations SET status = 'error' WHERE id = {move.id}"
         )
     if failure := failed_late(near):
         move, signs = failure
-        return _warning(near, f"Move {move.name} failed, and {signs}", move.other_end(server.host).host)
+        return _warning(near, f"Migration {move.name} failed, and {signs}", move.other_end(server.host).host)
     hypervisors = near.context.census.hypervisors
     if not server.quiet_since or server.quiet_since < hypervisors.taken:
         for seen in hypervisors.elsewhere(server.uuid, server.host):
             if seen.guest["active"]:
-                return _warning(near, f"A hypervisor shows its guest {seen}", seen.where)
-    # An abandoned move explains an attachment on its destination, but never an active port.
+                return _warning(near, f"A hypervisor shows the server's guest {seen}", seen.where)
+    # An abandoned migration explains an attachment on its destination, but never an active port binding there.
     expected = [move.destination for move in server.moves.abandoned(server.host)]
     for sign, host in _named_hosts(near) if server.host else ():
         is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
@@ -44,7 +49,11 @@ def doubt(near: Neighbours) -> str | None:
 
 
 def failed_late(near: Neighbours) -> tuple[Move, str] | None:
-    """A source that dies after the guest has left marks the move as failed, and goes on naming itself as the host."""
+    """Return a failed migration during which the guest may have moved, and the signs of that.
+
+    If the source host dies after the guest has left, it marks the migration as failed, and Nova still names the source
+    as the server's host.
+    """
     server = near.server
     for move in server.moves.failed:
         other = move.other_end(server.host)
@@ -52,10 +61,11 @@ def failed_late(near: Neighbours) -> tuple[Move, str] | None:
             continue
         signs = [sign for sign, host in _named_hosts(near) if is_host(host, other.host)]
         if near.providers_of(*other) & resources_of(near.consumer).keys():
-            signs.append("its allocation")
+            signs.append("the server's allocation")
         if signs:
             return move, f"{other.host} has {' and '.join(dict.fromkeys(signs))}"
-        # Another try makes Nova drop the server's own allocation. A move that was taken back holds none.
+        # A second attempt makes Nova delete the server's own allocation. A migration that Nova rolled back holds no
+        # allocation.
         live = move.type == LIVE_MIGRATION and move.uuid and server.host and not near.consumer
         if live and near.cloud.placement.consumer(move.name):
             return move, "Nova never gave the server its allocation back"
@@ -72,8 +82,8 @@ def _named_hosts(near: Neighbours) -> Iterator[tuple[str, str | None]]:
 def _warning(near: Neighbours, why: str, other: str | None) -> str:
     server = near.server
     return (
-        f"{why}. So the guest may be on {other or 'another host'}, although Nova says {server.host or 'no host'}. "
-        "Do not reboot or move the server: that could start a second guest on the same disks. Nothing of it is "
-        f'changed. Find the guest with virsh domstate {server.uuid} on both hosts. Then follow "When the guest may '
-        'have moved" in docs/live-servers.md.'
+        f"{why}. So the guest may be on {other or 'another host'}, although Nova says that it is on "
+        f"{server.host or 'no host'}. Do not reboot or migrate the server, because that could start a second guest on "
+        "the same disks. No repair changes this server until it is clear where the guest is. Find the guest with virsh "
+        f'domstate {server.uuid} on both hosts. Then follow "When the guest may have moved" in docs/live-servers.md.'
     )
