@@ -1,4 +1,4 @@
-"""The one answer to "is this instance alive?"."""
+"""The census: the one place that decides whether an instance is alive."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ INSTANCE = "instance"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
 EXCLUDED_REASON = (
-    f"It is in {named('exclude_instances')}, where the role also puts those whose leftovers are not yet fixed."
+    f"It is in {named('exclude_instances')}, so its rows are kept. The role also adds the servers whose leftovers are "
+    "not yet fixed. The rows can be removed once the server is no longer in that list."
 )
 _UNKNOWN_REASON = (
-    "Nova has no record of this server: it was purged long ago, was deleted before it reached a cell, "
-    f"or is not this Nova's. If you know that it is gone, set {named('include_unknown')}."
+    "Nova has no record of this server, so nothing proves that it was deleted and its leftovers are kept. It may "
+    "have been purged long ago, or deleted before it reached a cell, or it may belong to another Nova. If you know "
+    f"that it is gone, set {named('include_unknown')}."
 )
 
 _CHUNK = 1000
@@ -34,7 +36,7 @@ _COLUMNS = (
 )
 
 
-# Tuples, because a mapping purge holds hundreds of thousands of each.
+# These are tuples to save memory: a mapping purge keeps hundreds of thousands of each.
 class CellRow(NamedTuple):
     """An instance's row in a cell's main or shadow table."""
 
@@ -67,11 +69,11 @@ class Instance(NamedTuple):
     mapping: InstanceMapping | None = None
     live_cells: tuple[Cell, ...] = ()
     hold: str | None = None
-    """Why its guest may still run, although it is deleted."""
+    """The reason why the guest may still run, although the server is deleted."""
     doubt: str | None = None
-    """Why the lack of a live row proves nothing."""
+    """The reason why a missing live row does not prove that the server is deleted."""
     sighting: str | None = None
-    """Where a hypervisor has its guest, although it is not alive."""
+    """Where a hypervisor has the guest, although the server is not alive."""
 
     @property
     def type(self) -> str:
@@ -107,7 +109,7 @@ class Instance(NamedTuple):
 
     @property
     def dead_since(self) -> datetime | None:
-        """A delete that was made by hand may have no date, and then goes by the row's last update."""
+        """The date of deletion. A row that was deleted by hand may have none, so its last update is used."""
         return self.row.deleted_at or self.row.updated_at if self.row and self.state in DEAD else None
 
     @property
@@ -122,15 +124,15 @@ class Instance(NamedTuple):
 
 
 class _End(NamedTuple):
-    """Where a cell's database ends."""
+    """The cell's newest instance, used to detect an outdated database."""
 
     newest: datetime | None
     lacks_a_server: bool
-    """A later server that nobody has deleted is mapped to the cell, and is not in it."""
+    """True if a newer server, which nobody has deleted, is mapped to the cell but is missing from its database."""
 
 
 class Census:
-    """UUIDs go in and come out in lower case."""
+    """Finds out whether instances are alive. All UUIDs, given and returned, are in lower case."""
 
     def __init__(self, deployment: Deployment, hypervisors: Hypervisors = NONE) -> None:
         self._deployment = deployment
@@ -139,10 +141,10 @@ class Census:
         self._queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
         self._ends: dict[Cell, _End] = {}
         self.known_down: set[str] = set()
-        """Hosts that Nova's API calls down. With heartbeats in memcached, only it can tell."""
+        """The hosts that Nova's API reports as down. If heartbeats are kept in memcached, only the API knows this."""
 
     def take(self, uuids: Iterable[str]) -> dict[str, Instance]:
-        """Reads each shadow table at most once, so ask for all instances in one call."""
+        """Return the state of each instance. Each call may scan the shadow tables, so ask for all instances at once."""
         instances = {instance.uuid: instance for instance in self._current(uuids)}
         rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
         for cell in self._deployment.cells if rowless else ():
@@ -153,7 +155,10 @@ class Census:
         return instances
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:
-        """Ask again, by index alone. A row that has left the main table since is still proof of a delete."""
+        """Check these instances again, with indexed queries only.
+
+        A deleted row that has left the main table since the first check still counts as proof of the delete.
+        """
         rows = {instance.uuid: instance.row for instance in earlier if instance.row and instance.state in DEAD}
         hosts = {cell: self.hosts(cell) for cell in {row.cell for row in rows.values()}}
         instances = {}
@@ -163,11 +168,11 @@ class Census:
         return instances
 
     def alive(self, uuids: Collection[str]) -> set[str]:
-        """Which of these are live or building: the quick question, for sifting out many healthy instances."""
+        """Return the UUIDs that are live or building. This is the quick way to filter out many healthy instances."""
         return self.building(uuids).union(*(self.live_in(cell, uuids) for cell in self._deployment.cells))
 
     def live(self, uuids: Iterable[str]) -> dict[str, Instance]:
-        """The live ones among these, without a look at the shadow tables."""
+        """Return the live instances among these, without reading the shadow tables."""
         return {instance.uuid: instance for instance in self._current(uuids) if instance.state == LIVE}
 
     def building(self, uuids: Iterable[str]) -> set[str]:
@@ -187,7 +192,7 @@ class Census:
         self._deployment.require_every_cell()
         for some in chunks(uuids, _CHUNK):
             BUDGET.check()
-            # Nova makes the row before it drops the build request, so in this order a new server is never missed.
+            # Nova creates the row before it deletes the build request, so this order never misses a new server.
             building = self.building(some)
             rows = self._rows(some)
             mappings = self._mappings(some)
@@ -235,11 +240,17 @@ class Census:
                 created_at,
             )
             if cell_id is not None and cell_id not in self._cells:
-                raise DatabaseError("API database: a cell was added during the run. Run again.")
+                raise DatabaseError(
+                    "API database: a cell was added during the run. Servers in that cell cannot be checked, so the "
+                    "work stopped. Run again."
+                )
         return mappings
 
     def _doubt(self, instance: Instance) -> str | None:
-        """An empty or outdated cell database lacks live servers too. Only a newer instance in it rules that out."""
+        """Return a reason if the cell's database may be empty or outdated, and so may lack live servers too.
+
+        Only a newer instance in that database rules this out.
+        """
         mapping = instance.mapping
         if instance.state in ALIVE or not mapping or not mapping.cell:
             return None
@@ -249,14 +260,15 @@ class Census:
         if cell not in self._ends:
             self._ends[cell] = self._end(cell)
         newest, lacks_a_server = self._ends[cell]
-        # A restorable server is queued for delete too, so the mark counts only in a cell that lacks no other.
+        # A soft-deleted server is also queued for delete, so trust that mark only if the cell lacks no other server.
         if mapping.queued_for_delete and not lacks_a_server:
             return None
         if newest and mapping.created_at and newest > mapping.created_at:
             return None
         return (
-            f"Its mapping says that it lives in cell {cell.label}, whose database holds no newer instance. "
-            "Check that the cell's URL does not lead to an empty or outdated database."
+            f"Its mapping says that it lives in cell {cell.label}, but that cell's database has neither this server "
+            "nor any newer one. The server may still be alive, so nothing of it is removed. Check that the cell's "
+            "URL does not lead to an empty or outdated database."
         )
 
     def _end(self, cell: Cell) -> _End:
@@ -281,7 +293,7 @@ def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMap
         return Instance(uuid, BUILDING, row, mapping)
     if row:
         return Instance(uuid, DELETED, row, mapping)
-    # Nova also marks the mapping of a server that was deleted before scheduling, but that one has no cell.
+    # Nova also sets queued_for_delete for a server that was deleted before scheduling, but that mapping has no cell.
     return Instance(uuid, ARCHIVED if mapping and mapped and mapping.queued_for_delete else UNKNOWN, None, mapping)
 
 

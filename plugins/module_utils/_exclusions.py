@@ -1,4 +1,4 @@
-"""The servers that are neither archived nor purged: those that are named, of held projects, or still have a guest."""
+"""The servers that are neither archived nor purged: excluded by UUID or by project, or with a guest that exists."""
 
 from __future__ import annotations
 
@@ -16,22 +16,30 @@ from ._hypervisors.witness import Hypervisors
 
 _MAX_PROJECTS = 1000
 _KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
-_ANY_ID = re.compile(r"[a-z0-9_.@-]{1,255}")  # an old cloud's came from LDAP
+_ANY_ID = re.compile(r"[a-z0-9_.@-]{1,255}")  # an old cloud's project ids may come from LDAP
 
 
 def _check_projects(projects: list[str], name: str) -> None:
     if len(projects) > _MAX_PROJECTS:
-        raise CleanupError(f"{name}: there are {len(projects)}, and the limit is {_MAX_PROJECTS}.")
+        raise CleanupError(
+            f"{name}: the list has {len(projects)} projects, and the limit is {_MAX_PROJECTS}. Give fewer projects."
+        )
     if not all(project and project.strip() for project in projects):
-        raise CleanupError(f"{name}: an entry is empty, so a project that you meant may not be held.")
+        raise CleanupError(
+            f"{name}: an entry is empty, so a project that you meant to protect could be purged. Fill in that entry, "
+            "or remove it."
+        )
 
 
 EXCLUDE_PROJECTS = Option(
     "exclude_projects",
     "list",
     elements="str",
-    role="Projects whose servers are neither archived nor purged, by id or by name. An id needs no Keystone, and may "
-    "be a deleted project's. A name that Keystone does not know fails the run before any change.",
+    role=(
+        "Projects whose servers are neither archived nor purged. Give each project's id or name. An id works without "
+        "Keystone, and may belong to a deleted project. If Keystone does not know a name, the run fails before it "
+        "changes anything."
+    ),
     check=_check_projects,
     safer=union,
 )
@@ -39,7 +47,7 @@ EXCLUDE_PROJECTS = Option(
 
 class Exclusions(NamedTuple):
     reasons: dict[str, str]
-    """By the server's UUID."""
+    """The reason for each excluded server, by its UUID."""
     project_ids: set[str]
     warnings: list[str]
 
@@ -49,17 +57,23 @@ def looks_like_id(project: str) -> bool:
 
 
 def spellings(project: str) -> set[str]:
-    """What Nova may have for this id. Keystone writes no dashes, and people do."""
+    """Return the forms in which Nova may store this project id. Keystone writes no dashes, but people often do."""
     text = project.strip().lower()
     return {text, text.replace("-", "")} if as_uuid(text) else {text} if _ANY_ID.fullmatch(text) else set()
 
 
 def held_reason(project_id: str) -> str:
-    return f"Its project is in {named(EXCLUDE_PROJECTS.name)}: {project_id}."
+    return (
+        f"Its project is in {named(EXCLUDE_PROJECTS.name)}: {project_id}. Its rows are kept until you remove the "
+        "project from that list."
+    )
 
 
 def servers_of(deployment: Deployment, projects: Iterable[str]) -> dict[str, str]:
-    """The project of each of their servers. The main table is read first, so that an archive meanwhile hides none."""
+    """Return the project of each server in these projects.
+
+    The main table is read before the shadow table, so that an archive that runs at the same time hides no server.
+    """
     ids = {one for project in projects for one in spellings(project)}
     rows = list(
         deployment.api.rows_for("SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s", ids)
@@ -75,7 +89,7 @@ def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
 
 
 def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, str]:
-    """Without the live ones, whose old rows may go as ever."""
+    """Return the servers that are not alive but have a guest. Old rows of live servers may be removed as usual."""
     seen, census = hypervisors.guests.keys(), Census(deployment)
     alive = set().union(*(census.live_in(cell, seen) for cell in deployment.cells if not cell.failure))
     return {uuid: str(hypervisors.sighting(uuid)) for uuid in seen - alive}
@@ -88,8 +102,8 @@ def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
     idle = unmatched(projects, reasons)
     if name := next((project for project in idle if not looks_like_id(project)), None):
         raise CleanupError(
-            f"{option}: {name!r} is not a project's id, so nothing was changed. Only the role takes a name. "
-            "To find the id, run: openstack project list"
+            f"{option}: {name!r} is not a project's id, so nothing was changed. Only the role accepts a project's "
+            "name. To find the id, run: openstack project list"
         )
     return Exclusions(
         {
@@ -98,5 +112,9 @@ def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
             **_with_guests(deployment, Hypervisors.of(deployment, options)),
         },
         {one for project in projects for one in spellings(project)},
-        [f"{option}: project {one.strip()} has no server in Nova's databases, so it holds nothing." for one in idle],
+        [
+            f"{option}: project {one.strip()} has no server in Nova's databases, so this entry holds nothing back. "
+            "Check that the id is correct."
+            for one in idle
+        ],
     )

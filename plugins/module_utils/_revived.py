@@ -1,4 +1,4 @@
-"""Live servers whose own rows are marked deleted or gone, as after an undelete by SQL."""
+"""Finds live servers whose own rows are marked deleted or are missing, for example after an undelete by SQL."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ from ._db.schema import Schema
 from ._db.session import Row
 
 REVIVED_ADVICE = (
-    "Its rows are neither archived nor purged. If it should live, set deleted to 0 and deleted_at to NULL in the rows "
-    "that its delete marked, and copy back any that are in the shadow tables. If not, delete it through Nova's API."
+    "Its rows are neither archived nor purged until you fix this. To keep the server, set deleted to 0 and "
+    "deleted_at to NULL in the rows that were marked when it was deleted, and copy back any of its rows that are in "
+    "the shadow tables. If you do not want the server, delete it through Nova's API."
 )
 REVIVED_REASON = f"It is alive, but rows that it needs are marked deleted or gone. {REVIVED_ADVICE}"
-_WINDOW_IDS = 10_000  # each live server costs a look into five tables
+_WINDOW_IDS = 10_000  # each live server costs a lookup in five tables
 _LIST = 200  # short enough for the smallest max_allowed_packet
 
 
 def revival_signs(schema: Schema) -> dict[str, str]:
-    """For each table, SQL that is true if its rows for the instance t are not those of a healthy live server."""
+    """Return an SQL condition for each table.
+
+    It is true if the instance t's rows there are marked deleted or missing.
+    """
 
     def has(table: str, condition: str, column: str = "instance_uuid") -> str:
         uuid = schema.as_in(table, column, "t.uuid")
@@ -45,7 +49,7 @@ def revived_in(cell: Cell) -> set[str]:
 def revived_among(
     cell: Cell, uuids: Iterable[str | None], query: Callable[[str, Sequence[object]], Sequence[Row]] | None = None
 ) -> set[str]:
-    """`query` is for asking within a transaction."""
+    """Return the undeleted servers among these whose rows are damaged. Give `query` to ask inside a transaction."""
     select = f"SELECT LOWER(uuid) FROM instances t WHERE uuid IN %s AND {_is_revived(cell)}"
     asked = sorted({uuid for uuid in uuids if uuid})
     rows = (

@@ -14,12 +14,12 @@ _MAPPINGS = "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance
 
 
 def mapped_elsewhere(deployment: Deployment, cell: Cell, uuids: Iterable[str]) -> set[str]:
-    """Those whose mapping names another cell, or none."""
+    """Return the UUIDs whose instance mapping names another cell, or no cell."""
     return {uuid.lower() for uuid, cell_id in deployment.api.rows_for(_MAPPINGS, uuids) if cell_id != cell.id}
 
 
 def not_alive_elsewhere(deployment: Deployment, cell: Cell, uuids: Sequence[str]) -> list[str]:
-    """Leave out those that are building, or live in another cell that answers."""
+    """Return the UUIDs, without those that are building or are live in another cell that can be read."""
     census = Census(deployment)
     alive = census.building(uuids)
     for other in deployment.cells:
@@ -27,12 +27,15 @@ def not_alive_elsewhere(deployment: Deployment, cell: Cell, uuids: Sequence[str]
             try:
                 alive |= census.live_in(other, uuids)
             except DatabaseError as error:
-                other.give_up(str(error))  # fails the run at its end
+                other.give_up(str(error))  # this makes the run fail at its end
     return [uuid for uuid in uuids if uuid not in alive]
 
 
 def remove(deployment: Deployment, cell: Cell, uuids: Sequence[str], *, check_mode: bool) -> int:
-    """Remove the rows of those that are mapped to this cell, in one transaction. The mapping purge judges the rest."""
+    """Remove the API rows of the instances that are mapped to this cell, in one transaction.
+
+    The rows of the other instances are left for the mapping purge.
+    """
 
     def work(session: Session) -> int:
         ids = api_tables.find(session, uuids, cell.id)

@@ -31,8 +31,9 @@ def with_discard(result: Result, cutoff: Cutoff, discard: Cutoff | None) -> Resu
     warnings = result.warnings
     if discard and discard.moment >= cutoff.moment:
         warnings = [
-            "With these ages, nothing will be kept in the shadow tables: every row that is archived is discarded. "
-            f"To keep rows there, raise {named('discard_older_than', 'purge_older_than')} above the archive's age.",
+            "With these ages, nothing will be kept in the shadow tables: every row that is old enough to archive is "
+            "permanently deleted instead. To keep rows there, raise "
+            f"{named('discard_older_than', 'purge_older_than')} above the archive's age.",
             *warnings,
         ]
     values = {**result.values, "discard_before": iso(discard.moment) if discard else None}
@@ -63,7 +64,7 @@ class ArchiveJob(MovingJob):
             columns = f"LOWER({owner(forest, table)}), {old}, {kept(forest, table, cutoff)}, {more}"
             yield from self.walk(ids, columns, due(forest, table, cutoff), partial(self._archive, table, *phases))
             yield None
-        if not self.deployment.failures:  # a cell that cannot be read could be their instance's home
+        if not self.deployment.failures:  # their instance could be alive in a cell that cannot be read
             for stray in strays.find(self, forest):
                 yield from self.batches(self.phase(Batches(stray.table, stray.condition)), stray.roots)
 
@@ -85,7 +86,10 @@ class ArchiveJob(MovingJob):
     def _archive(
         self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row], first: int, end: int
     ) -> Iterator[Step]:
-        """Each row has its id, its instance's UUID, whether it is to be discarded, and whether it stays anyway."""
+        """Yield the batches for one window of rows.
+
+        Each row has its id, its instance's UUID, whether to discard it, and whether it must stay although it is due.
+        """
         if table == INSTANCES:
             reasons = {**{row[1]: UNDATED_REASON for row in window if row[3]}, **self._guests(window, first, end)}
         else:
@@ -97,20 +101,20 @@ class ArchiveJob(MovingJob):
         if table == TASK_LOG and roots:
             newest = newest_tasks(self.cell)
             roots = [row for row in roots if row[0] not in newest]
-        # A tree whose mapping will stay is copied, or the mapping purge would have no proof of the delete.
+        # Do not discard a tree whose instance mapping will stay. The mapping purge needs it as proof of the delete.
         old_uuids = (row[1] for row in roots if row[2] and table == INSTANCES)
         proof = api_rows.mapped_elsewhere(self.deployment, self.cell, old_uuids)
         yield from self.batches(to_discard, [row[:2] for row in roots if row[2] and row[1] not in proof])
         yield from self.batches(to_copy, [row[:2] for row in roots if not row[2] or row[1] in proof])
 
     def _with_held_devices(self, nodes: Sequence[int]) -> set[int]:
-        """A node takes its devices along, and one may name a server that is held."""
+        """Return the compute nodes that must stay, because one of their PCI devices belongs to a held server."""
         select = "SELECT compute_node_id, LOWER(instance_uuid) FROM pci_devices WHERE compute_node_id IN %s"
         devices = self.cell.db.rows_for(select, nodes) if self.options.excluded else ()
         return {node for node, uuid in devices if uuid in self.options.excluded}
 
     def _guests(self, window: Sequence[Row], first: int, end: int) -> dict[str, str]:
-        """Why these instances' guests may still run."""
+        """Return the reason for each of these instances whose guest may still run."""
         hosts = self.hosts()
         moves = self.cell.db.rows(f"{untidy_moves(self.cell)} t.id BETWEEN %s AND %s", [first, end])
         own = {row[1]: why for row in window if (why := hosts.hold(row[1], row[4], row[5], archived=False))}

@@ -1,7 +1,7 @@
-"""Whether a server may come back from the shadow tables.
+"""Decides whether a server may be moved back from the shadow tables.
 
-Each host looks for guests whose server is marked deleted. For one that it finds, it destroys the guest and deletes
-every volume that was ever set to go with the server, even one that has been detached since.
+Each compute host looks for guests whose server is marked deleted. When it finds one, it destroys the guest. It also
+deletes every volume that was ever set to be deleted with the server, even a volume that was detached since.
 """
 
 from __future__ import annotations
@@ -14,12 +14,15 @@ from .._hosts import DESTROYED, GUEST, TIDY_MOVES
 from .forest import ACTIONS, INSTANCES, shadow
 
 Tree = Mapping[str, Sequence[int]]
-_DANGER = "Once the server is back, a host that finds the guest destroys it and deletes the server's volumes."
+_DANGER = (
+    "If the server is brought back, a host that finds the guest destroys it and deletes the server's volumes. So the "
+    "server is not brought back."
+)
 _EVENTS = "instance_actions_events"
 
 
 def objection(cell: Cell, uuid: str, tree: Tree) -> str | None:
-    """`tree` has its ids in each shadow table."""
+    """Return why the server must not be brought back, or None. `tree` has the server's ids in each shadow table."""
     return (
         _unmarked(cell, uuid, tree)
         or _own_guest(cell, uuid, tree)
@@ -30,7 +33,7 @@ def objection(cell: Cell, uuid: str, tree: Tree) -> str | None:
 
 
 def rows_of(cell: Cell, uuid: str, tree: Tree, table: str, columns: str, where: str = "TRUE") -> list[Row]:
-    """From the main and the shadow table, since nova-manage may have stopped halfway."""
+    """Return the server's rows from the main and the shadow table, because nova-manage may have stopped halfway."""
     owner = "uuid" if table == INSTANCES else "instance_uuid"
     main = cell.db.rows(f"SELECT {columns} FROM {table} WHERE {where} AND {owner} = %s", [uuid])
     archived = f"SELECT {columns} FROM {shadow(table)} WHERE {where} AND id IN %s"
@@ -41,21 +44,22 @@ def _unmarked(cell: Cell, uuid: str, tree: Tree) -> str | None:
     if INSTANCES not in tree or not rows_of(cell, uuid, tree, INSTANCES, "id", "COALESCE(deleted, 0) = 0"):
         return None
     return (
-        "Its shadow row is not marked deleted, so it would come back as a live server. If it was deleted, run in cell "
-        f"{cell.label}: UPDATE {shadow(INSTANCES)} SET deleted = id WHERE uuid = '{uuid}'"
+        "Its shadow row is not marked deleted, so it would come back as a live server. It stays archived. If the "
+        f"server really was deleted, run in cell {cell.label}: "
+        f"UPDATE {shadow(INSTANCES)} SET deleted = id WHERE uuid = '{uuid}'"
     )
 
 
 def _own_guest(cell: Cell, uuid: str, tree: Tree) -> str | None:
     found = rows_of(cell, uuid, tree, INSTANCES, f"host, {GUEST}, power_state, launched_at")
     if not found:
-        return "It was purged meanwhile."
+        return "It was purged meanwhile, so it cannot be brought back. Only a database backup still has its rows."
     host, guest, power_state, launched = found[0]
     if guest == DESTROYED:
         return None
     if host:
         gone = not power_state and _host_finished_the_delete(cell, uuid, tree)
-    else:  # it never ran, or its host destroyed the guest when it was shelved
+    else:  # the server never ran, or its host destroyed the guest when the server was shelved
         shelved = rows_of(cell, uuid, tree, "instance_system_metadata", "id", "`key` = 'shelved_at'")
         gone = not (power_state or launched) or bool(shelved)
     table = shadow(INSTANCES) if INSTANCES in tree else INSTANCES
@@ -68,7 +72,10 @@ def _own_guest(cell: Cell, uuid: str, tree: Tree) -> str | None:
 
 
 def _host_finished_the_delete(cell: Cell, uuid: str, tree: Tree) -> bool:
-    """Some drivers mark the server as cleaned only minutes later, and never if it is archived by then."""
+    """Return whether the server's events show that its host finished the delete.
+
+    Some drivers mark the server as cleaned only minutes later, and never if it has been archived by then.
+    """
     finished = "event = 'compute_terminate_instance' AND result = 'Success'"
     actions = [row[0] for row in rows_of(cell, uuid, tree, ACTIONS, "id")]
     return any(cell.db.rows_for(f"SELECT 1 FROM {_EVENTS} WHERE {finished} AND action_id IN %s", actions)) or any(
@@ -94,13 +101,17 @@ def _lack(cell: Cell, uuid: str, tree: Tree) -> str | None:
     if rows_of(cell, uuid, tree, "instance_extra", "id", "flavor <> ''"):
         return None
     return (
-        "It has no row in instance_extra with its flavor. Without that, Nova fails to list the deleted servers and the "
-        "usage of its whole project. Copy the row from a backup into shadow_instance_extra."
+        "It has no row in instance_extra with its flavor, so it is not brought back. Without that row, Nova would "
+        "fail to list the deleted servers and the usage of the whole project. Copy the row from a backup into "
+        "shadow_instance_extra, then run again."
     )
 
 
 def _clash(cell: Cell, tree: Tree) -> str | None:
     for table, ids in tree.items():
         for (id_,) in cell.db.rows_for(f"SELECT id FROM {quote(table)} WHERE id IN %s", ids):
-            return f"Its id {id_} in {table} is taken by another row, so it cannot come back row for row."
+            return (
+                f"Its id {id_} in {table} is taken by another row. Rows must keep their ids, so the server cannot be "
+                "brought back and stays archived."
+            )
     return None

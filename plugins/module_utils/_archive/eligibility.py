@@ -1,4 +1,4 @@
-"""Which rows may start a tree, as SQL about a row called `t`. Built without a connection."""
+"""Builds the SQL conditions that say whether a row may be the root of a tree. The row's alias is `t`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from .._db.deployment import Cell
 from .._db.session import quote
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
-UNDATED_REASON = "It is marked deleted and has no date at all. Set its deleted_at, or archive with an age of 0."
+UNDATED_REASON = (
+    "It is marked deleted but has no date at all, so its age is unknown and it is not archived. Set its deleted_at, "
+    "or archive with an age of 0."
+)
 
 # Nova loads a live server's rows from these tables even if they are marked deleted.
 _READ_WHEN_MARKED = (
@@ -20,12 +23,12 @@ _READ_WHEN_MARKED = (
 
 
 def date_column(table: str) -> str:
-    """A delete that was made by hand may have no date, and then goes by the row's last update."""
+    """Return SQL for the row's date. A row that was deleted by hand may lack deleted_at, so its last update is used."""
     return f"COALESCE({'' if table == TASK_LOG else 't.deleted_at, '}t.updated_at, t.created_at)"
 
 
 def owner(forest: Forest, table: str) -> str:
-    """SQL for the UUID of the instance that the row t belongs to, or NULL."""
+    """Return SQL for the UUID of the instance that the row t belongs to, or NULL."""
     if table == INSTANCES:
         return "t.uuid"
     if table == "instance_actions_events":
@@ -36,7 +39,7 @@ def owner(forest: Forest, table: str) -> str:
 
 
 def belongs_to(forest: Forest, table: str, uuid: str | None) -> str:
-    """SQL that an index can answer. With no UUID, it is true of every row."""
+    """Return an indexed SQL condition for the rows of this instance. With no UUID, it is true for every row."""
     if not uuid:
         return "TRUE"
     if table == "instance_actions_events":
@@ -45,17 +48,21 @@ def belongs_to(forest: Forest, table: str, uuid: str | None) -> str:
 
 
 def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
-    """Deleted, not known to be too young, not part of a larger tree, and not a live instance's node or device."""
+    """Return an SQL condition for the rows that are due to be archived.
+
+    Such a row is deleted, is not known to be too recent, is not part of a larger tree, and is not the compute node or
+    PCI device of a live instance.
+    """
     old = cutoff.sql(date_column(table))
     conditions = [f"COALESCE({old}, TRUE)" if table == INSTANCES else old]
-    if table != TASK_LOG:  # whose rows are never marked
+    if table != TASK_LOG:  # Nova never marks task_log rows as deleted
         conditions.append("t.deleted <> 0")
     conditions += [f"NOT {test}" for test in (*_in_larger_tree(forest, table, "t"), *_in_use(forest, table))]
     return " AND ".join(conditions)
 
 
 def kept(forest: Forest, table: str, cutoff: Cutoff) -> str:
-    """SQL for whether a row that is due stays anyway: an instance with no date, or a row that Nova still loads."""
+    """Return SQL for whether a row that is due must stay: an instance with no date, or a row that Nova still loads."""
     if table == INSTANCES:
         return f"(({cutoff.sql(date_column(table))}) IS NULL)"
     if table not in _READ_WHEN_MARKED:
@@ -68,11 +75,14 @@ def eligible(forest: Forest, table: str, cutoff: Cutoff) -> str:
 
 
 def newest_tasks(cell: Cell) -> set[int]:
-    """Each host's newest task_log row. Without it, the host would audit that period and send its bills again."""
+    """Return the ids of each host's newest task_log rows.
+
+    Without its newest row, a host would audit that period again and send its billing notifications twice.
+    """
     newest = (
         "SELECT task_name, host, MAX(id) id, MAX(period_ending) ending FROM task_log WHERE deleted = 0 GROUP BY 1, 2"
     )
-    # The last row written is not of the latest period after the length of the period was changed.
+    # If the length of the period was changed, the last row written may not be the row of the latest period.
     rows = cell.db.rows(
         f"SELECT n.id, t.id FROM ({newest}) n JOIN task_log t "
         "ON t.task_name = n.task_name AND t.host = n.host AND t.period_ending = n.ending"
@@ -81,7 +91,10 @@ def newest_tasks(cell: Cell) -> set[int]:
 
 
 def _in_larger_tree(forest: Forest, table: str, row: str) -> list[str]:
-    """Such a row moves with its deleted ancestor or stays with it, and never goes ahead alone."""
+    """Return SQL tests for whether the row has a deleted ancestor.
+
+    Such a row moves only together with that ancestor.
+    """
     tests = []
     for link in forest.parents(table):
         parent = f"{row}p"

@@ -1,4 +1,4 @@
-"""The export: one JSON line for each server, on disk before its rows are destroyed."""
+"""The export: one JSON line for each server, written to disk before the server's rows are permanently deleted."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _EXTRA, _DISKS, _INTERFACES = "instance_extra", "block_device_mapping", "virtual
 _SIZES = ("vcpus", "memory_mb", "root_gb", "ephemeral_gb")
 _TIMES = ("created_at", "launched_at", "terminated_at", "deleted_at")
 _PLAIN = ("uuid", "id", "project_id", "user_id", "host", "node", "availability_zone", "image_ref", *_TIMES)
-# Columns are named, so that no user data, password or connection secret is ever read.
+# Only these columns are read, so that user data, passwords and connection secrets never reach the export.
 _COLUMNS = {
     INSTANCES: ("display_name", *_PLAIN, *_SIZES),
     _EXTRA: ("instance_uuid", "flavor"),
@@ -41,7 +41,7 @@ ACTION_COLUMNS = _COLUMNS[ACTIONS][1:]
 
 
 class Export:
-    """One cell's share. Several workers, runs and hosts may append to one file."""
+    """Writes the export for one cell. Several workers, runs and hosts may append to the same file."""
 
     def __init__(self, folder: Path, identity: Sequence[str], cell: Cell) -> None:
         self._folder = folder
@@ -51,7 +51,10 @@ class Export:
         self._written: set[Key] = set()
 
     def find_split_trees(self) -> Iterator[None]:
-        """A trim, or a nova-manage that stopped halfway, archives a server's rows ahead of the server."""
+        """Find the shadow rows of deleted servers that are still in the main table.
+
+        The history trim, or a nova-manage that stopped halfway, archives some of a server's rows before the server.
+        """
         uuid = self._cell.schema.as_in(INSTANCES, "uuid", "t.instance_uuid")
         deleted = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND i.deleted <> 0)"
         for table in (shadow(table) for table in _COLUMNS if table != INSTANCES):
@@ -61,7 +64,7 @@ class Export:
                 yield None
 
     def write(self, session: Session, keys: Keys) -> None:
-        """Within the transaction that destroys these trees. One that is tried again writes no second line."""
+        """Export these trees, inside the transaction that deletes them. A retry does not write a second line."""
         root = INSTANCES if INSTANCES in keys else shadow(INSTANCES)
         ids = [id_ for id_ in keys.get(root, ()) if id_ not in self._written]
         if not ids:
@@ -103,7 +106,7 @@ class Export:
 
     def _append(self, lines: str) -> None:
         path = self._folder / f"servers-{now():%Y-%m-%d}.jsonl"
-        with file_errors("write the export, so no more servers are destroyed:", path, named("export_dir")):
+        with file_errors("write the export, so no more servers are permanently deleted:", path, named("export_dir")):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
@@ -121,20 +124,20 @@ def as_json(row: Record) -> Record:
 
 
 def _flavor_names(extras: Sequence[Record]) -> Record:
-    with suppress(LookupError, TypeError, ValueError):  # the row may be lost or edited, and the sizes still tell
+    with suppress(LookupError, TypeError, ValueError):  # the row may be missing or edited; the sizes are still exported
         flavor = json.loads(extras[0]["flavor"])["cur"]["nova_object.data"]
         return {"id": flavor["flavorid"], "name": flavor["name"]}
     return {"id": None, "name": None}
 
 
 def search(folder: Path, uuid: str) -> Record | None:
-    """The newest record of this server."""
+    """Return the newest export record of this server, or None."""
     with file_errors("read the export in", folder):
         for path in sorted(folder.glob("servers-*.jsonl"), reverse=True):
             BUDGET.check()
             with path.open(encoding="utf-8", errors="replace") as file:
                 for line in (line for line in file if uuid in line.lower()):
-                    with suppress(ValueError):  # a full disk cut it short, so its server was not destroyed then
+                    with suppress(ValueError):  # a full disk cut the line short, so its server was not deleted then
                         record: Record = json.loads(line)
                         check_header(record, _KIND, VERSION, str(path))
                         if str(record.get("uuid")).lower() == uuid:

@@ -1,4 +1,4 @@
-"""Which tables hang from which: the shape of the trees in one cell."""
+"""The shape of the trees in one cell: which tables depend on which."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ ACTIONS, FAULTS = "instance_actions", "instance_faults"
 COMPUTE_NODES = "compute_nodes"
 TASK_LOG = "task_log"
 
-# Tables are named here so that an operator's backup copy is never taken for Nova's. Columns and keys come from the
-# schema, as does any later table that has a shadow and a foreign key to one of these.
+# Tables are listed by name, so that an operator's backup copy of a table is never treated as Nova's. Columns and keys
+# come from the schema. So does any newer table that has a shadow table and a foreign key to one of these tables.
 _INSTANCE_CHILDREN = (
     "block_device_mapping",
     "instance_actions",
@@ -31,16 +31,16 @@ _IN_USE = (
     quota_classes quota_usages quotas reservations s3_images security_group_instance_association security_group_rules
     security_groups services task_log volume_usage_cache""".split(),
 )
-# Nova no longer archives these, but older releases may have left rows in their shadows.
+# Nova no longer archives these tables, but older releases may have left rows in their shadow tables.
 _RETIRED = tuple(
     """agent_builds aggregate_hosts aggregate_metadata aggregates bw_usage_cache cells console_pools consoles fixed_ips
     floating_ips instance_group_member instance_group_policy instance_groups instance_type_extra_specs
     instance_type_projects instance_types key_pairs networks provider_fw_rules security_group_default_rules
     snapshot_id_mappings snapshots volume_id_mappings""".split()
 )
-# These have no shadow table: their rows are dropped with their instance.
+# These tables have no shadow table. Their rows are deleted together with their instance.
 _UNSHADOWED = ("console_auth_tokens", "share_mapping", "tags")
-# Children that no foreign key declares.
+# These tables depend on instances, but no foreign key declares that.
 UNDECLARED = (
     Link("instance_id_mappings", "uuid", INSTANCES, "uuid"),
     Link("tags", "resource_id", INSTANCES, "uuid"),
@@ -58,7 +58,7 @@ def shadow(table: str) -> str:
 
 
 class Forest:
-    """Refuses a schema in which moving a tree could lose a row or a column."""
+    """The links between a cell's tables. It refuses a schema in which moving a tree could lose a row or a column."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -76,7 +76,7 @@ class Forest:
         return [link for link in self._links if link.parent == table]
 
     def parents(self, table: str) -> list[Link]:
-        """Its instance first, if it has one."""
+        """Return the links to the table's parents. The link to instances comes first, if there is one."""
         return sorted((link for link in self._links if link.table == table), key=lambda link: link.parent != INSTANCES)
 
     def levels(self, root: str) -> Iterator[list[Link]]:
@@ -86,33 +86,48 @@ class Forest:
                 return
             yield links
             links = [below for table in dict.fromkeys(link.table for link in links) for below in self.children(table)]
-        raise self.schema.refusal(f"the foreign keys below {root} form a circle")
+        raise self.schema.refusal(
+            f"the foreign keys below {root} form a circle, so there is no safe order in which to move the rows. "
+            "Remove the foreign key that Nova did not create"
+        )
 
     def key(self, table: str) -> str:
-        """The column that rows are removed by. Tags have no id."""
+        """Return the column by which the table's rows are deleted. This is the id, except for tags, which have none."""
         return "id" if self.schema.has(table, "id") else self.parents(table)[0].column
 
     def long_columns(self, table: str) -> list[str]:
         return [name for name, kind in self.schema.tables[table].items() if kind.endswith(_LONG_TYPES)]
 
     def _understood(self, link: Link) -> bool:
-        # Any other foreign key still holds its parent back, and the archive then names that row.
+        # The database still enforces any other foreign key. The parent row then stays, and the archive reports it.
         known_key = link.parent_column == "id" or (link.parent, link.parent_column) == (INSTANCES, "uuid")
         return known_key and link.parent not in (*_RETIRED, link.table) and self.schema.has(link.table, link.column)
 
     def _check(self) -> None:
         for table in self.in_use:
             if not self.shadowed(table):
-                raise self.schema.refusal(f"{table} has no shadow table")
+                raise self.schema.refusal(
+                    f"{table} has no shadow table, so its rows cannot be archived or purged. Create {shadow(table)} "
+                    "with the same columns"
+                )
         for link in _EXPECTED:
             if link not in self._links:
-                raise self.schema.refusal(f"{link.table} has no foreign key to {link.parent}")
+                raise self.schema.refusal(
+                    f"{link.table} has no foreign key to {link.parent}, so moving an instance could leave rows "
+                    "behind. Restore that foreign key from Nova's schema"
+                )
         moved = {*self.in_use, *(link.table for root in self.in_use for level in self.levels(root) for link in level)}
         storage = self.schema.storage()
         for table in sorted(moved):
             for name in (table, shadow(table)):
                 if name in storage and storage[name].engine != "InnoDB":
-                    raise self.schema.refusal(f"{name} is a {storage[name].engine} table, and only InnoDB is safe")
+                    raise self.schema.refusal(
+                        f"{name} is a {storage[name].engine} table, so an interrupted move could lose rows. Convert "
+                        "the table to InnoDB"
+                    )
             lost = [column for column in self.schema.tables[table] if not self.schema.has(shadow(table), column)]
             if lost and self.shadowed(table):
-                raise self.schema.refusal(f"{shadow(table)} lacks the column {lost[0]}, which a copy would lose")
+                raise self.schema.refusal(
+                    f"{shadow(table)} lacks the column {lost[0]}, so archiving would lose that column's data. Add the "
+                    "column to the shadow table"
+                )

@@ -1,4 +1,4 @@
-"""One cell's share of an archive or a purge: its batches, its counts and what went wrong."""
+"""The work of an archive or a purge in one cell: its batches, its counts and its errors."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
 T = TypeVar("T")
-# None marks a moment between two reads, at which the clock and the other cells get their turn.
+# A step of None is a break between two reads. It lets the scheduler check the time and serve other cells.
 Step = Optional[Callable[[], None]]
 
 _MAX_HELD = 10_000
@@ -37,9 +37,9 @@ _MAX_LOCKED = 10
 class JobOptions:
     cutoff: Cutoff
     subject: str | None
-    """The UUID of the one server to keep to."""
+    """The UUID of the one server that the job is limited to."""
     excluded: Mapping[str, str]
-    """Why each of these servers stays."""
+    """The servers that must stay, each with the reason."""
     exclude_compute_nodes: frozenset[str]
     hold_down_hosts: bool
     hypervisors: Hypervisors
@@ -54,7 +54,7 @@ class JobOptions:
 
 @dataclass(frozen=True)
 class Phase(Generic[T]):
-    """One kind of tree. `remove` makes one transaction of a batch, and returns None if the pacer refuses it."""
+    """The work on one kind of tree. `remove` handles a batch in one transaction, or returns None if it is too large."""
 
     remove: Callable[[Sequence[T], Pacer], Removal | None]
     describe: Callable[[T], str]
@@ -65,11 +65,11 @@ class Phase(Generic[T]):
 class Removal:
     load: Load
     stopwatch: Stopwatch
-    """Started with the attempt that was committed."""
+    """Started at the beginning of the attempt that was committed."""
 
 
 class Job(ABC):
-    """Several workers may run one job's steps at once."""
+    """The work in one cell. Several workers may run the steps of one job at the same time."""
 
     COUNTS: tuple[str, ...] = ("instances", "rows", "held", "failed")
     NOUN = "instances"
@@ -105,15 +105,15 @@ class Job(ABC):
         yield from self.steps()
         with self.lock:
             put_off, self._put_off = self._put_off or [], None
-        # In another order on each run, or the same hopeless trees would use up every budget.
+        # Use a different order on each run. Otherwise every run could spend its time on the same trees that fail.
         yield from random.sample(put_off, len(put_off))
 
     def to_destroy(self) -> int:
-        """How many servers would be gone for good. This only reads."""
+        """Return how many servers the job would permanently delete. This changes nothing."""
         return 0
 
     def has_work(self) -> bool:
-        """This only reads."""
+        """Return whether the job has any batch to run. This changes nothing."""
         for step in self.steps():
             if step:
                 return True
@@ -122,7 +122,7 @@ class Job(ABC):
 
     @property
     def done(self) -> int:
-        """How many of `total` are dealt with."""
+        """How many of `total` have been handled."""
         return self.counts["instances"] + self.counts["held"] + self.counts["failed"]
 
     @property
@@ -150,13 +150,13 @@ class Job(ABC):
         }
 
     def count(self, tables: Counter[str] | None = None, **counts: int) -> None:
-        """Call only after COMMIT."""
+        """Add to the counts. Call this only after COMMIT."""
         with self.lock:
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
 
     def holds(self, uuid: str, reason: str | None) -> bool:
-        """Whether this instance's rows stay although they are old enough. If so, the result says why."""
+        """Return whether this instance's rows must stay although they are old enough. If so, record the reason."""
         reason = reason or self.options.excluded.get(uuid)
         if reason and uuid not in self._held:
             self._held[uuid] = reason
@@ -164,7 +164,7 @@ class Job(ABC):
         return bool(reason)
 
     def hosts(self) -> Hosts:
-        """Those that may hold an instance back."""
+        """Return the hosts whose state may hold an instance back. There are none if hold_down_hosts is off."""
         return self.census.hosts(self.cell) if self.options.hold_down_hosts else Hosts(frozenset(), frozenset())
 
     def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Step]:
@@ -180,13 +180,16 @@ class Job(ABC):
             self._run_halves(phase, batch)
 
     def _run_halves(self, phase: Phase[T], batch: Sequence[T]) -> None:
-        """Halve a batch until it fits, or until the tree at fault stands alone."""
+        """Halve a batch until it fits, or until the tree that fails is alone."""
         for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
             if not self.error:
                 self._run(phase, half)
 
     def _attempt(self, phase: Phase[T], batch: Sequence[T]) -> bool:
-        """Whether the batch is dealt with, for good or ill."""
+        """Try the batch.
+
+        Return False if the caller must split it, and True if it is done, has failed or is postponed.
+        """
         BUDGET.check()
         if not self.options.check_mode:
             self.options.throttle.wait(self.cell.db, self.deployment.api)
@@ -207,7 +210,10 @@ class Job(ABC):
         return removal is not None
 
     def _put_off_halves(self, phase: Phase[T], batch: Sequence[T]) -> bool:
-        """Finding the tree at fault is slow, so the first half of a budget is for the sound batches."""
+        """Postpone the split of a failed batch, and return whether it was postponed.
+
+        Finding the tree that fails is slow, so the first half of the time limit is kept for the batches that succeed.
+        """
         with self.lock:
             if self._put_off is None or BUDGET.left < self._half_time:
                 return False
@@ -218,10 +224,15 @@ class Job(ABC):
         self.count(failed=1)
         if len(self.problems) < _MAX_PROBLEMS:
             why = str(error).removeprefix(f"{self.cell.db.label}: ")
-            self.problems.append(f"Cell {self.cell.label}: {what} stays where it is. {why}")
+            self.problems.append(
+                f"Cell {self.cell.label}: {what} stays where it is. {why} The next run tries it again."
+            )
         self._locked += isinstance(error, LockedError)
         if self._locked >= _MAX_LOCKED:
-            raise DatabaseError(f"Cell {self.cell.label}: gave up, because another session keeps many rows locked.")
+            raise DatabaseError(
+                f"Cell {self.cell.label}: the work stopped, because another database session keeps many rows locked. "
+                "The remaining rows stay where they are. Run again when that session has ended."
+            )
 
     def _note_time(self, removal: Removal, what: str) -> None:
         load, seconds = removal.load, removal.stopwatch.wall
@@ -229,8 +240,8 @@ class Job(ABC):
         slow = load.rows > FEW_ROWS and removal.stopwatch.work > BOUND_SECONDS
         if load.trees == 1 and (slow or load.rows > MAX_ROWS or load.bytes > MAX_BYTES):
             self.warnings.append(
-                f"Cell {self.cell.label}: {what} has {load.rows} rows. A tree cannot be split, "
-                f"so it went alone, in one transaction of {seconds:.1f} s."
+                f"Cell {self.cell.label}: {what} has {load.rows} rows. These rows cannot be split into batches, so "
+                f"they were handled alone, in one transaction of {seconds:.1f} s. You do not need to do anything."
             )
 
     def _rest(self) -> None:

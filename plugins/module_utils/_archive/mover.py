@@ -1,4 +1,4 @@
-"""What the archive and the history trim share: walking a table, and moving a batch of trees in one transaction."""
+"""Code that the archive and the history trim share: walking a table, and moving a batch of trees atomically."""
 
 from __future__ import annotations
 
@@ -18,21 +18,21 @@ from .forest import INSTANCES, Forest, shadow
 from .job import Job, Phase, Removal, Step
 from .pacing import Load, Pacer, Stopwatch
 
-# No query reads further than this, however few of the rows may go.
+# No query reads more than this many ids, even if few of the rows can be moved.
 _WINDOW_IDS = 200_000
 _WINDOW_ROOTS = 20_000
 
 
 @dataclass(frozen=True)
 class Batches:
-    """Trees that start in one table and share a fate."""
+    """Trees that start in the same table and are handled in the same way."""
 
     table: str
     condition: str
-    """What the root t must still satisfy when it is locked."""
+    """The SQL condition that the root row t must still meet when it is locked."""
     discard: bool = False
     stamp: Mapping[str, str] = field(default_factory=dict)
-    """SQL for the columns that the copies get new values in."""
+    """SQL values for the columns that get a new value in the shadow copy."""
 
 
 class MovingJob(Job):
@@ -50,7 +50,7 @@ class MovingJob(Job):
         return belongs_to(self.forest, table, self.options.subject)
 
     def id_ranges(self, tables: Sequence[str]) -> list[Row]:
-        """The name, the first id and the last id of each of these that has rows."""
+        """Return the name, the first id and the last id of each of these tables that has rows."""
         ranges = " UNION ALL ".join(
             f"SELECT '{table}', MIN(id), MAX(id) FROM {table} t WHERE {self.in_scope(table)}" for table in tables
         )
@@ -60,7 +60,10 @@ class MovingJob(Job):
     def walk(
         self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row], int, int], Iterator[Step]]
     ) -> Iterator[Step]:
-        """`ids` is one of `id_ranges`. `handle` gets each window's rows, and its first and last id."""
+        """Walk a table in windows of ids.
+
+        `ids` is one row from `id_ranges`. `handle` gets each window's rows, its first id and its last id.
+        """
         table, first, last = ids
         while first is not None and first <= last:
             end = min(first + _WINDOW_IDS, last)
@@ -78,7 +81,7 @@ class MovingJob(Job):
             first = self.cell.db.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0]
 
     def phase(self, kind: Batches) -> Phase[Row]:
-        """Its trees are each an (id, instance's UUID)."""
+        """Return the phase for these batches. Each tree is given as (root's id, instance's UUID)."""
 
         def describe(root: Row) -> str:
             return f"instance {root[1]}" if kind.table == INSTANCES else f"{kind.table} row {root[0]}"
@@ -90,7 +93,7 @@ class MovingJob(Job):
         """Count a batch that was committed."""
 
     def _remove(self, kind: Batches, batch: Sequence[Row], pacer: Pacer) -> Removal | None:
-        # Asked before anything is locked, since another cell may be slow to answer.
+        # Ask before anything is locked, because another cell may be slow to answer.
         uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES else []
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
         admits = pacer.gate()
@@ -105,7 +108,7 @@ class MovingJob(Job):
             if not admits(load):
                 return Counter()
             counts = self._move(session, kind, found, [root[1] for root in roots])
-            # The API rows go first: after a crash here, the tree is still there for the next run to find.
+            # Remove the API rows before this commits. After a crash here, the next run still finds the tree.
             mapped = [root[1] for root in roots if root[1].lower() in unneeded]
             self.count(api_rows=api_rows.remove(self.deployment, self.cell, mapped, check_mode=self.options.check_mode))
             removal = Removal(load, stopwatch)
@@ -117,7 +120,7 @@ class MovingJob(Job):
         try:
             counts = self.cell.db.transaction(work, tables, api_locked)
         except (ReferencedError, DuplicateError) as error:
-            # A compute host may have added a child since the survey, or a copy may be in the shadow table already.
+            # A compute host may have added a child row since we read the tree, or the shadow table may have a copy.
             self._look_for_twins |= isinstance(error, DuplicateError)
             counts = self.cell.db.transaction(work, tables, api_locked)
         if self.export:
@@ -126,7 +129,7 @@ class MovingJob(Job):
         return removal
 
     def _lock_roots(self, session: Session, kind: Batches, batch: Sequence[Row]) -> Sequence[Row]:
-        """Judge the roots again, now that they cannot change."""
+        """Lock the root rows and check them again, now that they cannot change. Return those that still qualify."""
         forest, table, keys = self.forest, kind.table, [root[0] for root in batch]
         select = f"SELECT {forest.key(table)}, COALESCE({owner(forest, table)}, ''), {trees.size_sql(forest, table)}"
         if forest.key(table) == "id":
@@ -135,7 +138,7 @@ class MovingJob(Job):
             roots = [
                 root for rows in lists for root in session.rows(f"{select} FROM {rows} AND {kind.condition} {lock}")
             ]
-        else:  # tags of an instance that is gone, which nothing changes
+        else:  # tags of an instance that is gone; nothing changes them, so they need no lock
             where = f"{forest.key(table)} IN %s AND {kind.condition}"
             roots = list(session.rows(f"{select} FROM {table} t WHERE {where}", [keys]))
         revived = revived_among(self.cell, (root[1] for root in roots), session.rows) if table != INSTANCES else ()
@@ -155,6 +158,6 @@ class MovingJob(Job):
         counts: Counter[str] = Counter()
         for table, keys in found.keys.items():
             counts[table] = sum((table, key) not in self._previewed for key in keys)
-            if len(forest.parents(table)) > 1:  # a real run would remove it with the first of its trees
+            if len(forest.parents(table)) > 1:  # a real run would remove the row with its first tree, so count it once
                 self._previewed.update((table, key) for key in keys)
         return +counts

@@ -15,7 +15,7 @@ BOUND_SECONDS = 1.0
 MAX_ROWS = 30_000
 MAX_BYTES = 32 << 20
 FEW_ROWS = 250
-"""If these are slow, the cause is not their number, and fewer would be no quicker."""
+"""If this few rows are slow, their number is not the cause, and a smaller batch would not be quicker."""
 _FIRST_TREES, _FIRST_ROWS = 100, 6000
 _MAX_GROWTH, _CAP_GROWTH = 3, 1.05
 _TOLERATED_PAUSE = 0.02
@@ -30,7 +30,7 @@ class Load:
 
 
 class Stopwatch:
-    """For one thread."""
+    """Measures the time of one thread's work."""
 
     def __init__(self) -> None:
         self._wall, self._work = time.monotonic(), work_clock()
@@ -41,13 +41,13 @@ class Stopwatch:
 
     @property
     def work(self) -> float:
-        """Without the network's time, which is the same for a batch of any size."""
+        """The elapsed time without the network's delay, which is the same for a batch of any size."""
         return work_clock() - self._work
 
 
 @dataclass
 class Pacer:
-    """Learns from each transaction how many trees, and at most how many rows, fit the next."""
+    """Learns from each transaction how many trees, and at most how many rows, to put into the next one."""
 
     ceiling: int
     _trees: float = _FIRST_TREES
@@ -59,11 +59,14 @@ class Pacer:
         return max(1, int(min(self._trees, self._cap, self.ceiling)))
 
     def admits(self, load: Load) -> bool:
-        """A single tree always goes, since it cannot be split."""
+        """Return whether the load fits in one transaction. A single tree always fits, because it cannot be split."""
         return load.trees <= 1 or (load.rows <= self._rows and load.bytes <= MAX_BYTES)
 
     def gate(self) -> Callable[[Load], bool]:
-        """`admits` for one transaction. It always admits a retry: an empty one would mean that a COMMIT succeeded."""
+        """Return an `admits` function for one transaction.
+
+        It always admits a retry, because `transaction()` takes an empty result to mean that a lost COMMIT succeeded.
+        """
         admitted = False
 
         def admits(load: Load) -> bool:
@@ -74,26 +77,29 @@ class Pacer:
         return admits
 
     def learn(self, load: Load, seconds: float) -> None:
-        """`seconds` are those of the work, without the network's."""
+        """Adjust the batch size after a transaction. `seconds` is the time of the work, without the network's delay."""
         by_time = max(TARGET_SECONDS / max(seconds, 1e-6), FEW_ROWS / load.rows)
         room = min(by_time, 0.7 * MAX_ROWS / load.rows, 0.7 * MAX_BYTES / max(load.bytes, 1))
-        # Shrink at once and grow with caution: a batch is twice as quick while the other workers pause.
+        # Shrink at once but grow slowly, because a batch runs twice as fast while the other workers pause.
         scale = min(room, math.sqrt(room), _MAX_GROWTH)
         trees, rows = load.trees * scale, load.rows * scale * 1.5
         if room < 1:
             self._trees, self._rows = trees, rows
-        else:  # a short last batch says nothing against a larger one
+        else:  # a small last batch does not show that a larger batch would be too slow
             self._trees, self._rows = max(self._trees, trees), max(self._rows, rows)
         self._rows = min(self._rows, MAX_ROWS)
         self._cap = min(self._cap * _CAP_GROWTH, MAX_ROWS)
 
     def too_large(self, trees: int) -> None:
-        """The server refused a batch of this size. The cap creeps back, in case one outsize tree was the cause."""
+        """Lower the cap, because the database refused a batch of this size.
+
+        The cap slowly rises again, in case one very large tree was the cause.
+        """
         self._cap = min(self._cap, max(1.0, trees / 2))
 
 
 def backoff(paused_seconds: float, elapsed_seconds: float) -> float:
-    """How long to leave a Galera cluster alone that spent this long under flow control."""
+    """Return the seconds to pause after a Galera cluster has spent `paused_seconds` under flow control."""
     if paused_seconds <= _TOLERATED_PAUSE * elapsed_seconds:
         return 0.0
     return min(2 * paused_seconds, _LONGEST_BACKOFF)

@@ -1,4 +1,4 @@
-"""How far each cell's job has come."""
+"""Progress lines for each cell's job."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Emptying one cell's shadow tables of old rows, a whole tree at a time."""
+"""Deleting old rows from one cell's shadow tables, a whole tree at a time."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .shadow_index import Roots, ShadowIndex, fate_columns, old_enough
 _TREES_A_SECOND = 3000
 _ROUND_TREES = 20_000
 _WHOLE_READS = 30
-"""The whole index is begun once the time that is left is this many times that of a partial one."""
+"""The full index is built once the remaining time is this many times the time that a partial index took."""
 
 
 def purge_jobs(deployment: Deployment, options: JobOptions) -> list[PurgeJob]:
@@ -30,7 +30,7 @@ def purge_jobs(deployment: Deployment, options: JobOptions) -> list[PurgeJob]:
 
 class PurgeJob(Job):
     def has_work(self) -> bool:
-        # One old instance settles it, and spares a pass over every shadow table that the purge would only repeat.
+        # One old instance is enough to answer. That saves a scan of every shadow table, which the purge would repeat.
         old = self.options.cutoff.sql(date_column(INSTANCES))
         any_old = f"SELECT 1 FROM shadow_instances t WHERE {old} LIMIT 1"
         return (not self.options.subject and bool(self.cell.db.rows(any_old))) or super().has_work()
@@ -55,7 +55,7 @@ class PurgeJob(Job):
                 yield from self._purge(forest, index)
             return
         after: dict[str, int] = {}
-        # Reading all of the shadow tables could use up a short budget, on every run. So do parts first.
+        # Reading all shadow tables could use up a short time limit on every run, so purge in small parts first.
         for table in (INSTANCES, ACTIONS, FAULTS) if BUDGET.limited and not self.options.check_mode else ():
             in_parts = bool(self.total) or table != INSTANCES
             while in_parts:
@@ -89,7 +89,7 @@ class PurgeJob(Job):
         def work(session: Session) -> Counter[str]:
             nonlocal removal
             removal, stopwatch = None, Stopwatch()
-            # Another run may have purged a root, and an archive reused its id, since the index was built.
+            # Since the index was built, another run may have purged a root row, and an archive may have reused its id.
             lock = "" if self.options.check_mode else "FOR UPDATE"
             answers = session.script(
                 f"SELECT id FROM {by_id.rows(table, ids, forest.schema.other_column(table))} "

@@ -1,4 +1,4 @@
-"""Shares the workers and the time budget fairly among the cells' jobs, and sums up their results."""
+"""Shares the workers and the time limit fairly among the cells' jobs, and adds up their results."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ class _Turn:
         except StopIteration:
             self.finished = True
         except OutOfTimeError as error:
-            # The longest also names the pause.
+            # Keep the longest message, because it also names the pause.
             self.job.stopped, self.finished = max(self.job.stopped or "", str(error), key=len), True
-        except Exception as error:  # a bug too, so that the result still counts what was done before it
+        except Exception as error:  # catch bugs too, so that the result still counts the work done so far
             self.job.error = self.job.error or describe(error)
 
 
@@ -65,7 +65,7 @@ class _Scheduler:
 
     def _next(self) -> _Turn | None:
         with self._lock:
-            # Fewest workers first, so that a cell that hangs holds only one of them while others have work.
+            # Pick the job with the fewest workers, so that a cell that hangs blocks only one while others have work.
             open_turns = [turn for turn in self._turns if not (turn.finished or turn.job.error)]
             turn = min(open_turns, key=lambda turn: (turn.workers, turn.seconds), default=None)
             if turn:
@@ -86,7 +86,7 @@ def run_jobs(jobs: Sequence[Job]) -> Result:
 
 
 def result_if_idle(jobs: Sequence[Job]) -> Result | None:
-    """What `run_jobs` would return, if there is no batch to run. This only reads."""
+    """Return what `run_jobs` would return if there is no batch to run, and None otherwise. This changes nothing."""
     if jobs[0].deployment.failures or any(job.has_work() for job in jobs):
         return None
     return _summed_up(jobs)
@@ -119,5 +119,5 @@ def _summed_up(jobs: Sequence[Job]) -> Result:
 def _what_is_left(lefts: Sequence[int | None], noun: str) -> str:
     known, unread = sum(filter(None, lefts)), lefts.count(None)
     if unread:
-        return f"Left: {known:,} {noun}, and {unread} of the {len(lefts)} cells, which it had no time to count."
+        return f"Left: {known:,} {noun}, and {unread} of the {len(lefts)} cells, which there was no time to count."
     return f"Left: {known:,} {noun}." if known else "Left: some tables to check."

@@ -1,7 +1,7 @@
-"""Which shadow rows belong to which old tree.
+"""An index of which shadow rows belong to which old tree.
 
-Shadow tables have no index but the primary key, so a lookup for each batch would be quadratic. Each table is read
-once instead, and the index is built here. Trees are numbered in the order in which their roots are met.
+Shadow tables have no index except the primary key, so a lookup for each batch would take quadratic time. Instead, each
+table is read once and the index is built in memory. Trees are numbered in the order in which their roots are read.
 """
 
 from __future__ import annotations
@@ -19,20 +19,21 @@ from .._revived import REVIVED_REASON, revived_among
 from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
-# To save memory, some trees share one array, and each row in it is one number: its id, its table and its tree.
+# To save memory, several trees share one array. Each row is packed into one number: its id, its table and its tree.
 _TREE_BITS, _TABLE_BITS = 5, 8
 _TREE_MASK, _TABLE_MASK = (1 << _TREE_BITS) - 1, (1 << _TABLE_BITS) - 1
 _ID_SHIFT = _TREE_BITS + _TABLE_BITS
 _STAYS = -1
 _ALIVE = (
-    "It is alive, and has a row in shadow_instances too, as after an undelete by SQL. Its newer shadow rows cannot be "
-    "told from the old ones. If you do not need that row, delete it from shadow_instances."
+    "It is alive, but also has a row in shadow_instances, for example after an undelete by SQL. Its newer shadow "
+    "rows cannot be told from the old ones, so none of them is purged. If you do not need that row, delete it from "
+    "shadow_instances."
 )
 
 
 @dataclass
 class Roots:
-    """A table's rows that go by their own date."""
+    """The rows of one table that are purged by their own date, and not with a parent row."""
 
     table: str
     condition: str
@@ -40,7 +41,7 @@ class Roots:
 
 
 class _ById:
-    """As a dictionary whose keys are added in rising order, in a sixth of the memory."""
+    """Works like a dictionary, in a sixth of the memory. Keys must be added in rising order."""
 
     def __init__(self) -> None:
         self._ids, self._trees = array("q"), array("q")
@@ -58,7 +59,7 @@ class _ById:
 
 
 _Owners = Union[dict[Any, int], _ById]
-"""The tree of each row of a table, by the key that its children refer to."""
+"""Maps each row of a table to its tree, by the key that the row's children refer to."""
 
 
 def old_enough(job: Job, forest: Forest, table: str) -> str:
@@ -68,17 +69,20 @@ def old_enough(job: Job, forest: Forest, table: str) -> str:
 
 
 def fate_columns(forest: Forest, old: str) -> str:
-    """What tells whether the row t of shadow_instances may go: its host, its guest, and whether it is alive."""
+    """Return SQL for the columns that decide whether the row t of shadow_instances may be purged.
+
+    They are its host, the state of its guest, and whether the instance is alive.
+    """
     uuid = forest.schema.as_in(INSTANCES, "uuid", "t.uuid")
     alive = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND NOT COALESCE(i.deleted, 0))"
     return f"host, {GUEST}, {old} AND {alive}"
 
 
 class ShadowIndex:
-    """It leaves alone the rows up to the id `after` of the first table that it reads.
+    """The trees to purge. In the first table that it reads, the index skips the rows up to the id `after`.
 
-    With `most`, it covers only that many trees, all of which start in that table. The server can then leave out all
-    other rows, which is several times as quick as sending them.
+    With `most`, the index covers only that many trees, which all start in that table. The database server can then
+    filter out all other rows, which is several times faster than sending them.
     """
 
     def __init__(self, job: Job, forest: Forest, after: int, most: int | None) -> None:
@@ -89,12 +93,12 @@ class ShadowIndex:
         self._tables: list[str] = []
         self._descendants: list[array[int]] = []
         self.root_ids = array("q")
-        """Each tree's."""
+        """The id of each tree's root row."""
         self.roots: list[Roots] = []
 
     def read(self, table: str, link: Link | None = None, parents: _Owners | None = None) -> Iterator[None]:
-        """Index a table and all below it, pausing after each page."""
-        # A table with two parents is read under the first, which is its instance.
+        """Index a table and all tables that depend on it. Yield after each page, so that the caller can pause."""
+        # A table with two parents is read under its first parent, which is instances.
         below = [
             child
             for child in self._forest.children(table)
@@ -116,7 +120,7 @@ class ShadowIndex:
             roots.trees = array("q", (tree for tree in roots.trees if tree not in spared))
 
     def keys(self, roots: Roots, trees: Sequence[int]) -> dict[str, list[int]]:
-        """The ids of these trees' rows, by table."""
+        """Return the ids of these trees' rows, by table."""
         ids: list[list[int]] = [[] for _table in self._tables]
         wanted: dict[int, set[int]] = {}
         for tree in trees:
@@ -129,7 +133,11 @@ class ShadowIndex:
         return {roots.table: [self.root_ids[tree] for tree in trees], **found}
 
     def _pages(self, roots: Roots, link: Link | None, parents: _Owners) -> Iterable[Sequence[Row]]:
-        """Each row has its id, its parent or else its own or its instance's UUID, and whether it is old."""
+        """Return the table's rows in pages.
+
+        Each row has its id, a key, and whether it is old. The key refers to the row's parent. If there is no parent,
+        the key is the row's own UUID or its instance's UUID.
+        """
         db, table = self._job.cell.db, quote(shadow(roots.table))
         has_uuid = roots.table in (INSTANCES, COMPUTE_NODES)
         owner = self._forest.schema.column_or(shadow(roots.table), "instance_uuid", "NULL")
@@ -142,14 +150,14 @@ class ShadowIndex:
                 columns += f", {fate_columns(self._forest, old)}"
             if not self._most:
                 return db.pages(columns, f"{table} t")
-            # Most rows that hang from an archived instance look old too, but Nova marks no action as deleted.
+            # Most child rows of an archived instance look old too, but Nova never marks an action as deleted.
             return db.sift(columns, f"{table} t", f"{old} AND deleted_at IS NOT NULL" if link else old)
-        if link and link.parent == COMPUTE_NODES:  # a node's device may name a server that is held
+        if link and link.parent == COMPUTE_NODES:  # a node's PCI device may belong to a held server
             pages = db.pages(f"{name}, {roots.condition}, LOWER({owner})", table)
             return ([row for row in page if row[3] not in self._job.options.excluded] for page in pages)
         if not self._most:
             return db.pages(f"{name}, {roots.condition}", table)
-        if isinstance(parents, _ById):  # there may be more of these than fit a statement
+        if isinstance(parents, _ById):  # these ids may be too many for one statement
             ids = list(parents)
             return db.sift(f"{name}, FALSE", table, f"{key} BETWEEN {ids[0]} AND {ids[-1]}") if ids else ()
         return db.sift(f"{name}, FALSE", table, f"{key} IN %s", [list(parents)]) if parents else ()
@@ -173,7 +181,7 @@ class ShadowIndex:
                 if owners is not None and not (self._most and tree == _STAYS):
                     if not is_instances:
                         owners[id_] = tree
-                    elif owners.get(name) != _STAYS:  # should a UUID be there twice, its children stay with either
+                    elif owners.get(name) != _STAYS:  # if a UUID appears twice and either row stays, its children stay
                         owners[name] = tree
                 if most and len(self.root_ids) == most:
                     return
@@ -186,7 +194,7 @@ class ShadowIndex:
         return len(self.root_ids) - 1
 
     def _mind_doubles(self, owners: dict[Any, int]) -> None:
-        """A partial scan has not met every row that has one of these UUIDs."""
+        """Keep the children of any UUID that also has a row outside this index. A partial scan can miss such rows."""
         going, db = set(self.root_ids), self._job.cell.db
         for page in db.sift("LOWER(uuid)", shadow(INSTANCES), "uuid IN %s", [list(owners)]) if owners else ():
             for id_, uuid in page:
@@ -194,7 +202,7 @@ class ShadowIndex:
                     owners.pop(uuid, None)
 
     def _keeper(self, table: str) -> Callable[[Row], bool]:
-        """Tells whether a root of this table stays although it is old enough."""
+        """Return a function that says whether a root row of this table must stay although it is old enough."""
         job, hosts = self._job, self._job.hosts() if table == INSTANCES else None
 
         def stays(row: Row) -> bool:
@@ -209,17 +217,17 @@ class ShadowIndex:
         return stays
 
     def _still_owned(self, link: Link, claimed: Collection[Any]) -> Iterator[Any]:
-        """The parents whose rows only looked like orphans."""
+        """Yield the keys of the parents whose child rows looked like orphans, but must stay."""
         job = self._job
         if link.parent_column == "uuid":
-            # The server is in the main table. If it was revived, these may be the only rows that can mend it.
+            # The server is in the main table. If it was undeleted, these may be the only rows that can repair it.
             revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
             reasons = {**guests_of(job.cell, job.hosts(), claimed), **revived}
             yield from (uuid for uuid, why in reasons.items() if job.holds(uuid, why))
         elif link.parent == ACTIONS and job.options.excluded:
-            # nova-manage may have archived an event and left its action.
+            # nova-manage may have archived an event and left its action in the main table.
             select = "SELECT id, LOWER(instance_uuid) FROM instance_actions WHERE id IN %s"
             yield from (id_ for id_, uuid in job.cell.db.rows_for(select, claimed) if uuid in job.options.excluded)
-        # A tree may have been archived while we read.
+        # A tree may have been archived while we were reading.
         for key, _id in job.cell.db.scan_for("id", quote(shadow(link.parent)), link.parent_column, claimed):
             yield key.lower() if isinstance(key, str) else key

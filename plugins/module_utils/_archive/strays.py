@@ -1,4 +1,4 @@
-"""Tags, console tokens and id mappings that outlived their instance's row, as nova-manage leaves them."""
+"""Finds tags, console tokens and id mappings whose instance row is gone. nova-manage leaves such rows behind."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
         condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid})"
         condition += f" AND {belongs_to(forest, link.table, job.options.subject)}"
         if forest.schema.has(link.table, "deleted"):
-            condition += " AND t.deleted = 0"  # marked rows go by their own date
+            condition += " AND t.deleted = 0"  # rows that are marked deleted are archived by their own date
         if forest.schema.has(link.table, "created_at"):
             condition += f" AND {job.options.cutoff.sql('t.created_at')}"
         query, key = (link.column, f"{link.table} t", condition), forest.key(link.table)

@@ -14,7 +14,7 @@ from .._db.session import Answer, Row, Session, quote
 from .forest import Forest, shadow
 
 MAX_TREE_ROWS = 1_000_000
-_ROW_BYTES = 150  # beside its long columns
+_ROW_BYTES = 150  # the estimated size of a row without its long columns
 
 Key = Union[int, str]
 """A row's id, or its instance's UUID in a table that has no ids."""
@@ -23,7 +23,7 @@ Keys = Mapping[str, Sequence[Key]]
 
 @dataclass(frozen=True)
 class Trees:
-    """Each table's keys, parents before children, and about how many bytes the rows hold."""
+    """The keys of some trees' rows by table, parents before children, and the rows' approximate size in bytes."""
 
     keys: dict[str, list[Key]]
     bytes: int
@@ -38,10 +38,10 @@ def size_sql(forest: Forest, table: str) -> str:
 
 
 def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) -> Trees:
-    """Find everything below `roots`, each an (id, uuid, size), in one query a level."""
+    """Find all rows that depend on `roots`, with one query for each level. Each root is (id, uuid, size)."""
     keys: dict[str, list[Key]] = {root: [row[0] for row in roots]}
     size = sum(int(row[2]) for row in roots)
-    uuids = sorted(row[1] for row in roots)  # or the server sorts them, once for each table
+    uuids = sorted(row[1] for row in roots)  # otherwise the database server sorts them again for each table
     for links in forest.levels(root):
         for table, found, found_size in _children(session, forest, links, keys, uuids):
             # Two links may lead to the same row.
@@ -72,19 +72,26 @@ def _children(
     for number, count, size, joined in (*rows, *(answer.rows[0] for answer in answers)):
         if not count:
             continue
-        # The server silently cuts a long string, and half an id is another row's. Only a whole one has its comma.
+        # The database server silently truncates a long string, and a truncated id would be another row's id. Keep only
+        # the ids that are followed by a comma.
         found = (joined.decode() if isinstance(joined, bytes) else joined).split(",")[:-1]
         table = links[number].table
         if count > MAX_TREE_ROWS:
-            raise TooLargeError(f"It has {count} rows in {table}, and the limit is {MAX_TREE_ROWS}.")
+            raise TooLargeError(
+                f"It has {count} rows in {table}, and the limit for one transaction is {MAX_TREE_ROWS}. Remove some "
+                "of those rows by hand."
+            )
         if len(found) != count:
-            raise TooLargeError(f"It has {count} rows in {table}, which is too many for max_allowed_packet.")
+            raise TooLargeError(
+                f"It has {count} rows in {table}, which is too many for max_allowed_packet. Raise max_allowed_packet "
+                "on the database server."
+            )
         children: list[Key] = list(map(int if forest.key(table) == "id" else str, found))
         yield table, children, int(size)
 
 
 def _parts(session: Session, forest: Forest, keys: Keys) -> list[tuple[str, str]]:
-    """Each table that has ids, with one list of them. Parents come first."""
+    """Return pairs of a table and an SQL list of its ids, parents first. Tables without ids are left out."""
     tables = (table for table in keys if forest.schema.has(table, "id"))
     return [(table, ids) for table in tables for ids in by_id.lists(session, keys[table])]
 
@@ -94,7 +101,7 @@ def _rows(forest: Forest, table: str, ids: str) -> str:
 
 
 def shadow_bytes(session: Session, forest: Forest, keys: Keys) -> int:
-    """A deleted row goes into the binary log and the write set whole."""
+    """Return the approximate size of these rows. A delete writes each whole row to the binary log and the write set."""
     wide = {table: ids for table, ids in keys.items() if forest.long_columns(table)}
     answers = session.script(
         f"SELECT SUM({size_sql(forest, table)}) FROM {_rows(forest, table, ids)}"
@@ -105,7 +112,10 @@ def shadow_bytes(session: Session, forest: Forest, keys: Keys) -> int:
 
 
 def twins(session: Session, forest: Forest, trees: Trees) -> dict[str, list[Key]]:
-    """By shadow table, the ids whose very row is there already. A different row under the same id is a clash."""
+    """Return the ids of the rows that already have an identical copy, by shadow table.
+
+    Raise if a shadow table has a different row with the same id.
+    """
 
     def select(table: str, ids: str) -> str:
         columns = map(quote, forest.schema.tables[table])
@@ -121,15 +131,18 @@ def twins(session: Session, forest: Forest, trees: Trees) -> dict[str, list[Key]
         for id_, identical in answer.rows:
             if not identical:
                 raise RowError(
-                    f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept, "
-                    "and it moves once a purge has removed the older one."
+                    f"{shadow(table)} already holds a different row with id {id_}. Both rows are kept. The newer row "
+                    "can be archived after a purge has removed the older one."
                 )
             found.setdefault(shadow(table), []).append(id_)
     return found
 
 
 def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence[str]) -> None:
-    """Raise if a table that is not Nova's refers to these rows. Its rows are not ours to move or cascade into."""
+    """Raise if a table that is not Nova's refers to these rows.
+
+    We must not move its rows or cascade a delete to them.
+    """
     for link in forest.foreign:
         if link.parent not in trees.keys:
             continue
@@ -141,18 +154,21 @@ def check_delete(session: Session, forest: Forest, trees: Trees, uuids: Sequence
                 session.rows(f"{select} {ids} LIMIT 1") for ids in by_id.lists(session, trees.keys[link.parent])
             )
         if found:
-            raise RowError(f"A row in {link.table}, which has no shadow table, refers to it.")
+            raise RowError(
+                f"A row in {link.table} refers to it, and that table has no shadow table. Remove that row if you no "
+                "longer need it."
+            )
 
 
 def move(session: Session, forest: Forest, keys: Keys, its_twins: Keys, stamp: Mapping[str, str]) -> Counter[str]:
-    """Copy to the shadow tables and delete, in one round trip. Each twin is replaced by a fresh copy."""
+    """Copy the rows to the shadow tables and delete them, in one round trip. Copies in `its_twins` are replaced."""
     delete(session, forest, its_twins)
     parts, copies = _parts(session, forest, keys), []
     for table, ids in parts:
         if forest.shadowed(table):
             columns = forest.schema.tables[table]
             values = ", ".join(stamp.get(column) or quote(column) for column in columns)
-            # The lock keeps what is copied from changing before it is deleted.
+            # The lock stops a row from changing between its copy and its delete.
             copies.append(
                 f"INSERT INTO {quote(shadow(table))} ({', '.join(map(quote, columns))}) "
                 f"SELECT {values} FROM {_rows(forest, table, ids)} FOR UPDATE"
@@ -166,7 +182,7 @@ def move(session: Session, forest: Forest, keys: Keys, its_twins: Keys, stamp: M
 
 
 def move_back(session: Session, forest: Forest, keys: Keys) -> bool:
-    """From the shadow tables, by the main tables' names. False if none of the rows is there any more."""
+    """Move rows back from the shadow tables. `keys` uses the main tables' names. Return False if all rows are gone."""
     parts, copies = _parts(session, forest, keys), []
     for table, ids in parts:
         columns = ", ".join(map(quote, forest.schema.tables[table]))
@@ -174,7 +190,7 @@ def move_back(session: Session, forest: Forest, keys: Keys) -> bool:
         copies.append(f"INSERT INTO {quote(table)} ({columns}) SELECT {columns} FROM {source} FOR UPDATE")
     copied = sum(answer.count for answer in session.script(copies))
     if copied and copied != sum(map(len, keys.values())):
-        raise RowError("Some of its shadow rows were purged meanwhile.")
+        raise RowError("Some of its shadow rows were purged meanwhile. Only a database backup has all its rows.")
     delete(session, forest, {shadow(table): ids for table, ids in keys.items()})
     return bool(copied)
 
@@ -185,7 +201,7 @@ def delete(session: Session, forest: Forest, keys: Keys) -> Counter[str]:
 
 
 def _deletes(forest: Forest, parts: Sequence[tuple[str, str]]) -> list[str]:
-    """Children first."""
+    """Return the DELETE statements, children first."""
     return [by_id.delete(table, ids, forest.schema.other_column(table)) for table, ids in reversed(parts)]
 
 
@@ -197,7 +213,7 @@ def _counted(parts: Sequence[tuple[str, str]], answers: Sequence[Answer]) -> Cou
 
 
 def _delete_without_ids(session: Session, forest: Forest, keys: Keys) -> Counter[str]:
-    """Tags. Their key is all their columns, so only a join from the UUIDs rules out a scan."""
+    """Delete tags. Their primary key is all their columns, so only a join from the UUIDs prevents a table scan."""
     counts: Counter[str] = Counter()
     for table in (table for table in keys if not forest.schema.has(table, "id")):
         key, uuids = forest.key(table), list(dict.fromkeys(keys[table]))

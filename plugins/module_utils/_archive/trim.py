@@ -23,15 +23,15 @@ _EVENTS = "SELECT 1 FROM instance_actions_events e WHERE e.action_id = t.id"
 _CACHED_SERVERS = 100_000
 
 _Rank = tuple[datetime, int]
-"""Nova lists actions and faults by date, and then by id. A move between cells reverses the ids."""
+"""Nova orders actions and faults by date, and then by id. A move between cells reverses the order of the ids."""
 
 
 @dataclass(frozen=True)
 class Keep:
     newest: int
-    """How many of a server's actions."""
+    """How many of each server's newest actions to keep."""
     names: Collection[str]
-    """Actions that stay however old."""
+    """The names of the actions that are kept at any age."""
 
 
 def trim_jobs(deployment: Deployment, options: JobOptions, keep: Keep) -> list[TrimJob]:
@@ -39,7 +39,10 @@ def trim_jobs(deployment: Deployment, options: JobOptions, keep: Keep) -> list[T
 
 
 def _from_anywhere(tables: list[Row]) -> list[Row]:
-    """Each table's ids in two parts, in any order. Or the rows that stay could use up every run's budget."""
+    """Split each table's id range at a random point, and shuffle the parts.
+
+    Otherwise every run could spend all its time on the same rows that must stay.
+    """
     parts: list[Row] = []
     for table, first, last in tables:
         cut = random.randint(first, last)
@@ -60,7 +63,7 @@ class TrimJob(MovingJob):
 
     @cached_property
     def _stamp(self) -> dict[str, str]:
-        """A purge goes by deleted_at, and nova-manage's does for faults too."""
+        """The values that mark a copy as deleted. Our purge uses deleted_at, and so does nova-manage's for faults."""
         return {"deleted": "t.id", "deleted_at": f"'{now().isoformat(' ', 'seconds')}'"}
 
     def steps(self) -> Iterator[Step]:
@@ -86,18 +89,21 @@ class TrimJob(MovingJob):
         self.count(counts, instances=len(new), actions=counts[ACTIONS], faults=counts[FAULTS])
 
     def _old(self, table: str) -> str:
-        """Rows that are marked deleted are the archive's."""
+        """Return SQL for the rows that are old enough. Rows that are marked deleted are left for the archive."""
         old = f"NOT COALESCE(t.deleted, 0) AND {self.options.cutoff.sql(_CHANGED.format('t'))}"
         names = ", ".join(f"'{name}'" for name in sorted(self._keep.names))
         return old if table == FAULTS else f"{old} AND COALESCE(t.action, '') NOT IN ({names})"
 
     def _settled(self, table: str) -> str:
-        """Its server is alive, and Nova writes to it no more. A deleted server's history goes with its tree."""
+        """Return SQL for whether the row's server is alive and Nova no longer writes to the row.
+
+        A deleted server's history is archived with its tree.
+        """
         uuid = self.cell.schema.as_in("instances", "uuid", "t.instance_uuid")
         server = f"SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND i.deleted = 0"
         if table == FAULTS:
             return f"EXISTS ({server})"
-        # Nova fails a task whose action is gone, and a later action says nothing of whether that task has ended.
+        # Nova fails a task whose action row is gone, and a later action does not prove that the task has ended.
         quiet = f"COALESCE({_CHANGED.format('t')} < UTC_TIMESTAMP() - INTERVAL 1 DAY, TRUE)"
         ended = f"i.task_state IS NULL AND EXISTS ({_EVENTS}) AND NOT EXISTS ({_EVENTS} AND e.finish_time IS NULL)"
         young_event = f"{_EVENTS} AND NOT {self.options.cutoff.sql(_CHANGED.format('e'))}"
@@ -117,7 +123,10 @@ class TrimJob(MovingJob):
         yield from self.batches(phase, roots)
 
     def _read_oldest_kept(self, table: str, uuids: set[str]) -> None:
-        """For each server, the last of the rows that it keeps, and its highest id. None if it has too few to trim."""
+        """Read each server's oldest row to keep, and its highest fault id.
+
+        Store None if it has too few rows to trim.
+        """
         if len(self._oldest_kept) > _CACHED_SERVERS:
             self._oldest_kept.clear()
         asked = sorted(uuid for uuid in uuids if (table, uuid) not in self._oldest_kept)

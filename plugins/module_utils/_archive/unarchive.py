@@ -1,4 +1,4 @@
-"""Moving archived servers back to the main tables, still deleted."""
+"""Moving archived servers back to the main tables. They stay marked as deleted."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.errors import CleanupError
+from .._base.naming import named
 from .._base.result import Result
 from .._base.times import now
 from .._census import DELETED, Census, Instance
@@ -47,9 +48,12 @@ class _Server:
 
 
 def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool) -> Result:
-    """All are judged before any is moved, so that a refusal changes nothing."""
+    """Bring these servers back. All are checked before any is moved, so that one refusal means no changes at all."""
     if len(uuids) > MAX_SERVERS:
-        raise CleanupError(f"instance_uuids: there are {len(uuids)}, and the limit is {MAX_SERVERS}.")
+        raise CleanupError(
+            f"instance_uuids: the list has {len(uuids)} servers, and the limit is {MAX_SERVERS}. Nothing was changed. "
+            "Split the list over several runs."
+        )
     deployment.require_every_cell()
     for cell in deployment.cells:
         cell.db.remember_scans()
@@ -64,7 +68,10 @@ def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool)
     refused, changed = any(server.outcome == _REFUSED for server in servers), False
     for server in (server for server in servers if server.outcome == _PLANNED):
         if refused:
-            server.outcome, server.reason = _UNCHANGED, "Not tried, because another server was refused."
+            server.outcome = _UNCHANGED
+            server.reason = (
+                "Not tried, because another server was refused. Fix or leave out that server, then run again."
+            )
         elif check_mode:
             changed = True
         elif server.cell:
@@ -73,7 +80,10 @@ def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool)
 
 
 def _shadow_trees(cell: Cell, forest: Forest, uuids: Collection[str]) -> dict[str, _Tree]:
-    """One pass over each shadow table. A row whose parent is still in the main table is found too."""
+    """Return each server's shadow rows, with one scan of each table.
+
+    This includes rows whose parent is not archived.
+    """
     found: dict[str, _Tree] = defaultdict(dict)
     for uuid, id_ in cell.db.scan_for("id", shadow(INSTANCES), "uuid", uuids):
         found[uuid.lower()].setdefault(INSTANCES, []).append(id_)
@@ -94,20 +104,29 @@ def _shadow_trees(cell: Cell, forest: Forest, uuids: Collection[str]) -> dict[st
 
 
 def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree]) -> str | None:
-    """It also fills in what is to be done."""
+    """Return why the server cannot be brought back, or None. This also sets the server's cell, tree and mapping."""
     instance = server.instance
     if instance.alive:
-        return "It is alive, so there is nothing to bring back."
+        return "It is alive, so there is nothing to bring back. Remove it from the list."
     if not instance.row:
-        return "No cell has it, in the main or the shadow tables. It was purged, or is not this Nova's."
+        return (
+            "No cell has it, in the main or the shadow tables, so it cannot be brought back. It was purged, or it "
+            "belongs to another Nova. Check the UUID."
+        )
     copies = [cell for cell, tree in homes.items() for _id in tree.get(INSTANCES, ())]
     in_main = instance.state == DELETED
     if len(copies) + in_main > 1:
         cells = ", ".join(cell.label for cell in (*copies, *[instance.row.cell] * in_main))
-        return f"It has more than one row in instances and shadow_instances, in {cells}, and only one can be right."
+        return (
+            f"It has more than one row in instances and shadow_instances, in {cells}. Only one row can be right, so "
+            "it is not brought back. Remove the wrong rows, then run again."
+        )
     server.cell = cell = instance.row.cell if in_main or not copies else copies[0]
     if cell not in deployment.selected:
-        return f"It is in cell {cell.label}, which is not among the cells that you chose."
+        return (
+            f"It is in cell {cell.label}, which is not among the cells that you chose, so it is not brought back. Add "
+            f"that cell to {named('cells')}."
+        )
     server.tree = homes.get(cell, {})
     server.mapping = _mapping(deployment, cell, instance.uuid, server.tree)
     if not (server.tree or server.mapping):
@@ -116,7 +135,10 @@ def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree]) 
 
 
 def _mapping(deployment: Deployment, cell: Cell, uuid: str, tree: _Tree) -> rows.RowChange | None:
-    """Queued for delete, or Nova would count the server against its project's quota."""
+    """Return the change that the instance mapping needs, or None.
+
+    The mapping is marked queued_for_delete. Otherwise Nova would count the server against its project's quota.
+    """
     before = next(iter(rows.read(deployment.api, _MAPPINGS, [uuid])), None)
     owners = comeback.rows_of(cell, uuid, tree, INSTANCES, "project_id, user_id")
     project_id, user_id = owners[0] if owners else (None, None)
@@ -127,7 +149,10 @@ def _mapping(deployment: Deployment, cell: Cell, uuid: str, tree: _Tree) -> rows
 
 
 def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Server) -> bool:
-    """The rows go first: after a crash, the next call finds the server and makes its mapping."""
+    """Move the rows back, and then write the instance mapping. Return whether anything changed.
+
+    In this order, the next run after a crash finds the server and creates its mapping.
+    """
 
     def work(session: Session) -> bool:
         return trees.move_back(session, forest, server.tree)
@@ -135,11 +160,15 @@ def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Ser
     changed, tables = False, [name for table in server.tree for name in (table, shadow(table))]
     try:
         if server.tree and not (changed := cell.db.transaction(work, tables)):
-            raise RowError("Its shadow rows were purged or moved meanwhile.")
+            raise RowError("Its shadow rows were purged or moved meanwhile. Run again to see its state.")
         if server.mapping and not rows.swap(deployment.api, [server.mapping]):
-            raise RowError("Its mapping changed meanwhile.")
+            raise RowError("Its instance mapping changed meanwhile.")
     except DatabaseError as error:
-        state = "Its rows are back, but not its mapping. Run again." if changed else "It stays as it was."
+        state = (
+            "Its rows are back, but not its mapping, so Nova's API may not find it. Run again."
+            if changed
+            else "The server was not brought back, and nothing of it changed."
+        )
         server.outcome, server.reason = _FAILED, f"{state} {error}"
         return changed
     server.outcome = _DONE
@@ -150,8 +179,8 @@ def _result(servers: Sequence[_Server], changed: bool) -> Result:
     counts = Counter(server.outcome for server in servers)
     back = [one.instance.uuid for one in servers if one.outcome in (_PLANNED, _DONE, _UNCHANGED) and not one.reason]
     advice = back and (
-        "The next run archives it again, and destroys it for good if it is past the purge's age. To keep it, set "
-        f"nova_cleanup_exclude_instances: [{', '.join(back)}]. Stop nova-manage's archive too."
+        "The next run archives these servers again, and permanently deletes any that are older than the purge's age. "
+        f"To keep them, set nova_cleanup_exclude_instances: [{', '.join(back)}]. Stop nova-manage's archive too."
     )
     problems = [f"{one.instance.uuid}: {one.reason}" for one in servers if one.outcome in (_REFUSED, _FAILED)]
     return Result(

@@ -1,4 +1,4 @@
-"""The time that this process may take, and the pauses that use it up."""
+"""The time limit of this process, and the pauses that count against that limit."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from typing import Any
 from .errors import CleanupError
 
 Pause = Callable[[str, str, float], None]
-"""Takes what we wait for, what is wrong with it, and the seconds to wait. The first two make a sentence."""
+"""Takes what we wait for, what is wrong with it, and the seconds to wait.
+
+The first two arguments are joined into one sentence, as its subject and its predicate.
+"""
 
 
 class OutOfTimeError(CleanupError):
-    """The work stops between two writes. That is no failure."""
+    """The time limit was reached, so the work stops between two writes. This is not a failure."""
 
 
 @dataclass
@@ -29,7 +32,7 @@ class _Wait:
 
 
 class Budget:
-    """Safe to share between threads. Loops ask it before each further request or transaction."""
+    """The time limit. Loops check it before each request or transaction. It is safe to share between threads."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
@@ -40,13 +43,13 @@ class Budget:
         self._lock = threading.Lock()
 
     def limit(self, seconds: float, option: str) -> None:
-        """Counted from the start of the process. 0 is no limit."""
+        """Set the limit, counted from the start of the process. 0 means no limit."""
         if seconds and not self._ended.is_set():
-            self._deadline, self._why = self._started + seconds, f"{option} is used up"
+            self._deadline, self._why = self._started + seconds, f"the time limit in {option} was reached"
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
-        """For work that the limit is not meant for. `end` still stops it."""
+        """Suspend the limit, for work that it does not apply to. `end` still stops that work."""
         deadline = self._deadline
         if not self._ended.is_set():
             self._deadline = math.inf
@@ -77,12 +80,15 @@ class Budget:
             raise OutOfTimeError(self.stop_message)
 
     def sleep(self, seconds: float) -> None:
-        """Ends early if the time is up."""
+        """Sleep, but wake early if the time limit is reached."""
         self._ended.wait(min(seconds, self.left))
 
     @contextmanager
     def pausing(self) -> Iterator[Pause]:
-        """From the first pause to the end of the block, the progress lines say what this thread waits for."""
+        """Yield a function that pauses this thread.
+
+        From the first pause to the end of the block, the progress lines say what the thread is waiting for.
+        """
         thread = threading.get_ident()
         mine: list[_Wait] = []
 
@@ -116,7 +122,7 @@ class Budget:
             return [f"Paused for {now - one.since:.0f} s: {what} {one.state}." for what, one in waits if one.threads]
 
     def pauses(self) -> list[dict[str, Any]]:
-        """For the result."""
+        """Return the reason and the total length of each pause, for the module's result."""
         with self._lock:
             waits = self._waits.items()
             return [{"reason": f"{what} {one.state}.", "seconds": round(one.seconds, 1)} for what, one in waits]
@@ -127,5 +133,9 @@ BUDGET = Budget()
 
 
 def stopped_note(why: str, left: str, *, got_somewhere: bool) -> str:
-    outlook = "The next run goes on from there." if got_somewhere else "If that happens again, give it more time."
+    outlook = (
+        "The next run goes on with the remaining work."
+        if got_somewhere
+        else "If this happens again, give it more time by raising the time limit."
+    )
     return f"{why} {'' if got_somewhere else 'It changed nothing. '}{left} {outlook}"

@@ -1,4 +1,4 @@
-"""Failures that are the operator's to read, as opposed to bugs."""
+"""Expected errors, whose messages are written for the operator. Any other exception is a bug."""
 
 from __future__ import annotations
 
@@ -7,21 +7,27 @@ from pathlib import Path
 
 
 class CleanupError(Exception):
-    """The message names the cause and never holds a password."""
+    """An expected error. Its message names the cause and never contains a password."""
 
 
 class MissingLibraryError(CleanupError):
     def __init__(self, library: str) -> None:
-        super().__init__(f"This host's Python lacks {library}. Install it, or set nova_cleanup_install_libraries.")
+        super().__init__(
+            f"This host's Python does not have {library}, so the task cannot run. Install that library, or set "
+            "nova_cleanup_install_libraries."
+        )
         self.library = library
 
 
 class NoCredentialsError(CleanupError):
-    """Nothing says which cloud to talk to."""
+    """No option or environment variable says which cloud to log in to."""
 
 
 def describe(error: Exception) -> str:
-    """Any error as a message. A bug's own text may quote anything, a password too, so only its frames are given."""
+    """Return a message for any error.
+
+    The text of an unexpected exception could contain a password, so only its type and stack frames are given.
+    """
     if isinstance(error, CleanupError):
         return str(error)
     frames = (f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__))

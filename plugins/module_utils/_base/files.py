@@ -1,4 +1,4 @@
-"""Reading versioned documents, and writing files whole or not at all."""
+"""Reading versioned JSON documents, and writing files atomically."""
 
 from __future__ import annotations
 
@@ -18,28 +18,36 @@ MAX_DOCUMENT_BYTES = 1 << 30
 
 @contextmanager
 def file_errors(doing: str, path: Path, option: str | None = None) -> Iterator[None]:
-    advice = f" Mend that, or set {option} to another path." if option else ""
+    advice = f"Fix the cause, or set {option} to another path." if option else "Fix the cause, then run again."
     try:
         yield
     except OSError as error:
-        raise CleanupError(f"Cannot {doing} {path}: {error.strerror or error}.{advice}") from None
+        raise CleanupError(f"Cannot {doing} {path}: {error.strerror or error}. {advice}") from None
     except UnicodeError:
-        raise CleanupError(f"Cannot {doing} {path}: it is not UTF-8 text.") from None
+        raise CleanupError(
+            f"Cannot {doing} {path}: it is not UTF-8 text. Check that this is the right file, and save it as UTF-8."
+        ) from None
 
 
 @contextmanager
 def shape_errors(what: str) -> Iterator[None]:
-    """Stored files get edited by hand; a wrong shape is bad input and not a bug."""
+    """Report a wrong structure in a stored file as bad input and not as a bug, because people edit these files."""
     try:
         yield
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise CleanupError(f"{what} is damaged ({type(error).__name__}: {error}).") from None
+        raise CleanupError(
+            f"{what} is damaged ({type(error).__name__}: {error}), so it cannot be used. Repair it, or replace it "
+            "with a good copy."
+        ) from None
 
 
 def read_text(path: Path, what: str, most_bytes: int) -> str:
     with file_errors(f"read the {what}", path):
         if path.stat().st_size > most_bytes:
-            raise CleanupError(f"The {what} {path} is larger than the limit of {most_bytes >> 20} MiB.")
+            raise CleanupError(
+                f"The {what} {path} is larger than the limit of {most_bytes >> 20} MiB, so it was not read. Check "
+                "that this is the right file."
+            )
         return path.read_text(encoding="utf-8-sig")
 
 
@@ -49,11 +57,11 @@ def header(kind: str, version: int) -> dict[str, Any]:
 
 def check_header(document: object, kind: str, version: int, where: str) -> None:
     if not isinstance(document, dict) or document.get("format") != header(kind, version)["format"]:
-        raise CleanupError(f"{where} is not a {kind} of stacktidy.cleanup.")
+        raise CleanupError(f"{where} is not a {kind} of stacktidy.cleanup, so it cannot be used. Check the path.")
     if document.get("version") != version:
         raise CleanupError(
-            f"{where} has {kind} format version {document.get('version')!r}, and this release reads {version}. "
-            "Upgrade the collection."
+            f"{where} has {kind} format version {document.get('version')!r}, but this release can read only version "
+            f"{version}. Upgrade the collection to use this file."
         )
 
 
@@ -82,7 +90,7 @@ def write_atomically(path: Path, parts: Iterable[str], mode: int) -> None:
 
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
-    """Make a private folder if need be, and lock it against other runs."""
+    """Create the folder with private permissions if it is missing, and lock it against other runs."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -93,7 +101,7 @@ def alone_in(folder: Path) -> Iterator[None]:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new file's name survives a power cut only once its folder is flushed."""
+    """Flush the folder to disk. Without this, a new file's name may be lost in a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -8,12 +8,15 @@ _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
 def short_name(name: str) -> str:
-    """In lower case, and without its domain. An IP address has none."""
+    """Return the name in lower case and without its domain. An IP address is not shortened."""
     return name.lower() if _ADDRESS.fullmatch(name) else name.lower().partition(".")[0]
 
 
 def is_host(name: str | None, host: str | None) -> bool:
-    """One service may have a host's short name and another the long. Two different long names are two hosts."""
+    """Return whether both names mean the same host.
+
+    One service may use a host's short name and another its full name. Two different full names are two hosts.
+    """
     if not (name and host):
         return False
     short, long = sorted((name.lower(), host.lower()), key=len)

@@ -6,9 +6,9 @@ import os
 
 PREFIX = "nova_cleanup_"
 ROLE_FOLDER = "NOVA_CLEANUP_FOLDER"
-"""The role sets this environment variable for each module. It is the folder in which relative paths start."""
+"""The role sets this environment variable for each module. Relative paths start in the folder that it names."""
 HEARTBEAT = "NOVA_CLEANUP_HEARTBEAT"
-"""This environment variable names a file that the controller touches for as long as it lives."""
+"""This environment variable names a file that the controller keeps touching for as long as it runs."""
 
 
 def in_role() -> bool:
@@ -16,5 +16,8 @@ def in_role() -> bool:
 
 
 def named(option: str, variable: str | None = None) -> str:
-    """`variable` is for when the role's name is not the option's own after the prefix."""
+    """Return the role's variable name when the role called us, and the option's name otherwise.
+
+    Give `variable` if the variable's name after the prefix differs from the option's name.
+    """
     return PREFIX + (variable or option) if in_role() else option

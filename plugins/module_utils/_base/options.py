@@ -1,4 +1,4 @@
-"""An option's declaration, and a task's values."""
+"""How an option is declared, and the option values of one task."""
 
 from __future__ import annotations
 
@@ -13,39 +13,39 @@ from .times import Cutoff
 from .values import parse_uuids
 
 Check = Callable[[Any, str], object]
-"""Takes a value and the name to call it by, and raises a CleanupError if the value is bad."""
+"""Takes a value and the name to use in messages. Raises a CleanupError if the value is not valid."""
 MOST = 1_000_000_000
 
 
 @dataclass(frozen=True)
 class Option:
-    """A module's option. With `role`, it is a variable of the role too."""
+    """A module's option. If `role` is set, the option is also a variable of the role."""
 
     name: str
     type: str
     default: Any = None
     role: str | None = None
-    """The variable's description."""
+    """The description of the role's variable."""
     renamed: str | None = None
-    """The variable's name after the prefix, if it is not the option's."""
+    """The variable's name after the prefix, if it differs from the option's name."""
     check: Check | None = None
     safer: Callable[[Any, Any], Any] | None = None
-    """Of two values, the one that destroys less. An option that has this is kept in a plan."""
+    """Returns whichever of two values destroys less. A plan stores every option that has this function."""
     milder: Mapping[str, str] = field(default_factory=dict)
-    """For a switch: what each action that it allows becomes without it."""
+    """For a switch: maps each action that the switch allows to the action that is used when the switch is off."""
     elements: str | None = None
     choices: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     required: bool = False
     no_log: bool | None = None
     never_blank: bool = False
-    """Leaving it out destroys more, so a null must not pass for that."""
+    """Reject a null. Leaving this option out destroys more, so a null must not count as leaving it out."""
     on_alone: bool = False
-    """For a switch: it is on by default in a module that is called directly, and off in the role."""
+    """For a switch: the default is on when the module is called directly, and off in the role."""
 
     @property
     def key(self) -> str:
-        """Its name among the role's settings and in a plan."""
+        """The option's name in the role's settings and in a plan."""
         return self.renamed or self.name
 
     @property
@@ -61,7 +61,7 @@ class Option:
             self.check(value, name)
 
     def spec(self) -> dict[str, Any]:
-        """As Ansible wants it."""
+        """Return the option's entry for Ansible's argument spec."""
         facts = {"type": self.type, "elements": self.elements, "default": self.default, "no_log": self.no_log}
         lists = {"choices": list(self.choices), "aliases": list(self.aliases), "required": self.required}
         return {**{k: v for k, v in facts.items() if v is not None}, **{k: v for k, v in lists.items() if v}}
@@ -70,7 +70,9 @@ class Option:
 def between(least: float, most: float) -> Check:
     def check(value: float, name: str) -> None:
         if not least <= value <= most:
-            raise CleanupError(f"{name}: {value} is not between {least} and {most}. Give a number in that range.")
+            raise CleanupError(
+                f"{name}: {value} is not between {least} and {most}, so it cannot be used. Give a number in that range."
+            )
 
     return check
 
@@ -81,7 +83,7 @@ def union(one: list[str], other: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Options:
-    """A task's values, each of which has passed its option's check."""
+    """The option values of one task. Each value has passed its option's check."""
 
     values: Mapping[str, Any]
     check_mode: bool
@@ -94,7 +96,7 @@ class Options:
 
     def required_path(self, name: str) -> Path:
         if not self[name]:
-            raise CleanupError(f"{name}: give a path.")
+            raise CleanupError(f"{name}: the value is empty, and the task cannot run without it. Give a path.")
         return Path(self[name])
 
     def uuids(self, name: str) -> frozenset[str] | None:

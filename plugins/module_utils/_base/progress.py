@@ -1,4 +1,4 @@
-"""Status lines, kept in a file for whoever watches."""
+"""Writes status lines to a file, so that others can follow the progress."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def showing_progress(path: Path | None, lines: Callable[[], Iterable[str]]) -> I
 
     def write() -> None:
         text = "".join(f"{line}\n" for line in (*lines(), *BUDGET.pause_lines()))
-        # In place, since the file may be another user's. The work does not depend on anyone watching.
+        # Overwrite the file in place, because it may belong to another user. A failed write must not stop the work.
         with suppress(OSError):
             if path:
                 path.write_text(text, encoding="utf-8")

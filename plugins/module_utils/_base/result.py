@@ -1,4 +1,4 @@
-"""What a piece of work hands back to the module that asked for it."""
+"""The result that a piece of work returns to its module."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _MAX_PROBLEMS = 10
 
 @dataclass(frozen=True)
 class Result:
-    """Any problem fails the task, and the values are still returned beside it."""
+    """The outcome of a task. Any entry in `problems` fails the task, but `values` are still returned."""
 
     values: dict[str, Any]
     changed: bool = False
@@ -23,7 +23,7 @@ class Result:
     diff: list[str] = field(default_factory=list)
 
     def returned(self, *, check_mode: bool) -> dict[str, Any]:
-        """As a module returns it."""
+        """Return the dictionary that the module gives to Ansible."""
         values = {"changed": self.changed, "check_mode": check_mode, **self.values}
         if self.warnings:
             values["notes"] = self.warnings
@@ -33,11 +33,11 @@ class Result:
 
 
 def attempt(work: Callable[[], Result]) -> Result:
-    """An error becomes a result that failed."""
+    """Run `work`. Turn an error into a failed result, and a reached time limit into an incomplete result."""
     try:
         return work()
     except OutOfTimeError as error:
-        note = stopped_note(str(error), "All its work is left.", got_somewhere=False)
+        note = stopped_note(str(error), "All of the work is still to be done.", got_somewhere=False)
         return Result({"complete": False, "stopped": note, "left": None}, warnings=[note])
     except Exception as error:
         values: dict[str, Any] = {"complete": False}
@@ -55,5 +55,5 @@ def shortened(lines: list[str], most: int) -> list[str]:
 
 
 def some_of(names: list[str], most: int = 5) -> str:
-    """For use inside a sentence."""
+    """Return the first few names and a count of the rest, for use inside a sentence."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

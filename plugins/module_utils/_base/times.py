@@ -33,7 +33,7 @@ def iso(moment: datetime) -> str:
 
 def parse_age(text: str, option: str) -> timedelta:
     """Read `30d`, `12 hours`, `90 days ago` or `0`."""
-    # "3m" could be months, and reading it as minutes would purge nearly everything.
+    # "3m" could mean three months. Reading it as three minutes would purge nearly everything.
     return _parse_span(text, option, _SECONDS, "30d, 12h, 30min or 45s (not m, which could be months), or 0")
 
 
@@ -42,7 +42,7 @@ def longer_age(one: str, other: str) -> str:
 
 
 def parse_budget(text: str, option: str) -> timedelta:
-    """Read a running time, where a bare number is seconds and `m` can only be minutes."""
+    """Read a time limit. A number without a unit means seconds, and `m` means minutes."""
     return _parse_span(text, option, {**_SECONDS, "": 1, "m": 60}, "2h, 30min or 45s, or 0 for no limit")
 
 
@@ -55,12 +55,12 @@ def _parse_span(text: str, option: str, units: dict[str, int], examples: str) ->
         raise CleanupError(f"{option}: cannot read {text!r}. Give a whole number and a unit, such as {examples}.")
     seconds = int(match[1]) * units[match[2]]
     if seconds > _LONGEST.total_seconds():
-        raise CleanupError(f"{option}: {text!r} is more than 100 years.")
+        raise CleanupError(f"{option}: {text!r} is more than 100 years, so it cannot be used. Give a shorter time.")
     return timedelta(seconds=seconds)
 
 
 def parse_date(text: str, what: str) -> datetime:
-    """Read ISO 8601 to the second, in UTC unless it has an offset."""
+    """Read an ISO 8601 date, to the second. The date is in UTC unless it has an offset."""
     unreadable = CleanupError(
         f"{what}: cannot read {text!r}. Give an ISO 8601 date, such as 2025-01-31 or 2025-01-31T12:00:00+02:00."
     )
@@ -81,7 +81,7 @@ def _next_second() -> datetime:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """Things dated before `moment` are old enough. With an age of 0, so are things with no date."""
+    """Anything dated before `moment` is old enough. With an age of 0, things without a date are old enough too."""
 
     moment: datetime
     everything: bool = False
@@ -95,12 +95,14 @@ class Cutoff:
     def from_date(cls, text: str, option: str) -> Cutoff:
         moment = parse_date(text, option)
         if moment > _next_second():
-            raise CleanupError(f"{option}: {iso(moment)} is in the future.")
+            raise CleanupError(
+                f"{option}: {iso(moment)} is in the future, so it cannot be a cut-off. Give a past date."
+            )
         return cls(moment)
 
     def passes(self, moment: datetime | None) -> bool:
         return self.everything or (moment is not None and moment < self.moment)
 
     def sql(self, date: str) -> str:
-        """The same test as `passes`, on an SQL expression."""
+        """Return SQL that applies the same test as `passes` to the SQL expression `date`."""
         return "TRUE" if self.everything else f"{date} < '{self.moment.isoformat(' ', 'seconds')}'"

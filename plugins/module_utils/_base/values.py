@@ -1,4 +1,4 @@
-"""UUIDs and chunks."""
+"""Parsing UUIDs, and splitting sequences into chunks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def as_uuid(text: str | None) -> str | None:
-    """The lower-case UUID, or None. MySQL ignores case and padding, so our lookups must too."""
+    """Return the UUID in lower case, or None if the text is not a UUID.
+
+    MySQL ignores case and trailing spaces when it compares, so our lookups must ignore them too.
+    """
     uuid = (text or "").strip().lower()
     return uuid if _UUID.fullmatch(uuid) else None
 
@@ -25,7 +28,7 @@ def parse_uuids(texts: Iterable[str], option: str) -> list[str]:
     for text in texts:
         uuid = as_uuid(str(text))
         if not uuid:
-            raise CleanupError(f"{option}: {text!r} is not a UUID. Give ids, and not names.")
+            raise CleanupError(f"{option}: {text!r} is not a UUID, so it cannot be used. Give UUIDs, not names.")
         uuids[uuid] = True
     return list(uuids)
 

@@ -14,14 +14,15 @@ SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 class Cinder:
     def __init__(self, proxy: Callable[[], Any], *, delegated: bool) -> None:
         self._delegated = delegated
-        self._api = Service("Cinder", proxy, "volume 3.44")  # the attachments API as Nova uses it
+        self._api = Service("Cinder", proxy, "volume 3.44")  # the version of the attachments API that Nova uses
 
     def attachments(self, **filters: str) -> Iterator[Json]:
-        """The only sound view of attachments, and one with no storage passwords in it.
+        """List attachments. This is the only reliable way to read them, and it shows no storage passwords.
 
-        A volume's own list leaves out reserved ones. Asked by id, Cinder answers 400 for some on NFS volumes.
+        A volume's own list of attachments leaves out the reserved ones. A request by id gets a 400 from Cinder for some
+        attachments of NFS volumes.
         """
-        # This list has no link to its next page, and the server may cut pages short: only an empty one is the end.
+        # This list has no link to its next page, and Cinder may return short pages. Only an empty page marks the end.
         return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
 
     def volume(self, volume_id: str) -> Json | None:
@@ -31,7 +32,7 @@ class Cinder:
         return self._api.is_gone(f"/volumes/{volume_id}", "volume", "itemNotFound")
 
     def connections(self, volume_id: str) -> dict[str, Json]:
-        """How each attachment reaches the storage. This holds passwords, so it must never be shown or journalled."""
+        """Return each attachment's connection info. It contains passwords, so never show it or journal it."""
         listed = self._api.pages(
             "/attachments/detail", "attachments", lambda _body: True, all_tenants=1, volume_id=volume_id
         )
@@ -41,17 +42,23 @@ class Cinder:
         }
 
     def reserve(self, volume_id: str, server: str) -> str:
-        """Each request makes a new attachment. With no connector in it, Cinder does not call the storage."""
+        """Create a reserved attachment, and return its id. The request is sent once, as a retry would create another.
+
+        The request has no connector, so Cinder does not call the storage backend.
+        """
         body = {"attachment": {"volume_uuid": volume_id, "instance_uuid": server}}
         return str(self._api.field(self._api.request("POST", "/attachments", body=body, once=True), "attachment")["id"])
 
     def complete(self, attachment_id: str) -> bool:
-        """Makes its volume in-use. False if the attachment is gone."""
+        """Complete the attachment, which sets its volume to in-use. Return False if the attachment is gone."""
         path, body = f"/attachments/{attachment_id}/action", {"os-complete": None}
         return self._api.request("POST", path, body=body, accept=[NOT_FOUND]).status != NOT_FOUND
 
     def delete_command(self, attachment_id: str) -> str:
-        """For an attachment that Nova's record names, which Cinder lets only a service delete."""
+        """Return a curl command that deletes an attachment with a service token.
+
+        Cinder lets only a service delete an attachment that Nova's block device mapping refers to.
+        """
         headers = '-H "X-Auth-Token: $TOKEN" -H "X-Service-Token: $TOKEN" -H "OpenStack-API-Version: volume 3.44"'
         return f"curl {headers} -X DELETE {shlex.quote(self._api.url(f'/attachments/{attachment_id}'))}"
 
@@ -59,16 +66,17 @@ class Cinder:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))
 
     def delete_attachment(self, attachment: Json) -> None:
-        """No service token is sent, so Cinder's own guard against live servers stays on."""
+        """Delete the attachment. No service token is sent, so Cinder still protects the attachments of live servers."""
         try:
             reply = self._api.request("DELETE", f"/attachments/{attachment['id']}", accept=[NOT_FOUND])
         except CloudError as error:
             if not self._delegated:
                 raise
-            # The guard trades our token for another to ask Nova with. Keystone refuses, and Cinder says only 500.
+            # Before the delete, Cinder exchanges our token for a new one to ask Nova about the server. Keystone refuses
+            # the exchange for a delegated login, and Cinder then answers only 500.
             raise CloudError(
-                f"{error} Cinder cannot release a connected volume for an application credential or a trust. "
-                "Log in as a user."
+                f"{error} Cinder cannot release a connected volume if you log in with an application credential or a "
+                "trust, so the attachment stays. Log in as a user, then run again."
             ) from None
         left = self.attachments(volume_id=attachment["volume_id"])
         reply.confirm(lambda: all(one["id"] != attachment["id"] for one in left))
@@ -77,7 +85,7 @@ class Cinder:
         try:
             self._api.request("DELETE", f"/volumes/{volume_id}")
         except CloudError:
-            # The repeat of a delete that got through is refused, because the volume is on its way out.
+            # If our first attempt succeeded, Cinder refuses the retry because the volume is already being deleted.
             volume = self.volume(volume_id)
             if volume and volume["status"] != "deleting":
                 raise

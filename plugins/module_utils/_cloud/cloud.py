@@ -1,4 +1,4 @@
-"""Logging in, and the services behind one name."""
+"""Logs in to OpenStack, and gives access to each service through one object."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ _USED_TYPES = {"compute", "network", "placement", *SERVICE_TYPES}
 
 
 class Cloud:
-    """`options` are those of openstack.cloud."""
+    """A login to one cloud. `options` are the authentication options of the openstack.cloud collection."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         connection, access = _log_in(options)
         if not access.project_scoped:
             raise CloudError(
-                "The OpenStack login is not scoped to a project, and Nova and Cinder refuse such logins. "
-                "Give it a project_name in place of system_scope or domain_name."
+                "The OpenStack login is not scoped to a project, so Nova and Cinder would refuse our requests. Set "
+                "project_name in the login, in place of system_scope or domain_name."
             )
-        # Cinder and Neutron answer a member with the member's own things and no hint that there are more.
+        # Cinder and Neutron show a non-admin only that project's resources, with no sign that others exist.
         if "admin" not in map(str.lower, access.role_names):
             raise CloudError(
-                f"The OpenStack user {access.username} does not have the admin role in this project, "
-                "so other projects' servers, volumes and ports would be hidden from it."
+                f"The OpenStack user {access.username} does not have the admin role in this project, so it cannot see "
+                "other projects' servers, volumes and ports. Give it the admin role, or log in as an admin user."
             )
         if not connection.config.get_region_name():
             _require_one_region(access.service_catalog.catalog)
@@ -49,7 +49,10 @@ class Cloud:
 
 
 def _identity(connection: Any) -> Any:
-    """Where we logged in. Regions that share one Keystone often have no endpoint for it in their catalog."""
+    """Return an adapter for the Keystone URL that we logged in at.
+
+    Regions that share one Keystone often have no endpoint for it in their catalog.
+    """
     from keystoneauth1.adapter import Adapter  # noqa: PLC0415 - see _log_in
 
     url = connection.config.get_auth_args()["auth_url"].rstrip("/").removesuffix("/v3")
@@ -57,24 +60,28 @@ def _identity(connection: Any) -> Any:
 
 
 def _require_one_region(catalog: Sequence[Json]) -> None:
-    """The SDK picks each service's endpoint by itself, so it could pair this Nova with another region's Neutron."""
+    """Raise if the catalog has more than one region.
+
+    The SDK picks each service's endpoint separately, so it could pair this Nova with another region's Neutron.
+    """
     endpoints = [one for service in catalog if service["type"] in _USED_TYPES for one in service["endpoints"]]
     regions = {one.get("region_id") or one.get("region") or "(no region)" for one in endpoints}
     if len(regions) > 1:
         raise CloudError(
-            f"The cloud has several regions ({', '.join(sorted(regions))}), and none is named. "
-            f"Set {named('region_name')} to the region that Nova's databases belong to."
+            f"The cloud has several regions ({', '.join(sorted(regions))}), and you did not choose one. Requests "
+            f"could reach the wrong region, so the task stops. Set {named('region_name')} to the region that Nova's "
+            "databases belong to."
         )
 
 
 def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
-    warnings.simplefilter("ignore")  # the SDK's deprecations would land in the task's output
+    warnings.simplefilter("ignore")  # the SDK's deprecation warnings would appear in the task's output
     try:
-        import openstack  # noqa: PLC0415 - it takes a second, which the database modules should not pay
+        import openstack  # noqa: PLC0415 - a slow import, which the database modules do not need
         from keystoneauth1.exceptions import MissingRequiredOptions  # noqa: PLC0415
     except ImportError:
         raise MissingLibraryError("openstacksdk") from None
-    # Newer SDKs only log that a clouds.yaml is broken, and go on without it.
+    # Newer SDKs only log that a clouds.yaml is broken, and then continue without that file.
     logged = BufferingHandler(100)
     logging.getLogger("openstack.config").addHandler(logged)
     try:
@@ -87,15 +94,21 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
         return connection, auth.get_access(connection.session)
     except Exception as error:  # the SDK, keystoneauth and the YAML parser share no base class
         for cause in (error, *(argument for record in logged.buffer for argument in record.args or ())):
-            if mark := getattr(cause, "problem_mark", None):  # its own text could quote a password
-                raise CloudError(f"{mark.name}, line {mark.line + 1}, is not valid YAML.") from None
+            if mark := getattr(cause, "problem_mark", None):  # the parser's message could quote a password
+                raise CloudError(
+                    f"{mark.name}, line {mark.line + 1}, is not valid YAML. The login to OpenStack needs this file. "
+                    "Fix that line, then run again."
+                ) from None
         if isinstance(error, MissingRequiredOptions) and not (options["cloud"] or options["auth"]):
             raise NoCredentialsError(
-                f"No OpenStack credentials: name an entry of clouds.yaml in {named('cloud')}, give {named('auth')}, "
-                "or set the OS_* variables."
+                f"No OpenStack credentials were found, so the task cannot log in. Set {named('cloud')} to an entry of "
+                f"clouds.yaml, or set {named('auth')}, or set the OS_* environment variables."
             ) from None
         login = named("auth" if options["auth"] else "cloud")
-        raise CloudError(f"Cannot log in to OpenStack: {str(error).rstrip('.')}. Check {login}.") from None
+        raise CloudError(
+            f"Cannot log in to OpenStack: {str(error).rstrip('.')}. Work that needs the OpenStack APIs cannot run. "
+            f"Check {login}."
+        ) from None
 
 
 def _sdk_arguments(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,11 +14,11 @@ class Keystone:
         self._api = Service("Keystone", proxy, None)
 
     def projects(self, **filters: str) -> dict[str, str]:
-        """Their names by id. Keystone may cut this list short, so it never proves that a project is gone."""
+        """Return project names by id. Keystone may truncate this list, so a project that is absent may still exist."""
         return {project["id"]: project["name"] for project in self._api.get("/projects", "projects", **filters)}
 
     def name(self, kind: str, id_: str) -> str | None:
-        """Of a project or a user."""
+        """Return the name of a project or a user, or None if it does not exist."""
         found = self._api.get_or_none(f"/{kind}s/{quote(id_, safe='')}", kind)
         return found.get("name") if found else None
 

@@ -1,4 +1,4 @@
-"""Neutron's ports, and what Nova's network cache says about them."""
+"""Neutron's ports and port bindings, and the network details that Nova's network info cache is built from."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from .service import NOT_FOUND, Json, Service
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
-_IDS_IN_A_URL = 75  # some web servers take no request line of more than 4 kB
+_IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
-# Nova puts these into a port's binding profile, and takes them out when it unbinds.
+# Nova adds these keys to a port's binding profile, and removes them when it unbinds the port.
 _NOVAS_PROFILE = (
     "allocation",
     "arq_uuid",
@@ -48,16 +48,19 @@ class Neutron:
         return dict(self._api.get(f"/networks/{network_id}", "network"))
 
     def subnets(self, ids: list[str]) -> list[Json]:
-        """In Neutron's order, which Nova keeps in its cache."""
+        """Return the subnets in Neutron's order, which is also their order in Nova's network info cache."""
         return list(self._api.pages("/subnets", "subnets", partial(_has_next, "subnets"), id=ids)) if ids else []
 
     def floating_ips(self, port_id: str) -> list[Json]:
-        """A cloud without routers has no such list."""
+        """Return the port's floating IPs. A cloud without routers answers 404, which means that there are none."""
         reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
 
     def bindings(self, port: Json) -> dict[str, str]:
-        """Each one's status, by its host. Neutron shows them only for a server's port, and only with some plugins."""
+        """Return the status of each port binding, by host.
+
+        Neutron shows bindings only for a port that belongs to a server, and only with some plugins.
+        """
         if not port["device_owner"]:
             return {}
         reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[NOT_FOUND])
@@ -68,10 +71,11 @@ class Neutron:
         return [host for host, status in self.bindings(port).items() if status == INACTIVE]
 
     def bound_elsewhere(self, ports: Sequence[Json], hosts: Sequence[str]) -> set[str]:
-        """The ids of those that have a binding on one of these hosts, beside their active one.
+        """Return the ids of the ports that have a binding on one of these hosts in addition to their active binding.
 
-        Neutron's filter by host matches an inactive binding too, while the port shows its active host. So each host's
-        ports are listed. For a host that has much of the cloud, it is less work to ask about all other ports by id.
+        Neutron's host filter also matches an inactive binding, but the port shows only its active host. So we list each
+        host's ports, and look for ports that show another host. If one host has a large share of all ports, it is
+        cheaper to ask about all the other ports by id.
         """
         ids_on = defaultdict(list)
         for port in ports:
@@ -89,12 +93,18 @@ class Neutron:
         return found
 
     def delete_binding(self, port: Json, host: str, *, once: bool = False) -> bool:
-        """False if Neutron's policy forbids it. Neutron would delete an active binding just as readily."""
+        """Delete the port's binding on this host. Return False if Neutron's policy forbids that.
+
+        The caller must check that the binding is inactive, because Neutron also deletes an active binding.
+        """
         reply = self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
         return reply.status != _FORBIDDEN
 
     def clear_migrating_to(self, port: Json) -> bool:
-        """False if Neutron's policy forbids it. Refused if the port has changed since it was read."""
+        """Remove migrating_to from the port's binding profile. Return False if Neutron's policy forbids that.
+
+        Neutron refuses the request if the port has changed since it was read.
+        """
         path, accept = f"/ports/{port['id']}", [NOT_FOUND, _STALE, _FORBIDDEN]
         reply = self._api.request("PUT", path, headers=_same(port), body=_not_migrating(port), accept=accept)
         if reply.status == _FORBIDDEN:
@@ -103,7 +113,7 @@ class Neutron:
         return True
 
     def cannot_bind_on(self, host: str) -> bool:
-        """Whether the agents that bind ports there are all down. Some plugins have none."""
+        """Return whether all agents that bind ports on this host are down. False if the plugin has no such agents."""
         reply = self._api.request("GET", "/agents", query={"host": host}, accept=[NOT_FOUND, _FORBIDDEN])
         binding = [one for one in reply.body.get("agents", ()) if one["agent_type"].startswith(_BINDING_AGENTS)]
         return bool(binding) and not any(one["alive"] for one in binding)
@@ -113,7 +123,7 @@ class Neutron:
         return _curl(["-X", "PUT", *body, self._api.url(f"/ports/{port['id']}")])
 
     def binding_commands(self, port: Json, delete: list[str], create: str | None = None) -> str:
-        """What a person with the service role would run. The openstack client has no commands for bindings."""
+        """Return curl commands for a user with the service role. The openstack client cannot change bindings."""
         requests = [["-X", "DELETE", self._api.url(_binding(port, host))] for host in delete]
         if create:
             body = ["-H", "Content-Type: application/json", "-d", json.dumps({"binding": {"host": create}})]
@@ -121,9 +131,10 @@ class Neutron:
         return "; ".join(map(_curl, requests))
 
     def unbind(self, port: Json) -> None:
-        """Refused if the port has changed since it was read."""
+        """Detach the port from its server. Neutron refuses if the port has changed since it was read."""
         update: Json = {"device_id": "", "device_owner": "", "binding:host_id": None}
-        # As in Nova: a name that it gave would keep the port from the next server, but a user's own record stays.
+        # Do what Nova does. A DNS name that Nova set would stop the next server from using the port, so clear it. On a
+        # network with a DNS domain the name is the user's own record, so keep it.
         if port.get("dns_name") and not self.network(port["network_id"]).get("dns_domain"):
             update["dns_name"] = ""
         put = partial(self._api.request, "PUT", f"/ports/{port['id']}", headers=_same(port))
@@ -142,7 +153,7 @@ class Neutron:
 
 
 def migrating_to(port: Json) -> str | None:
-    """The destination that a live migration has written into the port's profile."""
+    """Return the destination host that a live migration wrote into the port's binding profile."""
     return (port.get("binding:profile") or {}).get("migrating_to")
 
 

@@ -1,4 +1,4 @@
-"""Nova's API, the second witness."""
+"""Nova's API, which is the second witness beside Nova's databases."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _CONFLICT = 409
 
 class Nova:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Nova", proxy, "compute 2.59")  # services and migrations by UUID
+        self._api = Service("Nova", proxy, "compute 2.59")  # gives UUIDs for services and migrations
 
     def services(self) -> list[Json]:
         return list(self._api.get("/os-services", "services"))
@@ -28,7 +28,10 @@ class Nova:
         return self._api.get_or_none(f"/servers/{uuid}", "server")
 
     def delete_server(self, uuid: str) -> None:
-        """Never repeated: where deletes can be restored, a second one leaves the server stuck in soft-deleting."""
+        """Delete the server. The request is never retried.
+
+        If soft delete is enabled, a second request leaves the server stuck in soft-deleting.
+        """
         reply = self._api.request("DELETE", f"/servers/{uuid}", accept=[NOT_FOUND, _CONFLICT], once=True)
         reply.confirm(lambda: False)
 
@@ -42,6 +45,6 @@ class Nova:
                 if migration["uuid"] == migration_uuid:
                     return str(migration["status"])
             query["marker"] = migrations[-1]["uuid"]
-            if not query["marker"]:  # older than migration UUIDs, and so older than the one we want
+            if not query["marker"]:  # this migration predates UUIDs, so it is older than ours
                 break
         return None

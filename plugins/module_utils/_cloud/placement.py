@@ -1,4 +1,4 @@
-"""Placement's providers and allocations."""
+"""Placement's resource providers and allocations."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Consumer:
 
     @property
     def resources(self) -> dict[str, Json]:
-        """By provider."""
+        """The allocated resources, by provider UUID."""
         return {provider: allocation["resources"] for provider, allocation in self.body["allocations"].items()}
 
 
@@ -38,7 +38,7 @@ def resources_of(consumer: Consumer | None) -> dict[str, Json]:
 
 
 class Member(NamedTuple):
-    """One provider of a tree, with all that it would take to make it again."""
+    """One provider in a provider tree, with everything that is needed to create it again."""
 
     uuid: str
     name: str
@@ -49,7 +49,7 @@ class Member(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """What a consumer has, and what it is to have, by provider."""
+    """A consumer's current allocations, and the allocations that it should have, by provider."""
 
     uuid: str
     before: Consumer | None
@@ -58,17 +58,17 @@ class Claim(NamedTuple):
 
 class Placement:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Placement", proxy, "placement 1.28")  # consumer generations
+        self._api = Service("Placement", proxy, "placement 1.28")  # has consumer generations
 
     def providers(self, **filters: str) -> dict[str, Provider]:
-        """Placement does not page."""
+        """Return the providers by UUID. Placement returns the whole list in one response."""
         return {
             one["uuid"]: Provider(one["name"], one["root_provider_uuid"] or one["uuid"])
             for one in self._api.get("/resource_providers", "resource_providers", **filters)
         }
 
     def tree(self, root: str) -> list[Member]:
-        """Each parent comes before its children. It is empty if there is no such root."""
+        """Return the provider tree, with each parent before its children. It is empty if there is no such root."""
         listed = self._api.get("/resource_providers", "resource_providers", in_tree=root)
         ordered = [one for one in listed if one["uuid"] == root and not one["parent_provider_uuid"]]
         for parent in ordered:
@@ -83,25 +83,25 @@ class Placement:
         ]
 
     def delete_provider(self, uuid: str) -> None:
-        """Placement checks no generation here. It refuses only a provider that has allocations or children."""
+        """Delete the provider. Placement checks no generation, and refuses only if it has allocations or children."""
         reply = self._api.request("DELETE", f"/resource_providers/{uuid}", accept=[NOT_FOUND, _CONFLICT])
         reply.confirm(lambda: not self.providers(uuid=uuid))
 
     def aggregates(self, provider: str) -> Json | None:
-        """Its `aggregates` and its generation."""
+        """Return the provider's aggregates and generation, or None if the provider is gone."""
         reply = self._api.request("GET", f"/resource_providers/{provider}/aggregates", accept=[NOT_FOUND])
         if reply.status == NOT_FOUND:
             return None
         return {key: self._api.field(reply, key) for key in ("aggregates", "resource_provider_generation")}
 
     def add_aggregates(self, provider: str, before: Json, more: Collection[str]) -> None:
-        """It is refused if the provider has changed since `before` was read."""
+        """Add the provider to more aggregates. Placement refuses if the provider changed after `before` was read."""
         body = {**before, "aggregates": sorted({*before["aggregates"], *more})}
         reply = self._api.request("PUT", f"/resource_providers/{provider}/aggregates", body=body, accept=[_CONFLICT])
         reply.confirm(lambda: set(more) <= set((self.aggregates(provider) or {}).get("aggregates", ())))
 
     def usage(self, provider: str) -> dict[str, tuple[int, int]]:
-        """How much of each resource is claimed, and how much may be."""
+        """Return the used amount and the capacity of each resource class."""
         path = f"/resource_providers/{provider}"
         used = self._api.get_or_none(f"{path}/usages", "usages") or {}
         return {
@@ -110,7 +110,7 @@ class Placement:
         }
 
     def claims_on(self, provider: str) -> dict[str, Json]:
-        """The resources of each consumer."""
+        """Return the resources that each consumer has on this provider."""
         claims = self._api.get_or_none(f"/resource_providers/{provider}/allocations", "allocations") or {}
         return {consumer.lower(): claim["resources"] for consumer, claim in claims.items()}
 
@@ -126,9 +126,9 @@ class Placement:
         return Consumer(uuid, reply.body, parsedate_to_datetime(modified).replace(tzinfo=None) if modified else None)
 
     def replace(self, owner: Json, claims: Sequence[Claim]) -> bool:
-        """In one request, which is refused if any consumer has changed. False if a provider has no room.
+        """Replace these consumers' allocations in one request. Return False if a provider lacks the capacity.
 
-        `owner` has the project_id and the user_id.
+        Placement refuses the request if any consumer has changed. `owner` has the project_id and the user_id.
         """
         body = {
             claim.uuid: {
@@ -145,7 +145,7 @@ class Placement:
         return True
 
     def remove(self, consumer: Consumer) -> None:
-        """DELETE takes no generation, so this is a PUT of nothing."""
+        """Remove the consumer's allocations. This PUTs an empty set, because DELETE does not check the generation."""
         body = {name: consumer.body[name] for name in ("consumer_generation", "project_id", "user_id")}
         path = f"/allocations/{consumer.uuid}"
         reply = self._api.request("PUT", path, body={**body, "allocations": {}}, accept=[_CONFLICT])

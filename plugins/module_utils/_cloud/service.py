@@ -1,4 +1,4 @@
-"""Requests to one OpenStack service, with retries and errors that name it."""
+"""Sends requests to one OpenStack service, with retries. Each error names the service."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class CloudError(CleanupError):
 
 
 class RefusedError(CloudError):
-    """A service says that the thing to change is gone or has changed. That may be untrue, so read it again."""
+    """A service says that the resource is gone or has changed. That may be untrue, so read the resource again."""
 
 
 @dataclass(frozen=True)
@@ -38,20 +38,29 @@ class Reply:
     body: Json
     headers: Mapping[str, str]
     repeated: bool
-    """An earlier attempt failed without saying whether it took effect."""
+    """True if an earlier attempt failed, and we do not know whether that attempt took effect."""
     summary: str
 
     def confirm(self, took_effect: Callable[[], object]) -> None:
-        """For a write. What refuses a repeated one may be the result of our own first attempt."""
+        """Raise if this write was refused.
+
+        A retry may be refused because our first attempt succeeded. `took_effect` checks for that case.
+        """
         try:
             if self.status >= _FIRST_ERROR and not (self.repeated and took_effect()):
                 raise RefusedError(self.summary)
         except OutOfTimeError:
-            raise CloudError(f"{self.summary} An earlier attempt may have made the change.") from None
+            raise CloudError(
+                f"{self.summary} An earlier attempt may have made the change, and no time was left to check. The next "
+                "run checks it again."
+            ) from None
 
 
 class Service:
-    """Uses the SDK's proxy for authentication and discovery only: its resource objects cost more than the requests."""
+    """One service's API.
+
+    The SDK is used only for authentication and discovery, because its resource objects are slower than the requests.
+    """
 
     def __init__(self, name: str, proxy: Callable[[], Any], api_version: str | None) -> None:
         self._name = name
@@ -67,13 +76,13 @@ class Service:
         return None if reply.status == NOT_FOUND else dict(self.field(reply, key))
 
     def is_gone(self, path: str, key: str, error_key: str) -> bool:
-        """A proxy's own 404 proves nothing, so the answer must have the form of the service's own."""
+        """Return whether the resource is gone. A 404 may come from a proxy, so it must have the service's own body."""
         reply = self.request("GET", path, accept=[NOT_FOUND])
         self.field(reply, error_key if reply.status == NOT_FOUND else key)
         return reply.status == NOT_FOUND
 
     def pages(self, path: str, key: str, has_more: Callable[[Json], bool], **query: object) -> Iterator[Json]:
-        """Follow markers and not links, whose address is often wrong behind a proxy."""
+        """Yield the items of all pages. This uses markers, because next-page links are often wrong behind a proxy."""
         reply = self.request("GET", path, query={**query, "limit": _PAGE})
         markers: deque[str | None] = deque([None], _MAX_MARKERS)
         while page := self.field(reply, key):
@@ -81,7 +90,7 @@ class Service:
             if not has_more(reply.body):
                 return
             BUDGET.check()
-            # The last item may be deleted before we ask for what follows it; then go on from an earlier one.
+            # The last item may be deleted before we ask for the next page. In that case use an earlier item as marker.
             markers.extend(item["id"] for item in page)
             while True:
                 after = {"marker": markers[-1]} if markers[-1] else {}
@@ -92,13 +101,16 @@ class Service:
                 markers.pop()
 
     def url(self, path: str) -> str:
-        """For a command that a person can run."""
+        """Return the full URL, for a command that the operator can run."""
         return f"{self._proxy().get_endpoint().rstrip('/')}{path}"
 
     def field(self, reply: Reply, key: str) -> Any:
-        """An empty reply, from a proxy say, must not read as an empty list."""
+        """Return a field of the reply, or raise. An empty reply, such as a proxy's, must not count as an empty list."""
         if key not in reply.body:
-            raise CloudError(f"{self._name} answered {reply.status} without the expected {key!r}.")
+            raise CloudError(
+                f"{self._name} answered {reply.status} without the expected field {key!r}, so the answer cannot be "
+                "trusted. Check the service's endpoint and any proxy in front of it."
+            )
         return reply.body[key]
 
     def request(
@@ -112,13 +124,16 @@ class Service:
         accept: Collection[int] = (),
         once: bool = False,
     ) -> Reply:
-        """A status outside 2xx and `accept` is an error. `once` is for a request that is not safe to repeat."""
+        """Send a request, and raise unless its status is 2xx or in `accept`. Set `once` if a retry is not safe."""
         if self._silences >= _MAX_SILENCES:
-            raise CloudError(f"{self._name} has stopped answering.")
+            raise CloudError(
+                f"{self._name} has stopped answering, so this task sends it no more requests. Check the service, then "
+                "run again."
+            )
         version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
         failure, silent = "", False
         for attempt, wait in enumerate(_WAITS[:1] if once else _WAITS):
-            # A write that was refused is worth a moment past the budget: it may be the second half of a fix.
+            # Retry a refused write even after the time limit, because the write may be the second half of a fix.
             if attempt and not BUDGET.left and (silent or method == "GET"):
                 break
             time.sleep(wait)

@@ -1,4 +1,4 @@
-"""What the API database keeps for each instance that has reached a cell."""
+"""The rows that the API database has for each instance that was scheduled to a cell."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ TABLES = ("instance_group_member", "request_specs", "instance_mappings")
 
 
 def find(session: Session, uuids: Sequence[str], cell_id: int | None = None) -> dict[str, list[int]]:
-    """The ids of these instances' rows. With `cell_id`, only of those that are mapped to that cell."""
-    # The cast is for tables in different collations.
+    """Return the ids of these instances' rows, by table. With `cell_id`, only for instances mapped to that cell."""
+    # The cast is needed because the tables may have different collations.
     selects = (
         f"SELECT '{table}', id, {'cell_id' if table == TABLES[-1] else 'NULL'}, CAST(instance_uuid AS CHAR) "
         f"FROM {table} WHERE instance_uuid IN %s"

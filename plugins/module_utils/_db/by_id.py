@@ -1,13 +1,13 @@
-"""Statements that lock the rows with the given ids, and no others. Every write to rows that exist is made here.
+"""Builds statements that lock only the rows with the given ids. Every write to existing rows is built here.
 
-A statement that scans a table waits for each live row in its way. The server chooses a scan when the ids are a large
-share of the table, or when its statistics say so. Three things together leave it no such choice:
+A statement that scans a table waits for the lock of every live row that it passes. The database server chooses a scan
+when the ids are a large share of the table, or when its statistics favour a scan. Three things together prevent that:
 
-- FORCE INDEX, which MariaDB takes in a DELETE only in the form that names the table twice.
-- A test of a column outside the key. Without it, a scan of the whole index counts as using the index.
-- A list that is short enough for the range optimizer, whose other limits the session lifts.
+- FORCE INDEX. In a DELETE, MariaDB accepts it only in the form that names the table twice.
+- A condition on a column outside the key. Without it, a scan of the whole index would satisfy FORCE INDEX.
+- An id list that is short enough for the range optimizer. The session raises the optimizer's other limits.
 
-The text holds only numbers and names from the schema, so it may go into a script.
+These statements contain only numbers and names from the schema, so they are safe for `Session.script`.
 """
 
 from __future__ import annotations
@@ -19,18 +19,18 @@ from .session import Session, quote
 
 _MAX_LIST_IDS = 10_000
 _ID_BYTES = 12
-_STATEMENT_BYTES = 6000  # the longest statement, less its ids
-_ANY_COLUMN = "created_at"  # every table that Nova made has it
+_STATEMENT_BYTES = 6000  # the longest statement, without its ids
+_ANY_COLUMN = "created_at"  # every table that Nova created has this column
 
 
 def lists(session: Session, ids: Iterable[int | str]) -> Iterator[str]:
-    """The ids as SQL, in lists that fit a statement."""
+    """Yield the ids as SQL lists, each short enough for one statement."""
     size = max(1, min(_MAX_LIST_IDS, (session.max_statement - _STATEMENT_BYTES) // _ID_BYTES))
     return (f"({','.join(map(str, map(int, some)))})" for some in chunks(ids, size))
 
 
 def rows(table: str, ids: str, column: str = _ANY_COLUMN) -> str:
-    """What follows FROM. The table is called t, and `column` is any but its id."""
+    """Return the SQL that follows FROM. The table's alias is t. `column` is any of its columns except the id."""
     return f"{quote(table)} t FORCE INDEX (PRIMARY) WHERE {_test(ids, column)}"
 
 

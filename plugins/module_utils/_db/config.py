@@ -1,6 +1,6 @@
-"""nova.conf, read the way oslo.config reads it.
+"""Reads nova.conf in the same way as oslo.config.
 
-Errors give a line's number and never its text, which may hold a password.
+Errors give the number of a line but never its text, because the text may contain a password.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class NovaConfig:
 
     @classmethod
     def read(cls, paths: Sequence[str] | None) -> NovaConfig:
-        """Later files win. Only the default paths may be absent."""
+        """Read the files in order, so that later values replace earlier ones. Only the default paths may be missing."""
         if paths is None:
             paths = [path for path in DEFAULT_PATHS if os.path.lexists(path)] or DEFAULT_PATHS
         values: dict[Key, str] = {}
@@ -61,12 +61,15 @@ class NovaConfig:
                     return found
             raise CleanupError(
                 f"Nova config: {wanted} has a $ before a name that these files do not set, or that refers to itself. "
-                "Set that option, or write a literal dollar sign as $$."
+                "The value cannot be read. Set that option, or write a literal dollar sign as $$."
             )
 
         value = _Template.pattern.sub(substitute, value.replace(r"\$", "$$"))
         if len(value) > _MAX_VALUE_LENGTH:
-            raise CleanupError(f"Nova config: {wanted} is longer than {_MAX_VALUE_LENGTH} characters.")
+            raise CleanupError(
+                f"Nova config: {wanted} is longer than {_MAX_VALUE_LENGTH} characters, so it cannot be used. Shorten "
+                "the value."
+            )
         return value
 
 
@@ -74,7 +77,7 @@ def _files(path: Path) -> list[Path]:
     with file_errors("read the Nova config", path):
         if not path.is_dir():
             return [path]
-        # Not glob, which takes a folder that it may not read for an empty one.
+        # Do not use glob here: it treats a folder that it cannot read as an empty folder.
         return sorted(file for file in path.iterdir() if file.suffix == ".conf" and not file.name.startswith("."))
 
 
@@ -86,7 +89,10 @@ def _parse(text: str, file: Path) -> Iterator[tuple[Key, str]]:
         where = f"Nova config {file}, line {number}"
         if line.startswith((" ", "\t")):
             if not key:
-                raise CleanupError(f"{where} is indented, which Nova allows only to continue a value.")
+                raise CleanupError(
+                    f"{where} is indented, but Nova allows that only to continue a value. The file cannot be read "
+                    "until you remove the indent."
+                )
             value += "\n" + line.lstrip()
             continue
         if key:
@@ -96,12 +102,17 @@ def _parse(text: str, file: Path) -> Iterator[tuple[Key, str]]:
             continue
         if line.startswith("["):
             if not line.endswith("]") or line == "[]":
-                raise CleanupError(f"{where} is not a whole [section] heading.")
+                raise CleanupError(
+                    f"{where} is not a whole [section] heading. The file cannot be read until you fix that line."
+                )
             section = "DEFAULT" if line == "[DEFAULT]" else line[1:-1].lower()
         elif section and (assignment := _ASSIGNMENT.fullmatch(line)):
             key, value = (section, assignment[1].strip()), _unquoted(assignment[2].strip())
         else:
-            raise CleanupError(f"{where} is not a 'name = value' line under a [section] heading.")
+            raise CleanupError(
+                f"{where} is not a 'name = value' line under a [section] heading. The file cannot be read until you "
+                "fix that line."
+            )
     if key:
         yield key, value
 

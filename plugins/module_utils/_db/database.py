@@ -25,10 +25,10 @@ _FILTER_VALUES = 5000
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 4.0
 _LOCK_ATTEMPTS = 2
 _JOINED_TABLES = 50
-_TABLE_LOCKED = "has a table that is locked, as by a backup or a schema change"
+_TABLE_LOCKED = "has a table that is locked (for example by a backup or a schema change)"
 _STATEMENT_LOG = (
-    "binlog_format is STATEMENT, so the server refuses our changes (error 1665). They need READ COMMITTED, which "
-    "leaves live servers' rows unlocked. Set binlog_format to ROW or MIXED."
+    "binlog_format is STATEMENT, so the database server refuses our changes (error 1665). Our changes need READ "
+    "COMMITTED, so that the rows of live servers stay unlocked. Set binlog_format to ROW or MIXED."
 )
 
 
@@ -37,7 +37,10 @@ def _lower(value: object) -> object:
 
 
 class Database:
-    """Safe to share between threads. Once it is given up, every call fails at once with the same message."""
+    """One database. It is safe to share between threads.
+
+    After we give up on the database, every call fails at once with the same message.
+    """
 
     def __init__(self, label: str, arguments: Mapping[str, Any], pool: Pool) -> None:
         self.label = label
@@ -46,7 +49,7 @@ class Database:
         self._arguments = arguments
         self._pool = pool
         self._scanned: dict[tuple[str, str], dict[Any, list[int]]] | None = None
-        # A server that is down at the start is not waited for.
+        # Do not wait for a database server that is already down at the start.
         first = self._retrying(lambda session: session, passing=(CrowdedError,))
         self.galera = first.galera
         self.max_statement = first.max_statement
@@ -55,7 +58,7 @@ class Database:
 
     @property
     def most_values(self) -> int:
-        """How many UUIDs or ids fit a statement."""
+        """The number of UUIDs or ids that fit in one statement."""
         return max(1, self.max_statement // 2 // _VALUE_BYTES)
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
@@ -65,7 +68,7 @@ class Database:
         return self._once_unlocked(lambda session: session.records(sql, values))[0]
 
     def lists(self, values: Iterable[T]) -> Iterator[list[T]]:
-        """Split UUIDs or ids into lists that fit a statement."""
+        """Split UUIDs or ids into lists that each fit in one statement."""
         for number, some in enumerate(chunks(values, min(_LIST_VALUES, self.most_values))):
             if number:
                 BUDGET.check()
@@ -79,7 +82,7 @@ class Database:
     def pages(
         self, columns: str, table: str, where: str = "TRUE", values: Sequence[object] = (), key: str = "id"
     ) -> Iterator[Sequence[Row]]:
-        """Walk a table up an index. Each row starts with its key."""
+        """Yield a table's rows in pages, in the order of an index. Each row starts with its key."""
         select, order = f"SELECT {key}, {columns} FROM {table} WHERE ({where})", f"ORDER BY {key} LIMIT {PAGE_ROWS}"
         BUDGET.check()
         page = self.rows(f"{select} {order}", values)
@@ -93,7 +96,7 @@ class Database:
     def sift(
         self, columns: str, table: str, where: str, values: Sequence[object] = (), window: int = _WINDOW_IDS
     ) -> Iterator[Sequence[Row]]:
-        """As `pages`, for a test that few rows pass. No query reads more than a window of ids, however few do."""
+        """Like `pages`, for a condition that few rows meet. Each query reads at most `window` ids, so none is slow."""
         first, last = self.rows(f"SELECT MIN(id), MAX(id) FROM {table}")[0]
         while first is not None:
             end = first + window
@@ -101,13 +104,16 @@ class Database:
             first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 
     def remember_scans(self) -> None:
-        """From now on, `scan_for` passes over a table only for values that are new to it. For a short look alone."""
+        """From now on, make `scan_for` scan a table only for values that it has not yet looked for.
+
+        Use this only for short tasks, because later changes to the table are not seen.
+        """
         self._scanned = {}
 
     def scan_for(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
-        """Like `rows_for` on a column with no index: one pass over the table, however many values are wanted.
+        """Like `rows_for`, for a column with no index. It scans the table once, however many values are wanted.
 
-        Each row starts with that column. Wanted text is lower case.
+        Each row starts with that column. Text values in `wanted` must be in lower case.
         """
 
         if self._scanned is None:
@@ -129,7 +135,7 @@ class Database:
             pages = self.sift(f"{column}, {columns}", table, f"{column} IN %s", [list(wanted)]) if wanted else ()
             yield from (row[1:] for page in pages for row in page if is_wanted(row[1]))
             return
-        for page in self.pages(column, table):  # that column alone, since the driver is slow with wide rows
+        for page in self.pages(column, table):  # only that column, because the driver is slow with wide rows
             ids = [id_ for id_, value in page if is_wanted(value)]
             for some in chunks(ids, self.most_values):
                 yield from self.rows(f"SELECT {column}, {columns} FROM {table} WHERE id IN %s ORDER BY id", [some])
@@ -137,9 +143,10 @@ class Database:
     def transaction(
         self, work: Callable[[Session], T], tables: Sequence[str], also: Callable[[], bool] = lambda: False
     ) -> T:
-        """Commit `work`, which must be safe to repeat and return something false when it finds nothing to do.
+        """Run `work` and commit it. It must be safe to repeat, and return a false value when it finds nothing to do.
 
-        It writes to `tables`, and waits while one of them is locked. `also` waits for another database's tables.
+        `work` writes to `tables`, so this waits while one of them is locked. `also` waits for the tables of another
+        database.
         """
         unconfirmed: list[T] = []
         lock_attempts = _LOCK_ATTEMPTS
@@ -148,21 +155,24 @@ class Database:
                 try:
                     return self.commit(work, unconfirmed)
                 except LockedError:
-                    # The error is the same for a row and for a table, and only a row is the fault of the work.
+                    # A row lock and a table lock give the same error. Only a row lock counts as a failed attempt.
                     lock_attempts -= not (self.wait_for(tables) or also())
                     if not lock_attempts:
                         raise
                 BUDGET.check()
         except OutOfTimeError:
             if any(unconfirmed):
-                raise DatabaseError(f"{self.label}: the answer to a COMMIT was lost. Run again.") from None
+                raise DatabaseError(
+                    f"{self.label}: the answer to a COMMIT was lost, and no time was left to check it. The last "
+                    "change may or may not have been made. Run again."
+                ) from None
             raise
 
     def commit(self, work: Callable[[Session], T], unconfirmed: list[T]) -> T:
-        """A transaction that does not wait for a lock twice, for use within another.
+        """Like `transaction`, but a lock timeout is not retried. Use this inside another transaction.
 
-        If the connection drops during COMMIT, the result goes into `unconfirmed`, and the repeat tells what happened:
-        finding nothing to do, it proves that the first attempt took effect, and that attempt's result is the true one.
+        If the connection drops during COMMIT, the result is added to `unconfirmed` and the work is retried. If the
+        retry finds nothing to do, the first attempt was committed, so the first attempt's result is returned.
         """
         if self.unwritable:
             raise DatabaseError(self.unwritable)
@@ -180,13 +190,16 @@ class Database:
         return self._retrying(attempt)
 
     def wait_for(self, tables: Sequence[str]) -> bool:
-        """Wait until these can be written to, and say whether one of them was locked. This locks no row."""
+        """Wait until these tables can be written to. Return whether one of them was locked. This locks no rows."""
         joins = (", ".join(map(quote, some)) for some in chunks(dict.fromkeys(tables), _JOINED_TABLES))
         probes = [f"SELECT 1 FROM {join} WHERE FALSE FOR UPDATE" for join in joins]
         return self._once_unlocked(partial(Session.script, statements=probes))[1]
 
     def _once_unlocked(self, work: Callable[[Session], T]) -> tuple[T, bool]:
-        """For work that locks no row, so that only a table's lock can stop it. The flag says whether one did."""
+        """Run `work`, and wait while a table is locked. Return its result, and whether we had to wait.
+
+        `work` must lock no rows, so that a lock timeout can only come from a table lock.
+        """
         give_up, waited = time.monotonic() + self._pool.timeout, False
         with BUDGET.pausing() as pause:
             while True:
@@ -194,7 +207,10 @@ class Database:
                     return self._retrying(work), waited
                 except LockedError:
                     if time.monotonic() > give_up:
-                        self._give_up(f"{self.label} {_TABLE_LOCKED}, for longer than {named('database_timeout')}.")
+                        self._give_up(
+                            f"{self.label} {_TABLE_LOCKED}. The lock lasted longer than {named('database_timeout')}, "
+                            "so the work on this database stopped. Run again when the lock is released."
+                        )
                 waited = True
                 pause(self.label, _TABLE_LOCKED, _FIRST_WAIT)
 
@@ -223,7 +239,7 @@ class Database:
 
     def _once(self, work: Callable[[Session], T]) -> T:
         session = self._pool.take(self.label, self._arguments, self.server)
-        self.server = session.server  # a balancer may have moved us
+        self.server = session.server  # a load balancer may have sent us to another server
         try:
             result = work(session)
         except (LostError, SilentError):

@@ -1,4 +1,4 @@
-"""One Nova: its API database and every cell in cell_mappings."""
+"""One Nova deployment: its API database and every cell in cell_mappings."""
 
 from __future__ import annotations
 
@@ -50,12 +50,12 @@ class DatabaseOptions:
         if url := self.api_database_url or config.get("api_database", "connection"):
             return url
         raise CleanupError(
-            f"Nova config: [api_database] connection is not set. Give {named('nova_config')} the files and folders "
-            f"that nova-api reads, or set {named('api_database_url')}."
+            "Nova config: [api_database] connection is not set, so the API database cannot be found. Set "
+            f"{named('nova_config')} to the files and folders that nova-api reads, or set {named('api_database_url')}."
         )
 
     def api_address(self) -> str | None:
-        """Where the API database is, without the login. None if the config does not say."""
+        """Return the address of the API database, without the login. Return None if the config does not give it."""
         try:
             arguments = connect_arguments(self.api_url(self.read_config()), self.database_parameters)
         except CleanupError:
@@ -74,7 +74,7 @@ class Cell:
 
     @property
     def failure(self) -> str | None:
-        """Why the cell cannot be read, if it cannot."""
+        """The reason why the cell cannot be read, or None if it can be read."""
         return self._opened if isinstance(self._opened, str) else self._opened[0].failure
 
     @property
@@ -98,7 +98,10 @@ class Cell:
 
 
 def same_deployment(one: Sequence[str], other: Sequence[str]) -> bool:
-    """By their identities. Cells come and go, so one in common is enough."""
+    """Return whether two identities are of one deployment.
+
+    Cells are added and removed, so one shared cell is enough.
+    """
     return list(one) == list(other) or bool(set(one) & set(other))
 
 
@@ -111,9 +114,12 @@ class Deployment:
         self.config = options.read_config()
         down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
         if not down_time.isdecimal():
-            raise CleanupError("Nova config: [DEFAULT] service_down_time is not a whole number.")
+            raise CleanupError(
+                "Nova config: [DEFAULT] service_down_time is not a whole number, so we cannot tell which hosts are "
+                "down. Set it to a number of seconds."
+            )
         self.service_down_time = int(down_time)
-        # Unknown without Nova's config. Only the default driver writes a host's heartbeat to the database.
+        # The driver is unknown without Nova's config. Only the default driver writes heartbeats to the database.
         self.servicegroup_driver = (
             None if options.urls_alone else self.config.get("DEFAULT", "servicegroup_driver") or "db"
         )
@@ -130,7 +136,7 @@ class Deployment:
         self._pool.close()
 
     def keeping_to(self, cells: Sequence[str] | None) -> Deployment:
-        """The same connections, with other cells selected."""
+        """Return a copy that shares these connections, but has other cells selected."""
         view = copy.copy(self)
         view.selected = self._select(cells)
         return view
@@ -141,28 +147,37 @@ class Deployment:
 
     @property
     def unwritable(self) -> list[str]:
-        """Why a change would fail, for each database that is read well and is set up to refuse ours."""
+        """One reason for each database that we can read, but whose settings would make our changes fail."""
         databases = [self.api, *(cell.db for cell in self.selected if not cell.failure)]
         return [db.unwritable for db in databases if db.unwritable]
 
     def require_every_cell(self) -> None:
         if self.failures:
-            raise DatabaseError(f"{' '.join(self.failures)} A server could be alive in a cell that cannot be read.")
+            raise DatabaseError(
+                f"{' '.join(self.failures)} A server could be alive in a cell that cannot be read, so this work "
+                "cannot continue safely. Run again when every cell can be read."
+            )
 
     @property
     def identity(self) -> list[str]:
-        """What stored files are stamped with. Every Nova's cell0 has the same UUID."""
+        """The cell UUIDs that mark a stored file as this deployment's. cell0 is left out: every Nova has that UUID."""
         return [cell.uuid for cell in self.cells if cell.uuid != CELL0_UUID]
 
     def require_own(self, identity: Sequence[str], what: str) -> None:
         if not same_deployment(identity, self.identity):
-            raise CleanupError(f"{what} is from another cloud: none of its cells is in this API database.")
+            raise CleanupError(
+                f"{what} is from another cloud: none of its cells is in this API database. It cannot be used here. "
+                "Use a file that was written for this cloud."
+            )
 
     def _discover(self) -> dict[Cell, str]:
         disabled = self.api_schema.column_or("cell_mappings", "disabled", "FALSE")
         rows = self.api.rows(f"SELECT id, uuid, name, {disabled}, database_connection FROM cell_mappings ORDER BY id")
         if not rows:
-            raise CleanupError("API database: cell_mappings is empty, so this is not a running Nova's database.")
+            raise CleanupError(
+                "API database: cell_mappings is empty, so this is not the database of a running Nova, and there are "
+                "no cells to work on. Check the URL of the API database."
+            )
         uses = Counter(row[2] for row in rows)
         return {
             Cell(id_, uuid.lower(), name, bool(off), name if name and uses[name] == 1 else uuid): url or ""
@@ -180,7 +195,10 @@ class Deployment:
             if name.strip() == cell.label or name.strip().lower() == cell.uuid:
                 return cell
         known = ", ".join(cell.label for cell in self.cells)
-        raise CleanupError(f"{named(option)}: no single cell is called {name!r}. The cells are: {known}.")
+        raise CleanupError(
+            f"{named(option)}: no single cell is called {name!r}. The cells are: {known}. Use one of these names, or "
+            "a cell's UUID."
+        )
 
     def _connect(self, label: str, url: str, section: str) -> Database:
         overrides = dict(parse_qsl(self.config.get(section, "connection_parameters") or ""))
@@ -195,7 +213,7 @@ class Deployment:
         except DatabaseError as error:
             option = named("cell_database_urls" if section == "database" else "api_database_url")
             raise DatabaseError(
-                f"{error} Check that database, or give a URL that works from here in {option}."
+                f"{error} Check that database, or set {option} to a URL that works from this host."
             ) from None
 
     def _open(self, cell: Cell, url: str) -> None:
@@ -207,7 +225,7 @@ class Deployment:
             cell.give_up(str(error))
 
     def _refuse_another_cells_database(self, cell: Cell) -> None:
-        """With swapped URLs, every healthy mapping would look wrong."""
+        """Raise if the cell's URL leads to another cell. With swapped URLs, every healthy mapping would look wrong."""
         hosts = cell.db.rows(
             f"SELECT DISTINCT host FROM instances WHERE deleted = 0 AND host <> '' LIMIT {_HOST_SAMPLE}"
         )
@@ -215,4 +233,7 @@ class Deployment:
         owners = {row[0] for row in mapped}
         if owners and cell.id not in owners:
             other = next(other for other in self.cells if other.id in owners)
-            raise DatabaseError(f"Cell {cell.label}: its URL leads to the database of cell {other.label}.")
+            raise DatabaseError(
+                f"Cell {cell.label}: its URL leads to the database of cell {other.label}, so the cell is treated as "
+                f"unreadable. Correct the URL in cell_mappings or in {named('cell_database_urls')}."
+            )

@@ -1,4 +1,4 @@
-"""What a database error means for the work that met it."""
+"""Classifies database errors by what the caller can do about them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from .._base.naming import named
 
 
 class DatabaseError(CleanupError):
-    """Trying again, or trying less, would not help."""
+    """A database error. Unless a subclass says otherwise, neither a retry nor a smaller batch would help."""
 
 
 class LostError(DatabaseError):
@@ -15,23 +15,23 @@ class LostError(DatabaseError):
 
 
 class CrowdedError(LostError):
-    """The server or this user has as many connections as it may."""
+    """The database server or this user has reached the connection limit."""
 
 
 class SilentError(DatabaseError):
-    """The server did not answer in time."""
+    """The database server did not answer in time."""
 
 
 class ConflictError(DatabaseError):
-    """A deadlock or a Galera certification conflict; the same work may pass next time."""
+    """A deadlock or a Galera certification conflict. A retry of the same work may succeed."""
 
 
 class RowError(DatabaseError):
-    """Some row in the work is at fault, and the work may pass without it."""
+    """One of the rows causes the error. The work may succeed without that row."""
 
 
 class DuplicateError(RowError):
-    """A key is taken."""
+    """Another row already has this key."""
 
 
 class ReferencedError(RowError):
@@ -39,7 +39,7 @@ class ReferencedError(RowError):
 
 
 class LockedError(RowError):
-    """Someone else holds a lock for too long."""
+    """Another session held a lock for too long."""
 
 
 class TooLargeError(RowError):
@@ -47,7 +47,8 @@ class TooLargeError(RowError):
 
 
 _CODES: dict[type[DatabaseError], tuple[int, ...]] = {
-    # 0 is PyMySQL's own closed connection. From 9001 on, ProxySQL has lost its backend or is tied to another.
+    # 0 means that PyMySQL's connection is closed. Codes from 9001 up are ProxySQL's: it has lost its backend, or the
+    # connection is tied to another backend.
     LostError: (0, 1047, 1053, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2014, 4031, 9001, 9002, 9006),
     CrowdedError: (1040, 1203, 1226),
     ConflictError: (1020, 1180, 1213, 1317),
@@ -59,7 +60,7 @@ _CODES: dict[type[DatabaseError], tuple[int, ...]] = {
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}
 _READ_ONLY = (1290, 1792, 1836)
-# Galera reports these under general codes, so only the text tells.
+# Galera reports a write set that is too large under general error codes, so we must match the text.
 _WRITE_SET = ("wsrep_max_ws", "writeset size", "write set size", "message too long")
 
 

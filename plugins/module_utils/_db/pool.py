@@ -1,4 +1,4 @@
-"""A deployment's connections. Databases on one server share them, so that many cells do not need many."""
+"""A deployment's connection pool. Databases on one server share connections, so many cells need only a few."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from .faults import CrowdedError
 from .session import Session
 
-# Up to here each database has connections of its own, which saves a round trip for each change of database.
+# Up to this many connections to a server, each database has its own. That saves a round trip to switch databases.
 _UNSHARED = 8
 
 
@@ -23,7 +23,11 @@ class Pool:
         self._lock = threading.Lock()
 
     def take(self, label: str, arguments: Mapping[str, Any], server: str | None) -> Session:
-        """`server` is an earlier session's. A proxy may route by database, so only a session can tell it."""
+        """Return an idle session, or a new one.
+
+        `server` comes from an earlier session of this database. A proxy may route by database name, so only a session
+        can tell which server it reached.
+        """
         database = arguments.get("database")
         with self._lock:
             session = next((one for one in reversed(self._idle) if one.label == label), None)
@@ -46,7 +50,7 @@ class Pool:
             self._idle.append(session)
 
     def trim(self, server: str) -> None:
-        """After a database's first session, which is always a new one."""
+        """Close the spare idle sessions. Call this after a database's first session, which is always a new one."""
         with self._lock:
             spare = [one for one in self._idle if one.server == server][: max(0, self._open[server] - self._unshared)]
             for session in spare:
@@ -61,7 +65,7 @@ class Pool:
         session.close()
 
     def close(self, most: int | None = None) -> None:
-        """The idle sessions, the oldest first."""
+        """Close up to `most` idle sessions, the oldest first."""
         with self._lock:
             closing = self._idle[:most]
             del self._idle[:most]
@@ -72,7 +76,7 @@ class Pool:
         try:
             session = Session(label, arguments, self.timeout)
         except CrowdedError:
-            # Make room for the caller's next attempt, and share from now on.
+            # Free a connection for the caller's next attempt, and share connections from now on.
             self._unshared = 1
             self.close(1)
             raise

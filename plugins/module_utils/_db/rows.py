@@ -1,4 +1,4 @@
-"""Changes to single rows. Each carries its own before and after, so that it can be journalled and undone."""
+"""Changes to single rows. Each change has the row before and after, so that it can be journalled and undone."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from .session import Session, quote
 Record = dict[str, Any]
 
 API = "api"
-# The tables that sweeps change, and the columns that say which row is meant whatever its id. The first one names
-# the server or the host that the row belongs to.
+# The tables that sweeps change, each with the columns that identify a row even if its id differs. The first column
+# names the server or the host that the row belongs to.
 KEYS = {
     "instance_mappings": ("instance_uuid",),
     "request_specs": ("instance_uuid",),
@@ -33,7 +33,10 @@ _INSERT_ROWS = 200
 
 @dataclass(frozen=True)
 class RowChange:
-    """`before` is None for an insert and `after` for a delete. `database` is API or a cell's UUID."""
+    """A change to one row.
+
+    `before` is None for an insert, and `after` is None for a delete. `database` is API or a cell's UUID.
+    """
 
     database: str
     table: str
@@ -55,12 +58,12 @@ class RowChange:
 
 
 def place(table: str, row: Record) -> tuple[object, ...]:
-    """Which row this is, whatever it holds."""
+    """Return a key that identifies the row, whatever its other columns contain."""
     return (table, *(str(row[column]).lower() for column in KEYS[table]))
 
 
 def plain(record: Mapping[str, Any]) -> Record:
-    """A row in the form that JSON keeps and MySQL takes back."""
+    """Return the row with values that JSON can store and MySQL accepts again."""
     return {name: str(value) if isinstance(value, datetime) else value for name, value in record.items()}
 
 
@@ -70,14 +73,14 @@ def read(db: Database, table: str, owners: Sequence[str]) -> list[Record]:
 
 
 def matches(row: Record | None, expected: Record | None) -> bool:
-    """Only the expected columns count: an insert does not know its id, and an upgrade adds columns."""
+    """Compare only the columns that both rows have. An insert does not know its id, and an upgrade adds columns."""
     if row is None or expected is None:
         return row is expected
     return all(row[name] == value for name, value in expected.items() if name in row)
 
 
 def swap(db: Database, changes: Sequence[RowChange]) -> bool:
-    """Make all these changes, or none if a row is no longer as `before` has it."""
+    """Make all these changes in one transaction. If any row no longer matches `before`, make none and return False."""
     by_table = defaultdict(list)
     for change in changes:
         by_table[change.table].append(change)
@@ -106,7 +109,7 @@ def _locked(session: Session, table: str, changes: Sequence[RowChange]) -> dict[
 
 
 def _write(session: Session, table: str, pairs: Sequence[tuple[Record | None, Record | None]]) -> None:
-    """Each pair is a row as it is and as it should be. Rows that change in the same way share a statement."""
+    """Write the changes. Each pair is the current row and the wanted row. Equal changes share one statement."""
     inserts, updates = defaultdict(list), defaultdict(list)
     for row, after in pairs:
         if after and not row:

@@ -52,19 +52,23 @@ class Schema:
             for column in columns:
                 if not self.has(table, column):
                     missing = f"column {table}.{column}" if table in self.tables else f"table {table}"
-                    raise self.refusal(f"it has no {missing} that this user may read, so it is no Nova {kind} database")
+                    raise self.refusal(
+                        f"the {missing} is missing or this user may not read it, so this is not a usable Nova {kind} "
+                        "database. Check the URL and the user's grants"
+                    )
 
     def has(self, table: str, column: str) -> bool:
         return column in self.tables.get(table, ())
 
     def column_or(self, table: str, column: str, otherwise: str) -> str:
-        """SQL for a column that older releases lack."""
+        """Return the column's name, or the SQL in `otherwise` if this release of Nova lacks the column."""
         return column if self.has(table, column) else otherwise
 
     def as_in(self, table: str, column: str, value: str) -> str:
-        """SQL for another table's value in this column's collation. Use it in every join on text.
+        """Return SQL that converts another table's value to this column's collation. Use it in every join on text.
 
-        Upgrades leave tables in different collations. The server refuses to compare those, or gives up the index.
+        Upgrades leave tables in different collations. The database server then refuses the comparison, or does not use
+        the index.
         """
         if (table, column) not in self._collations:
             return value
@@ -72,11 +76,14 @@ class Schema:
         return f"CONVERT({value} USING {charset}) COLLATE {collation}"
 
     def other_column(self, table: str) -> str:
-        """Any but the id."""
+        """Return any column of the table except the id."""
         return next(column for column in self.tables[table] if column != "id")
 
     def columns_sql(self, tables: Collection[str]) -> str:
-        """A query for `require_unchanged`. Within a transaction that has used the tables, its answer holds."""
+        """Return the query whose rows `require_unchanged` checks.
+
+        Inside a transaction that has already used the tables, the columns cannot change after this query.
+        """
         names = ", ".join(f"_utf8mb4 X'{table.encode().hex()}'" for table in tables)
         return (
             "SELECT table_name, GROUP_CONCAT(HEX(column_name)) FROM information_schema.columns "
@@ -88,15 +95,18 @@ class Schema:
             known = {column.encode().hex().upper() for column in self.tables.get(table, ())}
             if known and set(names.split(",")) != known:
                 raise DatabaseError(
-                    f"{self._db.label}: the columns of {table} changed during the run, and a copy could lose one. "
-                    "Run again once the schema change has finished."
+                    f"{self._db.label}: the columns of {table} changed during the run. Copying rows now could lose a "
+                    "column, so the work stopped. Run again when the schema change has finished."
                 )
 
     def refusal(self, why: str) -> DatabaseError:
         return DatabaseError(f"{self._db.label}: schema not understood: {why}.")
 
     def foreign_keys(self) -> list[Link]:
-        """Nova's keys have one column each. Others still hold back the rows that they refer to."""
+        """Return the foreign keys that have one column, as all of Nova's do.
+
+        The database still enforces any other foreign key, so the rows that it refers to cannot be deleted.
+        """
         constraints = defaultdict(list)
         for name, *link in self._db.rows(
             "SELECT constraint_name, table_name, column_name, referenced_table_name, referenced_column_name "
@@ -116,12 +126,12 @@ class Schema:
 
 @dataclass(frozen=True)
 class Storage:
-    """A table's engine, and the server's estimates of its size."""
+    """A table's engine, and the database server's estimates of its size."""
 
     engine: str
     rows: int
     bytes: int
     data_bytes: int
-    """Without the secondary indexes."""
+    """The size without the secondary indexes."""
     free_bytes: int
-    """Beside `bytes`: whole extents of its file that are not in use."""
+    """The size of the unused extents in the table's file. This is not part of `bytes`."""

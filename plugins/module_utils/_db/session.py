@@ -1,4 +1,4 @@
-"""One connection. This is the only file that knows PyMySQL."""
+"""One database connection. This is the only file that uses PyMySQL."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ else:
 
     class _Connection(pymysql.Connection):
         def _create_ssl_ctx(self, sslp: object) -> object:
-            """With no TLS options, PyMySQL verifies nothing, but first spends 90 ms on the system's certificates."""
+            """Skip loading the system's certificates if no TLS options are set.
+
+            PyMySQL verifies nothing in that case, but would still spend 90 ms on loading them.
+            """
             if not sslp:
                 sslp = unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
                 unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
@@ -43,11 +46,11 @@ _SETTINGS = {
     "group_concat_max_len": str(16 << 20),
     # MariaDB would turn a long id list into a join, and lock rows that are not in it.
     "in_predicate_conversion_threshold": "0",
-    # Past any of these, the server scans a table in place of looking ids up.
+    # Above any of these limits, the database server scans the table instead of looking up the ids.
     "optimizer_max_sel_args": "100000",
     "optimizer_max_sel_arg_weight": "0",
     "range_optimizer_max_mem_size": "0",
-    # MySQL would give the sizes that tables had a day ago.
+    # By default, MySQL reports table sizes that are up to a day old.
     "information_schema_stats_expiry": "0",
 }
 _FACTS = ("max_allowed_packet", "wsrep_on", "log_bin", "binlog_format", "version", "hostname", "port", "server_id")
@@ -68,7 +71,7 @@ class Answer(NamedTuple):
 
 
 def work_clock() -> float:
-    """A clock that stands still while this thread's statements are on their way to the server and back."""
+    """Return a clock that leaves out the time that this thread's statements spend on the network."""
     return time.monotonic() - _NETWORK.seconds
 
 
@@ -78,7 +81,7 @@ def require_pymysql() -> None:
 
 
 def quote(name: str) -> str:
-    """An identifier, for a statement that goes through Session."""
+    """Quote an identifier for a statement that is sent through Session."""
     return "`" + name.replace("`", "``").replace("%", "%%") + "`"
 
 
@@ -99,23 +102,29 @@ class Session:
         limits = {"connect_timeout": min(timeout, 10), "read_timeout": timeout, "write_timeout": timeout}
         with self._translated():
             try:
-                # Whatever the URL says: a narrower charset would turn an emoji in a row that we journal into "?".
+                # Ignore the URL's charset: a narrower one would turn an emoji in a journalled row into "?".
                 self._connection = _Connection(
                     **{**limits, **arguments, "charset": "utf8mb4"},
                     autocommit=True,
                     client_flag=CLIENT.MULTI_STATEMENTS,
                 )
             except (ValueError, AttributeError, configparser.Error):
-                # These quote the offending text, which may be a password.
-                raise DatabaseError(f"{label}: PyMySQL cannot use its password or option file.") from None
-        # Older PyMySQL carries on in plain text when the server has no TLS.
+                # These errors quote the invalid text, which may be a password.
+                raise DatabaseError(
+                    f"{label}: PyMySQL cannot use the password or the option file, so it cannot connect. Check both "
+                    "for invalid characters or syntax."
+                ) from None
+        # Older PyMySQL continues without encryption when the database server has no TLS.
         if self._connection.client_flag & ~vars(self._connection)["server_capabilities"] & CLIENT.SSL:
             self.close()
-            raise DatabaseError(f"{label}: SSL is required but the server doesn't support it.")
+            raise DatabaseError(
+                f"{label}: SSL is required but the server doesn't support it, so the connection was closed. Enable "
+                "TLS on the database server, or remove the URL's ssl parameters."
+            )
         variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [(*_SETTINGS, *_FACTS)]))
         login = {name: value for name, value in arguments.items() if name != "database"}
         self.server = str(hash(repr((sorted(login.items()), [variables.get(name) for name in _FACTS]))))
-        """Sessions that have the same can stand in for each other."""
+        """Identifies the server and the login. Sessions with the same value are interchangeable."""
         self._configure(variables)
 
     def _configure(self, variables: Mapping[str, str]) -> None:
@@ -127,7 +136,7 @@ class Session:
         if self.galera:
             settings["wsrep_sync_wait"] = "7"  # a lagging node must catch up before it says that a row is absent
         self.execute("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
-        # REPEATABLE READ locks gaps, and with them the rows that live instances are about to write.
+        # REPEATABLE READ locks index gaps, which would block the rows that Nova is about to write for live servers.
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
     def use(self, label: str, database: str | None) -> None:
@@ -138,14 +147,17 @@ class Session:
             self.database = database
 
     def begin(self) -> None:
-        """The server has nothing to do for this, so its time is the network's."""
+        """Begin a transaction, and time it. BEGIN costs the server no work, so it measures the network's delay."""
         started = time.monotonic()
         self.execute("BEGIN")
         self._round_trips.append(time.monotonic() - started)
         self._round_trip = statistics.median_low(self._round_trips)
 
     def script(self, statements: Iterable[str]) -> list[Answer]:
-        """Many statements in one round trip, up to the first that fails. They take no values, and so no user's text."""
+        """Run many statements in one round trip, and stop at the first one that fails.
+
+        The statements take no values, so they must not contain any text from a user.
+        """
         answers, packets, room = [], list[list[str]](), 0
         for statement in statements:
             if len(statement) >= room:
@@ -179,13 +191,16 @@ class Session:
     def _run(self, sql: str, values: Sequence[object]) -> pymysql.cursors.Cursor:
         with self._translated():
             cursor: pymysql.cursors.Cursor = self._connection.cursor()
-            # A long list may stand in many places, and the driver would escape it again for each.
+            # A long list may appear several times in a statement, and the driver would escape it again each time.
             distinct = {id(value): value for value in values}
             escaped = {key: cursor.mogrify("%s", (value,)) for key, value in distinct.items()}
             statement = sql % tuple(escaped[id(value)] for value in values)
-            # The server would drop the connection, which looks like an outage.
+            # The database server would drop the connection, which would look like an outage.
             if len(statement) > self.max_statement:
-                raise TooLargeError(f"{self.label}: a statement is larger than max_allowed_packet.")
+                raise TooLargeError(
+                    f"{self.label}: a statement is larger than max_allowed_packet, so it was not sent. Raise "
+                    "max_allowed_packet on the database server."
+                )
             with self._trip():
                 cursor.execute(statement)
             return cursor

@@ -1,4 +1,4 @@
-"""How much disk a rebuild of each table would give back. A delete leaves its room inside the table's file."""
+"""Estimates the disk space that a rebuild of each table would free. A delete does not shrink the table's file."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from .schema import Schema, Storage
 from .session import quote
 
 _PAGE_BYTES = 16_384
-_PAGE_FILL = 15_200  # what InnoDB puts into a page of a table that it has just built
+_PAGE_FILL = 15_200  # the bytes that InnoDB puts into a page of a newly built table
 _ROW_OVERHEAD = 24
 _FIXED_BYTES = 5
-# A healthy file has some extents free, and a small table is not worth a rebuild.
+# A healthy file has some free extents, and a small table is not worth a rebuild.
 _RESERVE_BYTES, _RESERVE_SHARE = 8 << 20, 0.15
 _SAMPLE_ROWS = 100
-_MISJUDGED = 0.25  # the server's count of rows can be wrong by this much
+_MISJUDGED = 0.25  # the database server's row count can be wrong by this share
 _TEXT_TYPES = ("char", "text", "blob", "json", "binary")
 
 
 def wasted(table: Storage, row_bytes: float) -> int:
-    """Free extents, and the pages beyond those that rows of this size need."""
+    """Return the bytes in free extents, plus the bytes in pages that rows of this size do not need."""
     size = row_bytes + _ROW_OVERHEAD
     pages = table.rows / (_PAGE_FILL // size) if size < _PAGE_FILL / 2 else table.rows * math.ceil(size / _PAGE_FILL)
     slack = 1 - pages * _PAGE_BYTES / max(table.data_bytes, 1)
@@ -31,7 +31,11 @@ def wasted(table: Storage, row_bytes: float) -> int:
 
 
 def reclaimable(db: Database, schema: Schema, storage: Mapping[str, Storage]) -> dict[str, int]:
-    """By table. The shared tablespace never shrinks. Its tables are known by all showing the same free space."""
+    """Return the bytes that a rebuild would free, by table.
+
+    Tables in the shared tablespace are left out, because it never shrinks. They all report the same free space, which
+    is how we recognise them.
+    """
     small = Counter(table.free_bytes for table in storage.values() if table.free_bytes and not table.rows)
     shared = {free for free, tables in small.items() if tables > len(storage) / 4}
     large = [

@@ -1,4 +1,4 @@
-"""Pausing while a replica is behind or a server is busy."""
+"""Pausing while a replica is behind or a database server is busy."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 def _each(urls: Sequence[str], name: str, read: Callable[[str], T]) -> list[T]:
     if len(urls) > _MAX_REPLICAS:
-        raise CleanupError(f"{name}: there are {len(urls)}, and the limit is {_MAX_REPLICAS}.")
+        raise CleanupError(f"{name}: the list has {len(urls)} URLs, and the limit is {_MAX_REPLICAS}. Give fewer URLs.")
     results = []
     for number, url in enumerate(urls, 1):
         try:
@@ -54,33 +54,41 @@ REPLICA_URLS = Option(
     "replica_urls",
     "list",
     elements="str",
-    role="URLs of database replicas. The archive, the trim and both purges pause while one is behind, is stopped or "
-    "cannot be read.",
+    role=(
+        "The URLs of database replicas to watch. The archive, the history trim and both purges pause while any of "
+        "these replicas is too far behind, is stopped or cannot be read."
+    ),
     check=partial(_each, read=check_form),
     no_log=True,
 )
 THROTTLE = (
     REPLICA_URLS,
-    Option("max_replica_lag", "str", "5s", "How far a replica may be behind. Unless set, 5 seconds.", check=_seconds),
+    Option(
+        "max_replica_lag",
+        "str",
+        "5s",
+        "How far a replica may be behind before the work pauses. The default is 5 seconds.",
+        check=_seconds,
+    ),
     Option(
         "max_threads_running",
         "int",
         0,
-        "The archive, the trim and both purges pause while their server's C(Threads_running) is above this. V(0) is "
-        "no limit.",
+        "The archive, the history trim and both purges pause while C(Threads_running) on their database server is "
+        "above this number. V(0) means no limit.",
         check=between(0, 1_000_000),
     ),
 )
 
 
 def trouble(channels: Sequence[Mapping[str, Any]], max_lag: float) -> str | None:
-    """What is wrong with a replica, by the rows of its status. It has one for each source."""
+    """Return what is wrong with a replica, or None. `channels` are its status rows, one for each source."""
     if not channels:
         return "replicates from no server"
     for channel in channels:
         status = {name.replace("Replica_", "Slave_").replace("_Source", "_Master"): channel[name] for name in channel}
         lag = status["Seconds_Behind_Master"]
-        # One that has lost its source says for a while that it is 0 seconds behind.
+        # A replica that has lost its source still reports a lag of 0 seconds for a while.
         if lag is None or {status["Slave_IO_Running"], status["Slave_SQL_Running"]} != {"Yes"}:
             return "is stopped"
         if lag > max_lag:
@@ -92,7 +100,7 @@ class _Replica:
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         address = arguments.get("unix_socket") or f"{arguments.get('host', 'localhost')}:{arguments.get('port', 3306)}"
         self.label = f"Replica {address}"
-        # Its user may have no right but to read the status.
+        # Select no database, because this user may only have the right to read the replica's status.
         self._arguments = {name: value for name, value in arguments.items() if name != "database"}
         self._session: Session | None = None
 
@@ -111,7 +119,7 @@ class _Replica:
 
 
 class Throttle:
-    """Safe to share between threads. A `max_threads` of 0 is no limit."""
+    """Decides when to pause. It is safe to share between threads. A `max_threads` of 0 means no limit."""
 
     def __init__(self, replicas: Sequence[Mapping[str, Any]], max_lag: float, max_threads: int) -> None:
         self._replicas = [_Replica(arguments) for arguments in replicas]
@@ -122,13 +130,13 @@ class Throttle:
         self._lock = threading.Lock()
 
     def wait(self, *databases: Database) -> None:
-        """Before a write to these."""
+        """Wait until the replicas have caught up and these databases are not busy. Call this before a write."""
         with BUDGET.pausing() as pause:
             while obstacle := self._replica_behind() or self._busy(databases):
                 pause(*obstacle, _POLL_SECONDS)
 
     def preview(self) -> list[str]:
-        """For check mode, which writes nothing and so never pauses."""
+        """Return a warning if a replica would pause a real run. Check mode writes nothing, so it never pauses."""
         behind = self._replica_behind()
         return [f"A run would pause now: {' '.join(behind)}."] if behind else []
 
@@ -155,7 +163,7 @@ class Throttle:
 
 @contextmanager
 def throttling(options: Options, parameters: Mapping[str, str]) -> Iterator[Throttle]:
-    """For a module without these options, it never pauses. `parameters` are set in every URL."""
+    """Yield a Throttle. It never pauses if the module lacks these options. `parameters` are set in every URL."""
     urls, lag, threads = (options.values.get(option.name) for option in THROTTLE)
     replicas = _each(urls or (), named("replica_urls"), lambda url: connect_arguments(url, parameters))
     throttle = Throttle(replicas, _seconds(lag or "0", named("max_replica_lag")), threads or 0)

@@ -1,4 +1,4 @@
-"""Findings that a team knows of, and has chosen to live with. Pure logic."""
+"""Accepted findings: those that the operator knows about and has chosen to leave. This file does no I/O."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from .._base.times import parse_date
 from .._base.values import as_uuid
 
 CODE = "accepted"
-"""The reason_code of such a finding."""
+"""The reason_code of an accepted finding."""
 _MAX_ENTRIES = 10_000
 _SELECTORS = ("id", "kind", "subject")
 _KEYS = (*_SELECTORS, "reason", "until")
 
 
 class Entry(NamedTuple):
-    """A finding must have all that is given."""
+    """One entry of the accepted list. A finding matches only if it matches every selector that is set."""
 
     label: str
     id: str | None
-    """Without its action, or switching deletes on would turn an accepted release into a delete."""
+    """The finding's id without its action. Otherwise, enabling deletes would turn an accepted release into a delete."""
     kind: str | None
     subject: str | None
     reason: str
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
     @property
     def servers(self) -> list[str]:
-        """The UUIDs in it that may be a server's."""
+        """The UUIDs in this entry that may belong to a server."""
         return [uuid for text in (self.subject, (self.id or "").rpartition(":")[2]) if (uuid := as_uuid(text))]
 
     def expired(self, today: date) -> bool:
@@ -45,28 +45,47 @@ class Entry(NamedTuple):
 
 def parse(entries: Sequence[Mapping[str, Any]], name: str) -> list[Entry]:
     if len(entries) > _MAX_ENTRIES:
-        raise CleanupError(f"{name}: there are {len(entries)} entries, and the limit is {_MAX_ENTRIES}.")
+        raise CleanupError(
+            f"{name}: there are {len(entries)} entries, and the limit is {_MAX_ENTRIES}. Use fewer entries: one entry "
+            "with a kind or a subject can accept many findings."
+        )
     return [_entry(entry, f"{name}, entry {number}") for number, entry in enumerate(entries, 1)]
 
 
 def _entry(given: Mapping[str, Any], where: str) -> Entry:
     if not isinstance(given, Mapping):
-        raise CleanupError(f"{where}: give a dictionary with a reason, and an id, a kind or a subject.")
+        raise CleanupError(
+            f"{where}: the entry is not a dictionary. Give a dictionary with a reason, and with an id, a kind or a "
+            "subject."
+        )
     if unknown := [str(key) for key in given if key not in _KEYS]:
-        raise CleanupError(f"{where}: there is no key {unknown[0]}. The keys are: {', '.join(_KEYS)}.")
+        raise CleanupError(
+            f"{where}: there is no key {unknown[0]}, so the entry cannot be used. Use only these keys: "
+            f"{', '.join(_KEYS)}."
+        )
     if several := [key for key, value in given.items() if isinstance(value, (list, dict))]:
-        raise CleanupError(f"{where}: give one {several[0]}. For several, write several entries.")
+        raise CleanupError(
+            f"{where}: {several[0]} takes a single value, so the entry cannot be used. For several values, write "
+            "several entries."
+        )
     texts = {key: "" if value is None else str(value).strip() for key, value in given.items()}
     selectors = {key: texts[key] for key in _SELECTORS if key in texts}
     if not (selectors and all(selectors.values())):
-        raise CleanupError(f"{where}: give an id, a kind or a subject, and leave none of them empty.")
+        raise CleanupError(
+            f"{where}: the entry does not say which findings it accepts. You must give an id, a kind or a subject, "
+            "and leave none of them empty."
+        )
     if not texts.get("reason"):
-        raise CleanupError(f"{where}: give a reason, so that the next person knows why it is accepted.")
+        raise CleanupError(
+            f"{where}: the entry has no reason. You must give a reason, so that the next person knows why the finding "
+            "is accepted."
+        )
     id_, kind, subject = (selectors.get(key, "").lower() for key in _SELECTORS)
     if id_ and id_.count(":") < 2:
         raise CleanupError(
-            f"{where}: {id_!r} is not a finding's id, which looks like action:resource:instance_uuid. "
-            "Give the id of a server, a volume or a port as subject."
+            f"{where}: {id_!r} is not a finding's id, so it would match nothing. A finding's id looks like "
+            "action:resource:instance_uuid. To accept the findings of a server, a volume or a port, give its id as "
+            "subject."
         )
     return Entry(
         " and ".join(f"{key} {text}" for key, text in selectors.items()),
@@ -82,15 +101,19 @@ ACCEPTED = Option(
     "accepted",
     "list",
     elements="dict",
-    role="Known findings to leave alone, list apart and not count. Each has an C(id), a C(kind) or a C(subject), a "
-    "C(reason), and in C(until) its last day if it has one. Their servers are neither archived nor purged.",
+    role=(
+        "Findings that you know about and want to leave as they are. They are not fixed, are listed separately and "
+        "are not counted. Each entry has an C(id), a C(kind) or a C(subject), and a C(reason). It may also have "
+        "C(until), the last day on which it applies. The servers of accepted findings are neither archived nor "
+        "purged."
+    ),
     check=parse,
     safer=lambda one, other: [*one, *(entry for entry in other if entry not in one)],
 )
 
 
 class Accepted:
-    """The entries that are in force."""
+    """The entries that have not expired."""
 
     def __init__(self, entries: Iterable[Entry], today: date) -> None:
         self._by_key: dict[str | None, list[Entry]] = defaultdict(list)
@@ -98,13 +121,13 @@ class Accepted:
             if not entry.expired(today):
                 self._by_key[entry.id or entry.subject or entry.kind].append(entry)
         self.used: set[str] = set()
-        """The labels of those that have matched."""
+        """The labels of the entries that have matched a finding."""
 
     def __bool__(self) -> bool:
         return bool(self._by_key)
 
     def match(self, id_: str, kind: str, names: Iterable[str | None]) -> Entry | None:
-        """`names` are the ids and names of all that the finding is about."""
+        """Return the first entry that matches. `names` are the ids and names of everything the finding is about."""
         rest, about = id_.lower().partition(":")[2], {name.lower() for name in names if name}
         found = [
             entry
@@ -118,7 +141,8 @@ class Accepted:
 
 def expired_notes(entries: Iterable[Entry], today: date, name: str) -> list[str]:
     return [
-        f"{name}: the entry for {entry.label} ended on {entry.until}, so its findings count again."
+        f"{name}: the entry for {entry.label} ended on {entry.until}, so its findings are no longer accepted. Extend "
+        "its until date, or remove the entry."
         for entry in entries
         if entry.expired(today)
     ]
@@ -127,9 +151,13 @@ def expired_notes(entries: Iterable[Entry], today: date, name: str) -> list[str]
 def unused_notes(
     entries: Iterable[Entry], used: Collection[str], today: date, name: str, *, every_step: bool
 ) -> list[str]:
-    advice = "Mend it, or remove it." if every_step else "A step that did not look may still find it."
+    advice = (
+        "Correct the entry, or remove it."
+        if every_step
+        else "It may still match a finding of a step that did not look in this run."
+    )
     return [
-        f"{name}: the entry for {entry.label} matches no finding of this run. {advice}"
+        f"{name}: the entry for {entry.label} matches no finding of this run, so it accepted nothing. {advice}"
         for entry in entries
         if entry.label not in used and not entry.expired(today)
     ]

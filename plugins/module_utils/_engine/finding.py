@@ -1,4 +1,4 @@
-"""A judged candidate and what became of it."""
+"""A finding: a candidate that was judged, together with its outcome."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ class Finding(NamedTuple):
     subject: Subject
     verdict: Verdict
     action: str
-    """The verdict's, unless another was asked for. The finding is then skipped."""
+    """The verdict's action, unless another action was asked for. In that case the finding is skipped."""
     outcome: str = PLANNED
     reason: Reason | None = None
 
     @property
     def id(self) -> str:
-        """The action is part of it, so that a reviewed release can never turn into a delete."""
+        """The finding's id. It includes the action, so that a reviewed release can never turn into a delete."""
         return f"{self.action}:{self.candidate.resource}:{self.candidate.subject_id}"
 
     @property
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
     @property
     def counted(self) -> bool:
-        """Whether it is, or was, a change that counts towards max_changes."""
+        """Whether this is a planned or completed change that counts towards max_changes."""
         return self.outcome in (PLANNED, DONE) and not isinstance(self.verdict, Report) and self.verdict.counted
 
     @property
@@ -46,19 +46,19 @@ class Finding(NamedTuple):
         return self._replace(outcome=outcome, reason=reason)
 
     def labels(self) -> dict[str, str | None]:
-        """The names to show beside its ids. The project's is added in bulk, later."""
+        """Return the names to show beside the finding's ids. Project names are added later, in bulk."""
         server = self.subject if isinstance(self.subject, Instance) else None
         own = {key: name for key, name in (self.verdict.facts.names or {}).items() if name}
         host = server.row.host if server and server.row else None
         return {"server": server and server.name, "project": None, "volume": None, "port": None, "host": host, **own}
 
     def about(self) -> list[str | None]:
-        """The ids and names by which a person may point at it."""
+        """Return the ids and names that an operator may use to refer to this finding."""
         labels, volume = self.labels(), (self.verdict.facts.details or {}).get("volume_id")
         return [*self.candidate, volume, self.subject.name, *(labels["host"] or "").split(", ")]
 
     def names(self) -> dict[str, Any]:
-        """What a result and a journal's line both say of it."""
+        """Return the fields that are in both the result and the journal entry."""
         subject = self.subject
         return {
             "id": self.id,
@@ -87,15 +87,24 @@ class Finding(NamedTuple):
 
 
 def parse_id(text: str, actions: Collection[str]) -> tuple[str, Candidate]:
-    """The action and the candidate. `actions` are those of all kinds, because one list of ids may go to each."""
+    """Return the action and the candidate in a finding's id.
+
+    `actions` are the actions of all kinds, because the same list of ids may be given to every module.
+    """
     action, _colon, rest = text.strip().partition(":")
     resource, _colon, subject = rest.rpartition(":")
     if not (action and resource and subject):
         raise not_an_id(text)
     if action not in actions:
-        raise CleanupError(f"only: {text!r} starts with an unknown action. The actions are: {', '.join(actions)}.")
+        raise CleanupError(
+            f"only: {text!r} starts with an unknown action, so it cannot match a finding. Copy the id from a report. "
+            f"The actions are: {', '.join(actions)}."
+        )
     return action, Candidate(subject, resource)
 
 
 def not_an_id(text: str) -> CleanupError:
-    return CleanupError(f"only: {text!r} is not a finding's id, which looks like action:resource:instance_uuid.")
+    return CleanupError(
+        f"only: {text!r} is not a finding's id, so it cannot match a finding. Copy the id from a report. It looks "
+        "like action:resource:instance_uuid."
+    )

@@ -1,4 +1,4 @@
-"""How a finding is fixed, and what the journal keeps of it."""
+"""How a finding is fixed, and what the journal records about the fix."""
 
 from __future__ import annotations
 
@@ -9,54 +9,54 @@ from .._db.deployment import Cell, Deployment
 from .._db.rows import API, Record, RowChange, swap
 
 REPAIR = "repair"
-"""In a change's `remote`, this key marks the repair of a live server. Undo never reverses one."""
+"""This key in a change's `remote` marks the repair of a live server. Undo never reverses such a repair."""
 
 
 class Change(NamedTuple):
-    """A before-image for the journal: database rows, or what another service showed."""
+    """What the journal records before a change: database rows, or the state that another service reported."""
 
     rows: Sequence[RowChange] = ()
     remote: Mapping[str, Any] | None = None
 
 
 class Stage(NamedTuple):
-    """A write that follows a fix's first. A fix that stops before it must leave the subject no worse."""
+    """A write that follows a fix's first write. Stopping before any stage must leave the subject no worse off."""
 
     apply: Callable[[], None]
     unfinished: str
-    """How things stand if it fails."""
+    """Tells the operator what state things are in if this stage fails."""
 
 
 class Fix(NamedTuple):
     changes: Callable[[], Sequence[Change]]
-    """One for each finding."""
+    """Returns one change for each finding."""
     apply: Callable[[], bool]
-    """The first write. False if the rows are no longer as they were read, so that nothing was written."""
+    """Makes the first write. Returns False, and writes nothing, if the rows have changed since they were read."""
     stages: Sequence[Stage] = ()
 
 
 class ForbiddenError(Exception):
-    """This write is not allowed, and was not made. The text says what a person can do."""
+    """This write is not allowed, so it was not made. The message says what the operator can do."""
 
     code = "forbidden"
 
 
 class OvertakenError(Exception):
-    """Someone else has begun to change the subject, so this stage was not made. The text says what happened."""
+    """Someone else has begun to change the subject, so this stage was not run. The message says what happened."""
 
     code = "changed"
 
 
 def remote_fix(before: Mapping[str, Any], write: Callable[[], None], *stages: Stage) -> Fix:
     def apply() -> bool:
-        write()  # a service's refusal is an error
+        write()  # raises if the service refuses
         return True
 
     return Fix(lambda: [Change(remote=before)], apply, stages)
 
 
 def row_fix(deployment: Deployment, cell: Cell | None, table: str, before: Record | None, after: Record | None) -> Fix:
-    """Compare and swap one row in a cell, or in the API database."""
+    """Return a fix that changes one row, in a cell or the API database, only if the row still matches `before`."""
     change = RowChange(cell.uuid if cell else API, table, before, after)
     db = cell.db if cell else deployment.api
     return Fix(lambda: [Change(rows=[change])], lambda: swap(db, [change]))

@@ -1,4 +1,4 @@
-"""Makes planned fixes: recheck, witness, journal, stages and read-back."""
+"""Applies planned fixes: judges again, asks the witness, writes the journal, runs the stages and reads back."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_LOCKED = 3
 
 
 class Fixer:
-    """It replaces each of `findings` with what became of it."""
+    """Fixes the planned `findings`, and replaces each one in that list with a finding that has the outcome."""
 
     def __init__(
         self, kind: Kind[Any], policy: Policy, journal: Journal | None, findings: list[Finding], *, writes: bool
@@ -54,7 +54,14 @@ class Fixer:
             unsettled = [place for place in unsettled if self._came_back(place)]
             for place in unsettled:
                 if not attempts_left:
-                    self._end([place], FAILED, Reason("overwritten", "Nova keeps overwriting the fix. Run again."))
+                    self._end(
+                        [place],
+                        FAILED,
+                        Reason(
+                            "overwritten",
+                            "Nova keeps overwriting the fix, so the problem is still there. Run again later.",
+                        ),
+                    )
                 elif self._findings[place].outcome == PLANNED:
                     self._fix([place])
             unsettled = [place for place in unsettled if self._findings[place].outcome == DONE]
@@ -77,10 +84,10 @@ class Fixer:
         ]
 
     def _recheck(self, places: Sequence[int]) -> list[int]:
-        """Those that still stand, by a fresh look at the subject and the thing, and by the second witness."""
+        """Judge these findings again from fresh data, and ask the witness. Return the places that are still planned."""
         BUDGET.check()
         if self._writes:
-            self._kind.wait_for_turn()  # first, since a long pause would make the look stale
+            self._kind.wait_for_turn()  # wait first, because data read before a long pause would be outdated
         for place, again in zip(places, self._judged_again(places, same_action=True)):
             self._findings[place] = again or self._findings[place].ended(SKIPPED, NO_LONGER)
             if again and again.outcome == PLANNED and not isinstance(again.verdict, Report):
@@ -97,7 +104,7 @@ class Fixer:
         findings = [self._findings[place] for place in places]
         fix = self._kind.fix([(f.subject, f.verdict) for f in findings if not isinstance(f.verdict, Report)])
         if self._journal:
-            # Half of a batch that failed is in the journal already, unless its rows have changed.
+            # When half of a failed batch is retried, it is already in the journal. Add only the rows that changed.
             new = [(f, change) for f, change in zip(findings, fix.changes()) if self._journalled.get(f.id) != change]
             self._journal.append([f for f, _change in new], [change for _f, change in new])
             self._journalled.update((f.id, change) for f, change in new)
@@ -109,7 +116,7 @@ class Fixer:
         try:
             if fix.apply():
                 return True
-            refusal = "The database did not take the change."
+            refusal = "The database did not apply the change."
         except RefusedError as error:
             refusal = str(error)
         except (ForbiddenError, OvertakenError) as error:
@@ -120,7 +127,10 @@ class Fixer:
                 self._end(places, FAILED, Reason(ERROR, str(error)))
                 self._locked += isinstance(error, LockedError)
             if self._locked >= _MAX_LOCKED:
-                raise CleanupError("The sweep gave up, because another session keeps many rows locked.") from None
+                raise CleanupError(
+                    "The sweep stopped, because another database session keeps many rows locked. The remaining "
+                    "findings are not fixed. Run again when that session has ended."
+                ) from None
             for half in chunks(places, (len(places) + 1) // 2) if len(places) > 1 else ():
                 self._fix(self._recheck(half))
             return False
@@ -128,7 +138,15 @@ class Fixer:
             raise
         except Exception:
             self.changed = True
-            self._end(places, FAILED, Reason(ERROR, "The sweep stopped during this change, which may have been made."))
+            self._end(
+                places,
+                FAILED,
+                Reason(
+                    ERROR,
+                    "The sweep stopped during this change, so the change may or may not have been made. The next run "
+                    "checks it again.",
+                ),
+            )
             raise
         self._refused(places, refusal)
         return False
@@ -148,17 +166,23 @@ class Fixer:
         self._end(places, DONE, None)
 
     def _refused(self, places: Sequence[int], answer: str) -> None:
-        """It was a race only if a fresh look shows that the thing has changed."""
+        """Set the outcome after a refused write.
+
+        It counts as a race only if fresh data shows that something changed.
+        """
         for place, again in zip(places, self._judged_again(places, same_action=True)):
             if not again:
                 self._end([place], SKIPPED, NO_LONGER)
             elif again.outcome != PLANNED:
                 self._findings[place] = again
             elif _same_fix(self._findings[place].verdict, again.verdict):
-                text = f"{answer} But a fresh look shows it just as it was, so this was no race."
+                text = (
+                    f"{answer} A second check shows that nobody else changed the resource, so this was no race with "
+                    "another change. The finding is not fixed. Find out why the change was refused, then run again."
+                )
                 self._end([place], FAILED, Reason(ERROR, text))
             else:
-                text = "Someone else changed it first. The next run looks at it again."
+                text = "Someone else changed it first, so this run left it alone. The next run checks it again."
                 self._end([place], SKIPPED, Reason("changed", text))
 
     def _end(self, places: Sequence[int], outcome: str, reason: Reason | None) -> None:

@@ -1,4 +1,4 @@
-"""The file in which the role's survey hands a kind's candidates to its module, which then lists nothing."""
+"""The file in which the role's survey passes a kind's candidates to its module, so the module need not search."""
 
 from __future__ import annotations
 
@@ -23,11 +23,14 @@ def write(path: Path, deployment: Deployment, kind: Kind[Any], candidates: Seque
 
 
 def read(path: Path, deployment: Deployment, kind: Kind[Any]) -> list[Candidate]:
-    """Leaves `kind` as its own `find` would have."""
+    """Return the candidates, and put `kind` into the same state as its own `find` would."""
     document = read_document(path, _KIND, _VERSION)
     with shape_errors(f"The survey {path}"):
         deployment.require_own(document["deployment"], f"The survey {path}")
         if document["step"] != kind.step.name:
-            raise CleanupError(f"The survey {path} is of step {document['step']}, and not of {kind.step.name}.")
+            raise CleanupError(
+                f"The survey {path} was written for step {document['step']}, so step {kind.step.name} cannot use it. "
+                "Run the role again to make a new survey."
+            )
         kind.notes, kind.warnings, kind.results = document["notes"], document["warnings"], document["results"]
         return [Candidate(*candidate) for candidate in document["candidates"]]

@@ -1,4 +1,4 @@
-"""The journal: one JSON line for each change, on disk before the change is made."""
+"""The journal: one JSON line for each change, written to disk before the change is made."""
 
 from __future__ import annotations
 
@@ -36,9 +36,12 @@ class Journal:
             with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 size = os.fstat(file.fileno()).st_size
-                # Every line of the start, since any indented JSON file opens like an entry that was torn at "{".
+                # Check all the first lines: an indented JSON file also starts like an entry that was cut off at "{".
                 if not all(map(_opens_like_entry, os.pread(file.fileno(), 3 * len(_OPENING), 0).split(b"\n"))):
-                    raise CleanupError(f"{self.path} is not a journal of stacktidy.cleanup, so it is left as it is.")
+                    raise CleanupError(
+                        f"{self.path} is not a journal of stacktidy.cleanup, so it is left as it is. No change is "
+                        f"made without a journal entry. Set {named('journal')} to another path."
+                    )
                 torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write((b"\n" if torn else b"") + lines.encode())
                 file.flush()
@@ -66,17 +69,20 @@ class Entry:
     kind: str
     instance_uuid: str | None
     owner: str
-    """The id of its server, host or provider."""
+    """The id of the server, host or provider that the entry is about."""
     rows: list[RowChange]
     remote: bool
     repair: bool
 
 
 def entries(file: BinaryIO, path: Path) -> Iterator[tuple[int, int, Entry | None]]:
-    """Each line's number and offset, and its entry, or None if a crash tore it."""
+    """Yield each line's number, offset and entry. The entry is None if a crash cut the line short."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:
-            raise CleanupError(f"Line {number} of {path} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
+            raise CleanupError(
+                f"Line {number} of {path} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB, so the file cannot "
+                "be read. Check that this file is a journal."
+            )
         if line.strip():
             yield number, file.tell() - len(line), parse(line, f"Line {number} of {path}")
 
@@ -86,7 +92,7 @@ def parse(line: bytes, where: str) -> Entry | None:
         entry = json.loads(line)
     except (ValueError, RecursionError):
         if _opens_like_entry(line):
-            return None  # it was never flushed whole, so its change was never made
+            return None  # the line was never fully written, so its change was never made
         entry = None
     check_header(entry, _KIND, VERSION, where)
     with shape_errors(where):
@@ -98,7 +104,7 @@ def parse(line: bytes, where: str) -> Entry | None:
             if row.table not in KEYS or row.owner.lower() != owner or ("instance_uuid" in row.key) != bool(uuid):
                 raise ValueError("it has a row that no sweep changes")
             if any(isinstance(value, (dict, list)) for value in values):
-                raise ValueError("it has a value that no column holds")
+                raise ValueError("it has a value that no column can store")
         identity = [str(cell) for cell in entry["deployment"]]
         id_, kind, remote = str(entry["id"]), str(entry["kind"]), entry["remote"]
         return Entry(

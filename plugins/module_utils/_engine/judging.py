@@ -1,4 +1,4 @@
-"""From a candidate to its finding, the first time and each time again."""
+"""Turns a candidate into a finding, both the first time and each time it is judged again."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from .verdict import Facts, Reason, Report
 
 ITEM_ERRORS = (CloudError, RowError)
 ERROR = "error"
-NO_LONGER = Reason("gone", "It is no longer a leftover: it was fixed, removed or taken into use meanwhile.")
+NO_LONGER = Reason(
+    "gone",
+    "It is no longer a leftover, so there is nothing to do. It was fixed, removed or taken into use in the meantime.",
+)
 
 
 def judge(
@@ -23,10 +26,13 @@ def judge(
     try:
         finding = policy.decide(candidate, subject, kind.judge(candidate, subject))
     except ITEM_ERRORS as error:
-        verdict, action = no_verdict(kind, "It could not be read."), expected_action or kind.step.actions[0]
+        verdict, action = (
+            no_verdict(kind, "It could not be read, so it was not checked."),
+            expected_action or kind.step.actions[0],
+        )
         return Finding(candidate, subject, verdict, action, FAILED, Reason(ERROR, str(error)))
     if finding and not finding.accepted and expected_action and expected_action != finding.action:
-        text = f"It has changed meanwhile: the action would now be {finding.action}."
+        text = f"It has changed in the meantime, so it was left alone. The action would now be {finding.action}."
         text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
         return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))
     return finding

@@ -1,4 +1,7 @@
-"""What a kind of leftover is: it finds candidates, judges each, and says how to fix one. The runner does the rest."""
+"""The base class for a kind of leftover.
+
+A kind finds candidates, judges each one, and says how to fix it. The runner does everything else.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ S = TypeVar("S", bound=Subject)
 
 
 class NotCheckedError(CleanupError):
-    """A kind that only reports cannot look. The result says so, and does not fail."""
+    """A kind that only reports cannot do its check. The result says so, and the task does not fail."""
 
 
 @dataclass(frozen=True)
@@ -26,29 +29,32 @@ class Step:
     """One row of the role's table of steps."""
 
     name: str
-    """Also its tag and, after the prefix, its switch."""
+    """The step's name. This is also its tag, and the name of its switch after the prefix."""
     order: int
     module: str | None
-    """None for a step that only reports, and that the survey alone can do."""
+    """None for a step that only reports and that only the survey can run."""
     title: str
     actions: tuple[str, ...]
-    """In the order in which they are made. The steps that go by cell have none."""
+    """The step's actions, in the order in which they are applied. Steps that work cell by cell have none."""
     cloud: bool
-    """Whether it logs in to OpenStack."""
+    """Whether the step logs in to OpenStack."""
     lists: tuple[str, ...] = ()
-    """Which of the shared lists it reads, by their names in Services."""
+    """The shared lists that the step reads, by their names in Services."""
     options: tuple[Option, ...] = ()
-    """Its own, beside those that it shares."""
+    """The step's own options, in addition to the options that it shares with other steps."""
     purges: bool = False
-    """It destroys evidence, so it waits for the purge gate."""
+    """Whether the step destroys evidence. If so, it must pass the purge gate."""
     by_default: bool = True
-    """Whether its switch is on unless it is set."""
+    """Whether the step's switch is on by default."""
     part_of: str | None = None
-    """For a step that only reports: a run does it only with this other step, and fails if it fails."""
+    """For a step that only reports: a run does it only together with this other step, and fails if it fails."""
     request: Option | None = None
-    """For a step that changes nothing unless asked: the one of its options without which it only reports."""
+    """For a step that changes nothing unless asked: the option that asks. Without it, the step only reports."""
     after_repairs: bool = False
-    """An earlier step's repair may cure what it finds. If one has work, this step judges its findings again."""
+    """Whether a repair by an earlier step may fix this step's findings.
+
+    If such a step has work, this step judges its findings again.
+    """
 
     @property
     def tags(self) -> list[str]:
@@ -59,30 +65,30 @@ class Step:
 
     @property
     def by_cell(self) -> bool:
-        """Each host does it for its own cells. All other steps run once for a deployment."""
+        """Whether each host runs this step for its own cells. All other steps run once for each deployment."""
         return not self.actions
 
 
 class Kind(ABC, Generic[S]):
     step: ClassVar[Step]
     name: ClassVar[str]
-    """The `kind` of its findings, unless a verdict names another."""
+    """The `kind` field of this kind's findings, unless a verdict gives another value."""
     batch_sizes: ClassVar[Mapping[str, int]] = {}
-    """For the actions whose fix covers many findings at once."""
+    """The batch size of each action whose fix covers many findings at once."""
     needs_history: ClassVar[bool] = False
-    """Whether a purge of the subject would destroy what the next run needs."""
+    """Whether purging the subject would destroy records that the next run needs."""
     settle_seconds: ClassVar[float] = 0
-    """How long until a fix can be read back, if Nova may overwrite it."""
+    """If Nova may overwrite a fix: the seconds to wait before reading the fix back."""
     in_parts: ClassVar[bool] = False
-    """Whether some of its findings may be fixed while `find` is still at work. It must find each only once."""
+    """Whether findings may be fixed while `find` is still running. If so, `find` must yield each candidate once."""
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
         self.warnings: list[str] = []
         self.results: dict[str, Any] = {}
-        """What the module returns beside the keys that all sweeps have."""
+        """What the module returns in addition to the keys that all sweeps return."""
         self.notes: dict[str, Any] = {}
-        """What `find` learned and `judge` needs, as JSON. In the role, the two run in different processes."""
+        """What `find` learned and `judge` needs. It must be JSON, because the role runs them in different processes."""
 
     @property
     def may_count(self) -> bool:
@@ -93,29 +99,32 @@ class Kind(ABC, Generic[S]):
         """Pause before a fix, if the operator has asked for that."""
 
     def begin(self) -> None:
-        """Raise if it is not safe to work at all."""
+        """Raise if it is not safe to start any work."""
 
     @abstractmethod
     def find(self) -> Iterable[Candidate | None]:
-        """In bulk, and without the healthy: `judge` may cost a request for each. None lets the runner see the clock."""
+        """Yield candidates, found in bulk. Leave out what is clearly healthy, because `judge` may cost a request each.
+
+        Yield None now and then, so that the runner can check the time limit.
+        """
 
     @abstractmethod
     def look_up(self, ids: Collection[str]) -> Mapping[str, S]:
-        """A subject for each id."""
+        """Return a subject for each id."""
 
     def look_again(self, subjects: Collection[S]) -> Mapping[str, S]:
         return self.look_up({subject.id for subject in subjects})
 
     def subject_id(self, text: str) -> str | None:
-        """An id as an operator typed it, in the form that `find` gives. None if it cannot be one."""
+        """Convert an id that the operator typed to the form that `find` uses. Return None if it is not a valid id."""
         return text
 
     def study(self, suspects: Collection[tuple[Candidate, S]]) -> None:
-        """Gather evidence that is cheap only in bulk."""
+        """Read evidence that is cheap only when it is read for all candidates at once."""
 
     @abstractmethod
     def judge(self, candidate: Candidate, subject: S, /) -> Verdict | None:
-        """From the thing's present state. The runner asks again just before the write."""
+        """Return a verdict from the candidate's current state. The runner calls this again just before the write."""
 
     def fix(self, judged: Sequence[tuple[S, Removal | Repair]]) -> Fix:
         ((_subject, verdict),) = judged

@@ -75,4 +75,4 @@ def with_project(finding: dict[str, Any], project_name: Callable[[str], str | No
 
 
 def not_checked_note(step: str, why: str) -> str:
-    return f"Step {step} is not checked. {why}"
+    return f"Step {step} was not checked, so its findings are missing from this result. {why}"

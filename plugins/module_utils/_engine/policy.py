@@ -1,4 +1,4 @@
-"""Which findings are the operator's business in this run, and which may be fixed. Pure logic."""
+"""Decides which findings are in this run's scope, and which of them may be fixed. This file does no I/O."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ GUEST_MAY_RUN, GUEST_EXISTS = "guest_may_run", "guest_exists"
 
 @dataclass(frozen=True)
 class Policy:
-    """None means no limit. An empty collection lets nothing through."""
+    """The limits of one run. None means no limit, and an empty collection matches nothing."""
 
     cutoff: Cutoff
     include_unknown: bool
@@ -28,7 +28,7 @@ class Policy:
     subject_ids: Collection[str] | None
     project_ids: Collection[str] | None
     only: Mapping[Candidate, str] | None
-    """The findings that were asked for by their ids, each with its action."""
+    """The findings that the operator selected by id, each with its action."""
     in_scope: Callable[[Candidate], bool] | None = None
     accepted: Accepted | None = None
 
@@ -54,7 +54,7 @@ class Policy:
         finding = Finding(candidate, subject, verdict, verdict.action)
         too_young = self._too_young(subject, verdict)
         if isinstance(verdict, Report):
-            # On a live subject, a young one is most likely work in progress.
+            # A recent finding on a live subject is most likely an operation that is still in progress.
             reason = Reason(verdict.facts.report_code, verdict.advice)
             return None if too_young and subject.alive else finding.ended(SKIPPED, reason)
         obstacle = self._obstacle(subject, verdict) or too_young
@@ -78,6 +78,6 @@ class Policy:
             return None
         if not since:
             age = named("older_than", "sweep_older_than")
-            return Reason("no_age", f"Its age is not known. It goes only with {age} set to 0.")
+            return Reason("no_age", f"Its age is not known, so it is left alone. To have it fixed, set {age} to 0.")
         dates = f"it dates from {iso(since)}, and the cut-off is {iso(self.cutoff.moment)}"
-        return Reason("too_recent", f"It is too recent: {dates}.")
+        return Reason("too_recent", f"It is too recent: {dates}. It is left alone until it is old enough.")

@@ -31,9 +31,15 @@ _UNCHANGED, _IRREVERSIBLE = "unchanged", "irreversible"
 _RANKS = (FAILED, _IRREVERSIBLE, SKIPPED, PLANNED, DONE, _UNCHANGED)
 _BATCH = 500
 _MAX_LOCKED = 3
-_PUT_BACK = "It is put back as the journal has it."
-_REMOTE = "Another service made this change; the journal shows its before."
-_A_REPAIR = "Undo never reverses a live server's repair, or a repeated delete. The journal shows how things were."
+_PUT_BACK = "The row is restored to the state that the journal recorded."
+_REMOTE = (
+    "This change was made in another service, so undo cannot reverse it. If you need the earlier state, the journal "
+    "shows it."
+)
+_A_REPAIR = (
+    "Undo never reverses a live server's repair, or a repeated delete, so this change stays. The journal shows the "
+    "earlier state."
+)
 
 _History = list[tuple[Entry, RowChange]]
 """The changes to one row, the oldest first."""
@@ -50,9 +56,10 @@ class RestoreOptions:
 
 
 def rewind(current: Record | None, changes: Sequence[RowChange]) -> Record | None:
-    """The row as it was before these changes, undoing each only if its result is what is there.
+    """Return the row as it was before these changes. Undo each change only if the row matches that change's result.
 
-    A change is journalled before it is made, so some were never made, and someone may have written since.
+    A change is journalled before it is made, so some changes were never made. Someone else may also have written to the
+    row since then.
     """
     for change in reversed(changes):
         if rows.matches(current, change.after):
@@ -76,7 +83,7 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
             offsets = _offsets(file, deployment, options, warnings)
             left = len(offsets)
             batches = list(chunks(offsets.values(), _BATCH))
-            # In another order on each run, or checking what is back already could use up every budget.
+            # Use a different order on each run. Otherwise every run could spend its time on rows already restored.
             for some in random.sample(batches, len(batches)) if BUDGET.limited else batches:
                 BUDGET.check()
                 lines = ((file.seek(offset), file.readline())[1] for its_own in some for offset in its_own)
@@ -92,7 +99,7 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
         rest = "It had not read the whole journal yet." if left is None else f"Left: {left:,} instances to check."
         stopped = stopped_note(str(error), rest, got_somewhere=counts[DONE] > 0)
         warnings.insert(0, stopped)
-    except Exception as error:  # a bug too, so that the result still says what was done before it
+    except Exception as error:  # catch bugs too, so that the result still reports the work done so far
         problems.insert(0, describe(error))
     values = {
         "complete": not (problems or stopped),
@@ -115,12 +122,15 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 def _offsets(
     file: BinaryIO, deployment: Deployment, options: RestoreOptions, warnings: list[str]
 ) -> dict[str, list[int]]:
-    """Where each subject's lines are. This checks the whole journal before anything is written."""
+    """Return the offsets of each subject's lines. This also validates the whole journal before anything is written."""
     offsets: dict[str, list[int]] = {}
     for number, offset, entry in journal.entries(file, options.path):
         BUDGET.check()
         if not entry:
-            warnings.append(f"Line {number} of {options.path} is cut short, as by a crash, and is left out.")
+            warnings.append(
+                f"Line {number} of {options.path} is cut short, probably by a crash. Undo skips this line and "
+                "continues with the others."
+            )
             continue
         deployment.require_own(entry.deployment, f"Line {number} of {options.path}")
         in_scope = options.instance_uuids is None or entry.instance_uuid in options.instance_uuids
@@ -152,7 +162,12 @@ def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: boo
             if db:
                 by_database[db].append(history)
             else:
-                yield _finding(entry, change.table, SKIPPED, f"Its cell is gone or left out, or {why_not}.")
+                yield _finding(
+                    entry,
+                    change.table,
+                    SKIPPED,
+                    f"The row is not restored, because its cell is gone or was not selected, or {why_not}.",
+                )
         except DatabaseError as error:
             yield _finding(entry, change.table, FAILED, str(error))
     for db, its_histories in by_database.items():
@@ -162,8 +177,8 @@ def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: boo
 def _database(
     deployment: Deployment, change: RowChange, entry: Entry, live_in: Callable[[Cell], set[str]]
 ) -> Database | None:
-    """Where the row goes back to, unless it should not."""
-    # A dead server's build request would make a ghost of it.
+    """Return the database to restore the row in, or None if the row must not be restored."""
+    # Restoring the build request of a deleted server would make Nova list that server again.
     needs_server = change.database != API or change.table == "build_requests"
     mapped_to = {(row.before or {}).get("cell_id") for row in entry.rows}
     selected = deployment.selected
@@ -176,7 +191,10 @@ def _database(
 
 
 def _hosts_database(deployment: Deployment, change: RowChange, entry: Entry) -> Database | None:
-    """A new host of the same name must not get the old one's node, cell or aggregates."""
+    """Return the database to restore a host's row in, or None if the row must not be restored.
+
+    A new host with the same name must not get the old host's compute node, cell or aggregates.
+    """
     own = {(row.database, row.key["id"]) for row in entry.rows if row.table == "compute_nodes"}
     for cell in deployment.cells:
         nodes = cell.db.rows("SELECT id FROM compute_nodes WHERE deleted = 0 AND LOWER(host) = %s", [entry.owner])
@@ -208,10 +226,16 @@ def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> 
         if not rows.matches(current, wanted):
             undos.append((entry, replace(first, before=current, after=wanted)))
         elif any(rows.matches(current, change.before) for change in changes):
-            yield _finding(entry, first.table, _UNCHANGED, "It is as it was.")
+            yield _finding(entry, first.table, _UNCHANGED, "The row is already in its earlier state.")
         else:
             yield _finding(
-                entry, first.table, SKIPPED, "It has been written since, and newer data is never overwritten."
+                entry,
+                first.table,
+                SKIPPED,
+                (
+                    "The row has been written since this change, so it is not restored. Undo never overwrites newer "
+                    "data. The journal shows the earlier values."
+                ),
             )
     if check_mode:
         yield from (_finding(entry, change.table, PLANNED, _PUT_BACK) for entry, change in undos)
@@ -220,22 +244,33 @@ def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> 
 
 
 def _write(db: Database, undos: list[tuple[Entry, RowChange]], locked: list[Entry]) -> Iterator[dict[str, Any]]:
-    """In one transaction, which is halved until a row that cannot go back stands alone. `locked` collects such rows."""
+    """Restore the rows in one transaction. If that fails, halve the batch until the failing row is alone.
+
+    `locked` collects the entries whose rows were locked.
+    """
     BUDGET.check()
     halve = len(undos) > 1
     try:
         if len(locked) >= _MAX_LOCKED:
-            raise DatabaseError("Not tried, because another session keeps many rows locked.")
+            raise DatabaseError(
+                "Not restored, because another database session keeps many rows locked. Run undo again when that "
+                "session has ended."
+            )
         if rows.swap(db, [change for _entry, change in undos]):
             outcome, reason, halve = DONE, _PUT_BACK, False
         else:
-            outcome, reason = SKIPPED, "Someone else changed it first."
+            outcome = SKIPPED
+            reason = "Someone else changed the row first, so it is not restored. Run undo again to check it."
     except (LockedError, TooLargeError) as error:
         outcome, reason = FAILED, str(error)
         if isinstance(error, LockedError) and not halve:
             locked.append(undos[0][0])
     except RowError as error:
-        outcome, reason = FAILED, f"Its id is taken, or its group, aggregate or cell is gone. {error}"
+        outcome = FAILED
+        reason = (
+            "The row cannot be restored: its id is taken, or its group, aggregate or cell is gone. If you need the "
+            f"row, create it by hand from the journal. {error}"
+        )
     except DatabaseError as error:
         outcome, reason, halve = FAILED, str(error), False
     if halve:

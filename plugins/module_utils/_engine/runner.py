@@ -1,4 +1,4 @@
-"""Drives every kind: scope, budget and cap. Check mode leaves out only the write."""
+"""Runs a kind, and applies the scope, the time limit and the cap. Check mode skips only the writes."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _SLICE, _FIRST_SLICE, _SLICE_GROWTH = 50_000, 2000, 4
 
 class Mode(Enum):
     LOOK = "judge once, because a module will judge again"
-    CHECK = "do all but the writes"
-    FIX = "do it all"
+    CHECK = "do everything except the writes"
+    FIX = "do everything"
 
 
 class Runner:
@@ -46,7 +46,7 @@ class Runner:
         self._all_found = False
 
     def run(self, find: Find) -> None:
-        """`find` is the kind's own, or gives what a survey found."""
+        """Run the sweep. `find` is the kind's own method, or a function that returns what the survey found."""
         self._kind.begin()
         try:
             self._sweep(find)
@@ -55,10 +55,12 @@ class Runner:
             self._tally.not_checked = str(error)
         except OutOfTimeError as error:
             self._stop(str(error))
-        except Exception as error:  # a bug too, so that the result still says what was done before it
+        except Exception as error:  # catch bugs too, so that the result still reports the work done so far
             if not self._begun:
                 raise
-            self._give_up(Reason("stopped", "Not tried, because the sweep stopped."))
+            self._give_up(
+                Reason("stopped", "Not tried, because an error stopped the sweep. Fix that error, then run again.")
+            )
             self._tally.error = describe(error)
         self._tally.changed = self._fixer.changed
         self._settle()
@@ -76,7 +78,7 @@ class Runner:
             while self._suspects:
                 self._judge_some()
                 if self._mode is Mode.LOOK and BUDGET.limited and self._planned():
-                    raise OutOfTimeError("Stopped, because the time is better spent by the module.")
+                    raise OutOfTimeError("The survey stopped early, to leave the remaining time for the step's module.")
                 self._begun = True
                 self._enforce_cap()
                 if self._mode is not Mode.LOOK:
@@ -85,7 +87,10 @@ class Runner:
         self._answer_unmet()
 
     def _slices(self, found: Iterator[Candidate | None]) -> Iterator[Iterable[Candidate]]:
-        """The cap needs every finding before the first change. Without one, a long list is done in parts."""
+        """Yield the candidates, in several parts if there is no cap.
+
+        A cap needs all findings before the first change.
+        """
         in_parts, size = self._uncapped and self._kind.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
         candidates: dict[Candidate, None] = {}
         half_time = BUDGET.left / 2
@@ -108,14 +113,18 @@ class Runner:
                 self._tally.leave(subject)
                 self._unmet.pop(candidate, None)
         self._kind.study(self._suspects)
-        self._suspects.reverse()  # each is dropped from the end as its finding is made, to save memory
+        self._suspects.reverse()  # each is popped from the end when it is judged, to save memory
         if BUDGET.limited:
-            # In another order on each run, or the same findings that need a person would use up every budget.
+            # Use a different order on each run. Otherwise every run could spend all its time on the same findings that
+            # only a person can fix.
             turns = {id_: random.random() for id_ in subjects}
             self._suspects.sort(key=lambda suspect: turns[suspect[0].subject_id])
 
     def _judge_some(self) -> None:
-        """All, unless that would leave no time to fix any. One subject's candidates are never parted."""
+        """Judge all candidates, but stop early if no time would be left for fixes.
+
+        The candidates of one subject are always fixed in the same round.
+        """
         actions, half_time, planned, counted = self._policy.only or {}, BUDGET.left / 2, False, self._tally.against_cap
         while self._suspects:
             BUDGET.check()
@@ -142,16 +151,22 @@ class Runner:
         count, cap = self._tally.against_cap + sum(f.counted for f in self._findings), self._policy.max_changes
         if cap is not None and count > cap:
             name = named("max_changes")
-            self._skip_planned(Reason("over_cap", f"Not tried, because there are more findings than {name}."))
+            self._skip_planned(
+                Reason(
+                    "over_cap",
+                    f"Not tried, because there are more findings than {name}. Review them, then raise that limit or "
+                    "narrow the scope.",
+                )
+            )
             raise CleanupError(
                 f"{count} findings would be fixed, and {name} is {cap}. Nothing was changed in step "
-                f"{self._kind.step.name}. Review them, then raise {name} or narrow the scope."
+                f"{self._kind.step.name}. Review the findings, then raise {name} or narrow the scope."
             )
 
     def _answer_unmet(self) -> None:
-        """What was asked for by its id, and is no leftover."""
+        """Add a skipped finding for each id that the operator selected, but that is not a leftover."""
         subjects = self._kind.look_up({candidate.subject_id for candidate in self._unmet}) if self._unmet else {}
-        verdict = no_verdict(self._kind, "It was asked for by its id.")
+        verdict = no_verdict(self._kind, "You selected this finding by its id.")
         for candidate, action in self._unmet.items():
             if self._policy.covers(candidate, subject := subjects[candidate.subject_id]):
                 self._findings.append(Finding(candidate, subject, verdict, action, SKIPPED, NO_LONGER))
@@ -164,7 +179,7 @@ class Runner:
             left += " Its search was cut short, so there may be more."
         note = stopped_note(why, left, got_somewhere=self._fixer.changed)
         self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
-        self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time."))
+        self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time. A later run can fix it."))
         for _candidate, subject in self._suspects:
             self._tally.leave(subject)
 

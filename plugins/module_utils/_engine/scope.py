@@ -1,4 +1,4 @@
-"""The one thing that a run keeps to, and the part of each service's list that concerns it."""
+"""Limits a run to one subject, and reads only the part of each service's list that concerns this subject."""
 
 from __future__ import annotations
 
@@ -25,14 +25,20 @@ _LONGEST = 300
 
 def _check(text: str, name: str) -> None:
     if not 0 < len(text.strip()) <= _LONGEST:
-        raise CleanupError(f"{name}: give an id, or a name of up to {_LONGEST} characters. It may not be empty.")
+        raise CleanupError(
+            f"{name}: the value may not be empty or longer than {_LONGEST} characters. Give the id or the name of one "
+            "subject."
+        )
 
 
 SUBJECT = Option(
     "subject",
     "str",
-    role="The id of one server, volume, attachment, port, migration or provider, or the name of a host or a server. "
-    "Every step keeps to it. The archive and the purges run only for a server's UUID.",
+    role=(
+        "Limits every step to one thing. Give the id of a server, volume, attachment, port, migration or resource "
+        "provider, or the name of a host or a server. The archive and the purges run only if you give a server's "
+        "UUID."
+    ),
     check=_check,
     never_blank=True,
 )
@@ -44,12 +50,15 @@ class Scope(NamedTuple):
     """A UUID in lower case, or a host's name."""
 
     def __str__(self) -> str:
-        """A subject in this form needs no search."""
+        """Return the subject as type:id. A subject in this form can be used without a search."""
         return f"{self.type}:{self.id}"
 
 
 class Reach:
-    """Each list is read by its service's own filters, and may hold more than `covers` lets through."""
+    """What belongs to one subject.
+
+    Each list is read with the service's own filters, and may contain more than `covers` accepts.
+    """
 
     def __init__(self, scope: Scope, deployment: Deployment, cloud: Callable[[], Cloud]) -> None:
         self.scope = scope
@@ -60,25 +69,25 @@ class Reach:
 
     @cached_property
     def servers(self) -> frozenset[str]:
-        """Those of which everything is covered: the server itself, or the live ones on the host."""
+        """The servers whose candidates are all in scope: the subject itself, or the live servers on the host."""
         if self.scope.type != HOST:
             return frozenset([self.scope.id] if self.scope.type == SERVER else ())
         return frozenset(self._on_host("LOWER(uuid)", "instances", "deleted = 0"))
 
     def covers(self, candidate: Candidate) -> bool:
-        """Ask only after the lists that the candidate comes from have been read."""
+        """Return whether the candidate is in scope. Call this only after reading the lists that it comes from."""
         if candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource)):
             return True
-        # A host or a provider is a subject itself, and the resource of a guest or a folder starts with its host.
+        # A host or a provider can be the subject itself. The resource of a guest or a folder starts with its host.
         return not self._hosts_and_providers.isdisjoint((candidate.subject_id, candidate.resource.partition("/")[0]))
 
     def servers_near(self) -> set[str]:
-        """With the consumers of a provider, and the server of a migration. Ask only after the providers were read."""
+        """Return `servers`, plus a provider's consumers and a migration's server. Call this after `providers`."""
         consumers = {one for one in self._own if isinstance(one, str) and as_uuid(one)}
         return {*self.servers, *consumers, *self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)}
 
     def attachments(self) -> list[Json]:
-        """With all others of the same volumes, which decide whether a volume is shared."""
+        """Return the subject's attachments, and all others of the same volumes, which show if a volume is shared."""
         cinder, (kind, id_) = self._cloud().cinder, self.scope
         filters = {VOLUME: "volume_id", ATTACHMENT: "id", HOST: "attached_host"}
         own = list(cinder.attachments(**{filters[kind]: id_})) if kind in filters else []
@@ -100,7 +109,10 @@ class Reach:
         return list({one["id"]: one for one in own}.values())
 
     def providers(self) -> dict[str, tuple[Provider, dict[str, Json]]]:
-        """Each with the claims of the consumers in reach. A migration is judged by its server's claims too."""
+        """Return each relevant provider with the allocations of the consumers in scope.
+
+        The allocations of a migration's server are included, because they are needed to judge the migration.
+        """
         placement, own = self._cloud().placement, self.own_providers()
         consumers = {consumer for uuid in own for consumer in placement.claims_on(uuid)}
         consumers.update([self.scope.id] if self.scope.type == MIGRATION else self._migrations())
@@ -117,7 +129,10 @@ class Reach:
         return {uuid: (provider, claims.get(uuid, {})) for uuid, provider in known.items()}
 
     def own_providers(self) -> list[str]:
-        """A removed host's may have no row left in Nova, and then only its name tells."""
+        """Return the UUIDs of the subject's providers.
+
+        A removed host may have no row left in Nova. Its provider can then be found only by name.
+        """
         if self.scope.type != HOST:
             return [self.scope.id] if self.scope.type == PROVIDER else []
         placement = self._cloud().placement

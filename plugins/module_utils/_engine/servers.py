@@ -1,4 +1,4 @@
-"""The bases of the real kinds: one that has a Nova at hand, and one whose subjects are its servers."""
+"""Base classes for kinds: NovaKind has access to a Nova deployment, and ServerKind has servers as its subjects."""
 
 from __future__ import annotations
 
@@ -48,7 +48,10 @@ class NovaKind(Kind[S]):
 
     @property
     def reach(self) -> Reach | None:
-        """With a subject, the shared lists are short already, and `find` should read only its part of a table."""
+        """Set if the run has a subject.
+
+        The shared lists are then filtered, and `find` should filter its queries too.
+        """
         return self.services.reach
 
     def begin(self) -> None:
@@ -75,10 +78,13 @@ class ServerKind(NovaKind[Instance]):
             yield from (candidate for candidate in some if candidate.subject_id not in alive)
 
     def gone_from_api(self, instance: Instance) -> Witness:
-        """The witness for a removal outside Nova's databases."""
+        """Return the witness for a removal outside Nova's databases. It checks that Nova's API lacks the server too."""
         return partial(self._still_shown, instance.uuid)
 
     def _still_shown(self, uuid: str) -> str | None:
         if self.cloud.nova.server_is_gone(uuid):
             return None
-        return "Nova's databases say that the server is gone, but its API still shows it."
+        return (
+            "Nova's databases say that the server is gone, but its API still shows it. Nothing is removed while they "
+            "disagree. Check that the database URLs lead to the databases that Nova uses."
+        )

@@ -1,4 +1,4 @@
-"""One login, and one listing of each service, for all the kinds in a process."""
+"""Logs in once and lists each service once, for all the kinds in a process."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .subject import Candidate
 T = TypeVar("T")
 
 LISTS = ("providers", "ports", "spare_bindings", "attachments")
-"""From the quickest to list to the slowest."""
+"""The shared lists, ordered from the quickest to read to the slowest."""
 _PORT_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id", HOST]
 
 
@@ -31,18 +31,18 @@ class ListedAttachment(NamedTuple):
     id: str
     volume_id: str
     server: str | None
-    """Glance's attachments have none."""
+    """None for an attachment that Glance made."""
     reserved: bool
 
 
 class ListedProvider(NamedTuple):
     provider: Provider
     claims: dict[str, Json]
-    """The resources of each consumer."""
+    """The resources that each consumer has on this provider."""
 
 
 class _Once(Generic[T]):
-    """Does its work for the first caller. All callers get the same result, or the same error."""
+    """Runs its work once, for the first caller. All callers get the same result, or the same error."""
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
@@ -62,20 +62,20 @@ class _Once(Generic[T]):
 
 
 class Services:
-    """`login` has the options of openstack.cloud."""
+    """The shared login and lists. `login` has the authentication options of the openstack.cloud collection."""
 
     def __init__(self, deployment: Deployment, login: Mapping[str, Any]) -> None:
         self._deployment = deployment
         self._login = login
         self.down_hosts: set[str] = set()
-        """Those that Nova's API called down at the login."""
+        """The compute hosts that Nova's API reported as down when we logged in."""
         self.steps: set[str] = set()
-        """Those that share these lists, in a survey or a story."""
+        """The steps that share these lists, in a survey or in explain."""
         self._compute_hosts: list[str] = []
         self.reach: Reach | None = None
-        """If it is set, the lists hold only what concerns one subject."""
+        """If this is set, the lists contain only what concerns one subject."""
         self.login = _Once(lambda: Cloud(self._login))
-        """For reading alone: it is not yet known to be the databases' deployment."""
+        """Use this only for reading: it is not yet checked that this cloud belongs to these databases."""
         self.cloud = _Once(self._connect)
         self.projects = _Once(self._projects)
         self._names: dict[tuple[str, str], str | None] = {}
@@ -86,20 +86,20 @@ class Services:
         self._shared: dict[str, _Once[Any]] = {}
 
     def shared(self, name: str, work: Callable[[], T]) -> T:
-        """For what several kinds work out from the same lists. Only the first one's `work` is done."""
+        """Return a result that several kinds compute from the same lists. Only the first caller's `work` is run."""
         once: _Once[T] = self._shared.setdefault(name, _Once(work))
         return once()
 
     def keep_to(self, scope: Scope) -> None:
-        """Before any list is read."""
+        """Limit the lists to one subject. Call this before any list is read."""
         self.reach = Reach(scope, self._deployment, self.login)
 
     def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
-        """`lists` are those that the candidate may come from."""
+        """Return whether the candidate is in scope. `lists` are the lists that the candidate may come from."""
         return not self.reach or self._read(self.reach, lists).covers(candidate)
 
     def servers_in_reach(self, lists: Iterable[str]) -> set[str]:
-        """All that may have a candidate that the subject covers."""
+        """Return all servers that may have a candidate in the subject's scope."""
         return self._read(self.reach, lists).servers_near() if self.reach else set()
 
     def _read(self, reach: Reach, lists: Iterable[str]) -> Reach:
@@ -108,14 +108,14 @@ class Services:
         return reach
 
     def project_names(self) -> dict[str, str]:
-        """By id, from one request. A name is never worth a failure."""
+        """Return project names by id, from one request. Names are optional, so an error gives an empty result."""
         try:
             return self.projects()
         except CleanupError:
             return {}
 
     def name(self, kind: str, id_: str) -> str | None:
-        """Of one project or user, for when there are few."""
+        """Return the name of one project or user. Each name costs a request, so use this only for a few."""
         if (kind, id_) not in self._names:
             self._names[kind, id_] = None
             with suppress(CleanupError):
@@ -126,10 +126,10 @@ class Services:
         return self.name("project", project_id) if self.reach else self.project_names().get(project_id)
 
     def start(self, lists: Iterable[str]) -> None:
-        """Fetch these side by side, in the background."""
+        """Start reading these lists in parallel, in the background."""
 
         def fetch(name: str) -> None:
-            with suppress(Exception):  # whoever asks for the list gets the error
+            with suppress(Exception):  # the caller that later asks for the list gets the error
                 getattr(self, name)()
 
         for name in set(lists):
@@ -140,9 +140,9 @@ class Services:
         return bool(self.cloud().service_types & cinder.SERVICE_TYPES)
 
     def _connect(self) -> Cloud:
-        """The databases and the cloud must be one deployment before a kind trusts both."""
+        """Log in, and check that the databases and the cloud are one deployment, before any kind relies on both."""
         cloud = self.login()
-        # The API first: a service that starts in between is then in the databases too.
+        # Read the API first. A service that starts between the two reads is then in the databases too.
         services = cloud.nova.services()
         in_api = {service["id"] for service in services}
         cells = [cell for cell in self._deployment.cells if cell.schema.has("services", "uuid")]
@@ -150,8 +150,8 @@ class Services:
         if not in_api or in_api - in_databases:
             raise CleanupError(
                 f"The databases and the cloud are not the same deployment: of the {len(in_api)} services in Nova's "
-                f"API, {len(in_api & in_databases)} are in the cells' databases. Check {named('cloud')}, "
-                f"{named('region_name')} and the cells' URLs."
+                f"API, {len(in_api & in_databases)} are in the cells' databases. Live servers could look deleted, so "
+                f"the work stops. Check {named('cloud')}, {named('region_name')} and the cells' URLs."
             )
         self.down_hosts = {s["host"].lower() for s in services if (s["binary"], s["state"]) == ("nova-compute", "down")}
         self._compute_hosts = sorted({s["host"] for s in services if s["binary"] == "nova-compute"})
@@ -161,7 +161,7 @@ class Services:
         if not self.has_cinder:
             return []
         listed = self.reach.attachments() if self.reach else self.cloud().cinder.attachments()
-        # By id, because a page is read twice if its last item is deleted meanwhile.
+        # Remove duplicates by id: a page is read twice if its last item is deleted during the listing.
         found = {
             one["id"]: ListedAttachment(
                 one["id"], one["volume_id"], as_uuid(one["instance"]), one["status"] == "reserved"
@@ -178,7 +178,7 @@ class Services:
         return self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
 
     def _spare_bindings(self) -> list[Json]:
-        """The servers' ports that have an inactive binding."""
+        """Return the ports of servers that have an inactive port binding."""
         neutron = self.cloud().neutron
         ports = [port for port in self.ports() if (port["device_owner"] or "").startswith("compute:")]
         if self.reach:

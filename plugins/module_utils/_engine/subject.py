@@ -9,21 +9,21 @@ from .._db.deployment import Cell
 
 
 class Candidate(NamedTuple):
-    """Something of a subject's that may be a leftover: an attachment, a port, a consumer, or its own rows."""
+    """Something of a subject that may be a leftover: an attachment, a port, a consumer, or the subject's own rows."""
 
     subject_id: str
     resource: str
 
 
 class Subject(Protocol):
-    """A server, a host, a provider or a guest, as it stands now. The census's Instance is one. It is hashable."""
+    """The current state of a server, host, provider or guest, such as the census's Instance. It must be hashable."""
 
     @property
     def type(self) -> str: ...
 
     @property
     def id(self) -> str:
-        """It has no colon."""
+        """The subject's id. It must not contain a colon."""
 
     @property
     def name(self) -> str | None: ...
@@ -39,23 +39,23 @@ class Subject(Protocol):
 
     @property
     def alive(self) -> bool:
-        """Nothing of a live subject's is ever removed."""
+        """Whether the subject is alive. A Removal is never applied to a live subject."""
 
     @property
     def dead_since(self) -> datetime | None: ...
 
     @property
     def unknown(self) -> str | None:
-        """What to tell the operator, if nothing proves it either alive or dead."""
+        """The message for the operator, if nothing proves that the subject is alive or dead."""
 
     @property
     def doubt(self) -> str | None:
-        """Why the records that call it dead cannot be trusted."""
+        """The reason why the records that show the subject as dead cannot be trusted, if there is one."""
 
     @property
     def hold(self) -> str | None:
-        """Why a guest may still run, although the subject is dead."""
+        """The reason why a guest may still run although the subject is dead, if there is one."""
 
     @property
     def sighting(self) -> str | None:
-        """Where a guest was seen, although the subject is dead. No option overrules that."""
+        """Where a guest was seen although the subject is dead. No option overrides this."""

@@ -1,4 +1,4 @@
-"""What a sweep has come to. Findings that are settled leave memory, since there may be a million."""
+"""Counts a sweep's findings. Finished findings move to temporary files, because there may be a million of them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _IN_MEMORY_BYTES = 8 << 20
 
 
 class Tally:
-    """It keeps up to `most` findings of each outcome, or all if that is None, and counts all."""
+    """Counts all findings, and keeps up to `most` of each outcome. If `most` is None, it keeps all."""
 
     def __init__(self, most: int | None) -> None:
         self._most = most
@@ -27,15 +27,15 @@ class Tally:
         self.against_cap = 0
         self.failures: list[str] = []
         self.unfixed: set[str] = set()
-        """Dead instances with leftovers that remain, in this run's scope or outside it."""
+        """Dead instances that still have leftovers, inside or outside this run's scope."""
         self.accepted = 0
         self.evidence: set[str] = set()
-        """The instances of accepted findings, live ones too."""
+        """The instances of accepted findings, including live instances."""
         self.changed = False
         self.error: str | None = None
         self.not_checked: str | None = None
         self.stopped: str | None = None
-        """Why it stopped without an error, and what is left."""
+        """If the sweep stopped early without an error: the reason, and the work that is left."""
         self.left: int | None = 0
 
     def add(self, findings: Iterable[Finding]) -> None:
@@ -61,7 +61,7 @@ class Tally:
             self.unfixed.add(subject.id)
 
     def lines(self) -> Iterator[str]:
-        """As JSON, the failed ones first."""
+        """Yield the findings as JSON lines, the failed ones first."""
         for file in (self._lines[outcome] for outcome in OUTCOMES if outcome in self._lines):
             file.seek(0)
-            yield from iter(file.readline, "")  # not the file itself, which a reader that stops early would close
+            yield from iter(file.readline, "")  # not `from file`: a reader that stops early would close the file

@@ -1,4 +1,4 @@
-"""What a kind says about a candidate: report it, remove it, or repair it. No safety field has a default."""
+"""A kind's verdict on a candidate: report it, remove it, or repair it. Fields that affect safety have no default."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ REPORT = "report"
 """The action of a finding that is never fixed."""
 ANY_AGE = datetime.min
 NOT_ASKED = "not_asked"
-"""The code of a report that would be a repair, had the operator asked for that."""
+"""The reason code of a report that would be a repair if the operator had asked for repairs."""
 
 Witness = Callable[[], Optional[str]]
-"""Asked just before the write. It says why a second source does not bear the verdict out, if it does not."""
+"""Called just before the write. Returns a reason if a second source disagrees with the verdict, and None otherwise."""
 
 
 class Reason(NamedTuple):
-    """Why a finding is not fixed. Logic reads the code, and people read the text."""
+    """Why a finding is not fixed. The code is for programs, and the text is for people."""
 
     code: str
     text: str
@@ -29,25 +29,25 @@ class Facts(NamedTuple):
     kind: str
     evidence: str
     since: datetime | None
-    """What the age counts from, unless the subject has a date of death."""
+    """The date that the age counts from, unless the subject has a date of deletion."""
     project_id: str | None = None
-    """For when the subject has none."""
+    """The project to use if the subject has none."""
     details: Mapping[str, Any] | None = None
     names: Mapping[str, str | None] | None = None
-    """Of the volume, the port or the host that it is about."""
+    """The names of the volume, the port or the host that the finding is about."""
     urgent: bool = False
-    """A reboot or an unshelve of the server would do harm. Reports put these first."""
+    """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
     report_code: str = "needs_person"
-    """The reason's code, if it is only reported."""
+    """The reason code to use if the finding is only reported."""
 
 
 class Report(NamedTuple):
-    """It needs a person."""
+    """A verdict that changes nothing, because a person must decide or act."""
 
     facts: Facts
     advice: str
     about_live: bool
-    """If not, it is dropped once its subject turns out to be alive."""
+    """If this is False, the report is dropped when its subject turns out to be alive."""
 
     @property
     def action(self) -> str:
@@ -55,7 +55,7 @@ class Report(NamedTuple):
 
 
 class Removal(NamedTuple):
-    """It takes away what a dead subject left. The engine never lets it reach a live one."""
+    """A verdict that removes what a dead subject left behind. The engine never applies it to a live subject."""
 
     facts: Facts
     action: str
@@ -63,17 +63,17 @@ class Removal(NamedTuple):
     """None if the kind fixes this action in batches."""
     witness: Witness
     obstacle: Reason | None
-    """Why it cannot be fixed now."""
+    """The reason why the finding cannot be fixed now, if there is one."""
     counted: bool
-    """Whether it counts towards max_changes."""
+    """Whether the change counts towards max_changes."""
     needed_by_guest: bool
-    """A guest that outlived its delete would miss it."""
+    """Whether a guest that still runs after its server's delete would need the resource."""
     proven: bool
     """Safe to fix without `include_unknown`."""
 
 
 class Repair(NamedTuple):
-    """The only verdict that may change a live subject. Its fields are as a removal's."""
+    """The only verdict that may change a live subject. Its fields mean the same as those of Removal."""
 
     facts: Facts
     action: str
@@ -87,7 +87,7 @@ Verdict = Union[Report, Removal, Repair]
 
 
 def report(kind: str, evidence: str, advice: str, since: datetime | None, **details: Any) -> Report:
-    """A finding about a live subject that needs a person."""
+    """Return a report about a live subject, for a person to act on."""
     return Report(Facts(kind, evidence, since, details=details), advice, about_live=True)
 
 
@@ -96,4 +96,4 @@ def with_names(verdict: Verdict | None, **names: str | None) -> Verdict | None:
 
 
 def no_other_source() -> None:
-    """The witness for a change to Nova's own rows: its API knows no more than they do."""
+    """The witness for a change to Nova's own rows. It never objects, because Nova's API only reads those rows."""
