@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The roles' own tasks."""
+"""The action plugin for the internal tasks of the roles."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the role's tasks tell each other. It is kept in files and not in variables, which a caller could override."""
+"""The state that the role's tasks share. It is kept in files, because a caller could override variables."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..module_utils._base.files import write_atomically
 
 
 class Board:
-    """One for each use of the role. It holds no password, and Ansible removes its folder when it exits."""
+    """The shared state of one use of the role. It holds no password, and Ansible removes its folder on exit."""
 
     def __init__(self, task: Any) -> None:
         self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{task._role._uuid}"
@@ -30,5 +30,5 @@ class Board:
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
     def path(self, host: str, topic: str) -> Path:
-        # A host's name may be of any length, and have any characters.
+        # Hash the host's name, because it may be too long for a file name or contain any character.
         return self._folder / f"{topic}-{hashlib.sha256(host.encode()).hexdigest()}"

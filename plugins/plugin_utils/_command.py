@@ -1,4 +1,4 @@
-"""The command that the operator gave, for another of our playbooks. No password is ever in it."""
+"""Rebuilds the operator's command line for another of our playbooks. The result never contains a password."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become
 def same_command(
     playbook: str, loader: Any, without: Collection[str], limit: list[str] | None
 ) -> tuple[str, list[str]]:
-    """It, and the variables that it lacks because they may be secret. `limit` takes the place of the operator's."""
+    """Return the command, and the names of the variables that were left out because they may be secret.
+
+    `limit` replaces the operator's own --limit.
+    """
     given = {**context.CLIARGS, **({"subset": ",".join(limit)} if limit else {})}
     words, lacking = ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
     for key, flag in _WITH_VALUE.items():

@@ -1,4 +1,4 @@
-"""The folder on the controller: reports are copied to it, and a plan may come from it."""
+"""The fetch folder on the controller. Reports are copied to it, and a plan may be read from it."""
 
 from __future__ import annotations
 
@@ -27,12 +27,15 @@ def folder_problems(settings: Settings) -> list[str]:
 
 
 def send_plan(action: Any, settings: Settings) -> Json | None:
-    """A copy on the host of the controller's file, if there is one. It goes with the task's temporary folder."""
+    """Copy the plan from the controller to the host, if the controller has the file.
+
+    The copy is removed together with the task's temporary folder.
+    """
     if "plan" not in settings:
         return None
     given = expanded(settings["plan"])
     folder = expanded(settings["fetch_dir"]).resolve() if "fetch_dir" in settings else None
-    found = next((path for path in (given, folder and folder / given) if path and os.path.isfile(path)), None)  # noqa: PTH113 - Path's own raises for a closed folder
+    found = next((path for path in (given, folder and folder / given) if path and os.path.isfile(path)), None)  # noqa: PTH113 - Path.is_file can raise PermissionError
     in_fetch_dir = bool(found and folder and folder in found.resolve().parents)
     if not (found and os.access(found, os.R_OK)) or (action._connection.transport == "local" and not in_fetch_dir):
         return None
@@ -50,10 +53,13 @@ def copy_to_host(action: Any, path: Path, name: str) -> str:
 
 
 def fetch(action: Any, variables: Mapping[str, Any], settings: Settings, paths: Sequence[str], own: str) -> Json:
-    """Each copy's path, by its suffix. `own` is the deployment's folder, if it is one of several."""
+    """Copy the reports to the controller, and return the path of each copy by its suffix.
+
+    `own` is the deployment's subfolder, if the play has several deployments.
+    """
     copies = []
     for path in paths:
-        # A module, because the connection's own copy does not go through `become`.
+        # Use a module, because the connection's own file transfer does not use `become`.
         read = action._execute_module("ansible.legacy.slurp", {"src": path}, task_vars=variables)
         if read.get("failed"):
             raise CleanupError(f"Cannot read {path}: {read.get('msg')}")

@@ -1,7 +1,7 @@
-"""Asking the compute hosts for their guests. The lists go into files, and never through a variable or the console.
+"""Asks the compute hosts for their guests. The lists are written to files, never to a variable or the console.
 
-Ansible takes the items of a loop one after the other. So each item only starts a process, which has that item's
-connection to itself, and the last item waits for all.
+Ansible runs the items of a loop one after the other. To ask several hosts at once, each item only starts a process that
+uses the item's connection. The last item waits for all of the processes.
 """
 
 from __future__ import annotations
@@ -31,28 +31,33 @@ _PLAN, _LIST, _ALL = "asking", "hypervisor", "hypervisors"
 _MOST_HOSTS, _MOST_QUOTED = 20_000, 300
 _TIMEOUTS_IN_ALL = 3
 _SHARED_ABOVE = 100
-"""With so many more folders than guests, the storage is most likely shared, and other hosts need not measure it."""
+"""A host with this many more folders than guests probably has shared storage, so other hosts need not measure it."""
 
 _running: dict[str, BaseProcess] = {}
 _shared_storage: set[str] = set()
 
 
 def hosts_of(settings: Settings, groups: Mapping[str, Sequence[str]]) -> tuple[list[str], list[str]]:
-    """The inventory's hosts, and the problems. A mistyped group must not pass for one that has no guests."""
+    """Return the named compute hosts, and any problems. A mistyped group must not look like one with no guests."""
     hosts: list[str] = []
     problems = []
     for name in filter(None, map(str.strip, settings.get(HYPERVISORS.key, ()))):
         if found := groups.get(name) or [name] * (name in groups["all"]):
             hosts += found
         elif name in groups:
-            problems.append(f"{HYPERVISORS.variable}: the group {name} has no hosts.")
+            problems.append(
+                f"{HYPERVISORS.variable}: the group {name} has no hosts. Add the compute hosts to it, or name another "
+                "group."
+            )
         else:
             advice = (
                 f"Did you mean {meant}?" if (meant := nearest(name, list(groups))) else "Give the inventory with -i."
             )
             problems.append(f"{HYPERVISORS.variable}: the inventory has no group or host called {name!r}. {advice}")
     if len(hosts := list(dict.fromkeys(hosts))) > _MOST_HOSTS:
-        return [], [f"{HYPERVISORS.variable}: that is {len(hosts)} hosts, and the limit is {_MOST_HOSTS}."]
+        return [], [
+            f"{HYPERVISORS.variable} names {len(hosts)} hosts, and the limit is {_MOST_HOSTS}. Name fewer hosts."
+        ]
     return hosts, problems
 
 
@@ -62,7 +67,7 @@ def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings:
 
 
 def ask(action: Any, variables: Mapping[str, Any]) -> Json:
-    """One item of the loop. `action` has the connection to that compute host."""
+    """Start asking one compute host, as one item of the loop. `action` has the connection to that host."""
     board, leader, name = Board(action._task), variables["inventory_hostname"], action._task.delegate_to
     plan = board.get(leader, _PLAN)
     _wait(board, leader, until=(context.CLIARGS.get("forks") or constants.DEFAULT_FORKS) - 1)
@@ -96,11 +101,12 @@ def _fetch(action: Any, variables: Mapping[str, Any], shared: Settings) -> None:
         if problems:
             raise CleanupError(problems[0])
         seconds = _TIMEOUTS_IN_ALL * settings.get(TIMEOUT.key, TIMEOUT.default)
-        board.put(key, _LIST, {**about, "error": f"It did not answer within {seconds} seconds."})
+        board.put(key, _LIST, {**about, "error": f"The host did not answer within {seconds} seconds."})
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(seconds)
         found = _run_module(action, variables, settings)
-    except Exception as error:  # whatever it is, this host is not checked and the others go on
+    except Exception as error:
+        # After any error, this host counts as not checked, and the other hosts continue.
         found = {"error": f"{' '.join(str(error).split())[:_MOST_QUOTED].rstrip('.')}."}
     board.put(key, _LIST, {**found, **about})
     action.cleanup()
@@ -114,17 +120,24 @@ def _run_module(action: Any, variables: Mapping[str, Any], settings: Settings) -
     )
     if result.get("failed") or "guests" not in result:
         last_words = result.get("module_stderr", "").strip().rpartition("\n")[2]
-        raise CleanupError(f"{result.get('msg') or 'The module cannot start there.'} {last_words}")
+        raise CleanupError(f"{result.get('msg') or 'The module cannot start on this host.'} {last_words}")
     return {key: result[key] for key in (*lists.HostList._fields, "folder_count") if key in result}
 
 
 def send(action: Any, board: Board, leader: str, names: Sequence[str]) -> str:
-    """A copy of all lists on the task's host. It goes with the task's temporary folder."""
+    """Copy all lists to the task's host, and return the path. The copy is removed with the task's temporary folder."""
     path = board.path(leader, _ALL)
     if not path.exists():
         if not (plan := board.get(leader, _PLAN)):
-            raise CleanupError("The compute hosts have not been asked. Do not start the role at a later task.")
-        unasked = {"error": "Ansible could not set up its connection. Check its variables in the inventory."}
+            raise CleanupError(
+                "The compute hosts have not been asked for their guests, so this task cannot run. Start the role at "
+                "its first task."
+            )
+        unasked = {
+            "error": (
+                "Ansible could not set up the connection to this host. Check the host's variables in the inventory."
+            )
+        }
         found = (board.get(f"{leader} {name}", _LIST) or {"name": name, **unasked} for name in names)
         board.write(leader, _ALL, lists.as_text(plan["taken"], found))
     return copy_to_host(action, path, "hypervisors.json")

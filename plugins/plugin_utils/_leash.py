@@ -1,7 +1,7 @@
-"""Ends a task's commands when the controller or the task is gone. Ansible itself leaves them running.
+"""Ends a task's commands when the controller or the task has ended. Ansible itself leaves them running.
 
-Each task runs in a worker that leads a process group of its own, so a signal to that group reaches only what the task
-started. When SSH ends, the module on the other side finds its output closed, and stops.
+Each task runs in a worker that leads its own process group, so a signal to that group reaches only the processes that
+the task started. When SSH ends, the remote module sees that its output is closed, and stops.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from contextlib import contextmanager
 from ansible import constants
 
 _POLL_SECONDS = 0.25
-# For when the worker is killed too, and can do nothing.
+# This shell ends the process group if the worker is killed too, and so cannot send the signal itself.
 _GUARD = "trap '' HUP; read finished || kill -HUP 0"
 
 
 @contextmanager
 def on_a_leash(last_wish: Callable[[], None]) -> Iterator[None]:
-    """`last_wish` is for tidying up after the controller."""
+    """End the block's child processes if the controller dies, and then call `last_wish` to clean up."""
     if os.getpgrp() != os.getpid():
         yield
         return
@@ -42,8 +42,9 @@ def on_a_leash(last_wish: Callable[[], None]) -> Iterator[None]:
     watcher.start()
     try:
         yield
-    except BaseException:  # such as the task's timeout
-        if os.getppid() == controller:  # or the watcher does it, and a second signal would end its tidying
+    except BaseException:  # for example, the task's timeout
+        # If the controller has died, the watcher sends the signal. A second signal would interrupt its cleanup.
+        if os.getppid() == controller:
             os.killpg(0, signal.SIGHUP)
         raise
     finally:
@@ -59,4 +60,4 @@ def _end(last_wish: Callable[[], None]) -> None:
         last_wish()
         shutil.rmtree(constants.DEFAULT_LOCAL_TMP, ignore_errors=True)
     finally:
-        os._exit(1)  # nobody is left to take a result
+        os._exit(1)  # the controller has died, so nobody would read a result

@@ -1,4 +1,4 @@
-"""Running a module that may take long: its progress is printed, and it does not outlive the controller."""
+"""Runs a module that may take a long time, prints its progress, and stops it if the controller dies."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ _FIRST_BEAT_SECONDS, _INTERVAL_SECONDS = 3, 15
 def execute_watched(
     action: Any, variables: dict[str, Any], arguments: dict[str, Any], folder: str | None = None
 ) -> dict[str, Any]:
-    """Runs the module once, as any other, while a thread reads its progress file.
+    """Run the module once, in the normal way, while a thread reads its progress file.
 
-    Calling it in slices would make a purge index the shadow tables again for each slice. `folder` is the survey's, on
-    this host, and goes if the controller dies.
+    Several short calls would make a purge index the shadow tables again in each call. `folder` is the survey's folder
+    on this host. It is removed if the controller dies.
     """
     shell, finished = action._connection._shell, threading.Event()
     temporary = shell.tmpdir or action._make_tmp_path()
@@ -39,7 +39,7 @@ def execute_watched(
             finished.wait(_INTERVAL_SECONDS - _FIRST_BEAT_SECONDS)
         while not finished.is_set():
             for line in _run(action, beat if action._task.no_log else f"{beat}; cat {shlex.quote(path)}").splitlines():
-                # On standard error, so that a JSON callback's output stays JSON.
+                # Print to standard error, so that the output of a JSON callback stays valid JSON.
                 Display().display(f"[{variables.get('inventory_hostname')}] {line}", stderr=True)
             finished.wait(_INTERVAL_SECONDS)
 
@@ -54,7 +54,7 @@ def execute_watched(
 def _new_progress_file(action: Any, folder: str) -> str:
     path = str(action._connection._shell.join_path(folder, "progress"))
     if action._is_become_unprivileged():
-        # That user may enter the folder but not add to it. Nobody else may enter it.
+        # The become user may enter the folder, but may not create files in it. No other user may enter it.
         action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
     return path
 
@@ -65,7 +65,7 @@ def _remove(action: Any, folder: str | None) -> None:
 
 
 def _run(action: Any, command: str) -> str:
-    # A copy, since a connection keeps the state of its running command.
+    # Use a copy, because a connection stores the state of the command that it is running.
     with suppress(AnsibleError, OSError):
         code, text, _errors = copy.copy(action._connection).exec_command(command, sudoable=False)
         return "" if code else str(text.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""One task of the role, on the controller. The decisions are made in module_utils/_run; this only carries them."""
+"""Runs one task of the role on the controller. module_utils/_run makes the decisions, and this code applies them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from ._command import same_command
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json, str | None], Json]
-"""Takes the module's options, and the survey's folder if it is on this host."""
+"""Runs a module. It takes the module's options, and the survey's folder if that folder is on this host."""
 
 _SKIPPED = {"skipped": True}
 _WITH_LISTS = ("survey", "explain")
@@ -39,7 +39,7 @@ _ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocati
 
 
 class RoleTask:
-    """`execute` runs the task's own module on the host."""
+    """One task of the role on one host. `execute` runs the task's own module on that host."""
 
     def __init__(self, action: Any, variables: Mapping[str, Any], execute: Execute) -> None:
         self._action = action
@@ -49,7 +49,7 @@ class RoleTask:
         self._host: str = variables["inventory_hostname"]
         self._board = Board(self._task)
         self.facts: Json = {}
-        """What Ansible found out on the way, such as the host's Python."""
+        """Facts that Ansible discovered while it ran the module, such as the host's Python interpreter."""
 
     def prepare(self) -> Json:
         variables, batch = self._variables, self._variables["ansible_play_batch"]
@@ -58,7 +58,11 @@ class RoleTask:
             return _SKIPPED
         (settings, problems), names = self._checked, check_names(variables)
         if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
-            problems = [*problems, "A deployment's hosts must keep in step. Give the play the linear strategy."]
+            problems = [
+                *problems,
+                "The play's strategy lets hosts run ahead of each other, but all hosts of a deployment must run each "
+                "task together. Give the play the linear strategy.",
+            ]
         absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
         hypervisors, about_groups = _hypervisors.hosts_of(settings, variables["groups"])
         secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
@@ -83,7 +87,7 @@ class RoleTask:
             notes=names.notes,
             hypervisors=hypervisors,
         )
-        # Even with all its steps switched off, since what it holds back binds the other hosts of its deployment.
+        # Do this even if all of the host's steps are off, because its exclusions apply to its whole deployment.
         if len(batch) > 1:
             result = self._phase(Group([host]), self._connection(cloud=False))
             host = replace(
@@ -130,7 +134,11 @@ class RoleTask:
         kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
         self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
         if result.get("failed"):
-            return {"failed": True, "changed": result.get("changed", False), "msg": "The last task says why."}
+            return {
+                "failed": True,
+                "changed": result.get("changed", False),
+                "msg": "This step failed. The role's last task says why.",
+            }
         return result
 
     def report(self) -> Json:
@@ -148,21 +156,26 @@ class RoleTask:
                 )
                 values, lines = {**values, "fetched": copies}, [*lines, f"On the controller: {copies['html']}"]
             except (CleanupError, AnsibleError) as error:
-                why = f"The reports are on {self._host}, but could not be copied to {PREFIX}fetch_dir. {error}"
+                why = (
+                    f"The reports could not be copied to {PREFIX}fetch_dir. You can read them on {self._host}. {error}"
+                )
                 values = {**values, "ok": False, "problems": [*values["problems"], why]}
         self._board.put(self._host, "report", values)
         return {"lines": lines}
 
     def explain(self) -> Json:
         if (group := self._led_group) and not (group.subjects or group.stoppers):
-            return {"failed": True, "msg": f"Say what to explain, with -e {PREFIX}subject=ID."}
+            return {
+                "failed": True,
+                "msg": f"There is nothing to explain, because no subject was given. Add -e {PREFIX}subject=ID.",
+            }
         return self._answer("run", "subject", "story", cloud=True)
 
     def undo(self) -> Json:
         return self._answer("undo", "undo_journal", "lines", cloud=False)
 
     def _answer(self, playbook: str, key: str, lines: str, *, cloud: bool) -> Json:
-        """For a playbook that is one task on each deployment's first host. It may advise running `playbook`."""
+        """Run explain or undo, which is one task on each deployment's first host. It may advise running `playbook`."""
         if not (group := self._led_group):
             return _SKIPPED
         own_hosts = [host.name for host in group.hosts] if group.one_of_several else None
@@ -171,10 +184,12 @@ class RoleTask:
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=cloud), command=command)
         if not (answer := result.get("answer")):
             problems = group.stoppers or result.get("problems") or [result.get("msg")]
-            return {"failed": True, "msg": "Nothing was done. The problems say why.", "problems": problems}
+            return {"failed": True, "msg": "Nothing was done. See the list of problems.", "problems": problems}
         if lacking and any(command in line for line in answer[lines]):
-            answer[lines].append(f"That command lacks what may be secret. Give these again: {', '.join(lacking)}.")
-        return {**answer, "failed": False}  # a later task fails, once the lines are printed
+            answer[lines].append(
+                f"The command leaves out variables that may be secret. Give these again: {', '.join(lacking)}."
+            )
+        return {**answer, "failed": False}  # a later task fails, after the lines have been printed
 
     def result(self) -> Json:
         if not (group := self._group):
@@ -187,7 +202,7 @@ class RoleTask:
             return outcome.ending(group, self._host, self._report(group))
         if self._groups or not in_own_playbook(self._task):
             return _SKIPPED
-        advice = f"Check the steps' switches, and the tags, which are: {', '.join(TAGS)}."
+        advice = f"Check your tags, and the variables that switch steps on and off. The tags are: {', '.join(TAGS)}."
         return {"failed": True, "msg": NO_STEP, "problems": [*self._tag_problems, advice]}
 
     @cached_property
@@ -215,7 +230,10 @@ class RoleTask:
 
     def _survey(self, group: Group) -> Survey:
         survey = self._board.get(group.leader.name, "survey")
-        missing = "The survey has not run. Use the default linear strategy, and do not start at a later task."
+        missing = (
+            "The survey task has not run, so no step can start. Use the default linear strategy, and start the role at "
+            "its first task."
+        )
         return Survey.of(survey) if survey else Survey({"failed": True, "msg": missing})
 
     def _report(self, group: Group) -> Json:
@@ -223,7 +241,7 @@ class RoleTask:
             return dict(report)
         survey = self._survey(group)
         gathered = outcome.gather(group, survey, self._gate(group, survey))
-        return outcome.unwritten_report(group, gathered, f"Host {group.leader.name} has written no report.").values
+        return outcome.unwritten_report(group, gathered, f"Host {group.leader.name} did not write a report.").values
 
     def _gate(self, group: Group, survey: Survey) -> Gate:
         done = {
@@ -245,7 +263,7 @@ class RoleTask:
         try:
             return _hypervisors.send(self._action, self._board, group.leader.name, group.hypervisors)
         except AnsibleError as error:
-            raise CleanupError(f"Cannot send the hypervisors' lists to {self._host}: {error}") from None
+            raise CleanupError(f"Cannot send the hypervisors' guest lists to {self._host}: {error}") from None
 
     def _phase(self, group: Group, connection: Json, *, send_plan: bool = False, **more: Any) -> Json:
         def call(*, may_install: bool) -> Json:
@@ -266,18 +284,19 @@ class RoleTask:
         return call(may_install=False)
 
     def _run(self, arguments: Json, folder: str | None = None) -> Json:
-        # A local task would start in the installed collection's playbooks.
+        # Pass the folder on, because a local task starts in the playbooks folder of the installed collection.
         environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
         if libraries := self._board.get(self._host, "libraries"):
             environment["PYTHONPATH"] = libraries
         self._task.environment = [*(self._task.environment or ()), environment]
         try:
             result = self._execute(arguments, folder)
-        except AnsibleError as error:  # the other hosts and the report go on, and the play fails at its end
+        except AnsibleError as error:
+            # The other hosts and the report continue, and the play fails at its end.
             lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
             return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}
         self.facts.update(result.get("ansible_facts", {}))
-        if result.get("failed") and "msg" not in result:  # it crashed before it could say anything
+        if result.get("failed") and "msg" not in result:  # the module crashed before it could return a message
             result["msg"] = f"The module cannot start on {self._host}: {result['exception'].event.msg}"
         if last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
             result["msg"] = f"{result['msg']} {last_words}"
@@ -285,5 +304,5 @@ class RoleTask:
 
 
 def local_folder(action: Any) -> Path | None:
-    """Where the command was given, if the host is this machine."""
+    """Return the folder in which the operator ran the command, or None if the host is not this machine."""
     return Path.cwd() if action._connection.transport == "local" else None

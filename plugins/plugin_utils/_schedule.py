@@ -1,4 +1,4 @@
-"""Checks what the schedule is about to store, and says which of the play's variables go with it."""
+"""Checks the settings that the schedule role will store, and picks the play's variables to store with them."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ _STATE, _LISTED = f"{PREFIX}{SCHEDULE}state", f"{PREFIX}{SCHEDULE}variables"
 
 
 def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
-    """It returns the variables' names and not their values, which may be passwords."""
+    """Check the timer's variables. The result has their names and not their values, which may be passwords."""
     own = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
     present = action._templar.template(variables[_STATE]) == "present"
-    # No mistake in the cleanup's variables may keep a timer from being removed.
+    # A mistake in the cleanup's variables must not prevent the removal of a timer.
     relevant = {name: value for name, value in variables.items() if present or str(name).startswith(PREFIX + SCHEDULE)}
     problems, notes = check_names(relevant, own)
     result: Json = {}
@@ -34,5 +34,9 @@ def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
         minutes = int(action._templar.template(variables[f"{PREFIX}{SCHEDULE}budget_minutes"]))
         result = {"names": list(plain), "changes": changes, "budgets": budgets(minutes, stored)}
     if problems:
-        return {"failed": True, "msg": "The timer is left as it was. The problems say why.", "problems": problems}
+        return {
+            "failed": True,
+            "msg": "The timer was not changed. Fix the listed problems, then run again.",
+            "problems": problems,
+        }
     return {**result, "warnings": notes}

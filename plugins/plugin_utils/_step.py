@@ -1,4 +1,4 @@
-"""The action of every module that can run long."""
+"""The action plugin of every module that can run for a long time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ._progress import execute_watched
 
 
 class StepAction(ActionBase):
-    """Runs the module as any other. In the role's own task, which has `_step`, the role gives all its options."""
+    """Runs the module in the normal way. In the role's own task, which has `_step`, the role sets all options."""
 
     _supports_async = True
 
@@ -23,7 +23,7 @@ class StepAction(ActionBase):
         try:
             if "_step" not in arguments:
                 return execute_watched(self, variables, arguments)
-            from ._role import RoleTask  # noqa: PLC0415 - it loads every kind, which a direct call need not wait for
+            from ._role import RoleTask  # noqa: PLC0415 - slow, and a direct call does not need it
 
             return RoleTask(self, variables, partial(execute_watched, self, variables)).step(arguments["_step"])
         finally:

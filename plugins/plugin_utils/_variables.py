@@ -21,11 +21,11 @@ _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
 def set_by_user(task: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
-    """The cleanup's variables, not yet templated, but for those that are a role's own default."""
+    """Return the cleanup's variables, not yet templated, except those that still have the role's default."""
     roles = [task._role, *task.get_play().get_roles()]
     defaults = [role.get_default_vars() for role in roles if role._role_name == "nova_cleanup"]
     names = (option.variable for option in VARIABLES.values() if option.variable in variables)
-    # The very object, and not an equal one: a user may well set a variable to its default.
+    # Compare by identity and not by value, because a user may set a variable to the same value as its default.
     return {
         name: variables[name]
         for name in names
@@ -34,21 +34,21 @@ def set_by_user(task: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def checked(values: Mapping[str, Any]) -> Checked:
-    """`values` are templated, and by their full names."""
+    """Convert and check the variables. `values` are already templated, and have their full names as keys."""
     typed, problems = {}, []
     for key, option in VARIABLES.items():
         if option.variable not in values:
             continue
-        # A path is expanded on its host, and not here.
+        # Treat a path as text here, because it must be expanded on its own host.
         spec = {name: "str" if value == "path" else value for name, value in option.spec().items()}
         spec = {name: value for name, value in spec.items() if name in ("type", "elements", "choices")}
         result = ArgumentSpecValidator({option.variable: spec}).validate({option.variable: values[option.variable]})
         if result.error_messages:
             wanted = " or ".join(option.choices) or f"a value of type {option.type}"
-            problems.append(f"{option.variable}: give {wanted}.")
+            problems.append(f"{option.variable} has a value that is not valid. Give {wanted}.")
         else:
             value = result.validated_parameters[option.variable]
-            # YAML makes a date of 2025-01-31, which the tasks cannot pass on.
+            # YAML turns 2025-01-31 into a date object, which the tasks cannot pass on as JSON.
             typed[key] = (
                 json.loads(json.dumps(value, default=str, skipkeys=True)) if option.elements == "dict" else value
             )
@@ -57,16 +57,19 @@ def checked(values: Mapping[str, Any]) -> Checked:
 
 
 def looks(host: str, variables: Mapping[str, Any]) -> Looks:
-    """By the inventory and the extra variables, which is all that Ansible shows of another host."""
+    """Return what a host's variables say about its deployment.
+
+    This uses the inventory and the extra variables, because Ansible shows nothing else of another host.
+    """
     theirs, values = variables["hostvars"][host], {}
     for name in (VARIABLES[key].variable for key in ("name", "region_name", "cloud", "nova_config")):
-        with suppress(AnsibleError, KeyError):  # it may be made from a variable of the play
+        with suppress(AnsibleError, KeyError):  # the value may use a play variable, which is not visible here
             values[name] = json.loads(json.dumps(theirs[name], default=str))
     return looks_of(checked(values).settings)
 
 
 def picked_by_tags(step: Step, task: Any, variables: Mapping[str, Any]) -> bool:
-    """Whether Ansible would run a task with the step's tags beside `task`. It inherits the caller's tags too."""
+    """Return whether Ansible would run a task with the step's tags next to `task`, with the caller's tags inherited."""
     probe = Task(block=task._parent, role=task._role)
     probe.set_loader(task._loader)
     probe.tags = step.tags
@@ -74,6 +77,6 @@ def picked_by_tags(step: Step, task: Any, variables: Mapping[str, Any]) -> bool:
 
 
 def in_own_playbook(task: Any) -> bool:
-    """Not if a larger playbook has imported ours, since its tags are then none of our business."""
+    """Return whether one of our playbooks was run directly. If another playbook imports it, tags may be the user's."""
     play = task.get_play()
     return not play._included_path and Path(play.get_path().rpartition(":")[0]).resolve().parent == _PLAYBOOKS

@@ -1,4 +1,4 @@
-"""Running a step that goes by cell as a module."""
+"""Runs the archive, the history trim or the shadow purge as a module. These steps work cell by cell."""
 
 from __future__ import annotations
 

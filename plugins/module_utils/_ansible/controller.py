@@ -1,4 +1,4 @@
-"""Stopping when whoever started the module is gone. Under `async` that is Ansible's wrapper, which stays."""
+"""Stops the module when the process that started it has ended. With `async`, that process is Ansible's wrapper."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _GRACE_SECONDS = 2
 
 
 class ControllerWatch:
-    """`own_folder` is the one that Ansible made for this task, and would have removed."""
+    """Watches for the end of the controller. `own_folder` is the task's folder, which Ansible would have removed."""
 
     def __init__(self, own_folder: str | None) -> None:
         self.gone: str | None = None
@@ -32,7 +32,7 @@ class ControllerWatch:
         self._beat: tuple[float, float] | None = None
 
     def start(self) -> None:
-        self._output.register(sys.__stdout__ or 1, 0)  # for no event but an error or a hang-up
+        self._output.register(sys.__stdout__ or 1, 0)  # a mask of 0 reports only errors and hang-ups
         for number in (signal.SIGHUP, signal.SIGTERM):
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, self._note_signal)
@@ -48,7 +48,7 @@ class ControllerWatch:
         if self._own_folder:
             shutil.rmtree(self._own_folder, ignore_errors=True)
         BUDGET.end(why)
-        # Time to end a transaction or a fix. After that, being killed is safe: the server rolls back.
+        # Allow time to finish a transaction or a fix. After that it is safe to exit, because the database rolls back.
         time.sleep(_GRACE_SECONDS)
         for folder in Path(__file__).parents:
             if folder.name.startswith("ansible_") and "_payload_" in folder.name:
@@ -59,12 +59,13 @@ class ControllerWatch:
         if self._signalled:
             return "the module got a signal to end"
         if self._output.poll(0) or os.getppid() != self._parent:
-            return "whoever started the module is gone"
-        # A controller that loses its power or its network closes nothing. Not every connection can send a heartbeat.
+            return "the process that started the module has ended"
+        # A controller that loses power or its network does not close the connection, so check its heartbeat. Not every
+        # type of connection can send one.
         with suppress(KeyError, OSError):
             touched = Path(os.environ[HEARTBEAT]).stat().st_mtime
             if not self._beat or self._beat[0] != touched:
                 self._beat = (touched, time.monotonic())
             elif time.monotonic() - self._beat[1] > _SILENT_SECONDS:
-                return f"the controller has been silent for {_SILENT_SECONDS} seconds"
+                return f"the controller has sent no heartbeat for {_SILENT_SECONDS} seconds"
         return None

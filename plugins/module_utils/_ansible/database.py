@@ -1,4 +1,4 @@
-"""Running a module with Nova's databases open."""
+"""Runs a module with connections to Nova's databases."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def run_with_databases(
     def connected(options: Options) -> Result:
         with closing(Deployment(database_options(options, options["cells"]))) as deployment:
             result = work(deployment, options)
-            # Said even with no work to do, so that an audit warns before the first run fails.
+            # Warn even if there is no work, so that an audit shows the problem before the first run fails on it.
             unsaid = [why for why in deployment.unwritable if why not in result.problems]
             return replace(result, warnings=[*unsaid, *result.warnings])
 

@@ -1,4 +1,4 @@
-"""AnsibleModule: options in, results and errors out."""
+"""Wraps AnsibleModule: reads the options, and turns results and errors into the module's output."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def run(declared: Sequence[Option], work: Callable[[Options], Result], exclusive
     if (library := result.values.get("missing_library")) and not in_role():
         result = replace(result, problems=[missing_required_lib(library)])
     values = result.returned(check_mode=module.check_mode)
-    for warning in () if in_role() else result.warnings:  # the role's summary has them
+    for warning in () if in_role() else result.warnings:  # in the role, the summary shows the warnings
         module.warn(warning)
     if module._diff and result.diff:
         values["diff"] = {"prepared": "".join(f"{line}\n" for line in result.diff)}
@@ -69,7 +69,7 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
     for option in declared:
         needs_text = option.type == "str" and option.default is not None
         if values[option.name] is None and (needs_text or (option.never_blank and option.name in module.given)):
-            values[option.name] = ""  # left empty, which is not the same as left out
+            values[option.name] = ""  # an empty option is not the same as one that was left out
         option.validate(values[option.name], option.name)
         if option.name == "max_runtime":
             BUDGET.limit(parse_budget(values[option.name], option.name).total_seconds(), named(option.name, option.key))
@@ -78,7 +78,10 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
 
 
 def enter_folder(values: Iterable[tuple[Option, Any]]) -> None:
-    """After `become`, the folder of the command may be closed to us. Only a relative path needs it."""
+    """Enter the folder in which the operator ran the command.
+
+    After `become`, this user may have no access to it. That is an error only if an option has a relative path.
+    """
     folder = os.environ.get(ROLE_FOLDER, ".")
     try:
         os.chdir(folder)
@@ -86,8 +89,8 @@ def enter_folder(values: Iterable[tuple[Option, Any]]) -> None:
         for option, value in values:
             if relative := next((path for path in _paths(option, value) if not _is_absolute(path)), None):
                 raise CleanupError(
-                    f"{named(option.name, option.key)}: {relative} is a relative path, and this user cannot enter "
-                    f"{folder}, where the command was given: {error.strerror}. Give an absolute path."
+                    f"{named(option.name, option.key)}: {relative} is a relative path, but this user cannot enter "
+                    f"{folder}, the folder in which you ran the command: {error.strerror}. Give an absolute path."
                 ) from None
 
 

@@ -1,4 +1,4 @@
-"""The role's own work on a host: saying which deployment it has, the survey, the report, a story or an undo."""
+"""The role's internal work on a host: identify the deployment, take the survey, write the report, explain or undo."""
 
 from __future__ import annotations
 
@@ -73,7 +73,8 @@ def _explain(group: Group, places: Places, options: Options, request: Json) -> J
     with closing(Deployment(database_options(options, None))) as deployment:
         settings, services = group.settings_of(group.leader), services_for(deployment, options)
         projects = settings.get("exclude_projects", [])
-        with suppress(CleanupError):  # a run fails on a name that it cannot look up, and a story need not
+        # A run fails on a project name that it cannot look up, but explain can continue without it.
+        with suppress(CleanupError):
             projects = [id_ for ids in narrowing.project_ids(projects, deployment, services).values() for id_ in ids]
         ledger = places.ledger(deployment)
         settings.update(subject=group.subjects[0], exclude_projects=projects, ledger=ledger and str(ledger))
@@ -99,7 +100,8 @@ def _survey(group: Group, places: Places, options: Options, request: Json) -> Js
         with closing(Deployment(database_options(options, group.cells))) as deployment:
             services, progress = services_for(deployment, options), options.path(PROGRESS_FILE.name)
             return asdict(survey.take(group, plan, request[LISTS.name], deployment, services, progress))
-    except OutOfTimeError as error:  # it has not even counted the cells, so there is nothing to report or to start
+    except OutOfTimeError as error:
+        # The survey has not even counted the cells, so there is nothing to report and no step to start.
         raise CleanupError(str(error)) from None
 
 

@@ -1,4 +1,4 @@
-"""Running a kind of leftover as a module."""
+"""Runs the sweep for one kind of leftover as a module."""
 
 from __future__ import annotations
 

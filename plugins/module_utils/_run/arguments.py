@@ -1,4 +1,4 @@
-"""Variables as arguments of a command that we print."""
+"""Turns variables into arguments for a command that we print."""
 
 from __future__ import annotations
 

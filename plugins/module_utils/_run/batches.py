@@ -1,4 +1,4 @@
-"""The steps that go by cell, and the way from their options to the archiver."""
+"""Defines the steps that work cell by cell (archive, history trim, shadow purge), and turns their options into jobs."""
 
 from __future__ import annotations
 
@@ -28,22 +28,25 @@ from .options import a_path, age
 
 DISCARD = ("discard_older_than", "discard_before")
 PURGE_AGE = age(
-    "90d", "purge_older_than", "How long ago a row must have been deleted to be purged, or discarded by the archive."
+    "90d",
+    "purge_older_than",
+    "How long ago a row must have been deleted before it is removed permanently. This applies to the purges, and to "
+    "the archive, which deletes rows of this age without copying them to the shadow tables.",
 )
 MAX_PURGE = Option(
     "max_purge",
     "int",
     -1,
-    "With more servers than this to destroy, in the archive and the shadow purge together, nothing is discarded or "
-    "purged and the run fails. V(-1) is no limit.",
+    "The most servers whose rows one run may delete permanently, counted over the archive and the shadow purge. If "
+    "there are more, no rows are deleted permanently and the run fails. V(-1) means no limit.",
     check=between(-1, MOST),
     safer=lambda one, other: max(one, other) if -1 in (one, other) else min(one, other),
 )
 EXPORT_DIR = Option(
     "export_dir",
     "path",
-    role="A folder in which each server is recorded, in one JSON line, before it is discarded or purged. It is on the "
-    "host that does so. Unless set, there is no record.",
+    role="A folder in which each server is recorded, as one line of JSON, before its rows are deleted permanently. "
+    "The folder is on the host that deletes the rows. By default, no record is written.",
     check=a_path,
     safer=lambda one, other: other or one,
     never_blank=True,
@@ -59,10 +62,10 @@ ARCHIVE = Step(
         age(
             "30d",
             "archive_older_than",
-            "How long ago a row must have been deleted to be archived. Unless set, 30 days.",
+            "How long ago a row must have been deleted before it is archived. The default is 30 days.",
         ),
         *(Option(name, "str") for name in DISCARD),
-        Option("task_log", "bool", True, "Also archive C(task_log).", safer=min),
+        Option("task_log", "bool", True, "Whether to archive the C(task_log) table too.", safer=min),
         MAX_PURGE,
         EXPORT_DIR,
     ),
@@ -71,16 +74,21 @@ TRIM = Step(
     report.TRIM,
     order=105,
     module="nova_history_trim",
-    title="Archive live servers' old faults and actions",
+    title="Archive old faults and actions of live servers",
     actions=(),
     cloud=False,
     options=(
-        age("365d", "history_older_than", "How old a fault or an action must be to be trimmed. Unless set, 365 days."),
+        age(
+            "365d",
+            "history_older_than",
+            "How old a fault or an action of a live server must be before the history trim archives it. The default "
+            "is 365 days.",
+        ),
         Option(
             "keep",
             "int",
             20,
-            "How many of its newest actions a server keeps, however old.",
+            "How many of each server's newest actions the history trim always keeps, however old they are.",
             "history_keep",
             check=between(1, 1_000_000),
             safer=max,
@@ -88,7 +96,7 @@ TRIM = Step(
     ),
     by_default=False,
 )
-# Last, because without its shadow row an instance's mapping could no longer be proven an orphan.
+# The purge runs last, because the shadow row of an instance may be the only proof that its mapping is an orphan.
 PURGE = Step(
     report.PURGE,
     order=120,
@@ -112,7 +120,7 @@ def run_step(step: Step, deployment: Deployment, options: Options) -> Result:
 
 
 def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
-    """What the step's module would return, if it has nothing to do. This only reads."""
+    """Return the result that the step's module would give if it has no work, or else None. This changes nothing."""
     with throttling(options, deployment.parameters) as throttle:
         jobs, warnings = _jobs(step, deployment, options, throttle)
         result = scheduler.result_if_idle(jobs)
@@ -120,7 +128,7 @@ def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Resu
 
 
 def to_destroy(step: Step, deployment: Deployment, options: Options) -> dict[str, int]:
-    """How many servers, by the cell's UUID."""
+    """Return how many servers the step would delete permanently, by the UUID of each cell."""
     return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, Throttle((), 0, 0))[0]}
 
 
@@ -129,8 +137,8 @@ def too_many(count: int, limit: int) -> str | None:
     if count <= limit:
         return None
     return (
-        f"{report.counted(count, 'server')} would be destroyed for good, and {name} is {limit}. So none is discarded "
-        f"or purged. Check the ages, then raise {name}."
+        f"{report.counted(count, 'server')} would be deleted permanently, but {name} is {limit}. So no rows are "
+        f"deleted permanently. Check that the age limits are right, then raise {name}."
     )
 
 
@@ -152,7 +160,7 @@ def _finished(step: Step, result: Result, options: Options, warnings: list[str])
 
 
 def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
-    """With the warnings about holds."""
+    """Return the step's jobs, and the warnings about the servers that are held back."""
     subject = options["subject"] and parse_uuids([options["subject"]], named("subject"))[0]
     exclusions = read_exclusions(deployment, options)
     shared = JobOptions(

@@ -1,4 +1,4 @@
-"""Which host calls which step's module, and with what, before anything is known of the cloud."""
+"""Decides which host calls which step's module, and with which options, before anything is known about the cloud."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ class Call:
     step: str
     host: str
     arguments: dict[str, Any]
-    """Without the connection, and without what the gate adds or takes away."""
+    """The module's options, without the connection options and without the changes that the purge gate makes."""
     work: bool = True
     result: Json | None = None
-    """The survey's, which stands if there is no work."""
+    """The survey's result. It is the step's final result if the step has no work."""
 
 
 class Calls(NamedTuple):
@@ -44,7 +44,7 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     _require_hypervisors(merged[leader.name].settings, settings[leader.name])
 
     def chosen(step: Step, host: Host) -> bool:
-        # What a plan's audit only reported is in the plan already.
+        # Skip the steps that only report, because the plan already has their findings.
         planned = not plan or (step.name in plan.steps and not step.only_reports(merged[host.name].settings))
         return step.name in host.steps and planned and bool(step.module or group.hypervisors)
 
@@ -59,22 +59,23 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
 
 
 def _require_hypervisors(merged: Settings, given: Settings) -> None:
-    """They are asked before the plan is read, so the plan cannot add one."""
+    """Fail if the plan names hypervisors that this run did not ask. They are asked before the plan is read."""
     wanted, asked = ({name.strip() for name in one.get(HYPERVISORS.key, ())} - {""} for one in (merged, given))
     if wanted - asked:
         raise CleanupError(
-            f"Its audit asked the hypervisors, whose guests hold servers back. Nothing was changed. Run again with "
-            f"-e {HYPERVISORS.variable}={','.join(sorted(wanted))}, and the inventory."
+            "The plan's audit checked hypervisors that this run does not check, so this run could remove what a guest "
+            f"still uses. Nothing was changed. Run again with -e {HYPERVISORS.variable}={','.join(sorted(wanted))}, "
+            "and give the inventory."
         )
 
 
 def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, discards: bool) -> dict[str, Any]:
     settings, planned = merged.settings, merged.arguments.get(step.name)
     arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
-    if step.request:  # the module's own default is not the role's
+    if step.request:  # always pass it, because the module's default differs from the role's
         arguments[step.request.name] = setting(settings, step.request.key)
     arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
-    # Also when the step that would find it is not among those that run.
+    # Hold the servers of accepted findings, even if the step that would find them does not run.
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
     evidence = [uuid for entry in entries if not entry.expired(now.date()) for uuid in entry.servers]
     if evidence and step.by_cell:
@@ -87,5 +88,5 @@ def _arguments(step: Step, group: Group, merged: Merged, now: datetime, *, disca
     elif step is ARCHIVE:
         arguments["discard_older_than"] = setting(settings, PURGE_AGE.key)
     if group.audit and not step.by_cell:
-        arguments["max_changes"] = -1  # an audit lists everything, and says what a run would refuse
+        arguments["max_changes"] = -1  # an audit lists every finding, and notes what a run would refuse
     return arguments if discards else without_discard(arguments)

@@ -1,4 +1,4 @@
-"""Answering a ticket: a subject's story, what the sweeps find for it, and the command that fixes that."""
+"""Explains one subject: what the databases and services know, what the sweeps find, and the command that fixes it."""
 
 from __future__ import annotations
 
@@ -46,16 +46,20 @@ _TELLERS: dict[str, Callable[[Teller, str], Chapter]] = {
 }
 _MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
 _NO_AGE = ("sweep_older_than", "0", "the delete, build or move has ended")
-# What an operator may rightly set for one ticket, and must know to do so.
+# For each reason code: the variable that overrides it, its value, and what the operator must check first.
 _WAIVERS = {
     "too_recent": _NO_AGE,
     "no_age": _NO_AGE,
-    "unknown": ("include_unknown", "true", "each such server is gone, and is not another cloud's"),
+    "unknown": (
+        "include_unknown",
+        "true",
+        "each server that Nova has no record of is really deleted, and does not belong to another cloud",
+    ),
 }
 _REQUESTS = {
-    "repair_live": "nobody else is mending this server by hand",
+    "repair_live": "nobody else is repairing this server by hand",
     "finish_deletes": "the server's owner still wants it deleted",
-    "remove_hosts": "the host or the node is gone for good, or was installed anew",
+    "remove_hosts": "the host or the node was removed permanently, or was reinstalled",
 }
 _NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
 
@@ -65,9 +69,9 @@ class Desk:
     deployment: Deployment
     services: Services
     settings: Settings
-    """As the role's variables."""
+    """The settings, with the same keys as the role's variables."""
     command: str
-    """The one that starts a run, with the operator's own arguments."""
+    """The command that starts a run, with the operator's own arguments."""
 
     @property
     def hypervisors(self) -> Hypervisors:
@@ -79,7 +83,7 @@ class Desk:
 class _Found:
     findings: list[Json]
     not_checked: dict[str, str]
-    """Why, by step."""
+    """For each step that could not check, the reason."""
     notes: list[str]
     most_changes: int = 0
 
@@ -123,7 +127,7 @@ def explain(desk: Desk) -> Result:
 
 
 def _is_exported(search: Search, teller: Teller) -> bool:
-    """If so, it is the search's one match from now on."""
+    """Return whether the search has exactly one match, after looking for a purged server in the export folder."""
     if search.by_id and teller.export_dir and not search.matches:
         search.ask("the export", partial(_in_export, teller, search.text))
     return len(search.matches) == 1
@@ -134,8 +138,10 @@ def _in_export(teller: Teller, uuid: str) -> list[Match]:
 
 
 def _about_export(search: Search, teller: Teller) -> list[str]:
-    kept = "" if teller.export_dir else f" {PREFIX}export_dir keeps a record of each from then on."
-    return [f"Check the id and the region. A server that was purged leaves no trace in Nova.{kept}"] * search.by_id
+    kept = (
+        "" if teller.export_dir else f" Set {PREFIX}export_dir to keep a record of the servers that later runs purge."
+    )
+    return [f"Check the id and the region. Nova keeps no record of a server that was purged.{kept}"] * search.by_id
 
 
 def _result(
@@ -160,7 +166,7 @@ def _result(
 
 
 def _find(desk: Desk, settings: Settings) -> _Found:
-    """Each kind judges as it would in a run."""
+    """Run every sweep in check mode, so that each one judges the subject as it would in a run."""
     found, held = _Found([], {}, []), list(settings.get("exclude_instances", ()))
     is_server = bool(desk.services.reach and desk.services.reach.scope.type == SERVER)
     for kind in sorted(KINDS, key=lambda kind: kind.step.order):
@@ -193,7 +199,10 @@ def _waiver(finding: Json) -> tuple[str, str, str] | None:
 
 
 def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[str]]:
-    """It is tried here with what it waives, so that it does what we say."""
+    """Return the command that fixes the findings, and the lines that present it.
+
+    The sweeps are tried again with the command's overrides, so that the command does what the text says.
+    """
     waived: dict[str, tuple[str, str]] = {}
     while more := {
         waiver[0]: waiver[1:] for finding in found.findings if (waiver := _waiver(finding)) and waiver[0] not in waived
@@ -203,10 +212,11 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
     if not planned:
         return None, []
-    # With every step that has a finding, since one that is left alone holds the later ones back.
+    # Include every step that has a finding, because a finding that is left alone holds back the later steps.
     asked = {**desk.settings, **waived}
     steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
-    if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):  # or the purge gate stays shut
+    # Without these sweeps, an accepted finding would keep the purge gate closed.
+    if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):
         more_steps = (kind.step for kind in KINDS if kind.needs_history and kind.step.name not in steps)
         steps += [step.name for step in more_steps if setting(desk.settings, "cloud_steps") or not step.cloud]
     variables = {SUBJECT.key: str(scope) if scope.type == scopes.HOST else scope.id}

@@ -1,4 +1,4 @@
-"""Grouping a play's hosts by deployment, and sharing each deployment's cells among its hosts."""
+"""Groups a play's hosts by deployment, and divides each deployment's cells among its hosts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._db.deployment import same_deployment
 from .steps import VARIABLES, Settings, setting
 
 Looks = list[Any]
-"""What a host's variables say of its deployment: the label, and the config files."""
+"""What a host's variables say about its deployment: the label and the config files."""
 
 
 @dataclass(frozen=True)
@@ -20,30 +20,30 @@ class Host:
     name: str
     started: str
     steps: list[str]
-    """Those that its tags and switches pick."""
+    """The steps that the host's tags and switches pick."""
     settings: dict[str, Any]
-    """Without those that reach the databases and the cloud, which hold passwords."""
+    """The host's settings, without those for the databases and the cloud, because they contain passwords."""
     check_mode: bool = False
     label: str | None = None
-    """What its variables call the deployment."""
+    """The deployment's name according to the host's variables."""
     looks: Looks = field(default_factory=list)
-    """By its inventory variables alone, so that it can be compared with a host that is absent."""
+    """Taken only from inventory and extra variables, so that it can be compared with that of an absent host."""
     absent: dict[str, Looks] = field(default_factory=dict)
     """The play's hosts that are not in this batch."""
     dropped: list[str] = field(default_factory=list)
-    """Those of them that have failed or could not be reached."""
+    """The absent hosts that have failed or could not be reached."""
     config: list[str] | None = None
     address: str | None = None
-    """Its API database's, if its config could be read. It places a host that cannot read that database."""
+    """The API database's address, if the config is readable. It is used to group a host that cannot connect."""
     problems: list[str] = field(default_factory=list)
-    """Mistakes in its variables. They stop its whole deployment."""
+    """Mistakes in the host's variables. Any mistake stops the whole deployment."""
     notes: list[str] = field(default_factory=list)
     identity: list[str] | None = None
     failure: str | None = None
-    """Why it could not read its API database."""
+    """Why the host could not read its API database."""
     unreachable: bool = False
     hypervisors: list[str] = field(default_factory=list)
-    """The inventory's hosts that its variable of that name stands for."""
+    """The inventory hosts that this host's nova_cleanup_hypervisors names."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,12 @@ class Group:
 
     @property
     def leader(self) -> Host:
-        """It runs the survey and the sweeps, and keeps the files."""
+        """The host that runs the survey and the sweeps, and keeps the files."""
         return min(self.hosts, key=lambda host: (bool(host.failure), host.unreachable))
 
     @property
     def full_name(self) -> str:
-        """For when its label is missing, or is another deployment's too."""
+        """The name to use if the deployment has no label, or if another deployment has the same label."""
         return "-".join(filter(None, (self.leader.label, self.hosts[0].name)))
 
     @property
@@ -82,56 +82,64 @@ class Group:
 
     @property
     def subjects(self) -> list[str]:
-        """One host's subject binds all, or another would purge the whole cloud."""
+        """The subjects of all hosts. One host's subject applies to all, or another host would purge the whole cloud."""
         texts = (host.settings["subject"].strip() for host in self.hosts if "subject" in host.settings)
         return list({text.lower(): text for text in texts}.values())
 
     @property
     def hypervisors(self) -> list[str]:
-        """What one host names holds for all."""
+        """The hypervisors that any host names. They apply to all hosts of the deployment."""
         return list(dict.fromkeys(name for host in self.hosts for name in host.hypervisors))
 
     @property
     def dropped(self) -> list[str]:
-        """Hosts that left the play before the role began, and look like this deployment's."""
+        """Hosts that dropped out of the play before the role began, and that seem to belong to this deployment."""
         looks, leader = [host.looks for host in self.hosts], self.leader
         return [name for name in leader.dropped if leader.absent[name] in looks]
 
     @property
     def stoppers(self) -> list[str]:
-        """Why nothing at all may run."""
+        """The reasons why nothing may run in this deployment."""
         mistakes = [problem for host in self.hosts for problem in host.problems]
         if len(self.subjects) > 1:
-            mistakes.append(f"The hosts of one deployment differ in nova_cleanup_subject: {', '.join(self.subjects)}.")
+            mistakes.append(
+                "The hosts of one deployment have different values of nova_cleanup_subject: "
+                f"{', '.join(self.subjects)}. Give all of them the same subject."
+            )
         if mistakes or not self.working:
             return list(dict.fromkeys(mistakes)) or [str(self.leader.failure)]
         if not _can_stand_in(self.leader, self.hosts[0]):
             return [
-                f"Nothing was done, because {self.leader.name} lacks the variables or the ledger of the first host."
+                f"Nothing was done, because {self.leader.name} cannot replace the first host, {self.hosts[0].name}, "
+                "which failed. Its steps or variables differ, or it lacks the first host's port ledger. Fix the first "
+                "host, then run again."
             ]
         return []
 
     @property
     def cells(self) -> list[str] | None:
-        """What the sweeps cover. None is every cell."""
+        """The cells that the sweeps cover. None means every cell."""
         lists = [host.settings.get("cells") for host in self.working]
         return None if None in lists else list(dict.fromkeys(cell for cells in lists for cell in cells or ()))
 
     @property
     def takers(self) -> list[Host]:
-        """Those that archive and purge their own cells. Of hosts with the same cells, the first does."""
+        """The hosts that archive and purge their own cells. If several have the same cells, only the first does."""
         first: dict[frozenset[str] | None, Host] = {}
         for host in self.working:
             first.setdefault(frozenset(host.settings["cells"]) if "cells" in host.settings else None, host)
         return [first[None]] if None in first else list(first.values())
 
     def settings_of(self, host: Host) -> dict[str, Any]:
-        """Its own, with what other hosts protect. A retention that is set on one controller alone must still hold."""
+        """Return the host's settings, combined with the settings of other hosts that protect data.
+
+        A retention period must apply even if it is set on only one controller.
+        """
         settings = dict(host.settings)
         for other in self.hosts:
             for key, theirs in other.settings.items():
                 option = VARIABLES[key]
-                # A list of what to keep binds every host. A host's own value for anything else stands.
+                # A list of what to keep applies to every host. For any other option, a host's own value wins.
                 binds = option.type == "list" or (key not in host.settings and _share_cells(host, other))
                 if option.safer and binds:
                     mine = settings.get(key, [] if option.type == "list" else option.default)
@@ -141,7 +149,10 @@ class Group:
 
 
 def _can_stand_in(host: Host, first: Host) -> bool:
-    """Only if it would do just what the first would. That one's ledger keeps ports from being deleted."""
+    """Return whether `host` would do exactly what the first host would do.
+
+    It cannot if ports may be deleted, because the ledger that protects ports is on the first host.
+    """
     mine, theirs = ((one.steps, {**one.settings, "cells": None}) for one in (host, first))
     return host is first or (mine == theirs and not setting(host.settings, "delete_ports"))
 
@@ -155,7 +166,7 @@ def group(hosts: Sequence[Host]) -> list[Group]:
     members: list[list[Host]] = []
     for host in sorted(hosts, key=lambda host: host.identity is None):
         homes = [some for some in members if any(_together(host, other) for other in some)]
-        # One that cannot read its database and looks like several deployments belongs to none of them.
+        # A host that cannot read its database, and that fits several deployments, is put into none of them.
         if len(homes) > 1 and host.identity is None:
             homes = [some for some in homes if some[0].identity is None]
         if homes:
@@ -171,14 +182,14 @@ def _together(host: Host, other: Host) -> bool:
     if host.identity is None or other.identity is None:
         same_place = host.address == other.address if host.address and other.address else host.config == other.config
         return same_place and len({host.label, other.label} - {None}) <= 1
-    # A copy of a cloud has its cells' UUIDs too. Only the names that it was given tell the two apart.
+    # A copy of a cloud has the same cell UUIDs. Only nova_cleanup_name can tell the two clouds apart.
     names = {one.settings["name"] for one in (host, other) if "name" in one.settings}
     return len(names) <= 1 and same_deployment(host.identity, other.identity)
 
 
 def _named(groups: list[Group]) -> list[Group]:
     here = [host.looks for one in groups for host in one.hosts]
-    # With `serial`, or after a failure, another deployment's hosts are absent. Its files must still be kept apart.
+    # With `serial`, or after a failure, another deployment's hosts are absent. Its files must still stay separate.
     elsewhere = [looks for one in groups for looks in one.leader.absent.values() if looks not in here]
     if len(groups) == 1 and not elsewhere:
         return [replace(groups[0], name=groups[0].leader.label)]
@@ -200,7 +211,7 @@ def label_of(settings: Settings) -> str | None:
     cloud = settings.get("cloud")
     entry = cloud.get("region_name") if isinstance(cloud, Mapping) else cloud
     names = (settings.get("name"), settings.get("region_name"), entry)
-    # An entry that is given as JSON text is no name, and holds a password.
+    # A cloud entry that is given as JSON text is not a name, and contains a password.
     return next((name.strip() for name in names if isinstance(name, str) and name.strip()[:1] not in "{"), None)
 
 

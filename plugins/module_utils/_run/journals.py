@@ -1,4 +1,4 @@
-"""The role's journals: listing them, undoing one, and removing old ones."""
+"""Lists the role's journals, undoes one of them, and removes old ones."""
 
 from __future__ import annotations
 
@@ -22,30 +22,33 @@ _OURS = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.jsonl")
 _MOST_LISTED, _MOST_LINES, _MOST_FINDINGS = 30, 10, 200
 _VARIABLE = VARIABLES["undo_journal"].variable
 _NOT_IN_A_JOURNAL = (
-    "The archive and the purges write no journal. stacktidy.cleanup.nova_instance_unarchive brings an archived server "
-    "back. What was discarded or purged is gone for good."
+    "The archive and the purges write no journal. To bring an archived server back, use "
+    "stacktidy.cleanup.nova_instance_unarchive. Rows that were deleted permanently cannot be brought back."
 )
 _BY_HAND = {
-    "release_volume": "The attachment is gone. The volume and its data are still there.",
-    "finish_delete": "The server is gone for good, as its delete had asked.",
-    "delete_volume": "The volume and its data are gone for good.",
-    "unbind_port": "The port is free. It still has its addresses.",
-    "delete_port": "The port is gone. The journal has its addresses, for making a new one.",
-    "remove_allocation": "The allocation is gone. The journal has its amounts.",
-    "remove_provider": "The provider is gone. The journal has its inventories, traits and aggregates.",
-    "remove_host": "Its provider is gone. A host that runs makes a new one, and the journal has the old one's traits.",
-    "add_aggregates": "The provider stays in its host's aggregates.",
+    "release_volume": "The attachment was deleted. The volume and its data still exist.",
+    "finish_delete": "The server was deleted permanently, as the original delete request asked.",
+    "delete_volume": "The volume and its data were deleted permanently.",
+    "unbind_port": "The port was unbound from the server. It still has its addresses.",
+    "delete_port": "The port was deleted. The journal has its addresses, so you can create a new port with them.",
+    "remove_allocation": "The allocation was deleted. The journal has its amounts.",
+    "remove_provider": "The resource provider was deleted. The journal has its inventories, traits and aggregates.",
+    "remove_host": (
+        "The host's resource provider was deleted. A running host creates a new provider, and the journal has the "
+        "traits of the old one."
+    ),
+    "add_aggregates": "The resource provider stays in its host's aggregates.",
 }
 
 
 def _own(places: Places) -> list[Path]:
-    """The oldest first."""
+    """Return the journals that the role wrote in the state folder, oldest first."""
     with file_errors("read", places.journals):
         return sorted(path for path in places.journals.glob("*.jsonl") if _OURS.fullmatch(path.name))
 
 
 def prune(places: Places) -> list[str]:
-    """It returns what went wrong, which is no reason to fail a cleanup."""
+    """Remove old journals. Errors are returned as notes, because they should not fail a cleanup."""
     keep = setting(places.settings, "keep_journals")
     try:
         for path in _own(places)[:-keep] if keep else ():
@@ -64,10 +67,10 @@ def listing(places: Places, command: str) -> Json:
     names = [path.name if path.parent == places.journals else str(path) for path in paths]
     older = [f"  And {len(paths) - _MOST_LISTED} older ones."] * (len(paths) > _MOST_LISTED)
     lines = [
-        f"Journals in {places.journals}, the newest last:",
+        f"Journals in {places.journals}, oldest first:",
         *older,
         *(f"  {name}: {_contents(path)}" for name, path in list(zip(names, paths))[-_MOST_LISTED:]),
-        "Nothing was changed. To see what undoing the newest would do, run:",
+        "Nothing was changed. To preview the undo of the newest journal, run:",
         f"  {command} -e {shlex.quote(f'{_VARIABLE}={names[-1]}')} --check",
         _NOT_IN_A_JOURNAL,
     ]
@@ -93,7 +96,10 @@ def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bo
     with file_errors("read the journal", choices[0]):
         path = next((path for path in choices if path.is_file()), None)
     if not path:
-        raise CleanupError(f"{_VARIABLE}: there is no journal {given} in {places.journals}. Leave it out to list them.")
+        raise CleanupError(
+            f"{_VARIABLE}: there is no journal {given} in {places.journals}. To list the journals, run again without "
+            "this variable."
+        )
     limits = [
         set(parse_uuids(texts, named(key)))
         for key, texts in (("instance_uuids", settings.get("instance_uuids")), ("subject", _subject(places)))
@@ -104,7 +110,10 @@ def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bo
     lines = _told(path, result.values, check_mode)
     if check_mode and result.changed:
         again = f"{_VARIABLE}={given}"
-        lines += ["Undoing a repair brings its fault back. To undo these, run:", f"  {command} -e {shlex.quote(again)}"]
+        lines += [
+            "If you undo a repair, the fault returns. To undo these changes, run:",
+            f"  {command} -e {shlex.quote(again)}",
+        ]
     return {**result.returned(check_mode=check_mode), "lines": [*lines, *result.warnings, _NOT_IN_A_JOURNAL]}
 
 
@@ -117,7 +126,7 @@ def _told(path: Path, values: Json, check_mode: bool) -> list[str]:
     back = counted(counts["planned"] + counts["done"], "row")
     lines = [f"{path.name}: {back} {'would be put back. Nothing was changed' if check_mode else 'put back'}."]
     if counts["unchanged"]:
-        lines.append(f"Already as before: {counted(counts['unchanged'], 'row')}.")
+        lines.append(f"Already in the original state: {counted(counts['unchanged'], 'row')}.")
     for title, outcomes in (("Rows", ("planned", "done")), ("Not put back", ("failed", "skipped"))):
         rows = [
             f"  {one['id']}: {one['table']}." + (f" {one['reason']}" if "failed" in outcomes else "")

@@ -1,4 +1,4 @@
-"""Installing PyMySQL and openstacksdk for a host that lacks them, in a virtual environment in the state folder."""
+"""Installs PyMySQL and openstacksdk on a host that lacks them, in a virtual environment in the state folder."""
 
 from __future__ import annotations
 
@@ -25,13 +25,16 @@ def lacks(names: Sequence[str]) -> bool:
 
 
 def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str]) -> Path:
-    """The folder to put on PYTHONPATH. Not another interpreter, which an extra variable would override."""
+    """Install the libraries, and return the folder to put on PYTHONPATH.
+
+    The role does not switch to the environment's interpreter, because an extra variable would override that choice.
+    """
     python = f"python{sys.version_info.major}.{sys.version_info.minor}"
     venv = state_dir.absolute() / python
     site, pip = venv / "lib" / python / "site-packages", venv / "bin/pip"
     try:
         venv.parent.mkdir(parents=True, exist_ok=True)
-        with alone_in(venv):  # several hosts of a play may be one machine
+        with alone_in(venv):  # several hosts of a play may be the same machine
             packages = [_PACKAGES[name] for name in names if not PathFinder.find_spec(name, [str(site)])]
             if packages and not pip.exists():
                 _run([sys.executable, "-m", "venv", str(venv)])
@@ -40,7 +43,8 @@ def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str])
     except (OSError, CleanupError) as error:
         raise CleanupError(
             f"The host lacks PyMySQL or openstacksdk, and the role could not install them: {str(error).rstrip('.')}. "
-            f"Install them, or Python's venv package, or set {named('pip_arguments')}."
+            "The role cannot run without them. Install them yourself, or install Python's venv package, or give pip "
+            f"the options that it needs in {named('pip_arguments')}."
         ) from None
     return site
 

@@ -1,4 +1,7 @@
-"""Merging a plan with variables. Where the two disagree, what destroys less wins. A default never overrides a plan."""
+"""Merges a plan with the variables.
+
+Where the two disagree, the value that deletes less wins. A default never overrides a plan.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from .options import MAX_CHANGES, options_of
 from .plan import Plan
 from .steps import STEPS, VARIABLES, Settings, setting
 
-# A plan keeps an age as a date.
+# The ages are left out, because a plan stores each age as a date.
 _IN_PLAN = [*(one for one in VARIABLES.values() if one.safer and one.name != "older_than"), MAX_CHANGES]
 _TYPES: dict[str, type] = {"bool": bool, "int": int, "list": list, "str": str, "path": str}
 _CLOCKS_DIFFER = timedelta(hours=1)
@@ -24,7 +27,7 @@ _STALE_AFTER = timedelta(days=7)
 
 
 class Choice(NamedTuple):
-    """What was done about a variable that disagrees with the plan."""
+    """Records which value was used when a variable disagreed with the plan."""
 
     variable: str
     given: Any
@@ -35,12 +38,12 @@ class Choice(NamedTuple):
 class Merged(NamedTuple):
     settings: dict[str, Any]
     arguments: dict[str, dict[str, Any]]
-    """For each step that the plan has, its dates and its findings."""
+    """For each step in the plan, its cut-off dates and the ids of its findings."""
     choices: list[Choice]
 
 
 def plan_options(settings: Settings) -> dict[str, Any]:
-    """What a report keeps, so that it can serve as a plan."""
+    """Return the options that a report stores, so that it can be used as a plan."""
     return {one.key: settings.get(one.key, [] if one.type == "list" else one.default) for one in _IN_PLAN}
 
 
@@ -51,7 +54,8 @@ def merge(plan: Plan, given: Settings, now: datetime) -> Merged:
             continue
         settings[option.key] = planned = _planned_value(option, plan.options[option.key])
         if given.get(option.key, planned) != planned:
-            # The cap has no safer value: the plan's findings bound the run, and raising it is how a person confirms.
+            # max_changes has no safer value. The plan's findings already limit the run, and the operator raises
+            # max_changes to confirm them.
             mine = given[option.key]
             settings[option.key] = value = option.safer(planned, mine) if option.safer else mine
             applied = "the plan" if value == planned else "the variable" if value == mine else "both"
@@ -64,7 +68,7 @@ def merge(plan: Plan, given: Settings, now: datetime) -> Merged:
             arguments[step.name]["only"] = _milder(step, plan.steps[step.name]["only"], settings)
         if choice and choice.variable not in {one.variable for one in choices}:
             choices.append(choice)
-    # The archive discards only what the purge would remove anyway.
+    # The archive may discard only the rows that the purge would remove anyway.
     if {ARCHIVE.name, PURGE.name} <= arguments.keys() and (discard := plan.steps[ARCHIVE.name]["discard_before"]):
         dates = (iso(parse_date(discard, "discard_before")), arguments[PURGE.name]["before"])
         arguments[ARCHIVE.name]["discard_before"] = min(dates)
@@ -77,17 +81,20 @@ def remarks(plan: Plan, choices: Sequence[Choice], now: datetime) -> list[str]:
         said = dict.fromkeys(f"{choice.applied} for {choice.variable}" for choice in choices)
         notes.append(f"Your variables disagree with the plan. This run applied {', '.join(said)}.")
     if (age := now - parse_date(plan.started, "started")) > _STALE_AFTER:
-        notes.append(f"The plan is {age.days} days old, so it lacks what has happened since. Audit again for that.")
+        notes.append(
+            f"The plan is {age.days} days old, so this run does not fix newer leftovers. Run a new audit to include "
+            "them."
+        )
     return notes
 
 
 def _planned_value(option: Option, value: Any) -> Any:
-    """A plan may have been edited by hand, and the text "false" must not count as true."""
+    """Check the type of a plan's option. A plan may be edited by hand, and the text "false" must not count as true."""
     if option.type == "list" and isinstance(value, str):
         value = value.split(",")
     what = f"The plan's option {option.key}"
     if type(value) is not _TYPES[option.type] or (option.choices and value not in option.choices):
-        raise CleanupError(f"{what} cannot be {json.dumps(value)}. Mend it, or audit again.")
+        raise CleanupError(f"{what} cannot be {json.dumps(value)}. Correct it in the plan, or run a new audit.")
     option.validate(value, what)
     return value
 
@@ -100,13 +107,13 @@ def _before(step: Step, plan: Plan, given: Settings, now: datetime) -> tuple[dat
     age = parse_age(given[option.key], option.variable)
     if age and now - age < planned:
         return now - age, Choice(option.variable, given[option.key], iso(planned), "the variable")
-    # The same age gives a later date now than it did at the audit, and that is no disagreement.
+    # The same age gives a later date now than it did at the audit. That does not count as a disagreement.
     shorter = parse_date(plan.started, "started") - age > planned + _CLOCKS_DIFFER
     return planned, Choice(option.variable, given[option.key], iso(planned), "the plan") if shorter else None
 
 
 def _milder(step: Step, ids: list[str], settings: Settings) -> list[str]:
-    """A volume that was to be deleted is still released if deleting is now off."""
+    """Return the ids with milder actions where an option is now off: a volume is then released and not deleted."""
     off = [option for option in step.options if option.milder and not setting(settings, option.key)]
     instead = {action: milder for option in off for action, milder in option.milder.items()}
     return [

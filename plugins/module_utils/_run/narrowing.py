@@ -1,4 +1,4 @@
-"""What the survey settles for all steps: the subject, held projects, the hypervisors' lists, and what bars a purge."""
+"""What the survey decides for all steps: the subject, held projects, the guest lists, and what prevents a purge."""
 
 from __future__ import annotations
 
@@ -37,14 +37,17 @@ class Narrowed(NamedTuple):
 def to_subject(
     calls: list[Call], given: str | None, planned: str | None, deployment: Deployment, services: Services
 ) -> Narrowed:
-    """`planned` is the subject of the plan's audit, which has looked at nothing else."""
+    """Limit the calls to the subject. `planned` is the subject of the plan's audit, which looked at nothing else."""
     if not (text := given or planned):
         return Narrowed(calls, None, [])
     login = services.login if any(STEPS[call.step].cloud for call in calls) else None
     search = identify(text, deployment, login, trusted=not given)
     scope, notes = search.only_match(), [] if search.matches else search.nothing_found()
     if planned and (of_plan := typed(planned)) and of_plan.id.lower() != scope.id.lower():
-        raise CleanupError(f"{SUBJECT.variable} is {text.strip()}, and the plan is about {planned}. Give one of them.")
+        raise CleanupError(
+            f"{SUBJECT.variable} is {text.strip()}, but the plan is about {planned}. Nothing was changed. Give either "
+            "the subject or the plan."
+        )
     services.keep_to(scope)
     purging = [call for call in calls if STEPS[call.step].by_cell or STEPS[call.step].purges]
     kept = [
@@ -58,12 +61,15 @@ def to_subject(
 
 
 def project_ids(projects: Sequence[str], deployment: Deployment, services: Services) -> dict[str, list[str]]:
-    """The ids that each entry stands for. A name that several domains have stands for all of them."""
+    """Return the project ids for each entry. A name that exists in several domains means all of those projects."""
     doubtful = [project for project in projects if not looks_like_id(project)]
     in_use = set(servers_of(deployment, doubtful).values())
     ids = {project: [project] for project in projects}
     for name in unmatched(doubtful, in_use):
-        advice = "Nothing was changed. Give its id, which needs no Keystone and may be a deleted project's."
+        advice = (
+            "Nothing was changed. Give the project's id in place of its name. An id needs no Keystone, and also works "
+            "for a deleted project."
+        )
         try:
             ids[name] = sorted(services.login().keystone.projects(name=name.strip()))
         except CleanupError as error:
@@ -76,13 +82,17 @@ def project_ids(projects: Sequence[str], deployment: Deployment, services: Servi
 def with_project_ids(
     calls: list[Call], deployment: Deployment, services: Services
 ) -> tuple[list[Call], list[str], list[str]]:
-    """The calls, all the ids, and the notes. A list of what to keep binds every host, so all calls have the same."""
+    """Return the calls with project ids in place of names, the list of ids, and notes.
+
+    Excluded projects apply to every host, so all calls get the same list.
+    """
     name = EXCLUDE_PROJECTS.name
     given = list(dict.fromkeys(project for call in calls for project in call.arguments.get(name, ())))
     found = project_ids(given, deployment, services)
     ids = list(dict.fromkeys(id_ for some in found.values() for id_ in some))
     notes = [
-        f"{EXCLUDE_PROJECTS.variable}: each project called {project!r} is held: {', '.join(some)}."
+        f"{EXCLUDE_PROJECTS.variable}: several projects are called {project!r}, and all of them are excluded: "
+        f"{', '.join(some)}."
         for project, some in found.items()
         if len(some) > 1
     ]
@@ -91,13 +101,13 @@ def with_project_ids(
 
 
 def with_hypervisors(calls: list[Call], lists: str | None, deployment: Deployment) -> tuple[list[Call], list[str]]:
-    """The lists hold servers back in every step, whether or not the one that compares them is chosen."""
+    """Give the guest lists to every call. They hold servers back even if step guests is not chosen."""
     notes = Hypervisors.read(deployment, Path(lists) if lists else None).not_checked()
     return [replace(call, arguments={**call.arguments, LISTS.name: lists}) for call in calls], notes
 
 
 def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deployment) -> str | None:
-    """Why nothing may be destroyed: only a sweep that does not run could tell which server an accepted entry means."""
+    """Return why nothing may be purged, if an accepted entry's server can be found only by a sweep that is off."""
     chosen, name = {call.step for call in calls}, accepted.ACCEPTED.variable
     absent = {kind.name: kind.step.name for kind in KINDS if kind.needs_history and kind.step.name not in chosen}
     if not absent or deployment.failures or not any(STEPS[step].purges for step in chosen):
@@ -113,13 +123,17 @@ def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deploy
         return None
     steps = absent[unseen.kind] if unseen.kind else " or ".join(absent.values())
     return (
-        f"Nothing is discarded or purged, because the entry for {unseen.label} in {name} may be about a finding of "
-        f"step {steps}, which did not run. Run that too, or give the finding's id in the entry."
+        "Nothing is discarded or purged, because that could delete records that an accepted finding needs. The entry "
+        f"for {unseen.label} in {name} may belong to step {steps}, which did not run. Run that step too, or put the "
+        "finding's id into the entry."
     )
 
 
 def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
-    """Why nothing may be destroyed. It counts for all hosts and both steps, as if the gate will open."""
+    """Return why max_purge forbids the purge, if it does.
+
+    It counts all hosts and both steps, as if the gate is open.
+    """
     calls = [call for call in gate.calls if batches.MAX_PURGE in STEPS[call.step].options]
     limits = [limit for call in calls if (limit := call.arguments.get(batches.MAX_PURGE.name, -1)) >= 0]
     if not limits or not gate.every_cell_read:
@@ -132,5 +146,8 @@ def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
             found = batches.to_destroy(step, deployment.keeping_to(values["cells"]), Options(values, check_mode=True))
             counts.update({(step.name, cell): max(n, counts.get((step.name, cell), 0)) for cell, n in found.items()})
     except CleanupError as error:
-        return f"Nothing is discarded or purged, because {batches.MAX_PURGE.variable} could not be checked. {error}"
+        return (
+            "No rows are deleted permanently, because the servers could not be counted for "
+            f"{batches.MAX_PURGE.variable}. {error}"
+        )
     return batches.too_many(sum(counts.values()), min(limits))

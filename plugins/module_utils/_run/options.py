@@ -1,4 +1,4 @@
-"""The options that modules share. Each one that has a `role` text is a variable of the role too."""
+"""The options that modules share. Each option that has a `role` text is also a variable of the role."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ CELLS = Option(
     "cells",
     "list",
     elements="str",
-    role="This host's cells, by name or UUID. The sweeps cover those of all hosts of its deployment. If any such host "
-    "has none set, the first of them takes every cell.",
+    role="The cells that this host works on, by name or UUID. The sweeps cover the cells of all hosts of the same "
+    "deployment. If some of those hosts do not set this variable, the first of them works on every cell.",
     check=_not_empty,
 )
 CONNECTION = (
@@ -41,53 +41,71 @@ CONNECTION = (
         "nova_config",
         "list",
         elements="path",
-        role="Nova's config files and folders, if not C(/etc/nova/nova.conf) and C(/etc/nova/nova.conf.d).",
+        role="Nova's config files and folders. The default is C(/etc/nova/nova.conf) and C(/etc/nova/nova.conf.d).",
     ),
-    Option("api_database_url", "str", role="The API database's URL, in place of a config file.", no_log=True),
-    Option("database_url", "str", role="The URL that templated cell URLs are filled from.", no_log=True),
+    Option(
+        "api_database_url",
+        "str",
+        role="The URL of the API database. Set it if you do not want to use a config file.",
+        no_log=True,
+    ),
+    Option(
+        "database_url",
+        "str",
+        role="The database URL whose parts fill in the templated URLs in C(cell_mappings).",
+        no_log=True,
+    ),
     Option(
         "cell_database_urls",
         "dict",
-        role="URLs to use in place of those in C(cell_mappings), by cell name or UUID.",
+        role="Database URLs to use in place of the URLs in C(cell_mappings). Each key is a cell's name or UUID.",
         no_log=True,
     ),
     Option(
         "database_parameters",
         "dict",
-        role="Query parameters to set in every URL, such as C(ssl_ca), or C(user) and C(password).",
+        role="Query parameters to set in every database URL, such as C(ssl_ca), or C(user) and C(password).",
         no_log=True,
     ),
     Option(
-        "database_timeout", "int", 60, "Seconds for which a database may stay silent or away.", check=between(1, 86400)
+        "database_timeout",
+        "int",
+        60,
+        "How many seconds to wait for a database that does not answer or cannot be reached.",
+        check=between(1, 86400),
     ),
 )
 DATABASE = (*CONNECTION, CELLS)
 CLOUD = (
     Option(
-        "cloud", "raw", role="The name of an entry in C(clouds.yaml), or such an entry. Its user needs the admin role."
+        "cloud",
+        "raw",
+        role="The name of an entry in C(clouds.yaml), or a whole entry as a dictionary. The entry's user needs the "
+        "admin role.",
     ),
     Option("auth", "dict", role="The arguments of the authentication plugin.", no_log=True),
-    Option("auth_type", "str", role="The authentication plugin."),
-    Option("region_name", "str", role="The region that the databases belong to."),
+    Option("auth_type", "str", role="The name of the authentication plugin."),
+    Option("region_name", "str", role="The OpenStack region that Nova's databases belong to."),
     Option(
         "interface",
         "str",
-        role="Which endpoints to use.",
+        role="Which type of API endpoint to use.",
         choices=("admin", "internal", "public"),
         aliases=("endpoint_type",),
     ),
-    Option("validate_certs", "bool", role="Whether to verify the APIs' certificates.", aliases=("verify",)),
-    Option("ca_cert", "str", role="A CA bundle for the APIs.", aliases=("cacert",)),
-    Option("client_cert", "str", role="A client certificate for the APIs.", aliases=("cert",)),
-    Option("client_key", "str", role="That certificate's key.", aliases=("key",), no_log=False),
-    Option("api_timeout", "int", role="Seconds to wait for each answer."),
+    Option("validate_certs", "bool", role="Whether to verify the TLS certificates of the APIs.", aliases=("verify",)),
+    Option("ca_cert", "str", role="The path of a CA bundle for verifying the APIs.", aliases=("cacert",)),
+    Option("client_cert", "str", role="The path of a client certificate for the APIs.", aliases=("cert",)),
+    Option("client_key", "str", role="The path of the client certificate's key.", aliases=("key",), no_log=False),
+    Option("api_timeout", "int", role="How many seconds to wait for each answer from an API."),
 )
 
 _HOLD_DOWN_HOSTS = Option(
     "hold_down_hosts",
     "bool",
     True,
-    "Leave alone deleted instances whose guest may still run, as on a host that is or was down.",
+    "Whether to skip deleted servers whose guest may still be running, for example because their host is down or was "
+    "down.",
     safer=max,
 )
 PROGRESS_FILE = Option("progress_file", "path")
@@ -95,7 +113,9 @@ SWEEP_BUDGET = Option(
     "max_runtime",
     "str",
     "0",
-    "A time budget for the survey and all sweeps together. If a sweep runs out of it, nothing is discarded or purged.",
+    "The time limit for all sweeps together, including the survey, which is the role's first search for work. A sweep "
+    "is a step that looks for one kind of leftover. If a sweep runs out of time, nothing is purged and the archive "
+    "deletes no rows permanently. V(0) means no limit.",
     "sweep_max_runtime",
     check=parse_budget,
 )
@@ -104,7 +124,7 @@ SELECTION = (
         "instance_uuids",
         "list",
         elements="str",
-        role="Sweep only these instances. It does not limit the archive or the shadow purge.",
+        role="Limit the sweeps to the servers with these UUIDs. This does not limit the archive or the shadow purge.",
         check=parse_uuids,
     ),
     Option("only", "list", elements="str"),
@@ -116,30 +136,36 @@ MAX_CHANGES = Option(
     "max_changes",
     "int",
     100,
-    "A sweep with more findings to fix changes nothing and fails. V(-1) is no limit. Unless it is set, a run of a plan "
-    "takes its audit's.",
+    "The most findings that one sweep may fix. A sweep that has more changes nothing and fails. V(-1) means no limit. "
+    "If you do not set it, a run with a plan uses the value from the plan's audit.",
     check=between(-1, MOST),
 )
 SWEEP = (
     *SELECTION,
     SUBJECT,
     ACCEPTED,
-    age("1h", "sweep_older_than", "How old a leftover must be. Unless set, one hour."),
+    age("1h", "sweep_older_than", "How old a leftover must be before a sweep fixes it. The default is one hour."),
     Option("before", "str"),
     Option(
         "project_ids",
         "list",
         elements="str",
-        role="Sweep only these projects. It does not limit the archive or the shadow purge.",
+        role="Limit the sweeps to the projects with these ids. This does not limit the archive or the shadow purge.",
     ),
-    Option("include_unknown", "bool", False, "Also fix leftovers of servers that Nova has no record of.", safer=min),
+    Option(
+        "include_unknown",
+        "bool",
+        False,
+        "Whether to also fix leftovers of servers that Nova has no record of.",
+        safer=min,
+    ),
     _HOLD_DOWN_HOSTS,
     MAX_CHANGES,
     Option(
         "journal",
         "path",
-        role="The journal, or an empty string for none. Unless set, a new file in C(journals) in the state folder for "
-        "each run that fixes something.",
+        role="The path of the journal, the file that records each change before it is made. An empty string means no "
+        "journal. By default, each run that fixes something writes a new file in C(journals) in the state folder.",
     ),
     Option("findings_file", "path"),
     Option("survey", "path"),
@@ -151,7 +177,8 @@ BATCHES = (
         "exclude_instances",
         "list",
         elements="str",
-        role="Instances that are neither archived nor purged, by any host of the deployment.",
+        role="The UUIDs of servers that must not be archived or purged. The list applies to every host of the "
+        "deployment.",
         check=parse_uuids,
         safer=union,
     ),
@@ -160,14 +187,22 @@ BATCHES = (
     Option("exclude_compute_nodes", "list", elements="str", check=parse_uuids),
     _HOLD_DOWN_HOSTS,
     LISTS,
-    Option("batch_size", "int", 1000, "The most trees in one transaction.", check=between(1, 10_000)),
-    Option("workers", "int", 2, "How many transactions each host runs at once.", check=between(1, 32)),
-    Option("sleep", "float", 0, "Seconds to wait after each transaction.", check=between(0, 3600)),
+    Option(
+        "batch_size",
+        "int",
+        1000,
+        "The most instances to handle in one transaction. Each instance is handled together with all rows that depend "
+        "on it.",
+        check=between(1, 10_000),
+    ),
+    Option("workers", "int", 2, "How many transactions each host runs at the same time.", check=between(1, 32)),
+    Option("sleep", "float", 0, "How many seconds to wait after each transaction.", check=between(0, 3600)),
     Option(
         "max_runtime",
         "str",
         "0",
-        "A time budget for the archive, and again for the history trim and for the shadow purge.",
+        "The time limit for the archive. The history trim and the shadow purge each get the same amount of time "
+        "again. V(0) means no limit.",
         check=parse_budget,
     ),
     PROGRESS_FILE,
@@ -176,5 +211,5 @@ BATCHES = (
 
 
 def options_of(step: Step) -> tuple[Option, ...]:
-    """Its module's, but for those that say how to reach the databases and the cloud."""
+    """Return the options of the step's module, except those for connecting to the databases and the cloud."""
     return (*(BATCHES if step.by_cell else SWEEP), *step.options)

@@ -1,4 +1,4 @@
-"""From what a deployment's steps did to its report, and to the end of the play."""
+"""Turns the results of a deployment's steps into its report, and into the result of the play."""
 
 from __future__ import annotations
 
@@ -25,16 +25,22 @@ from .plan import left_alone
 from .steps import NO_STEP, STEPS, setting
 from .survey import Survey
 
-# The report reads the findings from their files, and has no use for the holds.
+# The report reads the findings from their files, and does not need the lists of held servers.
 _UNREPORTED = ("findings", *HOLDS)
 
 
 def gather(group: Group, survey: Survey, gate: Gate) -> Json:
-    """All that the report needs but the findings."""
+    """Return everything that the report needs, except the findings."""
     results: dict[str, list[Json]] = {name: [] for name in STEPS}
     for call in survey.calls:
         if gate.allows(STEPS[call.step]):
-            never_ran = {"failed": True, "msg": f"Step {call.step} had work on {call.host}, but its task did not run."}
+            never_ran = {
+                "failed": True,
+                "msg": (
+                    f"Step {call.step} had work on {call.host}, but its task did not run. Run again without skipping "
+                    "that task."
+                ),
+            }
             result = gate.result(call) or never_ran
             results[call.step].append({key: value for key, value in result.items() if key not in _UNREPORTED})
     left_out = {host.name: f" {host.failure}" for host in group.hosts if host.failure and group.working}
@@ -55,12 +61,13 @@ def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
     if not gate.barred and (closed := next((step for step in purges if not gate.is_open(step)), None)):
         what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
         waits = [f"step {name} did not finish" for name in gate.waits_for(closed)]
-        why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell cannot be read"
-        notes.append(f"{what}, because {why}. The next run needs the evidence.")
+        why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell could not be read"
+        notes.append(f"{what}, because {why}. The records are kept, because the next run needs them to find leftovers.")
     limits = [PREFIX + key for key in ("instance_uuids", "project_ids") if key in group.leader.settings]
     if limits and not survey.options.get("subject") and chosen & {ARCHIVE.name, PURGE.name}:
         notes.append(
-            f"Only the sweeps keep to {' and '.join(limits)}. The archive and the shadow purge cover all servers."
+            f"Only the sweeps are limited by {' and '.join(limits)}. The archive and the shadow purge cover all "
+            "servers."
         )
     return notes
 
@@ -70,7 +77,7 @@ def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]
     entries = accepted.parse(survey.options.get("accepted", ()), name)
     sweeps = [result for step, some in results.items() for result in some if not STEPS[step].by_cell]
     used = {label for result in sweeps for label in result.get("accepted", {}).get("entries", ())}
-    # A run of a plan or of a subject looks at too little to tell.
+    # A run with a plan or a subject sees too few findings to tell whether an entry is unused.
     looked = sweeps and not (survey.plan or survey.options.get("subject"))
     every = all(
         any(result.get("complete") for result in results[step.name]) for step in STEPS.values() if not step.by_cell
@@ -80,7 +87,7 @@ def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]
 
 
 def write_report(group: Group, gathered: Json) -> Published:
-    """On the host that has the findings."""
+    """Write the report. This runs on the host that has the files with the findings."""
     folder, places = gathered["folder"] and Path(gathered["folder"]), Places.of(group)
     run = _run(group, gathered, places.name)
     try:
@@ -107,14 +114,14 @@ def _with_findings(run: Run, folder: Path | None) -> Run:
 
 
 def unwritten_report(group: Group, gathered: Json, why: str | None) -> Published:
-    """For a host that cannot write one. The summary is then all that there is."""
+    """Return a report without files, for a host that cannot write them. The operator then gets only the summary."""
     gathered = {**gathered, "problems": [*gathered["problems"], *filter(None, [why])]}
     published = publish(_run(group, gathered, group.name), Destination(Path()), 0, check_mode=True)
     return published._replace(values={**published.values, "files": {}})
 
 
 def nothing_picked() -> Json:
-    """The role's result when it does nothing, with the keys that it always has."""
+    """Return the role's result for a run with no steps. It has the same keys as any other result."""
     empty = Run(False, now(), now(), {}, {}, {}, {}, (), ())
     values = publish(empty, Destination(Path()), 0, check_mode=True).values
     return {**values, "verdict": NO_STEP, "summary": [NO_STEP], "files": {}}
@@ -136,7 +143,7 @@ def _run(group: Group, gathered: Json, name: str | None) -> Run:
 
 
 def stats(reports: Sequence[tuple[Group, Json]]) -> Json:
-    """For set_stats: the totals of the play and, with several deployments, of each."""
+    """Return the values for set_stats: the play's totals and, if there are several deployments, the totals of each."""
     total: Counter[str] = Counter()
     for _group, report in reports:
         total.update(report["totals"])
@@ -145,12 +152,21 @@ def stats(reports: Sequence[tuple[Group, Json]]) -> Json:
 
 
 def ending(group: Group, host: str, report: Json) -> Json:
-    """The last task's result. Ansible prints `msg` twice, so the problems are not in it."""
+    """Return the last task's result. The problems are not in `msg`, because Ansible prints `msg` twice."""
     totals, leads = report["totals"], host == group.leader.name
     if not report["ok"] and leads:
-        return {"failed": True, "msg": f"{report['verdict']} The problems say why.", "problems": report["problems"]}
+        return {"failed": True, "msg": f"{report['verdict']} See the list of problems.", "problems": report["problems"]}
     if not report["ok"]:
-        return {"failed": True, "msg": f"Its deployment failed. See the problems of host {group.leader.name}."}
+        return {
+            "failed": True,
+            "msg": f"The run failed for this host's deployment. See the problems of host {group.leader.name}.",
+        }
     if setting(group.leader.settings, "fail_on_findings") and totals["findings"] > totals["done"] + totals["accepted"]:
-        return {"failed": True, "msg": f"There are findings, and {PREFIX}fail_on_findings is set. {report['verdict']}"}
+        return {
+            "failed": True,
+            "msg": (
+                f"The play fails, because {PREFIX}fail_on_findings is set and some findings are neither fixed nor "
+                f"accepted. {report['verdict']}"
+            ),
+        }
     return {}

@@ -1,4 +1,7 @@
-"""Where a deployment's files go. One that is alone has the paths as given, and one of several has its name in them."""
+"""Decides where a deployment's files are stored.
+
+A single deployment uses the paths as given. With several deployments, each one's name is added to its paths.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,8 @@ from .steps import Settings, setting
 
 
 def expanded(path: str) -> Path:
-    """As Ansible expands a module's path."""
-    return Path(os.path.expanduser(os.path.expandvars(path)))  # noqa: PTH111 - Path's own raises for an unknown user
+    """Expand ~ and environment variables, as Ansible does for a module's path."""
+    return Path(os.path.expanduser(os.path.expandvars(path)))  # noqa: PTH111 - Path.expanduser fails on unknown users
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,14 @@ class Places:
     started: str
     name: str | None
     apart: bool
-    """Whether it has folders of its own."""
+    """Whether the deployment has its own subfolders."""
 
     @classmethod
     def of(cls, group: Group) -> Places:
         settings, started = group.leader.settings, group.leader.started
         if group.one_of_several:
             return cls(settings, started, group.name, apart=True)
-        # A run with --limit sees one deployment, and must still use the folders that it has as one of several.
+        # A run with --limit sees only one deployment, but must use the same subfolders as a run that sees all.
         for name in filter(None, (group.name, group.full_name)):
             places = cls(settings, started, name, apart=True)
             if any(os.path.lexists(places.reports.folder / f"{mode}-latest.json") for mode in (AUDIT, RUN)):
@@ -48,7 +51,7 @@ class Places:
 
     @property
     def reports(self) -> Destination:
-        # Alerts that were written for one deployment keep their series, unless it is given a name.
+        # A single deployment gets no label unless the user names it, so that existing alerts keep their series.
         label = self.name if self.apart or "name" in self.settings else None
         folder = expanded(self.settings["report_dir"]) if "report_dir" in self.settings else self.state_dir / "reports"
         return Destination(folder, self._own_folder, label)
@@ -60,11 +63,14 @@ class Places:
 
     @property
     def journals(self) -> Path:
-        """Where each run has a file of its own, unless the journal is given a path."""
+        """The folder in which each run writes its own journal, unless the user gives the journal a path."""
         return self.state_dir / "journals" / self._own_folder
 
     def ledger(self, deployment: Deployment) -> Path | None:
-        """One that is already there is found by what it holds, so that no new region or new name loses it."""
+        """Return the ledger's path.
+
+        An existing ledger is found by its contents, so that it is not lost when a region is added or a name changes.
+        """
         path = self._given("ledger", "ledger.json")
         if not path:
             return None
@@ -87,7 +93,7 @@ class Places:
 
 
 def _is_ours(path: Path, deployment: Deployment) -> bool:
-    """Another deployment's damaged ledger must not stop this one."""
+    """Return whether the ledger belongs to this deployment. Another deployment's damaged ledger is no error."""
     try:
         return ledger.is_of(path, deployment)
     except CleanupError:

@@ -1,4 +1,4 @@
-"""An audit's report, read back as the plan for a run."""
+"""Reads an audit's report as the plan for a run."""
 
 from __future__ import annotations
 
@@ -18,22 +18,33 @@ class Plan(NamedTuple):
     started: str
     options: dict[str, Any]
     steps: dict[str, Json]
-    """Each one's `before`, `discard_before`, and in `only` the ids of its planned findings."""
+    """For each step: `before`, `discard_before`, and in `only` the ids of its planned findings."""
 
 
 def read_plan(path: Path, deployment: Deployment) -> Plan:
     report = read_document(path, KIND, VERSION)
     with shape_errors(f"The plan {path}"):
         if report["mode"] != AUDIT:
-            raise CleanupError(f"{path} is the report of a run. Only an audit's report is a plan.")
+            raise CleanupError(
+                f"{path} is the report of a run, so it cannot be used as a plan. Give the report of an audit."
+            )
         if not report["ok"]:
-            raise CleanupError(f"{path} is the report of an audit that failed, so it is not a whole plan.")
+            raise CleanupError(
+                f"{path} is the report of an audit that failed, so it may be incomplete and cannot be used as a plan. "
+                "Fix the audit's problems, then run a new audit."
+            )
         if any(step["status"] == INCOMPLETE for step in report["steps"].values()):
-            raise CleanupError(f"{path} is the report of an audit that ran out of time, so it is not a whole plan.")
+            raise CleanupError(
+                f"{path} is the report of an audit that ran out of time, so it is incomplete and cannot be used as a "
+                "plan. Run a new audit with a higher time limit."
+            )
         deployment.require_own(report["deployment"], f"The plan {path}")
         audited = {cell["uuid"] for cell in report["cells"]}
         if others := [cell.label for cell in deployment.selected if cell.uuid not in audited]:
-            raise CleanupError(f"The plan {path} does not cover {', '.join(others)}. Choose the cells that it audited.")
+            raise CleanupError(
+                f"The plan {path} does not cover {', '.join(others)}, so it cannot be used for this run. Choose only "
+                "the cells that were audited, or run a new audit."
+            )
         steps = {
             name: {"before": step["before"], "discard_before": step["discard_before"], "only": []}
             for name, step in report["steps"].items()
@@ -47,12 +58,12 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
                 steps[finding["step"]]["only"].append(finding["id"])
         parse_date(report["started"], f"The plan {path}, started")
         if (subject := report["options"].get("subject")) is not None and not typed(subject):
-            raise CleanupError(f"The plan {path} has a subject that cannot be read: {subject!r}.")
+            raise CleanupError(f"The plan {path} has a subject that is not valid: {subject!r}. Run a new audit.")
         return Plan(report["started"], dict(report["options"]), steps)
 
 
 def has_subject(path: Path | None) -> bool:
-    """For before the plan is read in earnest, which is when its faults are named."""
+    """Return whether the plan has a subject. Errors are ignored here, because `read_plan` reports them later."""
     with suppress(CleanupError, LookupError, TypeError):
         return bool(path and read_document(path, KIND, VERSION)["options"]["subject"])
     return False

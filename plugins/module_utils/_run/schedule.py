@@ -1,4 +1,4 @@
-"""Which values a timer gets, when the cleanup's variables are set both plainly and in the schedule's dictionary."""
+"""Decides which values a timer gets if a variable is set both directly and in the schedule's dictionary."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ from .steps import STEPS, VARIABLES, Settings, chosen_steps
 
 class Scheduled(NamedTuple):
     changes: dict[str, Any]
-    """By variable, what is stored in place of what was set. No password is among them."""
+    """For each variable, the value to store in place of the value that was set. It contains no password."""
     notes: list[str]
 
 
 def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Scheduled:
-    """`folder` is where the command was given, if that is on the timer's host. The timer starts elsewhere."""
+    """Return the values to store, and notes about them.
+
+    `folder` is where the operator ran the command, if that was on the timer's host. Relative paths are made absolute
+    with it, because the timer starts in another folder.
+    """
     changes, notes = {}, []
     for key, value in plain.items():
         option = VARIABLES[key]
@@ -26,21 +30,30 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
                 [_from(folder, one) for one in value] if option.elements else _from(folder, value)
             )
         elif listed.get(key, value) != value:
-            used = "the one in nova_cleanup_schedule_variables"
+            used = "the value in nova_cleanup_schedule_variables"
             if safer := option.safer or (min if key in STEPS else max if key == "audit" else None):
-                changes[option.variable], used = safer(listed[key], value), "what destroys less"
+                changes[option.variable], used = safer(listed[key], value), "the value that deletes less"
             notes.append(f"{option.variable} is set twice, with different values. The timer gets {used}.")
     if "plan" in {*plain, *listed}:
-        notes.append(f"{PREFIX}plan is set, so the timer will apply that one plan every time, and fix nothing newer.")
+        notes.append(
+            f"{PREFIX}plan is set, so the timer will apply the same plan every time, and will never fix newer "
+            "leftovers. Unset it unless you want that."
+        )
     if "subject" in {*plain, *listed}:
-        notes.append(f"{PREFIX}subject is set, so the timer will clean up nothing else, and write no metrics.")
+        notes.append(
+            f"{PREFIX}subject is set, so the timer will clean up only that subject, and will write no metrics. Unset "
+            "it unless you want that."
+        )
     if "hypervisors" in {*plain, *listed}:
-        notes.append(f"{PREFIX}hypervisors is set, so the timer needs an inventory and SSH. See docs/hypervisors.md.")
+        notes.append(
+            f"{PREFIX}hypervisors is set, so the timer needs an inventory, and SSH access to the compute hosts. See "
+            "docs/hypervisors.md."
+        )
     return Scheduled(changes, notes)
 
 
 def budgets(minutes: int, settings: Settings) -> dict[str, str]:
-    """The sweeps together get one equal share, and so does each step that goes by cell."""
+    """Divide the time equally. All sweeps together get one share, and each step that works by cell gets one."""
     steps = [STEPS[name] for name in chosen_steps(STEPS, settings)]
     shares = sum(step.by_cell for step in steps) + any(not step.by_cell for step in steps)
     return {PREFIX + key: f"{minutes * 60 // max(shares, 1)}s" for key in ("max_runtime", "sweep_max_runtime")}

@@ -1,4 +1,4 @@
-"""The temporary folder in which a run's tasks leave their findings for its report."""
+"""The temporary folder in which a run's tasks store their findings for the report."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ABANDONED_SECONDS = 3 * 86400
 
 
 def new_folder() -> Path:
-    """On the way, it removes those that killed runs left."""
+    """Create the folder. Also remove old folders that killed runs have left behind."""
     for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             status = old.lstat()

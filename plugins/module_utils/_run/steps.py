@@ -1,4 +1,4 @@
-"""The table of steps, and with it every variable of the role. `make generate` writes Ansible's files from this."""
+"""The table of steps, and every variable of the role. `make generate` writes Ansible's files from these."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .kinds import KINDS
 from .options import CLOUD, DATABASE, a_path, options_of
 
 Settings = Mapping[str, Any]
-"""The variables that the user set, by their names after the prefix. Defaults are not in it."""
+"""The variables that the user set, by their names without the prefix. Defaults are not included."""
 
 STEPS: dict[str, Step] = {
     step.name: step
@@ -36,88 +36,101 @@ def _switch(step: Step) -> Option:
         step.name,
         "bool",
         step.by_default,
-        f"{text} A run does so only with step C({step.part_of})." if step.part_of else text,
+        f"{text} Outside an audit, this step runs only together with step C({step.part_of})." if step.part_of else text,
     )
 
 
 _ROLES_OWN = (
-    Option("audit", "bool", False, "Change nothing, and list every finding however many."),
+    Option(
+        "audit",
+        "bool",
+        False,
+        "Whether to only audit. An audit changes nothing, and lists every finding, however many there are.",
+    ),
     Option(
         "plan",
         "path",
-        role="The JSON report of an audit. Only its steps and planned findings are run. Where its dates or options "
-        "disagree with a variable that is set, the one that destroys less is used. It is taken from the controller if "
-        "it is in O(nova_cleanup_fetch_dir), or if the host has no such file.",
+        role="The path of an audit's JSON report, to use as the plan. The run then has only the audit's steps, and "
+        "fixes only the findings that the audit planned to fix. If a date or an option in the plan disagrees "
+        "with a variable that you set, the value that deletes less is used. The file is read from the controller "
+        "if it is in O(nova_cleanup_fetch_dir), or if the host has no such file.",
         check=a_path,
     ),
     Option(
-        "fail_on_findings", "bool", False, "Fail if any finding is neither fixed nor accepted, as a gate in a pipeline."
+        "fail_on_findings",
+        "bool",
+        False,
+        "Whether to fail if any finding is neither fixed nor accepted. Use it to stop a pipeline.",
     ),
     Option(
         "cloud_steps",
         "bool",
         True,
-        "Set to false to run the database steps alone, without cloud credentials. The purges then do not wait for "
-        "the sweeps.",
+        "Set it to false to run only the database steps, which need no cloud credentials. The purges then do not wait "
+        "for the sweeps that use the APIs, and may permanently delete records that those sweeps need.",
     ),
     Option(
         "name",
         "str",
-        role="The deployment's name in reports and metrics. Unless set, its region or its entry in C(clouds.yaml).",
+        role="The deployment's name in reports and metrics. The default is its region, or the name of its entry in "
+        "C(clouds.yaml).",
         check=_a_name,
     ),
     Option(
         "state_dir",
         "path",
         "~/.local/state/nova-cleanup",
-        "The folder for reports, journals, the ledger and any installed libraries.",
+        "The state folder. It holds the reports, the journals, the port ledger and any libraries that the role "
+        "installs.",
         check=a_path,
     ),
     Option(
         "report_dir",
         "path",
-        role="Where the JSON, HTML, CSV and Prometheus files go. Unless set, C(reports) in the state folder.",
+        role="The folder for the JSON, HTML, CSV and Prometheus files. The default is C(reports) in the state folder.",
         check=a_path,
     ),
     Option(
         "keep_reports",
         "int",
         0,
-        "How many audit reports, and how many run reports, to keep. V(0) keeps all.",
+        "How many reports to keep. Audit reports and run reports are counted separately. V(0) keeps all.",
         check=between(0, 1_000_000),
     ),
     Option(
         "fetch_dir",
         "path",
-        role="A folder on the controller to copy the reports to. Unless set, they stay on the host.",
+        role="A folder on the Ansible controller to copy the reports to. By default, the reports stay only on the "
+        "host.",
         check=a_path,
     ),
     Option(
         "keep_journals",
         "int",
         0,
-        "How many journals to keep in the state folder. A run removes older ones, which can then not be undone. V(0) "
-        "keeps all.",
+        "How many journals to keep in the state folder. A run removes older journals, and you can then no longer undo "
+        "their changes. V(0) keeps all.",
         check=between(0, 1_000_000),
     ),
     Option(
         "undo_journal",
         "path",
-        role="The journal that playbook C(stacktidy.cleanup.undo) restores, by the name that it lists or by its path.",
+        role="The journal whose changes the playbook C(stacktidy.cleanup.undo) reverses. Give a name that the "
+        "playbook lists, or a path.",
         check=a_path,
     ),
     Option(
         "install_libraries",
         "bool",
         True,
-        "If the host lacks PyMySQL or openstacksdk, install them with pip in a virtual environment in the state "
-        "folder. An audit does so too.",
+        "Whether to install PyMySQL and openstacksdk if the host lacks them. The role installs them with pip, in a "
+        "virtual environment in the state folder. An audit installs them too.",
     ),
     Option(
         "pip_arguments",
         "list",
         [],
-        "More arguments for pip, such as C(--no-index) and C(--find-links).",
+        "Extra arguments for pip when it installs the libraries, such as C(--no-index) and C(--find-links).",
         elements="str",
     ),
 )
@@ -135,9 +148,9 @@ def setting(settings: Settings, key: str) -> Any:
 
 
 def chosen_steps(tagged: Collection[str], settings: Settings) -> list[str]:
-    """Of those that the tags pick, the ones that are switched on."""
+    """Return the steps that the tags pick and that are also switched on."""
     cloud, audit = setting(settings, "cloud_steps"), setting(settings, "audit")
-    # A plan has only the steps that its audit ran, and a default never overrides a plan.
+    # With a plan, every step is on by default: the plan limits the steps, and a default never overrides a plan.
     switched = [name for name in tagged if settings.get(name, STEPS[name].by_default or "plan" in settings)]
     on = [name for name in switched if cloud or not STEPS[name].cloud]
     return [name for name in on if audit or STEPS[name].part_of in (None, *on)]

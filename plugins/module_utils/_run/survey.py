@@ -43,21 +43,21 @@ _SHOWN_FINDINGS = 5
 @dataclass(frozen=True)
 class Survey:
     setup: Json
-    """As nova_cell_info returns it, or why nothing could run."""
+    """The result of nova_cell_info, or the reason why nothing could run."""
     calls: list[Call] = field(default_factory=list)
     options: Json = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     plan: Json | None = None
     folder: str | None = None
-    """For the findings. The report removes it."""
+    """The temporary folder for the findings. The report task removes it."""
     seconds: float = 0.0
-    """As the controller timed it."""
+    """How long the survey took, as measured by the controller."""
     too_many: str | None = None
-    """Why nothing may be discarded or purged, and the run fails."""
+    """Why max_purge forbids discarding and purging. The run then fails."""
     unseen: str | None = None
-    """Why nothing may be discarded or purged, though nothing has failed."""
+    """Why an accepted finding forbids discarding and purging. The run does not fail for this."""
     seconds_on_limits: float = 0.0
-    """The part of `seconds` that went into those two. It does not come out of the sweeps' budget."""
+    """The part of `seconds` spent on `too_many` and `unseen`. It does not count against the sweeps' budget."""
 
     @classmethod
     def of(cls, values: Json) -> Survey:
@@ -71,7 +71,7 @@ class Survey:
 class PlanFile(NamedTuple):
     path: Path
     origin: str | None
-    """Its path on the controller, if this is a copy that lasts only as long as the task."""
+    """The plan's path on the controller, if `path` is a copy that exists only during the task."""
 
     @classmethod
     def of(cls, group: Group, sent: Json | None) -> PlanFile | None:
@@ -90,7 +90,7 @@ def take(
     services: Services,
     progress: Path | None,
 ) -> Survey:
-    """`lists` is the file with what the hypervisors have said."""
+    """Take the survey. `lists` is the path of the file with the hypervisors' guest lists."""
     try:
         plan = read_plan(plan_file.path, deployment) if plan_file else None
         calls, options, choices = make_calls(group, plan, now())
@@ -99,15 +99,17 @@ def take(
         raise CleanupError(f"{named('plan')}: {text}") from None
     if not calls:
         rule = (
-            "A run of a plan has only its audit's steps" if plan else "Of hosts with the same cells, the first decides"
+            "A run with a plan has only the steps of its audit"
+            if plan
+            else "If several hosts have the same cells, only the steps of the first host run"
         )
-        raise CleanupError(f"{NO_STEP} {rule}. Check the tags and the steps' switches.")
+        raise CleanupError(f"{NO_STEP} {rule}. Check your tags, and the variables that switch steps on and off.")
     calls, about_lists = narrowing.with_hypervisors(calls, lists, deployment)
     services.steps = {call.step for call in calls}
     subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
     calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
     calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
-    # The ids, so that a run of this plan still holds a project that has been renamed or deleted since.
+    # Store ids, so that a run of this plan still excludes a project that was renamed or deleted after the audit.
     options.update(subject=scope and str(scope), exclude_projects=held_projects or options["exclude_projects"])
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
@@ -137,8 +139,8 @@ def take(
     ]
     notes += filter(None, [unseen])
     if too_many and (plan or group.audit):
-        too_many += " A plan keeps the limit of its audit, so audit again after that."
-    if too_many and group.audit:  # an audit counts everything, and says what a run would refuse
+        too_many += " A plan keeps the limit of its audit, so you then need a new audit."
+    if too_many and group.audit:  # an audit counts everything, and notes what a run would refuse
         calls = [replace(call, arguments=batches.without_limit(call.arguments)) for call in calls]
         notes, too_many = [f"A run would fail. {too_many}", *notes], None
     applied = _applied(plan, plan_file, choices) if plan and plan_file else None
@@ -148,12 +150,15 @@ def take(
 
 
 def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:
-    """As if each module would return what the survey has found."""
+    """Return the gate as it would be if each module returned what the survey found."""
     return Gate(calls, not deployment.failures, {(one.step, one.host): one.result for one in calls if one.result})
 
 
 def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
-    """For the report, which has no login. A step that has yet to look may find something too."""
+    """Save the project names for the report, which does not log in.
+
+    They are saved if a sweep has findings, or has not looked yet and so may still find some.
+    """
     sweeps = [call for call in calls if not STEPS[call.step].by_cell]
     found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in sweeps)
     if found and any(STEPS[call.step].cloud for call in sweeps):
@@ -178,7 +183,10 @@ def _with_files(calls: list[Call], places: Places, deployment: Deployment, folde
 
 
 def _after_repairs(calls: list[Call]) -> list[Call]:
-    """Or the report would call for a person where an earlier step has just mended the server."""
+    """Make later steps judge their findings again after a repair.
+
+    Otherwise the report would ask the operator to fix a server that an earlier step has just repaired.
+    """
     repairs = [STEPS[call.step].order for call in calls if call.work and STEPS[call.step].request]
 
     def outdated(call: Call) -> bool:
@@ -197,7 +205,10 @@ class _Surveyor:
     check_mode: bool
 
     def look_at(self, calls: list[Call]) -> list[Call]:
-        """What waits for no list goes first, and the purges last. The slowest list then sets the time alone."""
+        """Look for the work of each call.
+
+        Steps that need no API list come first, and the purges last. The survey then waits only for the slowest list.
+        """
 
         def turn(place: int) -> tuple[bool, int]:
             step = STEPS[calls[place].step]
@@ -208,7 +219,7 @@ class _Surveyor:
             gate, call = _as_if_done(calls, self.deployment), calls[place]
             step = STEPS[call.step]
             if gate.allows(step) and not self._looks_afresh(step, calls):
-                # The archive is looked at before the sweeps, so the gate is not yet known for it.
+                # The survey looks at the archive before the sweeps, so the gate is not yet known for the archive.
                 arguments = gate.arguments(call) if step.purges else call.arguments
                 values = {
                     **{option.name: option.default for option in options_of(step)},
@@ -220,14 +231,15 @@ class _Surveyor:
         return _after_repairs(calls)
 
     def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
-        """After a step that archives rows, what the survey saw of the purges' work would be out of date."""
+        """Return whether a purge must look for its own work, because an earlier step will archive more rows."""
         archives = any(call.work for call in calls if call.step in (batches.ARCHIVE.name, batches.TRIM.name))
         return step.purges and archives and not self.check_mode
 
     def _by_cell(self, call: Call, step: Step, options: Options) -> Call:
-        if BUDGET.limited:  # that time is the sweeps', and this step's module has its own
+        if BUDGET.limited:  # this budget is for the sweeps, and this step's module has its own
             return call
-        with suppress(DatabaseError):  # its module then finishes the other cells, and names this one
+        # After an error the module starts. It finishes the other cells, and reports the cell that failed.
+        with suppress(DatabaseError):
             if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
                 return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
         return call

@@ -1,4 +1,4 @@
-"""The way from a sweep's options to the engine, for its module and for the survey."""
+"""Runs the engine with a sweep's options, both for the sweep's module and for the survey."""
 
 from __future__ import annotations
 
@@ -53,12 +53,13 @@ def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -
         tally = _run(partial(Runner, kind, policy, journal, mode), find, options)
         kind.warnings += throttle.preview() if options.check_mode else ()
     kind.warnings += [*notes, *_about_accepted(options)]
-    names = services.project_name if step.cloud and not in_role() else None  # the role asks once, for its report
+    # The role looks up the project names itself, once, for its report.
+    names = services.project_name if step.cloud and not in_role() else None
     return to_result(kind, policy, tally, options.path("findings_file"), options["max_findings"], names)
 
 
 def look(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> Result:
-    """What a sweep would find and do. Nothing is written."""
+    """Return what a sweep would find and do. Nothing is written."""
     kind, policy = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     tally = _run(partial(Runner, kind, policy, None, Mode.CHECK), kind.find, options)
     return to_result(kind, policy, tally, None, options["max_findings"], services.project_name)
@@ -74,7 +75,7 @@ def _keep_to_subject(step: Step, deployment: Deployment, services: Services, sub
 
 
 def _about_accepted(options: Options) -> list[str]:
-    """One list may go to every sweep, so only the role can tell that an entry matches nothing."""
+    """Return notes about expired entries. Only the role sees all sweeps, so only it can report unused entries."""
     entries = [] if in_role() else accepted.parse(options["accepted"] or (), "accepted")
     return accepted.expired_notes(entries, now().date(), "accepted")
 
@@ -82,9 +83,9 @@ def _about_accepted(options: Options) -> list[str]:
 class Looked(NamedTuple):
     result: Result
     work: bool
-    """Whether the sweep's module has any."""
+    """Whether the sweep's module has work to do."""
     handed_over: bool
-    """Whether its candidates are in the file. If not, the module finds them itself."""
+    """Whether the candidates were written to the handover file. If not, the module finds them itself."""
 
 
 def survey(make: MakeKind, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:

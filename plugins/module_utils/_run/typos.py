@@ -1,4 +1,4 @@
-"""Telling a mistyped name from one that is the user's own."""
+"""Tells a mistyped name of ours from a name that is the user's own."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from collections.abc import Collection
 from .._base.naming import PREFIX
 
 _AGE_WORDS = {"archive", "days", "discard", "mapping", "older", "purge", "shadow", "sweep", "than"}
-# What people write when they remember the job and not the name.
+# Names that people write when they remember what a setting does, but not what it is called.
 _SHORT_FORMS = {
     "purge": "shadow_purge",
     **dict.fromkeys(("exclude", "exclude_instance_uuids"), "exclude_instances"),
     **{f"{step}_age": f"{step}_older_than" for step in ("archive", "purge", "sweep")},
 }
-# Other names are too common without their prefix to be sure that they were meant for us.
+# Only ages are recognised without the prefix. Other names are too common to be sure that they mean our variables.
 _AGE_WITHOUT_PREFIX = re.compile(r"(?:nova_|cleanup_)?((?:archive|purge|sweep)_older_than)")
 _SHORT, _LONG = 8, 20
 _PREFIX_SLIPS = 2
 
 
 def nearest(word: str, real: Collection[str]) -> str | None:
-    """The real word that `word` was most likely meant to be, if any is that near."""
+    """Return the real word that `word` was most likely meant to be, or None if no word is similar enough."""
     word = _plain(word)
     parts, best = set(word.split("_")), min(real, key=lambda one: _distance(word, one))
     if _distance(word, best) <= 1 + (len(best) > _SHORT) + (len(best) > _LONG):
@@ -35,7 +35,7 @@ def nearest(word: str, real: Collection[str]) -> str | None:
 
 
 def meant_variable(name: str, keys: Collection[str]) -> str | None:
-    """`keys` are the real variables' names after the prefix."""
+    """Return the variable that `name` was probably meant to be. `keys` are the real names without the prefix."""
     plain = _plain(name)
     if plain.startswith(PREFIX):
         key = nearest(plain.removeprefix(PREFIX), keys)
@@ -52,7 +52,7 @@ def _plain(name: str) -> str:
 
 
 def _distance(one: str, other: str) -> int:
-    """How many letters are added, dropped, changed or swapped."""
+    """Return how many letters must be added, dropped, changed or swapped to turn one word into the other."""
     rows = [list(range(len(other) + 1))]
     for i, letter in enumerate(one, 1):
         row = [i]

@@ -1,4 +1,4 @@
-"""Checking the role's variables and tags, before anything is changed."""
+"""Checks the role's variables and tags before anything is changed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OUR_RESULTS = ("result", "deployments", "explanation", "undone")
 
 class Checked(NamedTuple):
     settings: dict[str, Any]
-    """Without the bad ones."""
+    """The valid settings only."""
     problems: list[str]
 
 
@@ -31,7 +31,7 @@ class Names(NamedTuple):
 
 
 def check_values(values: Settings) -> Checked:
-    """`values` already have their types."""
+    """Check each value against its option. `values` are already converted to their types."""
     settings, problems = {}, []
     for key, given in values.items():
         option = VARIABLES[key]
@@ -46,18 +46,22 @@ def check_values(values: Settings) -> Checked:
 
 
 def _left_empty(option: Option) -> Any:
-    """An empty switch is off. An empty age or path must not fall back to its default, nor an empty plan to no plan."""
+    """Return the value of a variable that was left empty.
+
+    An empty switch is off, unless on is its safer default. An empty age or path must not fall back to its default, and
+    an empty plan must not mean a run without a plan.
+    """
     if option.type == "bool" and option.default is not None:
         return option.safer(False, option.default) if option.safer else False
     return "" if option.type == "path" or (option.type == "str" and option.check) else None
 
 
 def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = ()) -> Names:
-    """`variables` are all that the play has, not yet templated. A near miss of a real name is a problem."""
+    """Report names that look like typos of our variables. `variables` are all of the play's, not yet templated."""
     keys = [*VARIABLES, *_OF_PLAYBOOKS, *schedule_keys]
     real = {PREFIX + key for key in (*keys, *_OUR_RESULTS)}
     names = {name for name in variables if isinstance(name, str)}
-    # Not str(), which would decrypt a vaulted value that the run may have no password for.
+    # Do not use str(). It would decrypt a vaulted value, and the run may not have the vault password.
     texts = (
         json.dumps(variables[name], default=lambda _other: None, skipkeys=True)
         for name in names
@@ -70,10 +74,11 @@ def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = (
             continue
         meant = meant_variable(name, keys)
         if meant and re.search(rf"\b{re.escape(name)}\b", templates):
-            continue  # the user's own, because one of the variables is made from it
+            continue  # it is the user's own variable, because one of our variables uses it in a template
         if meant:
             problems.append(
-                f"{name} is not a variable of this role. Did you mean {meant}? If it is your own, rename it."
+                f"{name} is not a variable of this role. Did you mean {meant}? The role stops, because a mistyped "
+                "setting could make it delete too much. If the variable is your own, rename it."
             )
         elif name.startswith(PREFIX):
             unknown.append(name)
@@ -83,6 +88,6 @@ def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = (
 
 
 def check_tags(tags: Iterable[str]) -> list[str]:
-    """For our own playbooks. With `--skip-tags purge`, the operator did not want what would now run."""
+    """Report mistyped tags in our own playbooks. `--skip-tags purge` skips nothing, so the purge would still run."""
     near = {tag: nearest(tag, TAGS) for tag in sorted(tags) if tag not in TAGS}
     return [f"There is no tag {tag}. Did you mean {meant}?" for tag, meant in near.items() if meant]
