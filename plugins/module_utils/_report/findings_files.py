@@ -1,4 +1,4 @@
-"""The files in which the sweeps leave their findings for the report."""
+"""The files in which the sweeps store their findings for the report."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MOST_ALIKE = 1000
 
 @dataclass(frozen=True)
 class FindingsFiles:
-    """Each is called after its step. A step that did not get that far has none."""
+    """Reads the findings. Each file is named after its step. A step that stopped early has no file."""
 
     folder: Path | None
     steps: Sequence[str]
@@ -37,12 +37,15 @@ class FindingsFiles:
 
 
 def _listed(findings: Iterable[Json]) -> list[Json]:
-    """Of many that are left alone for one reason, the first few. The last of those says how many more there are."""
+    """Return the findings, but only the first of those that are skipped for the same reason.
+
+    The last one that is listed says how many more there are.
+    """
     listed: list[Json] = []
     last: dict[tuple[str, str], Json] = {}
     seen: Counter[tuple[str, str]] = Counter()
     for finding in findings:
-        # One with details may hold space, which the report adds up.
+        # Keep every finding that has details, because the report adds up the space that they use.
         if finding["outcome"] == "skipped" and not finding["details"]:
             key = (finding["kind"], finding.get("reason_code") or finding["reason"])
             seen[key] += 1

@@ -1,4 +1,4 @@
-"""What a finding means for whoever reads the report."""
+"""Sorts findings into the groups that the report shows."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from .._engine.accepted import CODE
 
 PERSON, FIX, DESTROY, WAITING, ACCEPTED = "needs a person", "fix", "destroy", "waiting", "accepted"
 _FOR_GOOD = ("delete_volume", "delete_port", "finish_delete")
-# A later run settles these by itself, or the operator has asked for them.
+# These need no action: a later run handles them, or the operator asked to skip them.
 _NOBODY_NEEDED = ("too_recent", "busy", "changed", "gone", "excluded", "out_of_time", "stopped")
 
 
 def group_of(finding: Mapping[str, Any]) -> str:
-    code = finding.get("reason_code")  # an older plan has none
+    code = finding.get("reason_code")  # a plan from an older release has no reason codes
     if finding["outcome"] in ("planned", "done"):
         return DESTROY if finding["action"] in _FOR_GOOD else FIX
     if code == CODE:

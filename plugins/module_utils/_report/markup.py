@@ -1,4 +1,4 @@
-"""The page's style and script, and its plain parts. The script only adds search, filters and sorting."""
+"""The HTML page's style, script and simple elements. The script only adds search, filters and sorting."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ for (const head of all("details th")) {
 }
 document.getElementById("filters").hidden = !rows.length;
 """
-# The browser runs that one script, and loads nothing.
+# The content security policy lets the browser run only this script, and load nothing.
 _HASH = b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
 HEAD = f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -81,7 +81,7 @@ HEAD = f"""<!DOCTYPE html>
 
 
 def filters(unlisted: int) -> str:
-    """Hidden until the script shows it."""
+    """Return the search and filter controls. They are hidden until the script shows them."""
     selects = "".join(
         f'<label>{name.capitalize()} <select name="{name}"><option value="">All</option></select></label>'
         for name in ("kind", "project", "cell")

@@ -17,20 +17,20 @@ Sample = tuple[Labels, float]
 _PREFIX = "nova_cleanup_"
 _LAST_SUCCESS = "last_success_timestamp_seconds"
 _MEANINGS = {
-    "success": "Whether the last run has ended, with all its work done and without a problem.",
-    "running": "Whether the last run has started and not ended. One that was killed never ends.",
-    _LAST_SUCCESS: "When a run last ended in success.",
+    "success": "Whether the last run has ended, did all of its work, and had no problem.",
+    "running": "Whether the last run has started and not ended. After a run is killed, this stays 1.",
+    _LAST_SUCCESS: "When the last successful run ended.",
     "duration_seconds": "How long the last run took.",
-    "findings": "Findings of the last run.",
-    "needs_person": "Findings of the last run that no run will settle by itself, and that are not accepted.",
-    "backlog_instances": "Deleted and archived instances after the last run.",
-    "reclaimable_bytes": "An estimate of the disk space that a rebuild of the cell's tables would give back.",
+    "findings": "The number of findings in the last run.",
+    "needs_person": "The number of findings in the last run that are not accepted and that an operator must handle.",
+    "backlog_instances": "The number of deleted and of archived instances after the last run.",
+    "reclaimable_bytes": "An estimate of the disk space that rebuilding the cell's tables would free.",
     "cell_reachable": "Whether the cell's database could be read.",
 }
 
 
 def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
-    """`earlier` is the file that this one replaces: a failed run must not lose the time of the last success."""
+    """Return the metrics. `earlier` is the old file's text, so a failed run keeps the time of the last success."""
     ended = (
         parse_date(report["started"], "started").replace(tzinfo=timezone.utc).timestamp() + report["duration_seconds"]
     )
@@ -56,7 +56,7 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
 
 
 def started_metrics(labels: Labels, earlier: str) -> Iterator[str]:
-    """A run that is killed writes nothing more, so its start must already take the last success back."""
+    """Return the metrics for the start of a run. Success is set to 0 now, because a killed run writes nothing more."""
     yield from _text({"success": [({}, 0)], "running": [({}, 1)]}, labels)
     ours = re.compile(rf"(# \w+ )?{_PREFIX}(success|running)\b")
     yield from (f"{line}\n" for line in earlier.split("\n") if line and not ours.match(line))
@@ -71,7 +71,7 @@ def _text(families: dict[str, list[Sample]], labels: Labels) -> Iterator[str]:
 
 
 def _backlog(report: Json) -> Iterator[Sample]:
-    """The cells were counted before the run, so take off what it did."""
+    """Yield the backlog after the run. The cells were counted before the run, so subtract what the run did."""
     done: Counter[tuple[str, str, str]] = Counter()
     for name, step in report["steps"].items():
         for cell in step["cells"] if report["mode"] == RUN else ():

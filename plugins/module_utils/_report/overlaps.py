@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-# The step that mends a kind of fault, and the step that only reports it.
+# Maps the step that repairs a kind of fault to the step that only reports it.
 _STEPS = {"volume_repair": "volume_mismatches", "allocation_repair": "allocations"}
 _FULLER = ("evidence", "reason", "urgent")
 
 
 def each_once(findings: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The findings come in the order of their steps, so those of the step that mends are first.
+    """Yield each finding once. They arrive in the order of their steps, so those of the repair step come first.
 
-    One that is only reported stays under the other step, where playbooks and alerts expect it.
+    A finding that is only reported stays under the reporting step, where playbooks and alerts expect it.
     """
     waiting: dict[tuple[str, ...], dict[str, Any]] = {}
     for finding in findings:

@@ -1,4 +1,4 @@
-"""The lower part of the page: the backlog, the space that is held, and the steps."""
+"""The lower part of the HTML page: the backlog, the space in use, and the steps."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def overview(report: Json) -> Iterator[str]:
         (name.replace("_", " "), describe_step(step, audit=report["mode"] == AUDIT), step["before"] or "")
         for name, step in report["steps"].items()
     ]
-    yield from section("Space held", table((), _space(cells, report)))
+    yield from section("Space in use", table((), _space(cells, report)))
     yield from section("Steps", table(("Step", "Result", "Older than"), steps))
     yield "</div>\n"
     if choices := report["plan"] and report["plan"]["choices"]:

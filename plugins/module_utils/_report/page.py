@@ -1,4 +1,4 @@
-"""The report as one HTML page. It loads nothing and reads well without its script, so it survives any ticket system."""
+"""The report as one HTML page. It loads nothing and works without its script, so you can attach it to any ticket."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from .overview import overview
 from .report import ARCHIVE, AUDIT, PURGE, Json, counted, held, since_text, weight
 from .spreadsheet import names_of
 
-# A short list, and no layout for a closed one, are what keep the page quick.
+# The page stays fast because lists are limited, and long lists start closed, so the browser does not lay them out.
 _MOST_ROWS = 2000
 _OPEN_UP_TO = 200
 _HEADS = ("Kind", "Server", "Resource", "Project", "Cell, host", "Evidence, and what happens")
 _TITLES = {
     PERSON: ("Needs a person", "Needs a person"),
     FIX: ("Will be fixed", "Fixed"),
-    DESTROY: ("Will be destroyed for good", "Destroyed for good"),
+    DESTROY: ("Will be deleted permanently", "Deleted permanently"),
     WAITING: ("Left alone for now", "Left alone for now"),
     ACCEPTED: ("Accepted", "Accepted"),
 }
@@ -65,7 +65,7 @@ def _header(report: Json, has_findings: bool, link: str) -> Iterator[str]:
 
 
 def _fair_share(findings: Sequence[Json]) -> list[Json]:
-    """One flood must not push a rare kind, another project or a new finding off the page."""
+    """Pick the findings to show, so that many of one kind do not hide a rare kind, another project or a new finding."""
     kinds: dict[object, dict[object, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for finding in findings:
         key = (finding["kind"], finding["outcome"], finding.get("new"), finding.get("urgent"))
@@ -97,7 +97,7 @@ def _purges(report: Json) -> Iterator[str]:
         for cell in step.get("cells", ()):
             if rows := cell["counts"].get(f"{count}rows"):
                 servers = counted(cell["counts"].get(f"{count}instances", 0), "server")
-                tables = "main tables, with no shadow copy" if name == ARCHIVE else "shadow tables"
+                tables = "main tables, with no copy in the shadow tables" if name == ARCHIVE else "shadow tables"
                 yield (
                     f"<p>Cell {escape(cell['name'])}: <b>{servers}</b> and {counted(rows, 'row')} in all, from the "
                     f"{tables}. They were deleted before {escape(str(step[date]))}.</p>"
@@ -125,7 +125,7 @@ def _named(name: str | None, *ids: str | None, after: str | None = None) -> str:
 
 
 def _project(name: str | None, id_: str | None) -> str | None:
-    """Two domains may each have a project of one name."""
+    """Return the project's label. It includes the id, because two domains may have projects with the same name."""
     return f"{name} ({id_[:8]})" if name and id_ else id_
 
 
@@ -135,7 +135,7 @@ def _finding(finding: Json) -> str:
         fate = f"<b>{escape(_words(finding['action']).capitalize())}.</b>"
     else:
         fate = ("<b>Failed:</b> " if finding["outcome"] == "failed" else "") + escape(finding["reason"])
-    fate += " <small>(Left alone by the audit that this run applied.)</small>" if finding.get("of_plan") else ""
+    fate += " <small>(From the plan: its audit left this finding alone.)</small>" if finding.get("of_plan") else ""
     resources = (finding["details"].get("volume_id"), None if finding["resource"] == uuid else finding["resource"])
     marks = "".join(f" <mark>{key}</mark>" for key in ("urgent", "new") if finding.get(key))
     columns = (
@@ -169,7 +169,7 @@ def _gone(since: Json | None) -> Iterator[str]:
         for old in since["gone_findings"]
     ]
     left_out = _left_out(since["gone"] - len(rows), "the last audit's CSV file")
-    body = chain(left_out, _list(("Kind", "Server", "Evidence then"), rows))
+    body = chain(left_out, _list(("Kind", "Server", "Evidence in that audit"), rows))
     yield from section(f"Gone since the last audit: {since['gone']:,}", body)
 
 

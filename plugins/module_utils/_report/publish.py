@@ -31,7 +31,7 @@ SUFFIXES = ("json", "html", "csv")
 class Destination(NamedTuple):
     report_dir: Path
     own_folder: str = ""
-    """Within that, for one of several deployments."""
+    """The subfolder of `report_dir`, if the play has several deployments."""
     label: str | None = None
 
     @property
@@ -39,20 +39,26 @@ class Destination(NamedTuple):
         return self.report_dir / self.own_folder
 
     def metrics_file(self, mode: str) -> Path:
-        """Never in a folder of its own, because the node exporter reads only one."""
+        """Return the metrics file's path.
+
+        It is never in a subfolder, because the node exporter reads only one folder.
+        """
         return self.report_dir / f"{'_'.join(filter(None, ('nova_cleanup', mode, self.own_folder)))}.prom"
 
 
 class Published(NamedTuple):
     values: Json
     screen: list[str]
-    """The summary without the problems, which the role prints when it fails."""
+    """The summary without the problems. The role prints the problems when it fails."""
     written: list[str]
     own_folder: str
 
 
 def mark_started(destination: Destination, mode: str | None) -> None:
-    """With no `mode`, the metrics stay as they are. Either way, it finds a bad folder before any change."""
+    """Write the start of the run to the metrics, unless `mode` is None.
+
+    In both cases, this finds a folder that cannot be written before the run changes anything.
+    """
     try:
         if mode:
             _write_metrics(destination, mode, started_metrics)
@@ -73,7 +79,7 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
         report = build(run)
     mode = report["mode"]
     series = ("subject-" if run.subject else "") + (_REHEARSAL if run.rehearsal else mode)
-    # To the microsecond, so that two runs never share a name.
+    # Include microseconds, so that two runs never get the same file name.
     stem = f"{series}-{run.ended:%Y%m%dT%H%M%S.%f}Z"
     paths = {suffix: destination.folder / f"{stem}.{suffix}" for suffix in SUFFIXES}
     written = not check_mode
@@ -82,7 +88,7 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
         try:
             write()
         except CleanupError as error:
-            # The summary is then all that is left of the run, so it must still be shown.
+            # The summary is now the only record of the run, so it must still be shown.
             known = any(problem.startswith(_unwritable(destination, "")) for problem in report["problems"])
             report.update(
                 ok=False, problems=[*report["problems"], *([] if known else [_unwritable(destination, error)])]
@@ -93,7 +99,7 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
 
     if written:
         written = attempt(partial(_write, run, report, paths, keep))
-        # Last, so that it says success only if all else was written.
+        # Write the metrics last, so that they report success only if all other files were written.
         if not (run.rehearsal or run.subject):
             attempt(partial(_write_metrics, destination, mode, partial(metrics, report)))
             _retire_unnamed_metrics(destination, report)
@@ -108,7 +114,10 @@ def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) 
 
 
 def _unwritable(destination: Destination, why: object) -> str:
-    return f"Cannot write the reports to {destination.folder}. Mend that, or change {named('report_dir')}. {why}"
+    return (
+        f"Cannot write the reports to {destination.folder}. Make the folder writable, or change {named('report_dir')}. "
+        f"{why}"
+    )
 
 
 def _write(run: Run, report: Json, paths: dict[str, Path], keep: int) -> None:
@@ -124,7 +133,7 @@ def _write(run: Run, report: Json, paths: dict[str, Path], keep: int) -> None:
 
 
 def make_latest(paths: list[Path], keep: int) -> None:
-    """`paths` are one report's files."""
+    """Point the "latest" links at `paths`, which are the files of one report, and remove old reports."""
     series = paths[0].name.rpartition("-")[0]
     for path in paths:
         latest = path.with_name(f"{series}-latest{path.suffix}")
@@ -143,7 +152,7 @@ def _write_metrics(destination: Destination, mode: str, lines: Callable[[Labels,
 
 
 def _retire_unnamed_metrics(destination: Destination, report: Json) -> None:
-    """Once a deployment is one of several, the file that it had alone would go stale and raise alerts for ever."""
+    """Remove the metrics file from when this was the only deployment. It would go stale and keep raising alerts."""
     alone = Destination(destination.report_dir)
     with suppress(CleanupError, OSError, KeyError, TypeError):
         if destination.own_folder and report["deployment"] and alone.metrics_file(report["mode"]).exists():

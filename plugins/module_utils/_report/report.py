@@ -1,4 +1,4 @@
-"""One report from the results of a run's steps. It is stored as JSON, and an audit's serves as the plan."""
+"""Builds one report from the results of a run's steps. It is stored as JSON. An audit's report is also a plan."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ MORE = "more_like_it"
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
 _NO_CREDENTIALS = (
-    "That rules out the steps that use OpenStack's APIs, and with them every purge. "
-    "To run the database steps alone, add -e nova_cleanup_cloud_steps=false."
+    "Without cloud credentials, the steps that use OpenStack's APIs cannot run, and so nothing is purged. To run only "
+    "the database steps, add -e nova_cleanup_cloud_steps=false."
 )
 
 
@@ -49,20 +49,20 @@ class Run:
     options: Json
     notes: Sequence[str]
     left_by_plan: Sequence[Json]
-    """What the audit left alone, if this run applied its plan. Such a run does not look at these again."""
+    """If this run applied a plan, the findings that its audit left alone. The run does not look at them again."""
     name: str | None = None
     plan: Json | None = None
-    """The plan that was applied, and what was done where it disagreed with a variable."""
+    """The plan that was applied, and which value was used where it disagreed with a variable."""
     problems: Sequence[str] = ()
-    """Those that are no step's."""
+    """The problems that do not belong to any step."""
     rehearsal: bool = False
-    """A run in check mode. It reads like an audit, but must not take the place of the one that was reviewed."""
+    """Whether this is a run in check mode. Its report looks like an audit's, but must not replace the reviewed one."""
     subject: str | None = None
-    """What it kept to. It takes the place of no report or metric of the whole cloud."""
+    """What the run was limited to. Such a run does not replace the reports or metrics of the whole cloud."""
     whole: bool = True
-    """Whether its steps looked at everything in its cells."""
+    """Whether the run's steps looked at everything in its cells."""
     every_finding: Callable[[], Iterable[Json]] = tuple
-    """Each with its step. `findings` lacks most of those that are alike."""
+    """Yields every finding with its step. `findings` leaves out most of a large group of similar findings."""
 
 
 def build(run: Run) -> Json:
@@ -78,7 +78,10 @@ def build(run: Run) -> Json:
     findings = [{"step": name, **finding} for name in steps for finding in run.findings.get(name, ())]
     for name, step in steps.items():
         if sum(map(weight, run.findings.get(name, ()))) < step["counts"].get("found", 0):
-            problems.append(f"The findings of step {name} are missing, so this report is not whole.")
+            problems.append(
+                f"The findings of step {name} are missing, so this report is incomplete. Run again to get a full "
+                "report."
+            )
     findings = sorted(each_once(findings), key=lambda finding: not finding.get("urgent"))
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
     report = {
@@ -105,7 +108,7 @@ def build(run: Run) -> Json:
 
 
 def weight(finding: Json) -> int:
-    """How many findings this one stands for."""
+    """Return how many findings this finding represents, including similar ones that are not listed."""
     return 1 + int(finding.get(MORE, 0))
 
 
@@ -120,7 +123,7 @@ def _step(results: Sequence[Json]) -> Json:
         status = NOT_CHECKED
     else:
         status = NOT_RUN if not ran else OK if all(result.get("complete") for result in ran) else INCOMPLETE
-    # Hosts start moments apart. The earliest cut-off is the one that all of them previewed.
+    # Hosts start at slightly different times. Use the earliest cut-off, because every host's preview covers it.
     dates = {name: min((r[name] for r in ran if r.get(name)), default=None) for name in ("before", "discard_before")}
     lists = {name: [one for result in ran for one in result.get(name, ())] for name in ("cells", "pauses")}
     accepted = sum(result.get("accepted", {}).get("findings", 0) for result in ran)
@@ -133,10 +136,13 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
     for name, step in steps.items():
         changes = sum(result.get("changes_against_cap", 0) for result in run.results[name])
         if audit and 0 <= cap < changes:
-            notes.append(f"A run would refuse step {name}: {changes} changes, and nova_cleanup_max_changes is {cap}.")
+            notes.append(
+                f"A run would refuse step {name}: it has {changes} changes, but nova_cleanup_max_changes is {cap}. "
+                "Review the findings, then raise that limit."
+            )
         if step["status"] == INCOMPLETE:
             stops = [result["stopped"] for result in run.results[name] if result.get("stopped")]
-            notes += [f"Step {name} used up its time. {why}" for why in stops or ["The next run goes on from there."]]
+            notes += [f"Step {name} ran out of time. {why}" for why in stops or ["The next run continues the work."]]
         else:
             notes += [
                 f"Step {name} paused for {one['seconds']:.0f} s: {one['reason']}"
@@ -150,14 +156,14 @@ def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audi
     }
     if sizes:
         each = ", ".join(f"{size / 2**30:,.1f} GiB in {name}" for name, size in sizes.items())
-        notes.append(f"OPTIMIZE TABLE would give back about {each}. Read docs/load.md on its cost first.")
+        notes.append(f"OPTIMIZE TABLE would free about {each}. Before you run it, read about its cost in docs/load.md.")
     if audit and not run.subject and (usage := usage_note(run.started, steps)):
         notes.append(usage)
     return notes
 
 
 def counted_cells(report: Json) -> list[Json]:
-    """A run that keeps to a subject counts none."""
+    """Return the cells whose instances were counted. A run with a subject counts none."""
     return [cell for cell in report["cells"] if cell["reachable"] and "instances" in cell]
 
 
@@ -169,12 +175,15 @@ def since_text(report: Json) -> str | None:
 
 
 def reclaimable(cell: Json) -> int | None:
-    """None for a cell that was not read, or that an earlier release described."""
+    """Return the bytes that a rebuild would free. None means an unread cell, or a report from an older release."""
     return cell.get("bytes", {}).get("reclaimable")  # type: ignore[no-any-return]
 
 
 def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
-    """Nova's usage report reads deleted servers from the main tables, and people bill the last full month from it."""
+    """Return a warning if the run would remove servers from Nova's usage report for the last full month.
+
+    That report reads deleted servers from the main tables, and operators use it for billing.
+    """
     month = (today.replace(day=1) - timedelta(days=1)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     for name, verb in ((ARCHIVE, "archive"), (PURGE, "purge")):
         before = steps.get(name, {}).get("before")
@@ -223,12 +232,12 @@ def verdict(report: Json) -> str:
 
 
 def succeeded(report: Json) -> bool:
-    """A run that used up its time has not failed, but it has not done its job either."""
+    """Return whether the run did all of its work. A run that ran out of time has neither failed nor succeeded."""
     return bool(report["ok"]) and all(step["status"] != INCOMPLETE for step in report["steps"].values())
 
 
 def held(report: Json) -> list[tuple[str, str, str, str]]:
-    """The step, cell, UUID and reason of each instance that the archive or the purge held back."""
+    """Return the step, cell, UUID and reason of each instance that the archive or the purge held back."""
     return [
         (name.replace("_", " "), cell["name"], instance["instance_uuid"], instance["reason"])
         for name, step in report["steps"].items()

@@ -1,4 +1,4 @@
-"""What is new and what is gone since the last audit."""
+"""Finds which findings are new, and which have disappeared, since the last audit."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SHOWN = ("id", "kind", "instance_uuid", "server", "project_id", "project", "cel
 
 
 def _key(finding: Json) -> int:
-    """Without the action, which depends on the options. A number, since there may be a million."""
+    """Return a finding's key, as a number to save memory. It leaves out the action, which depends on the options."""
     return hash((finding["kind"], spreadsheet.as_text(finding["id"]).partition(":")[2]))
 
 
@@ -38,7 +38,10 @@ class LastAudit:
 
     @classmethod
     def read(cls, folder: Path, report: Json) -> LastAudit | None:
-        """None if there is none to compare with. One that is damaged must not cost this run its report."""
+        """Return the last audit, or None if there is none.
+
+        A damaged audit is ignored, so this report is still written.
+        """
         with suppress(CleanupError, OSError, csv.Error, LookupError, TypeError, ValueError, AttributeError):
             path = (folder / f"{AUDIT}-latest.json").resolve()
             last, table = read_document(path, KIND, VERSION), path.with_suffix(".csv")
@@ -50,24 +53,24 @@ class LastAudit:
         return None
 
     def mark(self, finding: Json) -> Json:
-        """It is new only if that audit looked for its like."""
+        """Mark the finding as new or not new, but only if its step also completed in the last audit."""
         finding.pop("new", None)
         if finding["step"] in self._steps:
             finding["new"] = _key(finding) not in self._then
         return finding
 
     def counting(self, findings: Iterable[Json]) -> Iterator[Json]:
-        """Pass every finding through this, before `changes`."""
+        """Mark and count the findings. Pass every finding through this before you call `changes`."""
         for finding in map(self.mark, findings):
             self._now.add(_key(finding))
             self._new += finding.get("new", False)
             yield finding
 
     def changes(self, report: Json, *, whole: bool) -> Json:
-        """A finding is gone only if this run looked where it was."""
+        """Return the new and the gone findings. A finding counts as gone only if this run checked its step and cell."""
         steps, cells = _looked(report), {"", None, *(cell["name"] for cell in report["cells"])}
         count, listed = 0, list[Json]()
-        with suppress(OSError):  # another run has pruned it
+        with suppress(OSError):  # another run may have removed the old CSV file
             for old in self._findings() if whole else ():
                 if old.get("step") in steps and old.get("cell") in cells and _key(old) not in self._now:
                     count += 1

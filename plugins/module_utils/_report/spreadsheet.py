@@ -1,4 +1,4 @@
-"""Every finding as CSV."""
+"""Writes every finding as CSV."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ COLUMNS = (
     *("project_id", "project", "cell", "host", "resource", "volume_id", "volume", "port", "evidence", "reason"),
     "reason_code",
 )
-# In many countries a spreadsheet splits at semicolons, so a formula could start after one too.
+# In many countries a spreadsheet splits cells at semicolons, so a formula could also start after a semicolon.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _NO_TEXT = re.compile(r"\s*(?:[\d\s.,:/%$()e+-]*\d[\d\s.,:/%$()e+-]*|true|false)\s*", re.IGNORECASE)
 
 
 def as_text(value: object) -> str:
-    """After an apostrophe, a spreadsheet runs no formula."""
+    """Return the value as text, with an apostrophe before anything that a spreadsheet would run as a formula."""
     return _FORMULA.sub(r"\1'", "" if value is None else str(value).replace("\0", ""))
 
 
 def _name(value: str | None) -> str:
-    """Nor does it then turn 007 or 1-2 into a number or a date."""
+    """Return a name as text. An apostrophe stops a spreadsheet from turning 007 or 1-2 into a number or a date."""
     text = as_text(value)
     return f"'{text}" if _NO_TEXT.fullmatch(text) else text
 
@@ -36,7 +36,8 @@ def _name(value: str | None) -> str:
 def lines(findings: Iterable[Json]) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # without the mark, Excel garbles all but ASCII
+    # Without the byte order mark, Excel garbles all characters that are not ASCII.
+    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
     for finding in findings:
         names, new = names_of(finding), "" if "new" not in finding else "yes" if finding["new"] else "no"
         values = {**finding, "volume_id": finding["details"].get("volume_id"), "group": group_of(finding), "new": new}
@@ -47,7 +48,7 @@ def lines(findings: Iterable[Json]) -> Iterator[str]:
 
 
 def names_of(finding: Json) -> dict[str, str | None]:
-    """An earlier release's findings have some names, in their details."""
+    """Return the names in a finding. Findings from an earlier release have some names in their details."""
     return finding.get("names") or {name: finding["details"].get(f"{name}_name") for name in _NAMES}
 
 

@@ -1,4 +1,4 @@
-"""The report in one screen of plain lines."""
+"""The summary of the report, as plain lines that fit on one screen."""
 
 from __future__ import annotations
 
@@ -35,7 +35,8 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
         if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED:
             for_a_person = finding["action"] == "report" and finding.get("reason_code") != NOT_ASKED
             gist = "It needs a person" if for_a_person else _gist(finding["reason"])
-            key = (finding["kind"], finding.get("reason_code") or gist)  # an older plan has no codes
+            # A plan from an older release has no reason codes.
+            key = (finding["kind"], finding.get("reason_code") or gist)
             skips[key] += weight(finding)
             gists.setdefault(key, gist)
     holds = Counter(_gist(reason) for *_where, reason in held(report))
@@ -64,7 +65,7 @@ def _urgent(report: Json) -> list[str]:
 
 
 def _gist(reason: str) -> str:
-    """A reason's first sentence, less its particulars, says why. The page has each in full."""
+    """Return the start of a reason, up to the first full stop or colon. The HTML page has the full reason."""
     return re.split(r"(?<=[a-z])[.:] ", reason)[0].rstrip(".")
 
 

@@ -1,4 +1,4 @@
-"""The end of a story: what is wrong, how to fix it, what becomes of the rows, and what could not be checked."""
+"""The end of an explanation: what is wrong, how to fix it, what happens to the rows, and what was not checked."""
 
 from __future__ import annotations
 
@@ -31,45 +31,51 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         fate = f"would leave {them} alone. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
         yield from advised(f"A run {fate}", "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
-        yield f"  And {others:,} others. An audit with this subject lists all."
+        yield f"  And {others:,} more findings. To list all of them, run an audit with this subject."
     for hint in hints:
         yield from advised(hint, "  ")
 
 
 def _whose(finding: Json) -> str:
-    """The evidence of a host or a provider names it already."""
+    """Return the words that name the finding's server. For a host or a provider, the evidence already names it."""
     uuid = finding["instance_uuid"]
     return f" of server {titled(finding['names']['server'], uuid)}" if uuid else ""
 
 
 def _why_not(finding: Json) -> str | None:
-    if finding["reason_code"] == "too_recent":  # its own text has its own dates
-        return "It is younger than the minimum age, so Nova may still be at work on it."
+    # One text for all, because each finding's own reason has different dates and would prevent grouping.
+    if finding["reason_code"] == "too_recent":
+        return "It is newer than the minimum age, so Nova may still be working on it."
     return None if finding["outcome"] == "planned" else str(finding["reason"])
 
 
 def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Sequence[str]) -> Iterator[str]:
     if provisos:
-        yield "You can overrule that. First make sure that:"
+        yield "The command below also fixes what a normal run would leave alone. First make sure that:"
         yield from (f"  - {proviso}" for proviso in provisos)
     yield f"To fix {findings} and change nothing else, run:"
     yield f"    {command}"
     if limits:
-        yield from wrapped(f"It fixes nothing outside your {' and '.join(limits)}. This story looked everywhere.", "")
+        yield from wrapped(
+            f"The command fixes nothing outside your {' and '.join(limits)}. This explanation is not limited.", ""
+        )
 
 
 def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta) -> Iterator[str]:
-    """For a deleted server. `kept` says why its rows stay."""
+    """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
     archived = instance.state == ARCHIVED
     if kept:
         yield from advised(f"It is neither archived nor purged. {kept}", "")
     elif instance.dead_since:
         days = (instance.dead_since + age for age in (archive_age, max(purge_age, archive_age * (not archived))))
-        archive, purge = (f"from {day:%Y-%m-%d} on" if day > now() else "at the next run" for day in days)
+        archive, purge = (f"on or after {day:%Y-%m-%d}" if day > now() else "at the next run" for day in days)
         first = "" if archived else f"archived {archive}, and "
-        yield from wrapped(f"Unless a leftover holds it back, it is {first}purged for good {purge}.", "")
+        yield from wrapped(
+            f"Unless an unfixed leftover holds the server back, its rows will be {first}deleted permanently {purge}.",
+            "",
+        )
     if archived:
-        yield "Until it is purged, module stacktidy.cleanup.nova_instance_unarchive can show it in Nova's API again."
+        yield "Until the server is purged, stacktidy.cleanup.nova_instance_unarchive can show it in Nova's API again."
 
 
 def unchecked(places: Mapping[str, str]) -> Iterator[str]:

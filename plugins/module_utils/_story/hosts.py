@@ -1,4 +1,4 @@
-"""The stories of compute hosts and of Placement's providers."""
+"""Explains compute hosts and Placement's resource providers."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def host(teller: Teller, name: str) -> Chapter:
         for deleted, disabled, created, gone in sorted(services, key=lambda row: bool(row[0]))[:1]:
             state = "down" if name.lower() in Hosts.read(teller.deployment, cell).down else "up"
             state = f"was deleted {when(gone)}" if deleted else f"is {state}{', and disabled' if disabled else ''}"
-            yield f"its compute service, made {when(created)}, {state}"
+            yield f"its compute service, created {when(created)}, {state}"
         live, total = rows("COALESCE(SUM(deleted = 0), 0), COUNT(*)", "instances", "TRUE")[0]
         if nodes := [row[0] or "no name" for row in rows("hypervisor_hostname", "compute_nodes", "deleted = 0")]:
             yield f"compute node {some_of(nodes)}{'' if any(not row[0] for row in services) else ', with no service'}"
@@ -62,7 +62,10 @@ def host(teller: Teller, name: str) -> Chapter:
 def _guests(found: HostList | None) -> Iterator[str]:
     if found:
         novas = [guest for guest in found.guests if guest["made_by_nova"]]
-        yield f"guests that Nova made: {len(novas):,}, of which {sum(guest['active'] for guest in novas):,} run"
+        yield (
+            f"guests that Nova created: {len(novas):,}, of which {sum(guest['active'] for guest in novas):,} are "
+            "running"
+        )
         yield f"other guests: {len(found.guests) - len(novas):,}"
 
 
@@ -72,7 +75,7 @@ def provider(teller: Teller, uuid: str) -> Chapter:
     def in_cell(cell: Cell) -> Iterator[str]:
         select = "SELECT host, deleted, created_at, deleted_at FROM compute_nodes WHERE uuid = %s"
         for name, deleted, created, gone in cell.db.rows(select, [uuid]):
-            yield f"the compute node of host {name}, made {when(created)}{f', deleted {when(gone)}' if deleted else ''}"
+            yield f"compute node of host {name}, created {when(created)}{f', deleted {when(gone)}' if deleted else ''}"
 
     teller.ask_cloud(chapter, PLACEMENT, partial(_usage, chapter, uuid), "no such provider")
     teller.ask_cells(chapter, in_cell)

@@ -1,4 +1,4 @@
-"""The stories of volumes, attachments, ports and migrations. Each leads to its servers."""
+"""Explains volumes, attachments, ports and migrations. Each explanation also names the related servers."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ _HELD = ("reserved", "attaching", "in-use", "detaching")
 
 
 def _records(chapter: Chapter, table: str, column: str, uuid: str, cell: Cell) -> Iterator[str]:
-    """Nova's own rows for a volume or a port. An old one leads to a server only if nothing else does."""
+    """Yield Nova's own rows for a volume or a port. Only a row that is not deleted adds its server to the chapter."""
     select = f"SELECT LOWER(instance_uuid), deleted FROM {table} WHERE {column} = %s ORDER BY id DESC"
     for server, deleted in cell.db.rows(select, [uuid]) if cell.schema.has(table, column) else ():
         chapter.servers += [server] * bool(server and not deleted)
-        yield f"{'an old' if deleted else 'a'} record for server {server}"
+        yield f"{'a deleted' if deleted else 'a'} record for server {server}"
 
 
 def volume(teller: Teller, uuid: str) -> Chapter:
@@ -47,9 +47,9 @@ def volume(teller: Teller, uuid: str) -> Chapter:
     chapter.title = f"Volume {titled(chapter.name, uuid)}{f' is {status[0]}' if status else ''}."
     if status and status[0] in _HELD and not (status[1] or chapter.servers or teller.not_checked):
         chapter.hints.append(
-            f"Cinder calls it {status[0]}, but it has no attachment and no server has a record of it. We never reset "
-            "a volume's state. If its storage backend shows no connection, run: "
-            f"openstack volume set --state available --detached {uuid}"
+            f"Cinder says that the volume is {status[0]}, but it has no attachment and no server has a record of it. "
+            "The cleanup never resets a volume's state, so you must do that. If the storage backend shows no "
+            f"connection to the volume, run: openstack volume set --state available --detached {uuid}"
         )
     return chapter
 
@@ -65,7 +65,7 @@ def attachment(teller: Teller, uuid: str) -> Chapter:
         for one in (one for one in cloud.cinder.attachments(id=uuid) if one["id"] == uuid):
             found = cloud.cinder.volume(one["volume_id"]) or {}
             project = teller.owner("project", found.get("os-vol-tenant-attr:tenant_id"))
-            chapter.facts.append(f"It is of volume {titled(found.get('name'), one['volume_id'])}, in {project}.")
+            chapter.facts.append(f"It belongs to volume {titled(found.get('name'), one['volume_id'])}, in {project}.")
             chapter.servers += filter(None, [as_uuid(one["instance"])])
             yield f"it is {one['status']} for {_holder(one['instance'])}"
 
@@ -106,8 +106,8 @@ def migration(teller: Teller, uuid: str) -> Chapter:
         for _uuid, server, kind, status, source, destination, created in (*rows, *archived):
             chapter.servers += filter(None, [server])
             yield (
-                f"{'a' if rows else 'an archived'} move of type {kind} of server {server}, from {source or 'no host'} "
-                f"to {destination or 'no host'}, begun {when(created)}, with status {status}"
+                f"{'a' if rows else 'an archived'} move of type {kind} for server {server}, from "
+                f"{source or 'no host'} to {destination or 'no host'}, started {when(created)}, with status {status}"
             )
 
     teller.ask_cells(chapter, in_cell)

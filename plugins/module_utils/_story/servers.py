@@ -1,4 +1,4 @@
-"""A server's story. Each place is asked by itself, so that one that is down costs only its own line."""
+"""Explains a server. Each database and service is asked separately, so one that is down affects only its own line."""
 
 from __future__ import annotations
 
@@ -77,15 +77,15 @@ class _Server:
         self._teller.ask(chapter, "Last actions", history, "none")
         chapter.facts.append(self._deleted(row.deleted_at, actions))
         if row.archived:
-            chapter.facts.append("It was archived some time after that. Nova keeps no date for it.")
+            chapter.facts.append("It was archived some time after that. Nova does not record the date of archiving.")
         return "is deleted and archived" if row.archived else "is deleted"
 
     def _deleted(self, date: datetime | str | None, actions: list[Json]) -> str:
         delete = next((action for action in reversed(actions) if action["action"] in _DELETES), None)
         if not delete:
             return (
-                f"It was deleted {when(date)}. There is no record of who did it: Nova makes none for a server that "
-                "never had a host or was deleted by SQL, and nova-manage's purge removes old ones."
+                f"It was deleted {when(date)}. There is no record of who deleted it. Nova writes no such record for a "
+                "server that never had a host or was deleted by SQL, and nova-manage's purge removes old records."
             )
         user, project = (self._teller.owner(kind, delete[f"{kind}_id"]) for kind in ("user", "project"))
         return f"It was deleted {when(date)} by {user}, logged in to {project}, with request {delete['request_id']}."
@@ -103,7 +103,9 @@ class _Server:
         if not records:
             unread = self._teller.deployment.failures
             return (
-                "is in no cell that could be read" if unread else "is in no cell: it was purged, or is not this Nova's"
+                "is in no cell that could be read"
+                if unread
+                else "is in no cell: it was purged, or does not belong to this Nova"
             )
         record = records[0]
         chapter.name = record["name"]
@@ -111,7 +113,7 @@ class _Server:
             f"It belonged to {owner('project', record['project_id'])}. It was created {when(record['created_at'])} by "
             f"{owner('user', record['user_id'])}.",
             self._deleted(record["deleted_at"], record["actions"]),
-            f"Its rows were destroyed {when(record['time'])}.",
+            f"Its rows were deleted permanently {when(record['time'])}.",
         ]
         return "is deleted and purged"
 

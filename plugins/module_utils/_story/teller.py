@@ -1,4 +1,4 @@
-"""What every part of a story needs: asking a place that may be down, and plain words for ids and dates."""
+"""Helpers for every explanation: they ask a database or service that may be down, and format ids and dates."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ _PLAIN_NAME = re.compile(r"[\w.@-]+( [\w.@-]+)*")
 
 @dataclass
 class Chapter:
-    """About one thing."""
+    """The part of an explanation that is about one thing, such as one server or one volume."""
 
     title: str = ""
     name: str | None = None
     facts: list[str] = field(default_factory=list)
     says: dict[str, str] = field(default_factory=dict)
-    """By place."""
+    """What each database or service says, by its name."""
     servers: list[str] = field(default_factory=list)
-    """Those that it leads to."""
+    """The servers that are related to this thing."""
     hints: list[str] = field(default_factory=list)
-    """What looks wrong, and is no step's to find."""
+    """Advice about faults that no step looks for."""
 
     def lines(self) -> list[str]:
         body = [*self.facts, *(f"{place}: {text}" for place, text in self.says.items())]
@@ -50,7 +50,7 @@ class Teller:
     export_dir: Path | None
     hypervisors: Hypervisors
     not_checked: dict[str, str] = field(default_factory=dict)
-    """Why each of these places could not be read. One that has failed is not asked again."""
+    """Why each of these places could not be read. A place that has failed is not asked again."""
     _introduced: set[str] = field(default_factory=set)
 
     def ask(self, chapter: Chapter, place: str, read: Callable[[], Iterable[str]], nothing: str = "nothing") -> None:
@@ -65,7 +65,7 @@ class Teller:
         chapter.says[place] = "not checked."
 
     def ask_cells(self, chapter: Chapter, read: Callable[[Cell], Iterable[str]]) -> None:
-        """Cells that have nothing share a line, since there may be dozens."""
+        """Ask every cell. The cells that have nothing share one line, because there may be dozens of them."""
         empty = []
         for cell in self.deployment.cells:
             self.ask(chapter, place := f"Cell {cell.label}", partial(read, cell))
@@ -83,12 +83,12 @@ class Teller:
                 raise CleanupError("The steps that use OpenStack's APIs are switched off.")
             cloud = self.services.login()
             absent = place == CINDER and not cloud.service_types & SERVICE_TYPES
-            return ["this cloud has none"] if absent else read(cloud)
+            return ["this cloud does not have this service"] if absent else read(cloud)
 
         self.ask(chapter, place, logged_in, nothing)
 
     def owner(self, kind: str, id_: str | None) -> str:
-        """A project or a user. Its id is given once."""
+        """Return the words for a project or a user. If it has a name, its id is shown only the first time."""
         if not id_:
             return f"an unknown {kind}"
         name, again = self.services.name(kind, id_) if self.use_cloud else None, id_ in self._introduced
@@ -97,7 +97,7 @@ class Teller:
 
 
 def titled(name: str | None, id_: str) -> str:
-    """Any tenant can choose a name. It must not pass for our own words, or for a command."""
+    """Return the name with the id. Tenants choose names, so quote any that could look like our text or a command."""
     if not name:
         return id_
     name = f"{name[:_LONGEST_NAME]}..." if len(name) > _LONGEST_NAME else name
@@ -105,7 +105,7 @@ def titled(name: str | None, id_: str) -> str:
 
 
 def when(moment: datetime | str | None) -> str:
-    """Text is in ISO 8601 and UTC."""
+    """Return the words for a date and time. If `moment` is text, it must be in ISO 8601 and UTC."""
     return f"on {str(moment)[:10]} at {str(moment)[11:16]} UTC" if moment else "at an unknown time"
 
 
@@ -126,6 +126,9 @@ def wrapped(text: str, indent: str) -> list[str]:
 
 
 def advised(text: str, indent: str) -> list[str]:
-    """A command at the end keeps a line of its own, so that it can be copied. Not for text with a tenant's names."""
+    """Wrap the text, and put a final command on its own line so that it can be copied.
+
+    Do not use this for text that contains names which a tenant chose.
+    """
     prose, mark, command = text.rpartition("run: ")
     return [*wrapped(prose + mark, indent), f"{indent}    {command}"] if mark else wrapped(text, indent)
