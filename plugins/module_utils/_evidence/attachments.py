@@ -1,4 +1,4 @@
-"""One of Cinder's attachments, from the two views that each show a part of it."""
+"""A Cinder attachment, combined from the attachment list and the volume. Each of them shows only a part of it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Attachment(NamedTuple):
     server: str | None
     status: str
     host: str | None
-    """Cinder names it only once an attach with a connector is complete."""
+    """Cinder names the host only after an attach with a connector is complete."""
 
     @classmethod
     def of(cls, listed: Json, volume: Json | None) -> Attachment:
@@ -24,7 +24,7 @@ class Attachment(NamedTuple):
 
     @property
     def connected(self) -> bool:
-        """Or it may be: the storage can have been told before the attach is complete."""
+        """Whether the volume may be connected. The storage can be connected before the attach is complete."""
         return not self.reserved
 
     @property
@@ -33,7 +33,7 @@ class Attachment(NamedTuple):
 
     @property
     def bare(self) -> bool:
-        """Complete, with no host: one that we have made, or one from before Queens."""
+        """Whether the attachment is complete but has no host. Either we created it, or it is older than Queens."""
         return self.status == "attached" and not self.host
 
     def shown(self) -> Json:

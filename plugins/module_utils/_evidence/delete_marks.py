@@ -1,4 +1,4 @@
-"""A mapping's queued_for_delete, by which Nova counts quota and lists the servers of a cell that is down."""
+"""An instance mapping's queued_for_delete. Nova uses it to count quota, and to list the servers of a down cell."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _TABLE = "instance_mappings"
 
 
 def wanted(deleted: bool, vm_state: str | None, task_state: str | None) -> bool | None:
-    """None while a delete or a restore is unfinished. The mark may then be all that records the request."""
+    """Return the correct value of the mark, or None while a delete or a restore is unfinished.
+
+    In that case the mark may be the only record of the request.
+    """
     if deleted:
         return True
     if vm_state == "deleted" or task_state in UNFINISHED:
@@ -25,7 +28,10 @@ def wanted(deleted: bool, vm_state: str | None, task_state: str | None) -> bool 
 
 
 def fix(api: Database, marks: Mapping[str, tuple[bool | None, bool]]) -> Fix:
-    """Each server's mark as it was judged, and as it should be. One transaction, since an old cloud has thousands."""
+    """Return the fix that sets the marks. `marks` has each server's value as it was judged, and its correct value.
+
+    All marks are set in one transaction, because an old cloud has thousands of them.
+    """
     found = {row["instance_uuid"].lower(): row for row in rows.read(api, _TABLE, list(marks))}
     of_row = {row["id"]: marks[uuid] for uuid, row in found.items()}
 

@@ -1,4 +1,4 @@
-"""What Nova recorded about instances: their actions, and rows that may have moved to a shadow table."""
+"""Reads what Nova recorded about instances: their actions, and rows that may have moved to a shadow table."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from .._census import ALIVE, Instance
 from .._db.deployment import CELL0_UUID, Cell
 from .._db.session import Row
 
-# An action whose compute service died never finishes.
+# An action never finishes if its compute service dies, so after this time it counts as abandoned.
 ABANDONED_AFTER = timedelta(hours=1)
-# A snapshot or a move of a large disk can take hours, and write nothing to the server's row meanwhile.
+# A snapshot or a move of a large disk can take hours, and may not update the server's row during that time.
 STUCK_AFTER = timedelta(days=1)
 ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
 EVIDENCE = frozenset(
@@ -38,7 +38,7 @@ class Action:
     name: str
     requested: datetime
     began: datetime | None
-    """When a compute host took it up."""
+    """When a compute host started to work on the action."""
     ended: datetime | None
 
     @property
@@ -49,14 +49,20 @@ class Action:
 def lookup(
     cell: Cell, table: str, column: str, columns: str, wanted: Collection[Any], *, shadow: bool
 ) -> Iterator[Row]:
-    """Rows by `column`, which each starts with. The main table first, so that an archive meanwhile hides nothing."""
+    """Yield the rows whose `column` is in `wanted`. Each row starts with that column.
+
+    The main table is read first, so that a row is not missed if it is archived between the two reads.
+    """
     yield from cell.db.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE {column} IN %s", wanted)
     if shadow:
         yield from cell.db.scan_for(columns, f"shadow_{table}", column, wanted)
 
 
 def rows_of(instances: Iterable[Instance], table: str, columns: str) -> dict[str, list[Row]]:
-    """Each instance's rows in its own cell. For dead ones this reads a shadow table, so ask for all at once."""
+    """Return each instance's rows from its own cell.
+
+    Ask for all at once: deleted instances cost a shadow table scan.
+    """
     rows = defaultdict(list)
     for cell, uuids, shadow in _by_cell(instances):
         for uuid, *values in dict.fromkeys(lookup(cell, table, "instance_uuid", columns, uuids, shadow=shadow)):
@@ -66,7 +72,7 @@ def rows_of(instances: Iterable[Instance], table: str, columns: str) -> dict[str
 
 def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[str, list[Action]]:
     if not EVIDENCE.issuperset(names):
-        raise ValueError("Add the action to EVIDENCE, or the history trim will take it away.")
+        raise ValueError("Add the action to EVIDENCE. Otherwise the history trim archives it, and sweeps miss it.")
     actions = defaultdict(list)
     for cell, uuids, shadow in _by_cell(instances):
         found = lookup(cell, "instance_actions", "instance_uuid", "id, action, start_time", uuids, shadow=shadow)
@@ -84,7 +90,7 @@ def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[st
 
 
 def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:
-    """When each was last launched, if it is still in the main table."""
+    """Return when each instance was last launched, for the instances that are still in the main table."""
     launches: dict[str, datetime | None] = {}
     for cell, uuids, _dead in _by_cell(instances):
         launches.update(cell.db.rows_for("SELECT LOWER(uuid), launched_at FROM instances WHERE uuid IN %s", uuids))
@@ -92,15 +98,19 @@ def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:
 
 
 def mid_resize(instance: Instance) -> bool:
-    """Whether it rightly has two of everything, as it does for as long as nobody confirms the resize."""
+    """Return whether the server is in a resize.
+
+    It then correctly has two of everything, until the resize is confirmed.
+    """
     copies = [cell for cell in instance.live_cells if cell.uuid != CELL0_UUID]  # nothing is ever resized into cell0
     return bool(instance.row and (instance.row.vm_state == "resized" or instance.row.hidden or len(copies) > 1))
 
 
 def busy_with(instance: Instance, action_names: Collection[str] = ()) -> str | None:
-    """What a live instance is in the middle of. A state or a migration that has long stood still is no such work.
+    """Return the operation that a live instance is busy with, or None.
 
-    Attaching and detaching set no task state, so ask for them by name.
+    A state or a migration that has not changed for a long time does not count. Attaching and detaching set no task
+    state, so name those actions in `action_names`.
     """
     row = instance.row
     if not row:

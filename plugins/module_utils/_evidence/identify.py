@@ -1,4 +1,4 @@
-"""Working out what an id or a name stands for. Indexes are asked first, and shadow tables last."""
+"""Finds out what an id or a name refers to. Indexed tables are searched first, and shadow tables last."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ _IN_CELLS = (
 class Match(NamedTuple):
     scope: Scope
     about: str = ""
-    """What tells it from others of its name."""
+    """A description that tells this match from others with the same name."""
 
     @property
     def subject(self) -> str:
-        """What to give next time."""
+        """The subject that the operator can give to select exactly this match."""
         return self.scope.id if self.scope.type == SERVER else str(self.scope)
 
 
@@ -52,7 +52,7 @@ class Search:
     """Why each of these places could not be read."""
     by_id: bool = False
     of_names: str = "a host or a server"
-    """What a name was taken for."""
+    """The kinds of thing that a name was searched among."""
 
     def ask(self, place: str, find: Callable[[], Iterable[Match]]) -> None:
         if place in self.not_checked or (self.by_id and self.matches):
@@ -68,9 +68,9 @@ class Search:
             self.looked = [one for one in self.looked if one != place]
 
     def nothing_found(self) -> list[str]:
-        what = f"has the id {self.text}" if self.by_id else f"is {self.of_names} called {self.text!r}"
+        what = f"anything with the id {self.text}" if self.by_id else f"{self.of_names} called {self.text!r}"
         return [
-            f"Nothing {what}. We looked in {', '.join(self.looked) or 'no place'}.",
+            f"We did not find {what}. We looked in {', '.join(self.looked) or 'no place'}.",
             *(f"Not checked: {place}. {why}" for place, why in self.not_checked.items()),
         ]
 
@@ -79,31 +79,40 @@ class Search:
         return [f"{len(self.matches)} things are called {self.text!r}. Give one of these as the subject.", *listed]
 
     def only_match(self) -> Scope:
-        """For a run. An id that is gone is no mistake, since an earlier run may have removed its last trace."""
+        """Return the one subject for a run, or raise an error.
+
+        An id that is not found is no error, because an earlier run may have removed its last record.
+        """
         if len(self.matches) == 1 and (self.by_id or not self.not_checked):
             return self.matches[0].scope
         if self.by_id and not self.not_checked:
             return Scope(SERVER, self.text)
         lines = self.several_found() if len(self.matches) > 1 else self.nothing_found()
         if len(self.matches) == 1:
-            lines[0] = f"Something else may be called {self.text!r} too. Give {self.matches[0].subject}."
+            lines[0] = (
+                f"Something else may also be called {self.text!r}, because not every place could be checked. To "
+                f"select the one match that was found, give {self.matches[0].subject} as the subject."
+            )
         raise CleanupError(f"{named('subject')}: {' '.join(lines)}")
 
 
 def uuid_in(text: str) -> str | None:
-    """With or without its dashes."""
+    """Return the text as a UUID, or None. The text may be written with or without dashes."""
     return as_uuid(text) or as_uuid(_UNDASHED.sub(r"\1-\2-\3-\4-\5", text.strip()))
 
 
 def typed(text: str) -> Scope | None:
-    """Read `volume:ID` or `host:NAME`."""
+    """Parse a subject that names its type, such as `volume:ID` or `host:NAME`."""
     kind, _colon, rest = (part.strip() for part in text.partition(":"))
     id_ = rest if kind.lower() == HOST else uuid_in(rest)
     return Scope(kind.lower(), id_) if id_ and kind.lower() in TYPES else None
 
 
 def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | None, *, trusted: bool = False) -> Search:
-    """Without `login`, it looks in Nova's databases alone. It is `trusted` if an earlier search has written it."""
+    """Search for what `text` refers to. Without `login`, only Nova's databases are searched.
+
+    `trusted` means that an earlier search produced the text, so it is not looked up again.
+    """
     scope = typed(text)
     if scope and trusted:
         return Search(scope.id, [Match(scope)], by_id=True)
@@ -115,7 +124,10 @@ def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | Non
     search = Search(uuid or text.strip(), by_id=bool(uuid))
     (_by_id if uuid else _by_name)(search, deployment, login)
     if scope and search.matches and (found := search.matches[0].scope) != scope:  # an id has one match at most
-        raise CleanupError(f"{named('subject')}: that is the id of this {found.type}. Give {found}, or the id alone.")
+        raise CleanupError(
+            f"{named('subject')}: the id is of type {found.type}, not {scope.type}. Give {found}, or give the id "
+            "without a type."
+        )
     return search
 
 
@@ -132,7 +144,7 @@ def _by_id(search: Search, deployment: Deployment, login: Callable[[], Cloud] | 
         if login:
             search.ask(place, partial(first, partial(find, login, uuid)))
     search.ask(SHADOW_TABLES, partial(first, partial(_in_shadows, deployment, uuid)))
-    if login:  # last, because a consumer may be an archived migration
+    if login:  # ask this last, because a consumer may be an archived migration and not a server
         search.ask("Placement", partial(first, lambda: [SERVER] * bool(login().placement.consumer(uuid))))
 
 
@@ -224,14 +236,17 @@ def _hosts(cell: Cell, name: str) -> Iterator[Match]:
 
 
 def _servers(cell: Cell, table: str, name: str) -> Iterator[Match]:
-    """Names have no index. The server takes many letters for equal, so its answers are compared again."""
+    """Yield the servers that have this name. Names have no index, so this scans the table.
+
+    The database treats many different letters as equal, so each result is compared again here.
+    """
     same = f"LOWER(TRIM(display_name)) = LOWER({cell.schema.as_in(table, 'display_name', '%s')})"
     for page in cell.db.sift("uuid, display_name, project_id, deleted, created_at, deleted_at", table, same, [name]):
         for _id, uuid, found, project, deleted, created, gone in page:
             if as_uuid(uuid) and found.strip().lower() == name.lower():
                 state = f"deleted {_day(gone)}" if deleted else "alive"
                 yield Match(
-                    Scope(SERVER, uuid.lower()), f"a server of project {project}, made {_day(created)}, {state}"
+                    Scope(SERVER, uuid.lower()), f"a server of project {project}, created {_day(created)}, {state}"
                 )
 
 

@@ -1,4 +1,4 @@
-"""The instance folders of all hosts, each once, however many hosts share it. Pure logic."""
+"""Lists the instance folders of all hosts. A folder that several hosts share is listed once."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Folder(NamedTuple):
     server: str
     bytes: int
     seen_from: tuple[HostList, ...]
-    """Sorted by name."""
+    """The hosts that see this folder, sorted by name."""
 
     @property
     def path(self) -> str:
@@ -22,7 +22,7 @@ class Folder(NamedTuple):
 
 
 def each_once(hypervisors: Hypervisors) -> list[Folder]:
-    """Without those in which some other guest has a disk."""
+    """Return each folder once, except folders in which the guest of another server has a disk."""
     sharing: dict[str, list[HostList]] = defaultdict(list)
     for one in sorted(hypervisors.lists, key=lambda one: one.name):
         sharing[one.storage or one.name].append(one)
@@ -36,7 +36,7 @@ def each_once(hypervisors: Hypervisors) -> list[Folder]:
     found: dict[tuple[str, str], Folder] = {}
     for hosts in map(tuple, sharing.values()):
         for listed in next((one.folders for one in hosts if one.folders), ()):
-            # A host that was asked a moment later may give the same storage another name.
+            # A host that was asked a moment later may report another id for the same storage.
             key = (listed["name"], listed["id"])
             if listed["name"] not in borrowed and key not in found:
                 found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], hosts)

@@ -1,4 +1,4 @@
-"""The ledger: which ports were seen with preserve_on_delete set, for which server."""
+"""The ledger: the file that records, for each server, which ports were seen with preserve_on_delete set."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from .._db.deployment import Deployment, same_deployment
 LEDGER = Option(
     "ledger",
     "path",
-    role="The port ledger, or an empty string for none. Unless set, C(ledger.json) in the state folder.",
+    role="The path of the port ledger, the file that records which ports were seen with C(preserve_on_delete) set. An "
+    "empty string means no ledger. The default is C(ledger.json) in the state folder.",
 )
 VERSION = 1
 _KIND = "ledger"
@@ -38,8 +39,8 @@ def is_of(path: Path, deployment: Deployment) -> bool:
 
 
 def update(path: Path, deployment: Deployment, seen: Preserved, finished: Callable[[set[str]], set[str]]) -> None:
-    """Add what was seen, and drop the servers that `finished` picks. Nothing else is ever taken out."""
-    # Two runs must not lose each other's entries. The file is replaced, so the lock is on its folder.
+    """Add the ports that were seen, and remove the servers that `finished` picks. Nothing else is ever removed."""
+    # Lock, so that two runs do not lose each other's entries. The lock is on the folder, because the file is replaced.
     with file_errors("write the ledger", path, named("ledger")), alone_in(path.parent):
         earlier = read(path, deployment)
         servers = {*earlier, *seen} - finished(earlier.keys() - seen.keys())

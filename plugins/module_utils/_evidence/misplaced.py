@@ -1,4 +1,4 @@
-"""What to tell a person about a live server whose allocation is not where Nova says that the server is."""
+"""Advice for the operator about a live server whose allocation is not on the host that Nova names."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from .._db.deployment import Cell
 _AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
 ARRIVED = ("completed", "confirmed", "done")
 _TAKEN_BACK = ("cancelled", "reverted")
-# The source sets "running" before it tells the hypervisor to move the guest.
+# The source host sets the status "running" before it tells the hypervisor to move the guest.
 NOT_YET_LEFT = ("accepted", "queued", "preparing")
 ROLL_BACK_FIRST = (
-    "A live migration of this server was abandoned, and that must be rolled back first. Do not reboot the server. "
-    "Module nova_migration_cleanup does it, which is step migrations of the role."
+    "A live migration of this server was abandoned, and it must be rolled back first. Do not reboot the server. To "
+    "roll it back, use the module nova_migration_cleanup, or step migrations of the role."
 )
 
 
@@ -24,11 +24,14 @@ def heal_command(uuid: str) -> str:
 
 
 def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
-    """When a source dies after the guest has moved, Nova marks the move as failed and still names the source."""
+    """Return advice if a failed move may have left the guest on another host.
+
+    If the source host dies after the guest has moved, Nova marks the move as failed and still names the source.
+    """
     moves = row.cell.db.rows(
         "SELECT status, dest_node, migration_type FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
     )
-    # Someone may have tried again since, and failed before a host was even chosen.
+    # Look at every move since the last successful one. A later attempt may have failed before a host was chosen.
     failed = takewhile(lambda move: move[0] not in ARRIVED, moves)
     move = next((move for move in failed if move[1] in nodes and move[0] not in _TAKEN_BACK), None)
     if not move or row.node in nodes:
@@ -37,15 +40,15 @@ def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     if kind == "live-migration" and status in NOT_YET_LEFT:
         return ROLL_BACK_FIRST
     return (
-        f"A move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not "
-        f"reboot or move it, which could start a second guest. Look on both hosts with virsh domstate {uuid}. If it is "
-        f"on {destination}, its allocation is right and Nova's record of its host is wrong. Only if it is on "
-        f"{row.node}, run: {heal_command(uuid)}"
+        f"A move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not reboot or "
+        f"move the server, because that could start a second guest. Look on both hosts with virsh domstate {uuid}. If "
+        f"the guest is on {destination}, the allocation is right and Nova's record of the host is wrong. Only if the "
+        f"guest is on {row.node}, run: {heal_command(uuid)}"
     )
 
 
 def awaited_source(cell: Cell, uuid: str, nodes: Sequence[str]) -> str | None:
-    """The host of one of these nodes that the server was evacuated from, if it may still come back."""
+    """Return the host that the server was evacuated from, if it has one of these nodes and may still come back."""
     select = (
         "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
         "AND status IN %s AND source_node IN %s"
@@ -56,14 +59,20 @@ def awaited_source(cell: Cell, uuid: str, nodes: Sequence[str]) -> str | None:
 
 
 def advice(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str:
-    """`nodes` has the provider of each node that the server has an allocation on."""
+    """Return the advice. `nodes` maps each node on which the server has an allocation to its provider."""
     if lost := lost_guest(row, uuid, nodes):
         return lost
     left = sorted(set(nodes) - {row.node})
     if row.node in nodes and (source := awaited_source(row.cell, uuid, left)):
-        return f"The server was evacuated. {source} frees this when its nova-compute next starts."
+        return f"The server was evacuated. {source} frees this allocation when its nova-compute next starts."
     if row.node and row.node not in nodes:
-        why = "No host will mend this, and the server's own host is overbooked. A renamed host leaves this behind."
+        why = (
+            "The server is not counted on its own host, so that host can be overbooked. Nova will not fix this by "
+            "itself. Renaming a host causes this."
+        )
         return f"{why} To move the allocation, run: {heal_command(uuid)}"
     unset = f"openstack resource provider allocation unset --provider {nodes[left[0]]} {uuid}"
-    return f"No host will free this. If the guest is not on {left[0]}, run: {unset}"
+    return (
+        f"Nova will not free this allocation by itself, so it keeps using capacity. If the guest is not on {left[0]}, "
+        f"run: {unset}"
+    )

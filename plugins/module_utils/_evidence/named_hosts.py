@@ -1,4 +1,4 @@
-"""What it means that an attachment, a port or an allocation names a host. It may be all that says where a guest is."""
+"""Checks the host that an attachment, a port or an allocation names. It may be the only sign of where a guest is."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from .._engine.verdict import Reason
 from .._hosts import down_reason
 
 Names = Collection["str | None"]
-"""Of hosts or compute nodes. None stands for a host that the service does not name."""
+"""Names of hosts or compute nodes. None means a host that the service does not name."""
 
 
 def same_host(one: str, other: str) -> bool:
-    """Generously, for choosing the safe side: one service may have the short name and another the long."""
+    """Compare only the short names, to be safe: one service may use the short name and another the full name."""
     return one.lower().partition(".")[0] == other.lower().partition(".")[0]
 
 
 def down_host(context: Context, instance: Instance, names: Names) -> Reason | None:
-    """Why the guest may still run on one of these. The census answers for the host that the server's own row names."""
+    """Return why the guest may still run on one of these hosts. The census covers the host in the server's own row."""
     row, hypervisors = instance.row, context.census.hypervisors
     others = [name for name in names if not row or (name and name not in (row.host, row.node))]
     for cell in context.deployment.cells if context.hold_down_hosts and others else ():
@@ -40,16 +40,22 @@ def down_host(context: Context, instance: Instance, names: Names) -> Reason | No
 
 
 def foreign_host(context: Context, instance: Instance, names: Names) -> str | None:
-    """Why an unknown server may be alive in another region, or in a service that shares Cinder or Neutron."""
+    """Return why an unknown server may be alive in another region, or in a service that shares Cinder or Neutron."""
     for name in names if instance.state == UNKNOWN else ():
         if not (name and _is_ours(context, name)):
             where = f"{name} is not one of its hosts" if name else "nothing says which host it is on"
-            return f"This Nova has no record of the server, and {where}. It may be alive in another region or service."
+            return (
+                f"This Nova has no record of the server, and {where}. The server may be alive in another region or "
+                "service, so nothing is changed. Find out who owns the server before you remove anything by hand."
+            )
     return None
 
 
 def _is_ours(context: Context, name: str) -> bool:
-    """A deleted service proves nothing: the host may have moved to another region."""
+    """Return whether this Nova has the host.
+
+    A deleted service does not count: the host may now be in another region.
+    """
     return any(
         cell.db.rows(
             "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s "

@@ -1,4 +1,4 @@
-"""Entries of instance_info_caches.network_info, built as Nova's own heal builds them."""
+"""Builds entries of instance_info_caches.network_info in the same way as Nova does when it heals the cache."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TUNNELS = ("vxlan", "gre", "geneve")
 
 
 def parse(network_info: str | None) -> list[Json] | None:
-    """None if it is damaged."""
+    """Return the entries of a network info cache, or None if the cache is damaged."""
     try:
         entries = json.loads(network_info or "[]")
     except ValueError:
@@ -27,7 +27,7 @@ def parse(network_info: str | None) -> list[Json] | None:
 
 
 def with_entry(entries: list[Json], entry: Json, plug_order: Mapping[str, int]) -> list[Json]:
-    """The order is the order of the guest's interfaces, so a lost entry goes back where it was."""
+    """Return the entries with `entry` at its original position, because the order is that of the guest's interfaces."""
     last = float("inf")
     own = plug_order.get(entry["id"], last)
     place = next((n for n, other in enumerate(entries) if plug_order.get(other["id"], last) > own), len(entries))
@@ -42,7 +42,7 @@ class HostSettings(NamedTuple):
 
 
 def host_settings(config: NovaConfig, neighbours: Iterable[Json]) -> HostSettings:
-    """A controller's nova.conf often lacks them. Then the entries that the same host has written tell."""
+    """Return the host's settings. A controller's nova.conf often lacks them, so use the host's other entries too."""
     bridge, injected = config.get("neutron", "ovs_bridge"), config.get("DEFAULT", "flat_injected")
     for entry in neighbours:
         network = entry.get("network") or {}
@@ -56,7 +56,7 @@ def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserv
     network = neutron.network(port["network_id"])
     floating = neutron.floating_ips(port["id"])
     dhcp_ports = neutron.ports(["fixed_ips"], network_id=network["id"], device_owner="network:dhcp")
-    # As in Nova: the first address of the last DHCP port.
+    # As Nova does, use the first address of the last DHCP port.
     dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in reversed(dhcp["fixed_ips"])}
     subnets = neutron.subnets([ip["subnet_id"] for ip in port["fixed_ips"]])
     bridge, on_ovs = _bridge(port, settings.ovs_bridge)

@@ -1,4 +1,4 @@
-"""Who made a port: Nova does so only during a create or attach_interface action of its server."""
+"""Finds out who created a port. Nova creates ports only during a create or attach_interface action of the server."""
 
 from __future__ import annotations
 
@@ -15,24 +15,33 @@ from .._cloud.service import Json
 from .history import ABANDONED_AFTER, Action, actions_of, launches_of, rows_of
 
 CLOCK_SKEW = Option(
-    "clock_skew", "str", "2s", role="How far Neutron's and Nova's clocks may differ.", check=parse_age, safer=longer_age
+    "clock_skew",
+    "str",
+    "2s",
+    role="The largest difference to allow for between Neutron's and Nova's clocks. The role compares their times to "
+    "tell whether Nova or a user created a port.",
+    check=parse_age,
+    safer=longer_age,
 )
-# Containers and load balancers pose as compute ports.
+# The ports of containers and load balancers look like compute ports, but do not belong to Nova.
 _OTHER_OWNERS = ("compute:kuryr", "compute:zun")
 _OTHER_NAMES = ("octavia-lb-",)
-# A rebuild, a resize and an unshelve set the date of the launch anew, so only an early one is taken for the first.
+# A rebuild, a resize and an unshelve reset launched_at, so only an early date counts as the first launch.
 _FIRST_LAUNCH = timedelta(minutes=10)
 
 
 class Origin(Enum):
-    USER = "made outside every create and attach_interface action of its server"
-    DOUBT = "made by the user or by Nova: it is too close to an action of its server, or those actions were trimmed"
-    LIKELY_NOVA = "made during an action of its server"
-    NOVA = "made without a name during an action of its server, later than clock skew could explain"
+    USER = "not created during any create or attach_interface action of its server"
+    DOUBT = (
+        "created either by the user or by Nova: its creation time is too close to an action of its server, or the "
+        "records of those actions were trimmed"
+    )
+    LIKELY_NOVA = "created during an action of its server"
+    NOVA = "created without a name during an action of its server, and later than a clock difference could explain"
 
 
 def server_of(port: Json) -> str | None:
-    """The UUID of the server that a port claims to serve. A half-built port of Nova's has no owner yet."""
+    """Return the UUID of the server that the port names. A port that Nova is still setting up has no owner yet."""
     owner = port["device_owner"] or "compute:"
     if not owner.startswith("compute:") or owner in _OTHER_OWNERS or (port["name"] or "").startswith(_OTHER_NAMES):
         return None
@@ -45,13 +54,16 @@ def origin(
     if not created or not actions:
         return Origin.DOUBT
     near = [action for action in _plugging(actions, plugged, skew) if _near(action, created, skew)]
-    # An action that had already ended casts no doubt on a later one.
+    # If an action was running when the port was created, ignore the actions that had already ended.
     origins = {_during(a, created, named, skew) for a in [a for a in near if created <= _end(a)] or near}
     return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), Origin.USER)
 
 
 def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedelta) -> Sequence[Action]:
-    """Only the action that plugged the port in can have made it. The conductors write the dates of both."""
+    """Return the actions that may have plugged the port in, because only such an action can have created it.
+
+    Nova's conductors write both the date of the action and the date of the plugging, so they use the same clocks.
+    """
     if not plugged:
         return actions
     during = [action for action in actions if action.began and action.began <= plugged <= _end(action)]
@@ -59,7 +71,7 @@ def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedel
 
 
 def _end(action: Action) -> datetime:
-    # A build may queue for any length of time.
+    # A build may wait in a queue for any length of time.
     return action.ended or (datetime.max if action.name == "create" else action.requested + ABANDONED_AFTER)
 
 
@@ -71,7 +83,7 @@ def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> 
     if not (action.began or action.requested) <= created <= _end(action):
         return Origin.DOUBT
     if not action.ended and (named or not action.began or (action.name != "create" and not action.in_flight)):
-        return Origin.DOUBT  # its events may have been trimmed, and then its end is only a guess
+        return Origin.DOUBT  # the action's events may have been trimmed, so its end is only a guess
     if created <= action.requested + skew:
         return Origin.DOUBT if named else Origin.LIKELY_NOVA  # Nova gives its ports no name
     return Origin.NOVA if action.began and action.ended and not named else Origin.LIKELY_NOVA
@@ -80,7 +92,10 @@ def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> 
 def origin_without_create(
     created: datetime | None, named: bool, born: datetime | None, launched: datetime | None, skew: timedelta
 ) -> Origin:
-    """For a server whose create action was trimmed. Its attach_interface actions may be gone too."""
+    """Return a port's origin if the server's create action was trimmed.
+
+    Its attach_interface actions may be missing too.
+    """
     if not created or not born:
         return Origin.DOUBT
     if created + skew < born:
@@ -91,7 +106,7 @@ def origin_without_create(
 
 @dataclass(frozen=True)
 class PortHistory:
-    """The records of some instances that tell where their ports came from."""
+    """The records that show who created the ports of some instances."""
 
     actions: dict[str, list[Action]]
     interfaces: dict[str, list[tuple[int, str, datetime | None]]]

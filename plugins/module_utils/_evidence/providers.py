@@ -1,4 +1,4 @@
-"""Which of Placement's providers are compute nodes, and which of those are this Nova's."""
+"""Finds which of Placement's resource providers are compute nodes, and which of those belong to this Nova."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ _COMPUTE_CLASSES = {"VCPU", "PCPU", "MEMORY_MB"}
 
 
 class Providers(NamedTuple):
-    """Of dictionaries alone, so that it can be kept in a kind's notes."""
+    """The compute nodes in Placement. It holds only dictionaries, so that it can be stored in a kind's notes."""
 
     nodes: dict[str, str]
-    """The name of each compute node, by its provider's UUID. Once its row is purged, only what it offers shows it."""
+    """Each compute node's name, by its provider's UUID. A purged node is recognised by its resource classes."""
     ours: dict[str, bool]
-    """Those that some cell has a row for, and whether one such row is not deleted."""
+    """For each provider that has a compute node row in some cell, whether any such row is not deleted."""
     roots: dict[str, str]
 
     @classmethod
@@ -30,14 +30,14 @@ class Providers(NamedTuple):
         names: dict[str, str] = {}
         ours: dict[str, bool] = {}
         for cell in deployment.cells:
-            # The main table first, so that an archive meanwhile hides nothing.
+            # Read the main table first, so that a row is not missed if it is archived between the two reads.
             select = "SELECT uuid, hypervisor_hostname, deleted FROM compute_nodes WHERE uuid IN %s"
             archived = cell.db.scan_for("hypervisor_hostname, TRUE", "shadow_compute_nodes", "uuid", listed)
             for uuid, name, deleted in chain(cell.db.rows_for(select, listed), archived):
                 if uuid in listed and not ours.get(uuid):
                     names[uuid], ours[uuid] = name or listed[uuid].provider.name, not deleted
         for uuid, (provider, claims) in listed.items():
-            # A bare-metal node offers only a class of its own, and is named by its UUID.
+            # A bare-metal node offers only a custom resource class, and its name is its UUID.
             computes = any(
                 resources.keys() & _COMPUTE_CLASSES or provider.name == uuid for resources in claims.values()
             )
@@ -47,9 +47,9 @@ class Providers(NamedTuple):
 
     @property
     def removed(self) -> list[str]:
-        """Those of ours that have only deleted rows."""
+        """This Nova's providers whose compute node rows are all deleted."""
         return sorted(uuid for uuid, live in self.ours.items() if not live)
 
     def nodes_of(self, providers: Iterable[str]) -> dict[str, str]:
-        """The compute nodes that these belong to: the UUID of each by its name."""
+        """Return the compute nodes that these providers belong to, as the UUID of each node by its name."""
         return {self.nodes[root]: root for one in providers if (root := self.roots.get(one, "")) in self.nodes}

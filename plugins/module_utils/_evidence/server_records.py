@@ -1,4 +1,4 @@
-"""Live servers whose records in Nova's databases only a person can mend."""
+"""Reports live servers whose records in Nova's databases only an operator can repair."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ def revived(row: CellRow, uuid: str) -> Report | None:
     if tables == ["block_device_mapping"]:
         return report(
             "revived_server",
-            "The server is alive, but the block device record of its root disk is marked deleted.",
-            "An undelete by SQL leaves that, and so does a reboot after the disk's attachment was lost. Do not reboot "
-            "it. Set deleted to 0 in that record and audit again, to see whether its attachment is missing too.",
+            "The server is alive, but the block device mapping of its root disk is marked deleted.",
+            "This happens after an undelete by SQL, or after a reboot when the disk's volume attachment was lost. Do "
+            "not reboot the server. Set deleted to 0 in that block device mapping. Then run a new audit, to see "
+            "whether the attachment is missing too.",
             ANY_AGE,
         )
-    evidence = f"The server is alive, but its rows in {', '.join(tables)} are marked deleted or gone."
+    evidence = f"The server is alive, but its rows in {', '.join(tables)} are marked deleted or are missing."
     return report("revived_server", evidence, REVIVED_ADVICE, ANY_AGE)
 
 
@@ -34,24 +35,26 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
     if row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND deleted IS NULL", [uuid]):
         return report(
             "half_deleted_server",
-            "Its deleted column is NULL, so Nova takes it for neither alive nor deleted.",
-            "It is treated as alive. Set deleted to 0 in its instances row. Then keep it, or delete it through Nova.",
+            "The server's deleted column is NULL, so Nova treats it as neither alive nor deleted.",
+            "The cleanup treats the server as alive. Set deleted to 0 in its instances row. Then keep the server, or "
+            "delete it through Nova.",
             ANY_AGE,
         )
     if row.task_state in UNFINISHED and not busy_with(instance):
         return report(
             "half_deleted_server",
-            f"Its task has been {row.task_state} for more than a day.",
-            "It keeps its volumes, ports and allocation. Restarting nova-compute on its host finishes a plain delete. "
-            f"Otherwise, repeat the request after: openstack server set --state error {uuid}",
+            f"The server's task state has been {row.task_state} for more than a day.",
+            "The server keeps its volumes, ports and allocation. To finish a normal delete, restart nova-compute on "
+            f"its host. Otherwise, repeat the request after: openstack server set --state error {uuid}",
             row.updated_at,
         )
     if row.vm_state != "deleted":
         return None
     return report(
         "half_deleted_server",
-        "Its vm_state is deleted, but its row is not marked deleted.",
-        f"It keeps its volumes, ports and allocation. To finish the delete, run: openstack server delete {uuid}",
+        "The server's vm_state is deleted, but its row is not marked deleted.",
+        "The server keeps its volumes, ports and allocation. To finish the delete, run: openstack server delete "
+        f"{uuid}",
         row.updated_at,
     )
 
@@ -61,15 +64,15 @@ def lost_request_spec(api: Database, row: CellRow, uuid: str) -> Report | None:
         return None
     return report(
         "lost_request_spec",
-        "The server has no request spec, so Nova fails to resize, move, rebuild or unshelve it.",
-        "Nova cannot make it again. Copy its request_specs row from a backup of the API database, or boot a new "
-        "server from a snapshot of this one.",
+        "The server has no request spec, so Nova cannot resize, move, rebuild or unshelve it.",
+        "Nova cannot create the request spec again. Copy the server's request_specs row from a backup of the API "
+        "database, or boot a new server from a snapshot of this server.",
         row.created_at,
     )
 
 
 def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
-    """A delete that comes before the conductor has mapped the server marks the mapping, and never finds the row."""
+    """Report a server that was deleted before the conductor mapped it. Such a delete marks only the mapping."""
     mapping = instance.mapping
     mapped = instance.mapping_state == "ok"
     never_ran = not row.host and (row.vm_state == "building" or (row.vm_state == "error" and not mapped))
@@ -81,14 +84,16 @@ def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
         steps = f"run in the API database: {update} Then {steps}"
     return report(
         "unfinished_delete",
-        f"Its owner deleted it before it reached a host, but cell {row.cell.label} still has a live row for it.",
-        f"It is left as it is, because mending its mapping would bring it back. To finish the delete, {steps}",
+        f"The owner deleted the server before it reached a host, but cell {row.cell.label} still has a live row for "
+        "it.",
+        "Nothing is changed, because repairing the instance mapping would bring the server back. To finish the "
+        f"delete, {steps}",
         row.created_at,
     )
 
 
 def twins(row: CellRow, instance: Instance) -> Report | None:
-    """For a server that is hidden, or alive in several cells. Both are right only during a resize between cells."""
+    """Report a server that is hidden, or alive in several cells. Both are normal only during a resize between cells."""
     cells = instance.live_cells
     in_cell0 = any(cell.uuid == CELL0_UUID for cell in cells)
     hidden = [
@@ -99,14 +104,18 @@ def twins(row: CellRow, instance: Instance) -> Report | None:
     ]
     if len(cells) == 1:
         evidence = "The server is hidden, as during a resize between cells, but only one cell has it."
-        advice = "Its owner cannot list it. If the guest is in this cell, set hidden to 0 in its instances row."
+        advice = (
+            "The owner cannot see the server in the server list. If the guest is in this cell, set hidden to 0 in the "
+            "server's instances row."
+        )
     else:
         evidence = f"The server is alive in more than one cell: {', '.join(cell.label for cell in cells)}."
         advice = (
-            "Its mapping is left as it is. Find which cell's host has the guest; cell0 has no hosts. Make sure that "
-            "no other host has a copy, and stop nova-manage's archive until our next run, because it would remove the "
-            "live server's mapping. Then run in each other cell: UPDATE instances SET deleted = id, host = NULL, "
-            f"cleaned = 1, deleted_at = UTC_TIMESTAMP() - INTERVAL 31 DAY WHERE uuid = '{instance.uuid}'"
+            "The instance mapping is not changed, because you must decide which cell is right. Find out which cell has "
+            "the host with the guest (cell0 has no hosts). Make sure that no other host has a copy of the guest. Do "
+            "not run nova-manage's archive until the next cleanup has run, because it would remove the live server's "
+            "mapping. Then run in each other cell: UPDATE instances SET deleted = id, host = NULL, cleaned = 1, "
+            f"deleted_at = UTC_TIMESTAMP() - INTERVAL 31 DAY WHERE uuid = '{instance.uuid}'"
         )
     if hidden and not in_cell0 and _may_be_resizing(row, instance):
         return None
@@ -116,6 +125,6 @@ def twins(row: CellRow, instance: Instance) -> Report | None:
 def _may_be_resizing(row: CellRow, instance: Instance) -> bool:
     if row.vm_state == "resized" or busy_with(instance):
         return True
-    # With no record of the move and no date of a last change, nothing says that it is over.
+    # Without a migration record and without updated_at, nothing shows that the resize has ended.
     undated = row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND updated_at IS NULL", [instance.uuid])
     return bool(undated) and not rows_of([instance], "migrations", "id")[instance.uuid]

@@ -1,7 +1,7 @@
-"""Whether releasing a dead server's attachment could take the disk from a server that runs.
+"""Checks whether releasing a deleted server's attachment could disconnect the volume from a running server.
 
 Cinder tells the storage driver to unmap the volume from the attachment's host, and then to remove its export. Only a
-driver that supports multiattach looks for other users first, and each counts them in its own way.
+driver that supports multiattach looks for other users first, and each driver counts them in its own way.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from .named_hosts import same_host
 def other_user(
     own: Attachment, others: Sequence[Attachment], recorded: Mapping[str, str], *, multiattach: bool
 ) -> str | None:
-    """Who may depend on `own`.
+    """Return the server or attachment that may depend on the connection of `own`, or None.
 
-    `others` are the attachments of all who may be alive. `recorded` has the host of each live server whose block
-    device record names the volume.
+    `others` are the attachments of all servers that may be alive. `recorded` has the host of each live server whose
+    block device mapping names the volume.
     """
 
     def apart(host: str | None) -> bool:

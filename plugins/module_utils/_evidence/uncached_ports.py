@@ -1,4 +1,4 @@
-"""What must be known before a port goes back into a live server's network cache."""
+"""The checks that must pass before a port is put back into a live server's network info cache."""
 
 from __future__ import annotations
 
@@ -15,35 +15,45 @@ _NEIGHBOURS = 20
 
 
 def unplugged(row: CellRow, uuid: str, port: Json) -> Report | None:
-    """Any user can make a port that names a server. In the cache, it would keep libvirt from starting that server."""
+    """Report a port that must not be put into the cache.
+
+    Any user can create a port that names a server. In the cache, such a port would stop libvirt from starting it.
+    """
     host, kind = port.get("binding:host_id"), port.get("binding:vif_type")
     plugged = "SELECT 1 FROM virtual_interfaces WHERE instance_uuid = %s AND uuid = %s AND deleted = 0"
     if port["project_id"] != row.project_id or not row.cell.db.rows(plugged, [uuid, port["id"]]):
-        why = "Nova has no record that it was ever plugged in"
+        why = "Nova has no record that the port was ever attached to the server"
         advice = (
-            "If the guest does not have this interface, free the port. Attach it through Nova if the server needs it. "
-            f"To free it, run: openstack port unset --device --device-owner --host {port['id']}"
+            "If the guest does not have this interface, free the port. If the server needs the port, attach it through "
+            f"Nova after that. To free it, run: openstack port unset --device --device-owner --host {port['id']}"
         )
     elif row.vm_state == "shelved_offloaded" and kind:
-        return None  # the unshelve binds it, and builds its entry anew
+        return None  # an unshelve binds the port, and builds a new cache entry for it
     elif not host or kind in ("unbound", "binding_failed"):
-        why = "Neutron has not bound it to a host"
-        advice = f"Do not reboot the server before it is bound. Check Neutron's agent on {row.host}, then run again."
+        why = "Neutron has not bound the port to a host"
+        advice = (
+            f"Do not reboot the server before the port is bound. Check Neutron's agent on {row.host}, then run again."
+        )
         advice += f" To bind it, run: openstack port set --host {shlex.quote(row.host or 'HOST')} {port['id']}"
     elif host.lower() not in ((row.host or "").lower(), (row.node or "").lower()):  # a bare-metal port names its node
-        why = f"it is bound to {host}, and Nova says that the server is on {row.host or 'no host'}"
+        why = f"the port is bound to {host}, and Nova says that the server is on {row.host or 'no host'}"
         advice = (
-            "After a failed move the guest may be on either host, and a reboot could start a second one. "
-            f"Look for it on both with: virsh domstate {uuid}"
+            "After a failed move the guest may be on either host, and a reboot could start a second guest. Look for "
+            f"the guest on both hosts with: virsh domstate {uuid}"
         )
     else:
         return None
-    evidence = f"The port names this server and is not in its network cache, but {why}."
-    return report("unplugged_port", evidence, f"It is not put into the cache. {advice}", port_date(port, "updated_at"))
+    evidence = f"The port names this server, but is not in the server's network info cache. Also, {why}."
+    return report(
+        "unplugged_port",
+        evidence,
+        f"The cleanup does not add the port to the cache. {advice}",
+        port_date(port, "updated_at"),
+    )
 
 
 def neighbours(row: CellRow) -> list[Json]:
-    """Entries of the newest servers on the same host."""
+    """Return the network info cache entries of the newest servers on the same host."""
     owner = row.cell.schema.as_in(_CACHES, "instance_uuid", "i.uuid")
     caches = row.cell.db.rows(
         f"SELECT c.network_info FROM instances i STRAIGHT_JOIN {_CACHES} c ON c.instance_uuid = {owner} "

@@ -1,4 +1,4 @@
-"""The instance folders of a compute host. This only reads."""
+"""Reads the instance folders of a compute host. It changes nothing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BLOCK = 512
 
 
 def read_folders(path: Path, skip_storage: Collection[str], timeout: int) -> dict[str, Any]:
-    """A dead NFS server blocks every read, and must not cost us the list of guests."""
+    """Read the folders in a thread, because a dead NFS server blocks every read and we still need the guest list."""
     found: dict[str, Any] = dict.fromkeys(("folders", "folder_count", "storage", "node_id", "folders_not_checked"))
 
     def work() -> None:
@@ -26,7 +26,8 @@ def read_folders(path: Path, skip_storage: Collection[str], timeout: int) -> dic
             _read(path, skip_storage, found)
         except OSError as error:
             found["folders_not_checked"] = (
-                f"Cannot read {error.filename or path}: {error.strerror}. Check {named('instances_path')} and become."
+                f"Cannot read {error.filename or path}: {error.strerror}. Check {named('instances_path')}, and "
+                "Ansible's become setting for this host."
             )
 
     thread = threading.Thread(target=work, daemon=True)
@@ -55,21 +56,21 @@ def _server(name: str) -> str | None:
 
 
 def _identity(status: os.stat_result) -> str:
-    """Every client of shared storage sees the same inode and time. The device number is each client's own."""
+    """Return an id that is the same on every client of shared storage. The device number would differ by client."""
     return f"{status.st_ino}:{status.st_mtime_ns}"
 
 
 def _folder(path: Path) -> dict[str, Any] | None:
     try:
         status = path.stat()
-    except FileNotFoundError:  # its server has just been deleted
+    except FileNotFoundError:  # its server was deleted a moment ago
         return None
     size = status.st_blocks * _BLOCK + _bytes_in(str(path))
     return {"name": path.name, "instance_uuid": _server(path.name), "bytes": size, "id": _identity(status)}
 
 
 def _bytes_in(folder: str) -> int:
-    """As du counts them: a sparse disk by what it takes up, and a link without its target."""
+    """Return the size as du counts it: only the used blocks of a sparse disk, and a link without its target."""
     total, folders = 0, [folder]
     while folders:
         with suppress(FileNotFoundError), os.scandir(folders.pop()) as entries:

@@ -1,4 +1,4 @@
-"""The file in which the role hands what the compute hosts have said to its modules. It lasts for one run."""
+"""The file in which the role passes the compute hosts' answers to its modules. It exists for one run only."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ Json = Mapping[str, Any]
 
 
 class HostList(NamedTuple):
-    """From `hostname` on, these are the results of nova_hypervisor_info."""
+    """One compute host's answer. The fields from `hostname` on are the results of nova_hypervisor_info."""
 
     name: str
-    """In the inventory."""
+    """The host's name in the inventory."""
     address: str | None = None
     nova_host: str | None = None
-    """What the operator says that Nova calls it."""
+    """The host's name in Nova, if the operator has set it."""
     error: str | None = None
-    """Why its guests are not known."""
+    """Why the host's guests could not be listed."""
     hostname: str | None = None
     node_id: str | None = None
     virsh: str = "virsh"
@@ -36,7 +36,7 @@ class HostList(NamedTuple):
 
 
 def as_text(taken: str, lists: Iterable[Json]) -> Iterator[str]:
-    """`taken` is when the first host was asked. One host at a time, so that the controller never holds them all."""
+    """Yield the file's text one host at a time, to save the controller's memory. `taken` is when the asking began."""
     yield json.dumps({**header(_KIND, _VERSION), "taken": taken})[:-1] + ', "hosts": ['
     for number, one in enumerate(lists):
         yield "," * bool(number) + json.dumps({key: one[key] for key in HostList._fields if key in one})

@@ -1,4 +1,4 @@
-"""Which of Nova's hosts each host of the inventory is. Pure logic."""
+"""Matches each compute host of the inventory to one of Nova's hosts. It does no input or output."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from .._base.host_names import is_host, short_name
 from .lists import HostList
 from .options import NOVA_HOST
 
-_CHECK_IT = "Check its ansible_host and its connection."
-_NAME_IT = f"If the machine is this Nova's, set {NOVA_HOST.variable} for it in the inventory."
+_CHECK_IT = "Check ansible_host and the connection settings of this host in the inventory."
+_NAME_IT = f"If the machine belongs to this Nova, set {NOVA_HOST.variable} for it in the inventory."
 
 
 class NovaHost(NamedTuple):
@@ -23,13 +23,13 @@ class NovaHost(NamedTuple):
     node_id: str | None = None
     address: str | None = None
     libvirt: bool = False
-    """If so, `node` is the name that libvirt gives."""
+    """If true, `node` is the host name that libvirt reports."""
 
 
 class Match(NamedTuple):
     host: str | None
     suspects: frozenset[str] = frozenset()
-    """If it is not matched, the hosts that it may be."""
+    """If there is no match, the Nova hosts that this machine could be."""
     why_not: str = ""
 
     def may_be(self, host: str) -> bool:
@@ -56,7 +56,10 @@ class _Index:
         return exact or {host for known, host in near if is_host(known, name)}
 
     def machine(self, one: HostList) -> set[str]:
-        """By what the machine says of itself. Another region may use the same names, but not the same node UUID."""
+        """Return the Nova hosts that fit the machine's own node UUID or host name.
+
+        The UUID comes first, because another region may use the same host names.
+        """
         if one.node_id and (found := self._by_id.get(one.node_id)):
             return found
 
@@ -74,16 +77,19 @@ class _Index:
             return Match(None, suspects, f"It could be {_either(agreed)}. {_NAME_IT}")
         if suspects and not agreed:
             return _wrong_machine(by_name, by_machine)
-        # This is also what `connection: local` looks like, which sends every task to the controller.
+        # `connection: local` also causes this, because it runs every task on the controller.
         if one.hostname and not by_machine and agreed & self._in_libvirt.keys():
             itself = one.hostname + f", with the node {one.node_id}" * bool(one.node_id)
-            why = f"Its name is that of {_either(agreed)}, but the machine that answered calls itself {itself}."
+            why = f"Its name matches {_either(agreed)}, but the machine that answered calls itself {itself}."
             return Match(None, suspects, f"{why} {_CHECK_IT} {_NAME_IT}")
         return Match(min(agreed)) if agreed else None
 
 
 def _wrong_machine(by_name: set[str], by_machine: set[str]) -> Match:
-    why = f"It is said to be {_either(by_name)}, but the machine that answered is {_either(by_machine)}. {_CHECK_IT}"
+    why = (
+        f"The inventory says that it is {_either(by_name)}, but the machine that answered is {_either(by_machine)}. "
+        f"{_CHECK_IT}"
+    )
     return Match(None, frozenset(by_name | by_machine), why)
 
 
@@ -93,7 +99,7 @@ def _either(hosts: Iterable[str]) -> str:
 
 
 def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, Match]:
-    """By the inventory's names. A host that was removed counts only if no other fits."""
+    """Return the match for each inventory name. A host that was removed from Nova counts only if no other fits."""
     live, removed = (_Index(one for one in known if one.live == wanted) for wanted in (True, False))
 
     def alone(one: HostList) -> Match:
@@ -103,12 +109,18 @@ def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, Mat
             return _wrong_machine({given}, machine)
         if given in live.hosts or given in removed.hosts:
             return Match(given)
-        return Match(None, why_not=f"Its {NOVA_HOST.variable} is {given}, and Nova has no such host.")
+        return Match(
+            None,
+            why_not=(
+                f"Its {NOVA_HOST.variable} is {given}, but Nova has no such host. Correct the variable in the "
+                "inventory."
+            ),
+        )
 
     matches = {one.name: alone(one) for one in lists}
     claims = Counter(found.host for found in matches.values())
     for name, (host, _suspects, _why) in list(matches.items()):
         if host and claims[host] > 1:
-            why = f"Another host of the inventory seems to be {host} too. Keep only one of them in the group."
+            why = f"Another host in the inventory also seems to be {host}. Keep only one of them in the group."
             matches[name] = Match(None, frozenset([host]), why)
     return matches

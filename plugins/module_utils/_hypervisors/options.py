@@ -7,7 +7,7 @@ import shlex
 from .._base.errors import CleanupError
 from .._base.options import Option, between, union
 
-_OWN = "Set it for the compute hosts in the inventory, or once for all."
+_OWN = "Set it in the inventory for each compute host, or once for all of them."
 
 
 def _not_blank(text: str, name: str) -> None:
@@ -24,34 +24,42 @@ def _a_command(text: str, name: str) -> None:
     try:
         shlex.split(text)
     except ValueError as error:
-        raise CleanupError(f"{name}: {str(error).lower()}.") from None
+        raise CleanupError(
+            f"{name} is not a valid command: {str(error).lower()}. Write it as you would in a shell."
+        ) from None
 
 
 HYPERVISORS = Option(
     "hypervisors",
     "list",
     elements="str",
-    role="The inventory group of the compute hosts, or several groups and hosts. Their guests and instance folders are "
-    "compared with Nova's servers, and a guest that still exists holds all that its server left. Unless set, no "
-    "compute host is asked.",
+    role="The inventory group of the compute hosts, or a list of groups and hosts. The role compares their guests and "
+    "instance folders with Nova's servers. While a deleted server's guest still exists, the role removes nothing "
+    "that the server left behind. By default, no compute host is contacted.",
     safer=union,
 )
 TIMEOUT = Option(
     "timeout",
     "int",
     120,
-    "Seconds for which a compute host may work on each virsh command, and on its instance folders. Unless set, 120.",
+    "How many seconds a compute host may take for each virsh command, and for reading its instance folders. The "
+    "default is 120.",
     "hypervisor_timeout",
     check=between(1, 3600),
 )
 ON_HOST = (
     Option(
-        "libvirt_uri", "str", "qemu:///system", f"libvirt's URI, if not V(qemu:///system). {_OWN}", check=_not_blank
+        "libvirt_uri",
+        "str",
+        "qemu:///system",
+        f"The URI of libvirt. The default is V(qemu:///system). {_OWN}",
+        check=_not_blank,
     ),
     Option(
         "command_prefix",
         "str",
-        role=f"What to put before C(virsh), such as V(docker exec nova_libvirt). {_OWN}",
+        role="A command to put before C(virsh), such as V(docker exec nova_libvirt) if libvirt runs in a container. "
+        f"{_OWN}",
         renamed="libvirt_prefix",
         check=_a_command,
     ),
@@ -59,7 +67,7 @@ ON_HOST = (
         "instances_path",
         "str",
         "/var/lib/nova/instances",
-        f"Where the compute host has its instance folders, if not in C(/var/lib/nova/instances). {_OWN}",
+        f"The path of the instance folders on the compute host. The default is C(/var/lib/nova/instances). {_OWN}",
         check=_absolute,
     ),
     TIMEOUT,
@@ -67,7 +75,7 @@ ON_HOST = (
 NOVA_HOST = Option(
     "nova_host",
     "str",
-    role="For one compute host in the inventory: the name of its compute service. Set it only if a report says that "
-    "the host cannot be matched.",
+    role="The host name of one compute host's compute service in Nova. Set it for that host in the inventory, and "
+    "only if a report says that the host cannot be matched to one of Nova's hosts.",
 )
 LISTS = Option("hypervisor_lists", "path")

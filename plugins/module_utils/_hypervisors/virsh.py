@@ -1,4 +1,4 @@
-"""Asking libvirt for its guests, over a read-only connection. This runs on a compute host."""
+"""Asks libvirt for its guests over a read-only connection. This code runs on a compute host."""
 
 from __future__ import annotations
 
@@ -29,36 +29,44 @@ class Virsh:
 
     @property
     def command(self) -> str:
-        """How a person starts it."""
+        """The virsh command as an operator would type it on this host."""
         return shlex.join([*self.prefix, "virsh", "-c", self.uri])
 
     def hostname(self) -> str:
-        """Nova gives the compute node this name. A prefix that runs nothing must not pass for a host with no guests."""
+        """Return libvirt's host name, which Nova uses as the name of the compute node.
+
+        Empty output is an error, so that a prefix which runs nothing does not look like a host with no guests.
+        """
         words = self._ask("hostname").split()
         if len(words) != 1:
             raise CleanupError(f"{self.command} did not print the host's name. Check {_prefix_option()}.")
         return words[0]
 
     def guests(self) -> list[dict[str, Any]]:
-        """All of them, or an error. A guest may come or go between two commands, and then we start again."""
+        """Return all guests, or raise an error. Start again if a guest appears or disappears between two commands."""
         for _attempt in range(_ATTEMPTS):
             uuids = self._ask("list --all --uuid").split()
             if not all(map(as_uuid, uuids)):
-                raise CleanupError(f"{self.command} printed more than its guests' UUIDs. Check {_prefix_option()}.")
+                raise CleanupError(
+                    f"{self.command} printed other text than the UUIDs of guests. Check {_prefix_option()}."
+                )
             states = dict(_STATE.findall(self._ask("domstats --state"))) if uuids else {}
             domains = [domain for some in chunks(uuids, _GUESTS_A_CALL) for domain in self._domains(some)]
             if len(domains) == len(uuids) and all(domain.findtext("name") in states for domain in domains):
                 guests = (_guest(domain, int(states[domain.findtext("name")])) for domain in domains)
                 return sorted(guests, key=lambda guest: guest["uuid"])
-        raise CleanupError(f"{self.command} listed guests that it then could not show. Run again.")
+        raise CleanupError(
+            f"{self.command} listed guests, but then could not show all of them. Guests may have been created or "
+            "deleted at that moment. Run again."
+        )
 
     def _domains(self, uuids: Sequence[str]) -> list[ElementTree.Element]:
-        # virsh goes on after a guest that is gone, and its exit status is that of the last command.
+        # virsh continues after a guest that no longer exists, and its exit status is that of the last command.
         text = self._ask("".join(f"dumpxml {uuid}; " for uuid in uuids) + "echo")
         try:
             return ElementTree.fromstring(f"<all>{text}</all>").findall("domain")
         except ElementTree.ParseError as error:
-            raise CleanupError(f"{self.command} printed a guest that is not valid XML: {error}.") from None
+            raise CleanupError(f"{self.command} printed a guest definition that is not valid XML: {error}.") from None
 
     def _ask(self, commands: str) -> str:
         words = [*self.prefix, "virsh", "--readonly", "-c", self.uri, commands]
@@ -69,7 +77,8 @@ class Virsh:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env={**os.environ, "LIBVIRT_AUTOSTART": "0"},  # or virsh would start a daemon that is stopped
+                # Without this, virsh would start a libvirt daemon that is stopped.
+                env={**os.environ, "LIBVIRT_AUTOSTART": "0"},
                 timeout=self.timeout,
                 check=False,
             )

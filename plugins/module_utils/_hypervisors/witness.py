@@ -1,4 +1,4 @@
-"""The third witness: which guests the hypervisors have, and which hosts could not say."""
+"""Says which guests the hypervisors have, and which hosts did not answer. This is the third witness."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _read: dict[Path, Hypervisors] = {}
 class Sighting(NamedTuple):
     on: HostList
     host: str | None
-    """As Nova calls it, in lower case, if that is known."""
+    """The host's name in Nova, in lower case, or None if it is not known."""
     guest: Json
 
     @property
@@ -36,7 +36,7 @@ class Sighting(NamedTuple):
 
 
 class Hypervisors:
-    """With no lists, it has seen nothing and holds nothing."""
+    """The guest lists of all compute hosts. Without any lists, it knows no guests and holds no server back."""
 
     def __init__(
         self, taken: datetime = datetime.min, found: Sequence[HostList] = (), known: Sequence[NovaHost] = ()
@@ -45,19 +45,20 @@ class Hypervisors:
         self.lists = found
         self.matches = match(found, known)
         self.checked = {host: one for one in found if not one.error and (host := self.matches[one.name].host)}
-        """The lists that we have, by Nova's name for the host."""
+        """The lists of the hosts that answered and were matched, by the host's name in Nova."""
         self.guests: dict[str, list[Sighting]] = {}
         for one in found:
             for guest in one.guests:
                 self.guests.setdefault(guest["uuid"], []).append(Sighting(one, self.matches[one.name].host, guest))
         self._silent: dict[str, str] = {}
         self._strangers: dict[str, str] = {}
-        for one in sorted(found, key=lambda one: bool(one.error)):  # so that a hold names the one that did not answer
+        # Hosts that did not answer come last, so that the reason for a hold names one of them.
+        for one in sorted(found, key=lambda one: bool(one.error)):
             host, suspects, _why = self.matches[one.name]
             self._silent.update(dict.fromkeys([host] if host else suspects, one.name))
             if one.error and not host:
                 self._strangers[short_name(one.name)] = one.name
-        # One that neither answers nor has a name that Nova knows could be any host that no other has answered for.
+        # If a host did not answer and Nova does not know its name, it could be any Nova host that has no list.
         if nameless := next((name for name in self._strangers.values() if not self.matches[name].suspects), None):
             self._silent = {**{one.host: nameless for one in known if one.live}, **self._silent}
 
@@ -67,71 +68,70 @@ class Hypervisors:
 
     @classmethod
     def read(cls, deployment: Deployment, path: Path | None) -> Hypervisors:
-        """Once for all the steps of a survey."""
+        """Read the lists from the file. The result is cached, so that all steps of a survey share it."""
         if path and path not in _read:
             _read[path] = cls(*lists.read(path), list(_known_hosts(deployment)))
         return _read[path] if path else NONE
 
     def knows(self, uuid: str) -> bool:
-        """Whether some host has a guest or a folder of this server."""
+        """Return whether any host has a guest or a folder of this server."""
         return uuid in self.guests or any(
             one["instance_uuid"] == uuid for host in self.lists for one in host.folders or ()
         )
 
     def sighting(self, uuid: str) -> str | None:
-        """Why nothing of this dead server may go."""
+        """Return why nothing of this deleted server may be removed, or None if no host has its guest."""
         if not (seen := self.guests.get(uuid)):
             return None
         return (
-            f"Its guest still exists: it is {' and '.join(map(str, seen))}. All that the server left stays until a "
-            "person has removed the guest. Step guests gives the commands."
+            f"Its guest still exists: it is {' and '.join(map(str, seen))}. Nothing that the server left behind is "
+            "removed until you remove the guest. The findings of step guests give the commands."
         )
 
     def silence(self, host: str | None) -> str | None:
-        """Why a guest may still be on this host, although we were to ask it."""
+        """Return why a guest may still be on this host, if the host should have been checked and was not."""
         if not (self.lists and host) or host.lower() in self.checked:
             return None
         if not (name := self._silent.get(host.lower()) or self._strangers.get(short_name(host))):
             return None
         what = name if self.matches[name].host else f"{name}, which may be {host},"
         return (
-            f"Its hypervisor is not checked, so the guest may still run. Make {what} answer or, if it is gone for "
-            f"good, take it out of {HYPERVISORS.variable}."
+            f"Its hypervisor is not checked, so the guest may still run. Make {what} answer, then run again. If that "
+            f"host was removed permanently, take it out of {HYPERVISORS.variable}."
         )
 
     @property
     def silent(self) -> set[str]:
-        """Nova's hosts that we were to ask, and have no list of."""
+        """The Nova hosts that should have been checked, but for which we have no list."""
         return self._silent.keys() - self.checked.keys()
 
     def elsewhere(self, uuid: str, host: str | None) -> list[Sighting]:
-        """This server's guests that are surely not on `host`."""
+        """Return this server's guests that are certainly not on `host`."""
         own = (host or "").lower()
 
         def is_elsewhere(one: Sighting) -> bool:
             if one.host or not own:
                 return one.host != own
-            # It may be the server's own host under another name. To destroy that guest would kill the server.
+            # This may be the server's own host under another name. Destroying that guest would stop the live server.
             home = self.checked.get(own)
             return bool(home and home.hostname != one.on.hostname and not self.matches[one.on.name].may_be(own))
 
         return list(filter(is_elsewhere, self.guests.get(uuid, ())))
 
     def not_checked(self) -> list[str]:
-        """What an operator must know about the lists."""
+        """Return notes for the operator about the hosts and folders that could not be checked."""
         unread: dict[str, list[str]] = defaultdict(list)
         notes = []
         for one in self.lists:
             host, _suspects, why_not = self.matches[one.name]
             if one.error:
-                notes.append(
-                    f"Hypervisor {one.name} is not checked, so it may have guests that we do not see. {one.error}"
-                )
+                notes.append(f"Hypervisor {one.name} is not checked, so the report may miss guests on it. {one.error}")
             elif one.folders_not_checked:
                 unread[one.folders_not_checked].append(one.name)
             if not host:
                 notes.append(
-                    f"We cannot tell which of Nova's hosts {one.name} is, so it is not fully checked. {why_not}"
+                    f"Hypervisor {one.name} cannot be matched to one of Nova's hosts, so it is not fully checked. "
+                    f"{why_not}"
                 )
         notes += (f"The instance folders of {some_of(names)} are not checked. {why}" for why, names in unread.items())
         return shortened(notes, _MOST_NOTES)
