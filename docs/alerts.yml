@@ -1,5 +1,5 @@
 ---
-# Prometheus alert rules for a nightly run. For another schedule, change the times.
+# Prometheus alert rules for a nightly run. If you use another schedule, change the times in these rules.
 groups:
   - name: nova-cleanup
     rules:
@@ -18,7 +18,7 @@ groups:
           severity: warning
         annotations:
           summary: A Nova cleanup began more than six hours ago and has not ended.
-          description: It may have been killed. Read journalctl -u nova-cleanup on {{ $labels.instance }}.
+          description: The run may have been killed. Read journalctl -u nova-cleanup on {{ $labels.instance }}.
 
       - alert: NovaCleanupNoRecentSuccess
         expr: time() - nova_cleanup_last_success_timestamp_seconds{mode="run"} > 50 * 3600
@@ -26,9 +26,9 @@ groups:
           severity: warning
         annotations:
           summary: No Nova cleanup has succeeded for two days.
-          description: Check nova-cleanup.timer and run-latest.html on {{ $labels.instance }}.
+          description: Check that nova-cleanup.timer is active, and read run-latest.html on {{ $labels.instance }}.
 
-      # With no success at all, or no metrics, there is no time to compare.
+      # This rule covers what the rule above cannot see: no run has ever succeeded, or the metrics are missing.
       - alert: NovaCleanupNeverSucceeded
         expr: >-
           (nova_cleanup_success{mode="run"} unless nova_cleanup_last_success_timestamp_seconds{mode="run"})
@@ -38,9 +38,10 @@ groups:
           severity: warning
         annotations:
           summary: No Nova cleanup is known to have succeeded.
-          description: Check the timer, and that the node exporter reads nova_cleanup_report_dir.
+          description: Check nova-cleanup.timer, and that the node exporter reads nova_cleanup_report_dir.
 
-      # An audit counts only where nothing runs, since its metrics stay until the next audit.
+      # An audit's metrics stay until the next audit, even after a fix.
+      # So this rule uses them only if no run has written metrics.
       - alert: NovaCleanupNeedsPerson
         expr: >-
           nova_cleanup_needs_person{mode="run"} > 0
@@ -48,5 +49,5 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: Some findings of the Nova cleanup need a person.
-          description: They come first in {{ $labels.mode }}-latest.html on {{ $labels.instance }}.
+          summary: The Nova cleanup found problems that only a person can fix.
+          description: Read the first section of {{ $labels.mode }}-latest.html on {{ $labels.instance }}.
