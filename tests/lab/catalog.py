@@ -5,7 +5,7 @@ from typing import Any
 
 import openstack
 
-from .config import CELLS, COMPUTES, SPARE_HOST, URLS, auth
+from .config import CELLS, COMPUTES, SPARE_HOST, URLS, VOLUME_SERVICE, auth
 from .processes import wait_for
 from .sql_server import PASSWORD
 
@@ -20,6 +20,8 @@ def connect(user: str, project: str) -> Any:
 
 def register_services() -> None:
     identity = connect("admin", "admin").identity
+    if not identity.find_role("service"):  # Keystone makes it only from 2023.2 on
+        identity.create_role(name="service")
     accounts = [("service", "nova cinder neutron glance placement", "admin service"), ("demo", "demo", "member")]
     for project_name, users, roles in accounts:
         project = identity.create_project(name=project_name, domain_id="default")
@@ -29,7 +31,7 @@ def register_services() -> None:
                 identity.assign_project_role_to_user(project, user, identity.find_role(role))
     endpoints = {
         "compute": URLS["nova-api"] + "/v2.1",
-        "block-storage": URLS["cinder-api"] + "/v3",
+        VOLUME_SERVICE: URLS["cinder-api"] + "/v3",
         "network": URLS["neutron"],
         "image": URLS["glance"],
         "placement": URLS["placement"],

@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping
 
-from .paths import ETC, LAB, NUMBER, OPENSTACK, STATE
+from .paths import ETC, LAB, NOVA, NUMBER, OLD, OPENSTACK, STATE
 from .processes import HOST
 from .sql_server import PASSWORD, USER, SqlServer
 
@@ -15,6 +16,7 @@ _LISTENERS = "sql epmd rabbitmq keystone placement glance neutron cinder-api nov
 PORTS = {name: FIRST_PORT + 20 * NUMBER + number for number, name in enumerate(_LISTENERS.split())}
 URLS = {name: f"http://{HOST}:{port}" for name, port in PORTS.items()}
 AUTH_URL = f"{URLS['keystone']}/v3"
+VOLUME_SERVICE = "volumev3" if OLD else "block-storage"
 CELLS = (1, 2)
 COMPUTES = {"compute1": 1, "compute2": 2, "compute3": 1}
 """Each host's cell."""
@@ -41,6 +43,7 @@ ENV = {
     "PATH": f"{OPENSTACK}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "HOME": str(STATE / "home"),
     "LANG": "C.UTF-8",
+    "LAB_NOVA": NOVA,
     "PYTHONPATH": str(LAB / "site"),
     "PYTHONWARNINGS": "ignore",
     "OPENBLAS_NUM_THREADS": "1",
@@ -132,8 +135,9 @@ def _keystone_placement_glance() -> None:
         "DEFAULT": {"enabled_backends": "file:file", "bind_host": HOST, "image_cache_dir": STATE / "images/cache"},
         "glance_store": {"default_backend": "file"},
         **{store: {"filesystem_store_datadir": STATE / "images" / store} for store in stores},
-        "paste_deploy": {"flavor": "keystone", "config_file": OPENSTACK / "etc/glance/glance-api-paste.ini"},
+        "paste_deploy": {"flavor": "keystone", "config_file": ETC / "glance-api-paste.ini"},
     }
+    shutil.copy(OPENSTACK / "etc/glance/glance-api-paste.ini", ETC)  # Glance 26 looks for it only here
     _ini("glance-api", _common("glance"), _database("glance"), glance)
 
 
@@ -214,7 +218,9 @@ def _nova(page_limit: int) -> None:
         "service_user": _login("nova", send_service_user_token=True),
         "placement": _login("nova"),
         "neutron": _login("nova", http_retries=0),
-        "cinder": _login("nova", os_region_name="RegionOne", catalog_info="block-storage::publicURL", http_retries=0),
+        "cinder": _login(
+            "nova", os_region_name="RegionOne", catalog_info=f"{VOLUME_SERVICE}::publicURL", http_retries=0
+        ),
     }
     api_database = _database("nova_api", "api_database")
     _ini("nova", nova, api_database, _database("nova_cell0"))

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from .paths import BUILD, LAB
+from .paths import BUILD, LAB, NOVA
 from .processes import LabError
-from .releases import CURRENT_NOVA, nova_manage
+from .releases import nova_manage
 from .sql_server import SqlServer
 
 API = "nova_api"
@@ -30,7 +30,7 @@ Snapshot = dict[str, list[tuple[Any, ...]]]
 @dataclass
 class NovaDatabases:
     server: SqlServer
-    release: str = CURRENT_NOVA
+    release: str = NOVA
     config_file: Path | None = None
     """For databases that something else has set up."""
 

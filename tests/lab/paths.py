@@ -6,7 +6,17 @@ from pathlib import Path
 LAB = Path(__file__).resolve().parent
 ROOT = LAB.parent.parent
 BUILD = ROOT / ".build"
-OPENSTACK = BUILD / "openstack"
+CURRENT_NOVA = "34"
+NOVA = os.environ.get("LAB_NOVA", CURRENT_NOVA)
+"""The release that the lab runs. 27 is OpenStack 2023.1, with the other services of that release."""
+OLD = NOVA != CURRENT_NOVA
+
+
+def installed(nova: str) -> Path:
+    return BUILD / ("openstack" if nova == CURRENT_NOVA else f"releases/nova-{nova}")
+
+
+OPENSTACK = installed(NOVA)
 # `make test` runs two labs side by side.
 NUMBER = int(os.environ.get("LAB_NUMBER", "0"))
 STATE = BUILD / f"lab{NUMBER or ''}"

@@ -3,22 +3,28 @@
 import shutil
 from pathlib import Path
 
-from .paths import BUILD, LAB, OPENSTACK
+from .paths import BUILD, CURRENT_NOVA, LAB, installed
 from .processes import LabError, run
 
-CURRENT_NOVA = "34"
 _NOVA_PYTHONS = {"27": "3.10", "15": "3.6"}
 
 
 def nova_manage(release: str) -> Path:
+    install_nova(release)
+    return installed(release) / "bin/nova-manage"
+
+
+def install_nova(release: str) -> None:
+    """Nova 27 comes with the rest of OpenStack 2023.1. The Makefile installs the current release."""
     if release == CURRENT_NOVA:
-        return OPENSTACK / "bin/nova-manage"
-    folder = _from_conda(f"nova-{release}", f"python={_NOVA_PYTHONS[release]}", "pip")
-    if not (folder / "bin/nova-manage").exists():
+        return
+    folder = _from_conda(installed(release).name, f"python={_NOVA_PYTHONS[release]}", "pip")
+    lock, copy = LAB / f"nova-{release}.lock", folder / "installed.lock"
+    if not copy.exists() or copy.read_text() != lock.read_text():
         pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-deps"]
         run([*pip, "setuptools<58"])  # some of the oldest packages build with nothing later
-        run([*pip, "--requirement", LAB / f"nova-{release}.lock"])
-    return folder / "bin/nova-manage"
+        run([*pip, "--requirement", lock])
+        shutil.copy(lock, copy)
 
 
 def mysqld() -> Path:

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 
-from . import catalog, config
-from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
-from .paths import STATE
+from . import catalog, config, releases
+from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, NOVA_CONF, PORTS, SQL, config_file
+from .paths import NOVA, OLD, OPENSTACK, STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
 from .sql_server import PASSWORD
 
@@ -22,8 +22,12 @@ LOW_PAGE_LIMIT = 4
 def _wsgi(name: str, module: str, *arguments: str) -> list[str]:
     # The services parse sys.argv themselves, so site/lab_wsgi.py replaces gunicorn's.
     application = f"lab_wsgi:load({', '.join(map(repr, (module, *arguments)))})"
-    options = "--no-control-socket --workers 1 --threads 8 --timeout 300 --graceful-timeout 2 --keep-alive 0"
-    return ["gunicorn", *options.split(), "--bind", f"{HOST}:{PORTS[name]}", application]
+    options = "--workers 1 --threads 8 --timeout 300 --graceful-timeout 2 --keep-alive 0"
+    if OLD:  # its gunicorn has no control socket, and eventlet would clash with gunicorn's threads
+        program = ["OS_NOVA_DISABLE_EVENTLET_PATCHING=1", "gunicorn"]
+    else:
+        program = ["gunicorn", "--no-control-socket"]
+    return [*program, *options.split(), "--bind", f"{HOST}:{PORTS[name]}", application]
 
 
 _COMMANDS = {
@@ -127,6 +131,7 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
 
     down()
     _require_free_ports()
+    releases.install_nova(NOVA)
     shutil.rmtree(STATE, ignore_errors=True)
     config.write(page_limit)
     SQL.install()
@@ -162,6 +167,8 @@ def down() -> None:
 def running(page_limit: int = LOW_PAGE_LIMIT) -> Iterator[None]:
     """A lab that is already up is used, and left up."""
     if is_up():
+        if str(OPENSTACK) not in NOVA_CONF.with_name("neutron.conf").read_text():
+            raise LabError(f"The lab that is up does not run Nova {NOVA}. Stop it, or set LAB_NOVA to its release.")
         yield
         return
     try:

@@ -13,8 +13,8 @@ from .paths import STATE
 from .processes import LabError, wait_for
 
 _APIS = {
-    "nova": (URLS["nova-api"] + "/v2.1", "compute 2.96"),
-    "nova-soft": (URLS["nova-api-soft"] + "/v2.1", "compute 2.96"),
+    "nova": (URLS["nova-api"] + "/v2.1", "compute 2.95"),
+    "nova-soft": (URLS["nova-api-soft"] + "/v2.1", "compute 2.95"),
     "cinder": (URLS["cinder-api"] + "/v3", "volume 3.70"),
     "neutron": (URLS["neutron"] + "/v2.0", "network 2.0"),
     "placement": (URLS["placement"], "placement 1.39"),

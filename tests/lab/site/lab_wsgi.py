@@ -5,6 +5,8 @@ tests/lab/http_faults.py writes the rules and reads the log.
 
 import importlib
 import json
+import os
+import pkgutil
 import re
 import sys
 import time
@@ -14,11 +16,29 @@ from typing import Any
 
 Application = Callable[[dict[str, Any], Callable[..., object]], Iterable[bytes]]
 
+# OpenStack 2023.1 has no module with a ready application, only a function that makes one.
+_FACTORIES = {
+    "keystone": "keystone.server.wsgi:initialize_public_application",
+    "placement": "placement.wsgi:init_application",
+    "glance": "glance.common.wsgi_app:init_app",
+    "cinder": "cinder.wsgi.wsgi:initialize_application",
+    "nova": "nova.api.openstack.compute.wsgi:init_application",
+}
+
+
+def _application(service: str, module: str) -> Any:
+    if os.environ["LAB_NOVA"] != "27":
+        return importlib.import_module(module).application
+    if service == "neutron":  # its own factory would bring in eventlet
+        boot = pkgutil.resolve_name("neutron.server:boot_server")
+        return boot(pkgutil.resolve_name("neutron.server.api_eventlet:eventlet_api_server"))
+    return pkgutil.resolve_name(_FACTORIES[service])()
+
 
 def load(module: str, *arguments: str) -> Application:
     sys.argv[1:] = arguments
     service = module.partition(".")[0]
-    real: Application = importlib.import_module(module).application
+    real: Application = _application(service, module)
     if service == "neutron":
         # Port.port_forwardings exists only once the mappers are configured, and a first port request fails without it.
         importlib.import_module("sqlalchemy.orm").configure_mappers()
