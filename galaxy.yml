@@ -5,7 +5,7 @@ version: 1.0.0
 readme: README.md
 authors:
   - The stacktidy.cleanup maintainers
-description: Finds and removes what OpenStack Nova leaves behind, in every cell, without harming anything alive.
+description: Finds and removes what OpenStack Nova leaves behind, in every cell, without harming live servers.
 license:
   - GPL-3.0-or-later
 tags: [cloud, database, infrastructure, nova, openstack]

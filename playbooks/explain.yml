@@ -1,9 +1,9 @@
 ---
-- name: Explain one server, volume, port or host, changing nothing
+- name: Explain one server, volume, port or host, and change nothing
   hosts: "{{ nova_cleanup_hosts | default('localhost') }}"
   gather_facts: false
   tasks:
-    - name: Explain
+    - name: Explain the subject
       ansible.builtin.import_role:
         name: stacktidy.cleanup.nova_cleanup
         tasks_from: explain

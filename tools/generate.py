@@ -1,4 +1,4 @@
-"""make generate: writes the files that Ansible needs as static text, from the kinds and the table of steps."""
+"""Writes the files that Ansible needs as static text, from the kinds and the table of steps. Run `make generate`."""
 
 import ast
 import importlib
@@ -29,7 +29,7 @@ File = tuple[str, str]
 
 
 class _Dumper(yaml.SafeDumper):
-    """With lists indented, as ansible-lint wants them."""
+    """A YAML dumper that indents lists, because ansible-lint requires that."""
 
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
@@ -44,7 +44,10 @@ def _yaml(document: object, *comments: str) -> str:
 
 
 def _kinds() -> File:
-    """Static imports, because Ansible sends a host only the files that a module imports."""
+    """Return the file that lists all kinds.
+
+    The file has static imports, because Ansible sends a host only the files that a module imports.
+    """
     found = {
         path.stem: node.name
         for path in sorted((ROOT / "plugins/module_utils/_kinds").glob("*.py"))
@@ -54,7 +57,7 @@ def _kinds() -> File:
     imports = "".join(f"from .._kinds.{file} import {name}\n" for file, name in found.items())
     names = "".join(f"    {name},\n" for name in found.values())
     text = (
-        f'"""Every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
+        f'"""Lists every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
         f"from .._engine.servers import NovaKind\n{imports}\n"
         f"KINDS: tuple[type[NovaKind[Any]], ...] = (\n{names})\n"
     )
@@ -63,7 +66,7 @@ def _kinds() -> File:
 
 def _actions(steps: list[Any]) -> File:
     names = "".join(f'    "{action}",\n' for action in sorted({action for step in steps for action in step.actions}))
-    about = f"Every kind's actions, for a module that loads only its own kind. {NOTICE}"
+    about = f"Lists the actions of all kinds, because a module loads only its own kind. {NOTICE}"
     return "plugins/module_utils/_run/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
 
 
@@ -90,8 +93,12 @@ def _runtime(steps: list[Any]) -> File:
         "sweep": group([step.module for step in steps if not (step.by_cell or step.cloud)], "cloud"),
         "cloud": group(["nova_explain_info", *(step.module for step in steps if step.cloud)], None),
     }
-    about = "Group nova takes the database options, group sweep the sweeps' too, and group cloud the login's too."
-    return "meta/runtime.yml", _yaml({"requires_ansible": ">=2.19.0", "action_groups": groups}, about)
+    about = (
+        "The modules in the group nova take the database options.",
+        "The modules in the group sweep also take the options that all sweeps share.",
+        "The modules in the group cloud also take the options for the OpenStack login.",
+    )
+    return "meta/runtime.yml", _yaml({"requires_ansible": ">=2.19.0", "action_groups": groups}, *about)
 
 
 def _variables(table: Any) -> Iterator[File]:
@@ -103,7 +110,9 @@ def _variables(table: Any) -> Iterator[File]:
         specs[option.variable] = {"description": option.role, **{k: v for k, v in option.spec().items() if k in kept}}
     yield f"{_ROLE}/meta/argument_specs.yml", _yaml({"argument_specs": {"main": {**role, "options": specs}}})
     defaults = {name: spec["default"] for name, spec in specs.items() if "default" in spec}
-    about = "meta/argument_specs.yml describes every variable. Those that are not set here take their module's default."
+    about = (
+        "meta/argument_specs.yml describes every variable. A variable that is not set here has its module's default."
+    )
     yield f"{_ROLE}/defaults/main.yml", _yaml({**defaults, **derived}, about)
 
 
@@ -116,18 +125,25 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
     yield (
         f"{_ROLE}/tasks/steps.yml",
         f"---\n# {NOTICE}\n"
-        "# With _step, a module's action plugin takes its options from the survey and the purge gate, or skips it.\n"
-        "# A step that fails does not stop the others. The play fails at the end.\n"
-        f"- name: Do the steps in order # noqa: ignore-errors\n"
+        "# Each task has only the option _step. The module's action plugin then takes the real options from the\n"
+        "# survey and the purge gate, or skips the task.\n"
+        "# If a step fails, the other steps still run. The play then fails at the end.\n"
+        f"- name: Run the steps in order # noqa: ignore-errors\n"
         f"  tags: [always]\n  ignore_errors: true\n  block:\n{tasks}",
     )
     tags = sorted({tag for step in steps for tag in step.tags})
     listed = [{"name": "Pick the steps by their tags", "ansible.builtin.meta": "noop", "tags": tags}]
-    yield f"{_ROLE}/tasks/tags.yml", _yaml(listed, "It does nothing, but lets --list-tags show these.")
+    yield (
+        f"{_ROLE}/tasks/tags.yml",
+        _yaml(listed, "This task does nothing. It exists so that --list-tags shows these tags."),
+    )
 
 
 def files() -> Iterator[File]:
-    """The list of kinds must be written before the next file is asked for, since the table imports it."""
+    """Yield the path and the text of each generated file.
+
+    Write the first file, the list of kinds, before you ask for the next file. The table of steps imports that list.
+    """
     yield _kinds()
     table = importlib.import_module(f"{_UTILS}._run.steps")
     steps = list(table.STEPS.values())

@@ -9,10 +9,10 @@ class ModuleDocFragment:
 options: {}
 attributes:
   check_mode:
-    description: Predicts what a real run would do, and changes nothing.
+    description: The module reports what a real run would do, and changes nothing.
     support: full
   diff_mode:
-    description: Lists what is changed, or would be.
+    description: The module lists what it changes. In check mode, it lists what it would change.
     support: full
 """
 
@@ -20,9 +20,9 @@ attributes:
 options: {}
 attributes:
   check_mode:
-    description: It never changes anything in the cloud or its databases.
+    description: The module never changes anything in the cloud or its databases, with or without check mode.
     support: full
   diff_mode:
-    description: There are no changes to list.
+    description: The module changes nothing, so it has no changes to list.
     support: N/A
 """

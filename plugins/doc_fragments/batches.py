@@ -7,79 +7,97 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 notes:
-  - A run of more than 15 seconds prints a progress line for each cell on standard error, except under C(async).
-  - If a cell cannot be read, the other cells are finished and the task then fails, naming it.
+  - If the task runs for more than 15 seconds, the module prints a progress line for each cell on standard error. It
+    does not do this under C(async).
+  - If a cell cannot be read, the module finishes the other cells. The task then fails, and its message names that cell.
 options:
   before:
     description:
-      - A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset. A future date is refused.
+      - A cut-off date to use instead of O(older_than). Write it in ISO 8601. The date is in UTC unless it has an
+        offset.
+      - The module refuses a date in the future.
     type: str
   exclude_instances:
-    description: UUIDs of instances whose rows stay where they are. For a live instance, its deleted rows stay too.
+    description:
+      - The UUIDs of instances whose rows must not be moved or deleted.
+      - If you name a live instance, the module also keeps the rows of that instance that are marked deleted.
     type: list
     elements: str
   exclude_projects:
     description:
-      - Ids of up to 1000 projects whose servers' rows all stay where they are. A deleted project's id works too.
-      - One that has no server gives a warning. A name is refused, because only the role can look it up.
+      - The ids of up to 1000 projects. The module does not move or delete any row of their servers. You can also give
+        the id of a deleted project.
+      - The module warns about a project that has no servers. It refuses a project name, because only the role can look
+        up names.
     type: list
     elements: str
   subject:
-    description: The UUID of one server. Only its rows are touched, by the usual ages.
+    description:
+      - The UUID of one server. The module then works only on the rows of this server. The age limits still apply.
     type: str
   exclude_compute_nodes:
     description:
-      - UUIDs of deleted compute nodes whose rows stay where they are.
-      - M(stacktidy.cleanup.nova_allocation_cleanup) returns those that still have a provider in Placement.
+      - The UUIDs of deleted compute nodes whose rows must not be moved or deleted.
+      - M(stacktidy.cleanup.nova_allocation_cleanup) returns the deleted compute nodes that still have a resource
+        provider in Placement.
     type: list
     elements: str
   hold_down_hosts:
     description:
-      - Leave alone what belongs to a deleted instance whose guest may still run. That is so while its host is down,
-        until a host that is back has cleaned it up, and while the other host of an evacuation or a failed move is down.
+      - Do not change the rows or resources of a deleted instance while its guest may still run.
+      - The guest may still run while its host is down, and after the host is back until the host has cleaned up the
+        instance. It may also run while the other host of an evacuation or a failed migration is down.
     type: bool
     default: true
   hypervisor_lists:
     description:
-      - For the role, which has asked the compute hosts of C(nova_cleanup_hypervisors) for their guests. A guest in this
-        file holds all that its server left, and so does a host that did not answer.
+      - This option is for the role. The file lists the guests that the role found on the compute hosts in
+        C(nova_cleanup_hypervisors).
+      - If a server's guest is in this file, the module keeps everything that the server left. It does the same if the
+        server's host did not answer.
     type: path
   batch_size:
     description:
-      - The most trees in one transaction, from 1 to 10000.
-      - Below that, batches size themselves to take about 0.4 seconds.
+      - The largest number of trees in one transaction, from 1 to 10000. A tree is one row, such as an instance,
+        together with all rows that depend on it.
+      - Within this limit, the module chooses the size of each batch so that the batch takes about 0.4 seconds.
     type: int
     default: 1000
   workers:
-    description: How many transactions run at once, from 1 to 32. They are shared fairly among the cells.
+    description:
+      - How many transactions run at the same time, from 1 to 32. The module shares the workers fairly among the cells.
     type: int
     default: 2
   sleep:
-    description: Seconds that each worker waits after each transaction.
+    description: How many seconds each worker waits after each transaction.
     type: float
     default: 0
   max_runtime:
     description:
-      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
-      - When it is used up, the module ends the transaction or query that it is in, and returns RV(complete=false).
-        RV(stopped) says what is left. Pauses count against it.
+      - A time limit, such as V(30min) or V(2h). A number without a unit means seconds. V(0) means no limit.
+      - When the time is used up, the module ends its current transaction or query, and returns RV(complete=false).
+        RV(stopped) says what work is left. Pauses count towards the limit.
     type: str
     default: "0"
   progress_file:
-    description: A file to keep the progress lines in, for watching a task that runs under C(async).
+    description: A file to which the module writes its progress lines. Use it to watch a task that runs under C(async).
     type: path
 """
 
     DESTROY = r"""
 options:
   max_purge:
-    description: With more servers than this to destroy for good, change nothing and fail. V(-1) is no limit.
+    description:
+      - If more servers than this would be deleted permanently, the module changes nothing and fails. V(-1) means no
+        limit.
     type: int
     default: -1
   export_dir:
     description:
-      - A folder in which each server is recorded, in one JSON line, before its rows are destroyed.
-      - If the line cannot be flushed to disk, the server stays and the task fails. Check mode writes nothing.
+      - A folder for a record of the servers that are deleted permanently. The module writes one JSON line for each
+        server before it deletes the server's rows.
+      - If the line cannot be flushed to disk, the module keeps the server's rows and the task fails. In check mode, the
+        module writes nothing.
     type: path
 """
 
@@ -87,19 +105,24 @@ options:
 options:
   replica_urls:
     description:
-      - URLs of up to 100 replicas, such as V(mysql://user:password@replica1:3306). They need no database name.
-      - The module pauses while one is behind, is stopped or cannot be read. Without O(max_runtime) it waits for ever.
-      - Check mode does not pause, and warns of such a replica.
-      - The user needs C(SLAVE MONITOR) on MariaDB, or C(REPLICATION CLIENT) on MySQL.
+      - The URLs of up to 100 database replicas, such as V(mysql://user:password@replica1:3306). The URLs need no
+        database name.
+      - The module pauses while any replica is behind, is stopped or cannot be read. If you do not set O(max_runtime),
+        the pause has no time limit.
+      - In check mode, the module does not pause. It warns about such a replica instead.
+      - The database user needs the privilege C(SLAVE MONITOR) on MariaDB, or C(REPLICATION CLIENT) on MySQL.
     type: list
     elements: str
   max_replica_lag:
-    description: How far a replica may be behind, such as V(5s) or V(2min). A bare number is seconds.
+    description:
+      - How far a replica may be behind before the module pauses, such as V(5s) or V(2min). A number without a unit
+        means seconds.
     type: str
     default: 5s
   max_threads_running:
     description:
-      - Pause while C(Threads_running) is above this on a server that the module writes to. V(0) is no limit.
+      - The module pauses while C(Threads_running) is above this number on a database server that it writes to. V(0)
+        means no limit.
       - The count includes the module's own query and its other workers.
     type: int
     default: 0

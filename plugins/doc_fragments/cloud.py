@@ -9,11 +9,11 @@ class ModuleDocFragment:
 requirements:
   - openstacksdk 1.0 or later
 notes:
-  - The OpenStack user needs the C(admin) role on a project. C(clouds.yaml) and the C(OS_*) variables are read on the
-    host that runs the module.
+  - The OpenStack user needs the C(admin) role on a project.
+  - The module reads C(clouds.yaml) and the C(OS_*) environment variables on the host where it runs.
 options:
   cloud:
-    description: The name of an entry in C(clouds.yaml), or a dictionary in the form of such an entry.
+    description: The name of an entry in C(clouds.yaml), or a dictionary that has the same form as such an entry.
     type: raw
   auth:
     description: The arguments of the authentication plugin, such as C(auth_url), C(username) and C(password).
@@ -24,15 +24,19 @@ options:
   region_name:
     description:
       - The region that Nova's databases belong to.
-      - If the cloud has several, one must be named, here or with the credentials.
+      - If the cloud has several regions, you must name one, either here or with the credentials.
     type: str
   interface:
-    description: Which endpoints of the catalog to use. Unless the cloud's entry says otherwise, the public ones.
+    description:
+      - Which endpoints of the service catalog to use. The default is the setting in the cloud's entry, or else the
+        public endpoints.
     type: str
     choices: [admin, internal, public]
     aliases: [endpoint_type]
   validate_certs:
-    description: Whether to verify the APIs' certificates. Unless the cloud's entry says otherwise, they are verified.
+    description:
+      - Whether to verify the TLS certificates of the APIs. The default is the setting in the cloud's entry, or else
+        true.
     type: bool
     aliases: [verify]
   ca_cert:
@@ -44,10 +48,12 @@ options:
     type: str
     aliases: [cert]
   client_key:
-    description: The path of that certificate's key.
+    description: The path of the client certificate's key.
     type: str
     aliases: [key]
   api_timeout:
-    description: Seconds to wait for each answer. Unless the cloud's entry says otherwise, 60.
+    description:
+      - How many seconds to wait for each answer from an API. The default is the setting in the cloud's entry, or else
+        60.
     type: int
 """

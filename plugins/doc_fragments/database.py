@@ -11,33 +11,43 @@ requirements:
 options:
   nova_config:
     description:
-      - Files and folders to read as Nova reads C(--config-file) and C(--config-dir). Later ones win.
-      - Without it or O(api_database_url), C(/etc/nova/nova.conf) and C(/etc/nova/nova.conf.d) are read.
+      - Nova's config files and folders. The module reads them in the same way as Nova reads C(--config-file) and
+        C(--config-dir). A setting in a later file overrides a setting in an earlier file.
+      - If you set neither this option nor O(api_database_url), the module reads C(/etc/nova/nova.conf) and
+        C(/etc/nova/nova.conf.d).
     type: list
     elements: path
   api_database_url:
-    description: The URL of the API database, in place of C([api_database] connection). Cells are found there.
+    description:
+      - The URL of the API database, to use instead of C([api_database] connection). The module reads the list of cells
+        from this database.
     type: str
   database_url:
-    description: The URL that templated cell URLs are filled from, in place of C([database] connection).
+    description:
+      - The URL to use instead of C([database] connection). If a cell's URL is a template, the module fills in the
+        template from this URL.
     type: str
   cell_database_urls:
-    description: URLs to use in place of those in C(cell_mappings), by cell name or UUID.
+    description:
+      - Database URLs to use instead of the URLs in the C(cell_mappings) table. Each key is the name or the UUID of a
+        cell.
     type: dict
   database_parameters:
     description:
-      - Query parameters to set in every URL. An empty value removes the parameter.
-      - Use it for a C(ssl_ca) whose path differs outside Nova's container, or for another C(user) and C(password).
+      - Query parameters to set in every database URL. An empty value removes the parameter.
+      - For example, set C(ssl_ca) if that file has a different path outside Nova's container. Or set C(user) and
+        C(password) to log in as another user.
     type: dict
   database_timeout:
     description:
-      - Seconds for which a database may stay silent, or stay away after it was reached, before it is given up.
+      - How many seconds to wait for a database that does not answer, or that was reachable and no longer is. After this
+        time, the module stops trying to use that database.
     type: int
     default: 60
   cells:
     description:
-      - Names or UUIDs of the cells to work on. The default is all, with cell0 and disabled cells.
-      - It limits what is changed or listed. Every cell is still consulted.
+      - The names or UUIDs of the cells to work on. The default is all cells, including cell0 and disabled cells.
+      - This option limits only what the module changes or lists. The module still reads every cell.
     type: list
     elements: str
 """

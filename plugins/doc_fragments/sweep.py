@@ -7,101 +7,124 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 notes:
-  - If any cell cannot be read, nothing is changed and the task fails, naming it.
-  - Each finding is judged again just before its write. One that fails does not stop the others; the task fails at
-    the end.
+  - A sweep is a module that looks for one kind of leftover, and fixes or reports each one. A finding is one problem
+    that a sweep found.
+  - If any cell cannot be read, the module changes nothing. The task fails, and its message names that cell.
+  - The module checks each finding again just before it fixes that finding. If one fix fails, the module continues with
+    the other findings, and the task fails at the end.
 options:
   older_than:
     description:
-      - How long ago the server must have been deleted or, where Nova has no such date, the thing last changed.
-      - A whole number and a unit, such as V(30min), V(12 hours) or V(90 days ago), or V(0) for no minimum.
+      - The minimum age of a leftover. The age counts from the deletion of the server. If Nova has no date of deletion,
+        the age counts from the last change of the leftover.
+      - Give a whole number and a unit, such as V(30min), V(12 hours) or V(90 days ago). V(0) means no minimum age.
     type: str
     default: 1h
   before:
-    description: A date in place of O(older_than), in ISO 8601 and in UTC unless it has an offset.
+    description:
+      - A cut-off date to use instead of O(older_than). Write it in ISO 8601. The date is in UTC unless it has an
+        offset.
     type: str
   subject:
     description:
-      - Work only on one thing, and read only what concerns it. Give the id of a server, volume, attachment, port,
-        migration or provider, or the name of a host or a server.
-      - The mapping purge takes only a server's UUID.
+      - Limits the module to one thing. The module then reads only the data about that thing.
+      - Give the id of a server, volume, volume attachment, port, migration or resource provider, or the name of a host
+        or a server.
+      - M(stacktidy.cleanup.nova_instance_mapping_purge) accepts only the UUID of a server.
     type: str
   accepted:
     description:
-      - Up to 10000 known findings to leave alone. They get the C(reason_code) V(accepted), and their servers are in
-        C(held_instances).
-      - Each entry has a C(reason), and an C(id), a C(kind) or a C(subject). With several of those, all must match.
-      - C(subject) is the id of a server, volume, attachment, port or migration, or the name of a server or a host.
-      - C(until) is the entry's last day, in UTC. One that has ended gives a warning.
+      - Up to 10000 entries that name findings which you know about, and which the module must not fix. These findings
+        get the C(reason_code) V(accepted), and their servers are listed in C(held_instances).
+      - Each entry must have a C(reason). It must also have an C(id), a C(kind) or a C(subject). If an entry has several
+        of these three keys, a finding must match all of them.
+      - C(subject) is the id of a server, volume, volume attachment, port or migration, or the name of a server or a
+        host.
+      - C(until) is optional. It is the last day on which the entry applies, in UTC. The module warns about an entry
+        that has expired.
     type: list
     elements: dict
   project_ids:
-    description: Work only on what belongs to these projects.
+    description: Limits the module to the resources of these projects.
     type: list
     elements: str
   include_unknown:
     description:
-      - Also fix leftovers of servers that Nova has no record of.
-      - Such a server may be another Nova's, so review the findings in check mode first.
-      - What is connected or bound to a host that is not this Nova's is only reported, even then.
+      - Also fix the leftovers of servers that Nova has no record of.
+      - Such a server may belong to another Nova deployment, so review the findings in check mode first.
+      - Even with this option, the module only reports a leftover that is connected or bound to a host outside this Nova
+        deployment.
     type: bool
     default: false
   hold_down_hosts:
     description:
-      - Leave alone what belongs to a deleted instance whose guest may still run. That is so while its host is down,
-        until a host that is back has cleaned it up, and while the other host of an evacuation or a failed move is down.
+      - Do not change the rows or resources of a deleted instance while its guest may still run.
+      - The guest may still run while its host is down, and after the host is back until the host has cleaned up the
+        instance. It may also run while the other host of an evacuation or a failed migration is down.
     type: bool
     default: true
   max_changes:
     description:
-      - With more findings to fix than this, change nothing and fail. V(-1) is no limit.
-      - Proven orphans in the API database do not count, and nor does a wrong C(queued_for_delete).
+      - If there are more findings to fix than this, the module changes nothing and fails. V(-1) means no limit.
+      - Two kinds of finding do not count towards the limit. They are rows in the API database that are proven to be
+        orphaned, and a wrong C(queued_for_delete).
     type: int
     default: 100
   journal:
     description:
-      - A JSON Lines file to which each change's before-image is appended and flushed first.
-      - If that fails, the change is not made. See M(stacktidy.cleanup.nova_journal_restore).
+      - A JSON Lines file that records each change before it is made. The module appends the old state to this file, and
+        flushes the file to disk.
+      - If the module cannot write the record, it does not make the change. To undo database changes, use
+        M(stacktidy.cleanup.nova_journal_restore).
     type: path
   findings_file:
-    description: A JSON Lines file to replace with every finding, however many. It is written in check mode too.
+    description:
+      - A JSON Lines file to which the module writes all findings, with no limit on their number. The module replaces
+        the file if it exists, and also writes it in check mode.
     type: path
   survey:
     description:
-      - For the role, which has already listed the cloud. The module judges what this file names, and lists nothing.
+      - This option is for the role, which has already searched the cloud for possible leftovers. The module checks only
+        what this file names, and does not search again.
     type: path
   hypervisor_lists:
     description:
-      - For the role, which has asked the compute hosts of C(nova_cleanup_hypervisors) for their guests. A guest in this
-        file holds all that its server left, and so does a host that did not answer.
+      - This option is for the role. The file lists the guests that the role found on the compute hosts in
+        C(nova_cleanup_hypervisors).
+      - If a server's guest is in this file, the module keeps everything that the server left. It does the same if the
+        server's host did not answer.
     type: path
 """
 
     SELECTION = r"""
 options:
   instance_uuids:
-    description: Work only on what belongs to these instances. An empty list means none.
+    description: Limits the module to these instances and their resources. An empty list selects nothing.
     type: list
     elements: str
   only:
-    description: Work only on the findings with these ids. An empty list means none. An unknown action is an error.
+    description:
+      - Limits the module to the findings with these ids. An empty list selects nothing.
+      - Each id starts with an action. The task fails if that action is unknown.
     type: list
     elements: str
   max_findings:
-    description: The most findings to list in the result, failed ones first. The counts always cover all.
+    description:
+      - The largest number of findings to list in the result. Failed findings come first. The counts always include all
+        findings.
     type: int
     default: 200
   max_runtime:
     description:
-      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
-      - When it is used up, the module ends the request or the fix that it is in, and returns RV(complete=false).
-        RV(stopped) says what is left.
+      - A time limit, such as V(30min) or V(2h). A number without a unit means seconds. V(0) means no limit.
+      - When the time is used up, the module ends its current request or fix, and returns RV(complete=false).
+        RV(stopped) says what work is left.
     type: str
     default: "0"
   progress_file:
     description:
-      - A file to keep the progress lines in, for watching a task that runs under C(async).
-      - Any other task prints them on standard error every 15 seconds.
+      - A file to which the module writes its progress lines. Use it to watch a task that runs under C(async).
+      - Without C(async), the module prints the progress lines on standard error every 15 seconds.
     type: path
 """
 
@@ -109,13 +132,15 @@ options:
 options:
   ledger:
     description:
-      - A file that records which ports were seen preserved for which server.
-      - M(stacktidy.cleanup.nova_port_preserve) keeps it, so run that regularly while the caches are healthy.
+      - The ledger is a file that records which ports were seen with C(preserve_on_delete) set, and for which server.
+      - M(stacktidy.cleanup.nova_port_preserve) updates this file. Run that module regularly, so that the flags are
+        recorded while the network info caches are still correct.
     type: path
   clock_skew:
     description:
-      - How far Neutron's and Nova's clocks may differ, as an age such as V(2s).
-      - A port made within this margin of an action of its server is proven to be neither the user's nor Nova's.
+      - The largest difference that you expect between Neutron's clock and Nova's clock, such as V(2s).
+      - If a port was created within this margin of an action of its server, its creation time does not prove whether
+        the user or Nova created it.
     type: str
     default: 2s
 """
@@ -124,12 +149,13 @@ options:
 options:
   repair_live:
     description:
-      - Set to false to only report. The role does so unless C(nova_cleanup_repair_live) is set.
+      - Set this to false if the module should only report, and repair nothing. The role sets it to false unless you set
+        C(nova_cleanup_repair_live).
     type: bool
     default: true
 notes:
-  - A server is mended only if it has been idle for O(older_than), its host is up, and nothing suggests that its guest
-    is on another host.
-  - A repair is journalled, but cannot be undone. One that is interrupted leaves the server no worse, and the next run
-    finishes it.
+  - The module repairs a server only if the server has been idle for O(older_than), its host is up, and nothing suggests
+    that its guest is on another host.
+  - The journal records each repair, but you cannot undo a repair. If a repair is interrupted, the server is in no worse
+    state than before, and the next run finishes the repair.
 """

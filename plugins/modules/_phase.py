@@ -6,37 +6,38 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _phase
-short_description: Private to the roles of this collection
+short_description: Internal module for the roles of this collection
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Does the roles' own work, such as checking variables, the survey and the report.
-  - Do not call it. It may change in any release.
+  - This module does the internal work of the roles. For example, it checks variables, searches the cloud for leftovers
+    and writes the report.
+  - Do not call this module yourself. It may change in any release.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
   - stacktidy.cleanup.attributes.info
 options:
   phase:
-    description: Which part of a role this is.
+    description: Which part of the role's work to do.
     type: str
     choices: [prepare, survey, report, result, finish, schedule, explain, undo, list_hypervisors, ask_hypervisor]
     required: true
   request:
-    description: What the controller asks of the host, as JSON.
+    description: The request from the controller to the host, as JSON.
     type: str
   progress_file:
-    description: A file to keep the progress lines in.
+    description: A file to which the module writes its progress lines.
     type: path
 """
 
 EXAMPLES = r"""
-# Use the role stacktidy.cleanup.nova_cleanup, and not _phase.
+# Do not call _phase yourself. Use the role stacktidy.cleanup.nova_cleanup instead.
 """
 
 RETURN = r"""
 answer:
-  description: What the host tells the controller.
+  description: The host's answer to the controller.
   returned: success
   type: raw
 """

@@ -6,19 +6,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_allocation_cleanup
-short_description: Remove Placement allocations of dead servers and ended migrations
+short_description: Remove the Placement allocations of deleted servers and ended migrations
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Removes such allocations, of any resource class, with the consumer's generation as the condition.
-  - Builds, migrations in progress, unconfirmed resizes and consumers that are not Nova's keep theirs, even with
-    O(include_unknown). A consumer that Nova has no record of counts as Nova's only if it has no other type, claims from
-    a compute node, and the cloud has no container service that could share that node.
-  - Only reported are a live server's allocation on a host that it has left, that of an abandoned migration, and that of
-    an unknown server on a compute node that Nova has no record of.
-  - A finding's kind is C(leaked_allocation), C(migration_allocation) or C(misplaced_allocation).
-  - Its action is C(remove_allocation) or C(report).
-  - Its details are C(consumer), C(resources) and C(nodes).
+  - The module removes the allocations of deleted servers and of migrations that have ended, for any resource class.
+    Each request names the consumer's generation, so Placement refuses it if the allocation has changed.
+  - The module keeps the allocations of builds, migrations in progress, unconfirmed resizes and consumers that do not
+    belong to Nova. It keeps them even with O(include_unknown).
+  - If Nova has no record of a consumer, the module treats the consumer as Nova's only if three things are true. The
+    consumer does not have another service's type. It has an allocation on a compute node. And the cloud has no
+    container service that could share that node.
+  - The module reports three cases, but does not fix them. The first is the allocation of a live server on a host that
+    the server has left. The second is the allocation of an abandoned migration. The third is the allocation of an
+    unknown server on a compute node that Nova has no record of.
+  - Each problem that the module finds is called a finding. A finding's kind is C(leaked_allocation),
+    C(migration_allocation) or C(misplaced_allocation).
+  - A finding's action is C(remove_allocation) or C(report).
+  - A finding's details are C(consumer), C(resources) and C(nodes).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -28,11 +33,11 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Free leaked allocations
+- name: Remove leaked allocations
   stacktidy.cleanup.nova_allocation_cleanup:
     cloud: admin
 
-- name: Preview those of servers that were purged long ago
+- name: Preview the leaked allocations, including those of servers that were purged long ago
   stacktidy.cleanup.nova_allocation_cleanup:
     cloud: admin
     include_unknown: true
@@ -43,8 +48,9 @@ EXAMPLES = r"""
 RETURN = r"""
 held_compute_nodes:
   description:
-    - Deleted compute nodes that still have a provider. Their rows are the only proof that it was this Nova's.
-    - Pass them as C(exclude_compute_nodes) to the archive and the purge.
+    - The deleted compute nodes that still have a resource provider. The row of such a node is the only proof that the
+      provider belonged to this Nova deployment.
+    - Pass this list as C(exclude_compute_nodes) to the archive and the shadow purge, so that they keep these rows.
   returned: when the search finished
   type: list
   elements: str

@@ -6,17 +6,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_allocation_repair
-short_description: Give a live server its missing allocation, and take away a misplaced one
+short_description: Restore the missing allocations of live servers, and remove misplaced allocations
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Claims what Nova's scheduler would claim for the server's flavor, image, root disk and ports. If the server is
-    deleted or begins to move just then, the claim is taken back.
-  - Moves or removes an allocation on another host in one request, and frees bandwidth of ports that are gone.
-  - Only reports a host that has no room or no provider, and a server whose devices come from nested providers.
-  - A finding's kind is C(missing_allocation), C(misplaced_allocation) or C(leaked_bandwidth).
-  - Its action is C(restore_allocation), C(move_allocation), C(trim_allocation) or C(report).
-  - Its details are the other C(nodes) that it has an allocation on, and the C(allocations) that a repair gives it.
+  - If a live server has no allocation, the module claims what Nova's scheduler would claim for the server's flavor,
+    image, root disk and ports. If the server is deleted or starts to move at that moment, the module takes the claim
+    back.
+  - If a server has an allocation on another host, the module moves or removes that allocation in one request. The
+    module also frees the bandwidth of ports that no longer exist.
+  - The module only reports the problem if the host has no room or no resource provider, or if the server's devices come
+    from nested providers.
+  - Each problem that the module finds is called a finding. A finding's kind is C(missing_allocation),
+    C(misplaced_allocation) or C(leaked_bandwidth).
+  - A finding's action is C(restore_allocation), C(move_allocation), C(trim_allocation) or C(report).
+  - In a finding's details, C(nodes) lists the other compute nodes on which the server has an allocation. C(allocations)
+    shows what the repair gives the server.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -27,7 +32,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Mend live servers' allocations
+- name: Repair the allocations of live servers
   stacktidy.cleanup.nova_allocation_repair:
     cloud: admin
 """

@@ -10,12 +10,15 @@ short_description: Move Nova's deleted rows to the shadow tables, in every cell
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Does the job of C(nova-manage db archive_deleted_rows --until-complete --all-cells), with no Nova on the host.
-  - An instance moves with all its rows in one transaction. Its mapping, request spec and group membership are removed
-    from the API database if the mapping points at that cell and no cell has the instance alive.
-  - A live instance keeps every row that Nova still reads, even one that is marked deleted.
-  - Nova's usage report no longer counts a server once it is archived.
-  - It may be killed at any moment, and may run beside itself or C(nova-manage).
+  - The module does the same job as C(nova-manage db archive_deleted_rows --until-complete --all-cells). Nova does not
+    need to be installed on the host.
+  - The module moves an instance and all its rows in one transaction. It also removes the instance mapping, the request
+    spec and the server group membership from the API database. It removes these only if the mapping points at that
+    cell, and the instance is not alive in any cell.
+  - A live instance keeps every row that Nova still reads, even if the row is marked deleted.
+  - After a server is archived, Nova's usage report no longer counts that server.
+  - You can safely kill the module at any moment. You can also run it at the same time as another run of this module, or
+    as C(nova-manage).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
@@ -25,31 +28,36 @@ extends_documentation_fragment:
 options:
   older_than:
     description:
-      - How long ago a row must have been deleted. With no date of deletion, it goes by its last update.
-      - A whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago), or V(0) for no minimum.
+      - The module archives a row only if the row was deleted at least this long ago. If a row has no date of deletion,
+        the module uses the date of its last update.
+      - Give a whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago). V(0) means no minimum age.
     type: str
     default: 30d
   discard_older_than:
     description:
-      - Rows that are archived and were deleted longer ago than this get no shadow copy, and are gone for good.
-      - Set it to the age of your purge, so that nothing is copied only to be purged. By default all rows are copied.
+      - If a row is due for the archive and was deleted longer ago than this, the module discards it. This means that
+        the module deletes the row permanently, without a copy in the shadow tables.
+      - Set this to the age that your purge uses, so that the module does not copy rows which the purge would delete
+        next. By default, the module copies all rows.
     type: str
   discard_before:
-    description: A date in place of O(discard_older_than).
+    description: A cut-off date to use instead of O(discard_older_than).
     type: str
   task_log:
     description:
-      - Also archive C(task_log), whose rows are never marked as deleted and go by their last update.
-      - Each host's newest row always stays, so that it does not send that period's usage events again.
+      - Also archive the C(task_log) table. Nova never marks its rows as deleted, so the module uses the date of their
+        last update.
+      - The module always keeps the newest row of each host. Otherwise the host would send the usage events of that
+        period again.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Archive what was deleted more than 30 days ago
+- name: Archive the rows that were deleted more than 30 days ago
   stacktidy.cleanup.nova_archive_deleted:
 
-- name: Work off an old backlog in one cell, gently, for at most half an hour
+- name: Reduce an old backlog in one cell, with low load, for at most half an hour
   stacktidy.cleanup.nova_archive_deleted:
     cells: [cell1]
     older_than: 7d
@@ -61,34 +69,36 @@ EXAMPLES = r"""
 
 RETURN = r"""
 discard_before:
-  description: The cut-off date for discarding, or null.
+  description: The cut-off date for deleting rows without a copy in the shadow tables, or null.
   returned: when the API database was read
   type: str
 counts:
-  description: Totals over all cells.
+  description: The totals for all cells.
   returned: when the API database was read
   type: dict
   contains:
     instances:
-      description: Instances that left the main tables.
+      description: How many instances were removed from the main tables.
       type: int
     rows:
-      description: Rows that left the main tables.
+      description: How many rows were removed from the main tables.
       type: int
     discarded_instances:
-      description: How many of those instances got no shadow copy.
+      description: How many of the removed instances were not copied to the shadow tables.
       type: int
     discarded_rows:
-      description: How many of those rows got no shadow copy because of their age.
+      description: How many of the removed rows were not copied to the shadow tables because of their age.
       type: int
     api_rows:
-      description: Rows removed from the API database.
+      description: How many rows were removed from the API database.
       type: int
     held:
-      description: Instances whose rows are old enough and stay. RV(cells[].held) says why.
+      description: How many instances were kept although their rows are old enough. RV(cells[].held) gives the reasons.
       type: int
     failed:
-      description: Trees that could not be removed. The task's message names them.
+      description:
+        - How many trees could not be removed. A tree is one row, such as an instance, together with all rows that
+          depend on it. The task's message names these trees.
       type: int
 # `make generate` writes the rest, from tools/returns.
 complete:

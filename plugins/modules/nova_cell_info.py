@@ -6,18 +6,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_cell_info
-short_description: List Nova's cells, with their reachability, backlog and table sizes
+short_description: List Nova's cells, whether each is reachable, its backlog of deleted rows and its table sizes
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - A cell that cannot be read is listed with its error and gives a warning. The task does not fail.
+  - The module lists each cell with its numbers of live, deleted and archived instances, and the sizes of its tables.
+  - If a cell cannot be read, the module lists the cell with its error and gives a warning. The task does not fail.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.attributes.info
 """
 
 EXAMPLES = r"""
-- name: Look at the backlog
+- name: Show each cell's backlog, and fail if a cell cannot be read
   stacktidy.cleanup.nova_cell_info:
   register: nova
   failed_when: nova is failed or nova.unreadable | length > 0
@@ -37,35 +38,42 @@ cells:
       description: The cell's UUID.
       type: str
     disabled:
-      description: Whether the scheduler avoids it.
+      description: Whether the cell is disabled, so that the scheduler puts no new servers there.
       type: bool
     reachable:
-      description: Whether its database could be read. The entries below the error are there only if so.
+      description:
+        - Whether the module could read the cell's database. If not, the keys C(instances), C(backlog), C(bytes) and
+          C(tables) are missing.
       type: bool
     error:
-      description: Why it could not, or null.
+      description: Why the module could not read the cell's database, or null.
       type: str
     instances:
-      description: How many are C(live), C(deleted) and C(archived).
+      description: How many instances are C(live), C(deleted) and C(archived).
       type: dict
     backlog:
-      description: The C(deleted) and C(archived) instances, by time since their delete.
+      description: The numbers of C(deleted) and C(archived) instances, grouped by how long ago they were deleted.
       type: dict
     bytes:
       description:
-        - The server's estimate of the C(main) and the C(shadow) tables' size.
-        - C(reclaimable) is our estimate of the disk space that C(OPTIMIZE TABLE) would give back.
+        - C(main) and C(shadow) are the database server's estimates of the size of the main tables and the shadow
+          tables.
+        - C(reclaimable) is the module's estimate of the disk space that C(OPTIMIZE TABLE) would free.
       type: dict
     tables:
-      description: Estimates of the C(rows), C(bytes) and C(reclaimable) bytes of each table that has any.
+      description:
+        - Estimates of the C(rows), C(bytes) and C(reclaimable) bytes of each table. A table with no rows and no
+          reclaimable space is not listed.
       type: dict
 unreadable:
-  description: The error of every cell that cannot be read, whether or not it is in O(cells).
+  description: The error message of each cell that cannot be read, even if the cell is not in O(cells).
   returned: success
   type: list
   elements: str
 deployment:
-  description: The UUIDs of all cells but cell0. Journals, ledgers and plans are tied to their cloud by these.
+  description:
+    - The UUIDs of all cells except cell0. Journals, port ledgers and plans store these UUIDs to show which cloud they
+      belong to.
   returned: success
   type: list
   elements: str

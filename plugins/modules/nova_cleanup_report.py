@@ -10,62 +10,74 @@ short_description: Write the JSON, HTML, CSV and Prometheus reports of a cleanup
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Merges the results of a run's steps. Role C(stacktidy.cleanup.nova_cleanup) writes the same reports.
-  - It reports no change, and does not fail because a step did; see RV(ok). In check mode it writes nothing.
+  - The module combines the results of a run's steps into reports. The role C(stacktidy.cleanup.nova_cleanup) writes the
+    same reports.
+  - The task never reports a change, and it does not fail because a step has failed. Use RV(ok) to see whether all steps
+    succeeded.
+  - In check mode, the module writes no files.
 extends_documentation_fragment:
   - stacktidy.cleanup.attributes.info
 options:
   report_dir:
-    description: The folder to write to. It is made if need be.
+    description: The folder in which to write the reports. The module creates the folder if it does not exist.
     type: path
     required: true
   steps:
     description:
-      - For each step's name, a list of its results, one from each host.
-      - The steps called C(archive) and C(shadow_purge) give the instance totals.
+      - The results of the steps. Each key is the name of a step. Each value is a list of that step's results, with one
+        result from each host.
+      - The module takes the totals of instances from the steps named C(archive) and C(shadow_purge).
     type: dict
     required: true
   setup:
-    description: The result of M(stacktidy.cleanup.nova_cell_info), or of the task that failed before it.
+    description:
+      - The result of M(stacktidy.cleanup.nova_cell_info). If an earlier task failed, give the result of that task
+        instead.
     type: dict
     default: {}
   findings_dir:
-    description: The folder in which each sweep's C(findings_file) is called C(<step>.jsonl).
+    description:
+      - The folder that contains the C(findings_file) of each step. Such a file lists every problem (finding) that the
+        step found. Each file must be named C(<step>.jsonl).
     type: path
   started:
-    description: When the run started, in ISO 8601. The default is now.
+    description: When the run started, in ISO 8601. The default is the current time.
     type: str
   audit:
-    description: Whether the run was an audit. One whose steps ran in check mode always is.
+    description: Whether the run was an audit. If the steps ran in check mode, the run always counts as an audit.
     type: bool
     default: false
   options:
-    description: The options that shaped the findings, to be kept in the plan.
+    description:
+      - The options that affected the findings. The module stores them in the JSON report, so that a later run can use
+        that report as its plan.
     type: dict
     default: {}
   notes:
-    description: Remarks to show beside the verdict.
+    description: Remarks to show next to the report's one-sentence outcome.
     type: list
     elements: str
     default: []
   plan:
-    description: The audit's report that the run applied. What that audit left alone is then listed in this report too.
+    description:
+      - The JSON report of the audit that this run used as its plan. The new report then also lists the findings that
+        the audit did not plan to fix.
     type: path
   keep:
-    description: How many audit reports, or run reports, to keep. V(0) keeps all.
+    description: How many reports of the same type (audit or run) to keep. V(0) keeps all reports.
     type: int
     default: 0
   name:
-    description: The deployment's name, for the reports and for the metrics' C(cloud) label.
+    description: The name of the deployment. It appears in the reports, and in the C(cloud) label of the metrics.
     type: str
 """
 
 EXAMPLES = r"""
-- name: Archive
+- name: Archive deleted rows
   stacktidy.cleanup.nova_archive_deleted:
   register: archive
 
-- name: Report on it
+- name: Write the reports about the archive
   stacktidy.cleanup.nova_cleanup_report:
     report_dir: ~/nova-reports
     steps:
@@ -82,24 +94,25 @@ ok:
   returned: success
   type: bool
 verdict:
-  description: The outcome in one sentence.
+  description: The outcome of the run, in one sentence.
   returned: success
   type: str
 problems:
-  description: What went wrong.
+  description: One message for each thing that went wrong.
   returned: success
   type: list
   elements: str
 summary:
-  description: The report in one screen of lines.
+  description: A summary of the report, as lines of text that fit on one screen.
   returned: success
   type: list
   elements: str
 totals:
   description:
-    - The number of C(findings), of those C(planned), C(done), C(skipped) and C(failed), and of C(archived_instances),
-      C(purged_instances), C(held_instances) and C(rows).
-    - C(accepted) says how many of the skipped ones are accepted.
+    - C(findings) is the number of findings. C(planned), C(done), C(skipped) and C(failed) say how many findings have
+      each outcome.
+    - C(accepted) says how many of the skipped findings you have accepted.
+    - The other totals are C(archived_instances), C(purged_instances), C(held_instances) and C(rows).
   returned: success
   type: dict
 files:

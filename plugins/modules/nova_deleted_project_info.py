@@ -6,17 +6,21 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_deleted_project_info
-short_description: Report live servers whose Keystone project is gone
+short_description: Report live servers whose Keystone project has been deleted
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Deleting a project leaves its servers running. This module lists them, with the volumes and ports that Nova has for
-    them. It never changes anything.
-  - A project counts as gone only if Keystone itself answers 404 for it. A disabled project is not gone.
-  - If the login cannot list projects, the task does not fail. It warns, and returns RV(not_checked).
-  - It takes the sweeps' options so that it can share their defaults. Those about ages and changes have no effect.
-  - A finding's kind is C(deleted_project), and its action is C(report).
-  - Its details are C(server_name), C(volume_ids) and C(port_ids).
+  - When you delete a project, its servers keep running. This module lists such servers, with the volumes and ports that
+    Nova has recorded for them. It never changes anything.
+  - A project counts as deleted only if Keystone itself answers 404 for it. A disabled project does not count as
+    deleted.
+  - If the OpenStack user cannot list projects, the task does not fail. The module gives a warning, and returns
+    RV(not_checked).
+  - The module accepts the same options as the modules that fix leftovers, so that you can use the same
+    C(module_defaults) for all of them. The options about ages and changes have no effect here.
+  - Each problem that the module finds is called a finding. A finding's kind is C(deleted_project), and its action is
+    C(report).
+  - A finding's details are C(server_name), C(volume_ids) and C(port_ids).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -26,7 +30,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Look for servers that have outlived their project
+- name: Look for servers whose project has been deleted
   stacktidy.cleanup.nova_deleted_project_info:
     cloud: admin
   register: ownerless
@@ -34,8 +38,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 not_checked:
-  description: Why Keystone's projects could not be read. There are then no findings, and RV(complete) is false.
-  returned: when they could not
+  description:
+    - Why the module could not read Keystone's projects. In this case there are no findings, and RV(complete) is false.
+  returned: when the projects could not be read
   type: str
 # `make generate` writes the rest, from tools/returns.
 complete:

@@ -6,16 +6,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_explain_info
-short_description: Tell what is known of one server, volume, port or host, and what is wrong with it
+short_description: Show what is known about one server, volume, port or host, and what is wrong with it
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Works out what O(subject) is, and asks the cells, the shadow tables, Cinder, Neutron and Placement about it alone.
-  - Every sweep then judges it as a run would. RV(command) fixes what they find, and nothing else.
-  - A cell or a service that is down shows as not checked. The module fails only if the API database cannot be read.
-  - It takes every option of a sweep, so that it can share their C(module_defaults). Of those it uses O(older_than),
-    O(include_unknown), O(hold_down_hosts), O(accepted), O(max_changes) and O(max_runtime).
-  - Playbook C(stacktidy.cleanup.explain) does the same with all of the role's variables.
+  - The module first finds out what O(subject) refers to. It then asks the cells, the shadow tables, Cinder, Neutron and
+    Placement about only that subject.
+  - Next, every sweep checks the subject as it would in a real run. A sweep is a step that looks for one kind of
+    leftover. RV(command) fixes the problems that the sweeps find, and nothing else.
+  - If a cell or a service is down, the result shows it as not checked. The module fails only if it cannot read the API
+    database.
+  - The module accepts every option of a sweep, so that you can use the same C(module_defaults) for all of them. Of
+    those options, it uses O(older_than), O(include_unknown), O(hold_down_hosts), O(accepted), O(max_changes) and
+    O(max_runtime).
+  - The playbook C(stacktidy.cleanup.explain) does the same job, and takes all of the role's variables.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -24,21 +28,25 @@ extends_documentation_fragment:
   - stacktidy.cleanup.sweep.port_evidence
   - stacktidy.cleanup.attributes.info
 notes:
-  - It changes nothing, so the notes on fixing do not apply to it.
+  - This module changes nothing, so the notes about fixing findings do not apply to it.
 options:
   subject:
     description:
-      - The id of a server, volume, attachment, port, migration or provider, or the name of a host or a server.
-      - Letter case and spaces around it do not matter. V(host:NAME) picks a host that shares its name with a server.
+      - The id of a server, volume, volume attachment, port, migration or resource provider, or the name of a host or a
+        server.
+      - The module ignores letter case, and spaces around the value. If a host and a server have the same name, write
+        V(host:NAME) to choose the host.
     type: str
     required: true
   export_dir:
-    description: The folder of an export, which is searched for a server that no cell has.
+    description:
+      - The folder to which the archive or the shadow purge exported its records of servers. If no cell has the server,
+        the module looks for the server in this folder.
     type: path
   max_runtime:
     description:
-      - A time budget, such as V(30min) or V(2h); a bare number is seconds, and V(0) is no limit.
-      - RV(not_checked) names the steps that it cut short.
+      - A time limit, such as V(30min) or V(2h). A number without a unit means seconds. V(0) means no limit.
+      - RV(not_checked) names the steps that did not finish within the limit.
     type: str
     default: "0"
 """
@@ -50,37 +58,46 @@ EXAMPLES = r"""
     subject: 6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42
   register: ticket
 
-- name: Tell the story
+- name: Show the explanation
   ansible.builtin.debug:
     var: ticket.story
 """
 
 RETURN = r"""
 story:
-  description: The answer, in lines of plain words.
+  description: The explanation, as lines of plain text.
   returned: success
   type: list
   elements: str
 subject:
-  description: Its C(type), C(id) and C(name). Null if nothing matches, or several things do.
+  description:
+    - The C(type), C(id) and C(name) of the subject. It is null if nothing matches O(subject), or if several things
+      match.
   returned: success
   type: dict
 matches:
-  description: The C(type) and C(id) of each thing that matches, and for a name, what tells them apart in C(about).
+  description:
+    - The C(type) and C(id) of each thing that matches O(subject). If you gave a name, C(about) has details that help
+      you to choose between the matches.
   returned: success
   type: list
   elements: dict
 findings:
-  description: What the sweeps find, as they return it in check mode, each with its C(step).
+  description:
+    - The problems that the sweeps found, in the form that the sweeps return in check mode. Each finding also names its
+      C(step).
   returned: success
   type: list
   elements: dict
 command:
-  description: The command that fixes it, or null. It has no password, so add the variables that hold yours.
+  description:
+    - The command that fixes the findings, or null. The command contains no password, so you must add the variables that
+      contain your passwords.
   returned: success
   type: str
 not_checked:
-  description: Why each place or step could not be checked, by its name.
+  description:
+    - The cells, services and steps that could not be checked. Each key is a name, and each value is the reason.
   returned: success
   type: dict
 """

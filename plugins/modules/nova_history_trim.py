@@ -6,19 +6,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_history_trim
-short_description: Move live servers' old faults and actions to the shadow tables
+short_description: Move the old faults and actions of live servers to the shadow tables
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - A server that lives long collects faults and actions without end, and nothing in Nova removes them.
-  - A server always keeps its newest fault, its O(keep) newest actions, and any action that may still be under way.
-  - It also keeps the actions that the sweeps read as evidence. These are C(create), C(delete), C(forceDelete),
-    C(swap_volume), and each attach and detach of a volume or an interface.
-  - An action moves with its events, and no longer shows in C(openstack server event list).
-  - The copies are marked as deleted on the day of the trim, and M(stacktidy.cleanup.nova_shadow_purge) counts their
-    age from then.
-  - It leaves deleted servers to M(stacktidy.cleanup.nova_archive_deleted), so O(hold_down_hosts) and
-    O(exclude_compute_nodes) make no difference here.
+  - A server collects faults and actions for as long as it exists, and Nova never removes them. This module moves the
+    old faults and actions to the shadow tables.
+  - A server always keeps its newest fault, its O(keep) newest actions, and any action that may still be in progress.
+  - A server also keeps the actions that other modules of this collection read as evidence. These are C(create),
+    C(delete), C(forceDelete), C(swap_volume), and each attach and detach of a volume or an interface.
+  - The module moves an action together with its events. C(openstack server event list) then no longer shows the action.
+  - The module marks the copies in the shadow tables as deleted on the day of the trim.
+    M(stacktidy.cleanup.nova_shadow_purge) counts their age from that day.
+  - This module does not work on deleted servers, so O(hold_down_hosts) and O(exclude_compute_nodes) have no effect
+    here. Use M(stacktidy.cleanup.nova_archive_deleted) for deleted servers.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
@@ -27,22 +28,25 @@ extends_documentation_fragment:
 options:
   older_than:
     description:
-      - How long ago a fault, or an action and each of its events, must have last changed.
-      - A whole number and a unit, such as V(365d) or V(26 weeks), or V(0) for no minimum.
+      - The module moves a fault or an action only if it last changed at least this long ago. Each event of the action
+        must also be this old.
+      - Give a whole number and a unit, such as V(365d) or V(26 weeks). V(0) means no minimum age.
     type: str
     default: 365d
   keep:
-    description: How many of its newest actions a server keeps, however old. Nova needs the newest, so at least V(1).
+    description:
+      - How many of its newest actions each server keeps, whatever their age. The minimum is V(1), because Nova needs
+        the newest action.
     type: int
     default: 20
 """
 
 EXAMPLES = r"""
-- name: Count the history that is older than a year
+- name: Count the faults and actions that are older than a year
   stacktidy.cleanup.nova_history_trim:
   check_mode: true
 
-- name: Keep half a year, and each server's last 50 actions
+- name: Keep half a year of history, and the last 50 actions of each server
   stacktidy.cleanup.nova_history_trim:
     older_than: 180d
     keep: 50
@@ -50,27 +54,27 @@ EXAMPLES = r"""
 
 RETURN = r"""
 counts:
-  description: Totals over all cells.
+  description: The totals for all cells.
   returned: when the API database was read
   type: dict
   contains:
     instances:
-      description: Servers whose history was trimmed.
+      description: How many servers had faults or actions moved.
       type: int
     actions:
-      description: Actions moved.
+      description: How many actions were moved.
       type: int
     faults:
-      description: Faults moved.
+      description: How many faults were moved.
       type: int
     rows:
-      description: Rows moved, the actions' events included.
+      description: How many rows were moved, including the events of the actions.
       type: int
     held:
-      description: Servers whose history is old enough and stays. RV(cells[].held) says why.
+      description: How many servers kept their history although it is old enough. RV(cells[].held) gives the reasons.
       type: int
     failed:
-      description: Actions and faults that could not be moved. The task's message names them.
+      description: How many actions and faults could not be moved. The task's message names them.
       type: int
 # `make generate` writes the rest, from tools/returns.
 complete:

@@ -6,22 +6,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_host_cleanup
-short_description: Remove what removed compute hosts left, and report hosts that need a person
+short_description: Remove the records of removed compute hosts, and report host problems that you must fix
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Deletes a provider whose compute node is deleted, and one that keeps a reinstalled host from registering.
-  - For a host in O(retired_hosts) that has no compute service, it also removes the compute node, the host mapping and
-    the host's place in aggregates. Other hosts with no service are only reported.
-  - Puts a working host's provider into the aggregates that the host is in, as a reinstalled host needs.
-  - It leaves a host with servers or unfinished moves, and a tree of providers with allocations, with a sharing provider
-    or with another service's children. It never deletes a compute service.
-  - A finding's kind is C(orphaned_provider), C(blocking_provider), C(removed_host) or C(missing_aggregates). Those that
-    are only reported are C(unused_service), C(retired_host_in_use), C(unmapped_host), C(renamed_host) and
-    C(stranded_resize).
-  - Its action is C(remove_provider), C(remove_host), C(add_aggregates) or C(report).
-  - Its C(subject) is a host or a provider, and its C(instance_uuid) is null. So with O(instance_uuids) or
-    O(project_ids) it finds nothing.
+  - The module deletes a resource provider whose compute node is deleted. It also deletes an old provider that prevents
+    a reinstalled host from registering.
+  - If a host is in O(retired_hosts) and has no compute service, the module also removes its compute node, its host
+    mapping and its aggregate memberships. The module only reports other hosts that have no service.
+  - The module adds the provider of a working host to the aggregates that the host is in. A reinstalled host needs this.
+  - The module does not remove a host that has servers or unfinished migrations. It does not remove a provider tree that
+    has allocations, a sharing provider, or child providers of another service. It never deletes a compute service.
+  - Each problem that the module finds is called a finding. A finding's kind is C(orphaned_provider),
+    C(blocking_provider), C(removed_host) or C(missing_aggregates) if the module can fix it.
+  - The module reports, but does not fix, the kinds C(unused_service), C(retired_host_in_use), C(unmapped_host),
+    C(renamed_host) and C(stranded_resize).
+  - A finding's action is C(remove_provider), C(remove_host), C(add_aggregates) or C(report).
+  - A finding's C(subject) is a host or a provider, and its C(instance_uuid) is null. So the module finds nothing if you
+    set O(instance_uuids) or O(project_ids).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -30,27 +32,31 @@ extends_documentation_fragment:
   - stacktidy.cleanup.attributes
 options:
   remove_hosts:
-    description: Set to false to only report. The role does so unless C(nova_cleanup_remove_hosts) is set.
+    description:
+      - Set this to false if the module should only report, and change nothing. The role sets it to false unless you set
+        C(nova_cleanup_remove_hosts).
     type: bool
     default: true
   retired_hosts:
     description:
-      - Up to 10000 compute hosts that are gone for good, by the name that their service had. Letter case does not
-        matter.
+      - Up to 10000 compute hosts that you have removed permanently. Give the host name that each compute service had.
+        Letter case does not matter.
     type: list
     elements: str
   down_for:
-    description: How long a compute service with no servers must be down to be reported. A retired host's always is.
+    description:
+      - The module reports a compute service that has no servers and has been down for this long. It always reports the
+        service of a host in O(retired_hosts).
     type: str
     default: 30d
 """
 
 EXAMPLES = r"""
-- name: Let reinstalled hosts register again
+- name: Remove old resource providers, so that reinstalled hosts can register again
   stacktidy.cleanup.nova_host_cleanup:
     cloud: admin
 
-- name: Also remove what is left of a host that is gone for good
+- name: Also remove the records of a host that was removed permanently
   stacktidy.cleanup.nova_host_cleanup:
     cloud: admin
     retired_hosts: [compute17]
@@ -59,8 +65,9 @@ EXAMPLES = r"""
 RETURN = r"""
 held_compute_nodes:
   description:
-    - The deleted compute nodes that had a provider when the module began. Their rows are the proof that it needs.
-    - Pass them as C(exclude_compute_nodes) to the archive and the shadow purge.
+    - The deleted compute nodes that had a resource provider when the module started. The module needs their rows as
+      proof that the providers belonged to this Nova deployment.
+    - Pass this list as C(exclude_compute_nodes) to the archive and the shadow purge, so that they keep these rows.
   returned: when the search finished, unless O(subject) is neither a host nor a provider
   type: list
   elements: str

@@ -10,10 +10,12 @@ short_description: List the libvirt guests and the instance folders of a compute
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Run it on a compute host. It needs no database and no login, and it never changes anything.
-  - It fails if libvirt does not answer, so an empty list always means that there is no guest.
-  - Folders that cannot be read do not fail it. It warns, and returns RV(folders_not_checked).
-  - With C(nova_cleanup_hypervisors), the role runs it on each compute host and compares the lists with Nova's servers.
+  - Run this module on a compute host. It needs no database and no OpenStack login, and it never changes anything.
+  - The task fails if libvirt does not answer. So an empty list of guests always means that the host has no guests.
+  - If the module cannot read the instance folders, the task does not fail. The module gives a warning, and returns
+    RV(folders_not_checked).
+  - If you set C(nova_cleanup_hypervisors), the role runs this module on each compute host, and compares the lists with
+    Nova's servers.
 requirements:
   - virsh
 extends_documentation_fragment:
@@ -25,19 +27,23 @@ options:
     default: qemu:///system
   command_prefix:
     description:
-      - What to put before C(virsh) where libvirt is in a container, such as V(docker exec nova_libvirt).
-      - It is split into words as a shell would, but no shell runs it.
+      - If libvirt runs in a container, the command to put before C(virsh), such as V(docker exec nova_libvirt).
+      - The module splits this text into words as a shell would, but does not run it in a shell.
     type: str
   instances_path:
-    description: Where the instance folders are, as the host itself sees them. O(command_prefix) is not used for them.
+    description:
+      - The folder that contains the instance folders. Give the path on the host itself, because the module does not use
+        O(command_prefix) to read the folders.
     type: str
     default: /var/lib/nova/instances
   skip_storage:
-    description: Values of RV(storage) whose folders are not measured, because another host has done that.
+    description:
+      - The RV(storage) values of shared storage that another host has already measured. If this host's value is in the
+        list, the module does not measure the folders again.
     type: list
     elements: str
   timeout:
-    description: Seconds to wait for each C(virsh) command, and for the folders.
+    description: How many seconds to wait for each C(virsh) command, and for reading the folders.
     type: int
     default: 120
 """
@@ -51,46 +57,54 @@ EXAMPLES = r"""
 RETURN = r"""
 guests:
   description:
-    - Every guest, running or not, with its C(uuid), C(name), C(state) and C(memory_mb).
-    - C(active) says whether it has a process. C(made_by_nova) says whether it has Nova's metadata.
-    - Each of its C(disks) has a C(target), a C(source), and a C(volume_id) if it is a volume.
+    - Every guest, whether it is running or not, with its C(uuid), C(name), C(state) and C(memory_mb).
+    - C(active) says whether the guest has a process. C(made_by_nova) says whether the guest has Nova's metadata.
+    - Each entry in C(disks) has a C(target) and a C(source). If the disk is a volume, the entry also has a
+      C(volume_id).
   returned: success
   type: list
   elements: dict
 folders:
   description:
-    - Each folder that is called C(UUID), C(UUID_del) or C(UUID_resize), with its C(name), its C(instance_uuid) and
-      the C(bytes) that it takes up. Its C(id) is the same on all hosts that share it.
-    - Null if the folders could not be read, or were skipped.
+    - Each folder whose name has the form C(UUID), C(UUID_del) or C(UUID_resize). Each entry has the folder's C(name),
+      its C(instance_uuid), and the disk space that it uses in C(bytes).
+    - A folder's C(id) is the same on all hosts that share the folder.
+    - The list is null if the module could not read the folders, or skipped them because of O(skip_storage).
   returned: success
   type: list
   elements: dict
 folder_count:
-  description: How many such folders there are, also if they were skipped. Null if they could not be listed.
+  description:
+    - The number of instance folders, even if the module skipped them. It is null if the module could not list the
+      folders.
   returned: success
   type: int
 folders_not_checked:
-  description: Why the folders could not be read, or null.
+  description: Why the module could not read the folders, or null.
   returned: success
   type: str
 storage:
-  description: Hosts that return the same value at the same time share their instance folders. Null if there are none.
+  description:
+    - A value that identifies the storage of the instance folders. Hosts that return the same value at the same time
+      share their instance folders. It is null if there are no instance folders.
   returned: success
   type: str
 instances_path:
-  description: As it was given.
+  description: The value of O(instances_path), unchanged.
   returned: success
   type: str
 hostname:
-  description: libvirt's name for the host, which is the name of Nova's compute node.
+  description: The name that libvirt uses for the host. Nova's compute node has the same name.
   returned: success
   type: str
 node_id:
-  description: The compute node's UUID, from the file C(compute_id) beside O(instances_path), or null.
+  description:
+    - The UUID of the compute node, or null. The module reads it from the file C(compute_id) in the parent folder of
+      O(instances_path).
   returned: success
   type: str
 virsh:
-  description: The command with which a person reaches the same libvirt.
+  description: The C(virsh) command that you can use to connect to the same libvirt yourself.
   returned: success
   type: str
 """

@@ -6,16 +6,17 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_instance_mapping_purge
-short_description: Remove API database rows of instances that are no longer in any cell
+short_description: Remove the API database rows of instances that are no longer in any cell
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Removes the mapping, request spec and group membership of archived instances, and request specs and group
-    memberships that have outlived their mapping.
-  - The rows of an instance that is deleted and not yet archived stay until the archive.
-  - A mapping is never removed while its cell's database may be an empty or outdated copy, even with O(include_unknown).
-  - A finding's kind is C(orphaned_mapping).
-  - Its action is C(purge_mapping).
+  - The module removes the instance mapping, the request spec and the server group membership of each archived instance.
+    It also removes request specs and group memberships whose instance mapping no longer exists.
+  - If an instance is deleted but not yet archived, the module keeps its rows. The archive removes them later.
+  - If a cell's database may be an empty or outdated copy, the module removes no instance mapping of that cell, even
+    with O(include_unknown).
+  - Each problem that the module finds is called a finding. A finding's kind is C(orphaned_mapping), and its action is
+    C(purge_mapping).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep
@@ -24,27 +25,31 @@ extends_documentation_fragment:
   - stacktidy.cleanup.attributes
 options:
   exclude_instances:
-    description: UUIDs of instances whose rows stay.
+    description: The UUIDs of instances whose rows must not be deleted.
     type: list
     elements: str
   accepted_instances:
-    description: UUIDs of instances with an accepted finding of another sweep. Their rows stay, and count as accepted.
+    description:
+      - The UUIDs of instances that have an accepted finding in another module. This module keeps their rows, and counts
+        its own findings about them as accepted.
     type: list
     elements: str
   exclude_projects:
     description:
-      - Ids of up to 1000 projects whose servers' rows all stay where they are. A deleted project's id works too.
-      - One that has no server gives a warning. A name is refused, because only the role can look it up.
+      - The ids of up to 1000 projects. The module does not delete any row of their servers. You can also give the id of
+        a deleted project.
+      - The module warns about a project that has no servers. It refuses a project name, because only the role can look
+        up names.
     type: list
     elements: str
 """
 
 EXAMPLES = r"""
-- name: Remove orphaned mappings, and keep what is needed to put them back
+- name: Remove orphaned instance mappings, and write a journal so that you can restore them
   stacktidy.cleanup.nova_instance_mapping_purge:
     journal: ~/nova-cleanup.jsonl
 
-- name: See what else would go if instances with no record counted as gone
+- name: Preview the purge, including the mappings of instances that no cell has a record of
   stacktidy.cleanup.nova_instance_mapping_purge:
     include_unknown: true
     older_than: 30d

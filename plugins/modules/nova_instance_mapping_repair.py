@@ -6,20 +6,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_instance_mapping_repair
-short_description: Mend the mappings of live servers that Nova's API cannot find
+short_description: Repair the instance mappings of live servers that Nova's API cannot find
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Mends a missing, NULL or wrong-cell mapping when exactly one cell has the live server, and drops that server's
-    stale build request. O(older_than) counts from the server's creation.
-  - A server that has been building for less than an hour is left to the conductor, whatever O(older_than) says.
-  - Mends a wrong C(queued_for_delete), by which Nova counts quota.
-  - Reports a build request that never reached a cell, and servers that only a person can mend. Those are revived by
-    SQL, half deleted, alive in two cells, without a request spec, or deleted by their owner before they were mapped.
-  - A finding's kind is C(broken_mapping), C(stale_build_request) or C(wrong_queued_for_delete), or one that is only
-    reported, which is C(stuck_build_request), C(revived_server), C(half_deleted_server), C(duplicate_server),
-    C(lost_request_spec) or C(unfinished_delete).
-  - Its action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
+  - The module repairs an instance mapping that is missing, has a NULL cell or names the wrong cell. It does this only
+    if the server is alive in exactly one cell. It also deletes the stale build request of that server. O(older_than)
+    counts from the creation of the server.
+  - The module does not change a server that has been building for less than an hour, whatever the value of
+    O(older_than). The conductor may still be working on that server.
+  - The module also corrects a wrong C(queued_for_delete). Nova uses this column to count quota.
+  - The module reports, but does not fix, a build request that never reached a cell, and servers that you must repair
+    yourself. These are servers that were undeleted by SQL, are half deleted, are alive in two cells, have no request
+    spec, or were deleted by their owner before they were mapped.
+  - Each problem that the module finds is called a finding. A finding's kind is C(broken_mapping),
+    C(stale_build_request) or C(wrong_queued_for_delete) if the module can fix it.
+  - The module reports, but does not fix, the kinds C(stuck_build_request), C(revived_server), C(half_deleted_server),
+    C(duplicate_server), C(lost_request_spec) and C(unfinished_delete).
+  - A finding's action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep
@@ -28,10 +32,10 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Mend broken mappings
+- name: Repair broken instance mappings
   stacktidy.cleanup.nova_instance_mapping_repair:
 
-- name: Mend one server that the API answers with 404
+- name: Repair the mapping of one server for which the API answers 404
   stacktidy.cleanup.nova_instance_mapping_repair:
     instance_uuids: [6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42]
     older_than: "0"

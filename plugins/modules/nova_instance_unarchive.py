@@ -6,33 +6,35 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_instance_unarchive
-short_description: Move archived servers back from the shadow tables, still deleted
+short_description: Move archived servers from the shadow tables back to the main tables, as deleted servers
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Moves each server's rows back as they are, and restores its mapping. An admin then sees it among the deleted
-    servers, with its actions and its usage. It does not run again.
-  - Its tags, request spec and group membership have no shadow copy, and do not come back.
-  - It refuses a server whose guest is not known to be destroyed. A host that found the guest would delete the server's
-    volumes, even those that are in use elsewhere by now.
-  - It also refuses a server that is alive or purged, has a row whose id is taken, or has no flavor in
-    C(instance_extra). If one is refused, none is moved.
-  - The next cleanup archives the server again, or destroys it. RV(advice) says how to keep it.
+  - The module moves each server's rows back unchanged, and restores its instance mapping. An admin can then see the
+    server in the list of deleted servers, with its actions and its usage. The server stays deleted, and does not run
+    again.
+  - The module cannot restore the server's tags, request spec and server group membership, because they have no copy in
+    the shadow tables.
+  - The module refuses a server unless its guest is known to be destroyed. If a host found the guest, the host would
+    delete the server's volumes, even volumes that are now in use elsewhere.
+  - The module also refuses a server that is alive, was purged, has no flavor in C(instance_extra), or has a row whose
+    id is now used by another row. If the module refuses one server, it moves none of the servers.
+  - The next cleanup archives the server again, or deletes it permanently. RV(advice) tells you how to prevent this.
 notes:
-  - If any cell cannot be read, nothing is changed and the task fails, naming it.
+  - If any cell cannot be read, the module changes nothing. The task fails, and its message names that cell.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.attributes
 options:
   instance_uuids:
-    description: Up to 1000 servers.
+    description: The UUIDs of the servers to move back. You can give up to 1000.
     type: list
     elements: str
     required: true
 """
 
 EXAMPLES = r"""
-- name: Bring back the servers of a billing dispute
+- name: Move the servers of a billing dispute back to the main tables
   stacktidy.cleanup.nova_instance_unarchive:
     instance_uuids: "{{ disputed_servers }}"
 """
@@ -44,13 +46,15 @@ counts:
   type: dict
 instances:
   description:
-    - For each server its C(uuid), C(name), C(cell), C(outcome) and C(reason), and in C(tables) how many rows it has in
-      each shadow table.
+    - One entry for each server, with its C(uuid), C(name), C(cell), C(outcome) and C(reason).
+    - C(tables) says how many rows the server has in each shadow table.
   returned: when every cell was read
   type: list
   elements: dict
 advice:
-  description: How to keep the next run from archiving them again. Null if none is back.
+  description:
+    - How to prevent the next run from archiving the servers again. It is null if none of the servers is back in the
+      main tables.
   returned: when every cell was read
   type: str
 """

@@ -6,34 +6,40 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_journal_restore
-short_description: Put back the database rows that a journal recorded
+short_description: Restore the database rows that a journal recorded
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Undoes the sweeps' changes to mappings, request specs, group members, build requests and network caches, exactly.
-  - A row that has been written since is skipped. Changes in Cinder, Neutron and Placement are listed as irreversible.
-  - So are repairs of live servers' volumes, moves and allocations, because undoing one would break the server again.
-  - A build request or a network cache is skipped if its server has been deleted since.
-  - Undoing a repair brings its fault back, so choose what to undo with O(only) or O(instance_uuids).
-  - A line that a crash cut short is left out with a warning. Any other bad line stops the module before it writes.
+  - A journal is the file in which the cleanup records each change before it makes the change. Each change belongs to a
+    finding, which is one problem that the cleanup found.
+  - This module undoes the recorded changes to mappings, request specs, server group members, build requests and network
+    info caches. It restores each row exactly as it was.
+  - The module skips a row that has been written again since the change. It also skips a build request or a network info
+    cache if the server has been deleted since the change.
+  - The module cannot undo changes in Cinder, Neutron and Placement, and lists them as irreversible.
+  - It also lists repairs of the volumes, migrations and allocations of live servers as irreversible, because undoing
+    such a repair would break the server again.
+  - If you undo a fix, the original problem returns. So use O(only) or O(instance_uuids) to choose what to undo.
+  - If a crash left a line of the journal incomplete, the module skips that line and gives a warning. If any other line
+    is not valid, the module stops before it changes anything.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.sweep.selection
   - stacktidy.cleanup.attributes
 options:
   journal:
-    description: The journal that a sweep or the role wrote.
+    description: The journal file that a module or the role wrote.
     type: path
     required: true
 """
 
 EXAMPLES = r"""
-- name: See what a journal would put back
+- name: Preview which rows would be restored from a journal
   stacktidy.cleanup.nova_journal_restore:
     journal: ~/nova-cleanup.jsonl
   check_mode: true
 
-- name: Put back one instance's rows
+- name: Restore the rows of one instance
   stacktidy.cleanup.nova_journal_restore:
     journal: ~/nova-cleanup.jsonl
     instance_uuids: [6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42]
@@ -41,15 +47,15 @@ EXAMPLES = r"""
 
 RETURN = r"""
 complete:
-  description: Whether it reached the journal's end, and no row failed.
+  description: Whether the module reached the end of the journal, and no row failed.
   returned: always
   type: bool
 stopped:
-  description: Why it stopped after O(max_runtime), and what is left. Otherwise null.
+  description: If the module stopped at O(max_runtime), this text says why, and what work is left. Otherwise it is null.
   returned: when the API database was read
   type: str
 left:
-  description: How many instances it has not reached, or null if that is not known.
+  description: How many instances the module did not reach before it stopped, or null if the number is not known.
   returned: when the API database was read
   type: int
 counts:
@@ -60,13 +66,16 @@ counts:
   type: dict
 findings:
   description:
-    - Up to O(max_findings) rows that are not unchanged, each with the C(id), C(kind) and C(instance_uuid) of the
-      finding that changed it, and its C(table), C(outcome) and C(reason).
+    - Up to O(max_findings) rows. Rows with the outcome C(unchanged) are not listed.
+    - Each entry has the row's C(table), C(outcome) and C(reason). It also has the C(id), C(kind) and C(instance_uuid)
+      of the finding whose fix changed the row.
   returned: when the journal was read
   type: list
   elements: dict
 irreversible:
-  description: Up to O(max_findings) changes in other services, in the form of RV(findings).
+  description:
+    - Up to O(max_findings) changes that the module cannot undo, such as changes in other services. The entries have the
+      same form as in RV(findings).
   returned: when the journal was read
   type: list
   elements: dict
@@ -85,7 +94,7 @@ from ..module_utils._run.options import SELECTION
 def work(deployment: Deployment, options: Options) -> Result:
     only = None if options["only"] is None else set(options["only"])
     for id_ in only or ():
-        parse_id(id_, ACTIONS)  # a mistyped one would match nothing, and pass for a success
+        parse_id(id_, ACTIONS)  # a mistyped id would match nothing, and the task would seem to succeed
     scope = (options.uuids("instance_uuids"), only, options["max_findings"])
     path, progress = options.required_path("journal"), options.path("progress_file")
     return restore(deployment, RestoreOptions(path, *scope, options.check_mode, progress))

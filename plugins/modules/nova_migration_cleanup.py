@@ -6,19 +6,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_migration_cleanup
-short_description: Roll back live servers' abandoned moves, and delete spare port bindings
+short_description: Roll back the abandoned migrations of live servers, and delete inactive port bindings
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Rolls back a live migration that was abandoned before the guest could leave. That mends the server's attachments,
-    ports and allocations, and marks the migration C(error). The destination may keep a folder for the server.
-  - Closes a migration that never ended if the server has moved since, and deletes a port's inactive bindings.
-  - Only reports a move that the guest may have gone with. Leaves resizes that await confirmation, and evacuations.
-  - From Neutron 24 on, changing a binding needs the C(service) role. Without it, a rollback makes the disks safe and
-    stops there, and the finding gives the commands.
-  - A finding's kind is C(abandoned_migration), C(lost_guest) or C(spare_binding).
-  - Its action is C(roll_back_migration), C(close_migration), C(delete_binding) or C(report).
-  - Its details are C(migration), C(status), C(source) and C(destination), or for a port C(inactive_bindings).
+  - The module rolls back a live migration that was abandoned before the guest could leave the source host. The rollback
+    repairs the server's volume attachments, ports and allocations, and sets the migration's status to C(error). A
+    folder for the server may remain on the destination host.
+  - If a migration never ended and the server has moved since then, the module marks the migration as ended. The module
+    also deletes the inactive bindings of a port.
+  - If the guest may already have moved to the destination, the module only reports the migration. The module does not
+    change evacuations, or resizes that wait for confirmation.
+  - In Neutron 24 and later, only a user with the C(service) role can change a port binding. Without that role, a
+    rollback makes the server's disks safe and then stops. The finding gives you the commands for the rest.
+  - Each problem that the module finds is called a finding. A finding's kind is C(abandoned_migration), C(lost_guest) or
+    C(spare_binding).
+  - A finding's action is C(roll_back_migration), C(close_migration), C(delete_binding) or C(report).
+  - For a migration, a finding's details are C(migration), C(status), C(source) and C(destination). For a port, they are
+    C(inactive_bindings).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -29,7 +34,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Clear what failed moves have left
+- name: Clean up after failed migrations
   stacktidy.cleanup.nova_migration_cleanup:
     cloud: admin
 """

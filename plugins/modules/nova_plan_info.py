@@ -10,14 +10,17 @@ short_description: Read an audit's report as the plan for a run
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - It reads a plan as role C(stacktidy.cleanup.nova_cleanup) reads C(nova_cleanup_plan), for playbooks of your own.
-  - It refuses a plan from another cloud, from a failed audit, or that does not cover O(cells).
+  - A plan is the JSON report of an audit. You give it to a run, so that the run changes only what the audit listed.
+  - Use this module in your own playbooks. It reads a plan in the same way as the role C(stacktidy.cleanup.nova_cleanup)
+    reads C(nova_cleanup_plan).
+  - The module refuses a plan that comes from another cloud, comes from a failed audit, or does not cover all cells in
+    O(cells).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.attributes.info
 options:
   plan:
-    description: The JSON report of an audit, of at most 1 GiB.
+    description: The JSON report of an audit. The file must not be larger than 1 GiB.
     type: path
     required: true
 """
@@ -28,7 +31,7 @@ EXAMPLES = r"""
     plan: ~/.local/state/nova-cleanup/reports/audit-latest.json
   register: plan
 
-- name: Release only the volumes that it listed
+- name: Release only the volumes that the audit listed
   stacktidy.cleanup.nova_shelved_volume_cleanup:
     cloud: admin
     only: "{{ plan.steps.volumes.only }}"
@@ -41,13 +44,13 @@ started:
   returned: success
   type: str
 options:
-  description: The options that shaped the audit's findings.
+  description: The options that affected which problems (findings) the audit found.
   returned: success
   type: dict
 steps:
   description:
-    - For each step that the audit ran, its cut-off dates C(before) and C(discard_before), and in C(only) the ids of its
-      planned findings.
+    - One entry for each step that the audit ran. C(before) and C(discard_before) are the step's cut-off dates. C(only)
+      lists the ids of the findings that the step planned to fix.
   returned: success
   type: dict
 """

@@ -6,18 +6,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_port_cleanup
-short_description: Unbind ports that still belong to a dead server
+short_description: Unbind ports that still belong to a deleted server
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Clears the device and the binding of such ports, with Neutron's revision check, so that they can be used again.
-  - Both Nova's databases and Nova's API must say that the server is gone.
-  - Ports of routers, DHCP, load balancers, containers and other services are never findings.
-  - A port's inactive bindings are deleted first. From Neutron 24 on that needs the C(service) role; without it, the
-    port is left as it is, and the finding has the commands. A port with no active binding is reported.
-  - A finding's kind is C(leaked_port).
-  - Its action is C(unbind_port), C(delete_port) or C(report).
-  - Its details are C(port_name) and C(addresses).
+  - The module clears the device and the binding of each port that still belongs to a deleted server, so that the port
+    can be used again. It uses Neutron's revision check, so Neutron refuses the update if the port has changed.
+  - The module acts only if both Nova's databases and Nova's API say that the server no longer exists.
+  - The module ignores the ports of routers, DHCP, load balancers, containers and other services.
+  - The module first deletes the port's inactive bindings. In Neutron 24 and later, this needs the C(service) role.
+    Without that role, the module does not change a port that has inactive bindings, and gives you the commands instead.
+  - If a port has no active binding, the module reports the port, but does not change it.
+  - Each problem that the module finds is called a finding. A finding's kind is C(leaked_port).
+  - A finding's action is C(unbind_port), C(delete_port) or C(report).
+  - A finding's details are C(port_name) and C(addresses).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -28,10 +30,11 @@ extends_documentation_fragment:
 options:
   delete_ports:
     description:
-      - Delete a port, and not only unbind it, if Nova provably made it. It has no name, was made during a create or
-        attach_interface action of its server and more than O(clock_skew) after that action's request, and was never
-        seen preserved.
-      - A trunk's parent is never deleted.
+      - Delete a port instead of only unbinding it, if there is proof that Nova created the port.
+      - As proof, all of these must be true. The port has no name. It was created during a C(create) or
+        C(attach_interface) action of its server, and more than O(clock_skew) after the request for that action. It was
+        never seen with C(preserve_on_delete) set.
+      - The module never deletes the parent port of a trunk.
     type: bool
     default: false
 """
@@ -41,7 +44,7 @@ EXAMPLES = r"""
   stacktidy.cleanup.nova_port_cleanup:
     cloud: admin
 
-- name: Also delete those that Nova made
+- name: Also delete the leaked ports that Nova created
   stacktidy.cleanup.nova_port_cleanup:
     cloud: admin
     delete_ports: true

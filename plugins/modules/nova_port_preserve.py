@@ -6,22 +6,28 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_port_preserve
-short_description: Restore preserve_on_delete, and ports lost from Nova's network cache
+short_description: Restore lost preserve_on_delete flags, and ports that are missing from Nova's network info cache
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - When Nova's network cache is lost, every C(preserve_on_delete) flag comes back false, and deleting the server then
-    deletes the user's port. This module sets the flag again from evidence, which each finding names.
-  - The evidence is, strongest first, O(ports), the O(ledger), and a port made outside every create and
-    attach_interface action of its server. A flag only ever goes from false to true, whatever its age.
-  - A port that Neutron has for a live server and the cache has lost is put back, shelved servers included, once it has
-    not changed for O(older_than). If its origin is in doubt, it is preserved. A port that Nova never plugged in, or
-    that is not bound to the server's host, is only reported.
-  - Servers with a task in progress are skipped. Each write is read back after three seconds, and repeated if Nova has
-    overwritten it. Keeping the ledger does not count as a change.
-  - A finding's kind is C(lost_preserve_flag), C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
-  - Its action is C(preserve_port), C(restore_port) or C(report).
-  - The evidence for a fix starts with C(ports), C(ledger), C(time) or C(undecided).
+  - When Nova rebuilds a lost network info cache, it sets every C(preserve_on_delete) flag to false. If the server is
+    then deleted, Nova also deletes the ports that the user created. This module sets the flag again where it has
+    evidence that the user created the port.
+  - There are three sources of evidence. The strongest is O(ports). The next is the O(ledger), a file that records the
+    flags that earlier runs saw. The weakest is that the port was created outside every C(create) and
+    C(attach_interface) action of its server.
+  - The module only changes a flag from false to true. No minimum age applies to this change.
+  - If Neutron has a port for a live server but the cache has lost that port, the module adds the port to the cache
+    again. It does this for shelved servers too. The port must not have changed for O(older_than). If it is not clear
+    who created the port, the module sets C(preserve_on_delete) for it.
+  - The module reports, but does not add, a port that Nova never plugged in, or that is not bound to the server's host.
+  - The module skips servers that have a task in progress. Three seconds after each write, it reads the cache again, and
+    repeats the write if Nova has overwritten it.
+  - An update of the ledger does not count as a change in the task's result.
+  - Each problem that the module finds is called a finding. A finding's kind is C(lost_preserve_flag),
+    C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
+  - A finding's action is C(preserve_port), C(restore_port) or C(report).
+  - The evidence for each fix starts with the name of its source, which is C(ports), C(ledger), C(time) or C(undecided).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -31,25 +37,27 @@ extends_documentation_fragment:
   - stacktidy.cleanup.attributes
 options:
   ports:
-    description: Ids of ports that you know to be the users' own.
+    description: The ids of ports that you know were created by users, and not by Nova.
     type: list
     elements: str
   undecided:
     description:
-      - What to do with a port made so close to an action of its server that either the user or Nova could have made it.
-      - V(preserve) risks a spare port instead of a lost one.
+      - What to do if it is not clear who created a port. This happens if the port was created so close to an action of
+        its server that either the user or Nova could have created it.
+      - With V(preserve), the module sets the flag. An unused port may then remain after the server is deleted, but the
+        user cannot lose the port.
     type: str
     choices: [report, preserve]
     default: report
 """
 
 EXAMPLES = r"""
-- name: Protect users' ports, and record the healthy flags for next time
+- name: Protect the ports that users created, and record the correct flags for later runs
   stacktidy.cleanup.nova_port_preserve:
     cloud: admin
     ledger: ~/nova-ports.json
 
-- name: Protect one port, and every port in doubt
+- name: Protect one named port, and every port whose creator is not clear
   stacktidy.cleanup.nova_port_preserve:
     cloud: admin
     ports: [0d5c2a7b-91e4-4c36-8f0a-5b7e2d9c4a13]

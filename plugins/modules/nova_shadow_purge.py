@@ -10,10 +10,12 @@ short_description: Delete old rows from Nova's shadow tables, in every cell
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Does the job of C(nova-manage db purge --all-cells --before) in small transactions, with no Nova on the host.
-  - An instance's rows go together, by the instance's date of deletion. Rows without an archived instance go by their
-    own date.
-  - This cannot be undone, and it destroys the evidence that the sweeps work from, so run them first.
+  - The module does the same job as C(nova-manage db purge --all-cells --before), but in small transactions. Nova does
+    not need to be installed on the host.
+  - The module deletes all rows of an instance together, based on the date when the instance was deleted. For a row that
+    has no archived instance, the module uses the row's own date.
+  - You cannot undo a purge. The purge also deletes the evidence that the other modules need to clean up volumes, ports
+    and allocations, so run those modules first.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
@@ -23,17 +25,17 @@ extends_documentation_fragment:
 options:
   older_than:
     description:
-      - How long ago a row must have been deleted.
-      - A whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago), or V(0) for no minimum.
+      - The module purges a row only if the row was deleted at least this long ago.
+      - Give a whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago). V(0) means no minimum age.
     type: str
     default: 90d
 """
 
 EXAMPLES = r"""
-- name: Purge what was deleted more than 90 days ago
+- name: Purge the rows that were deleted more than 90 days ago
   stacktidy.cleanup.nova_shadow_purge:
 
-- name: Count what a purge up to a date would remove
+- name: Count the rows that a purge up to a given date would delete
   stacktidy.cleanup.nova_shadow_purge:
     before: "2025-01-01T00:00:00+01:00"
   check_mode: true
@@ -42,21 +44,23 @@ EXAMPLES = r"""
 
 RETURN = r"""
 counts:
-  description: Totals over all cells.
+  description: The totals for all cells.
   returned: when the API database was read
   type: dict
   contains:
     instances:
-      description: Instances removed from the shadow tables.
+      description: How many instances were removed from the shadow tables.
       type: int
     rows:
-      description: Rows removed from the shadow tables.
+      description: How many rows were removed from the shadow tables.
       type: int
     held:
-      description: Instances whose rows are old enough and stay. RV(cells[].held) says why.
+      description: How many instances were kept although their rows are old enough. RV(cells[].held) gives the reasons.
       type: int
     failed:
-      description: Trees that could not be removed. The task's message names them.
+      description:
+        - How many trees could not be removed. A tree is one row, such as an instance, together with all rows that
+          depend on it. The task's message names these trees.
       type: int
 # `make generate` writes the rest, from tools/returns.
 complete:

@@ -6,16 +6,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_shelved_volume_cleanup
-short_description: Release volumes that are still reserved or attached for a dead server
+short_description: Release volumes that are still reserved for a deleted server, or attached to one
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Deletes Cinder attachments whose server is gone, shelved or not, so that the volume is C(available) again.
-  - Both Nova's databases and Nova's API must say that the server is gone. No volume state is ever reset.
-  - A volume in C(error) is only reported, and so is an attachment whose connection a live server may share.
-  - A finding's kind is C(leaked_attachment).
-  - Its action is C(release_volume), C(delete_volume) or C(report).
-  - Its details are C(volume_id), C(volume_name) and C(size_gb).
+  - The module deletes the Cinder volume attachments of deleted servers, so that each volume is C(available) again. This
+    is called releasing the volume. It does not matter whether the server was shelved before it was deleted.
+  - The module acts only if both Nova's databases and Nova's API say that the server no longer exists. It never resets
+    the state of a volume.
+  - If a volume is in C(error), or a live server may share the attachment's connection, the module reports the
+    attachment, but does not delete it.
+  - Each problem that the module finds is called a finding. A finding's kind is C(leaked_attachment).
+  - A finding's action is C(release_volume), C(delete_volume) or C(report).
+  - A finding's details are C(volume_id), C(volume_name) and C(size_gb).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -25,10 +28,12 @@ extends_documentation_fragment:
 options:
   delete_volumes:
     description:
-      - Also delete a released volume if the block device record of that very attachment had C(delete_on_termination)
-        and went with the server, and nothing else uses the volume.
-      - A volume that has snapshots, is in a group or in another project, or has changed since its server went is only
-        released, and its finding says so. If Cinder refuses a delete for another reason, the finding fails.
+      - Also delete a released volume if it was meant to be deleted with its server.
+      - All of these must be true. The block device mapping of exactly that attachment had C(delete_on_termination).
+        That mapping was deleted together with the server. Nothing else uses the volume.
+      - The module only releases a volume that has snapshots, is in a group, is in another project, or has changed since
+        its server was deleted. The finding then says why.
+      - If Cinder refuses the delete for any other reason, the finding is marked as failed.
     type: bool
     default: false
 """
@@ -38,7 +43,7 @@ EXAMPLES = r"""
   stacktidy.cleanup.nova_shelved_volume_cleanup:
     cloud: admin
 
-- name: Also delete those that were meant to go with their server
+- name: Also delete the volumes that were meant to be deleted with their server
   stacktidy.cleanup.nova_shelved_volume_cleanup:
     cloud: admin
     delete_volumes: true

@@ -10,11 +10,14 @@ short_description: Report servers that are stuck in a task, and repeat deletes t
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Reports each server that has been in one task state for longer than O(older_than), with its likely cure. A server
-    that is stuck in C(deleting) is only reported. No state is ever reset.
-  - A finding's kind is C(stuck_server) or C(failed_delete).
-  - Its action is C(finish_delete) or C(report).
-  - Its details are C(task_state), C(last_action), that action's C(error), and C(host_state).
+  - The module reports each server that has been in the same task state for longer than O(older_than), and tells you the
+    likely fix.
+  - If a server is stuck in C(deleting), the module reports the server, but does not delete it. It never resets the
+    state of a server.
+  - Each problem that the module finds is called a finding. A finding's kind is C(stuck_server) or C(failed_delete).
+  - A finding's action is C(finish_delete) or C(report).
+  - A finding's details are C(task_state), C(last_action), C(error) and C(host_state). C(error) is the error of the
+    server's last action.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -24,10 +27,10 @@ extends_documentation_fragment:
 options:
   finish_deletes:
     description:
-      - Repeat a delete that failed, through Nova's API. This destroys the server, and the volumes and ports that go
-        with it.
-      - The server must be in ERROR, unlocked and with no task. Its host must be up, and its last action must be that
-        failed delete.
+      - If the delete of a server has failed, ask Nova's API to delete the server again. This permanently deletes the
+        server, and the volumes and ports that Nova deletes together with it.
+      - The server must be in ERROR, must not be locked, and must have no task in progress. Its host must be up, and its
+        last action must be the failed delete.
     type: bool
     default: false
 """

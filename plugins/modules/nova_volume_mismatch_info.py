@@ -6,18 +6,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_volume_mismatch_info
-short_description: Report live servers whose block device records disagree with Cinder
+short_description: Report live servers whose block device mappings disagree with Cinder
 version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Finds records in Nova with no attachment in Cinder, and attachments with no record. It never changes either.
-  - M(stacktidy.cleanup.nova_volume_repair) has the same findings, and mends those that are safe to mend.
-  - Servers that are building, moving, attaching or detaching are left out, as are changes younger than O(older_than).
-  - A record that was never attached looks like an attach under way, so it is left out until it is an hour old.
-  - It takes the sweeps' options so that it can share their defaults. Those about changes have no effect.
-  - A finding's kind is C(missing_attachment), C(missing_block_device) or C(duplicate_block_device).
-  - Its action is C(report).
-  - Its details are C(volume_id), C(attachment_ids) and C(state), which names the fault.
+  - The module finds block device mappings in Nova that have no volume attachment in Cinder, and attachments that have
+    no block device mapping. It never changes anything.
+  - M(stacktidy.cleanup.nova_volume_repair) finds the same problems, and repairs them where that is safe.
+  - The module skips servers that are building, moving, or attaching or detaching a volume. It also skips anything that
+    changed more recently than O(older_than).
+  - A block device mapping that was never attached looks the same as an attach in progress. So the module skips such a
+    mapping until it is an hour old.
+  - The module accepts the same options as the modules that fix leftovers, so that you can use the same
+    C(module_defaults) for all of them. The options about changes have no effect here.
+  - Each problem that the module finds is called a finding. A finding's kind is C(missing_attachment),
+    C(missing_block_device) or C(duplicate_block_device), and its action is C(report).
+  - A finding's details are C(volume_id), C(attachment_ids) and C(state). C(state) names the exact fault.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -27,7 +31,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Look for live servers that disagree with Cinder
+- name: Look for live servers whose block device mappings disagree with Cinder
   stacktidy.cleanup.nova_volume_mismatch_info:
     cloud: admin
   register: mismatches

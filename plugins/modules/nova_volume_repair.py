@@ -6,20 +6,24 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_volume_repair
-short_description: Mend live servers' block device records and attachments
+short_description: Repair the block device mappings and volume attachments of live servers
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Points a record whose attachment is gone at the connected attachment on the server's host. If there is none, and the
-    server is offloaded or the volume is on RBD, gives the record a new attachment.
-  - Removes a record that was never attached, once it is an hour old. Removes a duplicate, or the record of a volume
-    that no longer exists, only from an offloaded server and never for a root disk.
-  - Deletes a spare reserved attachment beside the one in use.
-  - Only reports a lost export on other backends, a failed swap, a volume that now serves another server, and an
-    attachment with no record.
-  - A finding's kind is C(missing_attachment), C(missing_block_device) or C(duplicate_block_device).
-  - Its action is C(relink_volume), C(reattach_volume), C(drop_block_device), C(drop_attachment) or C(report).
-  - Its details are C(volume_id), C(attachment_ids) and C(state), which names the fault.
+  - If the attachment of a block device mapping no longer exists, the module points the mapping at the attachment that
+    is connected on the server's host. If there is no such attachment, the module creates a new one, but only if the
+    server is shelved offloaded or the volume is on RBD.
+  - The module removes a block device mapping that was never attached, once the mapping is an hour old.
+  - The module also removes a duplicate mapping, and the mapping of a volume that no longer exists. It does this only
+    for a shelved offloaded server, and never for a root disk.
+  - If a server has a reserved attachment as well as the attachment that it uses, the module deletes the reserved
+    attachment.
+  - The module reports, but does not fix, a lost export on a backend other than RBD, a failed volume swap, a volume that
+    another server now uses, and an attachment that has no block device mapping.
+  - Each problem that the module finds is called a finding. A finding's kind is C(missing_attachment),
+    C(missing_block_device) or C(duplicate_block_device).
+  - A finding's action is C(relink_volume), C(reattach_volume), C(drop_block_device), C(drop_attachment) or C(report).
+  - A finding's details are C(volume_id), C(attachment_ids) and C(state). C(state) names the exact fault.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -30,11 +34,11 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Mend live servers' volumes
+- name: Repair the volumes of live servers
   stacktidy.cleanup.nova_volume_repair:
     cloud: admin
 
-- name: Only say what is wrong
+- name: Only report the problems, and repair nothing
   stacktidy.cleanup.nova_volume_repair:
     cloud: admin
     repair_live: false

@@ -1,9 +1,11 @@
 complete:
-  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  description:
+    - Whether all work is done, apart from the instances that are held (kept on purpose). It is false after a failure,
+      or if the module stopped at O(max_runtime).
   returned: always
   type: bool
 before:
-  description: The cut-off date that was used.
+  description: The cut-off date that the module used.
   returned: when the API database was read
   type: str
 cells:
@@ -19,27 +21,28 @@ cells:
       description: The cell's UUID.
       type: str
     complete:
-      description: As RV(complete), for this cell.
+      description: The same as RV(complete), but only for this cell.
       type: bool
     error:
-      description: Why the cell was given up, or null.
+      description: Why the module stopped working on this cell, or null if there was no error.
       type: str
     left:
-      description: As RV(left), for this cell.
+      description: The same as RV(left), but only for this cell.
       type: int
     counts:
-      description: As RV(counts), for this cell.
+      description: The same as RV(counts), but only for this cell.
       type: dict
     tables:
-      description: Rows removed from each table.
+      description: How many rows were removed from each table.
       type: dict
     held:
-      description: The C(instance_uuid) and C(reason) of up to 10000 held instances.
+      description:
+        - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
       type: list
       elements: dict
     longest_transaction:
-      description: In seconds.
+      description: How many seconds the longest transaction took.
       type: float
     throttled_seconds:
-      description: How long the workers waited because of Galera flow control.
+      description: How many seconds the workers waited because of Galera flow control.
       type: float

@@ -3,15 +3,15 @@
   stacktidy.cleanup._phase: { phase: prepare }
   register: _nova_cleanup_run
 
-- name: Ask the hypervisors, if any are named
+- name: Ask the hypervisors for their guests, if you have named any hypervisors
   ansible.builtin.include_tasks: hypervisors.yml
   when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
 
-- name: Ask each database and service
+- name: Ask each database and service about the subject
   stacktidy.cleanup._phase: { phase: explain }
   register: nova_cleanup_explanation
 
-- name: Story
+- name: Show the explanation
   ansible.builtin.debug:
     msg: "{{ nova_cleanup_explanation.story }}"
   when: nova_cleanup_explanation is not skipped

@@ -1,6 +1,6 @@
 ---
-# The tags and switches pick steps in the first task, so every task here always runs.
-# What is registered decides only what is printed. What is held back is in no variable.
+# The prepare phase reads the tags and switches, and chooses the steps. So every task here has the tag always.
+# No registered variable decides what a step may change. The lists of held servers are kept in files, not in variables.
 - name: List the steps' tags
   ansible.builtin.import_tasks: tags.yml
 
@@ -9,17 +9,17 @@
   register: _nova_cleanup_run
   tags: [always]
 
-- name: Ask the hypervisors, if any are named
+- name: Ask the hypervisors for their guests, if you have named any hypervisors
   ansible.builtin.include_tasks: hypervisors.yml
   when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
   tags: [always]
 
-- name: Survey each deployment
+- name: Search each deployment for leftovers
   stacktidy.cleanup._phase: { phase: survey }
   register: _nova_cleanup_survey
   tags: [always]
 
-- name: Do the steps that have work
+- name: Run the steps that have work
   ansible.builtin.include_tasks: steps.yml
   when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_survey.work', default=false) is any
   tags: [always]
@@ -34,7 +34,7 @@
   register: nova_cleanup_result
   tags: [always]
 
-- name: Publish the totals
+- name: Publish the totals as Ansible stats
   ansible.builtin.set_stats:
     data: "{{ nova_cleanup_result.stats }}"
     aggregate: false
@@ -47,6 +47,6 @@
   when: _nova_cleanup_report is not skipped
   tags: [always]
 
-- name: Fail on a problem, or on findings if asked to
+- name: Fail if there was a problem, or if findings remain and you asked to fail on findings
   stacktidy.cleanup._phase: { phase: finish }
   tags: [always]

@@ -3,7 +3,7 @@
   stacktidy.cleanup._phase: { phase: prepare }
   register: _nova_cleanup_run
 
-- name: List the journals, or restore the one that is named
+- name: List the journals, or restore the rows of the journal that you named
   stacktidy.cleanup._phase: { phase: undo }
   register: nova_cleanup_undone
 
@@ -12,7 +12,7 @@
     msg: "{{ nova_cleanup_undone.lines }}"
   when: nova_cleanup_undone is not skipped
 
-- name: Fail if a row could not be put back
+- name: Fail if a row could not be restored
   ansible.builtin.fail:
     msg: "{{ nova_cleanup_undone.problems }}"
   when: nova_cleanup_undone.problems is defined

@@ -3,54 +3,64 @@ argument_specs:
   main:
     short_description: Run the cleanup from a systemd timer
     description:
-      - Installs or removes a timer, a service and a file of variables.
-      - Every variable of role C(stacktidy.cleanup.nova_cleanup) that is set is checked, and stored for the timer.
-      - The host needs ansible-core and this collection, where the service's user finds them.
+      - The role installs or removes a systemd timer, a systemd service and a file of variables.
+      - The role checks every variable that you have set for the role C(stacktidy.cleanup.nova_cleanup), and stores
+        these variables for the timer.
+      - You must install ansible-core and this collection on the host, in a place where the service's user can find
+        them.
     options:
       nova_cleanup_schedule_state:
-        description: Removing the timer keeps the reports, journals and ledger.
+        description:
+          - Whether to install or remove the timer. If you remove the timer, the reports, the journals and the port
+            ledger are kept.
         type: str
         choices: [present, absent]
         default: present
       nova_cleanup_schedule_name:
-        description: The name of the units, of letters, digits, dots, dashes and underscores.
+        description: The name of the systemd units. It may contain letters, digits, dots, dashes and underscores.
         type: str
         default: nova-cleanup
       nova_cleanup_schedule_playbook:
-        description: Which of the collection's playbooks to run.
+        description: Which playbook of this collection the timer runs.
         type: str
         choices: [run, audit]
         default: run
       nova_cleanup_schedule_on_calendar:
-        description: When to run, as a systemd calendar event.
+        description: When the timer runs, written as a systemd calendar event.
         type: str
         default: "*-*-* 03:00:00"
       nova_cleanup_schedule_jitter_minutes:
-        description: Each start is delayed by a random time of up to this.
+        description: The timer delays each start by a random time of up to this many minutes.
         type: int
         default: 30
       nova_cleanup_schedule_budget_minutes:
         description:
-          - It is split equally among the sweeps together, the archive, the history trim and the shadow purge, as far as
-            they are switched on. Each stops cleanly after its share, and the next run carries on.
-          - C(nova_cleanup_max_runtime) and C(nova_cleanup_sweep_max_runtime), if set, take the place of their shares.
-          - An hour past the budget, systemd ends whatever still runs.
+          - The time limit for each run, in minutes. The role divides this time into equal shares. All sweeps (the steps
+            that look for leftovers) get one share together. The archive, the history trim and the shadow purge get one
+            share each. Steps that are switched off get no share.
+          - Each step stops cleanly when its share is used up, and the next run continues the work.
+          - If you set C(nova_cleanup_max_runtime) or C(nova_cleanup_sweep_max_runtime), your value replaces the share
+            of the steps that it applies to.
+          - If the cleanup still runs one hour after the time limit, systemd stops it.
         type: int
         default: 60
       nova_cleanup_schedule_keep_reports:
-        description: How many reports to keep. V(0) keeps all.
+        description: How many reports to keep. V(0) keeps all reports.
         type: int
         default: 30
       nova_cleanup_schedule_variables:
         description:
-          - Variables of role C(stacktidy.cleanup.nova_cleanup) that are for the timer alone. All are stored with mode 0600.
-          - If one is also set outside this dictionary, the value that destroys less is stored. Where neither does, this one is.
+          - Variables of the role C(stacktidy.cleanup.nova_cleanup) that apply only to the timer. The role stores all
+            variables in a file with mode 0600.
+          - If you also set a variable outside this dictionary, the role stores the value that deletes less. If neither
+            value deletes less, the role stores the value from this dictionary.
         type: dict
         default: {}
       nova_cleanup_schedule_environment:
         description:
           - Environment variables for the service, such as C(ANSIBLE_COLLECTIONS_PATH) or C(OS_CLIENT_CONFIG_FILE).
-          - Every local user can read them, so put passwords into the variables.
+          - Every local user can read these values, so do not put passwords here. Put passwords into the cleanup's
+            Ansible variables instead.
         type: dict
         default: {}
       nova_cleanup_schedule_user:
@@ -58,18 +68,20 @@ argument_specs:
         type: str
         default: root
       nova_cleanup_schedule_ansible_playbook:
-        description: The C(ansible-playbook) command on the host, as a path or a name to look up.
+        description: The C(ansible-playbook) command on the host. Give its path, or a name to look up in C(PATH).
         type: str
         default: ansible-playbook
       nova_cleanup_schedule_unit_dir:
-        description: Where the units go.
+        description: The folder in which the role writes the systemd units.
         type: path
         default: /etc/systemd/system
       nova_cleanup_schedule_config_dir:
-        description: Where the file of variables goes, as an absolute path.
+        description: The folder in which the role writes the file of variables. It must be an absolute path.
         type: path
         default: /etc/nova-cleanup
       nova_cleanup_schedule_activate:
-        description: Whether to tell systemd. Set it to false when building an image, where systemd does not run.
+        description:
+          - Whether the role tells systemd to reload its units, and to start or stop the timer. Set this to false when
+            you build an image, because systemd does not run there.
         type: bool
         default: true

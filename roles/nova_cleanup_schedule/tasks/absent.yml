@@ -1,5 +1,5 @@
 ---
-- name: Look for the timer
+- name: Check whether the timer is installed
   ansible.builtin.stat:
     path: "{{ _nova_cleanup_schedule_unit }}.timer"
   register: _nova_cleanup_schedule_timer
@@ -11,7 +11,7 @@
     state: stopped
   when: nova_cleanup_schedule_activate | bool and _nova_cleanup_schedule_timer.stat.exists
 
-- name: Remove the units and the variables
+- name: Remove the systemd units and the file of variables
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
@@ -20,7 +20,7 @@
     - "{{ _nova_cleanup_schedule_unit }}.service"
     - "{{ _nova_cleanup_schedule_file }}"
 
-- name: Make systemd forget them
+- name: Reload systemd, so that it forgets the removed units
   ansible.builtin.systemd_service:
     daemon_reload: true
   when: nova_cleanup_schedule_activate | bool and _nova_cleanup_schedule_timer.stat.exists

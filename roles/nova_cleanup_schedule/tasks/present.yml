@@ -1,29 +1,31 @@
 ---
-- name: Find ansible-playbook
+- name: Find the ansible-playbook command
   ansible.builtin.command:
     argv:
       - sh
       - -c
-      - command -v "$0" || { echo "$0 is not on this host. Install ansible-core, or set nova_cleanup_schedule_ansible_playbook." >&2; exit 1; }
+      - >-
+        command -v "$0" || { echo "$0 is not on this host, so the timer could not run the cleanup.
+        Install ansible-core, or set nova_cleanup_schedule_ansible_playbook." >&2; exit 1; }
       - "{{ nova_cleanup_schedule_ansible_playbook }}"
     expand_argument_vars: false
   register: _nova_cleanup_schedule_command
   check_mode: false
   changed_when: false
 
-- name: Check the calendar event
+- name: Check that systemd accepts the calendar event
   ansible.builtin.command:
     argv: [systemd-analyze, calendar, --, "{{ nova_cleanup_schedule_on_calendar }}"]
   check_mode: false
   changed_when: false
 
-- name: Make the folder for the variables
+- name: Create the folder for the file of variables
   ansible.builtin.file:
     path: "{{ nova_cleanup_schedule_config_dir }}"
     state: directory
     mode: "0755"
 
-- name: Store the variables
+- name: Store the variables for the timer
   ansible.builtin.template:
     src: variables.yml.j2
     dest: "{{ _nova_cleanup_schedule_file }}"
@@ -31,7 +33,7 @@
     mode: "0600"
   diff: false
 
-- name: Write the units
+- name: Write the systemd units
   ansible.builtin.template:
     src: "{{ item }}.j2"
     dest: "{{ _nova_cleanup_schedule_unit }}.{{ item }}"
