@@ -1,6 +1,8 @@
 ---
 # Written by `make generate`.
-# Group nova takes the database options, group sweep the sweeps' too, and group cloud the login's too.
+# The modules in the group nova take the database options.
+# The modules in the group sweep also take the options that all sweeps share.
+# The modules in the group cloud also take the options for the OpenStack login.
 requires_ansible: '>=2.19.0'
 action_groups:
   nova:

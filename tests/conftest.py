@@ -1,13 +1,14 @@
 import pytest
 
 from tests.hypervisors import hypervisors, libvirt_daemons  # noqa: F401 - fixtures
+from tests.lab.paths import NOVA
 from tests.lab.processes import end_like_ctrl_c
 
 pytest.register_assert_rewrite("tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--nova", default="34", help="the release of Nova whose schema the database tests use")
+    parser.addoption("--nova", default=NOVA, help="the release of Nova whose schema the database tests use")
     parser.addoption("--mysql", action="store_true", help="run the database tests on MySQL 8.4")
     parser.addoption("--extra", action="store_true", help="run only the tests that are too long for `make test`")
 
@@ -16,7 +17,7 @@ def pytest_configure(config):
     end_like_ctrl_c()
     config.addinivalue_line("markers", "slow: left out of `make quick`")
     config.addinivalue_line(
-        "markers", "since(release): about a table, column or command that this release of Nova added"
+        "markers", "since(release): about a table, column, command or behaviour that this release of Nova added"
     )
     config.addinivalue_line("markers", "extra: run by `make matrix`, to keep `make test` short")
     config.addinivalue_line("markers", "own_server: does not use the server or the schema that the options choose")

@@ -78,11 +78,13 @@ counts:
       type: int
 # `make generate` writes the rest, from tools/returns.
 complete:
-  description: Whether nothing is left to do, apart from held instances. False after O(max_runtime) or a failure.
+  description:
+    - Whether all work is done, apart from the instances that are held (kept on purpose). It is false after a failure,
+      or if the module stopped at O(max_runtime).
   returned: always
   type: bool
 before:
-  description: The cut-off date that was used.
+  description: The cut-off date that the module used.
   returned: when the API database was read
   type: str
 cells:
@@ -98,40 +100,47 @@ cells:
       description: The cell's UUID.
       type: str
     complete:
-      description: As RV(complete), for this cell.
+      description: The same as RV(complete), but only for this cell.
       type: bool
     error:
-      description: Why the cell was given up, or null.
+      description: Why the module stopped working on this cell, or null if there was no error.
       type: str
     left:
-      description: As RV(left), for this cell.
+      description: The same as RV(left), but only for this cell.
       type: int
     counts:
-      description: As RV(counts), for this cell.
+      description: The same as RV(counts), but only for this cell.
       type: dict
     tables:
-      description: Rows removed from each table.
+      description: How many rows were removed from each table.
       type: dict
     held:
-      description: The C(instance_uuid) and C(reason) of up to 10000 held instances.
+      description:
+        - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
       type: list
       elements: dict
     longest_transaction:
-      description: In seconds.
+      description: How many seconds the longest transaction took.
       type: float
     throttled_seconds:
-      description: How long the workers waited because of Galera flow control.
+      description: How many seconds the workers waited because of Galera flow control.
       type: float
 stopped:
-  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
-  returned: unless it failed before its work began
+  description:
+    - If the module stopped at O(max_runtime), this text says why, what the module was waiting for, and what work is
+      left. Otherwise it is null.
+  returned: unless the module failed before it started its work
   type: str
 left:
-  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
-  returned: unless it failed before its work began
+  description:
+    - How many items the module did not reach before it stopped, or null if the number is not known. Depending on the
+      module, the items are instances, findings, or faults and actions.
+  returned: unless the module failed before it started its work
   type: int
 pauses:
-  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  description:
+    - Each replica, database server or locked table that the module waited for. Each entry has the last C(reason) for
+      waiting, and the C(seconds) waited.
   returned: always
   type: list
   elements: dict

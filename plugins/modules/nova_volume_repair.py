@@ -47,65 +47,90 @@ EXAMPLES = r"""
 RETURN = r"""
 # `make generate` writes the rest, from tools/returns.
 complete:
-  description: Whether the sweep ran to its end. False after O(max_runtime). Single findings may still have failed.
+  description:
+    - Whether the module ran to its end. It is false if the module stopped at O(max_runtime). Even if it is true, the
+      fixes of some findings may have failed.
   returned: always
   type: bool
+not_checked:
+  description:
+    - Why the module could not do its check, for example because a service is too old. The task does not fail.
+    - There are then no findings, and RV(complete) is false.
+  returned: when the check could not be done
+  type: str
 before:
-  description: The cut-off date that was used.
+  description: The cut-off date that the module used.
   returned: when the search finished
   type: str
 counts:
-  description: How many findings were C(found), and how many are C(planned), C(done), C(skipped) and C(failed).
+  description:
+    - C(found) is the number of findings. C(planned), C(done), C(skipped) and C(failed) say how many findings have each
+      outcome.
   returned: when the search finished
   type: dict
 changes_against_cap:
-  description: How many planned or done findings count towards O(max_changes).
+  description: How many of the planned or done findings count towards O(max_changes).
   returned: when the search finished
   type: int
 cells:
-  description: Each cell's C(name), C(uuid) and C(counts) by outcome.
+  description:
+    - One entry for each cell, with its C(name) and C(uuid). C(counts) says how many of the cell's findings have each
+      outcome.
   returned: when the search finished
   type: list
   elements: dict
 findings:
   description:
-    - Up to O(max_findings) findings, each with a stable C(id), C(kind), C(resource), C(instance_uuid),
-      C(instance_state), C(cell), C(project_id), C(action), C(outcome), C(evidence), C(reason) and C(details).
-    - C(subject) has the C(type), C(id) and C(name) of what it is about.
-    - C(names) has those of its C(server), C(project), C(volume), C(port) and C(host), or null for each that is not
-      known. A module that does not log in knows no project's.
-    - C(urgent) is true if a reboot or an unshelve of the server would do harm. Such findings are listed first.
-    - C(reason_code) says in one word why it is not fixed, or is null.
+    - Up to O(max_findings) findings. Each finding has an C(id) that stays the same from run to run.
+    - Each finding also has C(kind), C(resource), C(instance_uuid), C(instance_state), C(cell), C(project_id),
+      C(action), C(outcome), C(evidence), C(reason) and C(details).
+    - C(subject) has the C(type), C(id) and C(name) of the thing that the finding is about.
+    - C(names) has the names of the finding's C(server), C(project), C(volume), C(port) and C(host). A name that is not
+      known is null. A module that does not log in to OpenStack knows no project names.
+    - C(urgent) is true if a reboot or an unshelve of the server would cause damage. Urgent findings are listed first.
+    - C(reason_code) is a short code that says why the finding is not fixed, or is null.
   returned: when the search finished
   type: list
   elements: dict
 accepted:
-  description: How many C(findings) are accepted, and which C(entries) of O(accepted) have matched.
+  description:
+    - C(findings) is the number of accepted findings. C(entries) lists the entries of O(accepted) that matched a
+      finding.
   returned: when the search finished
   type: dict
 accepted_instances:
-  description: The instances of accepted findings. Never cut. The mapping purge has an option of this name.
+  description:
+    - The instances that have an accepted finding. This list is never shortened.
+    - You can pass it to the option of the same name in M(stacktidy.cleanup.nova_instance_mapping_purge).
   returned: when the search finished
   type: list
   elements: str
 held_instances:
   description:
-    - Dead instances whose leftovers remain, and whose records a later run of this sweep needs. Never cut.
-    - The instances of accepted findings are among them, live ones too.
-    - Pass them as C(exclude_instances) to the archive and the purges.
+    - The deleted instances that still have leftovers. A later run of this module needs their database rows. This list
+      is never shortened.
+    - The list also includes every instance that has an accepted finding, even if the instance is alive.
+    - Pass the list as C(exclude_instances) to the archive, the mapping purge and the shadow purge, so that they keep
+      these rows.
   returned: when the search finished
   type: list
   elements: str
 stopped:
-  description: Why it stopped after O(max_runtime), what it was waiting for, and what is left. Otherwise null.
-  returned: unless it failed before its work began
+  description:
+    - If the module stopped at O(max_runtime), this text says why, what the module was waiting for, and what work is
+      left. Otherwise it is null.
+  returned: unless the module failed before it started its work
   type: str
 left:
-  description: How many instances, or findings, faults and actions, it has not reached. Null if that is not known.
-  returned: unless it failed before its work began
+  description:
+    - How many items the module did not reach before it stopped, or null if the number is not known. Depending on the
+      module, the items are instances, findings, or faults and actions.
+  returned: unless the module failed before it started its work
   type: int
 pauses:
-  description: Each replica, server or locked table that it waited for, with the last C(reason) and the C(seconds).
+  description:
+    - Each replica, database server or locked table that the module waited for. Each entry has the last C(reason) for
+      waiting, and the C(seconds) waited.
   returned: always
   type: list
   elements: dict

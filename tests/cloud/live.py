@@ -68,6 +68,12 @@ def run_sql(finding):
     SQL.query(re.search("UPDATE .*", finding["reason"])[0], database="nova_cell1")
 
 
+def delete_attachment(lab, reason):
+    """Does what the client's command in this advice would do."""
+    (id_,) = re.findall(r"openstack --os-volume-api-version 3\.27 volume attachment delete ([\w-]+)", reason)
+    lab.call("cinder", "DELETE", f"/attachments/{id_}")
+
+
 def run_curl(lab, finding):
     commands = finding["reason"][finding["reason"].index("curl ") :].replace("curl ", "curl --fail --silent ")
     env = {"TOKEN": lab.service.session.get_token(), "PATH": "/usr/bin:/bin"}

@@ -1,8 +1,10 @@
 """What real storage and VIF drivers would not forgive. The lab checks it after every run of ours."""
 
 from contextlib import contextmanager
+from copy import deepcopy
 
 from tests.lab.config import SQL
+from tests.lab.paths import OLD
 from tests.lab.tenant import GONE
 
 _ATTACHMENTS = "SELECT id, volume_id, attach_status, attached_host FROM cinder.volume_attachment WHERE NOT deleted"
@@ -30,6 +32,14 @@ def watched_backend(lab):
         assert not [one for one in in_use if one["volume_id"] == volume and one["attached_host"] in hosts]
 
 
+def _as_read(entry):
+    """Without the key that Nova 27.0 neither writes nor reads."""
+    entry = deepcopy(entry)
+    for subnet in entry["network"]["subnets"] if OLD else ():
+        subnet["meta"].pop("enable_dhcp", None)
+    return entry
+
+
 def check_caches(lab, findings):
     """Each cache that we wrote must be one that Nova would have built, and that libvirt can start a guest with."""
     for finding in findings:
@@ -40,7 +50,9 @@ def check_caches(lab, findings):
         (entry,) = (entry for entry in entries if entry["id"] == finding["resource"])
         novas = lab.ask_nova("build_entry", entry["id"], entry["preserve_on_delete"])
         # Nova wrote the rest of an entry whose flag we set, perhaps before the port came up.
-        assert entry == (novas if finding["action"] == "restore_port" else {**novas, "active": entry["active"]})
+        novas = novas if finding["action"] == "restore_port" else {**novas, "active": entry["active"]}
+        assert lab.ask_nova("network_data", entry) == lab.ask_nova("network_data", novas)
+        assert _as_read(entry) == novas
         # An offloaded server has no guest, and its unshelve builds the cache anew.
         if lab.server(uuid)["status"] != "SHELVED_OFFLOADED":
             assert all(one["address"] in lab.ask_nova("plug", one) for one in entries)

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.flavors import resources
 
 from tests.cloud.lab import by_instance, provider_of
-from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage
+from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage, run_sql
 from tests.lab import services
 from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, holding, meanwhile, wait_until_quiet
@@ -197,7 +197,7 @@ def test_full_host_unknown_node_and_nested_provider_are_reported_with_cures_that
     novas, _ = lose(lab, plain), lose(lab, nested)
     reserve("total")
     reasons = by_instance(lab.converge(ALLOCATIONS), "reason")
-    assert "compute1 has no room for it: the server needs 1 VCPU" in reasons[plain]
+    assert "compute1 has no room for the server's allocation: the server needs 1 VCPU" in reasons[plain]
     assert "CUSTOM_FPGA would come from a nested" in reasons[nested]
     reserve(0)
     lab.move(nested, "migrate", "VERIFY_RESIZE")
@@ -259,3 +259,14 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     assert (one(lab.run(ALLOCATIONS))["outcome"], card in lab.claims(uuid)) == ("done", False)
     own = lab.boot(flavor=flavor(lab, "fast", {f"resources1:{BANDWIDTH}": "5"}))
     assert (lab.run(ALLOCATIONS)["findings"], card in lab.claims(own)) == ([], True)
+
+
+@pytest.mark.extra
+def test_server_whose_offload_stopped_before_its_host_was_cleared_gets_no_allocation(lab):
+    lab.shelve(uuid := lab.boot())
+    SQL.query("UPDATE nova_cell1.instances SET host = 'compute1', node = 'compute1'")
+    assert lab.converge(ALLOCATIONS)["findings"] == []
+    lab.allocate(uuid, {lab.provider(SPARE_HOST): {"VCPU": 1}})
+    run_sql(one(lab.converge(ALLOCATIONS)))
+    assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
+    assert lab.claims(uuid) == {}

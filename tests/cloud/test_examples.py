@@ -66,7 +66,11 @@ def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_pa
         estate.host("compute17")
     furnish(tmp_path, libvirt_daemons[0])
     env = environment(HOME=tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    ids = {"VOLUME_ID": leaked_volume, "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances")}
+    ids = {
+        "PORT_ID": lab.new_port(),
+        "VOLUME_ID": leaked_volume,
+        "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances"),
+    }
     for language, block in BLOCK.findall(page.read_text()):
         text = re.sub("|".join(ids), lambda name: ids[name[0]], moved(block, tmp_path))
         if language == "yaml":
@@ -76,7 +80,7 @@ def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_pa
             output = passed(subprocess.run(["sh", "-ec", text], cwd=tmp_path, env=env, text=True, **streams))  # noqa: PLW1510
             assert "no hosts matched" not in output
     assert not SQL.value("SELECT 1 FROM nova_api.host_mappings WHERE host = 'compute17'")
-    runs = "stacktidy.cleanup.run" in page.read_text() and page.name != "hosts.md"
+    runs = "stacktidy.cleanup.run" in page.read_text() and page.name not in ("hosts.md", "symptoms.md")
     assert (lab.volume_status(leaked_volume) == "available") == runs
     assert lab.backend_calls(leaked_volume) == (TEARDOWN if runs else [])
 

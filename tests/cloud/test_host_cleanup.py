@@ -11,7 +11,7 @@ from tests.cloud.lab import by_resource
 from tests.database.nova import ago, new_uuid
 from tests.lab import services
 from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
-from tests.lab.config import ETC, NEW_HOST, SQL
+from tests.lab.config import ETC, NEW_HOST, SQL, URLS
 from tests.lab.http_faults import failing, meanwhile
 from tests.lab.paths import STATE
 from tests.lab.processes import LabError, stop, wait_for
@@ -319,3 +319,22 @@ def test_plan_removes_only_the_hosts_that_its_audit_and_the_run_both_name(lab, e
     passed(lab.playbook("audit", tmp_path, "--tags=host_cleanup", remove_hosts=True, retired_hosts=["both", "audit"]))
     passed(lab.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json", retired_hosts="BOTH,run"))
     assert [node in providers() for node in nodes] == [False, True, True]
+
+
+@pytest.mark.extra
+def test_provider_in_a_shared_placement_goes_only_if_its_host_is_named(lab, estate):
+    """The machine may have taken its compute node's UUID along to the other region."""
+    provider = estate.provider("moved", estate.node("moved", deleted=ago(2)))
+    identity = lab.admin.identity
+    (service,) = identity.services(type="placement")
+    region = identity.create_region(id="Neighbour")
+    endpoint = identity.create_endpoint(
+        service_id=service.id, interface="public", url=URLS["placement"], region_id=region.id
+    )
+    try:
+        assert fates(lab.converge(HOSTS)) == {("moved", "orphaned_provider"): "shared_placement"}
+        assert fates(lab.converge(HOSTS, retired_hosts=["moved"])) == {("moved", "orphaned_provider"): "done"}
+    finally:
+        identity.delete_endpoint(endpoint)
+        identity.delete_region(region)
+    assert provider not in providers()

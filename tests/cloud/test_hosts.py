@@ -110,7 +110,7 @@ def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
         SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 100 DAY, updated_at = deleted_at")
         assert "Bring compute1 back" in held(lab.run("archive_deleted"))[dead]
         (reason,) = reasons(lab, [ALLOCATIONS])
-        assert "compute1 frees this when its nova-compute next starts" in reason
+        assert "compute1 frees this allocation when its nova-compute next starts" in reason
     assert list(lab.allocations(live)) == [lab.provider(SPARE_HOST)]
     assert lab.run("archive_deleted")["counts"]["instances"] == 1
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.cloud.lab import by_instance
+from tests.lab.commands import passed, report
 from tests.lab.config import AUTH_URL, CLOUDS_YAML, SQL, URLS, auth
 from tests.lab.http_faults import failing, sdk_requests
 from tests.lab.processes import HOST, free_port
@@ -34,7 +35,10 @@ def test_failed_login_gives_one_clear_message(running_lab, options, cause):
 def test_broken_clouds_yaml_is_named_and_not_quoted(running_lab, tmp_path):
     (tmp_path / "clouds.yaml").write_text("clouds:\n  admin:\n    auth:\n      password: top: secret\n")
     message = running_lab.fail(VOLUMES, env={"OS_CLIENT_CONFIG_FILE": tmp_path / "clouds.yaml"})["msg"]
-    assert message == f"{tmp_path}/clouds.yaml, line 4, is not valid YAML."
+    assert message == (
+        f"{tmp_path}/clouds.yaml, line 4, is not valid YAML. "
+        "The login to OpenStack needs this file. Fix that line, then run again."
+    )
 
 
 def test_every_way_of_giving_credentials_works_and_garbles_nothing(running_lab):
@@ -137,3 +141,35 @@ def test_refusal_that_a_fresh_look_does_not_bear_out_is_no_race(lab):
             result = lab.fail(module)
         assert f"{service.capitalize()} answered {status}" in result["msg"]
         assert not result["changed"]
+
+
+@pytest.mark.extra
+def test_cache_of_clouds_yaml_never_answers_for_a_service(lab, tmp_path):
+    lab.delete(lab.boot(ports=[port := lab.new_port()]), leaking=["ports"])
+    cache = {"class": "dogpile.cache.memory", "expiration": {"network.port": 600}}
+    (tmp_path / "clouds.yaml").write_text(json.dumps({**json.loads(CLOUDS_YAML.read_text()), "cache": cache}))
+    with sdk_requests("neutron") as requests:
+        lab.run("port_cleanup", env={"OS_CLIENT_CONFIG_FILE": tmp_path / "clouds.yaml"})
+    assert [entry["request"] for entry in requests].count(f"GET /v2.0/ports/{port}?") == 2
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize(
+    ("service", "request_", "step", "release"),
+    [
+        ("placement", "^GET /resource_providers", "allocations", "Rocky"),
+        ("cinder", "^GET .*/attachments", "volumes", "Queens"),
+        ("nova", "^GET .*/os-services", "ports", "Queens"),
+    ],
+)
+def test_step_that_needs_a_later_release_is_not_checked_and_the_purge_waits(
+    lab, tmp_path, *, service, request_, step, release
+):
+    lab.delete(uuid := lab.boot(lab.new_volume(), ports=[lab.new_port()]), leaking=[step])
+    with failing(service, request_, 406):  # what each service answers to a microversion that it does not have
+        output = passed(lab.playbook("run", tmp_path))
+    assert f"needs OpenStack {release} or later" in output
+    assert report(tmp_path)["steps"][step]["status"] == "not checked"
+    assert SQL.value("SELECT 1 FROM nova_cell1.shadow_instances WHERE uuid = %s", uuid)
+    passed(lab.playbook("run", tmp_path))
+    assert report(tmp_path)["totals"]["done"] == 1

@@ -1,6 +1,6 @@
 import json
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -9,9 +9,9 @@ from tests.cloud.lab import by_instance
 from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, run_curl, run_sql, untouched
 from tests.lab import services
 from tests.lab.commands import passed, report
-from tests.lab.config import SPARE_HOST, SQL
+from tests.lab.config import SPARE_HOST, SQL, URLS
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
-from tests.lab.paths import ROOT
+from tests.lab.paths import OLD, ROOT
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("moving")
@@ -21,11 +21,14 @@ RECORDS, MIGRATIONS = "nova_cell1.block_device_mapping", "nova_cell1.migrations"
 
 @contextmanager
 def dead_agent():
-    SQL.query(
-        "INSERT INTO neutron.agents SET id = UUID(), agent_type = 'Open vSwitch agent', `binary` = 'agent', "
-        "topic = 'N/A', host = 'compute1', created_at = '2020-01-01', started_at = created_at, "
-        "heartbeat_timestamp = created_at, configurations = '{}'"
-    )
+    """Beside it is a live agent, which binds only SR-IOV ports."""
+    for kind, heartbeat in (("Open vSwitch agent", "2020-01-01"), ("NIC Switch agent", "2037-01-01")):
+        SQL.query(
+            "INSERT INTO neutron.agents SET id = UUID(), agent_type = %s, `binary` = 'agent', topic = 'N/A', "
+            "host = 'compute1', created_at = '2020-01-01', started_at = created_at, heartbeat_timestamp = %s, "
+            "configurations = '{}'",
+            *(kind, heartbeat),
+        )
     try:
         yield
     finally:
@@ -58,7 +61,16 @@ def new_server(lab, disk="data"):
 def tell_nova(where, migration):
     """The statement that the docs give for a guest that was found there."""
     cure = re.search(rf"{where}\*\*.*?```sql\n(.*?)```", (ROOT / "docs/live-servers.md").read_text(), re.DOTALL)[1]
+    cure = cure.replace(" i.compute_id = n.id,", "") if OLD else cure
     SQL.query(cure.replace("MIGRATION_ID", migration), database="nova_cell1")
+
+
+def set_context(uuid, migration_id):
+    """As a live migration does for a server with a NUMA topology. None removes it."""
+    data = {"instance_uuid": uuid, "migration_id": migration_id}
+    names = {"name": "MigrationContext", "namespace": "nova", "version": "1.2", "data": data}
+    context = migration_id and json.dumps({f"nova_object.{name}": value for name, value in names.items()})
+    SQL.query("UPDATE nova_cell1.instance_extra SET migration_context = %s WHERE instance_uuid = %s", context, uuid)
 
 
 def assert_no_worse(lab, server):
@@ -73,6 +85,9 @@ def assert_rolled_back(lab, server):
     assert list(lab.bindings(server.port)) == ["compute1"]
     assert "migrating_to" not in lab.port(server.port)["binding:profile"]
     assert lab.claims(server.uuid) == server.claims
+    assert not SQL.value(
+        "SELECT migration_context FROM nova_cell1.instance_extra WHERE instance_uuid = %s", server.uuid
+    )
     first = SQL.value("SELECT uuid FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id", server.uuid)
     assert (moves(server.uuid)[0], lab.claims(first)) == ("error", {})
     assert untouched(lab, **server.own) == []
@@ -157,11 +172,13 @@ class TestSourceThatDied:
         stages = (
             "block_device_mapping",
             ("cinder", "^DELETE"),
-            ("neutron", "^DELETE"),
             ("neutron", "^PUT"),
+            ("neutron", "^DELETE"),
             ("placement", "^POST"),
+            "instance_extra",
             "migrations",
         )
+        set_context(server.uuid, SQL.value(f"SELECT id FROM {MIGRATIONS} WHERE instance_uuid = %s", server.uuid))
         details = f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s"
         novas = json.loads(SQL.value(details, server.volume))
         # As a real destination does.
@@ -179,6 +196,7 @@ class TestSourceThatDied:
         assert one(lab.converge(MOVES, **options))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
+    @pytest.mark.since(29)  # an older Neutron lets any admin do it
     def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
         lab, server = crash.lab, crash.as_admin
         claims = lab.claims(server.uuid)
@@ -247,8 +265,9 @@ class TestSourceThatDied:
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
         # As after a reset of every server's state, while the source still works through its queue.
-        with edited(MIGRATIONS, "status = 'running'", "status = 'error'", f"instance_uuid = '{crash.late.uuid}'"):
-            assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
+        for ahead in ("running", "running (post-copy)"):
+            with edited(MIGRATIONS, f"status = '{ahead}'", "status = 'error'", f"instance_uuid = '{crash.late.uuid}'"):
+                assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
         SQL.query("UPDATE nova_cell1.migrations SET updated_at = updated_at - INTERVAL 1 HOUR")
         # As if the source had died while it put the move into its queue.
         action = f"SELECT id FROM nova_cell1.instance_actions WHERE instance_uuid = '{server.uuid}'"
@@ -269,6 +288,10 @@ class TestSourceThatDied:
             for finding in findings:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
                 assert ("Do not reboot" in finding["reason"], finding["urgent"]) == (True, True)
+        set_context(server.uuid, 1)  # the statement would leave such a server with the source's CPU pins
+        tell_nova("destination", findings[0]["resource"])
+        assert moves(server.uuid) == ["error"]
+        set_context(server.uuid, None)
         tell_nova("destination", findings[0]["resource"])
         for module in (MOVES, VOLUMES):
             assert one(lab.run(module, **SERVICE, **server.own))["outcome"] == "done"
@@ -291,11 +314,12 @@ def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
         assert sum(by_host in entry["request"] for entry in requests) == listings
         if more_ports:
             lab.boot(nova_ports=more_ports)
-    as_admin = lab.run(MOVES)
-    assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
+    if not OLD:
+        as_admin = lab.run(MOVES)
+        assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
     with outage(("neutron", "^DELETE")):
         assert not lab.fail(MOVES, **SERVICE)["changed"]
-    assert by_instance(lab.converge(MOVES, **SERVICE), "kind") == {uuid: "spare_binding"}
+    assert by_instance(lab.converge(MOVES, **({} if OLD else SERVICE)), "kind") == {uuid: "spare_binding"}
     assert lab.bindings(port) == {"compute1": "ACTIVE"}
     assert lab.live_migrate(uuid) == "completed"
 
@@ -312,17 +336,57 @@ def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
         assert lab.live_migrate(uuid) == "completed"
 
     bind(SPARE_HOST)
-    advice = one(lab.run(MOVES))
+    with failing("neutron", "^DELETE", 403) if OLD else nullcontext():  # as with the policy of a later Neutron
+        advice = one(lab.run(MOVES))
     assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), move)["changed"]
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
     # By hand, which leaves no trace in Nova.
     bind("compute1")
-    activate = lambda: lab.service.network.put(f"{bindings}/compute1/activate", raise_exc=True)  # noqa: E731
+
+    def activate():
+        command = re.search(r"curl .*/activate", (ROOT / "docs/live-servers.md").read_text())[0]
+        for name, value in {"NEUTRON_URL": URLS["neutron"], "PORT_ID": port, "DESTINATION": "compute1"}.items():
+            command = command.replace(name, value)
+        run_curl(lab, {"reason": command})
+
     assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), activate)["changed"]
     assert "the guest may be on compute1" in one(lab.converge(MOVES, **SERVICE))["reason"]
     lab.service.network.delete(f"{bindings}/compute1", raise_exc=True)
     run_curl(lab, one(lab.converge(MOVES, **SERVICE)))
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
+
+
+@pytest.mark.extra
+def test_stopped_removal_of_a_spare_binding_is_finished_by_the_next_run(lab):
+    lab.boot(ports=[port := lab.new_port()])
+    lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": SPARE_HOST}}, raise_exc=True)
+    lab.service.network.update_port(port, binding_profile={"migrating_to": SPARE_HOST})
+    with dead_agent():
+        assert one(lab.run(MOVES, **SERVICE))["reason_code"] == "agent_down"
+    with outage(("neutron", "^DELETE")):
+        assert lab.fail(MOVES, **SERVICE)["changed"]
+    assert one(lab.run(MOVES, **SERVICE))["outcome"] == "done"
+    assert lab.bindings(port) == {"compute1": "ACTIVE"}
+    assert lab.port(port)["binding:profile"] == {}
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("host", ["compute1", SPARE_HOST])
+def test_advised_binding_keeps_the_ports_type_and_profile(lab, host):
+    """They come from the inactive binding if that is on the server's host, and else from Nova's cache."""
+    uuid = lab.boot(ports=[port := lab.new_port()])
+    sriov = {"vnic_type": "direct", "profile": {"pci_slot": "0000:3b:02.1"}}
+    SQL.query(
+        "UPDATE neutron.ml2_port_bindings SET status = 'INACTIVE', host = %s, vnic_type = 'direct', profile = %s "
+        "WHERE port_id = %s",
+        *(host, json.dumps(sriov["profile"] if host == "compute1" else {"pci_slot": "0000:00:00.0"}), port),
+    )
+    SQL.query("UPDATE neutron.ml2_port_binding_levels SET host = %s WHERE port_id = %s", host, port)
+    if host == SPARE_HOST:
+        lab.set_cache(uuid, [{**entry, **sriov} for entry in lab.cache(uuid)])
+    run_curl(lab, one(lab.run(MOVES, subject=f"server:{uuid}")))
+    assert lab.bindings(port) == {"compute1": "ACTIVE"}
+    assert {key: lab.port(port)[f"binding:{key}"] for key in sriov} == sriov
 
 
 def test_move_that_never_ended_is_closed_once_the_server_has_moved_again(lab):

@@ -3,7 +3,7 @@ import pytest
 from tests.cloud.lab import by_instance
 from tests.cloud.live import NEUTRON_DOWN, STUCK, VOLUMES, WITNESS, fail_to_delete, one, outage, run_sql, untouched
 from tests.lab import services
-from tests.lab.config import SQL
+from tests.lab.config import SQL, auth
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
 from tests.lab.processes import wait_for
 from tests.lab.tenant import GONE
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("moving")
 FINISH = {"finish_deletes": True}
 # What our advice says that a restart does with a task, and the status that follows.
 AT_RESTART = {
-    "image_snapshot_pending": ("gives the snapshot up", "ACTIVE"),
+    "image_snapshot_pending": ("cancels the snapshot", "ACTIVE"),
     "spawning": ("puts the server into ERROR", "ERROR"),
     "rebuilding": ("puts the server into ERROR", "ERROR"),
     "powering-off": ("repeats the request", "ACTIVE"),  # a fake hypervisor forgets its guests, so none is stopped
@@ -48,9 +48,9 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
         details = {"task_state": "deleting", "last_action": "delete", "error": None, "host_state": "up"}
         assert findings[deleting]["details"] == details
         assert "Restart nova-compute on compute1" in findings[deleting]["reason"]
-        assert "restart it. That puts the server into ERROR" in findings[building]["reason"]
+        assert "restart nova-compute. The restart puts the server into ERROR" in findings[building]["reason"]
         for uuid, task in tasks.items():
-            assert f"restart it. That {AT_RESTART[task][0]}" in findings[uuid]["reason"]
+            assert f"restart nova-compute. The restart {AT_RESTART[task][0]}" in findings[uuid]["reason"]
         assert f"openstack server set --state error {soft}" in findings[soft]["reason"]
         with lab.host_down("compute1"):
             assert "Bring compute1 back" in by_instance(lab.run(STUCK), "reason")[deleting]
@@ -78,7 +78,7 @@ def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
         SQL.query(stuck, "active", task, fragile)
         reasons = by_instance(lab.run(STUCK), "reason")
         assert reasons[fragile].startswith("Do not reboot")
-    assert ("hard-reboot it" in reasons[sound], "--state error" in reasons[shelved]) == (True, False)
+    assert ("hard-reboot the server" in reasons[sound], "--state error" in reasons[shelved]) == (True, False)
     run_sql({"reason": reasons[shelved]})
     lab.act(shelved, "shelveOffload", "SHELVED_OFFLOADED")
     lab.break_server(sound), lab.break_server(fragile)
@@ -118,7 +118,60 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     with failing(*NEUTRON_DOWN):
         assert "failed again" in one(lab.fail(STUCK, **FINISH))["reason"]
         lab.wait_for_actions(uuid)
+    eager = {"auth": auth("admin", "admin"), "connect_retries": 2, "status_code_retries": 2}
     with failing("nova", "^DELETE", after_effect=True), sdk_requests("nova") as requests:
-        assert one(lab.run(STUCK, **FINISH))["outcome"] == "done"
+        assert one(lab.run(STUCK, cloud=eager, **FINISH))["outcome"] == "done"
     assert sum(entry["request"].startswith("DELETE") for entry in requests) == 1
     wait_for(lambda: lab.server(uuid)["status"] == GONE, "the delete")
+
+
+@pytest.mark.extra
+def test_delete_is_not_repeated_while_it_would_take_a_port_from_another_server(lab):
+    uuid = lab.boot(ports=[port := lab.new_port()], nova_ports=1)
+    with failing("neutron", "^DELETE .*/ports/"):  # which comes after Nova has freed the user's port
+        lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
+        lab.reach(uuid, "ERROR")
+        lab.wait_for_actions(uuid)
+    assert one(lab.run(STUCK, check_mode=True, **FINISH))["outcome"] == "planned"
+    replacement = lab.boot(ports=[port])
+    finding = one(lab.converge(STUCK, **FINISH))
+    assert finding["reason_code"] == "port_reused"
+    SQL.query("UPDATE nova_cell1.instances SET task_state = 'deleting' WHERE uuid = %s", uuid)
+    assert "Do not delete the server yet" in one(lab.run(STUCK))["reason"]
+    SQL.query("UPDATE nova_cell1.instances SET task_state = NULL")
+    run_sql(finding)
+    assert one(lab.run(STUCK, **FINISH))["outcome"] == "done"
+    assert lab.port(port)["device_id"] == replacement
+
+
+@pytest.mark.extra
+def test_delete_is_not_repeated_while_it_would_destroy_or_disconnect_a_rescued_volume(lab):
+    volumes = rescued, reset, reused, forgotten = [lab.new_volume() for _ in range(4)]
+    servers = [lab.boot(volume, delete_on_termination=volume != reused) for volume in volumes]
+    for uuid in servers:
+        fail_to_delete(lab, uuid)
+    lab.lose_attachment(rescued), lab.lose_attachment(reused)
+    SQL.query("UPDATE cinder.volumes SET status = 'available' WHERE id = %s", reset)
+    lab.boot(reused)
+    result = lab.run(STUCK, **FINISH)
+    assert by_instance(result, "reason_code") == dict(zip(servers, [*["volume_reused"] * 3, None], strict=True))
+    lab.wait_for_volume(forgotten, GONE)
+    for finding in (finding for finding in result["findings"] if finding["reason_code"]):
+        run_sql(finding)
+    assert lab.run(STUCK, **FINISH)["counts"]["done"] == 3
+    assert [lab.volume_status(volume) for volume in volumes] == ["available", "available", "in-use", GONE]
+
+
+@pytest.mark.extra
+def test_no_restart_is_advised_for_a_task_that_a_restart_leaves(lab):
+    backup = lab.boot()
+    lab.soft_delete(soft := lab.boot())
+    for uuid, task in ((backup, "image_backup"), (soft, "deleting")):
+        SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
+    with services.stopped("compute1"):
+        pass
+    reasons = by_instance(lab.run(STUCK), "reason")
+    for uuid in (backup, soft):
+        assert "A restart of nova-compute does not end this task" in reasons[uuid]
+    run_sql({"reason": reasons[soft]})
+    lab.act(soft, "restore", "ACTIVE")

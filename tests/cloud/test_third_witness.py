@@ -37,7 +37,7 @@ def test_guest_or_silent_host_holds_all_that_its_server_left(lab, hypervisors, t
     assert fates[free] == dict.fromkeys(leaks)
     assert "misplaced_guest" in fates[moved]
     (waits,) = (one for one in report(tmp_path)["findings"] if one["kind"] == "misplaced_allocation")
-    assert f"A hypervisor shows its guest paused on {SPARE_HOST}" in waits["reason"]
+    assert f"A hypervisor shows the server's guest paused on {SPARE_HOST}" in waits["reason"]
     assert list(lab.allocations(moved)) == [lab.provider(SPARE_HOST)]
     assert [bool(lab.ports_of(uuid) and lab.allocations(uuid)) for uuid in servers] == [True, True, False]
     assert {row["uuid"] for n in (1, 2) for row in SQL.query(f"SELECT uuid FROM nova_cell{n}.instances")} == {

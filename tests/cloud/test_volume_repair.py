@@ -1,14 +1,28 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cloud.lab import TEARDOWN, by_instance
-from tests.cloud.live import VOLUMES, WITNESS, copy_record, fail_to_delete, one, outage, run_sql, states, untouched
+from tests.cloud.lab import TEARDOWN, by_instance, by_resource
+from tests.cloud.live import (
+    STUCK,
+    VOLUMES,
+    WITNESS,
+    copy_record,
+    delete_attachment,
+    fail_to_delete,
+    one,
+    outage,
+    run_sql,
+    states,
+    untouched,
+)
 from tests.lab import services
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.http_faults import failing, holding, meanwhile
 from tests.lab.nova_databases import NovaDatabases
+from tests.lab.paths import OLD
 from tests.lab.processes import LabError, wait_for
 
 RESERVE, COMPLETE = ("cinder", "^POST .*/attachments\\?"), ("cinder", "^POST .*/attachments/.*/action")
@@ -34,6 +48,12 @@ def fail_to_unshelve(lab, uuid):
     assert (last["action"], last["message"]) == ("unshelve", "Error")
 
 
+def refresh(reason, folder):
+    (folder / "connector").write_text(json.dumps({"host": "compute1"}))
+    command = re.search(r"nova-manage (\S+ refresh \S+ \S+)", reason)[1].split()
+    NovaDatabases(SQL, config_file=NOVA_CONF).run_manage(*command, str(folder / "connector"))
+
+
 def linked(lab, uuid, volume):
     return [lab.disks(uuid).get(volume)] == [attachment["id"] for attachment in lab.attachments(volume)]
 
@@ -41,7 +61,7 @@ def linked(lab, uuid, volume):
 def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path):
     unmended, lost = without_attachment(lab)
     lab.reboot(unmended)
-    assert lab.disks(unmended) == {}
+    assert list(lab.disks(unmended)) == ([lost] if OLD else [])  # Nova 28 began to drop it
     (running, data), (stopped, idle), (shelved, other) = with_disk(lab), with_disk(lab), with_disk(lab, None)
     broken = lab.boot(root := lab.new_volume(kind="rbd"))
     lab.act(stopped, "os-stop", "SHUTOFF"), lab.shelve(shelved), lab.break_server(broken)
@@ -153,10 +173,8 @@ def test_lost_export_is_reported_first_and_a_move_or_a_refresh_cures_it(lab, tmp
     assert f"openstack server migrate --live-migration {moved}" in reasons[moved]
     assert lab.live_migrate(moved) == "completed"
     lab.act(refreshed, "os-stop", "SHUTOFF")
-    (tmp_path / "connector").write_text(json.dumps({"host": "compute1"}))
-    refresh = re.search(r"nova-manage (\S+ refresh \S+ \S+)", reasons[refreshed])[1].split()
-    NovaDatabases(SQL, config_file=NOVA_CONF).run_manage(*refresh, str(tmp_path / "connector"))
-    lab.call("cinder", "DELETE", "/attachments/" + reasons[stray].partition("openstack volume attachment delete ")[2])
+    refresh(reasons[refreshed], tmp_path)
+    delete_attachment(lab, reasons[stray])
     assert lab.run(VOLUMES)["findings"] == []
     assert [lab.volume_status(volume) for volume in (first, second, spare)] == ["in-use", "in-use", "available"]
 
@@ -217,6 +235,57 @@ def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(
     )
 
 
+@pytest.mark.extra
+def test_new_volume_of_a_swap_that_runs_for_hours_or_fails_at_its_end_is_not_called_spare(lab):
+    (uuid, old), new = with_disk(lab), lab.new_volume(kind="rbd")
+    SQL.query("UPDATE cinder.volumes SET migration_status = 'success', created_at = created_at - INTERVAL 1 DAY")
+    swap = {"json": {"volumeAttachment": {"volumeId": new}}, "raise_exc": True}
+    with failing("cinder", "^DELETE .*/attachments/", 400):
+        lab.service.compute.put(f"/servers/{uuid}/os-volume_attachments/{old}", **swap)
+        failed = "SELECT 1 FROM nova_cell1.instance_actions_events WHERE result = 'Error'"
+        wait_for(lambda: SQL.value(failed), "the swap to fail")
+    assert linked(lab, uuid, old)
+    SQL.query("UPDATE nova_cell1.instance_actions SET start_time = start_time - INTERVAL 2 HOUR")
+    for state in ("result = NULL, finish_time = NULL", "result = 'Error', finish_time = start_time"):
+        SQL.query(f"UPDATE nova_cell1.instance_actions_events SET {state} WHERE event = 'compute_swap_volume'")
+        (finding,) = untouched(lab)
+        assert "Do not stop or reboot the server" in finding["reason"]
+        assert finding["urgent"]
+    run_sql({"reason": finding["reason"].replace("OLD_VOLUME_ID", old)})
+    delete_attachment(lab, by_resource(lab.run(VOLUMES), "reason")[old])
+    assert one(lab.run(VOLUMES))["outcome"] == "done"
+    assert linked(lab, uuid, new)
+    assert lab.volume_status(old) == "available"
+
+
+@pytest.mark.extra
+@pytest.mark.since(28)
+def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_advice_is_followed(lab, tmp_path):
+    disks = dict(with_disk(lab, None) for _ in range(3))
+    unmended, with_connector, bare = disks
+    SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL")
+    SQL.query(
+        "UPDATE cinder.volume_attachment SET attached_host = NULL, connector = NULL WHERE instance_uuid = %s", bare
+    )
+    result = lab.converge(VOLUMES)
+    assert states(result) == dict.fromkeys(disks, ("unnamed_attachment", "skipped"))
+    assert all(by_instance(result, "urgent").values())
+    SQL.query("UPDATE nova_cell1.instances SET task_state = 'suspending' WHERE uuid = %s", unmended)
+    assert one(lab.run(STUCK))["reason"].startswith("Do not reboot")
+    SQL.query("UPDATE nova_cell1.instances SET task_state = NULL")
+
+    reasons = by_instance(result, "reason")
+    run_sql({"reason": reasons[with_connector]})
+    lab.act(bare, "os-stop", "SHUTOFF")
+    refresh(reasons[bare], tmp_path)
+    delete_attachment(lab, reasons[bare])
+    lab.act(bare, "os-start", "ACTIVE")
+    for uuid in disks:
+        lab.reboot(uuid)
+    assert [lab.volume_status(volume) for volume in disks.values()] == ["available", "in-use", "in-use"]
+    assert list(states(lab.run(VOLUMES))) == [unmended]
+
+
 def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported(lab):
     uuid, volume = without_attachment(lab)
     for change, back, expected in (
@@ -234,7 +303,7 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
         SQL.query(f"UPDATE {change.split()[0]} SET {back}")
     second = lab.boot(volume, cell=2)
     finding = one(lab.converge(VOLUMES))
-    assert f"now serves server {second}" in finding["reason"]
+    assert f"is now attached to server {second}" in finding["reason"]
     run_sql(finding)
     assert (lab.run(VOLUMES)["findings"], linked(lab, second, volume)) == ([], True)
 
@@ -248,8 +317,7 @@ def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_th
     result = lab.converge(VOLUMES)
     assert states(result) == {uuid: ("unclear_attachment", "skipped"), doomed: ("failed_delete", "skipped")}
     lab.delete(doomed)
-    attachment = by_instance(result, "reason")[uuid].partition("openstack volume attachment delete ")[2]
-    lab.call("cinder", "DELETE", f"/attachments/{attachment}")
+    delete_attachment(lab, by_instance(result, "reason")[uuid])
     assert (one(lab.run(VOLUMES))["outcome"], linked(lab, uuid, volume)) == ("done", True)
 
 
@@ -267,13 +335,15 @@ def test_duplicate_record_fails_an_unshelve_unless_it_is_removed_first(lab):
 def test_record_that_was_never_attached_goes_after_an_hour(lab):
     (uuid, used), volume = with_disk(lab, None), lab.new_volume()
     body = {"volumeAttachment": {"volumeId": volume}}
-    with holding(*RESERVE) as arrival:
-        headers = {"OpenStack-API-Version": "compute 2.101"}  # which does not wait for the conductor
-        lab.demo.compute.post(f"/servers/{uuid}/os-volume_attachments", json=body, headers=headers, raise_exc=True)
+    # Microversion 2.101 leaves the work to the conductor. Before it, the API does the work while the user waits.
+    version, worker = ("2.95", "nova-api") if OLD else ("2.101", "nova-conductor")
+    with ThreadPoolExecutor(1) as pool, holding(*RESERVE) as arrival:
+        request = {"json": body, "headers": {"OpenStack-API-Version": f"compute {version}"}}
+        pool.submit(lab.demo.compute.post, f"/servers/{uuid}/os-volume_attachments", **request)
         arrival()
         under_way = one(lab.run(VOLUMES))
-        services.crash("nova-conductor")
-    services.start("nova-conductor")
+        services.crash(worker)
+    services.start(worker)
     assert (under_way["outcome"], "first hour" in under_way["reason"]) == ("skipped", True)
     for action in (lab.attach_volume, lab.detach_volume):
         with pytest.raises(LabError, match="400"):
@@ -355,7 +425,8 @@ def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):
 def test_healthy_look_alikes_are_no_findings(lab):
     (legacy, shared), second = with_disk(lab, "shared"), lab.boot()
     lab.attach_volume(second, shared)
-    SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", legacy)
+    if OLD:  # from Nova 28 on, a reboot makes this a fault
+        SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", legacy)
     lab.shelve(offloaded := lab.boot())
     lab.attach_volume(offloaded, lab.new_volume())
     SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", offloaded)  # as before Queens

@@ -79,7 +79,7 @@ def test_locked_table_is_waited_for_within_the_budget_and_is_named(nova, tmp_pat
         result = nova.run(module, max_runtime="3s", **journal)
     assert not result["complete"]
     assert not result["changed"]
-    assert f"max_runtime is used up. It was paused: {named} has a table that is locked" in result["stopped"]
+    assert f"max_runtime was reached. It was paused: {named} has a table that is locked" in result["stopped"]
     assert nova.snapshot() == before
     assert not (tmp_path / "journal").exists()
     assert nova.run(module)["complete"]
@@ -90,7 +90,7 @@ def test_work_goes_on_when_the_table_is_free_and_fails_if_it_never_is(nova, tmp_
     backlog, progress = Backlog(nova, 20), tmp_path / "progress"
     with locked(nova, DUMP):
         assert (
-            "locked, as by a backup or a schema change, for longer than database_timeout"
+            "locked (for example by a backup or a schema change). The lock lasted longer than database_timeout"
             in (nova.fail(ARCHIVE, database_timeout=2)["msg"])
         )
         process = nova.start(ARCHIVE, progress_file=progress)
@@ -206,7 +206,7 @@ def test_sweep_that_runs_out_of_time_holds_the_purges_back(nova, tmp_path):
     assert result["steps"]["mapping_repair"]["status"] == "incomplete"
     assert result["steps"]["mapping_repair"]["counts"]["done"] == 1
     assert (nova.place(old), nova.place(archived)) == ("shadow", "shadow")
-    assert "nova_cleanup_sweep_max_runtime is used up. Left: 2 to fix" in json.dumps(result["notes"])
+    assert "nova_cleanup_sweep_max_runtime was reached. Left: 2 to fix" in json.dumps(result["notes"])
     passed(nova.playbook("run", tmp_path, sweep_max_runtime="1h"))
     assert report(tmp_path)["steps"]["mapping_repair"]["counts"]["done"] == len(broken) - 1
     assert (nova.place(old), nova.place(archived)) == ("gone", "gone")

@@ -36,7 +36,9 @@ def test_plan_of_a_subject_keeps_the_run_to_it_and_leaves_the_nightly_files_alon
 
 def test_limit_counts_the_archive_and_the_purge_together_and_the_export_has_both(nova, tmp_path):
     uuids = [nova.instance(100), nova.archived(100)]
-    assert "A run would fail. 2 servers would be destroyed" in passed(nova.playbook("audit", tmp_path, max_purge=1))
+    assert "A run would fail. 2 servers would be deleted permanently" in passed(
+        nova.playbook("audit", tmp_path, max_purge=1)
+    )
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
     assert nova.playbook("run", tmp_path, max_purge=1).returncode == 2
     assert ([nova.place(uuid) for uuid in uuids], nova.api_count(uuids[1])) == (["shadow", "shadow"], 3)
@@ -133,7 +135,7 @@ def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_a
     listing = passed(nova.playbook("undo", tmp_path))
     assert f"{journal.name}: 1 purge mapping, 1 delete volume (cannot be undone)" in listing
     preview = passed(ansible(*advised(listing), **NO_CA_BUNDLE))
-    assert ("3 rows would be put back" in preview, "data are gone for good" in preview) == (True, True)
+    assert ("3 rows would be put back" in preview, "data were deleted permanently" in preview) == (True, True)
     assert nova.api_count(uuid) == 0
     assert "changed=1" in passed(ansible(*advised(preview), **NO_CA_BUNDLE))
     assert nova.api_count(uuid) == 3

@@ -208,7 +208,10 @@ def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nov
     nova.service("One", up=True)
     purged = hypervisors[0].guest(new_uuid(), active=False)
     hosts = inventory(tmp_path, one=hypervisors[0].variables())
-    for subject, said in ((purged, "a guest is shut off on one"), ("one", "guests that Nova made: 1, of which 0 run")):
+    for subject, said in (
+        (purged, "a guest is shut off on one"),
+        ("one", "guests that Nova created: 1, of which 0 are running"),
+    ):
         story = passed(nova.playbook("explain", tmp_path, *hosts, subject=subject))
         assert said in story
         assert f"Forgotten guest of server {purged}" in story

@@ -81,7 +81,7 @@ def test_limit_counts_only_what_would_be_destroyed(nova, module, plant, options)
     plant(40), plant(100, host="down", power_state=1, cleaned=0)
     options = {**options, "exclude_instances": [plant(100)]}
     before = nova.snapshot()
-    assert "2 servers would be destroyed for good" in nova.fail(module, max_purge=1, **options)["msg"]
+    assert "2 servers would be deleted permanently" in nova.fail(module, max_purge=1, **options)["msg"]
     assert nova.snapshot() == before
     nova.run(module, max_purge=2, **options)
     assert [nova.place(*one) for one in doomed] == ["gone", "gone"]
@@ -179,7 +179,7 @@ def test_subject_with_its_type_is_checked_like_any_other(nova):
     server, move = nova.instance(mapped_to=None, host="node"), new_uuid()
     nova.insert("migrations", uuid=move, instance_uuid=server, status="finished")
     assert f"Give migration:{move}," in nova.fail("instance_mapping_repair", subject=f"server:{move}")["msg"]
-    assert "Nothing is a host called 'nod'" in nova.fail("instance_mapping_repair", subject="host:nod")["msg"]
+    assert "did not find a host called 'nod'" in nova.fail("instance_mapping_repair", subject="host:nod")["msg"]
     assert nova.run("explain_info", subject="host:nod")["subject"] is None
     assert nova.run("instance_mapping_repair", subject="Host: node")["counts"]["done"] == 1
 
@@ -191,7 +191,7 @@ def test_name_never_passes_for_a_command_in_a_story(nova):
     nova.sql("UPDATE instances SET display_name = 'a, run: echo tenant #'")
     story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
     assert [line.split()[0] for line in story if "echo" in line] == ["Server", "Broken"]
-    assert "It fixes nothing outside your nova_cleanup_project_ids. This story looked everywhere." in story
+    assert "The command fixes nothing outside your nova_cleanup_project_ids. This explanation is not limited." in story
 
 
 def test_accepted_findings_are_left_alone_until_their_last_day_has_passed(nova):

@@ -104,7 +104,7 @@ def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
     output = passed(own_playbook(nova, tmp_path, [site], nova_cleanup_ticket=7, **overrides, **limits))
     assert [nova.place(uuid) for uuid in (excluded, unfixed, free)] == ["shadow", "shadow", "gone"]
     assert "ignored them: nova_cleanup_ticket." in output
-    assert "Only the sweeps keep to nova_cleanup_instance_uuids" in output
+    assert "Only the sweeps are limited by nova_cleanup_instance_uuids" in output
 
 
 def controllers(folder, **hosts):
@@ -117,7 +117,7 @@ def controllers(folder, **hosts):
 @pytest.mark.parametrize(
     ("first", "said"),
     [
-        ({"shadow_purge": False, "database_parameters": {"password": "wrong"}}, "two lacks the variables"),
+        ({"shadow_purge": False, "database_parameters": {"password": "wrong"}}, "two cannot replace the"),
         ({"purge_older_than": "400d", "workers": "many"}, "because a host dropped out"),
         ({"shadow_purge": False}, "No step was picked"),
     ],

@@ -77,7 +77,7 @@ def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
     old, archived = nova.instance(100), nova.archived(100)
     assert nova.playbook("run", tmp_path, nova_config=["/nonexistent"]).returncode == 2
     assert report(tmp_path)["problems"] == [
-        "Cannot read the Nova config /nonexistent: No such file or directory. "
+        "Cannot read the Nova config /nonexistent: No such file or directory. Fix the cause, then run again. "
         "Check that nova_cleanup_nova_config names the files that nova-api reads."
     ]
     nova.set_cell("cell2", database_connection=nova.server.url("nova_cell2", free_port()))

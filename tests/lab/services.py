@@ -23,10 +23,8 @@ def _wsgi(name: str, module: str, *arguments: str) -> list[str]:
     # The services parse sys.argv themselves, so site/lab_wsgi.py replaces gunicorn's.
     application = f"lab_wsgi:load({', '.join(map(repr, (module, *arguments)))})"
     options = "--workers 1 --threads 8 --timeout 300 --graceful-timeout 2 --keep-alive 0"
-    if OLD:  # its gunicorn has no control socket, and eventlet would clash with gunicorn's threads
-        program = ["OS_NOVA_DISABLE_EVENTLET_PATCHING=1", "gunicorn"]
-    else:
-        program = ["gunicorn", "--no-control-socket"]
+    # The old gunicorn has no control socket, and the old nova-api's eventlet would clash with gunicorn's threads.
+    program = ["OS_NOVA_DISABLE_EVENTLET_PATCHING=1", "gunicorn"] if OLD else ["gunicorn", "--no-control-socket"]
     return [*program, *options.split(), "--bind", f"{HOST}:{PORTS[name]}", application]
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import Budget
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import NotCheckedError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import CloudError, RefusedError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.faults import DatabaseError, RowError
@@ -18,7 +19,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix impo
     remote_fix,
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.journal import Journal
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind import Kind, NotCheckedError, Step
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind import Kind, Step
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import to_result
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.policy import Policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
@@ -272,7 +273,7 @@ def test_kind_that_cannot_look_says_so_and_does_not_fail():
     kind.find = raising(NotCheckedError("It is dark."))
     result = sweep(kind)
     assert (result.problems, result.values["not_checked"], result.values["complete"]) == ([], "It is dark.", False)
-    assert result.warnings == ["Step junk is not checked. It is dark."]
+    assert result.warnings == ["Step junk was not checked, so its findings are missing from this result. It is dark."]
 
 
 @pytest.fixture

@@ -3,13 +3,14 @@
 import itertools
 import random
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import rewind
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.attachments import Attachment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import with_entry
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import host_settings, with_entry
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_origin import (
     Origin,
     origin,
@@ -157,3 +158,20 @@ def test_attachment_that_a_live_server_may_depend_on(own, others, recorded, mult
 
     theirs = [attachment("live", *other) for other in others]
     assert bool(other_user(attachment("dead", *own), theirs, recorded, multiattach=multiattach)) == shared
+
+
+@pytest.mark.parametrize(
+    ("service_version", "metas", "known"),
+    [
+        (67, [], True),
+        (66, [], False),
+        (66, [{"dhcp_server": "10.0.0.1"}], False),
+        (66, [{"enable_dhcp": True}], True),
+        (66, [{"enable_dhcp": True, "dhcp_server": "10.0.0.1"}], False),  # as we write it when we do not know
+        (66, [{"enable_dhcp": True}, {"dhcp_server": "10.0.0.1"}], False),  # our release 1.0.0 wrote the first
+    ],
+)
+def test_host_is_taken_to_know_enable_dhcp_only_with_evidence(service_version, metas, known):
+    neighbours = [{"network": {"subnets": [{"meta": meta}]}} for meta in metas]
+    config = SimpleNamespace(get=lambda _section, _name: None)
+    assert host_settings(config, neighbours, service_version).knows_enable_dhcp == known

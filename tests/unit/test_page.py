@@ -57,7 +57,7 @@ def rows(result):
 @pytest.mark.parametrize("scripts", [True, False])
 def test_page_reads_in_order_shows_names_as_text_and_loads_nothing(chromium, page, scripts):
     chromium.open(page, scripts=scripts)
-    first = ["Needs a person", "Will be fixed", "Will be destroyed for good", "Left alone for now", "Accepted"]
+    first = ["Needs a person", "Will be fixed", "Will be deleted permanently", "Left alone for now", "Accepted"]
     assert chromium.value(TITLES)[:5] == first
     assert chromium.value(SERVERS) == [HOSTILE, "web-10", "web-9", "web-3", "web-4", "web-6", "web-7"]
     assert "Cell cell1: 7 servers and 70 rows" in chromium.value("document.querySelectorAll('section')[2].innerText")

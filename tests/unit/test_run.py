@@ -122,7 +122,9 @@ def test_step_whose_task_never_ran_fails_the_report():
     survey = Survey({"cells": [], "unreadable": []}, make_calls(group, None, NOW).calls)
     gathered = outcome.gather(group, survey, Gate(survey.calls, True, {}))
     report = outcome.unwritten_report(group, gathered, None).values
-    assert report["problems"] == ["Step volumes had work on one, but its task did not run."]
+    assert report["problems"] == [
+        "Step volumes had work on one, but its task did not run. Run again without skipping that task."
+    ]
     assert "Nothing was discarded or purged, because step volumes did not finish" in gathered["notes"][0]
 
 
@@ -434,7 +436,7 @@ def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
     assert early.arguments(calls["shadow_purge", "one"])["max_runtime"] == "1h"
     late = with_done(mapping_repair=90)
     assert not late.starts(calls["volumes", "one"])
-    assert "nova_cleanup_sweep_max_runtime is used up" in late.result(calls["volumes", "one"])["stopped"]
+    assert "nova_cleanup_sweep_max_runtime was reached" in late.result(calls["volumes", "one"])["stopped"]
     assert late.starts(calls["archive", "one"])
     assert not late.is_open(STEPS["shadow_purge"])
 

@@ -4,6 +4,12 @@ complete:
       fixes of some findings may have failed.
   returned: always
   type: bool
+not_checked:
+  description:
+    - Why the module could not do its check, for example because a service is too old. The task does not fail.
+    - There are then no findings, and RV(complete) is false.
+  returned: when the check could not be done
+  type: str
 before:
   description: The cut-off date that the module used.
   returned: when the search finished

@@ -23,6 +23,10 @@ class NoCredentialsError(CleanupError):
     """No option or environment variable says which cloud to log in to."""
 
 
+class NotCheckedError(CleanupError):
+    """A sweep cannot do its check on this cloud. The result says so, and the task does not fail."""
+
+
 def describe(error: Exception) -> str:
     """Return a message for any error.
 

@@ -57,7 +57,10 @@ def header(kind: str, version: int) -> dict[str, Any]:
 
 def check_header(document: object, kind: str, version: int, where: str) -> None:
     if not isinstance(document, dict) or document.get("format") != header(kind, version)["format"]:
-        raise CleanupError(f"{where} is not a {kind} of stacktidy.cleanup, so it cannot be used. Check the path.")
+        raise CleanupError(
+            f"{where} is not a {kind} of stacktidy.cleanup, so it cannot be used. Check the path, and whether the "
+            "file was edited or damaged."
+        )
     if document.get("version") != version:
         raise CleanupError(
             f"{where} has {kind} format version {document.get('version')!r}, but this release can read only version "

@@ -6,15 +6,21 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .service import NOT_FOUND, CloudError, Json, Service
+from .service import NOT_FOUND, CloudError, Json, Microversion, Service
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
+_VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
+
+
+def attachment_command(verb: str, *ids: str) -> str:
+    """Return the client's command. Older clients do not find out the microversion by themselves."""
+    return f"openstack --os-volume-api-version 3.27 volume attachment {verb} {' '.join(ids)}"
 
 
 class Cinder:
     def __init__(self, proxy: Callable[[], Any], *, delegated: bool) -> None:
         self._delegated = delegated
-        self._api = Service("Cinder", proxy, "volume 3.44")  # the version of the attachments API that Nova uses
+        self._api = Service("Cinder", proxy, _VERSION)
 
     def attachments(self, **filters: str) -> Iterator[Json]:
         """List attachments. This is the only reliable way to read them, and it shows no storage passwords.

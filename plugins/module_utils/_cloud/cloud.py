@@ -40,6 +40,7 @@ class Cloud:
         if not connection.config.get_region_name():
             _require_one_region(access.service_catalog.catalog)
         self.service_types = {service["type"] for service in access.service_catalog.catalog}
+        self.shares_placement = _shares_placement(access.service_catalog.catalog)
         self.nova = Nova(lambda: connection.compute)
         delegated = access.trust_scoped or "applicationcredential" in connection.config.config["auth_type"]
         self.cinder = Cinder(lambda: connection.block_storage, delegated=delegated)
@@ -57,6 +58,13 @@ def _identity(connection: Any) -> Any:
 
     url = connection.config.get_auth_args()["auth_url"].rstrip("/").removesuffix("/v3")
     return Adapter(connection.session, endpoint_override=f"{url}/v3")
+
+
+def _shares_placement(catalog: Sequence[Json]) -> bool:
+    """Return whether the catalog gives the same Placement URL for several regions."""
+    endpoints = (one for service in catalog if service["type"] == "placement" for one in service["endpoints"])
+    pairs = {(one["url"].rstrip("/"), one.get("region_id") or one.get("region")) for one in endpoints}
+    return len(pairs) > len({url for url, _region in pairs})
 
 
 def _require_one_region(catalog: Sequence[Json]) -> None:
@@ -90,6 +98,7 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
         )
         region.config["api_timeout"] = region.config.get("api_timeout") or _DEFAULT_TIMEOUT
         connection = openstack.connection.Connection(config=region)
+        connection.cache_enabled = False  # clouds.yaml may switch a cache on, and our second looks must be fresh
         auth: Any = connection.session.auth
         return connection, auth.get_access(connection.session)
     except Exception as error:  # the SDK, keystoneauth and the YAML parser share no base class

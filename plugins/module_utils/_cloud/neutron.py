@@ -11,11 +11,13 @@ from typing import Any
 from urllib.parse import quote
 
 from .._base.budget import BUDGET
+from .._base.host_names import is_host
 from .._base.values import chunks
 from .service import NOT_FOUND, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
+_FREE: Json = {"device_id": "", "device_owner": "", HOST: None}
 _CROWDED_SHARE = 0.25
 _IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
@@ -61,11 +63,13 @@ class Neutron:
 
         Neutron shows bindings only for a port that belongs to a server, and only with some plugins.
         """
+        return {binding["host"]: binding["status"] for binding in self._bindings(port)}
+
+    def _bindings(self, port: Json) -> list[Json]:
         if not port["device_owner"]:
-            return {}
+            return []
         reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[NOT_FOUND])
-        bindings = [] if reply.status == NOT_FOUND else self._api.field(reply, "bindings")
-        return {binding["host"]: binding["status"] for binding in bindings}
+        return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "bindings"))
 
     def inactive_bindings(self, port: Json) -> list[str]:
         return [host for host, status in self.bindings(port).items() if status == INACTIVE]
@@ -112,27 +116,46 @@ class Neutron:
         reply.confirm(lambda: (current := self.port(port["id"])) and not migrating_to(current))
         return True
 
-    def cannot_bind_on(self, host: str) -> bool:
-        """Return whether all agents that bind ports on this host are down. False if the plugin has no such agents."""
+    def has_dead_agent(self, host: str) -> bool:
+        """Return whether an agent that binds ports on this host is down. Each agent binds only its own kind of port."""
         reply = self._api.request("GET", "/agents", query={"host": host}, accept=[NOT_FOUND, _FORBIDDEN])
         binding = [one for one in reply.body.get("agents", ()) if one["agent_type"].startswith(_BINDING_AGENTS)]
-        return bool(binding) and not any(one["alive"] for one in binding)
+        return not all(one["alive"] for one in binding)
 
     def clear_command(self, port: Json) -> str:
-        body = ["-H", "Content-Type: application/json", "-d", json.dumps(_not_migrating(port))]
-        return _curl(["-X", "PUT", *body, self._api.url(f"/ports/{port['id']}")])
+        return self._update_command(port, _not_migrating(port))
 
-    def binding_commands(self, port: Json, delete: list[str], create: str | None = None) -> str:
-        """Return curl commands for a user with the service role. The openstack client cannot change bindings."""
+    def how_to_free(self, port: Json) -> str:
+        """Return the end of a sentence, with a command. Older openstack clients cannot free a port."""
+        return f"put an admin's token into TOKEN, and run: {self._update_command(port, {'port': _FREE})}"
+
+    def _update_command(self, port: Json, body: Json) -> str:
+        return _curl(["-X", "PUT", *_json_arguments(body), self._api.url(f"/ports/{port['id']}")])
+
+    def binding_commands(
+        self, port: Json, delete: list[str], create: str | None = None, cached: Json | None = None
+    ) -> str:
+        """Return curl commands for a user with the service role. The openstack client cannot change bindings.
+
+        `cached` is the port's entry in Nova's network info cache.
+        """
         requests = [["-X", "DELETE", self._api.url(_binding(port, host))] for host in delete]
         if create:
-            body = ["-H", "Content-Type: application/json", "-d", json.dumps({"binding": {"host": create}})]
+            body = _json_arguments({"binding": self._new_binding(port, create, cached)})
             requests.append([*body, self._api.url(f"/ports/{port['id']}/bindings")])
         return "; ".join(map(_curl, requests))
 
+    def _new_binding(self, port: Json, host: str, cached: Json | None) -> Json:
+        """Neutron copies nothing into a new binding, so an SR-IOV port would lose its type and its PCI slot."""
+        listed = self._bindings(port)
+        model = next((one for one in listed if is_host(one["host"], host)), cached) or {}
+        vnic_type = next(filter(None, (one.get("vnic_type") for one in (model, *listed))), "normal")
+        profile = {key: value for key, value in (model.get("profile") or {}).items() if key != "migrating_to"}
+        return {"host": host, "vnic_type": vnic_type, "profile": profile}
+
     def unbind(self, port: Json) -> None:
         """Detach the port from its server. Neutron refuses if the port has changed since it was read."""
-        update: Json = {"device_id": "", "device_owner": "", "binding:host_id": None}
+        update = dict(_FREE)
         # Do what Nova does. A DNS name that Nova set would stop the next server from using the port, so clear it. On a
         # network with a DNS domain the name is the user's own record, so keep it.
         if port.get("dns_name") and not self.network(port["network_id"]).get("dns_domain"):
@@ -163,6 +186,10 @@ def _host_of(port: Json) -> str:
 
 def _not_migrating(port: Json) -> Json:
     return {"port": {"binding:profile": {k: v for k, v in port["binding:profile"].items() if k != "migrating_to"}}}
+
+
+def _json_arguments(body: Json) -> list[str]:
+    return ["-H", "Content-Type: application/json", "-d", json.dumps(body)]
 
 
 def _curl(arguments: list[str]) -> str:

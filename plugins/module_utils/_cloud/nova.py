@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .service import NOT_FOUND, Json, Service
+from .service import NOT_FOUND, Json, Microversion, Service
 
 _CONFLICT = 409
+_VERSION = Microversion("compute 2.59", "Queens")  # gives UUIDs for services and migrations
 
 
 class Nova:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Nova", proxy, "compute 2.59")  # gives UUIDs for services and migrations
+        self._api = Service("Nova", proxy, _VERSION)
 
     def services(self) -> list[Json]:
         return list(self._api.get("/os-services", "services"))

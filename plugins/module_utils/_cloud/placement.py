@@ -8,10 +8,10 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from .service import NOT_FOUND, Json, Service
+from .service import NO_SUCH_VERSION, NOT_FOUND, Json, Microversion, Service
 
 _CONFLICT = 409
-_NO_SUCH_VERSION = 406
+_VERSION = Microversion("placement 1.28", "Rocky")  # has consumer generations, which make our writes conditional
 _RACE = "placement.concurrent_update"
 
 
@@ -58,7 +58,7 @@ class Claim(NamedTuple):
 
 class Placement:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Placement", proxy, "placement 1.28")  # has consumer generations
+        self._api = Service("Placement", proxy, _VERSION)
 
     def providers(self, **filters: str) -> dict[str, Provider]:
         """Return the providers by UUID. Placement returns the whole list in one response."""
@@ -117,8 +117,8 @@ class Placement:
     def consumer(self, uuid: str) -> Consumer | None:
         path = f"/allocations/{uuid}"
         with_type = {"OpenStack-API-Version": "placement 1.38"}
-        reply = self._api.request("GET", path, headers=with_type, accept=[_NO_SUCH_VERSION])
-        if reply.status == _NO_SUCH_VERSION:
+        reply = self._api.request("GET", path, headers=with_type, accept=[NO_SUCH_VERSION])
+        if reply.status == NO_SUCH_VERSION:
             reply = self._api.request("GET", path)
         if not self._api.field(reply, "allocations"):
             return None

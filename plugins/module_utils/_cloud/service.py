@@ -6,14 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.budget import BUDGET, OutOfTimeError
-from .._base.errors import CleanupError
+from .._base.errors import CleanupError, NotCheckedError
 
 Json = dict[str, Any]
 
-NOT_FOUND = 404
+NOT_FOUND, NO_SUCH_VERSION = 404, 406
 _FIRST_ERROR = 400
 _PASSING = (429, 500, 502, 503, 504)
 _LOST_MARKER = (400, NOT_FOUND)
@@ -22,6 +22,9 @@ _MAX_MARKERS = 20
 _WAITS = (0.0, 0.5, 1.5)
 _MAX_SILENCES = 3
 _MAX_QUOTED = 300
+# The SDK has retries of its own, by default in old releases and from clouds.yaml in all. They would repeat a request
+# that we must send only once, and would hide from us that a request was repeated.
+_SDK_OPTIONS = {"raise_exc": False, "connect_retries": 0, "status_code_retries": 0}
 
 
 class CloudError(CleanupError):
@@ -30,6 +33,16 @@ class CloudError(CleanupError):
 
 class RefusedError(CloudError):
     """A service says that the resource is gone or has changed. That may be untrue, so read the resource again."""
+
+
+class TooOldError(CloudError, NotCheckedError):
+    """A service does not have the microversion that we need."""
+
+
+class Microversion(NamedTuple):
+    header: str
+    release: str
+    """The first OpenStack release that has it."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +75,10 @@ class Service:
     The SDK is used only for authentication and discovery, because its resource objects are slower than the requests.
     """
 
-    def __init__(self, name: str, proxy: Callable[[], Any], api_version: str | None) -> None:
+    def __init__(self, name: str, proxy: Callable[[], Any], version: Microversion | None) -> None:
         self._name = name
         self._proxy = proxy
-        self._api_version = api_version
+        self._version = version
         self._silences = 0
 
     def get(self, path: str, key: str, **query: object) -> Any:
@@ -130,7 +143,7 @@ class Service:
                 f"{self._name} has stopped answering, so this task sends it no more requests. Check the service, then "
                 "run again."
             )
-        version = {"OpenStack-API-Version": self._api_version} if self._api_version else {}
+        version = {"OpenStack-API-Version": self._version.header} if self._version else {}
         failure, silent = "", False
         for attempt, wait in enumerate(_WAITS[:1] if once else _WAITS):
             # Retry a refused write even after the time limit, because the write may be the second half of a fix.
@@ -139,7 +152,7 @@ class Service:
             time.sleep(wait)
             try:
                 response = self._proxy().request(
-                    path, method, params=query, json=body, headers={**version, **(headers or {})}, raise_exc=False
+                    path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
                 )
             except Exception as error:  # the SDK, keystoneauth and requests share no base class
                 failure, silent = f"{self._name} cannot be reached: {error}", True
@@ -149,6 +162,12 @@ class Service:
             failure, silent = f"{self._name} answered {response.status_code} to {method} {path}: {text}", False
             if response.ok or response.status_code in accept:
                 return Reply(response.status_code, _json(response), response.headers, attempt > 0, f"{failure}.")
+            if response.status_code == NO_SUCH_VERSION and self._version:
+                raise TooOldError(
+                    f"{self._name} is too old for this step, which needs OpenStack {self._version.release} or later "
+                    f"(microversion {self._version.header}). The step changes nothing that depends on {self._name}. "
+                    "Upgrade the cloud, or switch the step off so that the purge does not wait for it."
+                )
             if response.status_code not in _PASSING:
                 break
         self._silences += silent

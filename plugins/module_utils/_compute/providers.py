@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
+from .._base.naming import named
 from .._cloud.cloud import Cloud
 from .._cloud.placement import Member
-from .._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict
+from .._engine.verdict import ANY_AGE, Facts, Reason, Removal, Report, Verdict
 from . import proof, trees
+from .options import RETIRED_HOSTS
 from .records import Host, Node
 from .removal import removal
 from .subjects import HostSubject
@@ -49,10 +51,25 @@ def verdict(
         REMOVE,
         removal(placement, tree, [], is_back),
         witness,
-        obstacle=proof.why_kept(records, found) or trees.why_kept(placement, tree),
+        obstacle=proof.why_kept(records, found)
+        or trees.why_kept(placement, tree)
+        or _maybe_moved(cloud, found, retired),
         counted=True,
         needed_by_guest=False,
         proven=True,
+    )
+
+
+def _maybe_moved(cloud: Cloud, found: proof.Proof, retired: Collection[str]) -> Reason | None:
+    """Since Nova 27, a machine keeps its compute node's UUID in a file, and takes the UUID along to another region."""
+    node = found.deleted
+    if not (cloud.shares_placement and node) or found.blocked or node.ironic or node.host.lower() in retired:
+        return None
+    return Reason(
+        "shared_placement",
+        "Several regions share this Placement. If the machine has moved to another region, it may still use this "
+        f"resource provider, so the provider is not removed. If no region uses the machine, add {node.host} to "
+        f"{named(RETIRED_HOSTS.name)} and run again.",
     )
 
 

@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from .._base.errors import CleanupError
 from .._base.options import Option
 from .._db.deployment import Cell
 from .fix import Fix
@@ -18,10 +17,6 @@ from .subject import Candidate, Subject
 from .verdict import REPORT, Removal, Repair, Verdict
 
 S = TypeVar("S", bound=Subject)
-
-
-class NotCheckedError(CleanupError):
-    """A kind that only reports cannot do its check. The result says so, and the task does not fail."""
 
 
 @dataclass(frozen=True)

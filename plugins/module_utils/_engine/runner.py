@@ -8,13 +8,13 @@ from enum import Enum
 from typing import Any, Optional
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
-from .._base.errors import CleanupError, describe
+from .._base.errors import CleanupError, NotCheckedError, describe
 from .._base.naming import named
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
 from .journal import Journal
 from .judging import NO_LONGER, judge, no_verdict
-from .kind import Kind, NotCheckedError
+from .kind import Kind
 from .policy import Policy
 from .subject import Candidate, Subject
 from .tally import Tally

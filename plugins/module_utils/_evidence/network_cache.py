@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .._cloud.neutron import Neutron
@@ -13,6 +13,7 @@ from .._db.config import NovaConfig
 
 FLAG = "preserve_on_delete"
 _DEVICE_NAME_LENGTH = 14
+_NOVA_30 = 67  # its version in the services table
 _TUNNELS = ("vxlan", "gre", "geneve")
 
 
@@ -39,9 +40,11 @@ class HostSettings(NamedTuple):
 
     ovs_bridge: str
     injected: bool
+    knows_enable_dhcp: bool
+    """Whether its Nova surely reads `enable_dhcp`. An older Nova tells a guest to use DHCP only for a `dhcp_server`."""
 
 
-def host_settings(config: NovaConfig, neighbours: Iterable[Json]) -> HostSettings:
+def host_settings(config: NovaConfig, neighbours: Sequence[Json], service_version: int) -> HostSettings:
     """Return the host's settings. A controller's nova.conf often lacks them, so use the host's other entries too."""
     bridge, injected = config.get("neutron", "ovs_bridge"), config.get("DEFAULT", "flat_injected")
     for entry in neighbours:
@@ -49,7 +52,17 @@ def host_settings(config: NovaConfig, neighbours: Iterable[Json]) -> HostSetting
         injected = injected or str((network.get("meta") or {}).get("injected", ""))
         if entry.get("ovs_interfaceid") and "bridge_name" not in (entry.get("details") or {}):
             bridge = bridge or network.get("bridge")
-    return HostSettings(bridge or "br-int", (injected or "").lower() in ("true", "yes", "on", "1"))
+    knows_enable_dhcp = service_version >= _NOVA_30 or _rely_on_enable_dhcp(neighbours)
+    return HostSettings(bridge or "br-int", (injected or "").lower() in ("true", "yes", "on", "1"), knows_enable_dhcp)
+
+
+def _rely_on_enable_dhcp(entries: Sequence[Json]) -> bool:
+    """Nova 27 to 29 share one service version, and only their later point releases know `enable_dhcp`."""
+    subnets = (subnet for entry in entries for subnet in (entry.get("network") or {}).get("subnets") or ())
+    metas = [subnet.get("meta") or {} for subnet in subnets]
+    return all("enable_dhcp" in meta for meta in metas) and any(
+        meta["enable_dhcp"] and not meta.get("dhcp_server") for meta in metas
+    )
 
 
 def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserve: bool) -> Json:
@@ -59,6 +72,8 @@ def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserv
     # As Nova does, use the first address of the last DHCP port.
     dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in reversed(dhcp["fixed_ips"])}
     subnets = neutron.subnets([ip["subnet_id"] for ip in port["fixed_ips"]])
+    if not settings.knows_enable_dhcp:  # such a Nova names the gateway if a subnet has DHCP but no DHCP port, as on OVN
+        dhcp_servers = {**{one["id"]: one["gateway_ip"] for one in subnets if one["enable_dhcp"]}, **dhcp_servers}
     bridge, on_ovs = _bridge(port, settings.ovs_bridge)
     physnets = [segment.get("provider:physical_network") for segment in network.get("segments") or [network]]
     meta = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 from .._census import CellRow
+from .._cloud.neutron import Neutron
 from .._cloud.service import Json
 from .._engine.verdict import Report, report
 from . import network_cache
@@ -14,7 +15,7 @@ _CACHES = "instance_info_caches"
 _NEIGHBOURS = 20
 
 
-def unplugged(row: CellRow, uuid: str, port: Json) -> Report | None:
+def unplugged(neutron: Neutron, row: CellRow, uuid: str, port: Json) -> Report | None:
     """Report a port that must not be put into the cache.
 
     Any user can create a port that names a server. In the cache, such a port would stop libvirt from starting it.
@@ -25,7 +26,7 @@ def unplugged(row: CellRow, uuid: str, port: Json) -> Report | None:
         why = "Nova has no record that the port was ever attached to the server"
         advice = (
             "If the guest does not have this interface, free the port. If the server needs the port, attach it through "
-            f"Nova after that. To free it, run: openstack port unset --device --device-owner --host {port['id']}"
+            f"Nova after that. To free it, {neutron.how_to_free(port)}"
         )
     elif row.vm_state == "shelved_offloaded" and kind:
         return None  # an unshelve binds the port, and builds a new cache entry for it
@@ -50,6 +51,12 @@ def unplugged(row: CellRow, uuid: str, port: Json) -> Report | None:
         f"The cleanup does not add the port to the cache. {advice}",
         port_date(port, "updated_at"),
     )
+
+
+def service_version(row: CellRow) -> int:
+    """Return the version number of the server's nova-compute, or 0 if its host has no service."""
+    select = "SELECT MAX(version) FROM services WHERE host = %s AND `binary` = 'nova-compute' AND deleted = 0"
+    return int(row.cell.db.rows(select, [row.host])[0][0] or 0)
 
 
 def neighbours(row: CellRow) -> list[Json]:

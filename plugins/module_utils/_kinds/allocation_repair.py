@@ -19,7 +19,7 @@ from .._live import claims, needs
 from .._live.flavors import NestedError
 from .._live.kind import BUSY, REPAIR_LIVE, Cure, LiveKind
 from .._live.neighbours import PORT_FIELDS, Neighbours
-from .._live.server import OFFLOADED
+from .._live.server import OFFLOADED, Server
 
 _MOVE, _TRIM, _RESTORE = "move_allocation", "trim_allocation", "restore_allocation"
 _MISPLACED = "misplaced_allocation"
@@ -88,6 +88,8 @@ class AllocationRepair(LiveKind):
         if server.host and not node:
             return Report(facts, claims.unmatched(server), about_live=True)
         after = {one: amounts for one, amounts in has.items() if one not in astray}
+        if node and node not in has and server.state.vm_state == OFFLOADED:
+            return Report(facts, _half_offloaded(server), about_live=True) if has else None
         if node and node not in has:
             return self._restore(near, facts, node, after, moving=bool(astray))
         if any(map(needs.has_bandwidth, after.values())) and not needs.flavor_has_bandwidth(server):
@@ -174,6 +176,15 @@ class AllocationRepair(LiveKind):
         since = near.consumer.modified if near.consumer else server.quiet_since
         names = {"host": ", ".join(left) or None}
         return Facts(kind, f"{where} {evidence}{overbooked}", since, details={"nodes": left}, names=names)
+
+
+def _half_offloaded(server: Server) -> str:
+    return (
+        f"The server is shelved offloaded, but Nova still names {server.host} as its host, so its allocation is not "
+        "changed. Make sure that no host has the server's guest. The next repair will remove the allocation after you "
+        f"run in the cell's database: UPDATE instances SET host = NULL, node = NULL WHERE uuid = '{server.uuid}' "
+        f"AND vm_state = '{OFFLOADED}'"
+    )
 
 
 def _before(near: Neighbours) -> Json:

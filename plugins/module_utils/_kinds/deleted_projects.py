@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from .._base.errors import NotCheckedError
 from .._base.values import as_uuid
 from .._census import LIVE, Instance
 from .._cloud.service import CloudError
-from .._engine.kind import NotCheckedError, Step
+from .._engine.kind import Step
 from .._engine.servers import ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import ANY_AGE, REPORT, Report, report

@@ -186,9 +186,10 @@ class PortPreserve(ServerKind):
         # Nova itself caches a port only when the port is complete and the server's build has ended.
         if busy == "building" or not port["device_owner"]:
             return None
-        if unplugged := uncached_ports.unplugged(instance.row, instance.uuid, port):
+        if unplugged := uncached_ports.unplugged(self.cloud.neutron, instance.row, instance.uuid, port):
             return None if busy else unplugged
-        settings = network_cache.host_settings(self.deployment.config, uncached_ports.neighbours(instance.row))
+        neighbours, version = uncached_ports.neighbours(instance.row), uncached_ports.service_version(instance.row)
+        settings = network_cache.host_settings(self.deployment.config, neighbours, version)
         entry = network_cache.build_entry(self.cloud.neutron, port, settings, preserve=bool(evidence))
         why = evidence or _Evidence(
             "time",

@@ -79,10 +79,10 @@ class PortCleanup(ServerKind):
             names={"port": port["name"], "host": port.get("binding:host_id")},
         )
         if foreign := foreign_host(self.context, instance, hosts):
-            command = f"openstack port unset --device --device-owner --host {port['id']}"
             return Report(
                 facts,
-                f"{foreign} So the port is not changed. If you know that the server no longer exists, run: {command}",
+                f"{foreign} So the port is not changed. If you know that the server no longer exists, "
+                f"{neutron.how_to_free(port)}",
                 about_live=False,
             )
         kept = self._why_kept(instance, port) if self._delete else None

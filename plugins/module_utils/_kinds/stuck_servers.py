@@ -15,7 +15,7 @@ from .._engine.fix import Stage
 from .._engine.kind import Step
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Report
-from .._live import stuck_advice
+from .._live import stuck_advice, taken_over
 from .._live.kind import Cure, LiveKind
 from .._live.neighbours import Neighbours
 from .._live.server import Server
@@ -102,7 +102,8 @@ class StuckServers(LiveKind):
             Stage(partial(_wait, server), "Nova was asked to delete the server."),
         ]
         before = {**details, "host": server.host}
-        return Cure(facts, _FINISH, "delete the server permanently", before, stages, _objection(server, outcome.failed))
+        obstacle = taken_over.objection(near) or _objection(server, outcome.failed)
+        return Cure(facts, _FINISH, "delete the server permanently", before, stages, obstacle)
 
     def _delete(self, server: Server) -> None:
         server.require_unchanged()

@@ -14,6 +14,7 @@ from .._base.options import Option
 from .._base.times import parse_date
 from .._base.values import as_uuid
 from .._census import DEAD, Instance
+from .._cloud.cinder import attachment_command
 from .._cloud.service import Json
 from .._engine.fix import Stage, remote_fix
 from .._engine.kind import Step
@@ -160,7 +161,7 @@ class VolumeCleanup(ServerKind):
         if foreign := foreign_host(self.context, instance, [own.host] if own.connected else []):
             return (
                 f"{foreign} So the volume is not released. If you know that the server no longer exists, run: "
-                f"openstack volume attachment delete {own.id}"
+                f"{attachment_command('delete', own.id)}"
             )
         if volume["status"].startswith("error") and volume["status"] not in _AT_REST:
             return (

@@ -49,8 +49,13 @@ def no_active_binding(near: Neighbours, left: Leftover) -> str:
         f"Port {left.port['id']} has no active binding on {host or 'any host'}. Its inactive binding may be the "
         f"correct one, so nothing is changed. Find the guest with virsh domstate {near.server.uuid}. If the guest is "
         "where Nova says, put a token with the service role into TOKEN, and run: "
-        f"{near.cloud.neutron.binding_commands(left.port, left.spare, host or '')}"
+        f"{_binding_again(near, left.port, left.spare, host or '')}"
     )
+
+
+def _binding_again(near: Neighbours, port: Json, delete: list[str], host: str) -> str:
+    cached = next((entry for entry in near.cache if entry["id"] == port["id"]), None)
+    return near.cloud.neutron.binding_commands(port, delete, host, cached)
 
 
 def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
@@ -62,7 +67,7 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
         commands = [
             command
             for port, spare, _active in fresh
-            for command in (neutron.binding_commands(port, spare), migrating_to(port) and neutron.clear_command(port))
+            for command in (migrating_to(port) and neutron.clear_command(port), neutron.binding_commands(port, spare))
         ]
         return ForbiddenError(
             "Neutron lets only the service role change a port's bindings. This login does not have that role, so the "
@@ -82,7 +87,7 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
     def check(port: Json, host: str) -> None:
         left = neutron.bindings(port)
         if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
-            command = neutron.binding_commands(port, [], host)
+            command = _binding_again(near, port, [], host)
             raise CloudError(
                 "A migration made that binding active just before it was deleted, so the port now has no active "
                 f"binding. To bind the port again, run: {command}"
@@ -92,14 +97,15 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
         if not _clear_profile(near, port_id):
             raise forbidden()
 
-    found = []
-    for port, host in ((left.port, host) for left in leftovers for host in left.spare):
-        found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
-        found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
-    return found + [
+    # The profiles come first, because only its inactive binding makes the next run find a port again.
+    found = [
         Stage(partial(clear, port["id"]), f"Port {port['id']} had migrating_to in its binding profile.")
         for port in marked
     ]
+    for port, host in ((left.port, host) for left in leftovers for host in left.spare):
+        found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
+        found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
+    return found
 
 
 def _clear_profile(near: Neighbours, port_id: str) -> bool:
@@ -110,10 +116,10 @@ def _clear_profile(near: Neighbours, port_id: str) -> bool:
     neutron, host = near.cloud.neutron, near.server.host
     if not ((port := neutron.port(port_id)) and migrating_to(port)):
         return True
-    if host and neutron.cannot_bind_on(host):
+    if host and neutron.has_dead_agent(host):
         raise AgentDownError(
-            f"Neutron's agent on {host} is down, so removing migrating_to would unbind the port. The profile is not "
-            "changed. Start the agent, and run again."
+            f"One of Neutron's agents on {host} is down, so removing migrating_to could unbind the port. The profile "
+            "is not changed. Start that agent, or delete it if the host no longer uses it. Then run again."
         )
     near.server.require_unchanged()
     if not neutron.clear_migrating_to(port):

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
+from .._base.host_names import is_host
+from .._base.times import parse_date
+from .._cloud.cinder import attachment_command
 from .._engine.verdict import Reason
 from .._evidence.attachments import Attachment
 from .neighbours import Neighbours, Volume
@@ -15,7 +18,7 @@ FAILED_BUILD = (
     "The server's build failed, so the server never had this disk, and there is nothing to repair. Delete the server "
     "and create it again."
 )
-_OWNER = "os-vol-tenant-attr:tenant_id"
+OWNER = "os-vol-tenant-attr:tenant_id"
 
 
 def outlook(server: Server, record: Record) -> str:
@@ -42,7 +45,8 @@ def why_not_attach(
     if server.last_action == "delete" and server.state.vm_state == "error":
         return Reason(
             "failed_delete",
-            "A delete of the server failed halfway, so its volume is not attached again. Delete the server again.",
+            "A delete of the server failed halfway, so its volume is not attached again. Step stuck_servers, or the "
+            "module nova_stuck_server_cleanup, tells you whether it is safe to delete the server again.",
         )
     if swap := failed_swap(near, record, connected=connected):
         return swap
@@ -76,13 +80,7 @@ def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason 
     server = near.server
     # If the operator has already pointed the mapping at the correct volume, the mapping is newer than the swap.
     since = (record.changed if connected else record.created) or datetime.min
-    failed = server.cell.db.rows(
-        "SELECT 1 FROM instance_actions a WHERE a.instance_uuid = %s AND a.action = 'swap_volume' "
-        "AND a.start_time >= %s AND NOT EXISTS "
-        "(SELECT 1 FROM instance_actions_events e WHERE e.action_id = a.id AND e.result = 'Success')",
-        [server.uuid, since],
-    )
-    if not (failed or near.unrecorded_volumes):
+    if not (_unfinished_swap(server, since) or near.unrecorded_volumes):
         return None
     new = near.unrecorded_volumes
     sign = (
@@ -102,6 +100,49 @@ def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason 
     return Reason("failed_swap", text)
 
 
+def swap_target(server: Server, volume: Volume, attachments: Sequence[Attachment]) -> str | None:
+    """Return advice if a volume that has no block device mapping may be one half of a swap.
+
+    A swap sets no task state and can copy for hours. If it fails late, Nova's records still agree about the old volume.
+    """
+    if not (volume.body and _unfinished_swap(server, parse_date(volume.body["created_at"], "Cinder's date"))):
+        return None
+    return (
+        "A swap of one of the server's volumes is still running, or has failed, and this volume may be part of it. Do "
+        "not stop or reboot the server, because the guest could then start with an outdated disk. Look at virsh "
+        f"dumpxml {server.uuid} on its host. If a disk has a mirror element, the copy is still running, so wait. If "
+        f"the guest does not have this volume at all, delete the attachment ({_deletes(attachments)}). If the "
+        "guest has this volume in place of another, put that volume's id in place of OLD_VOLUME_ID below. The next "
+        f"audit will tell you the remaining steps, after you run in the cell's database: UPDATE {RECORDS} SET "
+        f"volume_id = '{volume.id}', updated_at = UTC_TIMESTAMP() WHERE instance_uuid = '{server.uuid}' "
+        "AND deleted = 0 AND volume_id = 'OLD_VOLUME_ID'"
+    )
+
+
+def _unfinished_swap(server: Server, since: datetime) -> bool:
+    select = (
+        "SELECT 1 FROM instance_actions a WHERE a.instance_uuid = %s AND a.action = 'swap_volume' "
+        "AND a.start_time >= %s AND NOT EXISTS "
+        "(SELECT 1 FROM instance_actions_events e WHERE e.action_id = a.id AND e.result = 'Success')"
+    )
+    return bool(server.cell.db.rows(select, [server.uuid, since]))
+
+
+def legacy(server: Server, record: Record, attachment: Attachment) -> str:
+    why = "Do not reboot the server until you have fixed this. It is safe to stop and start the server."
+    if is_host(attachment.host, server.host):
+        return (
+            f"{why} To make the mapping name its attachment, run in the cell's database: "
+            f"UPDATE {RECORDS} SET attachment_id = '{attachment.id}' WHERE id = {record.id}"
+        )
+    # If the mapping named an attachment that has no connector, a later detach would leave the export on the storage.
+    return (
+        f"{why} Stop the server, and run nova-manage volume_attachment refresh {server.uuid} {record.volume_id} with "
+        "the connector of the server's host. That makes a new attachment. Then delete the old attachment, and start "
+        f"the server. To delete it, run: {_deletes([attachment])}"
+    )
+
+
 def _other_user(near: Neighbours, record: Record, volume: Volume, *, connected: bool) -> str | None:
     for other in volume.others:
         return (
@@ -116,7 +157,7 @@ def _other_user(near: Neighbours, record: Record, volume: Volume, *, connected: 
         )
         if others:
             return f"has also been given to server {others[0][0]}"
-    if not connected and volume.body and volume.body.get(_OWNER) != near.server.owner["project_id"]:
+    if not connected and volume.body and volume.body.get(OWNER) != near.server.owner["project_id"]:
         return "belongs to another project"
     return None
 
@@ -172,7 +213,7 @@ def _shared(server: Server, record: Record, use: Attachment | None) -> str:
         return f"{why} {_reconnect(server, record) if server.host else _no_host(server)}"
     return (
         f"{why} Reserve the volume for this server again, and the next audit will tell you the last step. Run: "
-        f"openstack volume attachment create {record.volume_id} {server.uuid}"
+        f"{attachment_command('create', record.volume_id, server.uuid)}"
     )
 
 
@@ -191,8 +232,12 @@ def no_record(server: Server, attachments: Sequence[Attachment]) -> str:
         f"not deleted. Check which disks the guest has, with virsh domblklist {server.uuid} on its host. If the guest "
         "has this disk, unmount the disk and stop the server first. If the server has another attachment of this "
         "volume on the same host, the storage may disconnect both, so migrate the server afterwards. To delete the "
-        f"attachment, run: {'; '.join(f'openstack volume attachment delete {one.id}' for one in attachments)}"
+        f"attachment, run: {_deletes(attachments)}"
     )
+
+
+def _deletes(attachments: Sequence[Attachment]) -> str:
+    return "; ".join(attachment_command("delete", one.id) for one in attachments)
 
 
 def no_volume(records: Sequence[Record]) -> str:

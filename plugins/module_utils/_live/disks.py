@@ -14,7 +14,7 @@ from .._evidence.history import ABANDONED_AFTER
 from . import disk_advice, disk_writes
 from .kind import BUSY, Cure
 from .neighbours import Neighbours
-from .records import Record
+from .records import Record, reboot_drops_attachments
 
 LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"
 RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
@@ -54,6 +54,7 @@ class _Part(NamedTuple):
     action: str = ""
     stages: Callable[[], list[Stage]] | None = None
     obstacle: Reason | None = None
+    urgent: bool = False
 
 
 class Disk:
@@ -68,10 +69,12 @@ class Disk:
     def diagnose(self) -> Cure | Report | None:
         found = self._disagreement()
         parts = [part for part in (self._link(), self._extra_records(), self._extra_attachments()) if part]
+        parts = parts or self._legacy()
         if not (found and parts):
             return None
         (kind, why), first = found, parts[0]
         facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
+        facts = facts._replace(urgent=facts.urgent or first.urgent)
         if not first.stages:
             return Report(facts, first.remedy, about_live=True)
         cures = [part for part in parts if part.stages]
@@ -97,11 +100,14 @@ class Disk:
         if len(self._records) > 1:
             return DUPLICATE, "Nova has several block device mappings"
         only_reserved = self._server.host and own and all(one.reserved for one in own)
-        return (
-            (LOST, "Cinder has only a reservation and no complete attachment, although the server is on a host")
-            if only_reserved
-            else None
-        )
+        if only_reserved:
+            return LOST, "Cinder has only a reservation and no complete attachment, although the server is on a host"
+        return (LOST, "Nova's block device mapping names no attachment") if self._endangered_legacy else None
+
+    @property
+    def _endangered_legacy(self) -> bool:
+        server = self._server
+        return bool(self._kept and self._kept.legacy and server.host and reboot_drops_attachments(server.cell))
 
     def _record_to_keep(self) -> Record | None:
         ids = {one.id for one in self._volume.own}
@@ -155,6 +161,16 @@ class Disk:
             lambda: stages(self._near, record, use),
             self._cinder_busy(),
         )
+
+    def _legacy(self) -> list[_Part]:
+        if not (self._endangered_legacy and self._kept and self._named):
+            return []
+        outlook = (
+            "The disk was attached before Queens. The next reboot deletes its attachment, so the volume looks free "
+            "while the guest uses it, or the guest loses the disk."
+        )
+        advice = disk_advice.legacy(self._server, self._kept, self._named)
+        return [_Part("unnamed_attachment", outlook, advice, urgent=True)]
 
     def _without_volume(self, record: Record) -> _Part:
         outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
@@ -220,7 +236,8 @@ class Disk:
                 "In Nova 28 and later, the next reboot deletes that attachment. If the guest uses the attachment, the "
                 "guest loses a disk."
             )
-            return _Part("no_record", outlook, disk_advice.no_record(self._server, extra))
+            swap = None if self._records else disk_advice.swap_target(self._server, self._volume, extra)
+            return _Part("no_record", outlook, swap or disk_advice.no_record(self._server, extra), urgent=bool(swap))
         return _Part(
             "spare_attachment",
             "The extra attachment is only a reservation. It keeps the volume reserved after a detach.",

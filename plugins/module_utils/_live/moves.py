@@ -14,6 +14,7 @@ from .._evidence.misplaced import ARRIVED, NOT_YET_LEFT
 
 LIVE_MIGRATION, EVACUATION = "live-migration", "evacuation"
 FAILED = ("error", "failed")
+RUNNING = ("running", "running (post-copy)")
 
 
 def select_moves(cell: Cell) -> str:
@@ -85,7 +86,7 @@ class Moves(NamedTuple):
         return [
             move
             for move in reversed(self.all)
-            if move.status == "running" or (move in recent and move.open and not move.guest_stayed)
+            if move.status in RUNNING or (move in recent and move.open and not move.guest_stayed)
         ]
 
     def abandoned(self, host: str | None) -> list[Move]:
@@ -98,7 +99,7 @@ class Moves(NamedTuple):
         The destination ends the server's task a moment before the source ends the migration.
         """
         return any(
-            move.status == "running" and is_host(move.destination, host) and now() - move.changed < ABANDONED_AFTER
+            move.status in RUNNING and is_host(move.destination, host) and now() - move.changed < ABANDONED_AFTER
             for move in self.all
             if move.changed
         )

@@ -11,6 +11,7 @@ from .._cloud.placement import Consumer
 from .._cloud.service import Json
 from .._engine.servers import Context
 from .._evidence.attachments import Attachment
+from .._evidence.network_cache import parse
 from .._evidence.port_origin import server_of
 from .._hosts import Hosts
 from .records import Record, records_of
@@ -46,6 +47,12 @@ class Neighbours:
     def ports(self) -> list[Json]:
         listed = self.cloud.neutron.ports(PORT_FIELDS, device_id=self.server.uuid)
         return [port for port in listed if server_of(port) == self.server.uuid]
+
+    @cached_property
+    def cache(self) -> list[Json]:
+        """Return the entries of the server's network info cache. A damaged cache has none."""
+        select = "SELECT network_info FROM instance_info_caches WHERE instance_uuid = %s"
+        return [one for (text,) in self.server.cell.db.rows(select, [self.server.uuid]) for one in parse(text) or ()]
 
     @cached_property
     def consumer(self) -> Consumer | None:

@@ -21,6 +21,14 @@ def attachment_column(cell: Cell) -> str:
     return cell.schema.column_or(RECORDS, "attachment_id", "NULL")
 
 
+def reboot_drops_attachments(cell: Cell) -> bool:
+    """Return whether a reboot deletes each attachment that no mapping names.
+
+    Nova 28 began to do that, and the same release added the column that is checked here.
+    """
+    return cell.schema.has("instances", "compute_id")
+
+
 class Record(NamedTuple):
     id: int
     volume_id: str
@@ -31,6 +39,7 @@ class Record(NamedTuple):
     root: bool
     created: datetime | None
     changed: datetime | None
+    deleted_with_server: bool
 
     @property
     def connected(self) -> bool:
@@ -39,6 +48,11 @@ class Record(NamedTuple):
     @property
     def blank(self) -> bool:
         return not (self.attachment_id or self.connected)
+
+    @property
+    def legacy(self) -> bool:
+        """Return whether the disk was attached before Queens, so that the mapping names no attachment."""
+        return self.connected and not self.attachment_id
 
     @property
     def connection(self) -> Json:
@@ -78,7 +92,7 @@ class Record(NamedTuple):
         if self.connection.get(_TYPE) != details.get(_TYPE) or {**stored, **data} != stored:
             return {**self.connection, _TYPE: details.get(_TYPE), "data": data, "serial": self.volume_id}
         # The last host that connected wrote its own device path here. Without a path, libvirt finds the disk by its
-        # serial number.
+        # serial number. A few drivers need the path to extend the disk, and get it again at the next hard reboot.
         kept = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
         return {"serial": self.volume_id, **self.connection, "data": {**kept, **data}}
 
@@ -92,7 +106,7 @@ class Record(NamedTuple):
 def records_of(server: Server) -> list[Record]:
     rows = server.cell.db.rows(
         f"SELECT id, LOWER(volume_id), {attachment_column(server.cell)}, connection_info, boot_index <=> 0, "
-        f"created_at, COALESCE(updated_at, created_at) FROM {RECORDS} "
+        f"created_at, COALESCE(updated_at, created_at), delete_on_termination <=> 1 FROM {RECORDS} "
         "WHERE instance_uuid = %s AND volume_id IS NOT NULL AND deleted = 0 ORDER BY id",
         [server.uuid],
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from .._base.host_names import is_host
@@ -13,7 +14,7 @@ from .._evidence.attachments import Attachment
 from .._evidence.history import ABANDONED_AFTER
 from . import bindings, claims, disk_writes
 from .kind import Cure
-from .moves import Move
+from .moves import RUNNING, Move
 from .neighbours import Neighbours
 from .records import Record
 from .server import Edit, Server
@@ -29,6 +30,21 @@ class _UnclearError(Exception):
 def closing(server: Server, move: Move) -> Stage:
     edit = Edit(move.id, {"status": move.status}, {"status": "error", "updated_at": now().replace(microsecond=0)})
     return Stage(partial(server.edit, "migrations", [edit]), f"The migration is still marked {move.status}.")
+
+
+def _dropping_context(server: Server, move: Move) -> list[Stage]:
+    """Return the stage that removes the migration context of a server with a NUMA topology, as Nova's rollback does.
+
+    The context holds the CPUs that were claimed on the destination. Nova would apply them there at a later unshelve.
+    """
+    select = "SELECT id, migration_context FROM instance_extra WHERE instance_uuid = %s"
+    edits = [
+        Edit(id_, {"migration_context": context}, {"migration_context": None})
+        for id_, context in server.cell.db.rows(select, [server.uuid])
+        if re.search(rf'"migration_id":\s*{move.id}\b', context or "")
+    ]
+    unfinished = "The server still has the migration's context."
+    return [Stage(partial(server.edit, "instance_extra", edits), unfinished)] if edits else []
 
 
 def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
@@ -47,7 +63,12 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         return Report(facts, str(error), about_live=True)
     relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
     foreign = [one for _record, _own, others in disks for one in others]
-    later = [*bindings.stages(near, ports), *([claims.stage(near, swap)] if swap else ()), closing(server, move)]
+    later = [
+        *bindings.stages(near, ports),
+        *([claims.stage(near, swap)] if swap else ()),
+        *_dropping_context(server, move),
+        closing(server, move),
+    ]
     # Only the step volume_repair can repair these volumes, and only after the rollback.
     lost = ", ".join(record.volume_id for record, own, _foreign in disks if not (own or _is_attached(near, record)))
     reboot = f"Do not reboot the server: volume {lost} has lost its attachment." if lost else "A reboot is safe now."
@@ -145,7 +166,7 @@ def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason
     owner = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
     ahead = (
         f"SELECT 1 FROM migrations m JOIN instances i ON i.uuid = {owner} WHERE m.source_compute = %s "
-        "AND m.status IN ('preparing', 'running') AND m.deleted = 0 AND i.deleted = 0 "
+        f"AND m.status IN {('preparing', *RUNNING)} AND m.deleted = 0 AND i.deleted = 0 "
         "AND (i.task_state = 'migrating' OR m.updated_at > %s)"
     )
     if move.status == "queued" and cell.db.rows(ahead, [move.source, now() - ABANDONED_AFTER]):

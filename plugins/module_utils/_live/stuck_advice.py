@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from .._cloud.service import CloudError
+from . import taken_over
 from .disks import disagreement
 from .neighbours import Neighbours
+from .records import reboot_drops_attachments
 from .server import OFFLOADED
 
 # What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
@@ -13,7 +15,7 @@ _AT_RESTART = {
     "building": "puts the server into ERROR, and its owner can then delete the server",
     "spawning": "puts the server into ERROR",
     "rebuild": "puts the server into ERROR, and its owner can then rebuild the server again",
-    "image_": "cancels the snapshot",
+    **dict.fromkeys(("image_snapshot", "image_pending_upload", "image_uploading"), "cancels the snapshot"),
     "powering-": "repeats the request",
     "reboot": "repeats the reboot, or ends the task",
     "pausing": "ends the task",
@@ -27,13 +29,21 @@ def cure(near: Neighbours, host_state: str | None) -> str:
     server = near.server
     task, uuid, host = server.task or "", server.uuid, server.host
     restart = next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
+    if "deleting" in task and (harm := _danger_of_delete(near)):
+        return f"The server's delete is stuck. A restart of nova-compute would repeat the delete. {harm}"
+    if server.state.vm_state == "soft-delete":
+        return (
+            "The soft-deleted server is stuck in a task, so Nova can neither restore it nor reclaim it. A restart of "
+            "nova-compute does not end this task. Make sure that its host is no longer working on the server. Then "
+            f"run in the cell's database: UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}'"
+        )
     if task.startswith(_MOVING) and not restart:
         return (
             "The server is still marked as migrating or resizing, which can take hours for a large guest. Check the "
             "logs of both hosts for progress. Even if there is none, do not reboot the server or reset its state, "
             f"because the guest may be on either host. Find the guest with virsh domstate {uuid}. If this is a live "
-            f"migration and it makes no progress, restart nova-compute on {host}. The next audit will then report what "
-            "the migration left behind."
+            f"migration and it makes no progress, restart nova-compute on {host or 'its source host'}. The next "
+            "audit will then report what the migration left behind."
         )
     shelved = server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in task
     # When nova-compute starts, it skips servers that are in ERROR.
@@ -87,6 +97,14 @@ def cure(near: Neighbours, host_state: str | None) -> str:
     )
 
 
+def _danger_of_delete(near: Neighbours) -> str | None:
+    try:
+        objection = taken_over.objection(near)
+    except CloudError as error:  # this failure may also be why the delete is stuck
+        return f"Its ports and volumes could not be checked, so fix this error first and run again: {error}"
+    return objection.text if objection else None
+
+
 def _danger_of_reboot(near: Neighbours) -> str | None:
     if near.server.moves.abandoned(near.server.host):
         return "a live migration of the server was abandoned"
@@ -94,5 +112,7 @@ def _danger_of_reboot(near: Neighbours) -> str | None:
         attached = [one["id"] for one in near.attachments]
     except CloudError:  # this Cinder failure may also be why the server is stuck
         return "Cinder does not answer, so the server's volumes could not be checked" if near.records else None
+    if reboot_drops_attachments(near.server.cell) and any(record.legacy for record in near.records):
+        return "a block device mapping from before Queens names no attachment"
     recorded = [record.attachment_id for record in near.records if not record.blank]
     return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

@@ -13,7 +13,7 @@ from .._engine.verdict import Report
 from .disks import LOST, Disk, disagreement
 from .kind import Cure, LiveKind
 from .neighbours import Neighbours
-from .records import NO_CONNECTION, RECORDS, attachment_column
+from .records import NO_CONNECTION, RECORDS, attachment_column, reboot_drops_attachments
 
 
 class VolumeKind(LiveKind):
@@ -26,19 +26,21 @@ class VolumeKind(LiveKind):
         if not self.services.has_cinder:
             return
         recorded, attached = defaultdict(list), defaultdict(set)
-        on_a_host, only_reserved = set[Candidate](), set[Candidate]()
+        on_a_host, suspects = set[Candidate](), set[Candidate]()
         for cell in self.deployment.cells:
+            needs_ids = reboot_drops_attachments(cell)
             for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
                 pair = Candidate(uuid.lower(), volume_id.lower())
                 recorded[pair].append(attachment_id)
                 on_a_host.update([pair] if expects_connection else ())
+                suspects.update([pair] if needs_ids and expects_connection and not attachment_id else ())
         for attachment in self.services.attachments():
             if attachment.server:
                 pair = Candidate(attachment.server, attachment.volume_id)
                 attached[pair].add(attachment.id)
-                only_reserved.update([pair] if attachment.reserved and pair in on_a_host else ())
+                suspects.update([pair] if attachment.reserved and pair in on_a_host else ())
         for pair in sorted({*recorded, *attached}):
-            if pair in only_reserved or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
+            if pair in suspects or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
                 yield pair
 
     def _records_in(self, cell: Cell) -> Iterable[Row]:

@@ -1,4 +1,4 @@
-"""Every kind's actions, for a module that loads only its own kind. Written by `make generate`."""
+"""Lists the actions of all kinds, because a module loads only its own kind. Written by `make generate`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Every kind of leftover. Written by `make generate`."""
+"""Lists every kind of leftover. Written by `make generate`."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 ---
 # Written by `make generate`.
-# meta/argument_specs.yml describes every variable. Those that are not set here take their module's default.
+# meta/argument_specs.yml describes every variable. A variable that is not set here has its module's default.
 nova_cleanup_audit: false
 nova_cleanup_fail_on_findings: false
 nova_cleanup_cloud_steps: true

@@ -1,6 +1,6 @@
 ---
 # Written by `make generate`.
-# It does nothing, but lets --list-tags show these.
+# This task does nothing. It exists so that --list-tags shows these tags.
 - name: Pick the steps by their tags
   ansible.builtin.meta: noop
   tags:

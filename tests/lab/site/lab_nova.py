@@ -15,6 +15,7 @@ import os_vif
 from nova import config, context, objects
 from nova.network import model, neutron
 from nova.scheduler import utils
+from nova.virt import netutils
 from nova.virt.libvirt import vif
 
 Json = dict[str, Any]
@@ -102,6 +103,11 @@ def build_entry(port_id: str, preserve: bool) -> Any:
     return neutron.API()._build_vif_model(admin, client, port, networks, [port_id] if preserve else [])
 
 
+def network_data(entry: Json) -> Any:
+    """What the metadata service and the config drive tell the guest about this port."""
+    return netutils.get_network_metadata(model.NetworkInfo.hydrate([entry]))
+
+
 def plug(entry: Json) -> str:
     """The guest's interface, by way of os-vif and the libvirt VIF driver. They raise for a port that they refuse."""
     flavor = objects.Flavor(vcpus=1, extra_specs={})
@@ -129,7 +135,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     os_vif.initialize()
     questions: dict[str, Any] = {
-        question.__name__: question for question in (create, load, build_entry, plug, resources)
+        question.__name__: question for question in (create, load, build_entry, network_data, plug, resources)
     }
     for line in sys.stdin:
         name, arguments = json.loads(line)
