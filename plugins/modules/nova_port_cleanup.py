@@ -94,7 +94,8 @@ findings:
     - C(subject) has the C(type), C(id) and C(name) of the thing that the finding is about.
     - C(names) has the names of the finding's C(server), C(project), C(volume), C(port) and C(host). A name that is not
       known is null. A module that does not log in to OpenStack knows no project names.
-    - C(urgent) is true if a reboot or an unshelve of the server would cause damage. Urgent findings are listed first.
+    - C(urgent) is true if a reboot or an unshelve of the server would cause damage. Among findings with the
+      same outcome, urgent ones are listed first.
     - C(reason_code) is a short code that says why the finding is not fixed, or is null.
   returned: when the search finished
   type: list

@@ -74,9 +74,9 @@ def delete_attachment(lab, reason):
     lab.call("cinder", "DELETE", f"/attachments/{id_}")
 
 
-def run_curl(lab, finding):
+def run_curl(lab, finding, user=None):
     commands = finding["reason"][finding["reason"].index("curl ") :].replace("curl ", "curl --fail --silent ")
-    env = {"TOKEN": lab.service.session.get_token(), "PATH": "/usr/bin:/bin"}
+    env = {"TOKEN": (user or lab.service).session.get_token(), "PATH": "/usr/bin:/bin"}
     subprocess.run(["sh", "-ec", commands], env=env, check=True, stdout=subprocess.DEVNULL)
 
 

@@ -135,9 +135,11 @@ def test_claim_is_taken_back_if_the_server_is_deleted_or_moves_just_then(lab):
     assert list(lose(lab, uuid)) == [lab.provider(SPARE_HOST)]
     # A move that is over before our write has made a consumer, whose generation guards it.
     result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: lab.live_migrate(uuid))
-    assert (result["changed"], list(lose(lab, uuid))) == (False, [lab.provider("compute1")])
+    assert result["changed"] is False
+    assert list(lose(lab, uuid)) == [lab.provider("compute1")]
     result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: lab.delete(uuid))
-    assert ("taken back" in one(result)["reason"], lab.claims(uuid)) == (True, {})
+    assert "taken back" in one(result)["reason"]
+    assert lab.claims(uuid) == {}
 
 
 def test_interrupted_write_is_finished_by_the_next_run(lab):
@@ -204,16 +206,19 @@ def test_full_host_unknown_node_and_nested_provider_are_reported_with_cures_that
     lab.act(nested, "confirmResize", "ACTIVE")
     assert len(lab.claims(nested)) == 2
     result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: reserve("total"))
-    assert (result["changed"], one(result)["reason_code"]) == (False, "no_room")
+    assert result["changed"] is False
+    assert one(result)["reason_code"] == "no_room"
     reserve(0)
     rename = "UPDATE nova_cell1.instances SET node = %s WHERE uuid = %s"
     SQL.query(rename, "compute1.old", plain)
     assert "no provider for node compute1.old" in one(lab.converge(ALLOCATIONS))["reason"]
     lab.allocate(plain, novas)
-    assert (one(lab.run(ALLOCATIONS))["action"], lab.claims(plain)) == ("report", novas)
+    assert one(lab.run(ALLOCATIONS))["action"] == "report"
+    assert lab.claims(plain) == novas
     SQL.query(rename, "compute1", plain)
     lose(lab, plain)
-    assert (one(lab.run(ALLOCATIONS))["outcome"], lab.claims(plain)) == ("done", novas)
+    assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
+    assert lab.claims(plain) == novas
 
 
 def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab):
@@ -239,7 +244,8 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     first, second, third = (lab.new_port(project_id=lab.project_id, **fields) for _ in range(3))
     uuid = lab.boot(ports=[first, second])
     novas = lose(lab, uuid)
-    assert (one(lab.run(ALLOCATIONS))["outcome"], lab.claims(uuid)) == ("done", novas)
+    assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
+    assert lab.claims(uuid) == novas
     lab.call("neutron", "DELETE", f"/ports/{first}")
     lab.wait_for_refreshes()
     attach = ("nova", "POST", f"/servers/{uuid}/os-interface", {"interfaceAttachment": {"port_id": third}})
@@ -252,13 +258,16 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     # An attach claims the bandwidth before the port is the server's.
     during = []
     meanwhile("neutron", "^PUT .*/ports/", lambda: lab.call(*attach), lambda: during.append(lab.run(ALLOCATIONS)))
-    assert (during[0]["findings"], lab.claims(uuid)) == ([], novas)
+    assert during[0]["findings"] == []
+    assert lab.claims(uuid) == novas
     for port in (second, third):
         lab.call("neutron", "DELETE", f"/ports/{port}")
     lab.wait_for_refreshes()
-    assert (one(lab.run(ALLOCATIONS))["outcome"], card in lab.claims(uuid)) == ("done", False)
+    assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
+    assert card not in lab.claims(uuid)
     own = lab.boot(flavor=flavor(lab, "fast", {f"resources1:{BANDWIDTH}": "5"}))
-    assert (lab.run(ALLOCATIONS)["findings"], card in lab.claims(own)) == ([], True)
+    assert lab.run(ALLOCATIONS)["findings"] == []
+    assert card in lab.claims(own)
 
 
 @pytest.mark.extra

@@ -70,7 +70,8 @@ def test_migration_keeps_its_allocation_until_it_has_ended(lab):
     with failing("nova", "/os-migrations"):  # the second witness
         assert by_resource(lab.fail(ALLOCATIONS)) == {migration: "failed"}
     assert by_resource(lab.converge(ALLOCATIONS), "kind") == {migration: "migration_allocation"}
-    assert (bool(lab.allocations(uuid)), lab.allocations(migration)) == (True, {})
+    assert lab.allocations(uuid)
+    assert lab.allocations(migration) == {}
 
 
 def test_failed_migration_that_alone_covers_its_server_is_kept_until_the_server_is_gone(lab):
@@ -88,7 +89,9 @@ def test_allocation_on_a_host_that_the_server_has_left_is_only_reported(lab):
     uuid = lab.boot()
     lab.allocate(uuid, {lab.provider("compute1"): SOME, lab.provider("compute2"): SOME})
     (finding,) = lab.converge(ALLOCATIONS, include_unknown=True)["findings"]
-    assert (finding["kind"], finding["action"], len(lab.allocations(uuid))) == ("misplaced_allocation", "report", 2)
+    assert finding["kind"] == "misplaced_allocation"
+    assert finding["action"] == "report"
+    assert len(lab.allocations(uuid)) == 2
 
 
 def test_allocation_that_changes_just_before_the_write_is_kept(lab):
@@ -100,7 +103,8 @@ def test_allocation_that_changes_just_before_the_write_is_kept(lab):
         lambda: lab.run(ALLOCATIONS, include_unknown=True),
         lambda: lab.allocate(uuid, {node: {"VCPU": 2}}),
     )
-    assert (result["changed"], lab.allocations(uuid)[node]["resources"]) == (False, {"VCPU": 2})
+    assert result["changed"] is False
+    assert lab.allocations(uuid)[node]["resources"] == {"VCPU": 2}
 
 
 def test_placement_without_consumer_types_is_served(lab):

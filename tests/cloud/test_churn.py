@@ -115,6 +115,7 @@ def test_no_action_fails_and_no_healthy_server_is_changed(lab, tmp_path):
     others = [one for one in findings if one not in ours and one["instance_state"] in ("live", "building")]
     print(f"{done.total()} actions {dict(done)}, {runs} runs, {len(ours)} findings of the broken server")
     print("Of healthy servers:", dict(Counter((one["step"], one["kind"], one["outcome"]) for one in others)))
-    assert (done.total() >= ACTIONS, len(done)) == (True, 7)
+    assert done.total() >= ACTIONS
+    assert len(done) == 7
     assert {one["action"] for one in ours if one["outcome"] == "done"} == {"reattach_volume", "restore_allocation"}
     assert [one for one in others if one["outcome"] != "skipped"] == []

@@ -31,7 +31,8 @@ def test_live_server_of_a_deleted_project_is_reported_with_its_volumes_and_ports
     assert not lab.run(MODULE, cells=["cell1"])["findings"]
 
     done = lab.playbook("run", tmp_path, fail_on_findings=True)
-    assert (done.returncode, report(tmp_path)["ok"]) == (2, True)
+    assert done.returncode == 2
+    assert report(tmp_path)["ok"] is True
     assert by_instance(report(tmp_path), "kind") == {ownerless: "deleted_project"}
 
     lab.call("nova", "DELETE", f"/servers/{ownerless}")
@@ -44,7 +45,8 @@ def test_refusal_or_a_proxys_own_answer_is_not_checked_and_never_a_finding(lab, 
     SQL.query("UPDATE nova_cell1.instances SET project_id = 'unlisted' WHERE uuid = %s", lab.boot())
     with failing("keystone", f"^GET /v3{pattern}", status):
         result = lab.run(MODULE)
-    assert (result["findings"], result["complete"]) == ([], False)
+    assert result["findings"] == []
+    assert result["complete"] is False
     assert f"Keystone answered {status}" in result["not_checked"]
 
 

@@ -13,7 +13,8 @@ def test_trimmed_server_still_shows_its_fault_and_its_history_and_still_works(la
             *(uuid, message),
         )
     counts = lab.run("history_trim", keep=1)["counts"]
-    assert (counts["actions"], counts["faults"]) == (1, 1)
+    assert counts["actions"] == 1
+    assert counts["faults"] == 1
     actions = lab.call("nova", "GET", f"/servers/{uuid}/os-instance-actions")["instanceActions"]
     assert [action["action"] for action in actions] == ["reboot", "create"]
     lab.lose_flags(uuid)

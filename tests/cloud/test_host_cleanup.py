@@ -56,7 +56,8 @@ def test_reinstalled_host_registers_after_the_cleanup_and_boots_a_server_in_its_
     estate.follow(only(result, "unmapped_host"))
     estate.zone()
     kept = rows_of(NEW_HOST)[1:]
-    assert (old in providers(), new in providers()) == (True, False)
+    assert old in providers()
+    assert new not in providers()
 
     passed(lab.playbook("run", tmp_path, "--tags=allocations,host_cleanup", remove_hosts=True))
     assert fates(report(tmp_path)) == {(NEW_HOST, "blocking_provider"): "done"}
@@ -187,13 +188,18 @@ def test_host_with_no_service_goes_only_when_it_is_named_and_undo_brings_its_row
         **{(name, "removed_host"): "done" for name in ("Gone.example.org", "only-in-a-zone")},
     }
     (row,), *in_api = rows_of("Gone.example.org")
-    assert (row["deleted"], row["mapped"], in_api, node in providers()) == (row["id"], 0, [[], []], False)
+    assert row["deleted"] == row["id"]
+    assert row["mapped"] == 0
+    assert in_api == [[], []]
+    assert node not in providers()
     assert json.loads(journal.read_text().splitlines()[0])["remote"]["providers"][0]["aggregates"] == [zone["uuid"]]
     assert lab.server(lab.boot())["OS-EXT-SRV-ATTR:host"] == "compute1"
 
     estate.node("only-in-a-zone")  # a new machine of that name
     undone = lab.run("journal_restore", journal=journal)
-    assert (undone["counts"]["done"], undone["counts"]["skipped"], undone["counts"]["irreversible"]) == (3, 1, 1)
+    assert undone["counts"]["done"] == 3
+    assert undone["counts"]["skipped"] == 1
+    assert undone["counts"]["irreversible"] == 1
     assert rows_of("Gone.example.org") == before
     assert not lab.run("journal_restore", journal=journal)["changed"]
 
@@ -208,17 +214,20 @@ def test_removal_stops_for_a_host_that_comes_back_and_goes_on_after_an_outage(la
 
     with failing("placement", f"^DELETE /resource_providers/{root}", 400):
         assert by_resource(run(), "reason_code") == {"records": "unfinished"}
-    assert (child in providers(), rows_of("gone")) == (False, before)
+    assert child not in providers()
+    assert rows_of("gone") == before
     result = meanwhile("placement", f"^DELETE /resource_providers/{root}", run, lambda: estate.service("gone"))
     assert "has come back" in only(result, "removed_host")["reason"]
-    assert (result["changed"], rows_of("gone")) == (True, before)
+    assert result["changed"] is True
+    assert rows_of("gone") == before
     SQL.query("DELETE FROM nova_cell1.services WHERE host = 'gone'")
     assert by_resource(run()) == {"records": "done"}
 
     back = estate.provider("back", estate.node("back", deleted=ago(2)))
     undelete = "UPDATE nova_cell1.compute_nodes SET deleted = 0 WHERE host = 'back'"
     result = meanwhile("placement", f"in_tree={back}", run, lambda: SQL.query(undelete))
-    assert (result["changed"], back in providers()) == (False, True)
+    assert result["changed"] is False
+    assert back in providers()
     SQL.query("UPDATE nova_cell1.compute_nodes SET deleted = id WHERE host = 'back'")
     with failing("placement", "^DELETE /resource_providers/", once=True, after_effect=True):
         assert by_resource(run()) == {"provider": "done"}

@@ -23,7 +23,8 @@ def reasons(lab, sweeps=SWEEPS, **options):
     """Of sweeps that must each leave their one finding alone."""
     before = lab.state()
     findings = [finding for sweep in sweeps for finding in lab.run(sweep, **options)["findings"]]
-    assert (len(findings), lab.state()) == (len(sweeps), before)
+    assert len(findings) == len(sweeps)
+    assert lab.state() == before
     return [finding["reason"] for finding in findings]
 
 
@@ -159,7 +160,8 @@ def test_allocations_on_a_node_whose_row_is_purged_are_still_found(lab, retired)
     SQL.query("".join(f"DELETE FROM nova_cell1.{t} WHERE host = 'retired';" for t in ("compute_nodes", "services")))
     result = lab.converge(ALLOCATIONS, include_unknown=True)
     found = by_resource(result, "reason")
-    assert (set(found), result["changed"]) == ({spare, renamed, unknown}, False)
+    assert set(found) == {spare, renamed, unknown}
+    assert result["changed"] is False
     assert f"allocation unset --provider {node} {spare}" in found[spare]
     assert "retired is not one of its hosts" in found[unknown]
     NovaDatabases(SQL, config_file=NOVA_CONF).run_manage(*found[renamed].partition("nova-manage ")[2].split())
@@ -179,9 +181,11 @@ def test_deleted_compute_nodes_row_stays_for_as_long_as_its_provider(lab, retire
     with failing("placement", "^DELETE /resource_providers/"):
         lab.call("nova", "DELETE", f"/os-services/{service}")
     passed(run())
-    assert (rows(), f"openstack resource provider delete {node}" in json.dumps(report(tmp_path)["notes"])) == (1, True)
+    assert rows() == 1
+    assert f"openstack resource provider delete {node}" in json.dumps(report(tmp_path)["notes"])
     with failing("placement", "."):
-        assert (run().returncode, rows()) == (2, 1)
+        assert run().returncode == 2
+        assert rows() == 1
     passed(run())
     assert rows() == 1
     lab.call("placement", "DELETE", f"/resource_providers/{node}")

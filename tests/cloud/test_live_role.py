@@ -38,7 +38,8 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
 
     accepted = [{"id": findings[1]["id"], "reason": "It is being moved by hand."}]
     passed(lab.playbook("audit", tmp_path, CLOUD_STEPS, repair_live=True, accepted=accepted))
-    assert (lab.state(), report(tmp_path, "audit")["totals"]["planned"]) == (before, 1)
+    assert lab.state() == before
+    assert report(tmp_path, "audit")["totals"]["planned"] == 1
     _later, unreviewed = broken(lab, "later")
     passed(lab.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json"))
     assert [lab.volume_status(one) for one in (volume, unreviewed)] == ["in-use", "available"]
@@ -54,14 +55,16 @@ def test_step_that_only_reports_neither_fails_the_run_nor_holds_the_purge_back(l
     with failing("neutron", "binding%3Ahost_id=", 400):
         passed(lab.playbook("run", tmp_path, "--tags=migrations,archive,shadow_purge"))
     result = report(tmp_path)
-    assert (result["steps"]["migrations"]["status"], result["totals"]["purged_instances"]) == ("not checked", 1)
+    assert result["steps"]["migrations"]["status"] == "not checked"
+    assert result["totals"]["purged_instances"] == 1
 
 
 @pytest.mark.extra
 def test_ticket_about_a_live_server_leads_to_its_repair(lab, tmp_path):
     (uuid, volume), (_other, untouched) = broken(lab, "shop"), broken(lab, "other")
     ticket = explain(lab, volume)
-    assert (one(ticket)["instance_uuid"], "Do not reboot" in ticket["text"]) == (uuid, True)
+    assert one(ticket)["instance_uuid"] == uuid
+    assert "Do not reboot" in ticket["text"]
     assert "-e nova_cleanup_repair_live=true" in ticket["command"]
     follow(lab, ticket["command"], tmp_path)
     assert [lab.volume_status(one) for one in (volume, untouched)] == ["in-use", "available"]

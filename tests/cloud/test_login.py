@@ -28,7 +28,9 @@ ADMIN = auth("admin", "admin")
 )
 def test_failed_login_gives_one_clear_message(running_lab, options, cause):
     result = running_lab.fail(VOLUMES, **options)
-    assert (cause in result["msg"], len(result["problems"]), result["changed"]) == (True, 1, False), result["msg"]
+    assert cause in result["msg"], result["msg"]
+    assert len(result["problems"]) == 1, result["msg"]
+    assert result["changed"] is False, result["msg"]
     assert "wrong-secret" not in json.dumps(result)
 
 
@@ -53,10 +55,8 @@ def test_every_way_of_giving_credentials_works_and_garbles_nothing(running_lab):
         {"env": {"OS_CLOUD": "admin"}},
     ):
         result = running_lab.run(VOLUMES, **{"cloud": None, "older_than": "1h", **options})
-        assert (result["complete"], result["invocation"]["module_args"]["nova_config"][0].endswith("/nova.conf")) == (
-            True,
-            True,
-        )
+        assert result["complete"] is True
+        assert result["invocation"]["module_args"]["nova_config"][0].endswith("/nova.conf")
 
 
 def test_databases_of_another_deployment_are_refused(running_lab):
@@ -92,6 +92,7 @@ def test_token_that_expires_during_a_run_is_renewed(lab):
     assert sum(entry["request"].startswith("POST /v3/auth/tokens") for entry in requests) == 2
 
 
+@pytest.mark.since(28)  # the cause is Cinder's guard, which 22.0.0 does not have
 def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_the_rest(lab):
     reserved, connected = lab.new_volume(), lab.new_volume()
     shelved, running = lab.boot(reserved), lab.boot(connected)
@@ -103,8 +104,10 @@ def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_th
     result = lab.fail(
         "shelved_volume_cleanup", cloud=None, auth_type="v3applicationcredential", auth={"auth_url": AUTH_URL, **login}
     )
-    assert ("Log in as a user" in result["msg"], credential.secret in str(result)) == (True, False)
-    assert (lab.volume_status(reserved), lab.volume_status(connected)) == ("available", "in-use")
+    assert "Log in as a user" in result["msg"]
+    assert credential.secret not in str(result)
+    assert lab.volume_status(reserved) == "available"
+    assert lab.volume_status(connected) == "in-use"
 
 
 @pytest.mark.parametrize("scope", [{"system_scope": "all"}, {"domain_id": "default"}])

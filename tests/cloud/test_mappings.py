@@ -25,7 +25,8 @@ def test_verify_instance_goes_from_4_to_1_and_live_servers_stay_at_0(lab):
     SQL.query("INSERT INTO nova_api.instance_mappings SELECT * FROM nova_api.kept; DROP TABLE nova_api.kept")
     assert lab.verify_instance(dead) == 4
     assert by_instance(lab.converge("instance_mapping_purge")) == {dead: "done"}
-    assert (lab.verify_instance(dead), lab.verify_instance(live)) == (1, 0)
+    assert lab.verify_instance(dead) == 1
+    assert lab.verify_instance(live) == 0
 
 
 def test_server_that_the_api_cannot_show_is_untouched_then_repaired_and_deleted(lab):
@@ -48,7 +49,8 @@ def test_server_that_the_api_cannot_show_is_untouched_then_repaired_and_deleted(
     assert [lab.server(uuid)["status"] for uuid in servers] == ["ACTIVE"] * 3
     lab.delete(missing)
     lab.wait_for_volume(volume, GONE)
-    assert (lab.port(port)["device_id"], lab.allocations(missing)) == ("", {})
+    assert lab.port(port)["device_id"] == ""
+    assert lab.allocations(missing) == {}
 
 
 def test_server_that_its_owner_deleted_stays_gone_and_the_steps_finish_the_delete(lab):
@@ -66,10 +68,13 @@ def test_server_that_its_owner_deleted_stays_gone_and_the_steps_finish_the_delet
         SQL.query("DROP TRIGGER nova_api.outage")
     SQL.query("UPDATE nova_cell1.instances SET created_at = created_at - INTERVAL 2 HOUR")
     (finding,) = lab.converge(REPAIR)["findings"]
-    assert (finding["kind"], lab.server(uuid)["status"]) == ("unfinished_delete", GONE)
+    assert finding["kind"] == "unfinished_delete"
+    assert lab.server(uuid)["status"] == GONE
     SQL.query(re.search("UPDATE .*;", finding["reason"])[0], database="nova_api")
     lab.delete(uuid)
-    assert (lab.run(REPAIR)["findings"], lab.allocations(uuid), lab.volume_status(volume)) == ([], {}, "available")
+    assert lab.run(REPAIR)["findings"] == []
+    assert lab.allocations(uuid) == {}
+    assert lab.volume_status(volume) == "available"
 
 
 def test_revived_and_half_deleted_servers_survive_and_are_named_in_every_report(lab, tmp_path):
@@ -91,7 +96,8 @@ def test_revived_and_half_deleted_servers_survive_and_are_named_in_every_report(
         assert all(uuid in page for uuid in expected)
     assert len(lab.call("nova", "GET", "/servers/detail", as_user=True)["servers"]) == 3
     lab.delete(half_deleted), lab.delete(revived)
-    assert (lab.run(REPAIR)["findings"], lab.allocations(half_deleted)) == ([], {})
+    assert lab.run(REPAIR)["findings"] == []
+    assert lab.allocations(half_deleted) == {}
 
 
 @pytest.mark.extra

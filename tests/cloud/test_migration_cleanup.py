@@ -81,7 +81,8 @@ def assert_no_worse(lab, server):
 
 def assert_rolled_back(lab, server):
     assert_no_worse(lab, server)
-    assert (lab.disks(server.uuid), len(lab.attachments(server.volume))) == (server.disks, 1)
+    assert lab.disks(server.uuid) == server.disks
+    assert len(lab.attachments(server.volume)) == 1
     assert list(lab.bindings(server.port)) == ["compute1"]
     assert "migrating_to" not in lab.port(server.port)["binding:profile"]
     assert lab.claims(server.uuid) == server.claims
@@ -89,7 +90,8 @@ def assert_rolled_back(lab, server):
         "SELECT migration_context FROM nova_cell1.instance_extra WHERE instance_uuid = %s", server.uuid
     )
     first = SQL.value("SELECT uuid FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id", server.uuid)
-    assert (moves(server.uuid)[0], lab.claims(first)) == ("error", {})
+    assert moves(server.uuid)[0] == "error"
+    assert lab.claims(first) == {}
     assert untouched(lab, **server.own) == []
 
 
@@ -135,7 +137,8 @@ class TestSourceThatDied:
         stuck = "task_state = 'migrating', updated_at = updated_at - INTERVAL 2 DAY"
         with edited("nova_cell1.instances", stuck, "task_state = NULL", f"uuid = '{server.uuid}'"):
             reason = one(lab.run(VOLUMES, **server.own))["reason"]
-        assert ("must be rolled back first" in reason, "attachment delete" in reason) == (True, False)
+        assert "must be rolled back first" in reason
+        assert "attachment delete" not in reason
 
     def test_next_live_migration_fails_until_the_role_has_rolled_the_move_back(self, crash, tmp_path):
         lab, server = crash.lab, crash.retried
@@ -146,10 +149,13 @@ class TestSourceThatDied:
         assert lab.live_migrate(server.uuid) == "error"
         for module in (VOLUMES, ALLOCATIONS):
             finding = one(lab.converge(module, **server.own))
-            assert (finding["urgent"], "must be rolled back first" in finding["reason"]) == (True, True)
+            assert finding["urgent"] is True
+            assert "must be rolled back first" in finding["reason"]
         passed(lab.playbook("run", tmp_path, repair_live=True, **SERVICE, **server.own))
         finding = one(report(tmp_path))  # and none of those that the rollback has cured
-        assert (finding["action"], finding["outcome"], finding["urgent"]) == ("roll_back_migration", "done", True)
+        assert finding["action"] == "roll_back_migration"
+        assert finding["outcome"] == "done"
+        assert finding["urgent"] is True
         assert "destination may keep a folder" in finding["evidence"]
         assert_rolled_back(lab, server)
         lab.reboot(server.uuid)
@@ -168,7 +174,8 @@ class TestSourceThatDied:
         result = meanwhile(
             "nova", WITNESS, lambda: lab.run(MOVES, **options), lambda: lab.act(server.uuid, "unpause", "ACTIVE")
         )
-        assert (result["changed"], lab.disks(server.uuid) == server.disks) == (False, False)
+        assert result["changed"] is False
+        assert lab.disks(server.uuid) != server.disks
         stages = (
             "block_device_mapping",
             ("cinder", "^DELETE"),
@@ -205,8 +212,11 @@ class TestSourceThatDied:
         tell_nova("source", one(lab.converge(MOVES, **SERVICE, **server.own))["resource"])
         assert one(lab.run(MOVES, **server.own))["reason"].startswith("A reboot is safe now.")
         result = lab.run(MOVES, **server.own)
-        assert (result["changed"], one(result)["reason_code"], one(result)["urgent"]) == (False, "forbidden", False)
-        assert (lab.claims(server.uuid), moves(server.uuid)) == (claims, ["preparing"])
+        assert result["changed"] is False
+        assert one(result)["reason_code"] == "forbidden"
+        assert one(result)["urgent"] is False
+        assert lab.claims(server.uuid) == claims
+        assert moves(server.uuid) == ["preparing"]
         lab.reboot(server.uuid)
         run_curl(lab, one(result))
         assert one(lab.run(MOVES, **server.own))["outcome"] == "done"
@@ -215,7 +225,8 @@ class TestSourceThatDied:
     def test_different_connection_details_are_reported_with_a_cure_that_works(self, crash):
         lab, server = crash.lab, crash.per_host
         (finding,) = (one for one in untouched(lab, **server.own) if one["kind"] == "abandoned_migration")
-        assert ("different connection details" in finding["reason"], finding["urgent"]) == (True, True)
+        assert "different connection details" in finding["reason"]
+        assert finding["urgent"] is True
         run_curl(lab, finding)
         assert one(lab.run(MOVES, **SERVICE, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server)
@@ -227,7 +238,8 @@ class TestSourceThatDied:
 
         def reason():
             result = lab.run(MOVES, **SERVICE, **server.own)
-            assert (result["changed"], one(result)["action"]) == (False, "report")
+            assert result["changed"] is False
+            assert one(result)["action"] == "report"
             return one(result)["reason"]
 
         with edited(
@@ -253,7 +265,8 @@ class TestSourceThatDied:
         run_curl(lab, {"reason": reason()})
         with edited("neutron.ports", "name = 'unbindable'", "name = 'mine'", f"id = '{server.port}'"):
             finding = one(lab.fail(MOVES, **SERVICE, **server.own))
-        assert (finding["urgent"], finding["reason"].startswith("Do not reboot the server")) == (True, True)
+        assert finding["urgent"] is True
+        assert finding["reason"].startswith("Do not reboot the server")
         assert f"openstack port set --host compute1 {server.port}" in finding["reason"]
         lab.call("neutron", "PUT", f"/ports/{server.port}", {"port": {"binding:host_id": "compute1"}})
         assert lab.port(server.port)["binding:vif_type"] == "ovs"
@@ -279,7 +292,8 @@ class TestSourceThatDied:
 
     def test_move_that_failed_late_goes_through_all_four_modules_unchanged_and_the_docs_cure_works(self, crash):
         lab, server = crash.lab, crash.late
-        assert (lab.server(server.uuid)["OS-EXT-SRV-ATTR:host"], moves(server.uuid)) == ("compute1", ["error"])
+        assert lab.server(server.uuid)["OS-EXT-SRV-ATTR:host"] == "compute1"
+        assert moves(server.uuid) == ["error"]
         lab.reserve(server.volume, server.uuid)  # which would be deleted from any other server
         for status in ("running", "error"):
             SQL.query("UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s", status, server.uuid)
@@ -287,7 +301,8 @@ class TestSourceThatDied:
             assert {one["kind"] for one in findings} == {"lost_guest", "missing_block_device", "misplaced_allocation"}
             for finding in findings:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
-                assert ("Do not reboot" in finding["reason"], finding["urgent"]) == (True, True)
+                assert "Do not reboot" in finding["reason"]
+                assert finding["urgent"] is True
         set_context(server.uuid, 1)  # the statement would leave such a server with the source's CPU pins
         tell_nova("destination", findings[0]["resource"])
         assert moves(server.uuid) == ["error"]
@@ -316,7 +331,8 @@ def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
             lab.boot(nova_ports=more_ports)
     if not OLD:
         as_admin = lab.run(MOVES)
-        assert (as_admin["changed"], one(as_admin)["reason_code"]) == (False, "forbidden")
+        assert as_admin["changed"] is False
+        assert one(as_admin)["reason_code"] == "forbidden"
     with outage(("neutron", "^DELETE")):
         assert not lab.fail(MOVES, **SERVICE)["changed"]
     assert by_instance(lab.converge(MOVES, **({} if OLD else SERVICE)), "kind") == {uuid: "spare_binding"}
@@ -410,4 +426,5 @@ def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left
         assert lab.live_migrate(taken_back) != "completed"
     with lab.host_down("compute1"):
         lab.move(evacuated, "evacuate", "SHUTOFF")
-        assert (untouched(lab), len(lab.claims(evacuated))) == ([], 2)
+        assert untouched(lab) == []
+        assert len(lab.claims(evacuated)) == 2

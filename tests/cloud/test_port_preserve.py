@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tests.cloud.lab import by_resource
+from tests.cloud.live import run_curl
 from tests.cloud.strict import check_caches
 from tests.lab import services
 from tests.lab.commands import finish_module, succeeded
@@ -63,7 +64,8 @@ def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path)
     assert lab.cache(uuid, 2) == [{**entry, "preserve_on_delete": entry["id"] in (mine, plugged)} for entry in before]
     lab.delete(uuid)
     assert [lab.port(port)["device_id"] for port in (mine, plugged)] == ["", ""]
-    assert (lab.port(novas), lab.port(novas_plugged)) == (None, None)
+    assert lab.port(novas) is None
+    assert lab.port(novas_plugged) is None
 
 
 def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(lab):
@@ -74,10 +76,12 @@ def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(l
     lab.set_cache(uuid, [])
     assert lab.server(uuid)["addresses"] == {}
     assert set(by_resource(lab.converge(PRESERVE), "action").values()) == {"restore_port"}
-    assert (lab.server(uuid)["addresses"], lab.flags(uuid)) == (addresses, {mine: True, novas: False})
+    assert lab.server(uuid)["addresses"] == addresses
+    assert lab.flags(uuid) == {mine: True, novas: False}
     lab.act(uuid, "unshelve", "ACTIVE")
     lab.delete(uuid)
-    assert (lab.port(mine)["device_id"], lab.port(novas)) == ("", None)
+    assert lab.port(mine)["device_id"] == ""
+    assert lab.port(novas) is None
 
 
 @pytest.mark.parametrize("loss", ["UPDATE {} SET network_info = NULL", "DELETE FROM {}"])
@@ -142,7 +146,8 @@ def test_fix_that_a_refresh_overwrites_is_made_again(lab):
     wait_for(lambda: lab.flags(uuid)[mine], "the first write")
     lab.lose_flags(uuid, at_once=True)
     result = succeeded(finish_module(process))
-    assert (by_resource(result), lab.flags(uuid)[mine]) == ({mine: "done"}, True)
+    assert by_resource(result) == {mine: "done"}
+    assert lab.flags(uuid)[mine]
     check_caches(lab, result["findings"])
 
 
@@ -202,6 +207,8 @@ def test_port_that_libvirt_could_not_plug_is_reported_and_stays_out_of_the_cache
     assert by_resource(result, "kind") == dict.fromkeys((*ports, never_plugged), "unplugged_port")
     assert "virsh domstate" in by_resource(result, "reason")[elsewhere]
     assert lab.cache(uuid) == []
+    run_curl(lab, {"reason": by_resource(result, "reason")[never_plugged]}, lab.admin)
+    assert lab.port(never_plugged)["device_id"] == ""
 
 
 def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
@@ -213,7 +220,8 @@ def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
     long_ago = "updated_at = updated_at - INTERVAL 2 YEAR"
     SQL.query(f"UPDATE nova_cell1.migrations SET {long_ago}")
     (finding,) = lab.run("allocation_cleanup")["findings"]
-    assert (finding["action"], "still marked finished" in finding["evidence"]) == ("report", True)
+    assert finding["action"] == "report"
+    assert "still marked finished" in finding["evidence"]
     SQL.query(f"UPDATE nova_cell1.instances SET task_state = 'rebooting', {long_ago}")
     assert by_resource(lab.run(PRESERVE)) == {mine: "done"}
     lab.delete(uuid)
@@ -246,7 +254,8 @@ def test_restored_entry_has_the_hosts_own_bridge_and_injection(lab, tmp_path):
         lab.set_cache(uuid, [])
         lab.run(PRESERVE, nova_config=files)
         (entry,) = lab.cache(uuid)
-        assert (entry["network"]["bridge"], entry["network"]["meta"]["injected"]) == ("br-own", True)
+        assert entry["network"]["bridge"] == "br-own"
+        assert entry["network"]["meta"]["injected"] is True
 
 
 def test_restored_entry_with_several_subnets_and_dhcp_ports_equals_novas(lab):

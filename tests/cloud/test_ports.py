@@ -95,7 +95,8 @@ def test_port_that_is_taken_just_before_the_write_stays_with_its_new_server(lab)
     result = meanwhile(
         "neutron", "^PUT", lambda: lab.run(PORTS), lambda: lab.call("neutron", "PUT", f"/ports/{port}", take)
     )
-    assert (result["changed"], lab.port(port)["device_id"]) == (False, live)
+    assert result["changed"] is False
+    assert lab.port(port)["device_id"] == live
 
 
 def test_unbind_that_times_out_after_taking_effect_is_a_change(lab, tmp_path):
@@ -125,8 +126,10 @@ def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
     lab.delete(dead, leaking=["ports"])
     before = lab.state()
     result = lab.run(PORTS)
-    assert (by_resource(result), result["changed"]) == (dict.fromkeys(ports, "skipped"), False)
-    assert (lab.state(), result["held_instances"]) == (before, [dead])
+    assert by_resource(result) == dict.fromkeys(ports, "skipped")
+    assert result["changed"] is False
+    assert lab.state() == before
+    assert result["held_instances"] == [dead]
     follow(lab, by_resource(result, "reason")[by_hand])
     assert by_resource(lab.run(PORTS)) == {by_hand: "done", by_us: "skipped"}
     assert by_resource(lab.converge(PORTS, cloud="service")) == {by_us: "done"}

@@ -58,10 +58,12 @@ def test_each_deployment_has_its_own_run_and_files_and_keeps_its_ledger(lab, sou
         "south2": southern,
     }
     output = passed(run(tmp_path, hosts))
-    assert (lab.volume_status(volume), south.place(old)) == ("available", "gone")
+    assert lab.volume_status(volume) == "available"
+    assert south.place(old) == "gone"
     assert by_resource(report_of(tmp_path, "RegionOne"), "evidence")[port].startswith("ledger")
     for name, fixed in (("RegionOne", 2), ("South", 1)):
-        assert (report_of(tmp_path, name)["name"], report_of(tmp_path, name)["totals"]["done"]) == (name, fixed)
+        assert report_of(tmp_path, name)["name"] == name
+        assert report_of(tmp_path, name)["totals"]["done"] == fixed
         (journal,) = (tmp_path / "journals" / name).iterdir()
         assert len(journal.read_text().splitlines()) == fixed
         metrics = (tmp_path / f"reports/nova_cleanup_run_{name}.prom").read_text()
@@ -72,8 +74,11 @@ def test_each_deployment_has_its_own_run_and_files_and_keeps_its_ledger(lab, sou
 
     old = south.instance(200)
     done = run(tmp_path, {**hosts, "north2": {**hosts["north2"], "purge_older_then": "1d"}})
-    assert (done.returncode, done.stdout.count("Did you mean"), south.place(old)) == (2, 1, "gone"), done.stdout
-    assert (report_of(tmp_path, "RegionOne")["ok"], report_of(tmp_path, "South")["ok"]) == (False, True)
+    assert done.returncode == 2, done.stdout
+    assert done.stdout.count("Did you mean") == 1, done.stdout
+    assert south.place(old) == "gone", done.stdout
+    assert report_of(tmp_path, "RegionOne")["ok"] is False
+    assert report_of(tmp_path, "South")["ok"] is True
 
     south.server.stop(grace=0)
     assert run(tmp_path, hosts, "--limit", "south1,south2").returncode == 2
@@ -106,4 +111,5 @@ def test_two_whole_clouds_without_names_each_get_their_sweeps_and_ledger(lab, tm
         result = report_of(tmp_path, name)
         assert [(one["action"], one["outcome"]) for one in result["findings"]] == [(one, "done") for one in actions]
         ledger = json.loads((tmp_path / name / "ledger.json").read_text())
-        assert (ledger["deployment"], len(ledger["preserved"])) == (result["deployment"], 1)
+        assert ledger["deployment"] == result["deployment"]
+        assert len(ledger["preserved"]) == 1

@@ -111,7 +111,8 @@ def test_released_journal_opens_whole(lab, tmp_path):
     columns = ", ".join(f"{name} = %s" for name in row["after"])
     SQL.query(f"INSERT INTO nova_api.instance_mappings SET {columns}", *row["after"].values())
     counts = lab.run("journal_restore", journal=tmp_path / "journal.jsonl")["counts"]
-    assert (counts["done"], counts["irreversible"]) == (1, 3)
+    assert counts["done"] == 1
+    assert counts["irreversible"] == 3
     assert SQL.query("SELECT cell_id FROM nova_api.instance_mappings") == [{"cell_id": None}]
 
 

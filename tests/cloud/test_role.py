@@ -70,7 +70,9 @@ def test_audit_predicts_the_run_and_a_second_run_changes_nothing(lab, tmp_path):
     before = lab.state()
     auditor = {"database_parameters": {"user": "auditor", "password": "1234"}}
     gate = lab.playbook("audit", tmp_path, fail_on_findings=True, max_changes=0, **auditor, **BOLD)
-    assert (gate.returncode, lab.state(), report(tmp_path, "audit")["ok"]) == (2, before, True), gate.stdout
+    assert gate.returncode == 2, gate.stdout
+    assert lab.state() == before, gate.stdout
+    assert report(tmp_path, "audit")["ok"] is True, gate.stdout
     assert "A run would refuse step volumes" in gate.stdout
     assert not (tmp_path / "journals").exists()
     cleaner = {
@@ -82,15 +84,15 @@ def test_audit_predicts_the_run_and_a_second_run_changes_nothing(lab, tmp_path):
     audit, run = report(tmp_path, "audit"), report(tmp_path)
     assert [finding["id"] for finding in audit["findings"]] == [finding["id"] for finding in run["findings"]]
     assert run["totals"] == {**audit["totals"], "planned": 0, "done": 4}
-    assert (run["totals"]["purged_instances"], state_of(lab, uuid)) == (3, "unknown")
+    assert run["totals"]["purged_instances"] == 3
+    assert state_of(lab, uuid) == "unknown"
     lab.wait_for_volume(volume, GONE)
-    assert (lab.port(port)["device_id"], lab.allocations(running)) == ("", {})
+    assert lab.port(port)["device_id"] == ""
+    assert lab.allocations(running) == {}
     written = "".join(path.read_text() for path in tmp_path.rglob("*") if path.is_file())
-    assert (PASSWORD in output + written, "********" in written, len(list(tmp_path.glob("journals/*")))) == (
-        False,
-        False,
-        1,
-    )
+    assert PASSWORD not in output + written
+    assert "********" not in written
+    assert len(list(tmp_path.glob("journals/*"))) == 1
     assert "changed=0" in passed(lab.playbook("run", tmp_path, **BOLD))
 
 
@@ -104,8 +106,10 @@ def test_plan_touches_only_what_was_reviewed_and_still_holds(lab, tmp_path):
         "release_volume": "done",
         "unbind_port": "skipped",
     }
-    assert (lab.volume_status(volume), lab.volume_status(later_volume)) == ("available", "reserved")
-    assert (lab.port(port)["device_id"], state_of(lab, later)) == (live, "deleted")
+    assert lab.volume_status(volume) == "available"
+    assert lab.volume_status(later_volume) == "reserved"
+    assert lab.port(port)["device_id"] == live
+    assert state_of(lab, later) == "deleted"
     assert reviewed in json.dumps(report(tmp_path)["findings"])
 
 
@@ -117,8 +121,10 @@ def test_service_that_is_down_fails_the_run_and_the_evidence_survives(lab, tmp_p
     with failing(service, "."):
         done = lab.playbook("run", tmp_path, **BOLD)
     result = report(tmp_path)
-    assert (done.returncode, result["problems"][0].startswith(service.capitalize())) == (2, True), result["problems"]
-    assert (state_of(lab, uuid), result["totals"]["purged_instances"]) == ("archived", 0)
+    assert done.returncode == 2, result["problems"]
+    assert result["problems"][0].startswith(service.capitalize()), result["problems"]
+    assert state_of(lab, uuid) == "archived"
+    assert result["totals"]["purged_instances"] == 0
     assert [result["steps"][step]["status"] for step in ("mapping_purge", "shadow_purge")] == ["not run"] * 2
     lab.run("shelved_volume_cleanup", delete_volumes=True)
     lab.wait_for_volume(volume, GONE)
@@ -132,28 +138,26 @@ def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
         lab.delete(held, leaking=EVERYTHING)
         passed(lab.playbook("run", tmp_path, **BOLD))
         assert [f["outcome"] for f in report(tmp_path)["findings"] if "host is down" in f["reason"]] == ["skipped"] * 3
-    assert (lab.volume_status(volume), lab.port(port)["device_id"], bool(lab.allocations(held))) == (
-        "in-use",
-        held,
-        True,
-    )
-    assert (state_of(lab, held), state_of(lab, free)) == ("deleted", "unknown")
+    assert lab.volume_status(volume) == "in-use"
+    assert lab.port(port)["device_id"] == held
+    assert lab.allocations(held)
+    assert state_of(lab, held) == "deleted"
+    assert state_of(lab, free) == "unknown"
     SQL.query("UPDATE nova_cell2.instances SET cleaned = 1, power_state = 0")
     # With the guest destroyed, a leftover that fails keeps its instance out of the purge all the same.
     with failing("cinder", "^DELETE"):
         assert lab.playbook("run", tmp_path).returncode == 2
-    assert (state_of(lab, held), lab.allocations(held)) == ("deleted", {})
+    assert state_of(lab, held) == "deleted"
+    assert lab.allocations(held) == {}
 
 
 @pytest.mark.extra
 def test_without_credentials_it_says_how_to_run_the_database_steps(lab, tmp_path):
     lab.delete(uuid := lab.boot())
     done = lab.playbook("run", tmp_path, cloud=None)
-    assert (done.returncode, "nova_cleanup_cloud_steps=false" in done.stdout, state_of(lab, uuid)) == (
-        2,
-        True,
-        "archived",
-    )
+    assert done.returncode == 2
+    assert "nova_cleanup_cloud_steps=false" in done.stdout
+    assert state_of(lab, uuid) == "archived"
     passed(lab.playbook("run", tmp_path, cloud=None, cloud_steps=False))
     assert state_of(lab, uuid) == "unknown"
 
@@ -164,7 +168,8 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     bare = ("--extra-vars", f"ansible_python_interpreter={tmp_path}/bare/bin/python")
     done = lab.playbook("run", tmp_path, *bare, pip_arguments=["--no-index", "--isolated"])
-    assert (done.returncode, "could not install them" in report(tmp_path)["problems"][0]) == (2, True), done.stdout
+    assert done.returncode == 2, done.stdout
+    assert "could not install them" in report(tmp_path)["problems"][0], done.stdout
     passed(lab.playbook("run", tmp_path, *bare, "--tags=volumes", pip_arguments=["--no-compile"]))
     assert lab.volume_status(volume) == "available"
 
@@ -209,11 +214,13 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
     for _night in range(2):
         run = {"env": {**environment, "PATH": "/usr/bin:/bin", "HOME": Path.home()}, "stdin": subprocess.DEVNULL}
         passed(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, **run))
-    assert (lab.volume_status(volume), len(list(state.glob("reports/run-2*.json")))) == ("available", 1)
+    assert lab.volume_status(volume) == "available"
+    assert len(list(state.glob("reports/run-2*.json"))) == 1
     assert lab.backend_calls(volume) == TEARDOWN  # by the shelve, and nothing by us
     assert (tmp_path / ledger).exists()
     (stored,) = schedule["config_dir"].iterdir()
-    assert (stored.stat().st_mode & 0o777, '"1800s"' in stored.read_text()) == (0o600, True)
+    assert stored.stat().st_mode & 0o777 == 0o600
+    assert '"1800s"' in stored.read_text()
     assert install(nova_cleanup_schedule_on_calendar="daily\nExecStart=/bin/false").returncode == 2
     passed(install(nova_cleanup_schedule_state="absent"))
     assert [path.exists() for path in (*units, stored)] == [False] * 3

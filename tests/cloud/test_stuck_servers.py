@@ -78,7 +78,8 @@ def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
         SQL.query(stuck, "active", task, fragile)
         reasons = by_instance(lab.run(STUCK), "reason")
         assert reasons[fragile].startswith("Do not reboot")
-    assert ("hard-reboot the server" in reasons[sound], "--state error" in reasons[shelved]) == (True, False)
+    assert "hard-reboot the server" in reasons[sound]
+    assert "--state error" not in reasons[shelved]
     run_sql({"reason": reasons[shelved]})
     lab.act(shelved, "shelveOffload", "SHELVED_OFFLOADED")
     lab.break_server(sound), lab.break_server(fragile)
@@ -98,7 +99,8 @@ def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happe
     earlier = "UPDATE nova_cell1.instance_actions_events e JOIN nova_cell1.instance_actions a ON a.id = e.action_id"
     SQL.query(f"{earlier} SET e.finish_time = e.finish_time - INTERVAL 1 DAY WHERE a.instance_uuid = %s", in_use)
     result = lab.converge(STUCK)
-    assert (result["changed"], by_instance(result, "reason_code")[failed]) == (False, "not_asked")
+    assert result["changed"] is False
+    assert by_instance(result, "reason_code")[failed] == "not_asked"
     assert by_instance(result, "details")[failed]["error"] == "ServiceUnavailable"
     with lab.host_down("compute1"):
         assert not lab.run(STUCK, **FINISH)["changed"]
@@ -111,7 +113,8 @@ def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happe
 def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     uuid = failed_delete(lab)
     result = meanwhile("nova", WITNESS, lambda: lab.run(STUCK, **FINISH), lambda: lab.act(uuid, "lock", "ERROR"))
-    assert (result["changed"], lab.run(STUCK, **FINISH)["findings"]) == (False, [])
+    assert result["changed"] is False
+    assert lab.run(STUCK, **FINISH)["findings"] == []
     uuid = failed_delete(lab)
     with outage(("nova", "^DELETE")):
         assert not lab.fail(STUCK, **FINISH)["changed"]

@@ -76,4 +76,5 @@ def test_variable_that_forbids_deleting_beats_the_plan(lab, tmp_path):
     passed(lab.playbook("audit", tmp_path, delete_volumes=True))
     assert [finding["action"] for finding in report(tmp_path, "audit")["findings"]] == ["delete_volume"]
     passed(lab.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json", delete_volumes=False))
-    assert (lab.volume_status(volume), report(tmp_path)["options"]["delete_volumes"]) == ("available", False)
+    assert lab.volume_status(volume) == "available"
+    assert report(tmp_path)["options"]["delete_volumes"] is False

@@ -46,23 +46,25 @@ def test_stuck_volume_leads_to_its_dead_server_and_only_it_is_released(lab, tmp_
     SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 200 DAY")
     (attachment,) = lab.attachments(stuck)
     by_attachment = explain(lab, attachment["id"])
-    assert (by_attachment["subject"]["type"], by_resource(by_attachment)) == (
-        "attachment",
-        {attachment["id"]: "planned"},
-    )
+    assert by_attachment["subject"]["type"] == "attachment"
+    assert by_resource(by_attachment) == {attachment["id"]: "planned"}
 
     before = lab.state()
     (tmp_path / "cleanup.yml").write_text(json.dumps({"nova_cleanup_nova_config": str(NOVA_CONF)}))
     asked = ("-e", "@cleanup.yml", "-e", f"nova_cleanup_cloud=admin nova_cleanup_subject=' {stuck.upper()} '")
     told = passed(ansible("ansible-playbook", "stacktidy.cleanup.explain", *asked, cwd=tmp_path, HOME=tmp_path))
-    assert (lab.state(), "changed=0" in told, (tmp_path / ".local/state").exists()) == (before, True, False)
+    assert lab.state() == before
+    assert "changed=0" in told
+    assert not (tmp_path / ".local/state").exists()
     assert f"Volume db-disk ({stuck}) is in-use." in told
     assert f"Server db-1 ({server}) is deleted." in told
     assert f"project demo ({lab.project_id})" in told
 
     state = follow(lab, re.search(r'"\s+(ansible-playbook .*)"', told)[1], tmp_path)
-    assert (lab.volume_status(stuck), lab.backend_calls(stuck)) == ("available", TEARDOWN)
-    assert (lab.volume_status(sibling), bool(lab.allocations(server))) == ("in-use", True)
+    assert lab.volume_status(stuck) == "available"
+    assert lab.backend_calls(stuck) == TEARDOWN
+    assert lab.volume_status(sibling) == "in-use"
+    assert lab.allocations(server)
     assert SQL.value("SELECT COUNT(*) FROM nova_cell1.instances") == 1
     assert not list(state.glob("reports/*.prom"))
     with (state / "reports/subject-run-latest.csv").open(encoding="utf-8-sig") as file:
@@ -78,7 +80,8 @@ def test_port_that_cannot_be_reused_is_freed_although_its_server_was_just_delete
     lab.delete(server, leaking=["ports"])
     ticket = explain(lab, port)
     assert f"Port web-address ({port}) is held by server {server}." in ticket["story"]
-    assert (by_resource(ticket, "reason_code"), "First make sure" in ticket["text"]) == ({port: "too_recent"}, True)
+    assert by_resource(ticket, "reason_code") == {port: "too_recent"}
+    assert "First make sure" in ticket["text"]
     assert ticket["findings"][0]["names"]["port"] == "web-address"
     follow(lab, ticket["command"], tmp_path)
     assert lab.port(sibling)["device_id"] == server
@@ -92,7 +95,8 @@ def test_server_that_is_listed_but_cannot_be_shown_is_found_by_its_name(lab, tmp
     assert server in [one["id"] for one in lab.call("nova", "GET", "/servers", as_user=True)["servers"]]
     assert lab.server(server)["status"] == "GONE"
     several = explain(lab, " SERVER ")
-    assert (several["subject"], {one["id"] for one in several["matches"]}) == (None, {server, other})
+    assert several["subject"] is None
+    assert {one["id"] for one in several["matches"]} == {server, other}
     assert other in lab.fail("instance_mapping_repair", subject="server")["msg"]
     rename(server, "Café 'one'")
     ticket = explain(lab, "café 'ONE'")
@@ -112,9 +116,11 @@ def test_full_host_with_no_servers_gets_its_room_back(lab, tmp_path):
     lab.allocate(elsewhere, {neighbour: {"VCPU": 1}})
     lab.boot(cell=2, until="ERROR")
     by_provider = explain(lab, host)
-    assert (by_provider["subject"]["name"], set(by_resource(by_provider))) == ("compute2", set(ghosts))
+    assert by_provider["subject"]["name"] == "compute2"
+    assert set(by_resource(by_provider)) == set(ghosts)
     ticket = explain(lab, "Compute2", max_changes=2)
-    assert ("live servers: 0" in ticket["text"], f"{room:,} of {room:,} VCPU" in ticket["text"]) == (True, True)
+    assert "live servers: 0" in ticket["text"]
+    assert f"{room:,} of {room:,} VCPU" in ticket["text"]
     follow(lab, ticket["command"], tmp_path)
     assert lab.allocations(elsewhere)
     assert lab.server(lab.boot(cell=2))["status"] == "ACTIVE"
@@ -129,7 +135,9 @@ def test_who_deleted_my_server_is_answered_in_the_archive_after_a_comeback_and_a
     who = "It was deleted on 2025-03-04 at 12:30 UTC by user demo, logged in to project demo"
     lab.run("archive_deleted")
     ticket = explain(lab, server)
-    assert (who in ticket["text"], "It was archived" in ticket["text"], ticket["command"]) == (True, True, None)
+    assert who in ticket["text"]
+    assert "It was archived" in ticket["text"]
+    assert ticket["command"] is None
 
     assert lab.verify_instance(server) == 1
     assert server in lab.converge("instance_unarchive", instance_uuids=[server])["advice"]
@@ -143,11 +151,14 @@ def test_who_deleted_my_server_is_answered_in_the_archive_after_a_comeback_and_a
 
     lab.run("archive_deleted", discard_older_than="90d", export_dir=tmp_path)
     (record,) = map(json.loads, next(tmp_path.glob("servers-*.jsonl")).read_text().splitlines())
-    assert (record["flavor"]["name"], record["host"], record["volume_ids"]) == ("tiny", "compute1", [volume])
+    assert record["flavor"]["name"] == "tiny"
+    assert record["host"] == "compute1"
+    assert record["volume_ids"] == [volume]
     assert who in explain(lab, server, export_dir=tmp_path)["text"]
     nobody = explain(lab, server)
     places = "the API database, cell cell0, cell cell1, cell cell2, Cinder, Neutron, Placement, the shadow tables"
-    assert (nobody["subject"], f"We looked in {places}." in nobody["text"]) == (None, True)
+    assert nobody["subject"] is None
+    assert f"We looked in {places}." in nobody["text"]
 
 
 def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_not_checked(lab):
@@ -155,11 +166,9 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
     server = lab.boot(volume, ports=[port])
     with sdk_requests("cinder") as cinder, sdk_requests("neutron") as neutron, sdk_requests("placement") as placement:
         ticket = explain(lab, server.replace("-", ""))
-    assert (ticket["story"][-1], ticket["command"], ticket["not_checked"]) == (
-        "We find nothing wrong with it.",
-        None,
-        {},
-    )
+    assert ticket["story"][-1] == "We find nothing wrong with it."
+    assert ticket["command"] is None
+    assert ticket["not_checked"] == {}
     for said in (f"volume root ({volume}) is attached", f"port address ({port})", "VCPU on compute1", "is alive"):
         assert said in ticket["text"]
     own = "|".join((server, volume, port, lab.provider("compute1")))
@@ -173,13 +182,15 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
 
     with failing("cinder", "^GET .*/(attachments|volumes)", 403):
         ticket = explain(lab, server)
-    assert ("Cinder: not checked." in ticket["text"], f"port address ({port})" in ticket["text"]) == (True, True)
+    assert "Cinder: not checked." in ticket["text"]
+    assert f"port address ({port})" in ticket["text"]
     assert set(ticket["not_checked"]) == {"Cinder", "volumes", "volume_mismatches", "volume_repair"}
     assert "We find nothing wrong in what could be checked." in ticket["story"]
     inline = lab.run(
         "explain_info", subject=server, cloud={"auth": auth("admin", "admin")}, cell_database_urls={"cell2": "x"}
     )
-    assert ("  Cell cell2: not checked." in inline["story"], PASSWORD in str(inline)) == (True, False)
+    assert "  Cell cell2: not checked." in inline["story"]
+    assert PASSWORD not in str(inline)
 
 
 def test_migrations_allocation_goes_and_its_live_servers_stays(lab):
@@ -204,7 +215,8 @@ def test_volume_that_is_shared_is_not_deleted_in_a_run_for_the_dead_one(lab):
     lab.delete(dead, leaking=["volumes"])
     result = lab.run("shelved_volume_cleanup", subject=dead, delete_volumes=True, check_mode=True)
     (finding,) = result["findings"]
-    assert (finding["action"], "something else uses it" in finding["evidence"]) == ("release_volume", True)
+    assert finding["action"] == "release_volume"
+    assert "something else uses it" in finding["evidence"]
     assert finding["names"]["project"] == "demo"
 
 
@@ -219,10 +231,14 @@ def test_accepted_leak_keeps_its_evidence_and_a_project_is_held_by_its_name(lab,
     accepted = [{"kind": "Leaked attachment", "reason": "Ticket 7"}]
     passed(lab.playbook("run", tmp_path, accepted=accepted, exclude_projects=["demo"], fail_on_findings=True))
     run = report(tmp_path)
-    assert (run["totals"]["accepted"], run["totals"]["held_instances"], run["totals"]["rows"]) == (1, 2, 0)
-    assert (run["options"]["exclude_projects"], lab.volume_status(volume)) == ([lab.project_id], "in-use")
+    assert run["totals"]["accepted"] == 1
+    assert run["totals"]["held_instances"] == 2
+    assert run["totals"]["rows"] == 0
+    assert run["options"]["exclude_projects"] == [lab.project_id]
+    assert lab.volume_status(volume) == "in-use"
     failed = lab.playbook("run", tmp_path, "--tags", "archive", exclude_projects=["deno"])
-    assert (failed.returncode, "Keystone has no project called 'deno'" in failed.stdout) == (2, True)
+    assert failed.returncode == 2
+    assert "Keystone has no project called 'deno'" in failed.stdout
     assert SQL.value("SELECT COUNT(*) FROM nova_cell2.instances") == 1
 
 
@@ -245,4 +261,6 @@ def test_mapping_that_stays_for_an_accepted_volume_counts_as_accepted_too(lab, t
     assert SQL.value("SELECT GROUP_CONCAT(instance_uuid) FROM nova_api.instance_mappings") == server
     passed(lab.playbook("run", tmp_path, accepted=accepted, fail_on_findings=True))
     totals = report(tmp_path)["totals"]
-    assert (totals["findings"], totals["accepted"], totals["rows"]) == (2, 2, 0)
+    assert totals["findings"] == 2
+    assert totals["accepted"] == 2
+    assert totals["rows"] == 0

@@ -45,7 +45,8 @@ def fail_to_unshelve(lab, uuid):
     lab.act(uuid, "unshelve", "SHELVED_OFFLOADED")
     lab.wait_for_actions(uuid)
     last = lab.call("nova", "GET", f"/servers/{uuid}/os-instance-actions")["instanceActions"][0]
-    assert (last["action"], last["message"]) == ("unshelve", "Error")
+    assert last["action"] == "unshelve"
+    assert last["message"] == "Error"
 
 
 def refresh(reason, folder):
@@ -106,12 +107,14 @@ def test_failed_rollback_of_a_move_is_mended_with_the_connected_attachment_and_i
         text = SQL.value(f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s", volume)
         return json.loads(text)["data"]["target_iqn"]
 
-    assert (linked(lab, uuid, volume), target()) == (False, "compute3")
+    assert not linked(lab, uuid, volume)
+    assert target() == "compute3"
     with outage("block_device_mapping"):
         assert not lab.fail(VOLUMES)["changed"]
     assert one(lab.converge(VOLUMES))["action"] == "relink_volume"
     lab.reboot(uuid)
-    assert (lab.disks(uuid), target()) == ({volume: connected["id"]}, "compute1")
+    assert lab.disks(uuid) == {volume: connected["id"]}
+    assert target() == "compute1"
     assert "terminate_connection compute1" not in lab.backend_calls(volume)
 
 
@@ -121,7 +124,8 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
         lab.lose_attachment(volume)
         with outage(stage):
             assert lab.fail(VOLUMES)["changed"] == bool(attachments)
-        assert (list(lab.disks(uuid)), len(lab.attachments(volume))) == ([volume], attachments)
+        assert list(lab.disks(uuid)) == [volume]
+        assert len(lab.attachments(volume)) == attachments
         if stage == COMPLETE:
             lab.reboot(uuid)
         # What we have written ourselves does not make it too recent.
@@ -130,7 +134,8 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
             "UPDATE nova_cell1.instance_actions SET start_time = '2020-01-01'"
         )
         assert one(lab.run(VOLUMES, older_than="1h" if attachments else "0"))["outcome"] == "done"
-        assert (linked(lab, uuid, volume), lab.volume_status(volume)) == (True, "in-use")
+        assert linked(lab, uuid, volume)
+        assert lab.volume_status(volume) == "in-use"
     lab.lose_attachment(volume)
     with failing(*RESERVE, after_effect=True):  # a repeat would make a second attachment
         assert one(lab.run(VOLUMES))["outcome"] == "done"
@@ -140,15 +145,20 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
 def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     uuid, volume = without_attachment(lab)
     result = meanwhile("nova", WITNESS, lambda: lab.run(VOLUMES), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
-    assert (one(result)["outcome"], lab.attachments(volume)) == ("skipped", [])
+    assert one(result)["outcome"] == "skipped"
+    assert lab.attachments(volume) == []
     result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid))
-    assert (one(result)["reason_code"], lab.volume_status(volume)) == ("changed", "available")
+    assert one(result)["reason_code"] == "changed"
+    assert lab.volume_status(volume) == "available"
 
     # If Cinder's answer is lost too, the reservation may be that of the user's action. So it stays for now.
     uuid, volume = without_attachment(lab)
     result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid), lose_answer=True)
-    assert (result["changed"], one(result)["reason_code"], lab.volume_status(volume)) == (True, "changed", "reserved")
-    assert (one(lab.run("shelved_volume_cleanup"))["outcome"], lab.volume_status(volume)) == ("done", "available")
+    assert result["changed"] is True
+    assert one(result)["reason_code"] == "changed"
+    assert lab.volume_status(volume) == "reserved"
+    assert one(lab.run("shelved_volume_cleanup"))["outcome"] == "done"
+    assert lab.volume_status(volume) == "available"
 
     uuid, volume = with_disk(lab)
     SQL.query(f"UPDATE {RECORDS} SET attachment_id = UUID() WHERE instance_uuid = %s AND volume_id = %s", uuid, volume)
@@ -210,7 +220,8 @@ def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(
         failed = "SELECT 1 FROM nova_cell1.instance_actions_events WHERE result = 'Error'"
         wait_for(lambda: SQL.value(failed), "the swap to fail")
     findings = {finding["details"]["state"]: finding for finding in untouched(lab)}
-    assert (set(findings), list(lab.disks(uuid))) == ({"failed_swap", "no_record"}, [old])
+    assert set(findings) == {"failed_swap", "no_record"}
+    assert list(lab.disks(uuid)) == [old]
     # Either sign is enough.
     for hide, back in (
         (
@@ -305,7 +316,8 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
     finding = one(lab.converge(VOLUMES))
     assert f"is now attached to server {second}" in finding["reason"]
     run_sql(finding)
-    assert (lab.run(VOLUMES)["findings"], linked(lab, second, volume)) == ([], True)
+    assert lab.run(VOLUMES)["findings"] == []
+    assert linked(lab, second, volume)
 
 
 @pytest.mark.extra
@@ -318,7 +330,8 @@ def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_th
     assert states(result) == {uuid: ("unclear_attachment", "skipped"), doomed: ("failed_delete", "skipped")}
     lab.delete(doomed)
     delete_attachment(lab, by_instance(result, "reason")[uuid])
-    assert (one(lab.run(VOLUMES))["outcome"], linked(lab, uuid, volume)) == ("done", True)
+    assert one(lab.run(VOLUMES))["outcome"] == "done"
+    assert linked(lab, uuid, volume)
 
 
 @pytest.mark.extra
@@ -344,7 +357,8 @@ def test_record_that_was_never_attached_goes_after_an_hour(lab):
         under_way = one(lab.run(VOLUMES))
         services.crash(worker)
     services.start(worker)
-    assert (under_way["outcome"], "first hour" in under_way["reason"]) == ("skipped", True)
+    assert under_way["outcome"] == "skipped"
+    assert "first hour" in under_way["reason"]
     for action in (lab.attach_volume, lab.detach_volume):
         with pytest.raises(LabError, match="400"):
             action(uuid, volume)
@@ -363,7 +377,8 @@ def test_record_that_was_never_attached_goes_after_an_hour(lab):
     assert SQL.value(f"SELECT deleted = id AND deleted_at IS NOT NULL FROM {RECORDS} WHERE id = %s", duplicate)
     lab.attach_volume(uuid, volume)
     lab.detach_volume(uuid, used)
-    assert (list(lab.disks(uuid)), lab.backend_calls(used)) == ([volume], TEARDOWN)
+    assert list(lab.disks(uuid)) == [volume]
+    assert lab.backend_calls(used) == TEARDOWN
 
 
 def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_server_and_never_for_a_root_disk(lab):
@@ -389,7 +404,8 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
     locked = meanwhile(
         "nova", WITNESS, lambda: lab.run(VOLUMES, **only(gone)), lambda: lab.act(uuid, "lock", "SHELVED_OFFLOADED")
     )
-    assert (locked["changed"], gone in lab.disks(uuid)) == (False, True)
+    assert locked["changed"] is False
+    assert gone in lab.disks(uuid)
     with outage(("cinder", "^DELETE")):  # the record goes, and its attachment is left for the next run
         assert lab.fail(VOLUMES, **only(twice))["changed"]
     result = lab.converge(VOLUMES)
@@ -399,7 +415,8 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
         root: "skipped",
     }
     lab.act(uuid, "unshelve", "ACTIVE")
-    assert (list(lab.disks(uuid)), linked(lab, uuid, twice)) == ([twice], True)
+    assert list(lab.disks(uuid)) == [twice]
+    assert linked(lab, uuid, twice)
     fail_to_unshelve(lab, rooted)
 
 
@@ -411,9 +428,11 @@ def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):
     mine = {"instance_uuids": [uuid]}
     lab.reserve(volume, uuid)
     result = meanwhile("nova", WITNESS, lambda: lab.run(VOLUMES, **mine), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
-    assert (result["changed"], len(lab.attachments(volume))) == (False, 2)
+    assert result["changed"] is False
+    assert len(lab.attachments(volume)) == 2
     assert one(lab.converge(VOLUMES, **mine))["action"] == "drop_attachment"
-    assert (linked(lab, uuid, volume), lab.backend_calls(volume)) == (True, [])
+    assert linked(lab, uuid, volume)
+    assert lab.backend_calls(volume) == []
     lab.shelve(uuid)
     lab.reserve(volume, uuid)  # beside an offloaded server's own, which is only reserved too
     assert one(lab.run(VOLUMES, **mine))["outcome"] == "done"
@@ -456,7 +475,8 @@ def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cure
     assert one(lab.run(VOLUMES))["outcome"] == "done"
     lab.act(hostless, "unshelve", "ACTIVE")
     lab.reboot(uuid)
-    assert (list(lab.disks(uuid)), len(lab.attachments(shared))) == ([shared], 2)
+    assert list(lab.disks(uuid)) == [shared]
+    assert len(lab.attachments(shared)) == 2
 
     lab.shelve(uuid)
     SQL.query("UPDATE cinder.volume_attachment SET deleted = 1 WHERE instance_uuid = %s", uuid)
@@ -464,4 +484,5 @@ def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cure
     lab.reserve(shared, uuid)
     run_sql(one(lab.run(VOLUMES)))
     lab.act(uuid, "unshelve", "ACTIVE")
-    assert (lab.run(VOLUMES)["findings"], len(lab.attachments(shared))) == ([], 2)
+    assert lab.run(VOLUMES)["findings"] == []
+    assert len(lab.attachments(shared)) == 2

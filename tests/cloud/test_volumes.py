@@ -48,7 +48,8 @@ def test_connected_volume_is_torn_down_and_its_secrets_stay_out_of_the_journal(l
     _uuid, volume = leaked(lab, delete_on_termination=True)
     assert lab.volume_status(volume) == "in-use"
     result = lab.converge(VOLUMES, journal=tmp_path / "journal")
-    assert (lab.volume_status(volume), lab.backend_calls(volume)) == ("available", TEARDOWN)
+    assert lab.volume_status(volume) == "available"
+    assert lab.backend_calls(volume) == TEARDOWN
     assert "chap-secret" not in json.dumps(result) + (tmp_path / "journal").read_text()
     (entry,) = lab.run("journal_restore", journal=tmp_path / "journal")["irreversible"]
     assert entry["id"] == result["findings"][0]["id"]
@@ -95,7 +96,9 @@ def test_volume_whose_release_outlasts_the_budget_is_still_deleted_and_the_next_
     sweep = partial(lab.run, VOLUMES, delete_volumes=True)
     result = meanwhile("cinder", "^DELETE .*/attachments/", partial(sweep, max_runtime="8s"), partial(time.sleep, 8))
     assert not result["complete"]
-    assert (result["counts"]["done"], result["left"], len(result["held_instances"])) == (1, 1, 1)
+    assert result["counts"]["done"] == 1
+    assert result["left"] == 1
+    assert len(result["held_instances"]) == 1
     lab.wait_for_volume(result["findings"][0]["details"]["volume_id"], GONE)
     assert sweep()["counts"]["done"] == 1
     for volume in volumes:
@@ -120,7 +123,9 @@ def test_volume_that_cinder_will_not_delete_is_reported(lab):
     finally:
         SQL.query("UPDATE cinder.services SET frozen = 0")
     assert "The volume is released, but Cinder will not delete it" in result["msg"]
-    assert (result["changed"], result["held_instances"], lab.volume_status(volume)) == (True, [uuid], "available")
+    assert result["changed"] is True
+    assert result["held_instances"] == [uuid]
+    assert lab.volume_status(volume) == "available"
 
 
 def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
@@ -131,7 +136,8 @@ def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
         assert lab.run(VOLUMES, **BOLD)["findings"] == []
         lab.delete(uuid, leaking=["volumes"])
         result = lab.converge(VOLUMES, delete_volumes=True)
-        assert (by_instance(result, "instance_state"), result["held_instances"]) == ({uuid: "unknown"}, [uuid])
+        assert by_instance(result, "instance_state") == {uuid: "unknown"}
+        assert result["held_instances"] == [uuid]
         assert lab.volume_status(volume) == "reserved"
         lab.converge(VOLUMES, **BOLD)
     assert lab.volume_status(volume) == "available"
@@ -148,7 +154,8 @@ def test_volume_that_now_serves_another_server_stays_with_it(lab):
     lab.delete(dead, leaking=["volumes"])
     assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
     for volume in (reused, shared):
-        assert (lab.volume_status(volume), [a["instance"] for a in lab.attachments(volume)]) == ("in-use", [live])
+        assert lab.volume_status(volume) == "in-use"
+        assert [a["instance"] for a in lab.attachments(volume)] == [live]
     assert lab.backend_calls(shared) == ["terminate_connection compute2", "remove_export"]
 
 
@@ -157,7 +164,9 @@ def test_delete_that_times_out_and_then_finds_nothing_is_a_success(lab):
     uuid, volume = leaked(lab)
     with failing("cinder", "^DELETE .*/attachments/", 504, once=True, after_effect=True):
         result = lab.run(VOLUMES)
-    assert (by_instance(result), result["changed"], lab.volume_status(volume)) == ({uuid: "done"}, True, "available")
+    assert by_instance(result) == {uuid: "done"}
+    assert result["changed"] is True
+    assert lab.volume_status(volume) == "available"
     assert not lab.run(VOLUMES)["changed"]
 
 
@@ -170,7 +179,9 @@ def test_every_page_is_read_and_one_bad_attachment_does_not_block_the_rest(lab):
     assert lab.run(VOLUMES, project_ids=["another"], **BOLD)["findings"] == []
     with failing("cinder", f"^DELETE .*/{attachments[3]}"):
         result = lab.fail(VOLUMES, project_ids=[lab.project_id], **BOLD)
-    assert (attachments[3] in result["msg"], result["changed"], result["counts"]["done"]) == (True, True, 5)
+    assert attachments[3] in result["msg"]
+    assert result["changed"] is True
+    assert result["counts"]["done"] == 5
     assert [lab.volume_status(volume) for volume in (volumes[3], glances)] == ["reserved"] * 2
 
 
@@ -204,7 +215,8 @@ def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
     )
     with failing("nova", "^GET .*/servers/" if answer else "^$", answer or 0):
         result = lab.attempt(VOLUMES, cell_database_urls={"cell1": SQL.url("wrong")})
-    assert (by_instance(result), lab.volume_status(volume)) == ({uuid: "failed" if answer else "skipped"}, "reserved")
+    assert by_instance(result) == {uuid: "failed" if answer else "skipped"}
+    assert lab.volume_status(volume) == "reserved"
 
 
 def test_half_made_attachment_that_a_live_neighbour_may_share_stays_until_that_one_is_gone(lab):
@@ -217,7 +229,8 @@ def test_half_made_attachment_that_a_live_neighbour_may_share_stays_until_that_o
     lab.attach_volume(live, volume)
     result = lab.converge(VOLUMES, **BOLD)
     assert f"server {live} uses this volume too" in by_instance(result, "reason")[dead]
-    assert (lab.backend_calls(volume), result["held_instances"]) == ([], [dead])
+    assert lab.backend_calls(volume) == []
+    assert result["held_instances"] == [dead]
     lab.delete(live, leaking=["volumes"])
     assert by_instance(lab.converge(VOLUMES)) == {dead: "done", live: "done"}
     assert lab.backend_calls(volume) == TEARDOWN * 2
@@ -231,7 +244,8 @@ def test_attachment_stays_for_a_live_server_on_its_host_that_has_lost_its_own(la
     assert by_instance(lab.run(VOLUMES), "action") == {dead: "report"}
     SQL.query("DELETE FROM cinder.volume_attachment WHERE instance_uuid = %s", live)
     assert by_instance(lab.run(VOLUMES), "action") == {dead: "report"}
-    assert (lab.backend_calls(volume), lab.volume_status(volume)) == ([], "in-use")
+    assert lab.backend_calls(volume) == []
+    assert lab.volume_status(volume) == "in-use"
 
 
 def test_volume_in_error_is_reported_and_stays_so(lab):
@@ -245,7 +259,10 @@ def test_volume_in_error_is_reported_and_stays_so(lab):
         result = lab.run(VOLUMES, older_than="1h", **BOLD)
         assert "a volume that has failed" in by_instance(result, "reason")[uuid]
         assert not lab.run(VOLUMES, **BOLD)["changed"]
-        assert (lab.volume_status(volume), lab.backend_calls(volume), result["held_instances"]) == (status, [], [uuid])
+        assert lab.volume_status(volume) == status
+        assert lab.backend_calls(volume) == []
+        assert result["held_instances"] == [uuid]
     reset("in-use")
     lab.run(VOLUMES)
-    assert (lab.volume_status(volume), lab.backend_calls(volume)) == ("available", TEARDOWN)
+    assert lab.volume_status(volume) == "available"
+    assert lab.backend_calls(volume) == TEARDOWN

@@ -60,6 +60,7 @@ class Backlog:
         self.assert_intact()
         left = self.nova.count("instances WHERE deleted <> 0")
         result = self.nova.run("archive_deleted")
-        assert (result["complete"], result["counts"]["instances"]) == (True, left)
+        assert result["complete"] is True
+        assert result["counts"]["instances"] == left
         assert self.nova.count("shadow_instances") == self.deleted
         self.assert_intact()

@@ -51,11 +51,15 @@ def test_default_run_does_every_cell_and_spares_the_live_and_the_young(nova):
     old, young, live = ({cell: nova.instance(age, cell) for cell in CELLS} for age in (31, 29, None))
     result = nova.converge(ARCHIVE)
     for cell in CELLS:
-        assert (nova.place(old[cell], cell), nova.api_count(old[cell])) == ("shadow", 0)
+        assert nova.place(old[cell], cell) == "shadow"
+        assert nova.api_count(old[cell]) == 0
         for kept in (young[cell], live[cell]):
-            assert (nova.place(kept, cell), nova.api_count(kept)) == ("main", 3)
+            assert nova.place(kept, cell) == "main"
+            assert nova.api_count(kept) == 3
     assert [cell["name"] for cell in result["cells"]] == ["cell0", "cell1", CELL_UUIDS["cell2"]]
-    assert (result["counts"]["rows"], result["counts"]["api_rows"], result["complete"]) == (3 * TREE_ROWS, 9, True)
+    assert result["counts"]["rows"] == 3 * TREE_ROWS
+    assert result["counts"]["api_rows"] == 9
+    assert result["complete"] is True
 
 
 @pytest.mark.since(17)
@@ -69,7 +73,8 @@ def test_disabled_cell_is_archived(nova):
 def test_cells_limits_what_is_changed(nova):
     one, two = nova.instance(40), nova.instance(40, "cell2")
     result = nova.run(ARCHIVE, cells=[CELL_UUIDS["cell1"].upper()], diff=True)
-    assert (nova.place(one), nova.place(two, "cell2")) == ("shadow", "main")
+    assert nova.place(one) == "shadow"
+    assert nova.place(two, "cell2") == "main"
     assert "cell1: instances: 1 rows" in result["diff"]["prepared"]
 
 
@@ -88,7 +93,8 @@ def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
     result = nova.converge(ARCHIVE, exclude_instances=[excluded.upper()], discard_older_than="35d")
     assert not result["changed"]
     (held,) = result["cells"][1]["held"]
-    assert (held["instance_uuid"], "exclude_instances" in held["reason"]) == (excluded, True)
+    assert held["instance_uuid"] == excluded
+    assert "exclude_instances" in held["reason"]
 
 
 def test_device_that_names_a_deleted_instance_stays(nova):
@@ -96,7 +102,8 @@ def test_device_that_names_a_deleted_instance_stays(nova):
     old = nova.instance(40)
     nova.insert("pci_devices", compute_node_id=nova.insert("compute_nodes"), instance_uuid=old)
     nova.converge(ARCHIVE)
-    assert (nova.place(old), nova.count("pci_devices")) == ("shadow", 1)
+    assert nova.place(old) == "shadow"
+    assert nova.count("pci_devices") == 1
 
 
 def test_devices_and_nodes_that_a_live_instance_uses_stay(nova):
@@ -120,8 +127,11 @@ def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
     result = nova.fail(ARCHIVE, check_mode=check_mode)
     assert f"instance {clashing} stays" in result["msg"]
     assert f"shadow_instance_system_metadata already holds a different row with id {row['id']}" in result["msg"]
-    assert (result["changed"], result["complete"], result["counts"]["instances"]) == (True, False, 2)
-    assert (nova.rows_of(clashing), nova.api_count(clashing)) == ((TREE_ROWS, 1), 3)
+    assert result["changed"] is True
+    assert result["complete"] is False
+    assert result["counts"]["instances"] == 2
+    assert nova.rows_of(clashing) == (TREE_ROWS, 1)
+    assert nova.api_count(clashing) == 3
     assert {nova.place(first), nova.place(last)} == {"main" if check_mode else "shadow"}
 
 
@@ -130,7 +140,8 @@ def test_very_same_row_in_both_tables_is_recognised(nova):
     old, other = nova.instance(40), nova.instance(40)
     nova.insert("shadow_instances", **nova.sql("SELECT * FROM instances WHERE uuid = %s", old)[0])
     nova.converge(ARCHIVE)
-    assert (nova.place(old), nova.place(other)) == ("shadow", "shadow")
+    assert nova.place(old) == "shadow"
+    assert nova.place(other) == "shadow"
 
 
 def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
@@ -144,10 +155,8 @@ def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
     ) as proxied:
         nova.run(ARCHIVE, **proxied)
     assert hook.fired
-    assert (
-        [row["id"] for row in nova.sql("SELECT id FROM instance_metadata")],
-        nova.count("shadow_instance_metadata"),
-    ) == ([late], 1)
+    assert [row["id"] for row in nova.sql("SELECT id FROM instance_metadata")] == [late]
+    assert nova.count("shadow_instance_metadata") == 1
 
 
 def test_child_that_a_host_adds_during_the_move_goes_too(nova):
@@ -155,14 +164,16 @@ def test_child_that_a_host_adds_during_the_move_goes_too(nova):
     add = "INSERT INTO instance_metadata (instance_uuid, deleted) VALUES (%s, 0)"
     with nova.through_proxy(once("^INSERT INTO", lambda: nova.sql(add, old))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["rows"] == TREE_ROWS + 1
-    assert (nova.place(old), nova.count("shadow_instance_metadata")) == ("shadow", 1)
+    assert nova.place(old) == "shadow"
+    assert nova.count("shadow_instance_metadata") == 1
 
 
 def test_instance_undeleted_just_before_its_batch_stays(nova):
     old = nova.instance(40)
     with nova.through_proxy(once("^BEGIN", lambda: nova.sql("UPDATE instances SET deleted = 0"))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["instances"] == 0
-    assert (nova.count("instances"), nova.api_count(old)) == (1, 3)
+    assert nova.count("instances") == 1
+    assert nova.api_count(old) == 3
 
 
 def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
@@ -176,7 +187,8 @@ def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
 
     with nova.through_proxy(once("GROUP_CONCAT.`id`", undelete)) as proxied:
         nova.run(ARCHIVE, **proxied)
-    assert ([refusal.startswith("Lock wait timeout") for refusal in refusals], nova.place(old)) == ([True], "shadow")
+    assert [refusal.startswith("Lock wait timeout") for refusal in refusals] == [True]
+    assert nova.place(old) == "shadow"
 
 
 def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
@@ -186,7 +198,8 @@ def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
     with nova.through_proxy(statements.append) as proxied:
         assert nova.run(ARCHIVE, batch_size=200, **proxied)["counts"]["instances"] == 2400
     batches = deletes_from("instances", statements)
-    assert (sum(batches), max(batches) <= 200) == (2400, True)
+    assert sum(batches) == 2400
+    assert max(batches) <= 200
     assert len(statements) < 10 * len(batches) + 150
 
 
@@ -198,21 +211,25 @@ def test_only_old_task_log_rows_move(nova):
     )
     assert not nova.run(ARCHIVE, task_log=False)["changed"]
     nova.converge(ARCHIVE)
-    assert ([row["id"] for row in nova.sql("SELECT id FROM shadow_task_log")], nova.count("task_log")) == ([old], 1)
+    assert [row["id"] for row in nova.sql("SELECT id FROM shadow_task_log")] == [old]
+    assert nova.count("task_log") == 1
 
 
 def test_old_trees_are_discarded_and_middling_ones_copied(nova):
     ancient, old, young = nova.instance(100), nova.instance(40), nova.instance(2)
     result = nova.converge(ARCHIVE, discard_older_than="90d")
     assert [nova.place(uuid) for uuid in (ancient, old, young)] == ["gone", "shadow", "main"]
-    assert (nova.api_count(ancient), result["counts"]["discarded_rows"], "notes" in result) == (0, TREE_ROWS, False)
+    assert nova.api_count(ancient) == 0
+    assert result["counts"]["discarded_rows"] == TREE_ROWS
+    assert "notes" not in result
 
 
 def test_discard_age_below_archive_age_warns_and_spares_the_young(nova):
     """Scenario 10."""
     old, young = nova.instance(40), nova.instance(20)
     assert "nothing will be kept" in nova.converge(ARCHIVE, discard_older_than="10d")["notes"][0]
-    assert (nova.place(old), nova.place(young)) == ("gone", "main")
+    assert nova.place(old) == "gone"
+    assert nova.place(young) == "main"
 
 
 def test_retired_and_unknown_tables_do_not_stop_the_archive_and_backups_are_untouched(nova):
@@ -224,9 +241,12 @@ def test_retired_and_unknown_tables_do_not_stop_the_archive_and_backups_are_unto
         "CREATE TABLE `shadow_my% backup` AS SELECT * FROM instances"
     )
     nova.converge(ARCHIVE)
-    assert (nova.place(old), nova.count("shadow_fixed_ips"), nova.count("key_pairs")) == ("shadow", 1, 1)
+    assert nova.place(old) == "shadow"
+    assert nova.count("shadow_fixed_ips") == 1
+    assert nova.count("key_pairs") == 1
     nova.run("shadow_purge", older_than="0")
-    assert (nova.count("`my% backup`"), nova.count("`shadow_my% backup`")) == (1, 1)
+    assert nova.count("`my% backup`") == 1
+    assert nova.count("`shadow_my% backup`") == 1
 
 
 @pytest.mark.since(29)
@@ -243,7 +263,9 @@ def test_operators_table_that_refers_to_an_instance_holds_only_that_one(nova):
     nova.sql("CREATE TABLE notes (u VARCHAR(36), FOREIGN KEY (u) REFERENCES instances (uuid) ON DELETE CASCADE)")
     nova.sql("INSERT INTO notes VALUES (%s)", noted)
     assert f"instance {noted} stays where it is. A row in notes" in nova.fail(ARCHIVE)["msg"]
-    assert (nova.place(noted), nova.place(other), nova.count("notes")) == ("main", "shadow", 1)
+    assert nova.place(noted) == "main"
+    assert nova.place(other) == "shadow"
+    assert nova.count("notes") == 1
 
 
 def test_dates_mean_what_they_say(nova):
@@ -281,7 +303,9 @@ def test_dead_cell_does_not_stop_the_later_ones(nova):
     old = nova.instance(40, "cell2")
     result = nova.fail(ARCHIVE)
     assert result["msg"].startswith("Cell cell1: Can't connect")
-    assert (nova.place(old, "cell2"), result["changed"], result["complete"]) == ("shadow", True, False)
+    assert nova.place(old, "cell2") == "shadow"
+    assert result["changed"] is True
+    assert result["complete"] is False
 
 
 def test_api_rows_stay_unless_they_are_this_copys(nova):
@@ -295,7 +319,8 @@ def test_api_rows_stay_unless_they_are_this_copys(nova):
     nova.insert("build_requests", "api", instance_uuid=rebuilding)
     nova.converge(ARCHIVE, cells=["cell1"])
     for uuid in (moved, elsewhere, no_cell, rebuilding):
-        assert (nova.place(uuid), nova.api_count(uuid)) == ("shadow", 3)
+        assert nova.place(uuid) == "shadow"
+        assert nova.api_count(uuid) == 3
     assert nova.place(moved, "cell2") == "main"
 
 
@@ -303,7 +328,9 @@ def test_tree_whose_mapping_stays_is_not_discarded_since_it_proves_the_mapping_a
     ordinary, unmapped = nova.instance(100), nova.instance(100, mapped_to=None)
     assert nova.converge(ARCHIVE, discard_older_than="90d")["counts"]["discarded_instances"] == 1
     nova.run("instance_mapping_purge")
-    assert (nova.place(ordinary), nova.place(unmapped), nova.api_count(unmapped)) == ("gone", "shadow", 0)
+    assert nova.place(ordinary) == "gone"
+    assert nova.place(unmapped) == "shadow"
+    assert nova.api_count(unmapped) == 0
 
 
 def test_instance_deleted_on_a_down_host_is_held(nova):
@@ -334,7 +361,8 @@ def test_giant_tree_goes_alone_and_is_named(nova):
     )
     result = nova.run(ARCHIVE)
     assert f"instance {giant} has {100_000 + TREE_ROWS} rows" in result["notes"][0]
-    assert (result["counts"]["instances"], nova.rows_of(giant)) == (6, (0, 100_000 + TREE_ROWS))
+    assert result["counts"]["instances"] == 6
+    assert nova.rows_of(giant) == (0, 100_000 + TREE_ROWS)
 
 
 def test_wide_rows_make_smaller_batches(nova):
@@ -354,9 +382,12 @@ def test_time_budget_is_shared_and_the_next_run_carries_on(nova):
             nova.instance(40, cell)
     result = nova.run(ARCHIVE, max_runtime="4s", batch_size=1, sleep=0.5, workers=1)
     done = [cell["counts"]["instances"] for cell in result["cells"]]
-    assert (result["complete"], min(done) >= 1, max(done) <= 3) == (False, True, True)
+    assert result["complete"] is False
+    assert min(done) >= 1
+    assert max(done) <= 3
     result = nova.run(ARCHIVE)
-    assert (result["complete"], result["counts"]["instances"]) == (True, 24 - sum(done))
+    assert result["complete"] is True
+    assert result["counts"]["instances"] == 24 - sum(done)
 
 
 def test_sparse_ids_are_all_found(nova):
@@ -383,14 +414,16 @@ def test_schema_that_is_not_understood_is_refused(nova, damage, cause):
     message = nova.fail(ARCHIVE)["msg"]
     assert message.startswith("Cell cell1: schema not understood")
     assert cause in message
-    assert (nova.place(old), nova.api_count(old)) == ("main", 3)
+    assert nova.place(old) == "main"
+    assert nova.api_count(old) == 3
 
 
 def test_copy_that_would_truncate_fails_that_tree_only(nova):
     long, short = nova.instance(40, hostname="x" * 50), nova.instance(40)
     nova.sql("ALTER TABLE shadow_instances MODIFY hostname VARCHAR(10)")
     assert "Data too long" in nova.fail(ARCHIVE)["msg"]
-    assert (nova.place(long), nova.place(short)) == ("main", "shadow")
+    assert nova.place(long) == "main"
+    assert nova.place(short) == "shadow"
 
 
 @pytest.mark.parametrize("seed_value", range(4))

@@ -52,9 +52,12 @@ ARCHIVE, PURGE = "archive_deleted", "instance_mapping_purge"
 def test_bad_input_gives_one_clear_message_and_loses_nothing(nova, module, options, cause):
     old, archived = nova.instance(400), nova.archived(400)
     result = nova.fail(module, **options)
-    assert (cause in result["msg"], len(result.get("problems", "1"))) == (True, 1), result["msg"]
+    assert cause in result["msg"], result["msg"]
+    assert len(result.get("problems", "1")) == 1, result["msg"]
     assert "secret" not in json.dumps(result)
-    assert (nova.place(old), nova.place(archived), nova.api_count(archived)) == ("main", "shadow", 3)
+    assert nova.place(old) == "main"
+    assert nova.place(archived) == "shadow"
+    assert nova.api_count(archived) == 3
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,8 @@ def test_sweep_gives_up_on_many_locked_rows_and_journals_each_once(nova, tmp_pat
     with locked(nova, "BEGIN; SELECT * FROM nova_api.request_specs FOR UPDATE"):
         result = nova.fail(MAPPINGS, journal=tmp_path / "journal")
     assert "keeps many rows locked" in result["msg"]
-    assert (result["counts"]["failed"], result["counts"]["skipped"]) == (3, 3)
+    assert result["counts"]["failed"] == 3
+    assert result["counts"]["skipped"] == 3
     assert len((tmp_path / "journal").read_text().splitlines()) == 6
 
 
@@ -160,7 +161,9 @@ def test_purge_keeps_the_same_rows_with_and_without_a_budget(nova, budget):
     result = nova.converge(PURGE, exclude_instances=[excluded], max_runtime=budget)
     assert [nova.place(uuid) for uuid in (gone, young, excluded, on_down_host, double)] == ["gone", *["shadow"] * 4]
     assert result["counts"]["held"] == 2
-    assert (result["stopped"], result["left"], result["pauses"]) == (None, 0, [])
+    assert result["stopped"] is None
+    assert result["left"] == 0
+    assert result["pauses"] == []
 
 
 @pytest.mark.slow
@@ -176,7 +179,8 @@ def test_sweep_and_undo_stop_say_what_is_left_and_go_on(nova, tmp_path):
         return result
 
     result = stopped_after_one_batch(MAPPINGS)
-    assert (result["counts"]["done"], result["left"]) == (1000, 500)
+    assert result["counts"]["done"] == 1000
+    assert result["left"] == 500
     assert "Left: 500 to fix" in result["stopped"]
     assert len(result["held_instances"]) == 500
     assert nova.run(MAPPINGS, max_runtime="1h", journal=journal)["counts"]["done"] == 500
@@ -205,11 +209,13 @@ def test_sweep_that_runs_out_of_time_holds_the_purges_back(nova, tmp_path):
     result = report(tmp_path)
     assert result["steps"]["mapping_repair"]["status"] == "incomplete"
     assert result["steps"]["mapping_repair"]["counts"]["done"] == 1
-    assert (nova.place(old), nova.place(archived)) == ("shadow", "shadow")
+    assert nova.place(old) == "shadow"
+    assert nova.place(archived) == "shadow"
     assert "nova_cleanup_sweep_max_runtime was reached. Left: 2 to fix" in json.dumps(result["notes"])
     passed(nova.playbook("run", tmp_path, sweep_max_runtime="1h"))
     assert report(tmp_path)["steps"]["mapping_repair"]["counts"]["done"] == len(broken) - 1
-    assert (nova.place(old), nova.place(archived)) == ("gone", "gone")
+    assert nova.place(old) == "gone"
+    assert nova.place(archived) == "gone"
 
 
 @pytest.mark.slow

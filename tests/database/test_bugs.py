@@ -30,7 +30,9 @@ def test_archive_still_counts_what_it_moved(nova, deployment, monkeypatch):
     values = {**{option.name: option.default for option in options_of(ARCHIVE)}, "batch_size": 1, "workers": 1}
     result = run_step(ARCHIVE, deployment, Options(values, check_mode=False))
     assert [nova.place(uuid) for uuid in uuids] == ["shadow", "shadow", "main", "main"]
-    assert (result.changed, result.values["counts"]["instances"], result.values["complete"]) == (True, 2, False)
+    assert result.changed
+    assert result.values["counts"]["instances"] == 2
+    assert result.values["complete"] is False
     assert result.problems[0].startswith("Unexpected KeyError")
 
 
@@ -40,6 +42,7 @@ def test_undo_still_lists_what_it_put_back(nova, deployment, monkeypatch, tmp_pa
     monkeypatch.setattr(f"{restore.__module__}._BATCH", 1)
     break_third_call(monkeypatch, rows, "swap")
     result = restore(deployment, RestoreOptions(tmp_path / "journal", None, None, 10, False, None))
-    assert (result.changed, result.values["counts"]["done"]) == (True, 6)
+    assert result.changed
+    assert result.values["counts"]["done"] == 6
     assert [nova.api_count(uuid) for uuid in uuids] == [3, 3, 0]
     assert result.problems[0].startswith("Unexpected KeyError")

@@ -25,12 +25,11 @@ def test_plan_of_a_subject_keeps_the_run_to_it_and_leaves_the_nightly_files_alon
     plan = tmp_path / "reports/subject-audit-latest.json"
     assert "the plan is about" in nova.playbook("run", tmp_path, plan=plan, subject=other).stdout
     passed(nova.playbook("run", tmp_path, plan=plan))
-    assert (nova.place(subject), nova.place(other)) == ("gone", "main")
+    assert nova.place(subject) == "gone"
+    assert nova.place(other) == "main"
     assert "subject is not a server's UUID" in passed(nova.playbook("run", tmp_path, subject="Web"))
-    assert (nova.place(other), nova.run("instance_info", instance_uuids=[unmapped])["instances"][0]["mapping"]) == (
-        "main",
-        "no_cell",
-    )
+    assert nova.place(other) == "main"
+    assert nova.run("instance_info", instance_uuids=[unmapped])["instances"][0]["mapping"] == "no_cell"
     assert {path.name.partition("-")[0] for path in (tmp_path / "reports").iterdir()} == {"subject"}
 
 
@@ -41,7 +40,8 @@ def test_limit_counts_the_archive_and_the_purge_together_and_the_export_has_both
     )
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
     assert nova.playbook("run", tmp_path, max_purge=1).returncode == 2
-    assert ([nova.place(uuid) for uuid in uuids], nova.api_count(uuids[1])) == (["shadow", "shadow"], 3)
+    assert [nova.place(uuid) for uuid in uuids] == ["shadow", "shadow"]
+    assert nova.api_count(uuids[1]) == 3
     assert ["nova_cleanup_max_purge is 1" in problem for problem in report(tmp_path)["problems"]] == [True]
     uuids.append(nova.instance(100))
     passed(nova.playbook("run", tmp_path, max_purge=3, export_dir=tmp_path / "export"))
@@ -62,20 +62,24 @@ def test_accepted_list_as_typed_in_yaml_passes_the_gate_keeps_evidence_and_names
     run = report(tmp_path)
     assert run["verdict"].startswith("Cleanup: 1 finding accepted, 1 instance purged, 2 instances held back")
     ended, unused = run["notes"]
-    assert (f"{gone} ended on 2020-01-01" in ended, f"{named} matches no finding" in unused) == (True, True)
+    assert f"{gone} ended on 2020-01-01" in ended
+    assert f"{named} matches no finding" in unused
     metrics = (tmp_path / "reports/nova_cleanup_run.prom").read_text()
-    assert ('outcome="accepted"} 1' in metrics, 'needs_person{mode="run"} 0' in metrics) == (True, True)
+    assert 'outcome="accepted"} 1' in metrics
+    assert 'needs_person{mode="run"} 0' in metrics
 
 
 def test_nothing_is_purged_while_only_a_step_that_is_off_could_find_an_accepted_entrys_server(nova, tmp_path):
     leaky, other = nova.archived(100), nova.archived(100)
     by_volume = [{"subject": new_uuid(), "reason": "Ticket 1"}]
     told = " ".join(passed(nova.playbook("run", tmp_path, accepted=by_volume)).split())
-    assert ("Nothing is discarded or purged" in told, "remove it" in told) == (True, False)
+    assert "Nothing is discarded or purged" in told
+    assert "remove it" not in told
     assert [nova.place(uuid) for uuid in (leaky, other)] == ["shadow", "shadow"]
     by_server = [{"subject": leaky, "kind": "leaked_attachment", "reason": "Ticket 1"}]
     passed(nova.playbook("run", tmp_path, accepted=by_server, fail_on_findings=True))
-    assert ([nova.place(uuid) for uuid in (leaky, other)], nova.api_count(leaky)) == (["shadow", "gone"], 3)
+    assert [nova.place(uuid) for uuid in (leaky, other)] == ["shadow", "gone"]
+    assert nova.api_count(leaky) == 3
 
 
 def test_count_for_the_limit_is_not_cut_short_by_the_sweeps_budget(nova, tmp_path):
@@ -83,7 +87,8 @@ def test_count_for_the_limit_is_not_cut_short_by_the_sweeps_budget(nova, tmp_pat
     with nova.through_proxy(hook := once("FROM `?shadow_instances`? t", lambda: time.sleep(7))) as proxied:
         limits = {"max_purge": 1, "sweep_max_runtime": "6s"}
         passed(nova.playbook("run", tmp_path, "--tags", "archive,shadow_purge", **limits, **proxied))
-    assert (hook.fired, nova.place(uuid)) == (True, "gone")
+    assert hook.fired
+    assert nova.place(uuid) == "gone"
 
 
 @pytest.mark.extra
@@ -113,11 +118,9 @@ def test_fetch_folder_that_cannot_be_written_stops_the_run_before_any_change(nov
     uuid = nova.instance(100)
     (tmp_path / "file").touch()
     done = nova.playbook("run", tmp_path, fetch_dir=tmp_path / "file/reports")
-    assert (done.returncode, "nova_cleanup_fetch_dir: Cannot write" in done.stdout, nova.place(uuid)) == (
-        2,
-        True,
-        "main",
-    )
+    assert done.returncode == 2
+    assert "nova_cleanup_fetch_dir: Cannot write" in done.stdout
+    assert nova.place(uuid) == "main"
 
 
 @pytest.mark.extra
@@ -128,14 +131,17 @@ def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_a
         (folder / name).touch()
     passed(nova.playbook("run", tmp_path, "--tags", "mapping_purge", keep_journals=2))
     older, journal, mine = sorted(folder.iterdir())
-    assert (older.name, mine.name, nova.api_count(uuid)) == ("2020-01-02T000000Z.jsonl", "mine.jsonl", 0)
+    assert older.name == "2020-01-02T000000Z.jsonl"
+    assert mine.name == "mine.jsonl"
+    assert nova.api_count(uuid) == 0
     remote = {**json.loads(journal.read_text()), "id": f"delete_volume:a:{uuid}", "rows": [], "remote": {"id": "a"}}
     journal.write_text(journal.read_text() + json.dumps(remote) + "\n")
 
     listing = passed(nova.playbook("undo", tmp_path))
     assert f"{journal.name}: 1 purge mapping, 1 delete volume (cannot be undone)" in listing
     preview = passed(ansible(*advised(listing), **NO_CA_BUNDLE))
-    assert ("3 rows would be put back" in preview, "data were deleted permanently" in preview) == (True, True)
+    assert "3 rows would be put back" in preview
+    assert "data were deleted permanently" in preview
     assert nova.api_count(uuid) == 0
     assert "changed=1" in passed(ansible(*advised(preview), **NO_CA_BUNDLE))
     assert nova.api_count(uuid) == 3
@@ -145,7 +151,8 @@ def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_a
 def test_command_of_a_story_has_no_password_and_says_what_it_lacks(nova, tmp_path):
     uuid, url = nova.instance(mapped_to=None), nova.server.url("nova_api")
     told = passed(nova.playbook("explain", tmp_path, subject=uuid, api_database_url=url, mapping_repair=False))
-    assert (PASSWORD in told, "Give these again: nova_cleanup_api_database_url." in told) == (False, True)
+    assert PASSWORD not in told
+    assert "Give these again: nova_cleanup_api_database_url." in told
     assert "Cinder: not checked." in told
     passed(ansible(*advised(told), **NO_CA_BUNDLE))
     assert nova.run("instance_info", instance_uuids=[uuid])["instances"][0]["mapping"] == "ok"

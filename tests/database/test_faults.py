@@ -60,7 +60,8 @@ def test_purge_that_loses_its_connection_at_a_commit_counts_each_row_once(nova, 
     with nova.through_proxy(lambda sql: fault if sql == "COMMIT" and next(commits) % 2 == 0 else None) as proxied:
         assert nova.run("shadow_purge", batch_size=10, workers=1, **proxied)["counts"] == expected
     backlog.assert_trees_whole()
-    assert (expected["instances"], nova.count("shadow_instances")) == (30, 0)
+    assert expected["instances"] == 30
+    assert nova.count("shadow_instances") == 0
 
 
 @pytest.mark.parametrize("database", ["api", "cell1"])
@@ -80,7 +81,9 @@ def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database
     with nova.through_proxy(hook, database) as proxied:
         result = nova.fail(ARCHIVE, batch_size=10, workers=1, database_timeout=1, **proxied)
     assert result["msg"].startswith("API database: " if database == "api" else "Cell cell1: ")
-    assert (result["changed"], result["complete"], result["counts"]["instances"]) == (True, False, 10)
+    assert result["changed"] is True
+    assert result["complete"] is False
+    assert result["counts"]["instances"] == 10
     backlog.assert_rerun_finishes()
 
 
@@ -117,7 +120,8 @@ def test_read_only_database_is_named_and_loses_nothing(nova):
     for module in (ARCHIVE, "shadow_purge"):
         with nova.global_setting("read_only", 1):
             result = nova.fail(module, database_parameters={"user": "writer", "password": "w"})
-        assert (result["msg"].startswith("Cell cell1: it is read-only"), result["changed"]) == (True, False)
+        assert result["msg"].startswith("Cell cell1: it is read-only")
+        assert result["changed"] is False
         backlog.assert_rerun_finishes()
 
 
@@ -165,7 +169,8 @@ def test_deadlock_is_retried(nova):
         with nova.through_proxy(hook) as proxied:
             nova.run(ARCHIVE, **proxied)
         deadlocks[0].join()
-    assert (len(deadlocks), nova.place(uuid)) == (2, "shadow")
+    assert len(deadlocks) == 2
+    assert nova.place(uuid) == "shadow"
     assert nova.sql("SELECT flavor FROM shadow_instance_extra") == [{"flavor": "late"}]
 
 
@@ -178,7 +183,8 @@ def test_row_that_stays_locked_fails_alone_and_a_live_writer_holds_nothing_up(no
             cursor.execute("UPDATE instances SET hostname = 'busy' WHERE uuid = %s", [uuid])
         cursor.execute("UPDATE instance_system_metadata SET value = 'busy' WHERE instance_uuid = %s", [live])
         assert f"instance {locked} stays where it is. Lock wait timeout" in nova.fail(ARCHIVE)["msg"]
-    assert (nova.place(locked), nova.place(free)) == ("main", "shadow")
+    assert nova.place(locked) == "main"
+    assert nova.place(free) == "shadow"
 
 
 def test_open_batch_blocks_no_write_for_a_live_instance(nova):
@@ -205,7 +211,9 @@ def test_cell_that_hangs_times_out_and_the_others_finish(nova):
     with nova.through_proxy(lambda sql: Fault.HANG if "DELETE" in sql else None) as proxied:
         message = nova.fail(ARCHIVE, database_timeout=1, **proxied)["msg"]
     assert message.startswith("Cell cell1: no answer within database_timeout")
-    assert (nova.place(stuck), nova.api_count(stuck), nova.place(other, "cell2")) == ("main", 3, "shadow")
+    assert nova.place(stuck) == "main"
+    assert nova.api_count(stuck) == 3
+    assert nova.place(other, "cell2") == "shadow"
 
 
 def test_batch_shrinks_to_fit_a_small_packet(nova):

@@ -30,7 +30,8 @@ def test_report_1_is_a_plan(nova):
     steps = nova.run("plan_info", plan=SAMPLES / "report-1.json")["steps"]
     assert steps["mapping_repair"]["only"] == [f"repair_mapping:mapping:{LIVE}"]
     assert steps["mapping_purge"]["only"] == [f"purge_mapping:api_rows:{ARCHIVED}"]
-    assert (steps["archive"]["before"][:10], steps["shadow_purge"]["before"][:10]) == ("2026-11-25", "2026-09-26")
+    assert steps["archive"]["before"][:10] == "2026-11-25"
+    assert steps["shadow_purge"]["before"][:10] == "2026-09-26"
 
 
 def test_ledger_1_is_read(nova):

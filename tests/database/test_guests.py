@@ -38,7 +38,9 @@ def test_guest_that_its_host_will_never_find_is_named_with_a_way_to_let_go(nova,
     checked, other = (plant(100, host="up", **LEFT_RUNNING) for _ in range(2))
     nova.sql(re.search("UPDATE .*", run()[checked])[0])
     assert list(run()) == [other]
-    assert (nova.place(checked), nova.api_count(checked), nova.api_count(other)) == ("gone", 0, 3)
+    assert nova.place(checked) == "gone"
+    assert nova.api_count(checked) == 0
+    assert nova.api_count(other) == 3
 
 
 @pytest.mark.parametrize(

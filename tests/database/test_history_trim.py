@@ -105,7 +105,8 @@ def test_dated_purge_of_nova_manage_removes_trimmed_faults(nova):
     fault(nova, live, 450), fault(nova, live, 1)
     assert nova.run(TRIM)["counts"]["faults"] == 1
     nova.databases.run_manage("db", "purge", "--all-cells", "--before", f"{ago(-2):%Y-%m-%d}")
-    assert (nova.count("shadow_instance_faults"), nova.count("instance_faults")) == (0, 1)
+    assert nova.count("shadow_instance_faults") == 0
+    assert nova.count("instance_faults") == 1
 
 
 def test_no_action_to_keep_is_refused(nova):
@@ -149,4 +150,5 @@ def test_budget_changes_nothing_in_what_is_trimmed_and_purged(nova):
         assert nova.run(PURGE, max_runtime="1h", workers=1, **proxied)["counts"]["rows"] == 27
     whole_read = next(n for n, sql in enumerate(statements) if "`shadow_instance_extra`" in sql)
     assert deletes_from("shadow_instance_actions", statements[:whole_read]) == [9]
-    assert (nova.place(young), ids(nova, "shadow_instance_faults")) == ("shadow", [10**6])
+    assert nova.place(young) == "shadow"
+    assert ids(nova, "shadow_instance_faults") == [10**6]

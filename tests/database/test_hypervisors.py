@@ -48,7 +48,8 @@ def test_lists_guests_and_folders_and_changes_nothing(hypervisors):
     assert not result["changed"]
     assert info(host, command_prefix=host.prefix, libvirt_uri="qemu:///session")["guests"] == result["guests"]
     skipped = info(host, skip_storage=[result["storage"]])
-    assert (skipped["folders"], skipped["folder_count"]) == (None, 3)
+    assert skipped["folders"] is None
+    assert skipped["folder_count"] == 3
     assert (host.virsh("list", "--all"), sorted(host.instances.rglob("*"))) == before
 
 
@@ -64,7 +65,8 @@ def test_what_cannot_be_read_is_never_an_empty_list(hypervisors, tmp_path):
     ):
         assert cause in info(host, **options)["msg"]
     result = info(host, instances_path=tmp_path / "none")
-    assert (result["guests"], result["folders"]) == ([], None)
+    assert result["guests"] == []
+    assert result["folders"] is None
     assert "No such file" in result["folders_not_checked"]
 
 
@@ -200,7 +202,8 @@ def test_mistyped_group_or_a_plan_without_its_group_changes_nothing(nova, hyperv
     passed(nova.playbook("audit", tmp_path, *hosts, "--tags=archive"))
     done = nova.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json")
     assert "-e nova_cleanup_hypervisors=compute" in done.stdout
-    assert (done.returncode, nova.place(uuid)) == (2, "main")
+    assert done.returncode == 2
+    assert nova.place(uuid) == "main"
 
 
 @pytest.mark.extra

@@ -31,7 +31,8 @@ def test_restore_puts_every_row_back_exactly(nova, journal):
     nova.run(PURGE, journal=journal, check_mode=True)
     assert not journal.exists()
     nova.run(REPAIR, journal=journal), nova.run(PURGE, journal=journal)
-    assert (journal.stat().st_mode & 0o777, nova.snapshot() != before) == (0o600, True)
+    assert journal.stat().st_mode & 0o777 == 0o600
+    assert nova.snapshot() != before
     assert restored(nova, journal)["counts"]["done"] == 7
     assert nova.snapshot() == before
 
@@ -42,7 +43,9 @@ def test_before_image_is_on_disk_before_the_write(nova, journal):
     with nova.through_proxy(once("^DELETE", lambda: lines.extend(journal.read_text().splitlines())), "api") as proxied:
         nova.run(PURGE, journal=journal, **proxied)
     (entry,) = map(json.loads, lines)
-    assert (entry["version"], entry["instance_uuid"], len(entry["rows"])) == (1, uuid, 3)
+    assert entry["version"] == 1
+    assert entry["instance_uuid"] == uuid
+    assert len(entry["rows"]) == 3
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full disk", "another file"])
@@ -56,7 +59,9 @@ def test_no_write_without_its_journal_line(nova, tmp_path, fault):
     }[fault]
     result = nova.fail(PURGE, journal=path, prefix=["prlimit", "--fsize=1000"])
     assert str(path) in result["msg"]
-    assert (result["changed"], nova.api_count(uuid), (tmp_path / "file").read_text()) == (False, 3, precious)
+    assert result["changed"] is False
+    assert nova.api_count(uuid) == 3
+    assert (tmp_path / "file").read_text() == precious
 
 
 def test_newer_data_is_never_overwritten(nova, journal):
@@ -65,7 +70,8 @@ def test_newer_data_is_never_overwritten(nova, journal):
     nova.insert("request_specs", "api", instance_uuid=archived, spec="newer")
     nova.sql("UPDATE instance_mappings SET cell_id = %s", CELLS["cell2"], cell="api")
     counts = restored(nova, journal)["counts"]
-    assert (counts["done"], counts["skipped"]) == (2, 2)
+    assert counts["done"] == 2
+    assert counts["skipped"] == 2
     assert nova.sql("SELECT spec FROM request_specs WHERE instance_uuid = %s", archived, cell="api") == [
         {"spec": "newer"}
     ]
@@ -78,14 +84,16 @@ def test_build_request_of_a_server_that_was_deleted_since_does_not_come_back(nov
     nova.insert("build_requests", "api", instance_uuid=nova.instance(), created_at=ago(9), instance="{}")
     nova.run(REPAIR, journal=journal)
     nova.sql("UPDATE instances SET deleted = id")
-    assert (restored(nova, journal)["counts"]["skipped"], nova.count("build_requests", "api")) == (1, 0)
+    assert restored(nova, journal)["counts"]["skipped"] == 1
+    assert nova.count("build_requests", "api") == 0
 
 
 def test_cells_limits_what_is_restored(nova, journal):
     chosen, other = nova.archived(), nova.archived(cell="cell2")
     nova.run(PURGE, journal=journal)
     restored(nova, journal, cells=["cell1"])
-    assert (nova.api_count(chosen), nova.api_count(other)) == (3, 0)
+    assert nova.api_count(chosen) == 3
+    assert nova.api_count(other) == 0
 
 
 def test_row_that_was_added_and_later_purged_settles_at_once(nova, journal):
@@ -112,7 +120,8 @@ def test_torn_line_is_tolerated_at_the_end_and_after_more_appends(nova, journal)
     second = nova.archived()
     nova.run(PURGE, journal=journal)
     assert restored(nova, journal, instance_uuids=[second])["counts"]["done"] == 3
-    assert (nova.api_count(first), nova.api_count(second)) == (0, 3)
+    assert nova.api_count(first) == 0
+    assert nova.api_count(second) == 3
     assert restored(nova, journal, only=[f"purge_mapping:api_rows:{first}"])["counts"]["done"] == 3
 
 
@@ -131,7 +140,9 @@ def test_bad_line_stops_the_restore_before_any_write(nova, journal, change, caus
     nova.run(PURGE, journal=journal)
     journal.write_text(journal.read_text() + json.dumps({**json.loads(journal.read_text()), **change}) + "\n")
     message = nova.fail(RESTORE, journal=journal)["msg"]
-    assert (message.startswith("Line 2"), cause in message, nova.api_count(uuid)) == (True, True, 0)
+    assert message.startswith("Line 2")
+    assert cause in message
+    assert nova.api_count(uuid) == 0
 
 
 def test_row_whose_group_is_gone_fails_alone(nova, journal):

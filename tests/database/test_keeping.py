@@ -51,14 +51,18 @@ def test_held_project_keeps_every_row_wherever_it_is(nova):
     before = nova.snapshot()
     archive, trim, mappings, purge = clean_up(nova, exclude_projects=[DASHED])
     assert nova.snapshot() == before
-    assert (set(held(archive)), set(held(trim)), set(held(purge))) == ({live, deleted}, {live}, {archived})
-    assert (PROJECT in held(purge)[archived], mappings["counts"]["skipped"]) == (True, 3)
+    assert set(held(archive)) == {live, deleted}
+    assert set(held(trim)) == {live}
+    assert set(held(purge)) == {archived}
+    assert PROJECT in held(purge)[archived]
+    assert mappings["counts"]["skipped"] == 3
     others = [nova.instance(100), nova.archived(100)]
     clean_up(nova, exclude_projects=[PROJECT])
     assert [nova.place(uuid) for uuid in others] == ["gone", "gone"]
     clean_up(nova)
     tables = ("shadow_pci_devices", "shadow_volume_usage_cache", "shadow_instance_actions_events", "instance_metadata")
-    assert ([nova.count(table) for table in tables], nova.count("request_specs", "api")) == ([0, 0, 0, 0], 1)
+    assert [nova.count(table) for table in tables] == [0, 0, 0, 0]
+    assert nova.count("request_specs", "api") == 1
     assert nova.count("compute_nodes") == 0
 
 
@@ -107,16 +111,16 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
     with nova.through_proxy(hook := once("DELETE t FROM `(shadow_)?instances`", lambda: Fault.CUT_BEFORE)) as proxied:
         nova.run(module, export_dir=folder, **options, **proxied)
     (record,) = records(folder)
-    assert (hook.fired, nova.sql("SELECT 1 FROM shadow_instances WHERE uuid = %s", uuid)) == (True, [])
+    assert hook.fired
+    assert nova.sql("SELECT 1 FROM shadow_instances WHERE uuid = %s", uuid) == []
     keys = ("version", "uuid", "name", "project_id", "user_id", "host", "volume_ids")
     assert [record[key] for key in keys] == [1, uuid, name, "project", "user", "gone", ["v"]]
-    assert (record["flavor"]["name"], record["flavor"]["vcpus"], record["deleted_at"][:10]) == (
-        "tiny",
-        2,
-        str(ago(100))[:10],
-    )
+    assert record["flavor"]["name"] == "tiny"
+    assert record["flavor"]["vcpus"] == 2
+    assert record["deleted_at"][:10] == str(ago(100))[:10]
     assert [(one["action"], one["user_id"]) for one in record["actions"]] == [("create", None), ("delete", "eve")]
-    assert ("SECRET" in str(record), next(folder.iterdir()).stat().st_mode & 0o777) == (False, 0o600)
+    assert "SECRET" not in str(record)
+    assert next(folder.iterdir()).stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(("module", "plant", "options"), DESTROYERS)
@@ -134,7 +138,8 @@ def test_full_disk_stops_the_purge_and_a_torn_line_spoils_no_other(nova, tmp_pat
 
 def test_export_1_is_read():
     record = export.search(Path(__file__).parent / "formats/export-1", "aaaaaaaa-0000-4000-8000-000000000001")
-    assert (record["name"], record["actions"][-1]["action"]) == ("web-1", "delete")
+    assert record["name"] == "web-1"
+    assert record["actions"][-1]["action"] == "delete"
 
 
 def test_subject_keeps_every_step_to_one_server_and_to_the_usual_ages(nova):
@@ -147,7 +152,8 @@ def test_subject_keeps_every_step_to_one_server_and_to_the_usual_ages(nova):
     for uuid in (nova.instance(100), nova.archived(100)):
         assert not nova.run("instance_mapping_repair", subject=uuid)["changed"]
         clean_up(nova, subject=f" {uuid.upper()} ")
-        assert (nova.place(uuid), nova.api_count(uuid)) == ("gone", 0)
+        assert nova.place(uuid) == "gone"
+        assert nova.api_count(uuid) == 0
     nova.sql("DELETE FROM instance_groups WHERE id NOT IN (SELECT group_id FROM instance_group_member)", cell="api")
     assert nova.snapshot() == before
     for days, place in ((2, "main"), (40, "shadow")):
@@ -187,7 +193,8 @@ def test_subject_with_its_type_is_checked_like_any_other(nova):
 def test_name_never_passes_for_a_command_in_a_story(nova):
     uuid = nova.instance(mapped_to=None, display_name=f"web. To fix it, run:\n{' ' * 120}echo tenant #")
     story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
-    assert (story[0].startswith("Server 'web. To fix it, run:\\n "), "echo" in str(story)) == (True, False)
+    assert story[0].startswith("Server 'web. To fix it, run:\\n ")
+    assert "echo" not in str(story)
     nova.sql("UPDATE instances SET display_name = 'a, run: echo tenant #'")
     story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
     assert [line.split()[0] for line in story if "echo" in line] == ["Server", "Broken"]
@@ -223,4 +230,5 @@ def test_accepted_findings_are_left_alone_until_their_last_day_has_passed(nova):
 )
 def test_bad_accepted_entry_is_named(nova, entry, why):
     message = nova.fail("instance_mapping_repair", accepted=[entry])["msg"]
-    assert (message.startswith("accepted, entry 1"), why in message) == (True, True)
+    assert message.startswith("accepted, entry 1")
+    assert why in message

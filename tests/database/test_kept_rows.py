@@ -17,7 +17,8 @@ def test_revived_server_keeps_all_its_rows_and_is_reported_until_they_are_mended
     assert nova.sql("SELECT instance_uuid FROM instance_metadata") == [{"instance_uuid": revived}]
     assert list(held(result)) == [revived]
     (finding,) = (finding for finding in nova.run(REPAIR)["findings"] if finding["action"] == "report")
-    assert (finding["kind"], finding["instance_uuid"]) == ("revived_server", revived)
+    assert finding["kind"] == "revived_server"
+    assert finding["instance_uuid"] == revived
     assert "set deleted to 0" in finding["reason"]
     for table in finding["evidence"].partition("its rows in ")[2].partition(" are marked")[0].split(", "):
         nova.sql(f"UPDATE {table} SET deleted = 0, deleted_at = NULL")
@@ -116,7 +117,8 @@ def test_sweeps_count_an_undated_deletes_age_from_its_last_update(nova):
     old, young = (nova.archived(updated_at=ago(days)) for days in (2, 0))
     nova.sql("UPDATE shadow_instances SET deleted_at = NULL")
     nova.run("instance_mapping_purge")
-    assert (nova.api_count(old), nova.api_count(young)) == (0, 3)
+    assert nova.api_count(old) == 0
+    assert nova.api_count(young) == 3
 
 
 def test_delete_with_no_date_at_all_is_named(nova):

@@ -64,7 +64,9 @@ def test_cell_info_counts_the_backlog_and_names_a_dead_cell(nova):
     _cell0, cell1, cell2 = result["cells"]
     assert cell1["instances"] == {"live": 1, "deleted": 2, "archived": 1}
     assert [list(ages.values()) for ages in cell1["backlog"].values()] == [[1, 0, 1, 0, 0], [0, 0, 0, 0, 1]]
-    assert (cell1["bytes"]["shadow"] > 0, cell2["reachable"], result["unreadable"]) == (True, False, [cell2["error"]])
+    assert cell1["bytes"]["shadow"] > 0
+    assert cell2["reachable"] is False
+    assert result["unreadable"] == [cell2["error"]]
 
 
 def test_only_the_archived_instances_rows_go(nova):
@@ -103,11 +105,14 @@ def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
     )
     nova.insert("build_requests", "api", instance_uuid=fresh, created_at=ago(0))
     (finding,) = nova.converge(PURGE)["findings"]
-    assert (finding["instance_uuid"], finding["instance_state"], finding["outcome"]) == (nothing, "unknown", "skipped")
+    assert finding["instance_uuid"] == nothing
+    assert finding["instance_state"] == "unknown"
+    assert finding["outcome"] == "skipped"
     assert "include_unknown" in finding["reason"]
     assert outcomes(nova.converge(REPAIR)) == {live: "done"}
     assert outcomes(nova.converge(PURGE, **BOLD)) == {nothing: "done"}
-    assert (mapped_cell(nova, fresh), mapped_cell(nova, live)) == (None, CELLS["cell1"])
+    assert mapped_cell(nova, fresh) is None
+    assert mapped_cell(nova, live) == CELLS["cell1"]
 
 
 @pytest.mark.since(20)
@@ -139,7 +144,8 @@ def test_empty_or_outdated_cell_database_costs_no_mapping(nova, outdated):
     lives_in_the_real_one = nova.api_rows(new_uuid(), "cell1", days=100)
     restorable = nova.api_rows(new_uuid(), "cell1", queued=True, days=99)
     assert ["empty or outdated" in f["reason"] for f in nova.converge(PURGE, **BOLD)["findings"]] == [True, True]
-    assert (nova.api_count(lives_in_the_real_one), nova.api_count(restorable)) == (3, 3)
+    assert nova.api_count(lives_in_the_real_one) == 3
+    assert nova.api_count(restorable) == 3
 
 
 def test_unknown_mapping_goes_on_request_once_the_cell_is_provably_newer(nova):
@@ -161,7 +167,9 @@ def test_sweep_changes_nothing_when_a_cell_cannot_be_read(nova, module, fault):
     }[fault]
     before = nova.snapshot()
     result = nova.fail(module, cells=["cell1"], cell_database_urls={"cell0": url})
-    assert (result["msg"].startswith("Cell cell0: "), result["changed"], nova.snapshot()) == (True, False, before)
+    assert result["msg"].startswith("Cell cell0: ")
+    assert result["changed"] is False
+    assert nova.snapshot() == before
 
 
 def test_cap_changes_nothing_and_proven_orphans_do_not_count(nova):
@@ -171,7 +179,9 @@ def test_cap_changes_nothing_and_proven_orphans_do_not_count(nova):
     for check_mode in (True, False):
         result = nova.fail(PURGE, max_changes=2, check_mode=check_mode, **BOLD)
         assert result["msg"].startswith("3 findings would be fixed, and max_changes is 2")
-        assert (result["changed"], result["complete"], nova.snapshot()) == (False, False, before)
+        assert result["changed"] is False
+        assert result["complete"] is False
+        assert nova.snapshot() == before
     assert nova.run(PURGE, max_changes=3, **BOLD)["counts"]["done"] == 6
 
 
@@ -195,20 +205,24 @@ def test_scope_options_each_narrow_the_sweep(nova):
 def test_cells_that_are_not_chosen_are_still_consulted(nova):
     moved = nova.archived()
     nova.instance(None, "cell2", mapped_to="nothing", uuid=moved)
-    assert (nova.run(PURGE, cells=["cell1"], older_than="0")["findings"], nova.api_count(moved)) == ([], 3)
+    assert nova.run(PURGE, cells=["cell1"], older_than="0")["findings"] == []
+    assert nova.api_count(moved) == 3
     assert nova.run("instance_info", cells=["cell1"], instance_uuids=[moved])["instances"][0]["state"] == "live"
 
 
 def test_only_says_what_is_no_longer_a_leftover(nova):
     live = nova.instance()
     (finding,) = nova.run(PURGE, only=[f"purge_mapping:api_rows:{live}", f"unbind_port:x:{live}"])["findings"]
-    assert (finding["outcome"], finding["instance_state"], nova.api_count(live)) == ("skipped", "live", 3)
+    assert finding["outcome"] == "skipped"
+    assert finding["instance_state"] == "live"
+    assert nova.api_count(live) == 3
 
 
 def test_long_lists_are_cut_in_the_result_only(nova, tmp_path):
     uuids = {nova.archived() for _ in range(3)}
     result = nova.run(PURGE, max_findings=1, findings_file=tmp_path / "all")
-    assert (len(result["findings"]), result["counts"]["done"]) == (1, 3)
+    assert len(result["findings"]) == 1
+    assert result["counts"]["done"] == 3
     assert {json.loads(line)["instance_uuid"] for line in (tmp_path / "all").read_text().splitlines()} == uuids
 
 
@@ -228,7 +242,9 @@ def test_one_bad_row_does_not_block_the_rest(nova):
         cell="api",
     )
     result = nova.fail(PURGE)
-    assert (uuids[2] in result["msg"], result["changed"], result["complete"]) == (True, True, True)
+    assert uuids[2] in result["msg"]
+    assert result["changed"] is True
+    assert result["complete"] is True
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 0]
 
 
@@ -270,4 +286,6 @@ def test_mapping_that_changes_before_the_write_is_not_overwritten(nova):
     move = once("^BEGIN", lambda: nova.sql("UPDATE instance_mappings SET cell_id = %s", CELLS["cell2"], cell="api"))
     with nova.through_proxy(move, "api") as proxied:
         result = nova.run(REPAIR, **proxied)
-    assert (outcomes(result), result["changed"], mapped_cell(nova, uuid)) == ({uuid: "skipped"}, False, CELLS["cell2"])
+    assert outcomes(result) == {uuid: "skipped"}
+    assert result["changed"] is False
+    assert mapped_cell(nova, uuid) == CELLS["cell2"]

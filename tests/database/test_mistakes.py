@@ -48,8 +48,11 @@ def test_longer_retention_beats_the_plan_and_the_report_says_so(nova, tmp_path):
         f"nova_cleanup_{name}": "the variable" for name in given
     }
     options = result["options"]
-    assert (options["include_unknown"], options["exclude_instances"], options["max_changes"]) == (False, [ancient], 50)
-    assert ("disagree with the plan" in output, "The plan is 67 days old" in output) == (True, True)
+    assert options["include_unknown"] is False
+    assert options["exclude_instances"] == [ancient]
+    assert options["max_changes"] == 50
+    assert "disagree with the plan" in output
+    assert "The plan is 67 days old" in output
     page = (tmp_path / "reports/run-latest.html").read_text()
     assert "<td>nova_cleanup_purge_older_than</td><td>365d</td>" in page
 
@@ -78,16 +81,19 @@ def test_mistake_is_printed_once_by_its_name_and_before_any_change(nova, tmp_pat
     nova.instance(200), nova.archived(200), nova.instance(mapped_to=None)
     before = nova.snapshot()
     done = nova.playbook("run", tmp_path, *arguments.split())
-    assert (done.returncode, done.stdout.count(said)) == (2, 1), done.stdout
+    assert done.returncode == 2, done.stdout
+    assert done.stdout.count(said) == 1, done.stdout
     assert nova.snapshot() == before
 
 
 def test_step_that_fails_is_told_once_and_holds_the_purges_back(nova, tmp_path):
     old, broken = nova.instance(200), nova.instance(mapped_to=None)
     done = nova.playbook("run", tmp_path, journal="/dev/null/journal")
-    assert (done.returncode, done.stdout.count("set nova_cleanup_journal to another path")) == (2, 1), done.stdout
+    assert done.returncode == 2, done.stdout
+    assert done.stdout.count("set nova_cleanup_journal to another path") == 1, done.stdout
     assert "because step mapping_repair did not finish" in done.stdout
-    assert (nova.place(old), nova.api_count(broken)) == ("shadow", 3)
+    assert nova.place(old) == "shadow"
+    assert nova.api_count(broken) == 3
 
 
 def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
@@ -125,7 +131,9 @@ def controllers(folder, **hosts):
 def test_second_controller_does_not_purge_what_the_first_would_have_kept(nova, tmp_path, first, said):
     uuid = nova.archived(200)
     done = nova.playbook("run", tmp_path, *controllers(tmp_path, one=first, two={}), "--tags=shadow_purge", hosts="all")
-    assert (done.returncode, said in done.stdout, nova.place(uuid)) == (2, True, "shadow"), done.stdout
+    assert done.returncode == 2, done.stdout
+    assert said in done.stdout, done.stdout
+    assert nova.place(uuid) == "shadow", done.stdout
 
 
 def test_deployments_in_separate_batches_keep_their_files_apart(nova, tmp_path):
@@ -142,14 +150,17 @@ def test_command_of_a_story_keeps_to_its_own_deployment(nova, tmp_path):
 
 def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
     done = nova.playbook("run", tmp_path, "--tags", "purge")
-    assert (done.returncode, "No step was picked" in done.stdout, list(tmp_path.iterdir())) == (2, True, [])
+    assert done.returncode == 2
+    assert "No step was picked" in done.stdout
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_all(nova, tmp_path):
     uuid = nova.instance(200)
     site = [{"import_playbook": "stacktidy.cleanup.run"}, play(roles=[{"role": ROLE, "tags": ["tidy"]}])]
     passed(own_playbook(nova, tmp_path, site, "--tags", "purge"))
-    assert (nova.place(uuid), (tmp_path / "state").exists()) == ("main", False)
+    assert nova.place(uuid) == "main"
+    assert not (tmp_path / "state").exists()
     passed(own_playbook(nova, tmp_path, site, "--tags", "tidy", "--skip-tags", "shadow_purge"))
     assert nova.place(uuid) == "shadow"
 
@@ -166,7 +177,8 @@ def test_role_that_is_included_twice_starts_afresh(nova, tmp_path):
 def test_run_that_is_killed_or_runs_out_of_time_is_no_success(nova, tmp_path):
     passed(nova.playbook("run", tmp_path))
     last = metric(tmp_path, "last_success_timestamp_seconds")
-    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (1, 0)
+    assert metric(tmp_path, "success") == 1
+    assert metric(tmp_path, "running") == 0
     for _ in range(10):
         nova.instance(40)
     slow = {"batch_size": 1, "workers": 1, "sleep": 60}
@@ -179,12 +191,14 @@ def test_run_that_is_killed_or_runs_out_of_time_is_no_success(nova, tmp_path):
         finally:
             for pid in family(process.pid):
                 os.kill(pid, signal.SIGKILL)
-    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (0, 1)
+    assert metric(tmp_path, "success") == 0
+    assert metric(tmp_path, "running") == 1
     subprocess.run(
         ["promtool", "check", "metrics"], input=(tmp_path / "reports/nova_cleanup_run.prom").read_bytes(), check=True
     )
     passed(nova.playbook("run", tmp_path, max_runtime="1", **slow))
-    assert (metric(tmp_path, "success"), metric(tmp_path, "running")) == (0, 0)
+    assert metric(tmp_path, "success") == 0
+    assert metric(tmp_path, "running") == 0
     assert metric(tmp_path, "last_success_timestamp_seconds") == last
 
 
@@ -229,7 +243,9 @@ def test_what_was_set_is_scheduled(nova, tmp_path):
     (tmp_path / "own.yml").write_text(f"nova_cleanup_accepted: [{{subject: {accepted}, reason: r, until: 2999-01-01}}]")
     assert "is set twice" in passed(schedule(tmp_path, "-e", plain, "-e", "@own.yml", **listed))
     passed(ansible("ansible-playbook", "stacktidy.cleanup.run", "-e", f"@{tmp_path}/nova-cleanup.yml", cwd=Path("/")))
-    assert (nova.place(uuid), nova.place(ancient), report(tmp_path / "state")["ok"]) == ("shadow", "gone", True)
+    assert nova.place(uuid) == "shadow"
+    assert nova.place(ancient) == "gone"
+    assert report(tmp_path / "state")["ok"] is True
     assert report(tmp_path / "state")["totals"]["accepted"] == 1
 
 
@@ -242,7 +258,8 @@ def test_schedule_with_mistakes_names_them_all_and_installs_nothing(tmp_path):
         "cells": [],
     }
     done = schedule(tmp_path, "-e", plain, **listed)
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert done.returncode == 2
+    assert list(tmp_path.iterdir()) == []
     meant = ("purge_older_than", "schedule_playbook", "audit", "cells")
     bad = ("sweep_older_than", "archive_older_than", "workers")
     for said in (

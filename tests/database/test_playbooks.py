@@ -26,11 +26,9 @@ def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tm
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 3]
     summary = re.search(r'"msg": \[\n(.*?)\n    \]', output, re.DOTALL)[1].splitlines()
     assert "Cleanup: 2 findings fixed, 1 instance archived, 2 instances purged, 27 rows" in summary[0]
-    assert (
-        len(summary) <= 24,
-        "WARNING" in output,
-        '"purged_instances": 2' in output.partition("CUSTOM STATS")[2],
-    ) == (True, False, True)
+    assert len(summary) <= 24
+    assert "WARNING" not in output
+    assert '"purged_instances": 2' in output.partition("CUSTOM STATS")[2]
 
 
 def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
@@ -43,7 +41,8 @@ def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
         "[{hosts: localhost, gather_facts: false, check_mode: true, roles: [stacktidy.cleanup.nova_cleanup]}]"
     )
     passed(ansible("ansible-playbook", tmp_path / "play.yml", variables=nova.variables(tmp_path)))
-    assert (nova.snapshot(), len(list(tmp_path.glob("reports/*-2*.json")))) == (before, 4)
+    assert nova.snapshot() == before
+    assert len(list(tmp_path.glob("reports/*-2*.json"))) == 4
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
 
 
@@ -64,7 +63,8 @@ def test_relative_paths_start_where_the_command_was_given(nova, tmp_path):
     variables = nova.variables("state", nova_config="nova.conf")
     passed(ansible("ansible-playbook", "stacktidy.cleanup.run", variables=variables, cwd=tmp_path))
     (journal,) = tmp_path.glob("state/journals/*")
-    assert (report(tmp_path / "state")["totals"]["done"], broken in journal.read_text()) == (1, True)
+    assert report(tmp_path / "state")["totals"]["done"] == 1
+    assert broken in journal.read_text()
 
 
 def test_purge_age_below_the_archive_age_warns(nova, tmp_path):
@@ -84,7 +84,9 @@ def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
     assert nova.playbook("run", tmp_path).returncode == 2
     (problem,) = report(tmp_path)["problems"]
     assert problem.startswith("Cell cell2: Can't connect")
-    assert (nova.place(old), nova.place(archived), nova.api_count(archived)) == ("shadow", "shadow", 3)
+    assert nova.place(old) == "shadow"
+    assert nova.place(archived) == "shadow"
+    assert nova.api_count(archived) == 3
     assert 'nova_cleanup_success{mode="run"} 0' in (tmp_path / "reports/nova_cleanup_run.prom").read_text()
 
 
@@ -96,7 +98,8 @@ def test_plan_fixes_its_dates_steps_and_findings(nova, tmp_path):
     plan = tmp_path / "reports/audit-latest.json"
     passed(nova.playbook("run", tmp_path, plan=plan, archive_older_than="0", purge_older_than="0"))
     assert [nova.place(uuid) for uuid in (reviewed, old, young, excluded)] == ["shadow", "shadow", "main", "main"]
-    assert (nova.api_count(reviewed), nova.api_count(later)) == (0, 3)
+    assert nova.api_count(reviewed) == 0
+    assert nova.api_count(later) == 3
     assert nova.run("instance_info", instance_uuids=[broken])["instances"][0]["mapping"] == "no_cell"
     document = json.loads(plan.read_text())
     for change, cause in (
@@ -112,7 +115,8 @@ def test_plan_fixes_its_dates_steps_and_findings(nova, tmp_path):
         assert cause in nova.fail("plan_info", plan=tmp_path / "edited.json")["msg"]
     before = nova.snapshot()
     assert nova.playbook("run", tmp_path, plan=tmp_path / "edited.json", archive_older_than="0").returncode == 2
-    assert (nova.snapshot(), "from another cloud" in report(tmp_path)["problems"][0]) == (before, True)
+    assert nova.snapshot() == before
+    assert "from another cloud" in report(tmp_path)["problems"][0]
 
 
 def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path):
@@ -157,7 +161,8 @@ def test_python_that_cannot_load_our_code_is_named_as_the_problem(nova, tmp_path
     play = {"hosts": "localhost", "gather_facts": False, "environment": {"PYTHONPATH": str(tmp_path)}}
     (tmp_path / "play.yml").write_text(json.dumps([{**play, "roles": ["stacktidy.cleanup.nova_cleanup"]}]))
     done = ansible("ansible-playbook", tmp_path / "play.yml", variables={"nova_cleanup_state_dir": tmp_path})
-    assert (done.returncode, "cannot start on localhost: this Python is too old" in done.stdout) == (2, True)
+    assert done.returncode == 2
+    assert "cannot start on localhost: this Python is too old" in done.stdout
 
 
 def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path):
@@ -168,7 +173,9 @@ def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path)
     passed(
         ansible("ansible-playbook", "-i", "far,", tmp_path / "play.yml", variables={**ssh, **nova.variables(tmp_path)})
     )
-    assert (nova.place(old), nova.place(archived), list((tmp_path / "scratch").iterdir())) == ("gone", "gone", [])
+    assert nova.place(old) == "gone"
+    assert nova.place(archived) == "gone"
+    assert list((tmp_path / "scratch").iterdir()) == []
 
 
 @pytest.mark.extra
@@ -189,7 +196,8 @@ def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
             variables=ssh,
         )
     )
-    assert (bool(PROGRESS.search(output)), nova.count("shadow_instances")) == (True, 20), output
+    assert PROGRESS.search(output), output
+    assert nova.count("shadow_instances") == 20, output
 
 
 @pytest.mark.extra
@@ -197,7 +205,8 @@ def test_long_purge_shows_progress_in_a_playbook(nova, tmp_path):
     for _ in range(20):
         nova.archived(100)
     output = passed(nova.playbook("run", tmp_path, "--tags", "shadow_purge", batch_size=1, workers=1, sleep=0.9))
-    assert (bool(PROGRESS.search(output)), nova.count("shadow_instances")) == (True, 0), output
+    assert PROGRESS.search(output), output
+    assert nova.count("shadow_instances") == 0, output
 
 
 def test_async_and_unquoted_yaml_values_work(nova, tmp_path):
@@ -215,7 +224,8 @@ def test_async_and_unquoted_yaml_values_work(nova, tmp_path):
     - stacktidy.cleanup.nova_instance_mapping_purge: {{before: 2024-01-01 12:00:00+02:00}}
 """)
     passed(ansible("ansible-playbook", tmp_path / "play.yml"))
-    assert (nova.place(uuid), "cell1: 1 of 1 instances" in (tmp_path / "progress").read_text()) == ("gone", True)
+    assert nova.place(uuid) == "gone"
+    assert "cell1: 1 of 1 instances" in (tmp_path / "progress").read_text()
 
 
 @pytest.mark.parametrize("source", [pytest.param("tarball", marks=pytest.mark.extra), "git"])
@@ -280,4 +290,5 @@ def test_installed_outside_the_checkout(nova, tmp_path, source):
             **elsewhere,
         )
     )
-    assert (nova.place(first), nova.place(second)) == ("shadow", "shadow")
+    assert nova.place(first) == "shadow"
+    assert nova.place(second) == "shadow"

@@ -11,7 +11,8 @@ def test_tree_goes_by_its_instances_date(nova):
     in_cell0 = nova.archived(91, "cell0")
     result = nova.converge(PURGE)
     assert [nova.place(uuid) for uuid in (old, young, in_main)] == ["gone", "shadow", "main"]
-    assert (nova.place(in_cell0, "cell0"), result["counts"]["rows"]) == ("gone", 2 * TREE_ROWS)
+    assert nova.place(in_cell0, "cell0") == "gone"
+    assert result["counts"]["rows"] == 2 * TREE_ROWS
 
 
 def test_rows_without_an_archived_instance_go_by_their_own_date(nova):
@@ -41,7 +42,9 @@ def test_excluded_instances_and_those_of_down_hosts_stay(nova):
     )
     nova.insert("shadow_block_device_mapping", instance_uuid=in_main, deleted_at=ago(100))
     result = nova.converge(PURGE, exclude_instances=[excluded, in_main])
-    assert (result["changed"], result["counts"]["held"], nova.place(on_down_host)) == (False, 2, "shadow")
+    assert result["changed"] is False
+    assert result["counts"]["held"] == 2
+    assert nova.place(on_down_host) == "shadow"
 
 
 def test_tree_archived_while_the_purge_reads_stays_whole(nova):

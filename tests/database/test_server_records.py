@@ -53,7 +53,9 @@ def test_thousands_of_wrong_marks_pass_the_cap_and_go_in_batches(nova):
     statements = []
     with nova.through_proxy(statements.append, "api") as proxied:
         result = nova.run(REPAIR, **proxied)
-    assert (result["counts"]["found"], result["counts"]["done"], result["changes_against_cap"]) == (2000, 2000, 0)
+    assert result["counts"]["found"] == 2000
+    assert result["counts"]["done"] == 2000
+    assert result["changes_against_cap"] == 0
     assert nova.count("instance_mappings WHERE queued_for_delete = 1", "api") == 1000
     assert nova.count("instance_mappings WHERE queued_for_delete = 0", "api") == 1000
     assert len(statements) < 160
@@ -101,7 +103,9 @@ def test_live_twin_in_cell0_is_reported_with_its_cure(nova, mapped_to):
     nova.run(REPAIR), nova.run("archive_deleted")
     assert nova.place(uuid, "cell0") == "shadow"
     (instance,) = nova.run("instance_info", instance_uuids=[uuid])["instances"]
-    assert (instance["cell"], instance["mapping"], nova.api_count(uuid)) == ("cell1", "ok", 3)
+    assert instance["cell"] == "cell1"
+    assert instance["mapping"] == "ok"
+    assert nova.api_count(uuid) == 3
 
 
 @pytest.mark.since(20)
@@ -121,7 +125,8 @@ def test_half_deleted_server_is_reported_and_keeps_its_rows(nova, edit):
     nova.sql(f"UPDATE instances SET {edit}")
     assert kinds(nova.converge(REPAIR)) == [("half_deleted_server", "skipped")]
     nova.run("archive_deleted", older_than="0"), nova.run("instance_mapping_purge", older_than="0")
-    assert (nova.place(uuid), nova.api_count(uuid)) == ("main", 3)
+    assert nova.place(uuid) == "main"
+    assert nova.api_count(uuid) == 3
 
 
 def test_healthy_cloud_gives_no_findings(nova):

@@ -49,7 +49,8 @@ def test_tables_in_another_collation_work_and_keep_their_indexes(nova, collation
     convert(nova, dict.fromkeys(("instance_group_member", "request_specs"), "instance_uuid"), collation, "api")
     mixed_counts, mixed_reads = cost()
     assert mixed_counts == counts
-    assert (counts[1]["instances"], counts[2]["done"]) == (300, 1)
+    assert counts[1]["instances"] == 300
+    assert counts[2]["done"] == 1
     assert mixed_reads < 1.2 * reads
 
 

@@ -53,7 +53,9 @@ def test_cells_on_one_server_share_a_few_connections(nova, allowed):
         done.set()
         counter.join()
     assert 0 < max(counts) <= 20
-    assert (nova.place(old), nova.place(elsewhere, "cell2"), nova.place(twin, "cell2")) == ("shadow", "shadow", "main")
+    assert nova.place(old) == "shadow"
+    assert nova.place(elsewhere, "cell2") == "shadow"
+    assert nova.place(twin, "cell2") == "main"
     assert nova.api_count(twin) == 3
 
 
@@ -63,7 +65,8 @@ def test_column_that_is_added_during_a_run_stops_it_and_is_copied_by_the_next(no
     upgrade = once("^BEGIN", lambda: nova.sql(f"{add} UPDATE instance_extra SET note = 'new'"))
     with nova.through_proxy(upgrade) as proxied:
         assert "the columns of instance_extra changed during the run" in nova.fail(ARCHIVE, **proxied)["msg"]
-    assert (nova.place(uuid), nova.api_count(uuid)) == ("main", 3)
+    assert nova.place(uuid) == "main"
+    assert nova.api_count(uuid) == 3
     nova.run(ARCHIVE)
     assert nova.sql("SELECT note FROM shadow_instance_extra") == [{"note": "new"}]
 
@@ -80,7 +83,8 @@ def test_report_counts_all_findings_that_are_left_alone_and_lists_a_thousand_ali
     nova.archived(10)
     passed(nova.playbook("audit", tmp_path))
     audit = report(tmp_path, "audit")
-    assert (audit["totals"]["skipped"], audit["totals"]["planned"]) == (5000, 1)
+    assert audit["totals"]["skipped"] == 5000
+    assert audit["totals"]["planned"] == 1
     assert len(audit["findings"]) == 1001
     assert audit["findings"][-1]["more_like_it"] == 4000
     assert "This page leaves out 4,000 of them." in (tmp_path / "reports/audit-latest.html").read_text()

@@ -28,8 +28,10 @@ def test_archived_trees_come_back_row_for_row_and_no_other(nova):
     nova.run("archive_deleted", older_than="0")
     stays = nova.archived(cell="cell2", mapped_to="nothing")
     result = nova.converge("instance_unarchive", instance_uuids=[uuid.upper() for uuid in uuids])
-    assert (result["counts"]["done"], cell_rows(nova)) == (len(uuids), before)
-    assert (mapping(nova, uuids[0])[::2], nova.place(stays, "cell2")) == ((CELLS["cell1"], 1), "shadow")
+    assert result["counts"]["done"] == len(uuids)
+    assert cell_rows(nova) == before
+    assert mapping(nova, uuids[0])[::2] == (CELLS["cell1"], 1)
+    assert nova.place(stays, "cell2") == "shadow"
     assert f"nova_cleanup_exclude_instances: [{', '.join(uuids)}]" in result["advice"]
     assert not nova.run("archive_deleted", older_than="0", exclude_instances=uuids)["changed"]
 
@@ -48,7 +50,8 @@ def test_server_with_no_guest_comes_back_with_a_mapping_that_is_right(nova, colu
     if "shelved" in columns:
         nova.sql("UPDATE shadow_instance_system_metadata SET `key` = 'shelved_at'")
     nova.converge("instance_unarchive", instance_uuids=[uuid])
-    assert (nova.place(uuid), mapping(nova, uuid)) == ("main", (CELLS["cell1"], "project", 1))
+    assert nova.place(uuid) == "main"
+    assert mapping(nova, uuid) == (CELLS["cell1"], "project", 1)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +82,9 @@ def test_refusal_changes_nothing_and_its_advice_works(nova, edit, why):
     nova.sql(edit.format(uuid))
     before = nova.snapshot()
     result = nova.fail("instance_unarchive", instance_uuids=[sound, uuid])
-    assert (why in result["msg"], result["changed"], nova.snapshot()) == (True, False, before)
+    assert why in result["msg"]
+    assert result["changed"] is False
+    assert nova.snapshot() == before
     if cure := result["msg"].partition("run in cell cell1: ")[2]:
         nova.sql(cure)
         assert nova.run("instance_unarchive", instance_uuids=[sound, uuid])["counts"]["done"] == 2
@@ -91,7 +96,8 @@ def test_next_call_finishes_one_that_lost_the_api_database_halfway(nova):
         "CREATE TRIGGER outage BEFORE INSERT ON instance_mappings FOR EACH ROW SIGNAL SQLSTATE '45000'", cell="api"
     )
     result = nova.fail("instance_unarchive", instance_uuids=[uuid])
-    assert (result["changed"], "but not its mapping" in result["msg"]) == (True, True)
+    assert result["changed"] is True
+    assert "but not its mapping" in result["msg"]
     nova.sql("DROP TRIGGER outage", cell="api")
     nova.converge("instance_unarchive", instance_uuids=[uuid])
     assert mapping(nova, uuid)[0] == CELLS["cell1"]
@@ -101,7 +107,8 @@ def test_tree_that_is_purged_in_part_meanwhile_does_not_come_back_in_part(nova):
     uuid = nova.archived(mapped_to="nothing")
     with nova.through_proxy(once("^BEGIN", lambda: nova.sql("DELETE FROM shadow_instance_extra"))) as proxied:
         assert "purged meanwhile" in nova.fail("instance_unarchive", instance_uuids=[uuid], **proxied)["msg"]
-    assert (nova.count("instances"), nova.api_count(uuid)) == (0, 0)
+    assert nova.count("instances") == 0
+    assert nova.api_count(uuid) == 0
 
 
 def test_cells_and_the_limit_are_kept_to(nova):

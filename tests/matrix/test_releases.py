@@ -53,16 +53,21 @@ def test_main_job_with_python_39_on_the_target(lab, hypervisors, tmp_path, monke
     assert "To fix 1 finding" in passed(story)
     output = passed(lab.playbook("audit", tmp_path, *options, **login))
     output += passed(lab.playbook("run", tmp_path, *options, plan=tmp_path / "reports/audit-latest.json", **login))
-    assert (report(tmp_path)["totals"]["done"], report(tmp_path)["totals"]["archived_instances"]) == (4, 1)
-    assert (lab.volume_status(volume), PASSWORD in output, "DEPRECATION" in output) == ("available", False, False)
+    assert report(tmp_path)["totals"]["done"] == 4
+    assert report(tmp_path)["totals"]["archived_instances"] == 1
+    assert lab.volume_status(volume) == "available"
+    assert PASSWORD not in output
+    assert "DEPRECATION" not in output
     passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}, export_dir=tmp_path))
-    assert (report(tmp_path)["totals"]["purged_instances"], len(list(tmp_path.glob("servers-*")))) == (1, 1)
+    assert report(tmp_path)["totals"]["purged_instances"] == 1
+    assert len(list(tmp_path.glob("servers-*"))) == 1
 
     lab.watches_caches = False
     live = lab.boot(root := lab.new_volume(kind="rbd"))
     lab.lose_attachment(root), lab.call("placement", "DELETE", f"/allocations/{live}")
     passed(lab.playbook("run", tmp_path, *options, repair_live=True, **login))
-    assert (lab.volume_status(root), bool(lab.claims(live))) == ("in-use", True)
+    assert lab.volume_status(root) == "in-use"
+    assert lab.claims(live)
 
     lab.delete(forgotten := hypervisors[0].guest(lab.boot()))
     hosts = inventory(tmp_path, compute1=hypervisors[0].variables(), compute2=unreachable())
@@ -72,5 +77,7 @@ def test_main_job_with_python_39_on_the_target(lab, hypervisors, tmp_path, monke
             lab.playbook("run", tmp_path, *options, *hosts, remove_hosts=True, retired_hosts="gone", **login)
         )
     found = {(one["kind"], one["subject"]["id"]): one["outcome"] for one in report(tmp_path)["findings"]}
-    assert (found["forgotten_guest", forgotten], found["removed_host", "gone"]) == ("skipped", "done")
-    assert (report(tmp_path)["totals"]["held_instances"], "DEPRECATION" in output) == (1, False)
+    assert found["forgotten_guest", forgotten] == "skipped"
+    assert found["removed_host", "gone"] == "done"
+    assert report(tmp_path)["totals"]["held_instances"] == 1
+    assert "DEPRECATION" not in output

@@ -162,7 +162,9 @@ def test_no_safety_field_has_a_default(verdict):
 def test_one_finding_over_the_cap_stops_all():
     kind = Junk("a", "b", "c")
     result = sweep(kind, max_changes=2)
-    assert (kind.writes, result.changed, result.values["complete"]) == ([], False, False)
+    assert kind.writes == []
+    assert not result.changed
+    assert result.values["complete"] is False
     assert set(fates(result).values()) == {"over_cap"}
     assert sweep(kind, max_changes=3).values["counts"]["done"] == 3
     assert sweep(Junk("a", counted=False), max_changes=0).changed
@@ -185,14 +187,16 @@ def test_each_finding_is_judged_again_just_before_its_write(change):
 def test_witness_that_objects_or_cannot_be_asked_prevents_the_write(mode):
     for witness, code in ((lambda: "I still see it.", "witness"), (raising(CloudError("Down.")), "error")):
         kind = Junk("a", witness=witness)
-        assert (fates(sweep(kind, mode)), kind.writes) == ({"a": code}, [])
+        assert fates(sweep(kind, mode)) == {"a": code}
+        assert kind.writes == []
 
 
 @pytest.mark.parametrize("mode", [Mode.LOOK, Mode.CHECK])
 def test_only_a_real_run_writes(mode, tmp_path):
     kind = Junk("a")
     assert fates(sweep(kind, mode, tmp_path / "journal")) == {"a": "planned"}
-    assert (kind.writes, list(tmp_path.iterdir())) == ([], [])
+    assert kind.writes == []
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_journal_is_written_first_or_nothing_is(tmp_path):
@@ -200,20 +204,26 @@ def test_journal_is_written_first_or_nothing_is(tmp_path):
     kind.faults["a"] = CloudError("No.")
     sweep(kind, journal=tmp_path / "journal")
     entry = json.loads((tmp_path / "journal").read_text())
-    assert (entry["id"], entry["remote"], entry["subject"]["type"]) == ("clear:junk:a", {"shed": "a"}, "shed")
+    assert entry["id"] == "clear:junk:a"
+    assert entry["remote"] == {"shed": "a"}
+    assert entry["subject"]["type"] == "shed"
     kind = Junk("a")
     result = sweep(kind, journal=tmp_path / "journal/below")
-    assert (kind.writes, fates(result)) == ([], {"a": "stopped"})
+    assert kind.writes == []
+    assert fates(result) == {"a": "stopped"}
     assert "Cannot write the journal" in result.problems[0]
 
 
 def test_stages_run_in_order_and_one_that_fails_says_how_things_stand():
     done = []
     first, last = (Stage(partial(done.append, name), f"Not {name}.") for name in ("swept", "locked"))
-    assert (fates(sweep(Junk("a", stages=[first, last]))), done) == ({"a": "done"}, ["swept", "locked"])
+    assert fates(sweep(Junk("a", stages=[first, last]))) == {"a": "done"}
+    assert done == ["swept", "locked"]
     done.clear()
     result = sweep(Junk("a", "b", stages=[first, Stage(raising(CloudError("No key.")), "It is open."), last]))
-    assert (done, result.changed, result.values["complete"]) == (["swept", "swept"], True, True)
+    assert done == ["swept", "swept"]
+    assert result.changed
+    assert result.values["complete"] is True
     assert result.problems[0] == "clear:junk:a: It is open. No key."
 
 
@@ -230,7 +240,8 @@ def test_one_bad_item_does_not_block_the_rest(error, code, fails):
     kind.faults["b"] = error
     result = sweep(kind)
     assert fates(result) == {"a": "done", "b": code, "c": "done"}
-    assert (bool(result.problems), result.values["complete"]) == (fails, True)
+    assert bool(result.problems) == fails
+    assert result.values["complete"] is True
 
 
 def test_batch_is_halved_until_the_bad_item_stands_alone_and_is_journalled_once(tmp_path):
@@ -255,7 +266,8 @@ def test_error_after_two_writes_still_reports_them(error, third):
     kind.faults["c"] = error
     result = sweep(kind)
     assert fates(result) == {"a": "done", "b": "done", "c": third, "d": "stopped"}
-    assert (result.changed, result.values["complete"]) == (True, False)
+    assert result.changed
+    assert result.values["complete"] is False
 
 
 def test_bug_is_told_by_all_its_frames_and_never_by_its_text():
@@ -272,7 +284,9 @@ def test_kind_that_cannot_look_says_so_and_does_not_fail():
     kind = Junk("a")
     kind.find = raising(NotCheckedError("It is dark."))
     result = sweep(kind)
-    assert (result.problems, result.values["not_checked"], result.values["complete"]) == ([], "It is dark.", False)
+    assert result.problems == []
+    assert result.values["not_checked"] == "It is dark."
+    assert result.values["complete"] is False
     assert result.warnings == ["Step junk was not checked, so its findings are missing from this result. It is dark."]
 
 

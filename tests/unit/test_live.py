@@ -21,14 +21,17 @@ def ids(moves):
 
 def test_only_moves_since_the_last_arrival_count_but_for_one_that_is_still_running():
     moves = history("running", "error", "preparing", "completed", "failed", "queued", "cancelled", "error")
-    assert (ids(moves.failed), ids(moves.abandoned("a")), ids(moves.unsettled)) == ([7, 4], [5], [0])
+    assert ids(moves.failed) == [7, 4]
+    assert ids(moves.abandoned("a")) == [5]
+    assert ids(moves.unsettled) == [0]
     assert moves.abandoned("elsewhere") == []
 
 
 @pytest.mark.parametrize("kind", ["resize", "migration", "evacuation", None])
 def test_only_a_live_migration_is_ever_rolled_back(kind):
     moves = history("accepted", kind=kind)
-    assert (moves.abandoned("a"), ids(moves.unsettled)) == ([], [0])
+    assert moves.abandoned("a") == []
+    assert ids(moves.unsettled) == [0]
 
 
 def test_move_that_has_just_arrived_is_still_at_work():

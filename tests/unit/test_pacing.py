@@ -14,7 +14,8 @@ def test_batches_settle_within_every_bound(rows, size, seconds):
         load = Load(pacer.trees, pacer.trees * rows, pacer.trees * size)
         pacer.learn(load, load.trees * seconds)
     shares = (load.trees * seconds / pacing.TARGET_SECONDS, load.rows / pacing.MAX_ROWS, load.bytes / pacing.MAX_BYTES)
-    assert (pacer.admits(load), 0.5 < max(shares) <= 1) == (True, True)
+    assert pacer.admits(load)
+    assert 0.5 < max(shares) <= 1
 
 
 def test_outsize_batch_is_refused_and_a_single_tree_never():
@@ -31,7 +32,8 @@ def test_transaction_that_was_admitted_is_admitted_again_after_the_pacer_shrinks
     admits = pacer.gate()
     assert admits(load)
     pacer.learn(load, 10)
-    assert (admits(load), pacer.gate()(load)) == (True, False)
+    assert admits(load)
+    assert not pacer.gate()(load)
 
 
 def test_refused_size_is_halved_and_creeps_back():
@@ -41,7 +43,9 @@ def test_refused_size_is_halved_and_creeps_back():
     for _ in range(50):
         sizes.append(pacer.trees)
         pacer.learn(Load(pacer.trees, pacer.trees, 0), 0.001)
-    assert (sizes[0], sizes[10] < 40, sizes[-1]) == (20, True, 100)
+    assert sizes[0] == 20
+    assert sizes[10] < 40
+    assert sizes[-1] == 100
 
 
 def test_backoff_follows_the_time_under_flow_control():

@@ -94,11 +94,13 @@ def test_page_of_100000_findings_says_what_it_leaves_out_and_the_csv_has_all(chr
     flood = (finding(n, code=None if n % 2 else "unknown") for n in range(99_998))
     rare = [finding(100_001, project="small"), finding(100_002, "unbind_port", kind="leaked_port")]
     result = write_audit(tmp_path, [*flood, *rare])
-    assert (len(result["summary"]) <= 24, result["totals"]["findings"]) == (True, 100_000)
+    assert len(result["summary"]) <= 24
+    assert result["totals"]["findings"] == 100_000
     assert len({row["id"] for row in rows(result)}) == 100_000
     chromium.open(Path(result["files"]["html"]))
     text = chromium.value("document.body.innerText")
-    assert ("leaves out 48,999 of them" in text, "leaves out 48,001 of them" in text) == (True, True)
+    assert "leaves out 48,999 of them" in text
+    assert "leaves out 48,001 of them" in text
     chromium.press("Tab", "Tab", *"web-10000")
     assert sorted(chromium.value(SERVERS)) == ["web-100001", "web-100002"]
     assert "97,000 more are not on this page" in chromium.value("document.getElementById('shown').textContent")
@@ -130,11 +132,13 @@ def test_report_says_what_is_new_and_what_is_gone_beyond_what_the_json_lists(tmp
     assert since(write_audit(tmp_path, [*old, finding(2000), finding(2001)])) is None
     result = write_audit(tmp_path, [*old, finding(2001, "delete_volume"), finding(3000)], audit=False)
     changes = since(result)
-    assert (changes["new"], [gone["server"] for gone in changes["gone_findings"]]) == (1, ["web-2000"])
+    assert changes["new"] == 1
+    assert [gone["server"] for gone in changes["gone_findings"]] == ["web-2000"]
     assert [row["server"] for row in rows(result) if row["new"] == "yes"] == ["web-3000"]
     assert "1 new finding, 1 gone." in result["summary"][-2]
     html = Path(result["files"]["html"]).read_text()
-    assert (html.count("<mark>new</mark>"), "Gone since the last audit: 1" in html) == (1, True)
+    assert html.count("<mark>new</mark>") == 1
+    assert "Gone since the last audit: 1" in html
     unchecked = write_audit(tmp_path, [], {"volumes": [{"failed": True, "msg": "Cinder is down."}]}, audit=False)
     assert since(unchecked)["gone"] == 0
     (tmp_path / "audit-latest.csv").unlink()

@@ -86,7 +86,8 @@ def argument_spec(name, monkeypatch):
 def test_options_agree_with_their_documentation_and_action_groups(name, docs, monkeypatch):
     page, spec = docs[f"stacktidy.cleanup.{name}"], argument_spec(name, monkeypatch)
     assert facts(spec) == facts(page["doc"]["options"])
-    assert (bool(page["return"]), name in page["examples"]) == (True, True)
+    assert page["return"]
+    assert name in page["examples"]
     groups = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]
     narrowest = [
         group for group, option in (("cloud", "cloud"), ("sweep", "max_changes"), ("nova", "cells")) if option in spec

@@ -62,14 +62,16 @@ def test_only_old_reports_of_the_same_mode_are_removed(tmp_path):
     audit = write(tmp_path, audit=True)["files"]["json"]
     runs = [write(tmp_path, keep=2)["files"]["json"] for _ in range(3)]
     assert {str(path) for path in tmp_path.glob("*-2*.json")} == {audit, *runs[1:]}
-    assert ((tmp_path / "run-notes.json").exists(), str((tmp_path / "run-latest.json").resolve())) == (True, runs[2])
+    assert (tmp_path / "run-notes.json").exists()
+    assert str((tmp_path / "run-latest.json").resolve()) == runs[2]
 
 
 def test_check_mode_writes_nothing_and_a_bad_folder_still_gives_the_summary(tmp_path):
     write(tmp_path, check_mode=True)
     assert [path.name for path in tmp_path.iterdir()] == ["volumes.jsonl"]
     result = write(tmp_path, report_dir=tmp_path / "volumes.jsonl/reports")
-    assert (result["ok"], any(line.startswith("Problem: Cannot write") for line in result["summary"])) == (False, True)
+    assert result["ok"] is False
+    assert any(line.startswith("Problem: Cannot write") for line in result["summary"])
 
 
 def test_report_that_cannot_be_written_is_no_success_in_the_metrics(tmp_path):

@@ -180,7 +180,8 @@ def test_mapping_purge_learns_which_servers_stay_for_an_accepted_finding():
 def test_default_never_overrides_a_plan():
     options = {"delete_volumes": True, "hold_down_hosts": False, "undecided": "preserve", "max_changes": 500}
     merged = merge(plan(purge=40, **options), {}, NOW)
-    assert (merged.settings, merged.choices) == (options, [])
+    assert merged.settings == options
+    assert merged.choices == []
     assert merged.arguments["shadow_purge"] == {"before": days_ago(41)}
     assert merged.arguments["volumes"]["only"] == [f"delete_volume:x:{A}"]
 
@@ -368,7 +369,8 @@ def test_users_own_variables_are_listed_and_stop_nothing():
     made_from = {"nova_cleanup_purge_older_than": "{{ nova_cleanup_purge_older_than_days }}d"}
     others = ["nova_cleanup_purge_older_than_days", "nova_cleanup_schedule_name", "nova_cleanup_hosts", "nova_workers"]
     problems, (note,) = check_names({**dict.fromkeys([*own, *others, 1], object()), **made_from})
-    assert (problems, note.partition(": ")[2]) == ([], f"{', '.join(own)}.")
+    assert problems == []
+    assert note.partition(": ")[2] == f"{', '.join(own)}."
 
 
 @pytest.mark.parametrize(
@@ -389,7 +391,8 @@ def test_users_own_variables_are_listed_and_stop_nothing():
 )
 def test_bad_value_is_named_by_its_variable(key, value):
     settings, (problem,) = check_values({key: value})
-    assert (settings, problem.startswith(f"nova_cleanup_{key}")) == ({}, True), problem
+    assert settings == {}, problem
+    assert problem.startswith(f"nova_cleanup_{key}"), problem
 
 
 def test_null_switches_off_what_destroys_and_never_what_protects():

@@ -59,5 +59,7 @@ def test_doubtful_date_is_refused(text):
 
 def test_only_an_age_of_zero_passes_what_has_no_date():
     zero, day = Cutoff.from_age("0", "age"), Cutoff.from_age("1d", "age")
-    assert (zero.passes(None), day.passes(None), day.passes(day.moment)) == (True, False, False)
+    assert zero.passes(None)
+    assert not day.passes(None)
+    assert not day.passes(day.moment)
     assert Cutoff.from_date(iso(zero.moment), "before").moment == zero.moment
