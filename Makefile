@@ -5,13 +5,14 @@ UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
 LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86
+TEST_PACKAGES := galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
 SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py ports.py)
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-cloud test-rest quick lint generate bench matrix dist clean tools databases cloud
+.PHONY: help demo test test-cloud test-rest quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -20,7 +21,7 @@ demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 	@$(BIN)/python -m tests.lab.demo
 
 test: cloud ## The linters and the tests, on real databases and a real OpenStack
-	@$(APT) galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
+	@$(APT) $(TEST_PACKAGES)
 	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
 
 # The halves take about as long, and each keeps one core busy.
@@ -50,15 +51,22 @@ bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 	@$(APT) percona-toolkit time chromium libvirt-clients
 	$(BIN)/python -m tests.bench $(ARGS)
 
-matrix: cloud ## The extra tests, and other releases of Nova, MySQL, Python and ansible-core; needs micromamba
-	@$(APT) $(LIBVIRT)
-	$(BIN)/pytest -q tests/matrix
+matrix: cloud ## The extra tests, and other releases of OpenStack, MySQL, Python and ansible-core; needs micromamba
+	@$(APT) $(TEST_PACKAGES)
+	@$(MAKE) --no-print-directory --jobs=2 matrix-current matrix-older
+
+matrix-current:
+	$(BIN)/pytest -q -s --durations=0 tests/matrix/test_current_openstack.py
+
+# The other half uses the first two labs.
+matrix-older:
+	LAB_NUMBER=2 $(BIN)/pytest -q -s --durations=0 tests/matrix/test_older_openstack.py
 
 dist: tools ## Build the collection's tarball
 	$(BIN)/ansible-galaxy collection build --force
 
 clean: ## Stop the lab and remove .build
-	@if [ -x $(BIN)/python ]; then for n in 0 1; do LAB_NUMBER=$$n $(BIN)/python -m tests.lab down; done; fi
+	@if [ -x $(BIN)/python ]; then for n in 0 1 2; do LAB_NUMBER=$$n $(BIN)/python -m tests.lab down; done; fi
 	rm -rf .build
 
 tools: .build/venv/installed

@@ -439,7 +439,7 @@ def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
     assert early.arguments(calls["shadow_purge", "one"])["max_runtime"] == "1h"
     late = with_done(mapping_repair=90)
     assert not late.starts(calls["volumes", "one"])
-    assert "nova_cleanup_sweep_max_runtime was reached" in late.result(calls["volumes", "one"])["stopped"]
+    assert "nova_cleanup_sweep_max_runtime is used up" in late.result(calls["volumes", "one"])["stopped"]
     assert late.starts(calls["archive", "one"])
     assert not late.is_open(STEPS["shadow_purge"])
 

@@ -1,6 +1,5 @@
-"""The extra tests, the database tests on other schemas and servers, and the main job on other Pythons and Ansibles."""
+"""The extra tests, the database tests on MySQL, and the main job on other Pythons and Ansibles."""
 
-import subprocess
 import sys
 from contextlib import closing
 
@@ -12,17 +11,16 @@ from tests.hypervisors import inventory, unreachable
 from tests.lab import releases, services
 from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
 from tests.lab.config import NOVA_CONF
-from tests.lab.paths import ROOT
 from tests.lab.sql_server import PASSWORD
+from tests.matrix.suites import run_tests
 
 
-@pytest.mark.parametrize("option", ["--nova=27", "--nova=15", "--mysql"])
-def test_database_tests_pass(option):
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/database", option], cwd=ROOT, check=True)
+def test_database_tests_pass_on_mysql():
+    run_tests("tests/database", "--mysql")
 
 
 def test_extra_tests_pass():
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "--extra"], cwd=ROOT, check=True)
+    run_tests("--extra")
 
 
 @pytest.fixture(scope="module")
