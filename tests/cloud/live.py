@@ -2,10 +2,12 @@
 
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing
+from tests.lab.paths import OLD
+from tests.lab.processes import wait_for
 
 MODULES = MOVES, VOLUMES, ALLOCATIONS, STUCK = (
     "migration_cleanup",
@@ -57,10 +59,17 @@ def outage(stage):
     return refusing(stage) if isinstance(stage, str) else failing(*stage, 400)
 
 
+def bindings_need_service_role():
+    """Neutron 22 lets any admin delete a binding, so there the refusal of a later policy is injected."""
+    return failing("neutron", "^DELETE .*/bindings", 403) if OLD else nullcontext()
+
+
 def fail_to_delete(lab, uuid):
     with failing(*NEUTRON_DOWN):
         lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
-        lab.reach(uuid, "ERROR")
+        # Nova 27's API cannot show a server during this outage.
+        failed = "SELECT 1 FROM nova_cell1.instances WHERE uuid = %s AND vm_state = 'error' AND task_state IS NULL"
+        wait_for(lambda: SQL.value(failed, uuid), "the delete to fail")
         lab.wait_for_actions(uuid)
 
 

@@ -1,12 +1,23 @@
 import json
 import re
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import ALLOCATIONS, MOVES, VOLUMES, WITNESS, one, outage, run_curl, run_sql, untouched
+from tests.cloud.live import (
+    ALLOCATIONS,
+    MOVES,
+    VOLUMES,
+    WITNESS,
+    bindings_need_service_role,
+    one,
+    outage,
+    run_curl,
+    run_sql,
+    untouched,
+)
 from tests.lab import services
 from tests.lab.commands import passed, report
 from tests.lab.config import SPARE_HOST, SQL, URLS
@@ -352,7 +363,7 @@ def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
         assert lab.live_migrate(uuid) == "completed"
 
     bind(SPARE_HOST)
-    with failing("neutron", "^DELETE", 403) if OLD else nullcontext():  # as with the policy of a later Neutron
+    with bindings_need_service_role():
         advice = one(lab.run(MOVES))
     assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), move)["changed"]
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}

@@ -2,9 +2,11 @@ import json
 import subprocess
 
 from tests.cloud.lab import by_resource
+from tests.cloud.live import bindings_need_service_role
 from tests.database.nova import new_uuid
 from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, meanwhile
+from tests.lab.paths import OLD
 
 PORTS = "port_cleanup"
 
@@ -40,7 +42,8 @@ def test_leaked_port_can_be_used_again_and_live_servers_keep_theirs(lab):
     assert by_resource(lab.converge(PORTS, delete_ports=True, include_unknown=True), "action") == {mine: "unbind_port"}
     fields = ("device_id", "device_owner", "binding:host_id", "dns_name", "binding:profile")
     assert [lab.port(other)[field] for field in fields] == ["", "", "", "", {"users": "own"}]
-    assert [lab.port(mine)[field] for field in fields] == ["", "", "", "", profile]  # a plain admin may not write it
+    # Only an old Neutron lets a plain admin write the profile.
+    assert [lab.port(mine)[field] for field in fields] == ["", "", "", "", {"users": "own"} if OLD else profile]
     lab.boot(ports=[mine], cell=2)
     lab.act(shelved, "unshelve", "ACTIVE")
 
@@ -125,13 +128,15 @@ def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
         bind(lab, port, SPARE_HOST)
     lab.delete(dead, leaking=["ports"])
     before = lab.state()
-    result = lab.run(PORTS)
+    with bindings_need_service_role():
+        result = lab.run(PORTS)
     assert by_resource(result) == dict.fromkeys(ports, "skipped")
     assert result["changed"] is False
     assert lab.state() == before
     assert result["held_instances"] == [dead]
     follow(lab, by_resource(result, "reason")[by_hand])
-    assert by_resource(lab.run(PORTS)) == {by_hand: "done", by_us: "skipped"}
+    with bindings_need_service_role():
+        assert by_resource(lab.run(PORTS)) == {by_hand: "done", by_us: "skipped"}
     assert by_resource(lab.converge(PORTS, cloud="service")) == {by_us: "done"}
     spare = SQL.query("SELECT port_id FROM neutron.ml2_port_bindings WHERE status = 'INACTIVE'")
     assert spare == [{"port_id": moving}]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cloud.lab import by_instance
-from tests.cloud.live import NEUTRON_DOWN, STUCK, VOLUMES, WITNESS, fail_to_delete, one, outage, run_sql, untouched
+from tests.cloud.live import STUCK, VOLUMES, WITNESS, fail_to_delete, one, outage, run_sql, untouched
 from tests.lab import services
 from tests.lab.config import SQL, auth
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
@@ -118,7 +118,7 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     uuid = failed_delete(lab)
     with outage(("nova", "^DELETE")):
         assert not lab.fail(STUCK, **FINISH)["changed"]
-    with failing(*NEUTRON_DOWN):
+    with failing("neutron", "^DELETE .*/ports/"):
         assert "failed again" in one(lab.fail(STUCK, **FINISH))["reason"]
         lab.wait_for_actions(uuid)
     eager = {"auth": auth("admin", "admin"), "connect_retries": 2, "status_code_retries": 2}

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from . import catalog, config, releases
-from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, NOVA_CONF, PORTS, SQL, config_file
-from .paths import NOVA, OLD, OPENSTACK, STATE
+from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
+from .paths import ETC, NOVA, OLD, OPENSTACK, STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
 from .sql_server import PASSWORD
 
@@ -165,7 +165,7 @@ def down() -> None:
 def running(page_limit: int = LOW_PAGE_LIMIT) -> Iterator[None]:
     """A lab that is already up is used, and left up."""
     if is_up():
-        if str(OPENSTACK) not in NOVA_CONF.with_name("neutron.conf").read_text():
+        if f"{OPENSTACK.name}/etc/" not in (ETC / "neutron.conf").read_text():
             raise LabError(f"The lab that is up does not run Nova {NOVA}. Stop it, or set LAB_NOVA to its release.")
         yield
         return
