@@ -26,6 +26,6 @@ def unreachable():
 
 
 def inventory(folder, **hosts):
-    """The arguments that name these as the hypervisors."""
+    """Write an inventory of these hosts, and return the Ansible arguments that name them as the hypervisors."""
     (folder / "compute.json").write_text(json.dumps({"compute": {"hosts": hosts}}, default=str))
     return "-i", folder / "compute.json", "-e", "nova_cleanup_hypervisors=compute"

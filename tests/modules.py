@@ -1,11 +1,11 @@
-"""Running a module in a test, and what every run must satisfy."""
+"""Runs a module in a test, and checks what must be true of every run."""
 
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.forked import run_module
 
 
 class Modules:
-    """A subclass gives `defaults(module)`, and `state()`, which is all that a module could change."""
+    """A subclass provides `defaults(module)`, and `state()`, which returns everything that a module could change."""
 
     def start(self, module, env=None, prefix=(), **options):
         return start_module(f"nova_{module}", {**self.defaults(module), **options}, env, prefix)
@@ -24,7 +24,10 @@ class Modules:
         return result
 
     def converge(self, module, **options):
-        """Run for real, between a check run that must predict it and a second run that must change nothing."""
+        """Run in check mode, for real, and for real again.
+
+        The first run must predict the second, and the third must change nothing.
+        """
         before = self.state()
         preview = self.run(module, check_mode=True, **options)
         assert self.state() == before

@@ -1,1 +1,1 @@
-"""make bench: us and the peers, on identical copies of one seeded database."""
+"""make bench: times our modules and other tools on identical copies of one seeded database."""

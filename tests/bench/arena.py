@@ -1,4 +1,4 @@
-"""A seeded database that can be put back as it was, and the measuring of one contender on it."""
+"""Provides a seeded database that can be restored to its first state, and measures one tool on it."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from tests.lab.sql_server import scratch_server
 # Commits are durable, as in production. The data fits the buffer pool, and there is no binary log.
 _OPTIONS = ("--innodb-buffer-pool-size=8G", "--innodb-log-file-size=1G", "--innodb-buffer-pool-load-at-startup=0")
 _POLL_SECONDS = 0.05
-_SAMPLE_SECONDS = 0.12  # the server refreshes its list of transactions only after 0.1 s without a reader
+_SAMPLE_SECONDS = 0.12  # the server updates its transaction list only if nobody has read it for 0.1 s
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Arena:
         self.server = databases.server
         databases.create()
         seed(self.server, "cell1", instances)
-        # nova-manage 27 would not copy these later columns, and its result could not be compared.
+        # nova-manage 27 does not copy these newer columns. Clear them, so that its result can be compared with ours.
         self.server.query(
             "UPDATE instances SET compute_id = NULL WHERE deleted <> 0; UPDATE migrations SET dest_compute_id = NULL",
             database="nova_cell1",
@@ -58,7 +58,7 @@ class Arena:
         run(["cp", "-a", self.server.folder / name, self.server.folder / "data"])
         run(["sync"])
         self.server.start()
-        self.databases.checksums()  # which warms the buffer pool
+        self.databases.checksums()  # this warms the buffer pool
 
     def measure(self, contender: Callable[[], object]) -> Measurement:
         with self._watching() as (seen, samples):
@@ -73,7 +73,7 @@ class Arena:
         return Measurement(seconds, settled, *cpu, statements, longest, self.databases.checksums())
 
     def _cpu(self) -> tuple[float, float]:
-        """The seconds that the server has used, and the commands that we have run."""
+        """Return the CPU seconds used by the database server, and those used by the commands that we have run."""
         return self.server.process.cpu_seconds, sum(os.times()[2:4])
 
     def _statements(self) -> int:
@@ -106,6 +106,6 @@ class Arena:
 
 @contextmanager
 def arena(instances: int) -> Iterator[Arena]:
-    """Half of the instances are deleted, all more than 90 days ago."""
+    """Yield a seeded database. Half of its instances are deleted, all more than 90 days ago."""
     with scratch_server(_OPTIONS) as server:
         yield Arena(NovaDatabases(server), instances)

@@ -1,4 +1,4 @@
-"""Us and the peers. Each does the same work: every deleted row, the old task log, and the API rows."""
+"""The tools that we time. Each handles the same rows: every deleted row, the old task log, and the API rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,7 +11,7 @@ from tests.lab.sql_server import PASSWORD, USER
 
 _GONE = "(SELECT uuid FROM nova_cell1.instances WHERE deleted <> 0)"
 _API_TABLES = ("instance_group_member", "request_specs", "instance_mappings")
-# What the seed fills, children first, and which of its rows go.
+# The tables that the seed fills, child tables first. Each has the condition that selects the rows to archive.
 _TABLES = {
     "instance_actions_events": f"action_id IN (SELECT id FROM instance_actions WHERE instance_uuid IN {_GONE})",
     "instance_actions": f"instance_uuid IN {_GONE}",
@@ -32,7 +32,7 @@ def ours(databases: NovaDatabases, module: str = "archive_deleted", options: str
 
 
 def unmap(databases: NovaDatabases) -> None:
-    """So that the archive leaves the deleted instances' API rows for the mapping purge."""
+    """Unmap the deleted instances, so that the archive leaves their API rows for the mapping purge."""
     databases.server.query(f"UPDATE {API}.instance_mappings SET cell_id = NULL WHERE queued_for_delete")
 
 
@@ -47,7 +47,10 @@ def nova_manage_purge(databases: NovaDatabases) -> None:
 
 
 def pt_archiver(databases: NovaDatabases) -> None:
-    """In bulk, with a run for each table, which splits trees."""
+    """Run pt-archiver in bulk mode.
+
+    It needs one run for each table, so it does not move an instance's rows together.
+    """
     login = f"h={HOST},P={databases.server.port},u={USER},p={PASSWORD},A=utf8,L=yes"
     common = "--no-version-check --no-check-charset --nosafe-auto-increment --limit 1000 --commit-each --bulk-delete"
     for table in _API_TABLES:
@@ -59,7 +62,7 @@ def pt_archiver(databases: NovaDatabases) -> None:
 
 
 def floor(databases: NovaDatabases) -> None:
-    """One copy and one delete for each table, in one transaction, with no check at all."""
+    """Do the least possible work: one copy and one delete for each table, in one transaction, with no checks."""
     statements = [f"DELETE t FROM {API}.{table} t WHERE instance_uuid IN {_GONE}" for table in _API_TABLES]
     for table, where in _TABLES.items():
         columns = ", ".join(
@@ -72,7 +75,10 @@ def floor(databases: NovaDatabases) -> None:
 
 @contextmanager
 def _hidden(databases: NovaDatabases, table: str) -> Iterator[None]:
-    """nova-manage stops at a table of a later release, unless it is named like a shadow table."""
+    """Give a table the name of a shadow table for a while.
+
+    Otherwise nova-manage stops at a table of a later release.
+    """
     names = [(f"nova_{cell}.{table}", f"nova_{cell}.shadow_{table}") for cell in CELLS]
     databases.server.query("RENAME TABLE " + ", ".join(f"{name} TO {hidden}" for name, hidden in names))
     try:

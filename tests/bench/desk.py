@@ -1,4 +1,4 @@
-"""A ticket on a small cloud and a large one, the price of the export, and the time that a huge page takes to open."""
+"""Times a ticket on a small cloud and a large one, the cost of the export, and the opening of a huge HTML report."""
 
 import json
 import statistics
@@ -68,7 +68,7 @@ def export(field: Arena, instances: int, repeats: int) -> None:
 
 
 def page(repeats: int) -> None:
-    """Every section is full."""
+    """Time the opening of an HTML report in which every section is full."""
     fates = [("release_volume", code) for code in (None, "unknown", "too_recent", "accepted")]
     fates.append(("delete_volume", None))
     findings = (finding(n, *fates[n % len(fates)], project=f"project-{n % 307}") for n in range(_FINDINGS))

@@ -1,4 +1,4 @@
-"""The archive and the purges with every database far away."""
+"""Times the archive and the purges with a long network round trip to every database."""
 
 import statistics
 from collections import defaultdict
@@ -27,7 +27,7 @@ def measure(field: Arena) -> None:
     contenders.ours(databases)
     field.keep("archived")
     ours = partial(contenders.ours, databases)
-    # Each with the state that it starts from, and the rows that it must leave none of.
+    # Each entry has the tool, the state that it starts from, and the rows that must be gone afterwards.
     entrants: dict[str, tuple[Callable[[], object], str, str]] = {
         "nova_archive_deleted": (ours, "seeded", _DELETED),
         "nova-manage 27.0.0, 100000 rows": (
@@ -50,7 +50,7 @@ def measure(field: Arena) -> None:
     print(f"\nSeconds with a round trip of {', '.join(map(str, _MILLISECONDS))} ms")
     for name, (contender, start, rest) in entrants.items():
         times = defaultdict(list)
-        # The two that the target compares take turns.
+        # The target compares two distances. Repeat those two in turns.
         for distance in (*_MILLISECONDS, *(0, _TARGET_AT) * (_REPEATS - 1 if name.startswith("nova_") else 0)):
             field.restore(start)
             port = field.server.port

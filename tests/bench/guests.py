@@ -1,4 +1,4 @@
-"""Comparing the hypervisors' lists with Nova's servers, and asking many hosts for them."""
+"""Times the comparison of the hypervisors' guest lists with Nova's servers, and asking many hosts for those lists."""
 
 import json
 import shutil
@@ -18,7 +18,7 @@ _HOSTS, _GUESTS, _STRAYS, _FORKS = 1000, 50_000, 500, 20
 
 
 def _write_lists(path: Path, servers: Sequence[Json]) -> None:
-    """Each guest has a disk and a folder."""
+    """Write the hypervisors' guest lists. Each guest has a disk and a folder."""
     hosts: dict[str, Json] = {}
     for server in servers:
         uuid, name = server["uuid"], server["host"]
@@ -32,7 +32,10 @@ def _write_lists(path: Path, servers: Sequence[Json]) -> None:
 
 
 def _survey(field: Arena, lists: Path) -> tuple[float, int, int]:
-    """The role's survey with this one step: its seconds, its megabytes and its findings."""
+    """Run the role's survey with only the step `guests`.
+
+    Return its seconds, its megabytes and its number of findings.
+    """
     settings = {"audit": True, "state_dir": str(field.server.folder / "state")}
     host = {"name": "bench", "started": "", "steps": ["guests"], "settings": settings, "hypervisors": ["all"]}
     request = {"group": {"hosts": [host]}, "may_install": False, "hypervisor_lists": str(lists)}
@@ -45,7 +48,7 @@ def _survey(field: Arena, lists: Path) -> tuple[float, int, int]:
 
 
 def _ask(field: Arena, count: int) -> float:
-    """Every host is this machine, with libvirt's own test driver."""
+    """Time an audit that asks `count` hosts. Every host is this machine, with libvirt's own test driver."""
     folder = field.server.folder
     same = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "ansible_pipelining": True}
     hosts = {f"compute-{n}": {"nova_cleanup_nova_host": f"compute-{n}"} for n in range(count)}

@@ -1,4 +1,4 @@
-"""A real cloud full of healthy servers, made by copying one."""
+"""A real cloud full of healthy servers, which are copies of one server."""
 
 from tests.lab.config import SQL
 from tests.lab.tenant import Tenant
@@ -39,7 +39,10 @@ class HealthyCloud:
         self.servers = servers
 
     def spread(self, hosts: int) -> None:
-        """As far as Neutron can tell. Only the search for spare bindings depends on the number of hosts."""
+        """Add hosts, and spread the ports over them in Neutron.
+
+        Only the search for spare bindings depends on the number of hosts.
+        """
         SQL.query(
             "INSERT INTO nova_cell1.services (uuid, host, `binary`, topic, report_count, deleted, disabled, "
             "forced_down, version, created_at) SELECT UUID(), CONCAT('host', seq), `binary`, topic, 1, 0, 1, 0, "
@@ -50,7 +53,7 @@ class HealthyCloud:
         )
 
     def _copy(self, table: str, where: str, sequence: str) -> None:
-        """Each copy gets its own UUIDs and numbers."""
+        """Copy rows of a table. Each copy gets its own UUIDs and numeric ids."""
         expressions = []
         for column in SQL.query(f"SHOW COLUMNS FROM {table}"):
             expression = f"t.`{column['Field']}`"

@@ -1,4 +1,4 @@
-"""The race against nova-manage, pt-archiver and the floor."""
+"""Compares our time with nova-manage, pt-archiver and the floor, which is plain SQL with no checks."""
 
 import statistics
 from collections import defaultdict
@@ -28,7 +28,7 @@ def race(field: Arena, repeats: int, nova_34: bool) -> None:
         _DISCARD: partial(contenders.ours, databases, options=_DISCARD),
     }
     runs: dict[str, list[Measurement]] = defaultdict(list)
-    for _round in range(repeats):  # in turns, so that a change in the machine's pace hits all alike
+    for _round in range(repeats):  # take turns, so that a change in the machine's speed affects all tools alike
         for name, contender in entrants.items():
             field.restore()
             runs[name].append(field.measure(contender))

@@ -1,4 +1,4 @@
-"""Where the archive's time goes, beside the floor's."""
+"""Shows where the archive spends its time, compared with the floor, which is plain SQL with no checks."""
 
 import statistics
 from collections import defaultdict
@@ -15,7 +15,7 @@ _VERBS = {"SELECT": "Finding and checking rows", "INSERT": "Copying", "DELETE": 
 
 def measure(field: Arena, repeats: int) -> None:
     ours = partial(contenders.ours, field.databases)
-    # With one worker, a statement's time holds little waiting for a core.
+    # Use one worker, so that a statement's time includes little waiting for a CPU core.
     entrants = {"ours": partial(ours, options="workers=1"), "floor": partial(contenders.floor, field.databases)}
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _round in range(repeats):

@@ -1,4 +1,7 @@
-"""The role in a real cloud with nothing to do: its time beside one module's, and an audit's beside Cinder's listing."""
+"""Times the role in a real cloud that has nothing to clean.
+
+The role is compared with one module, and an audit is compared with Cinder's own listing.
+"""
 
 import statistics
 import subprocess
@@ -25,7 +28,7 @@ _FOLDER, _PEAK = STATE / "bench", STATE / "peak"
 
 
 def _ansible(program: str, *arguments: str) -> str:
-    """With the warnings that a user gets. It leaves the peak memory of its largest process in _PEAK."""
+    """Run an Ansible command, with the warnings that a user gets. Write its largest process's peak memory to _PEAK."""
     command = [
         "/usr/bin/time",
         "--format=%M",
@@ -47,7 +50,7 @@ def _playbook(name: str) -> str:
     output = _ansible("ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
     result = report(_FOLDER, name)
     not_ok = {key for key, step in result["steps"].items() if step["status"] != "ok"}
-    if any(result["totals"].values()) or not_ok - {"history_trim", "guests"}:  # which are off by default
+    if any(result["totals"].values()) or not_ok - {"history_trim", "guests"}:  # these are off by default
         raise LabError(f"Every step should have looked, and found nothing:\n{output}")
     return output
 

@@ -1,4 +1,4 @@
-"""The role and each module on a small cloud and a large one: the time for each server, and the memory."""
+"""Measures the time for each server, and the memory, of the role and each module on a small and a large cloud."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Our estimate of the reclaimable bytes, beside what a rebuild really gives back."""
+"""Compares our estimate of the reclaimable bytes with the space that a rebuild really frees."""
 
 import time
 from functools import partial
@@ -8,7 +8,7 @@ from tests.lab.commands import finish_module, start_module, succeeded
 from . import contenders
 from .arena import Arena
 
-_STATISTICS_SECONDS = 25  # the server counts a changed table again at most every 10 seconds
+_STATISTICS_SECONDS = 25  # the server updates a changed table's statistics at most every 10 seconds
 
 
 def measure(field: Arena) -> None:

@@ -1,4 +1,4 @@
-"""Nova at work beside the archive: it updates live instances and creates new ones."""
+"""Imitates Nova while the archive runs: a writer updates live instances and creates new ones."""
 
 import random
 import statistics
@@ -21,7 +21,10 @@ INSERT INTO nova_api.instance_mappings (instance_uuid, project_id) VALUES (%(new
 
 
 def beside(server: SqlServer, work: Callable[[], object]) -> str:
-    """How the writer fared while `work` ran. It waits for no lock, so any wait or deadlock is an error."""
+    """Run the writer during `work`, and describe the result.
+
+    It accepts no lock wait, so any wait or deadlock is an error.
+    """
     live = [row["uuid"] for row in server.query("SELECT uuid FROM nova_cell1.instances WHERE deleted = 0")]
     rng, done = random.Random(1), threading.Event()
     latencies: list[float] = []

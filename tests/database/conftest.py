@@ -28,7 +28,7 @@ def nova(databases):
 
 @pytest.fixture
 def ssh(tmp_path):
-    """The variables that reach this machine through a real sshd."""
+    """Yield the Ansible variables that connect to this machine through a real sshd."""
     for key in ("host", "user"):
         run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key])
     if getpass.getuser() == "root":

@@ -1,4 +1,4 @@
-"""What must hold after any fault."""
+"""Checks of what must still be true after any fault."""
 
 from tests.database.nova import API_TABLES
 from tests.lab.seed import seed
@@ -13,7 +13,7 @@ _CHILDREN = (
 
 
 class Backlog:
-    """A seeded cell1, with a note of every row that it started with."""
+    """A seeded cell1, with a record of every row that it had at the start."""
 
     def __init__(self, nova, instances):
         self.nova = nova
@@ -44,7 +44,10 @@ class Backlog:
             )
 
     def assert_intact(self):
-        """No row lost or doubled, no split tree, no orphaned API row, and no live instance without its own."""
+        """Assert that no row is lost or duplicated and no tree is split.
+
+        Also assert that no API row is orphaned, and that every live instance still has its API rows.
+        """
         assert self._rows() == self._start
         self.assert_trees_whole()
         for table in API_TABLES:

@@ -1,4 +1,4 @@
-"""Plants rows in Nova's real schema, and runs modules against it."""
+"""Inserts rows into Nova's real schema, and runs modules against it."""
 
 import itertools
 import re
@@ -45,7 +45,7 @@ class Nova(Modules):
         return self.server.query(statement, *values, database=f"nova_{cell}")
 
     def insert(self, table, cell="cell1", **values):
-        """Columns that this release lacks are left out, and required ones are filled."""
+        """Insert a row. Leave out the columns that this release lacks, and fill in the required columns."""
         name = f"nova_{cell}.{table}"
         if name not in self._columns:
             self._columns[name] = self.server.query(f"SHOW COLUMNS FROM {name}")
@@ -63,7 +63,10 @@ class Nova(Modules):
             return cursor.lastrowid
 
     def instance(self, deleted=None, cell="cell1", mapped_to="same", uuid=None, **columns):
-        """A tree as Nova leaves it. `deleted` is how many days ago, and None for a live instance."""
+        """Insert an instance's tree as Nova writes it.
+
+        `deleted` is the days since its delete, or None if it is alive.
+        """
         uuid, born = uuid or new_uuid(), ago(500)
         mark = (
             {"created_at": born} if deleted is None else {"created_at": born, "deleted": 1, "deleted_at": ago(deleted)}
@@ -90,7 +93,7 @@ class Nova(Modules):
         return uuid
 
     def archived(self, deleted=40, cell="cell1", **options):
-        """As a crashed nova-manage leaves it: in the shadow tables, with its API rows still there."""
+        """Insert an instance as a crashed nova-manage leaves it: in the shadow tables, but still with its API rows."""
         uuid = self.instance(deleted, cell, **options)
         owned = {
             "instance_actions_events": "action_id IN (SELECT id FROM instance_actions WHERE instance_uuid = '{}')",
@@ -106,7 +109,7 @@ class Nova(Modules):
         return uuid
 
     def revived(self, cell="cell1"):
-        """Deleted 100 days ago, and then brought back by an update of its own row alone."""
+        """Insert an instance that was deleted 100 days ago, and then revived by an update of only its instance row."""
         uuid = self.instance(100, cell)
         revive = "UPDATE instances SET deleted = 0, deleted_at = NULL, vm_state = 'stopped' WHERE uuid = %s"
         self.sql(revive, uuid, cell=cell)
@@ -120,7 +123,7 @@ class Nova(Modules):
         return self.server.value(f"SELECT COUNT(*) FROM nova_{cell}.{table}")
 
     def rows_of(self, uuid, cell="cell1"):
-        """How many rows of its tree are in the main tables, and how many in the shadow tables."""
+        """Return how many rows of the instance's tree are in the main tables, and how many are in the shadow tables."""
         counts = []
         for prefix in ("", "shadow_"):
             tables = [
@@ -157,7 +160,7 @@ class Nova(Modules):
 
     @contextmanager
     def through_proxy(self, hook, database="cell1"):
-        """Yields the options that send one database's statements past `hook`."""
+        """Yield module options that connect to one database through a proxy, which calls `hook` for each statement."""
         with sql_proxy(lambda: self.server.port, hook) as port:
             url = self.server.url(f"nova_{database}", port) + "&ssl_disabled=true"
             yield {"api_database_url": url} if database == "api" else {"cell_database_urls": {database: url}}
@@ -172,7 +175,7 @@ class Nova(Modules):
             self.sql(f"SET GLOBAL {name} = {before}")
 
     def variables(self, state_dir, **variables):
-        """Without a cloud, so the database steps alone."""
+        """Return the role's variables. They name no cloud, so only the database steps run."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
         return {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
 
@@ -183,7 +186,7 @@ class Nova(Modules):
 
 
 def at_statement(number, action):
-    """Counted from the first transaction."""
+    """Return a proxy hook that calls `action` at the statement with this number, counted from the first BEGIN."""
     counter, begun = itertools.count(), threading.Event()
 
     def hook(statement):
@@ -195,7 +198,7 @@ def at_statement(number, action):
 
 
 def once(pattern, action):
-    """A proxy hook that acts at the first statement that matches."""
+    """Return a proxy hook that calls `action` at the first statement that matches."""
 
     def hook(statement):
         if not hook.fired and re.search(pattern, statement):
@@ -209,11 +212,11 @@ def once(pattern, action):
 
 
 def held(result):
-    """Why the archive or the purge kept each instance."""
+    """Return the reason why the archive or the purge kept each instance, by UUID."""
     return {one["instance_uuid"]: one["reason"] for cell in result["cells"] for one in cell["held"]}
 
 
 def deletes_from(table, statements):
-    """How many ids each DELETE names."""
+    """Return the number of ids in each DELETE statement for this table."""
     lists = re.findall(rf"DELETE t FROM `{table}` t [^;]*? IN \(([\d,]+)\)", ";".join(statements))
     return [ids.count(",") + 1 for ids in lists]

@@ -46,7 +46,7 @@ def test_result_equals_nova_manage_row_for_row(nova, flags, options):
 
 
 def test_default_run_does_every_cell_and_spares_the_live_and_the_young(nova):
-    """Scenarios 2 and 9: interfaces, actions and events are unmarked."""
+    """Scenarios 2 and 9. The interfaces, actions and events are not marked deleted."""
     nova.set_cell("cell2", name=None)
     old, young, live = ({cell: nova.instance(age, cell) for cell in CELLS} for age in (31, 29, None))
     result = nova.converge(ARCHIVE)
@@ -119,7 +119,7 @@ def test_devices_and_nodes_that_a_live_instance_uses_stay(nova):
 
 @pytest.mark.parametrize("check_mode", [False, True])
 def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
-    """Scenario 4. The rows differ only in case, which the collation would overlook."""
+    """Scenario 4. The rows differ only in upper and lower case, which the collation ignores."""
     first, clashing, last = (nova.instance(40) for _ in range(3))
     (row,) = nova.sql("SELECT * FROM instance_system_metadata WHERE instance_uuid = %s", clashing)
     nova.sql("UPDATE instance_system_metadata SET value = 'a' WHERE id = %s", row["id"])
@@ -192,7 +192,7 @@ def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
 
 
 def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
-    """Scenario 7, scaled down. The benchmark has the times."""
+    """Scenario 7, scaled down. The benchmark measures the times."""
     seed(nova.server, "cell1", 3000, 0.8)
     statements = []
     with nova.through_proxy(statements.append) as proxied:
@@ -339,7 +339,7 @@ def test_instance_deleted_on_a_down_host_is_held(nova):
     nova.service("up", up=True)
     nova.service("removed", up=False, deleted=1)
     held = [nova.instance(40, host=host, cleaned=False) for host in ("down", "forced")]
-    held.append(nova.instance(40, host="down", cleaned=True, power_state=1))  # a live migration marked it long ago
+    held.append(nova.instance(40, host="down", cleaned=True, power_state=1))  # marked by an old live migration
     free = [nova.instance(40, host=host, cleaned=False) for host in ("up", "removed", None)] + [
         nova.instance(40, host="down")
     ]

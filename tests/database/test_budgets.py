@@ -1,4 +1,7 @@
-"""max_runtime holds, and the next run goes on. Time is judged by what was done, and measured only in the benchmark."""
+"""A module keeps to max_runtime, and the next run continues the work.
+
+These tests check how much work was done. Only the benchmark measures times.
+"""
 
 import itertools
 import json
@@ -135,11 +138,11 @@ def test_purge_with_a_budget_removes_trees_before_it_reads_every_row(nova):
     young = nova.archived(10, id=10**6)
 
     def hook(statement):
-        """Any full read of a child table is too slow for this budget."""
+        """Make any full read of a child table too slow for this budget."""
         if "FROM `shadow_instance_system_metadata` WHERE (TRUE)" in statement:
             time.sleep(6)
 
-    # So that a part is smaller than the backlog.
+    # Limit the packet size, so that the purge cannot read the whole backlog in one part.
     with nova.global_setting("max_allowed_packet", 32768), nova.through_proxy(hook) as proxied:
         result = nova.run(PURGE, max_runtime="6s", **proxied)
     assert not result["complete"]
@@ -236,7 +239,7 @@ def test_sweep_fixes_what_it_has_found_when_the_search_outlasts_the_budget(nova)
     looks = itertools.count()
 
     def hook(statement):
-        """The search's first look takes most of the budget, and any later one the rest."""
+        """Make the search's first query use most of the budget, and the next query use the rest."""
         if statement.startswith("SELECT uuid, deleted FROM instances"):
             time.sleep(4 if next(looks) < 2 else 0)
 

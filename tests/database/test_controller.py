@@ -1,4 +1,4 @@
-"""A module stops when whoever started it is gone. Each run here would otherwise take minutes."""
+"""A module stops when the process that started it has ended. Each run here would otherwise take minutes."""
 
 import json
 import os
@@ -22,7 +22,7 @@ DELETED = 300
 
 @pytest.fixture
 def play(nova, tmp_path):
-    """Starts a playbook, and returns once its archive is at work."""
+    """Provide a function that starts a playbook, and returns when the playbook's archive has begun to work."""
     seed(nova.server, "cell1", DELETED, 1.0)
     for folder in ("tmp", "remote", "local"):
         (tmp_path / folder).mkdir()
@@ -77,7 +77,7 @@ def test_role_stops_and_leaves_no_folder_when_the_controller_is_killed(nova, pla
 
 @pytest.mark.parametrize("pipelining", [False, True])
 def test_module_stops_over_ssh_when_the_worker_is_killed_too(nova, play, ssh, tmp_path, pipelining):
-    """Without pipelining the module has a terminal. A shared connection outlives the controller."""
+    """Without pipelining, the module has a terminal. A shared SSH connection stays open after the controller ends."""
     shared = f"{ssh['ansible_ssh_args']} -o ControlMaster=auto -o ControlPersist=8 -o ControlPath={tmp_path}/s"
     process = play({"tasks": [archive(nova)]}, {**ssh, "ansible_pipelining": pipelining, "ansible_ssh_args": shared})
     for pid in [pid for pid in family(process.pid) if b"ansible-playbook" in Path(f"/proc/{pid}/cmdline").read_bytes()]:

@@ -1,4 +1,4 @@
-"""Each deployer's way of writing the config, against a MariaDB with TLS."""
+"""Tests the config as each deployment tool writes it, against a MariaDB with TLS."""
 
 import subprocess
 from urllib.parse import quote
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.own_server
 
 ODD_PASSWORD = "p@ss/w:rd#?%$&{x} '"
 TEMPLATE = "{scheme}://{username}:{password}@{hostname}:{port}/CELL?{query}"
-# The server listens on 127.0.0.1 alone, which this IPv6 address reaches.
+# The server listens only on 127.0.0.1. This IPv6 address connects to that address.
 IPV6 = "::ffff:127.0.0.1"
 
 

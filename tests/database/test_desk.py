@@ -169,7 +169,7 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
 
     small = rows_read(nova.instance(40, mapped_to=None))
     for table in ("instance_group_member", "instance_groups", "request_specs", "instance_mappings"):
-        nova.sql(f"DELETE FROM {table}", cell="api")  # the seed brings its own ids
+        nova.sql(f"DELETE FROM {table}", cell="api")  # the seed inserts its own ids
     seed(nova.server, "cell2", 2000)
     assert rows_read(nova.instance(40, mapped_to=None)) < small + 500
     statements = []

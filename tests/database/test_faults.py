@@ -67,7 +67,7 @@ def test_purge_that_loses_its_connection_at_a_commit_counts_each_row_once(nova, 
 @pytest.mark.parametrize("database", ["api", "cell1"])
 @pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
 def test_database_that_fails_for_good_at_a_commit_orphans_nothing(nova, database, fault):
-    """The API database alone, or the cell after the API's commit: where nova-manage orphans API rows."""
+    """Either the API database fails, or the cell fails after the API's commit. nova-manage orphans API rows then."""
     backlog, commits, broken = Backlog(nova, 60), itertools.count(), threading.Event()
 
     def hook(statement):
@@ -142,7 +142,7 @@ def test_run_beside_the_real_nova_manage(nova):
     wait_for(lambda: nova.count("shadow_instance_extra"), "nova-manage to begin")
     assert nova.run(ARCHIVE, batch_size=5, sleep=0.05)["counts"]["rows"] > 0
     theirs.communicate()
-    # nova-manage itself splits trees and may crash between its two commits; the sweep is there for that.
+    # nova-manage itself splits trees, and may crash between its two commits. The mapping purge cleans up after that.
     nova.run(ARCHIVE), nova.run("instance_mapping_purge")
     backlog.assert_rerun_finishes()
 
@@ -151,7 +151,7 @@ def test_deadlock_is_retried(nova):
     uuid = nova.instance(40)
     deadlocks = []
     with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
-        # The heavier transaction wins a deadlock.
+        # In a deadlock, the server rolls back the smaller transaction. So make this transaction large.
         cursor.execute("BEGIN")
         cursor.executemany("INSERT INTO s3_images (uuid) VALUES (%s)", [[n] for n in range(500)])
         cursor.execute("UPDATE instance_extra SET flavor = 'late'")
@@ -224,16 +224,16 @@ def test_batch_shrinks_to_fit_a_small_packet(nova):
 
 
 def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova, pytestconfig):
-    """2,731 ids of five digits overrun the packet by one digit, and what is left of the last is a live row's id."""
+    """2,731 ids of five digits are one digit too long for the packet. The shortened last id is a live row's id."""
     live, old = nova.instance(), nova.instance(40)
-    nova.sql("DELETE FROM instance_id_mappings")  # which no foreign key guards
+    nova.sql("DELETE FROM instance_id_mappings")  # no foreign key protects this table
     rows = ", ".join(f"({id_}, '{old}', 0)" for id_ in range(10_000, 12_731))
     nova.sql(f"INSERT INTO instance_id_mappings (id, uuid, deleted) VALUES (1273, '{live}', 0), {rows}")
     whole, _none = nova.rows_of(old)
     with nova.global_setting("max_allowed_packet", 16384):
         result = nova.attempt(ARCHIVE)
     assert nova.place(live) == "main"
-    if pytestconfig.getoption("--mysql"):  # which does not cut the list
+    if pytestconfig.getoption("--mysql"):  # MySQL does not cut the list
         assert not result.get("failed")
         assert nova.rows_of(old) == (0, whole)
     else:

@@ -1,4 +1,4 @@
-"""Files as released versions wrote them. The samples never change; a new format version adds its own."""
+"""Tests with files that released versions wrote. The samples never change. A new format version adds new samples."""
 
 import json
 from contextlib import closing

@@ -65,7 +65,7 @@ def test_batch_shrinks_to_fit_the_write_set(nova, setting, value):
 
 
 def test_archive_backs_off_under_flow_control(nova):
-    """The nodes tolerate no queue, so four writers outrun them."""
+    """The nodes allow almost no queue, so four writers are enough to start flow control."""
     backlog = Backlog(nova, 600)
     assert nova.run(ARCHIVE, batch_size=10, workers=4)["cells"][1]["throttled_seconds"] > 0
     backlog.assert_rerun_finishes()
@@ -75,12 +75,12 @@ def test_census_on_a_lagging_node_waits_for_the_truth(nova, nodes):
     uuid = nova.archived()
     synced(nodes[1], "SELECT COUNT(*) FROM instances")
     with nodes[1].connect() as connection, connection.cursor() as cursor:
-        cursor.execute("FLUSH TABLES WITH READ LOCK")  # the node stops applying
+        cursor.execute("FLUSH TABLES WITH READ LOCK")  # the node stops applying replicated writes
         nova.instance(None, "cell2", "nothing", uuid)
         assert nodes[1].value("SELECT COUNT(*) FROM nova_cell2.instances") == 0
         process = nova.start("instance_mapping_purge", cell_database_urls={"cell2": nodes[1].url("nova_cell2")})
         with suppress(subprocess.TimeoutExpired):
-            process.wait(3)  # it can end only by believing the stale rows
+            process.wait(3)  # the module can end this early only if it trusts the outdated rows
         cursor.execute("UNLOCK TABLES")
     assert succeeded(finish_module(process))["findings"] == []
     assert nova.api_count(uuid) == 3

@@ -1,4 +1,7 @@
-"""Random hand edits to a small cloud, then every database step at age 0. Nova's own objects judge what is left."""
+"""Edits a small cloud's rows at random, then runs every database step with an age of 0.
+
+Nova's own objects then check the remaining rows.
+"""
 
 import random
 from collections import defaultdict
@@ -20,7 +23,7 @@ OWNER = {
     ),
 }
 CHILDREN = [table for table in OWNER if table != "instances"]
-# As docs/archive.md has it: the only rows of a live server that go, once they are marked deleted.
+# The only rows of a live server that may be archived, once they are marked deleted. See docs/archive.md.
 MAY_GO_ALONE = (
     "block_device_mapping",
     "instance_actions",
@@ -65,7 +68,7 @@ def hand_edit(rng, uuid):
 
 
 def all_rows(nova):
-    """Each row by its database, table and id, with its server's UUID as "owner"."""
+    """Return each row by its database, table and id. The key "owner" has the UUID of the row's server."""
     rows = {}
     for name in nova.snapshot():
         database, table = name.removeprefix("nova_").split(".")

@@ -33,7 +33,7 @@ def test_defaults_keep_a_year_and_twenty_actions_in_every_cell(nova):
 
 
 def test_newest_fault_stays_by_id_and_by_date_and_newest_action_goes_by_date(nova):
-    """A move between cells copies the rows newest first, so their ids run backwards."""
+    """A move between cells copies the newest rows first, so the newest row has the lowest id."""
     live, single = nova.instance(), nova.instance()
     faults, actions = [fault(nova, live, days) for days in (400, 410, 420)], [action(nova, live, d) for d in (400, 410)]
     fault(nova, single, 400)

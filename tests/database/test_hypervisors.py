@@ -1,4 +1,4 @@
-"""Real libvirt guests beside Nova's rows: the lists, what the role makes of them, and what they hold."""
+"""Tests with real libvirt guests and Nova's rows: the guest lists, the role's findings, and which servers are held."""
 
 import json
 import socket
@@ -107,7 +107,7 @@ def test_audit_reports_each_stray_guest_and_folder_and_no_look_alike(nova, hyper
         ),
         resized := two.guest(one.guest(moved(live(vm_state="resized"), "resize", "finished", ago(9))), active=False),
         two.guest(one.guest(moved(live(), "evacuation", "done", ago(9)), active=False), active=False),
-        two.guest(live(updated_at=ago(minutes=-5))),  # it has moved since the hosts were asked
+        two.guest(live(updated_at=ago(minutes=-5))),  # this server has moved since the hosts were asked
         one.guest(nova.instance(0, deleted_at=ago(minutes=-5)), active=False),
         live(vm_state="stopped"),
         live(vm_state="building", updated_at=ago(0)),

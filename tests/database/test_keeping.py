@@ -1,4 +1,4 @@
-"""Held projects, the limit on purges, the export, accepted findings, and keeping to one server."""
+"""Held projects, the limit on purges, the export, accepted findings, and limiting a run to one server."""
 
 import json
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ def records(folder):
 
 
 def plant_history(nova, uuid):
-    """Old rows in each place that the archive, the trim or the purge would take them from."""
+    """Insert old rows into each place from which the archive, the trim or the purge would remove them."""
     old = {"created_at": ago(400), "deleted": 1, "deleted_at": ago(400)}
     nova.insert("instance_metadata", instance_uuid=uuid, **old)
     for table in ("instance_faults", "pci_devices", "volume_usage_cache"):
@@ -72,7 +72,7 @@ def test_hold_that_matches_nothing_warns_and_a_name_or_a_blank_is_refused(nova, 
     before = nova.snapshot()
     for bad, why in (("legal \U0001f600", "not a project's id"), ("legal", "not a project's id"), (" ", "is empty")):
         assert why in nova.fail(module, exclude_projects=[bad])["msg"]
-    assert not nova.run(module, exclude_projects=["project"])["changed"]  # an old cloud's id
+    assert not nova.run(module, exclude_projects=["project"])["changed"]  # old clouds have such project ids
     assert nova.snapshot() == before
     assert "holds nothing" in nova.run(module, exclude_projects=[PROJECT])["notes"][0]
 

@@ -1,4 +1,4 @@
-"""Rows that are marked deleted and must stay, and rows that lack a date and must go."""
+"""Rows that are marked deleted but must be kept, and rows that have no date but must be removed."""
 
 import pytest
 
@@ -87,7 +87,7 @@ def test_each_hosts_newest_task_log_row_stays_at_any_age(nova):
         return nova.insert("task_log", task_name="instance_usage_audit", host=host, updated_at=ago(days), **period)
 
     _old, newest, only = audit("a", 70), audit("a", 40), audit("b", 400)
-    # This host went from daily to monthly audits, so its last row is not of its latest period.
+    # This host changed from daily to monthly audits, so its newest row is not the row of its latest period.
     _daily, latest_period, last_written = audit("c", 42), audit("c", 41), audit("c", 40, ending=60)
     nova.converge(ARCHIVE, older_than="0")
     assert [row["id"] for row in nova.sql("SELECT id FROM task_log ORDER BY id")] == [

@@ -19,7 +19,7 @@ def tables(nova):
 
 @contextmanager
 def holding(nova, rows):
-    """Another session has these rows locked: for each table, their ids, or the UUIDs of tags."""
+    """Lock rows in another session. `rows` has the ids for each table, or the server UUIDs for the table `tags`."""
     with nova.server.connect() as rival, rival.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
         cursor.execute("BEGIN")
@@ -39,7 +39,7 @@ def keys(nova):
 
 
 def mislead(nova, rows):
-    """Have the server believe that every table has this many rows."""
+    """Change the server's statistics, so that they say that every table has this many rows."""
     names = ", ".join(tables(nova))
     nova.sql(f"ANALYZE TABLE {names}")
     nova.sql(
@@ -49,7 +49,7 @@ def mislead(nova, rows):
 
 
 def plant(nova, live, dead):
-    """Live and dead in turns, so that each dead row has a live neighbour."""
+    """Insert live and deleted instances in turns, so that each deleted row is next to a live row."""
     uuids = {None: [], 40: []}
     for number in range(max(live, dead)):
         for age in [None] * (number < live) + [40] * (number < dead):
@@ -102,7 +102,7 @@ def test_purges_repair_trim_and_undo_wait_for_no_row_that_stays(nova, tmp_path):
 
 @pytest.mark.slow
 def test_every_statement_that_locks_has_a_plan_that_looks_its_rows_up(nova):
-    """Nearly all rows go, in lists of thousands: where a scan looks best to the server."""
+    """Nearly all rows are removed, in lists of thousands. The server is then most likely to choose a table scan."""
     seed(nova.server, "cell1", 1500, 0.98)
     nova.sql("INSERT INTO tags SELECT uuid, 'stale' FROM instances WHERE deleted <> 0")
     nova.sql("UPDATE instance_mappings SET cell_id = NULL WHERE id MOD 2 AND queued_for_delete", cell="api")
@@ -111,11 +111,11 @@ def test_every_statement_that_locks_has_a_plan_that_looks_its_rows_up(nova):
     def explain(database):
         def hook(text):
             for statement in filter(LOCKING.search, text.split(";")):
-                if re.search(r"IN \(\d+\)", statement):  # to explain a lookup of one row, the server locks it
+                if re.search(r"IN \(\d+\)", statement):  # EXPLAIN of a single-row lookup would lock that row
                     continue
                 with nova.server.connect(database) as connection, connection.cursor() as cursor:
                     if "MariaDB" in connection.server_version:
-                        cursor.execute("SET in_predicate_conversion_threshold = 0")  # as our own session has it
+                        cursor.execute("SET in_predicate_conversion_threshold = 0")  # our own sessions set this too
                     cursor.execute(f"EXPLAIN {statement}")
                     names = [column[0] for column in cursor.description]
                     for row in (dict(zip(names, row, strict=True)) for row in cursor):

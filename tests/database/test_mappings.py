@@ -257,7 +257,7 @@ def test_mapping_of_an_instance_on_a_down_host_is_held(nova, marks):
 
 
 def test_each_kind_of_broken_mapping_is_mended(nova):
-    """The server with no mapping has no request spec either, which is the finding that is skipped."""
+    """The server with no mapping has no request spec either. The missing request spec is the skipped finding."""
     broken = [nova.instance(mapped_to=cell) for cell in ("nothing", None, "cell2")]
     nova.insert("build_requests", "api", instance_uuid=broken[1])
     nova.instance(), nova.instance(40, mapped_to="nothing"), nova.instance(40, mapped_to="cell2")

@@ -1,4 +1,4 @@
-"""An operator's ordinary mistakes, through Ansible itself. tests/unit/test_run.py has each kind's other cases."""
+"""Tests an operator's common mistakes through Ansible itself. tests/unit/test_run.py has more cases of each mistake."""
 
 import getpass
 import json

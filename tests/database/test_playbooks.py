@@ -1,4 +1,4 @@
-"""The role and the playbooks through Ansible itself, with the database steps alone."""
+"""Tests the role and the playbooks through Ansible itself, with only the database steps."""
 
 import json
 import re
@@ -128,7 +128,7 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
         nova.instance(40, cell), nova.archived(100, cell)
 
     def together(statement):
-        """cell1's archive goes on only once another host has done cell2's."""
+        """Make cell1's archive wait until another host has archived cell2."""
         if deletes_from("instances", [statement]):
             nova.server.process.wait_until(lambda: not nova.count("instances", "cell2"), 30)
 
@@ -230,7 +230,7 @@ def test_async_and_unquoted_yaml_values_work(nova, tmp_path):
 
 @pytest.mark.parametrize("source", [pytest.param("tarball", marks=pytest.mark.extra), "git"])
 def test_installed_outside_the_checkout(nova, tmp_path, source):
-    # A repository of the working tree, so that the test does not wait for a commit.
+    # Make a git repository from the working tree, so that the test also covers changes that are not committed.
     files = run(["git", "ls-files", "--cached", "--others", "--exclude-standard"], cwd=ROOT).splitlines()
     repository = tmp_path / "repository"
     repository.mkdir()

@@ -6,7 +6,7 @@ PURGE = "shadow_purge"
 
 
 def test_tree_goes_by_its_instances_date(nova):
-    """Its actions are 500 days old and its interface has no deleted_at, in both trees."""
+    """In both archived trees, the actions are 500 days old and the interface has no deleted_at."""
     old, young, in_main = nova.archived(91), nova.archived(89), nova.instance(200)
     in_cell0 = nova.archived(91, "cell0")
     result = nova.converge(PURGE)
@@ -82,7 +82,7 @@ def test_time_budget_leaves_whole_trees_and_the_next_run_carries_on(nova):
 
 
 def test_no_purge_or_census_is_quadratic(nova):
-    """Counted in rows that the server reads. Small batches make any lookup for each batch show."""
+    """The cost is the number of rows that the server reads. Small batches reveal any lookup that is made per batch."""
 
     def rows_read():
         return sum(int(row["Value"]) for row in nova.sql("SHOW GLOBAL STATUS LIKE 'Handler_read%'"))

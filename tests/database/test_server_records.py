@@ -1,4 +1,4 @@
-"""What the mapping repair mends or reports beside the mappings themselves."""
+"""Tests what the mapping repair fixes or reports, apart from the instance mappings themselves."""
 
 import re
 
@@ -36,7 +36,7 @@ def test_wrong_queued_for_delete_is_mended_and_the_journal_undoes_it(nova, tmp_p
         set_mark(nova, nova.instance(**restorable), 1): 1,
         set_mark(nova, nova.instance(task_state="deleting", updated_at=ago(0)), 1): 1,
         set_mark(nova, nova.instance(task_state="restoring", updated_at=ago(0), **restorable), 0): 0,
-        # The cell that its mapping names may have it alive, in a database that we were not given.
+        # This server may be alive in the cell that its mapping names, in a database that we were not given.
         set_mark(nova, nova.instance(2, mapped_to="cell2"), 0): 0,
     }
     before = nova.snapshot()

@@ -1,4 +1,4 @@
-"""Database servers and schemas that years of upgrades have left unlike a fresh one."""
+"""Tests database servers and schemas that differ from a fresh install after years of upgrades."""
 
 import pytest
 
@@ -12,7 +12,7 @@ ARCHIVE, MAPPINGS = "archive_deleted", "instance_mapping_purge"
 
 
 def convert(nova, tables, collation, cell="cell1"):
-    """Columns in a foreign key cannot be converted, so only the named ones are."""
+    """Change the collation of only the named columns, because a column in a foreign key cannot be converted."""
     for table, column in tables.items():
         charset = collation.partition("_")[0]
         nova.sql(f"ALTER TABLE {table} MODIFY {column} VARCHAR(255) CHARSET {charset} COLLATE {collation}", cell=cell)

@@ -13,7 +13,7 @@ MORE_CELLS = 28
 
 @pytest.fixture
 def many_cells(nova):
-    """Empty cells, of which the modules that do not archive them need only these tables."""
+    """Add many empty cells. They have only the tables that a module needs if it does not archive those cells."""
     names = [f"extra{number}" for number in range(MORE_CELLS)]
     for name in names:
         views = (

@@ -1,4 +1,4 @@
-"""Many kills and cut connections in a row."""
+"""Kills the modules and cuts their connections, many times in a row."""
 
 import itertools
 import random
@@ -15,7 +15,10 @@ ROUNDS = 40
 
 
 def harassed(nova, rng, module, **options):
-    """One run with random cuts on both databases, which is killed at a random statement unless it ends first."""
+    """Run a module while its connections to both databases are cut at random.
+
+    The module is killed at a random statement, unless it ends first.
+    """
     counter, last = itertools.count(), rng.randrange(30, 250)
 
     def hook(statement):

@@ -1,4 +1,4 @@
-"""Servers that come back from the shadow tables, and those that may not."""
+"""Tests which servers are moved back from the shadow tables, and which are refused."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.lab.seed import seed
 
 def cell_rows(nova):
     tables = [next(iter(row.values())) for row in nova.sql("SHOW TABLES")]
-    kept = (table for table in tables if table not in ("tags", "console_auth_tokens"))  # they have no shadow
+    kept = (table for table in tables if table not in ("tags", "console_auth_tokens"))  # no shadow tables
     return {table: sorted(map(str, nova.sql(f"SELECT * FROM {table}"))) for table in kept}
 
 

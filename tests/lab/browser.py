@@ -50,7 +50,7 @@ class Browser:
         return message
 
     def open(self, page: Path, *, scripts: bool = True) -> None:
-        """Until it is laid out."""
+        """Open the page, and wait until it is laid out."""
         self.call("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.events.clear()
         self.call("Page.navigate", url=page.as_uri())
@@ -65,7 +65,7 @@ class Browser:
         return self.call("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
 
     def press(self, *keys: str) -> None:
-        """Each is a key's name or one character."""
+        """Press the keys in order. Each is a key's name or one character."""
         for key in keys:
             code, text = _KEYS.get(key, (0, key))
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code)
@@ -80,7 +80,7 @@ class Browser:
 def browser(profile: Path) -> Iterator[Browser]:
     options = ["--headless", "--no-first-run", "--remote-debugging-pipe", f"--user-data-dir={profile}"]
     options += [*(f"--disable-{what}" for what in _QUIET), *["--no-sandbox"] * (os.geteuid() == 0)]
-    command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *options]  # it wants pipes 3 and 4
+    command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *options]  # it uses fds 3 and 4
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         try:
             if not (process.stdin and process.stdout):

@@ -1,4 +1,4 @@
-"""The service catalog, the users, and the few things that servers are booted from."""
+"""Creates the service catalog, the users, and the few resources that are needed to boot servers."""
 
 import warnings
 from typing import Any
@@ -20,7 +20,7 @@ def connect(user: str, project: str) -> Any:
 
 def register_services() -> None:
     identity = connect("admin", "admin").identity
-    if not identity.find_role("service"):  # Keystone makes it only from 2023.2 on
+    if not identity.find_role("service"):  # Keystone creates this role only since 2023.2
         identity.create_role(name="service")
     accounts = [("service", "nova cinder neutron glance placement", "admin service"), ("demo", "demo", "member")]
     for project_name, users, roles in accounts:
@@ -70,5 +70,5 @@ def add_fixtures() -> None:
             admin.compute.add_host_to_aggregate(zone, host)
     (spare,) = admin.compute.services(host=SPARE_HOST)
     admin.compute.disable_service(spare)
-    # A volume that is made before the scheduler has heard of the backend ends in error.
+    # A volume ends in error if it is created before the scheduler knows the backend.
     wait_for(lambda: len(list(storage.backend_pools())) == 2, "Cinder's scheduler to find both backends", 180)

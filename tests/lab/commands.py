@@ -1,4 +1,4 @@
-"""Running the collection: a module by itself, which is quick, or through Ansible's commands."""
+"""Runs the collection: either one module directly, which is quick, or through Ansible's commands."""
 
 import json
 import os
@@ -19,7 +19,7 @@ NO_CA_BUNDLE = {"SSL_CERT_FILE": os.devnull}
 
 
 def environment(**more: object) -> dict[str, str]:
-    """Without the developer's own cloud, Ansible or Python settings."""
+    """Return the environment for a command, without the developer's own cloud, Ansible or Python settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("OS_", "ANSIBLE_", "PYTHON"))}
     ours = {
         "ANSIBLE_COLLECTIONS_PATH": BUILD,
@@ -28,9 +28,10 @@ def environment(**more: object) -> dict[str, str]:
         "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
         "OS_CLIENT_CONFIG_FILE": CLOUDS_YAML,
         "LC_ALL": "C.UTF-8",
-        "TZ": "LAB-5:30",  # not UTC, so that code which relies on the local zone shows itself
+        "TZ": "LAB-5:30",  # not UTC, so that tests fail if code relies on the local time zone
     }
-    # Only pytest sets this, so the benchmark pays Ansible's full price. A copy that is installed elsewhere does too.
+    # Only pytest sets LAB_PAYLOADS, so the benchmark still includes the time that Ansible needs to build each module. A
+    # copy of the collection that is installed elsewhere does not share the zip files either.
     if "LAB_PAYLOADS" in os.environ and "ANSIBLE_COLLECTIONS_PATH" not in more:
         ours["ANSIBLE_CALLBACK_PLUGINS"] = LAB / "callbacks"
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
@@ -45,7 +46,7 @@ def module_arguments(options: Mapping[str, object]) -> str:
 def start_module(
     name: str, options: Mapping[str, object], env: Mapping[str, object] | None = None, prefix: Sequence[object] = ()
 ) -> "subprocess.Popen[str]":
-    # Not a pipe, which a long list of ids would fill.
+    # Use a file in memory, because a long list of ids would fill a pipe.
     with os.fdopen(os.memfd_create("arguments"), "w+") as stdin:
         stdin.write(module_arguments(options))
         stdin.seek(0)
@@ -64,7 +65,7 @@ def finish_module(process: "subprocess.Popen[str]") -> Json:
 
 
 def module_result(output: str, errors: str) -> Json:
-    """Every result, of every test, is checked for passwords and tracebacks."""
+    """Parse a module's output. This checks every result of every test for passwords and tracebacks."""
     assert PASSWORD not in output + errors, output + errors
     assert "Traceback" not in output + errors, output + errors
     result: Json = json.loads(output)
@@ -80,7 +81,7 @@ def succeeded(result: Json) -> Json:
 def ansible(
     *command: object, variables: Mapping[str, object] | None = None, cwd: Path | None = None, **env: object
 ) -> "subprocess.CompletedProcess[str]":
-    """`command` starts with one of Ansible's programs. Both output streams are in `stdout`."""
+    """Run `command`, which starts with one of Ansible's programs. The result has both output streams in `stdout`."""
     program, *arguments = map(str, command)
     extra = ["--extra-vars", json.dumps(variables, default=str)] if variables else []
     return subprocess.run(

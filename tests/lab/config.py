@@ -53,7 +53,7 @@ ENV = {
     "ERL_EPMD_ADDRESS": HOST,
     "ERL_EPMD_PORT": str(PORTS["epmd"]),
     "ERL_CRASH_DUMP_SECONDS": "0",
-    # This also reaches the short-lived nodes that RabbitMQ spawns while it boots.
+    # These flags also apply to the short-lived Erlang nodes that RabbitMQ starts while it boots.
     "ERL_FLAGS": f"-kernel inet_dist_use_interface {{127,0,0,1}} {_ERLANG_PORTS}",
     "RABBITMQ_NODENAME": "lab@localhost",
     "RABBITMQ_DIST_PORT": str(PORTS["erlang"]),
@@ -81,7 +81,7 @@ def auth(user: str, project: str) -> dict[str, str]:
 
 
 def write(page_limit: int) -> None:
-    """`page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
+    """Write the config files. `page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
     for folder in ("etc", "home", "images", "cinder", "neutron", "nova", "fernet", "credential", *COMPUTES, NEW_HOST):
         (STATE / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
     _keystone_placement_glance()
@@ -225,7 +225,7 @@ def _nova(page_limit: int) -> None:
     api_database = _database("nova_api", "api_database")
     _ini("nova", nova, api_database, _database("nova_cell0"))
     _ini("soft-delete", {"DEFAULT": {"reclaim_instance_interval": 86400}})
-    # The heal races with edits of the cache, so it is on only while a test asks for it.
+    # Nova's periodic heal would race with a test's edits of the cache. So it is on only while a test asks for it.
     _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1}})
     queues: dict[int, Sections] = {n: {"DEFAULT": {"transport_url": queue_url(f"cell{n}")}} for n in CELLS}
     for number, queue in queues.items():
@@ -235,12 +235,13 @@ def _nova(page_limit: int) -> None:
             "host": host,
             "state_path": STATE / host,
             "compute_driver": "lab.PinningDriver" if host == "compute2" else "fake.FakeDriverWithoutFakeNodes",
-            "max_concurrent_live_migrations": 6,  # so that one crash can abandon several
+            "max_concurrent_live_migrations": 6,  # so that one crash can abandon several migrations
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,
-            # On the others it would mend leaked allocations in the middle of a test.
+            # On the other hosts, this task would repair leaked allocations in the middle of a test.
             "update_resources_interval": 2 if host == NEW_HOST else -1,
-            # Only the spare host marks its deleted servers as cleaned, which changes their rows at any moment.
+            # This task marks deleted servers as cleaned, so it can change their rows at any moment. Only the spare host
+            # runs it.
             "instance_delete_interval": 2 if host == SPARE_HOST else -1,
             "running_deleted_instance_poll_interval": -1,
             "vif_plugging_is_fatal": False,

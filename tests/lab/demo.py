@@ -1,4 +1,7 @@
-"""make demo: real leaks from real outages, then a ticket, the audit, the cleanup, and a run that finds nothing."""
+"""make demo: causes real leaks through real outages.
+
+It then shows a ticket, the audit, the cleanup, and a last run that finds nothing.
+"""
 
 import json
 import re
@@ -26,7 +29,7 @@ def heading(text: str) -> None:
 
 
 def write_variables() -> None:
-    """With every age at 0, since the leaks are seconds old."""
+    """Write the demo's variables. The sweep and archive ages are 0, because the leaks are only seconds old."""
     ages = {f"nova_cleanup_{step}_older_than": "0" for step in ("sweep", "archive")}
     where = {"nova_cleanup_nova_config": NOVA_CONF, "nova_cleanup_cloud": "admin", "nova_cleanup_state_dir": STATE_DIR}
     STATE_DIR.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""A relay that puts a real server far away: each answer arrives late, and as fast as before."""
+"""A relay that makes a real server seem far away. It delays each answer, but does not reduce the throughput."""
 
 import queue
 import socket

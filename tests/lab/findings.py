@@ -1,4 +1,4 @@
-"""Made-up findings, as the sweeps write them, and the report module's files for them."""
+"""Builds made-up findings in the sweeps' format, and has the report module write its files for them."""
 
 import json
 from collections import Counter
@@ -9,7 +9,7 @@ from .commands import Json, finish_module, start_module, succeeded
 
 
 def finding(number: int, action: str = "release_volume", code: str | None = None, **more: object) -> Json:
-    """With a `code`, it is left alone. `more` may have names too."""
+    """Return a finding. If it has a `code`, the finding is skipped. `more` may also contain entries for `names`."""
     uuid, resource = (f"{prefix}-0000-4000-8000-{number:012}" for prefix in ("aaaaaaaa", "bbbbbbbb"))
     given = {"server": f"web-{number}", "project": "shop", "volume": "disk", "port": None, "host": "compute1"}
     names = {key: more.pop(key, name) for key, name in given.items()}
@@ -33,7 +33,7 @@ def finding(number: int, action: str = "release_volume", code: str | None = None
 
 
 def write_audit(folder: Path, findings: Iterable[Json], steps: Json | None = None, **options: object) -> Json:
-    """All findings are those of one step."""
+    """Write a report in which all the findings belong to the step `volumes`."""
     counts: Counter[str] = Counter()
     with (folder / "volumes.jsonl").open("w") as file:
         for one in findings:

@@ -1,4 +1,4 @@
-"""Running a module in a fork of a Python that has the libraries loaded. Loading them takes longer than most runs."""
+"""Runs a module in a fork of a Python that has already loaded the libraries. Loading takes longer than most runs."""
 
 import multiprocessing
 import os

@@ -1,4 +1,4 @@
-"""Faults in front of the real APIs. A pattern is searched for in "METHOD /path?query"."""
+"""Injects faults in front of the real APIs. A pattern is searched for in "METHOD /path?query"."""
 
 import json
 import time
@@ -31,14 +31,17 @@ def _rule(service: str, **rule: object) -> Iterator[None]:
 def failing(
     service: str, pattern: str, status: int = 503, *, once: bool = False, after_effect: bool = False
 ) -> Iterator[None]:
-    """With `after_effect`, the service does what was asked and the caller still gets the error."""
+    """Make matching requests fail.
+
+    With `after_effect`, the service does the work, but the caller still gets the error.
+    """
     with _rule(service, pattern=pattern, status=status, once=once, after_effect=after_effect):
         yield
 
 
 @contextmanager
 def holding(service: str, pattern: str) -> Iterator[Callable[[], object]]:
-    """Holds the first matching request to the end of the block. What it yields waits for that request."""
+    """Delay the first matching request until the block ends. Yield a function that waits for that request to arrive."""
     with _rule(service, pattern=pattern, hold=True, once=True):
         yield lambda: wait_for((_FOLDER / service / "held").exists, f"a request like {pattern}")
 
@@ -46,7 +49,7 @@ def holding(service: str, pattern: str) -> Iterator[Callable[[], object]]:
 def meanwhile(
     service: str, pattern: str, work: Callable[[], T], interference: Callable[[], object], *, lose_answer: bool = False
 ) -> T:
-    """Hold `work`'s first matching request until `interference` has happened."""
+    """Run `work`, and delay its first matching request until `interference` has run."""
     fault = {"status": 503, "after_effect": True} if lose_answer else {}
     with ThreadPoolExecutor(1) as pool, _rule(service, pattern=pattern, hold=True, once=True, **fault):
         future = pool.submit(work)
@@ -64,7 +67,10 @@ def wait_until_quiet(service: str, seconds: float) -> None:
 
 @contextmanager
 def sdk_requests(service: str) -> Iterator[list[dict[str, Any]]]:
-    """Filled at the end with the requests of modules. The lab's own and the services' have other agents."""
+    """Yield a list that is filled with our modules' requests when the block ends.
+
+    Requests from the lab and from the services are left out, because they have other user agents.
+    """
     log = _FOLDER / service / "requests"
     start = log.stat().st_size
     requests: list[dict[str, Any]] = []

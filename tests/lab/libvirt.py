@@ -15,14 +15,15 @@ from .processes import Process, run, stop
 _NOVA = (
     '<nova:instance xmlns:nova="http://openstack.org/xmlns/libvirt/nova/1.1"><nova:name>vm</nova:name></nova:instance>'
 )
-# No device listens anywhere, and a paused guest uses no CPU.
+# The guest has no device that listens on a port, and a paused guest uses no CPU.
 _DOMAIN = """<domain type="qemu"><name>{name}</name><uuid>{uuid}</uuid><metadata>{metadata}</metadata>
 <memory unit="MiB">16</memory><os><type arch="x86_64" machine="pc">hvm</type></os>
 <devices><controller type="usb" model="none"/><memballoon model="none"/>{disks}</devices></domain>"""
 _DISK = """<disk type="file"><driver type="raw"/><source file="{}"/><target dev="vda" bus="virtio"/>
 <serial>{}</serial></disk>"""
 
-# QEMU detaches itself, and a destroy waits until somebody has reaped it. A container's init may never do that.
+# QEMU detaches from its parent, and `virsh destroy` waits until some process has reaped QEMU. A container's init may
+# never do that, so this wrapper does it.
 _REAPER = """import ctypes, os, sys
 ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
 daemon = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ)
@@ -47,7 +48,7 @@ class Hypervisor:
     def start(self) -> None:
         self.instances.mkdir(parents=True)
         (self.folder / "config/libvirt").mkdir(parents=True)
-        # Or libvirt would start a log daemon that outlives it.
+        # Without this setting, libvirt would start a log daemon that keeps running after libvirt stops.
         (self.folder / "config/libvirt/qemu.conf").write_text('stdio_handler = "file"\nmax_core = 0\n')
         for path in (self.folder, *self.folder.rglob("*")) if self._user else ():
             os.chown(path, *self._user or ())
@@ -58,7 +59,7 @@ class Hypervisor:
         return run(["env", "LIBVIRT_AUTOSTART=0", "virsh", "-c", self.uri, *words])
 
     def guest(self, uuid: str, *, active: bool = True, nova: bool = True, disk: Sequence[object] = ()) -> str:
-        """`disk` is a file and a serial number."""
+        """Define a guest, and start it paused if `active`. `disk` is a file and a serial number."""
         parts = {"metadata": _NOVA * nova, "disks": _DISK.format(*disk) if disk else ""}
         (xml := self.folder / "guest.xml").write_text(_DOMAIN.format(name=f"guest '{uuid[:8]}'", uuid=uuid, **parts))
         self.virsh(f"define {xml}" + f"; start --paused {uuid}" * active)
@@ -68,7 +69,7 @@ class Hypervisor:
         (folder := self.instances / name).mkdir()
         with (folder / "disk").open("wb") as disk:
             disk.write(os.urandom(size))
-            disk.truncate(1 << 30)  # sparse, as Nova's are
+            disk.truncate(1 << 30)  # a sparse file, like Nova's disks
         return folder
 
     def uuids(self, *which: str) -> set[str]:
@@ -82,7 +83,7 @@ class Hypervisor:
         self.instances.mkdir(parents=True)
 
     def variables(self, **more: object) -> dict[str, object]:
-        """For the inventory."""
+        """Return this host's variables for the inventory."""
         own = {"libvirt_uri": self.uri, "instances_path": self.instances, **more}
         local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
         return {**local, **{f"nova_cleanup_{name}": str(value) for name, value in own.items()}}
@@ -90,7 +91,7 @@ class Hypervisor:
 
 @contextmanager
 def hypervisor() -> Iterator[Hypervisor]:
-    """Not under pytest's folder, which only its own user may enter."""
+    """Yield a running hypervisor. Its folder is not under pytest's folder, which only pytest's own user may enter."""
     with tempfile.TemporaryDirectory(prefix="libvirt-") as folder:
         host = Hypervisor(Path(folder))
         try:
@@ -98,6 +99,6 @@ def hypervisor() -> Iterator[Hypervisor]:
             yield host
         finally:
             try:
-                host.empty()  # QEMU outlives its daemon
+                host.empty()  # QEMU would keep running after the daemon stops
             finally:
                 stop([host.process])

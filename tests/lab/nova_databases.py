@@ -47,20 +47,20 @@ class NovaDatabases:
         self._map_cells()
 
     def empty(self) -> None:
-        """Much quicker than `create`."""
+        """Delete all rows, and map the cells again. This is much quicker than `create`."""
         deletes = "".join(f"DELETE FROM {table};" for table in self._filled())
         self.server.query(f"SET foreign_key_checks = 0; {deletes}")
         self._map_cells()
 
     def reach_through(self, port: int) -> None:
-        """Have the config and the cells' URLs name this port."""
+        """Put this port into the config and into the cells' URLs."""
         self._write_config(port)
         for cell, id_ in CELLS.items():
             url = self.server.url(f"nova_{cell}", port)
             self.server.query(f"UPDATE {API}.cell_mappings SET database_connection = %s WHERE id = %s", url, id_)
 
     def snapshot(self) -> Snapshot:
-        """Every row of every table that has any."""
+        """Return all rows of every table that is not empty."""
         with self.server.connect() as connection, connection.cursor() as cursor:
             rows = {}
             for table in self._filled():
@@ -69,7 +69,7 @@ class NovaDatabases:
             return rows
 
     def checksums(self) -> dict[str, int]:
-        """As `snapshot`, for large tables."""
+        """Return a checksum for every table that is not empty. Use this instead of `snapshot` for large tables."""
         return {
             row["Table"]: row["Checksum"] for row in self.server.query(f"CHECKSUM TABLE {','.join(self._filled())}")
         }

@@ -1,4 +1,4 @@
-"""Nova's own objects, network code and libvirt VIF driver as the judges of what we leave behind."""
+"""Checks our results with Nova's own objects, network code and libvirt VIF driver."""
 
 import json
 import subprocess
@@ -16,7 +16,7 @@ Ask = Callable[..., Any]
 
 @contextmanager
 def nova_itself(*config_files: Path) -> Iterator[Ask]:
-    """Yields a function that calls one of site/lab_nova.py by name. Nova is slow to import, so keep it for many."""
+    """Yield a function that calls a function of site/lab_nova.py by name. Reuse it, because Nova is slow to import."""
     command = [f"{OPENSTACK}/bin/python", f"{LAB}/site/lab_nova.py", *(f"--config-file={f}" for f in config_files)]
     with subprocess.Popen(command, env=ENV, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 

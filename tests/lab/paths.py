@@ -1,4 +1,4 @@
-"""Where things are. Everything that the lab makes is under .build."""
+"""The lab's paths. Everything that the lab creates is under .build."""
 
 import os
 from pathlib import Path

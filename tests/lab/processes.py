@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 HOST = "127.0.0.1"
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# Below the ports of outgoing connections, which could take one before its server starts or while it restarts.
+# These ports are below the range for outgoing connections. Otherwise such a connection could take a port before its
+# server starts, or while the server restarts.
 _PORTS = itertools.cycle(random.sample(range(23000, 32000), 9000))
 
 
@@ -57,14 +58,14 @@ def run(command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Pa
 
 
 def end_like_ctrl_c() -> None:
-    """So that `finally` stops the servers when the terminal closes or the run is killed."""
+    """Treat signals like Ctrl-C, so that `finally` stops the servers when the terminal closes or the run is killed."""
     for number in _INTERRUPTS:
         signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not leave half of the servers running."""
+    """Ignore interrupts during the block, so that a second Ctrl-C does not leave half of the servers running."""
     handlers = [signal.signal(number, lambda _number, _frame: None) for number in _INTERRUPTS]
     try:
         yield
@@ -74,7 +75,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _stat(pid: object) -> list[str] | None:
-    """The fields of /proc/PID/stat after the command's name, unless the process has ended."""
+    """Return the fields of /proc/PID/stat after the command's name, or None if the process has ended."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
@@ -85,7 +86,7 @@ def _stat(pid: object) -> list[str] | None:
 
 @dataclass(frozen=True)
 class Process:
-    """Known by a pid file, so that a later command can stop it."""
+    """A server process. Its pid is stored in a file, so that a later command can stop it."""
 
     name: str
     folder: Path
@@ -96,7 +97,7 @@ class Process:
 
     @property
     def pid(self) -> int | None:
-        """Only while it is still the process that we started."""
+        """Return the pid, or None if the process that we started no longer has that pid."""
         try:
             pid, born = (self.folder / f"{self.name}.pid").read_text().split()
         except FileNotFoundError:
@@ -132,14 +133,14 @@ class Process:
         wait_for(ready, f"{self.name}; see {self.log}", timeout)
 
     def send(self, number: int) -> None:
-        """To the process and its children."""
+        """Send a signal to the process and its children."""
         if pid := self.pid:
             with suppress(ProcessLookupError):
                 os.killpg(pid, number)
 
 
 def stop(processes: Sequence[Process], grace: float = 5) -> None:
-    """With no grace, this is a crash."""
+    """Stop the processes. If `grace` is 0, kill them at once, as in a crash."""
     with uninterrupted():
         leaders = {pid for process in processes if (pid := process.pid)}
         groups = set(leaders)
@@ -153,14 +154,17 @@ def stop(processes: Sequence[Process], grace: float = 5) -> None:
                 time.sleep(0.05)
                 groups &= {int(fields[2]) for entry in Path("/proc").glob("[0-9]*") if (fields := _stat(entry.name))}
         for pid in leaders - groups:
-            with suppress(ChildProcessError):  # an earlier command started it
-                os.waitpid(pid, 0)  # or MySQL would take the zombie for a running server
+            with suppress(ChildProcessError):  # the process is not our child if an earlier command started it
+                os.waitpid(pid, 0)  # otherwise MySQL would mistake the zombie for a running server
 
 
 def family(pid: int) -> list[int]:
-    """It and its descendants. Ansible's workers each start a session of their own, so no process group holds them."""
+    """Return the pid and the pids of all its descendants.
+
+    Each of Ansible's workers starts its own session, so no one process group contains them all.
+    """
     try:
         lists = [(task / "children").read_text() for task in Path(f"/proc/{pid}/task").iterdir()]
-    except OSError:  # it has just ended
+    except OSError:  # the process has just ended
         return []
     return [pid, *(one for children in lists for child in children.split() for one in family(int(child)))]

@@ -15,14 +15,14 @@ def nova_manage(release: str) -> Path:
 
 
 def install_nova(release: str) -> None:
-    """Nova 27 comes with the rest of OpenStack 2023.1. The Makefile installs the current release."""
+    """Install an older Nova. Nova 27 comes with the rest of OpenStack 2023.1. The Makefile installs the current one."""
     if release == CURRENT_NOVA:
         return
     folder = _from_conda(installed(release).name, f"python={_NOVA_PYTHONS[release]}", "pip")
     lock, copy = LAB / f"nova-{release}.lock", folder / "installed.lock"
     if not copy.exists() or copy.read_text() != lock.read_text():
         pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-deps"]
-        run([*pip, "setuptools<58"])  # some of the oldest packages build with nothing later
+        run([*pip, "setuptools<58"])  # some of the oldest packages do not build with a later one
         run([*pip, "--requirement", lock])
         shutil.copy(lock, copy)
 
@@ -32,7 +32,7 @@ def mysqld() -> Path:
 
 
 def python_with(version: str, *packages: str) -> Path:
-    """With the newest releases of the packages that this Python can have."""
+    """Install this Python version with the newest releases of `packages` that support it, and return its path."""
     python = _from_conda(f"python-{version}", f"python={version}", "pip") / "bin/python"
     run(["uv", "pip", "install", "--quiet", "--upgrade", "--python", python, *packages])
     return python

@@ -18,7 +18,7 @@ OWNER = {"project_id": "MD5(d.r MOD 300)", "user_id": "MD5(d.r MOD 900 + 1000)"}
 
 
 def text(size: int, salt: str) -> str:
-    """SQL for a valid JSON document of about `size` bytes, unique per instance."""
+    """Return SQL for a valid JSON document of about `size` bytes, which is different for each instance."""
     return (
         'CONCAT(\'{"uuid": "\', d.uuid, \'", "data": "\', '
         f"REPEAT(MD5(CONCAT(d.uuid, '{salt}')), {max(1, (size - 60) // 32)}), '\"}}')"
@@ -54,7 +54,7 @@ class Seeder:
         gone: str = "d.gone",
         source: str = "_d",
     ) -> None:
-        """Insert up to `per` rows per driver row; `gone` says which are soft-deleted."""
+        """Insert up to `per` rows for each row of the driver table. `gone` says which rows are soft-deleted."""
         db = db or self.cell
         have = self.columns.get((db, table))
         if not have:
@@ -78,7 +78,7 @@ class Seeder:
 
 
 def seed(server: SqlServer, cell: str, instances: int, deleted: float = 0.5) -> None:
-    """`deleted` is the fraction of the instances that are. Each cell gets different ones."""
+    """Fill a cell. `deleted` is the fraction of the instances that are deleted. Each cell gets different instances."""
     with server.connect(f"nova_{cell}") as connection, connection.cursor() as cursor:
         seeder = Seeder(cursor, f"nova_{cell}")
         _make_drivers(cursor, random.Random(cell), instances, deleted)
@@ -89,7 +89,7 @@ def seed(server: SqlServer, cell: str, instances: int, deleted: float = 0.5) -> 
 
 
 def _make_drivers(cur: Cursor, rng: random.Random, instances: int, fraction: float) -> None:
-    """_d has a row for each instance, _h one for each host, and _k counts."""
+    """Create the driver tables. _d has a row for each instance, _h has a row for each host, and _k has 0 to 63."""
     cur.execute("SET SESSION foreign_key_checks=0")
     cur.execute("CREATE TEMPORARY TABLE _k (k INT PRIMARY KEY)")
     cur.executemany("INSERT INTO _k VALUES (%s)", [(k,) for k in range(64)])
@@ -143,7 +143,7 @@ def _fill_hosts(seeder: Seeder) -> None:
         },
         source="_h",
     )
-    # Deleting a compute service leaves its devices unmarked; a few go on their own.
+    # Deleting a compute service does not mark its devices as deleted. A few devices are deleted separately.
     fill(
         "pci_devices",
         {
@@ -172,7 +172,7 @@ def _fill_hosts(seeder: Seeder) -> None:
             "period_beginning": day,
             "period_ending": day + " + INTERVAL 1 DAY",
             "created_at": day,
-            "updated_at": f"IF(k.k = 9, UTC_DATE(), {day})",  # as on a host that still audits
+            "updated_at": f"IF(k.k = 9, UTC_DATE(), {day})",  # like a host that still runs usage audits
             "message": "'done'",
             "task_items": "5",
             "errors": "0",
@@ -253,7 +253,8 @@ def _fill_instances(seeder: Seeder) -> None:
         gone="(d.gone OR (k.k = 1 AND d.r MOD 20 = 2))",
     )
     fill("virtual_interfaces", {"uuid": uid("vif"), "address": f"CONCAT('fa:16:3e:00:00:00/', {uid('vif')})"})
-    # History is never soft-deleted: create, one more action, and delete if gone.
+    # Nova never soft-deletes actions. Each instance has a create action, one other action, and a delete action if it is
+    # deleted.
     times = {"start_time": "d.born", "finish_time": "d.born + INTERVAL 9 SECOND"}
     fill(
         "instance_actions",
@@ -302,7 +303,7 @@ def _fill_instances(seeder: Seeder) -> None:
         where="d.r MOD 5 = 4",
     )
     fill("instance_id_mappings", {"uuid": "d.uuid"})
-    # These two are hard-deleted with the instance, so only live instances have any.
+    # Nova hard-deletes tags and console tokens with the instance, so only live instances have any.
     fill("tags", {"resource_id": "d.uuid", "tag": "CONCAT('tag', k.k)"}, per=2, where="NOT d.gone AND d.r MOD 3 = 0")
     fill(
         "console_auth_tokens",

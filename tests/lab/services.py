@@ -1,4 +1,4 @@
-"""Bringing the OpenStack lab up and down. Only the hypervisor, the storage array and the dataplane are fake."""
+"""Starts and stops the OpenStack lab. Only the hypervisor, the storage array and the dataplane are fake."""
 
 import http.client
 import os
@@ -20,7 +20,7 @@ LOW_PAGE_LIMIT = 4
 
 
 def _wsgi(name: str, module: str, *arguments: str) -> list[str]:
-    # The services parse sys.argv themselves, so site/lab_wsgi.py replaces gunicorn's.
+    # The services parse sys.argv themselves, so site/lab_wsgi.py replaces gunicorn's arguments in sys.argv.
     application = f"lab_wsgi:load({', '.join(map(repr, (module, *arguments)))})"
     options = "--workers 1 --threads 8 --timeout 300 --graceful-timeout 2 --keep-alive 0"
     # The old gunicorn has no control socket, and the old nova-api's eventlet would clash with gunicorn's threads.
@@ -38,7 +38,7 @@ _COMMANDS = {
     **{name: [name, *config_file("nova")] for name in ("nova-scheduler", "nova-conductor")},
     **{f"conductor{number}": ["nova-conductor", *config_file(f"cell{number}")] for number in CELLS},
     **{name: ["nova-compute", *config_file(name)] for name in (*COMPUTES, NEW_HOST)},
-    # Started on demand: a delete through this one can be restored.
+    # This API is started only on demand. It soft-deletes servers, so they can be restored.
     "nova-api-soft": [
         f"OS_NOVA_CONFIG_FILES={ENV['OS_NOVA_CONFIG_FILES']};soft-delete.conf",
         *_wsgi("nova-api-soft", "nova.wsgi.osapi_compute"),
@@ -56,7 +56,7 @@ def launch(name: str, *more: str) -> None:
 
 
 def start(name: str, *more: str) -> None:
-    """Launch a service, and wait until it serves."""
+    """Launch a service, and wait until it is ready."""
     since = SQL.value("SELECT UTC_TIMESTAMP()")
     launch(name, *more)
     if name in COMPUTES:
@@ -97,7 +97,10 @@ def crash(name: str) -> None:
 
 @contextmanager
 def frozen(name: str) -> Iterator[None]:
-    """Its messages wait in the queue, which holds a server in the middle of its build."""
+    """Pause a service during the block.
+
+    Its messages wait in the queue, so a server can stay in the middle of a build.
+    """
     process(name).send(signal.SIGSTOP)
     try:
         yield
@@ -107,7 +110,7 @@ def frozen(name: str) -> Iterator[None]:
 
 @contextmanager
 def healing(compute: str) -> Iterator[None]:
-    """With Nova's periodic heal of the network cache."""
+    """Run this compute host with Nova's periodic heal of the network info cache during the block."""
     with stopped(compute):
         start(compute, *config_file("heal"))
         try:
@@ -121,7 +124,7 @@ def is_up() -> bool:
 
 
 def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
-    """Always from nothing, so that no run depends on the last."""
+    """Start the lab. It always starts empty, so that no run depends on the previous run."""
     began = time.monotonic()
 
     def say(text: str) -> None:
@@ -157,13 +160,13 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
 
 
 def down() -> None:
-    """The state is thrown away, so nothing needs a clean shutdown."""
+    """Kill the lab's processes. Their state is never used again, so they need no clean shutdown."""
     stop([SQL.process, *map(process, _COMMANDS)], grace=0)
 
 
 @contextmanager
 def running(page_limit: int = LOW_PAGE_LIMIT) -> Iterator[None]:
-    """A lab that is already up is used, and left up."""
+    """Provide a lab during the block. If a lab is already running, use it and leave it running."""
     if is_up():
         if f"{OPENSTACK.name}/etc/" not in (ETC / "neutron.conf").read_text():
             raise LabError(f"The lab that is up does not run Nova {NOVA}. Stop it, or set LAB_NOVA to its release.")

@@ -1,4 +1,4 @@
-"""Faults in front of a real database: a proxy that shows a test each statement before the server gets it."""
+"""Injects faults in front of a real database. The proxy shows each statement to the test before the server gets it."""
 
 import socket
 import threading
@@ -23,7 +23,10 @@ Hook = Callable[[str], Fault | None]
 
 @contextmanager
 def sql_proxy(server_port: Callable[[], int], hook: Hook) -> Iterator[int]:
-    """Yields the port to connect to, without TLS. Each connection asks for the server's port, as a balancer would."""
+    """Yield the port to connect to, without TLS.
+
+    Like a load balancer, each connection looks up the server's port again.
+    """
     with socket.create_server((HOST, 0)) as listener:
 
         def accept() -> None:

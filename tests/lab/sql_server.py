@@ -16,7 +16,7 @@ from pymysql.constants import CLIENT
 from .processes import HOST, Process, free_port, run, stop
 
 USER, PASSWORD = "lab", "l4b-pa55"
-# Tests need no durability against a power cut. A killed server still keeps what it committed.
+# Tests do not need data to survive a power cut. A killed server still keeps what it committed.
 NO_SYNC = ("--innodb-flush-log-at-trx-commit=2", "--loose-debug-no-sync")
 
 
@@ -28,7 +28,7 @@ class SqlServer:
     mysqld: Path | None = None
     """MySQL's server, in place of the system's MariaDB."""
     system_user: str = field(default_factory=getpass.getuser)
-    socket: str = "sql.sock"  # in the data folder, as a full path could be too long
+    socket: str = "sql.sock"  # relative to the data folder, because a full path could be too long
 
     @property
     def process(self) -> Process:
@@ -36,7 +36,7 @@ class SqlServer:
 
     @property
     def _base(self) -> list[str]:
-        # A starting server removes the temporary tables that it finds, other servers' too.
+        # Give each server its own tmpdir. A starting server removes all temporary tables there, even other servers'.
         folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
         return ["--no-defaults", f"--user={self.system_user}", *folders]
 
@@ -55,7 +55,7 @@ class SqlServer:
     def start(self, *more: str) -> None:
         init = self.folder / "init.sql"
         network = [f"--bind-address={HOST}", f"--port={self.port}", f"--socket={self.socket}", "--loose-mysqlx=OFF"]
-        # Not UTC, so that code which relies on the server's zone shows itself.
+        # The time zone is not UTC, so that tests fail if code relies on the server's time zone.
         settings = ["--skip-name-resolve", "--max-connections=500", "--default-time-zone=+09:00"]
         once = [f"--init-file={init}"] if init.exists() else []
         self.process.start([self.mysqld or "mariadbd", *self._base, *network, *settings, *once, *self.options, *more])
@@ -82,7 +82,7 @@ class SqlServer:
         )
 
     def query(self, sql: str, *values: object, database: str | None = None) -> list[dict[str, Any]]:
-        """The rows of all statements in `sql`."""
+        """Return the rows of all statements in `sql`."""
         with self.connect(database) as connection, connection.cursor(pymysql.cursors.DictCursor) as cursor:
             cursor.execute(sql, values or None)
             rows = list(cursor.fetchall())
@@ -124,7 +124,7 @@ def scratch_server(options: Sequence[str] = NO_SYNC, mysqld: Path | None = None)
 
 @contextmanager
 def galera_cluster() -> Iterator[list[SqlServer]]:
-    """Three synced nodes. Flow control starts at the shortest queue, so that tests meet it."""
+    """Yield three synced nodes. Flow control starts at the shortest possible queue, so that tests trigger it."""
     user = "mysql" if os.geteuid() == 0 else getpass.getuser()  # the state transfer does not work as root
     groups = [free_port() for _node in range(3)]
     with scratch_folder() as folder:

@@ -1,4 +1,4 @@
-"""What users and operators do to the lab: boot, shelve, delete, leak and look."""
+"""What users and operators do in the lab: boot, shelve and delete servers, cause leaks, and inspect the result."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _APIS = {
 _OUTAGES = {
     "volumes": ("cinder", "^DELETE .*/attachments/", 503),
     "ports": ("neutron", "^PUT .*/ports/", 503),
-    # A 503 would fail the delete. This is the quick way to what an unreachable Placement does.
+    # A 503 would make the delete fail. A 404 has the same effect as an unreachable Placement, and is quicker.
     "allocations": ("placement", "^DELETE /allocations/", 404),
 }
 GONE = "GONE"
@@ -38,7 +38,7 @@ class Tenant:
         self.network: str = self.demo.network.find_network("net").id
 
     def call(self, api: str, method: str, path: str, body: Json | None = None, *, as_user: bool = False) -> Json:
-        """Empty for a 404."""
+        """Call an API and return its answer. A GET or DELETE that gets a 404 returns an empty dict."""
         base, version = _APIS[api]
         session = (self.demo if as_user else self.admin).session
         response = session.request(
@@ -55,7 +55,7 @@ class Tenant:
         return volume
 
     def new_port(self, name: str = "mine", age: int = 60, **fields: object) -> str:
-        """`age` backdates it by that many seconds, which spares tests the wait."""
+        """Create a port, and backdate it by `age` seconds so that tests need not wait."""
         body = {"port": {"network_id": self.network, "name": name, **fields}}
         port: str = self.call("neutron", "POST", "/ports", body, as_user=not fields)["port"]["id"]
         self.set_port_created(port, "created_at - INTERVAL %s SECOND", age)
@@ -123,13 +123,16 @@ class Tenant:
         self.wait_for_actions(uuid)
 
     def lose_attachment(self, volume: str) -> None:
-        """As a script does that has a service's token, or any admin's where Cinder has no guard."""
+        """Delete the volume's attachments, as a script with a service token could.
+
+        Where Cinder does not protect attachments, any admin's token can do the same.
+        """
         headers = {"OpenStack-API-Version": _APIS["cinder"][1], "X-Service-Token": self.service.session.get_token()}
         for attachment in self.attachments(volume):
             self.service.session.delete(f"{_APIS['cinder'][0]}/attachments/{attachment['id']}", headers=headers)
 
     def disks(self, uuid: str) -> dict[str, str | None]:
-        """The attachment that Nova's record of each volume names."""
+        """Return the attachment id in each of the server's block device mappings, by volume id."""
         listed = self.call("nova", "GET", f"/servers/{uuid}/os-volume_attachments")["volumeAttachments"]
         return {one["volumeId"]: one["attachment_id"] for one in listed}
 
@@ -143,7 +146,7 @@ class Tenant:
         )
 
     def live_migrate(self, uuid: str) -> str:
-        """To cell1's other host. It gives the status in which the migration ends."""
+        """Live-migrate the server to cell1's other host, and return the migration's final status."""
         last = "FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1"
         ended = f"SELECT IF(id > %s AND status IN ('completed', 'error', 'failed'), status, NULL) {last}"
         earlier = SQL.value(f"SELECT id {last}", uuid) or 0
@@ -191,7 +194,7 @@ class Tenant:
         try:
             yield
         finally:
-            # Nova's API refuses this while an evacuation waits for the host.
+            # Use SQL, because Nova's API refuses to clear forced_down while an evacuation waits for the host.
             SQL.query(
                 "".join(f"UPDATE nova_cell{cell}.services SET forced_down = 0 WHERE host = '{host}';" for cell in CELLS)
             )
@@ -200,7 +203,7 @@ class Tenant:
     def spare_host(self) -> Iterator[None]:
         """Lets the scheduler use cell1's second host."""
         if not SQL.value("SELECT disabled FROM nova_cell1.services WHERE host = %s", SPARE_HOST):
-            yield  # an outer block has it
+            yield  # an outer block has already enabled the host
             return
         self.set_service(SPARE_HOST, status="enabled")
         try:
@@ -224,7 +227,7 @@ class Tenant:
         )
 
         def reached() -> bool:
-            if SQL.value(busy):  # asking the API so often would slow down the work that we wait for
+            if SQL.value(busy):  # poll the database, because frequent API calls would slow Nova down
                 return False
             server = self.server(uuid)
             if server["status"] == "ERROR" and status not in ("ERROR", GONE):
@@ -234,7 +237,10 @@ class Tenant:
         wait_for(reached, f"server {uuid} to be {status}")
 
     def wait_for_actions(self, uuid: str) -> None:
-        """A compute host finishes an action a moment after the API shows its result."""
+        """Wait until the server's actions end.
+
+        A compute host finishes an action a moment after the API shows its result.
+        """
         unfinished = " UNION ".join(
             f"SELECT 1 FROM nova_cell{cell}.instance_actions a LEFT JOIN nova_cell{cell}.instance_actions_events e "
             f"ON e.action_id = a.id WHERE a.instance_uuid = '{uuid}' AND e.finish_time IS NULL "
@@ -253,7 +259,7 @@ class Tenant:
         return list(self.call("cinder", "GET", f"/attachments?all_tenants=1&volume_id={volume}")["attachments"])
 
     def backend_calls(self, volume: str) -> list[str]:
-        """What the storage array was told about this volume, such as "terminate_connection compute1"."""
+        """Return the storage array's calls for this volume, such as "terminate_connection compute1"."""
         log = STATE / "cinder/backend-calls.jsonl"
         calls = map(json.loads, log.read_text().splitlines() if log.exists() else ())
         return [" ".join(filter(None, (call["call"], call["host"]))) for call in calls if call["volume"] == volume]
@@ -271,7 +277,10 @@ class Tenant:
         return str(SQL.value("SELECT uuid FROM placement.resource_providers WHERE name = %s", host))
 
     def allocate(self, consumer: str, resources: dict[str, Json], kind: str | None = None) -> None:
-        """`resources` are by provider. Nova gives its consumers no type."""
+        """Write an allocation.
+
+        `resources` has the amounts by provider. `kind` is the consumer type, which Nova never sets.
+        """
         generation = self.call("placement", "GET", f"/allocations/{consumer}").get("consumer_generation")
         body = {
             "allocations": {provider: {"resources": amounts} for provider, amounts in resources.items()},
@@ -300,10 +309,10 @@ class Tenant:
         SQL.query(update, json.dumps(entries), uuid)
 
     def lose_flags(self, uuid: str, cell: int = 1, *, at_once: bool = False) -> None:
-        """What Nova's heal makes of a lost cache."""
+        """Clear preserve_on_delete in the server's cache, as Nova's heal does when it rebuilds a lost cache."""
         entries = [{**entry, "preserve_on_delete": False} for entry in self.cache(uuid, cell)]
         self.set_cache(uuid, entries, cell, at_once=at_once)
 
     def wait_for_refreshes(self) -> None:
-        """Neutron's events make Nova write the cache again, for a while after an action has ended."""
+        """Wait until Neutron is quiet. Its events make Nova rewrite the cache for a while after an action has ended."""
         wait_until_quiet("neutron", 2)

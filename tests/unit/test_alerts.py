@@ -16,13 +16,13 @@ FAILED = {"volumes": [{"failed": True, "msg": "Cinder is down."}]}
 
 
 def series(folder):
-    """The last success was at promtool's hour 0."""
+    """Return the values of the metrics. The last success is moved to hour 0 of promtool's clock."""
     lines = (line for path in folder.glob("*.prom") for line in path.read_text().splitlines() if line[0] != "#")
     return {name: "0" if "last_success" in name else value for name, value in (line.rsplit(" ", 1) for line in lines)}
 
 
 def assert_firing(folder, samples, expected):
-    """`expected` has the alerts at each hour."""
+    """Assert which alerts fire. `expected` has the alerts for each hour."""
     checks = [
         {
             "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',

@@ -1,4 +1,4 @@
-"""nova.conf and URLs, against what oslo.config, SQLAlchemy and Nova itself make of them."""
+"""Checks that we read nova.conf and URLs in the same way as oslo.config, SQLAlchemy and Nova itself."""
 
 import json
 import random

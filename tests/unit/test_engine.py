@@ -1,4 +1,4 @@
-"""The engine, with a made-up kind whose subjects are no servers: sheds, and the junk in them."""
+"""Tests the engine with a made-up kind. Its subjects are not servers, but sheds that contain junk."""
 
 import json
 from dataclasses import dataclass, replace
@@ -292,7 +292,7 @@ def test_kind_that_cannot_look_says_so_and_does_not_fail():
 
 @pytest.fixture
 def clock(monkeypatch):
-    """A budget of 100, of which the test takes away what it likes."""
+    """Give the test a time budget of 100. The test uses up time by lowering the number in the returned list."""
     left = [100]
     monkeypatch.setattr(Budget, "left", property(lambda _self: max(0, left[0])))
     monkeypatch.setattr(Budget, "limited", True)

@@ -1,4 +1,4 @@
-"""The pure rules by which sweeps tell a leftover from its live look-alike."""
+"""Tests the pure rules by which sweeps tell a leftover from a similar resource that a live server uses."""
 
 import itertools
 import random
@@ -125,7 +125,7 @@ def test_rewind_reaches_the_start_from_any_point_and_spares_newer_data():
         (110, False, 120, Origin.LIKELY_NOVA),
         (110, True, 120, Origin.DOUBT),
         (121, False, 120, Origin.DOUBT),
-        (110, False, 9000, Origin.DOUBT),  # launched anew by a rebuild
+        (110, False, 9000, Origin.DOUBT),  # a rebuild has set a new launch time
         (110, False, None, Origin.DOUBT),
     ],
 )
@@ -142,11 +142,11 @@ def test_old_attach_whose_events_were_trimmed_proves_nothing():
     [
         ((True, "a"), [], {}, False, False),
         ((True, "a"), [(True, "b")], {"live": "b"}, True, False),
-        ((True, "a"), [(True, "b")], {"live": "b"}, False, True),  # its driver may remove the one export
+        ((True, "a"), [(True, "b")], {"live": "b"}, False, True),  # the driver may remove the only export
         ((True, "a"), [(True, "A.example.org")], {}, True, True),
         ((True, None), [(True, "b")], {"live": "b"}, True, True),
         ((True, "a"), [(True, None)], {}, True, True),
-        ((True, "a"), [(True, "b")], {"live": "a"}, True, True),  # it has moved, and Cinder was not told
+        ((True, "a"), [(True, "b")], {"live": "a"}, True, True),  # the live server has moved, and Cinder was not told
         ((True, "a"), [(False, None)], {}, False, False),
         ((False, None), [(True, "a")], {"live": "a"}, False, False),  # the backend is not called
         ((False, None), [], {"live": "a"}, False, True),  # the volume would become available
@@ -167,8 +167,8 @@ def test_attachment_that_a_live_server_may_depend_on(own, others, recorded, mult
         (66, [], False),
         (66, [{"dhcp_server": "10.0.0.1"}], False),
         (66, [{"enable_dhcp": True}], True),
-        (66, [{"enable_dhcp": True, "dhcp_server": "10.0.0.1"}], False),  # as we write it when we do not know
-        (66, [{"enable_dhcp": True}, {"dhcp_server": "10.0.0.1"}], False),  # our release 1.0.0 wrote the first
+        (66, [{"enable_dhcp": True, "dhcp_server": "10.0.0.1"}], False),  # we write both if we are not sure
+        (66, [{"enable_dhcp": True}, {"dhcp_server": "10.0.0.1"}], False),  # our 1.0.0 wrote the first entry
     ],
 )
 def test_host_is_taken_to_know_enable_dhcp_only_with_evidence(service_version, metas, known):

@@ -1,4 +1,4 @@
-"""Matching the inventory's hosts to Nova's, and what a host that cannot be matched or reached holds."""
+"""Tests matching the inventory's hosts to Nova's hosts, and what is held if a host cannot be matched or reached."""
 
 import random
 from datetime import datetime

@@ -5,7 +5,7 @@ from tests.lab.commands import PLUGINS, environment
 from tests.lab.paths import BUILD
 from tests.lab.processes import wait_for
 
-# The task fails only once the tidying has begun, as when SSH is slow to report its end.
+# The task fails only after the cleanup has begun. This happens when SSH is slow to report that the task has ended.
 CONTROLLER = f"""
 import os, subprocess, sys, time
 from {PLUGINS}.plugin_utils._leash import on_a_leash

@@ -80,7 +80,7 @@ def test_page_is_searched_filtered_and_sorted_by_keyboard_alone(chromium, page):
     chromium.press("ArrowUp", "ArrowUp", "Tab", "ArrowDown", "ArrowDown")
     assert chromium.value(SERVERS) == ["web-9"]
     chromium.press("ArrowUp", "ArrowUp", "Tab", "Enter")
-    assert HOSTILE not in chromium.value(SERVERS)  # its list is closed
+    assert HOSTILE not in chromium.value(SERVERS)  # the list that contains it is collapsed
     chromium.press("Tab", "Tab", "Tab", "Enter")
     assert chromium.value(SERVERS)[:3] == ["web-3", "web-9", "web-10"]
     chromium.press(" ")

@@ -1,4 +1,4 @@
-"""What holds for every plugin. It stands in for the sanity tests that need a download."""
+"""Checks what must be true of every plugin. This replaces the sanity tests that need a download."""
 
 import ast
 import importlib
@@ -16,7 +16,7 @@ from tools import generate
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("nova_*.py"))
 UTILS = ROOT / "plugins/module_utils"
-# Each may import only from those after it.
+# Each layer may import only from the layers after it.
 LAYERS = [
     "_ansible",
     "_run",

@@ -1,4 +1,4 @@
-"""The role's decisions: the purge gate, merging a plan with variables, grouping hosts, and telling typos."""
+"""The role's decisions: the purge gate, merging a plan with variables, grouping hosts, and detecting typos."""
 
 import itertools
 import os

@@ -8,7 +8,7 @@ from tests.lab.paths import OPENSTACK, ROOT
 
 PACKAGES = {"Nova": ["nova"], "Cinder": ["cinder"], "Neutron": ["neutron", "neutron_lib"], "Placement": ["placement"]}
 QUOTES = re.findall(rf"({'|'.join(PACKAGES)}): `([^`]+)`", (ROOT / "docs/symptoms.md").read_text())
-# Where one string literal ends and the next one begins.
+# Matches the place where one string literal ends and the next one begins.
 JOINT = re.compile(r"""["']\s*\n\s*f?["']""")
 
 

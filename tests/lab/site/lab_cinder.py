@@ -31,7 +31,7 @@ class NoopDriver(driver.VolumeDriver):
         return None, True  # "already cloned", so that neither qemu-img nor os-brick runs
 
     def initialize_connection(self, volume: Any, connector: dict[str, Any]) -> dict[str, object]:
-        # Many arrays give each host a target of its own. Here, a volume gets that by its name.
+        # Many arrays give each host its own target. Here, a volume behaves like that if its name is "per-host".
         target = {"target_iqn": connector["host"]} if volume["display_name"] == "per-host" else {}
         data = {"volume_id": volume["id"], "auth_password": "chap-secret", **target}
         return {"driver_volume_type": "fake", "data": data}

@@ -1,4 +1,4 @@
-"""Asks Nova's own code. Each line in is a question as JSON, and each line out its answer.
+"""Calls Nova's own code. Each input line is a question in JSON, and each output line is the answer.
 
 tests/lab/nova_itself.py starts this in the lab's virtual environment.
 """
@@ -27,7 +27,7 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "obj_to_primitive"):
         return _plain(value.obj_to_primitive())
     if isinstance(value, dict):
-        # What Nova calls changed is a set, in no fixed order.
+        # Leave out Nova's list of changed fields, because it comes from a set and has no fixed order.
         return {key: _plain(item) for key, item in value.items() if key != "nova_object.changes"}
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
@@ -40,7 +40,7 @@ def _attempt(load: Callable[[], object]) -> Any:
 
 
 def load(uuid: str, cell: str) -> Json:
-    """All that Nova's objects load for a server, or how they fail."""
+    """Return everything that Nova's objects load for a server, or the errors that they raise."""
     admin = context.get_admin_context()
     loaded = {
         "mapping": _attempt(partial(objects.InstanceMapping.get_by_instance_uuid, admin, uuid)),
@@ -48,7 +48,7 @@ def load(uuid: str, cell: str) -> Json:
         "group": _attempt(lambda: objects.InstanceGroup.get_by_instance_uuid(admin, uuid).uuid),
     }
     with context.target_cell(admin, objects.CellMapping.get_by_uuid(admin, cell)) as target:
-        # A host that starts reads its evacuations, deleted ones too.
+        # When a host starts, it reads its evacuations, including the deleted ones.
         with_deleted = target.elevated(read_deleted="yes")
         loads: dict[str, Callable[[], object]] = {
             "instance": partial(objects.Instance.get_by_uuid, target, uuid, _ATTRIBUTES.split()),
@@ -63,7 +63,7 @@ def load(uuid: str, cell: str) -> Json:
 
 
 def create(uuid: str, cell: str, deleted: bool) -> None:
-    """A server with some history, as Nova's own objects write it."""
+    """Create a server with some history, through Nova's own objects."""
     admin, owner = context.get_admin_context(), {"project_id": "project", "user_id": "user"}
     flavor = objects.Flavor(id=1, flavorid="1", name="tiny", memory_mb=64, vcpus=1, extra_specs={})
     cell_mapping = objects.CellMapping.get_by_uuid(admin, cell)
@@ -95,7 +95,7 @@ def create(uuid: str, cell: str, deleted: bool) -> None:
 
 
 def build_entry(port_id: str, preserve: bool) -> Any:
-    """The entry that Nova's heal would put into the network cache."""
+    """Return the entry that Nova's heal would put into the network info cache."""
     admin = context.get_admin_context()
     client = neutron.get_client(admin, admin=True)
     port = client.show_port(port_id)["port"]
@@ -104,12 +104,12 @@ def build_entry(port_id: str, preserve: bool) -> Any:
 
 
 def network_data(entry: Json) -> Any:
-    """What the metadata service and the config drive tell the guest about this port."""
+    """Return what the metadata service and the config drive tell the guest about this port."""
     return netutils.get_network_metadata(model.NetworkInfo.hydrate([entry]))
 
 
 def plug(entry: Json) -> str:
-    """The guest's interface, by way of os-vif and the libvirt VIF driver. They raise for a port that they refuse."""
+    """Return the guest's interface XML from os-vif and the libvirt VIF driver. They raise if they refuse the port."""
     flavor = objects.Flavor(vcpus=1, extra_specs={})
     instance = objects.Instance(uuid=entry["id"], flavor=flavor, system_metadata={})
     driver = vif.LibvirtGenericVIFDriver()
@@ -118,7 +118,7 @@ def plug(entry: Json) -> str:
 
 
 def resources(flavor: Json, image: Json, from_volume: bool, pins: bool) -> Json:
-    """What the scheduler asks Placement for."""
+    """Return the resources that the scheduler asks Placement for."""
     spec = objects.RequestSpec(
         flavor=objects.Flavor(name="any", **flavor),
         image=objects.ImageMeta.from_dict({"properties": image}),

@@ -29,7 +29,7 @@ _FACTORIES = {
 def _application(service: str, module: str) -> Any:
     if os.environ["LAB_NOVA"] != "27":
         return importlib.import_module(module).application
-    if service == "neutron":  # its own factory would bring in eventlet
+    if service == "neutron":  # Neutron's own factory would load eventlet
         boot = pkgutil.resolve_name("neutron.server:boot_server")
         return boot(pkgutil.resolve_name("neutron.server.api_eventlet:eventlet_api_server"))
     return pkgutil.resolve_name(_FACTORIES[service])()
