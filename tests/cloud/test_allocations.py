@@ -47,7 +47,6 @@ def test_dead_servers_allocations_go_with_their_custom_classes_and_others_stay(l
 
 
 def test_allocation_of_a_build_with_no_row_yet_is_kept(lab):
-    """Scenario 27."""
     with services.frozen("nova-conductor"):
         uuid = lab.boot(until=None)
         lab.allocate(uuid, {lab.provider("compute1"): SOME})
@@ -57,7 +56,6 @@ def test_allocation_of_a_build_with_no_row_yet_is_kept(lab):
 
 
 def test_migration_keeps_its_allocation_until_it_has_ended(lab):
-    """Scenario 28."""
     uuid, migration = resized(lab)
     assert lab.converge(ALLOCATIONS, include_unknown=True)["findings"] == []
     confirm_while_placement_fails(lab, uuid)

@@ -30,7 +30,6 @@ def test_verify_instance_goes_from_4_to_1_and_live_servers_stay_at_0(lab):
 
 
 def test_server_that_the_api_cannot_show_is_untouched_then_repaired_and_deleted(lab):
-    """Scenario 22."""
     volume, port = lab.new_volume(), lab.new_port()
     missing, no_cell, wrong_cell = lab.boot(volume, delete_on_termination=True, ports=[port]), lab.boot(), lab.boot()
     SQL.query("DELETE FROM nova_api.instance_mappings WHERE instance_uuid = %s", missing)

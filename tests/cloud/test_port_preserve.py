@@ -37,7 +37,7 @@ def hot_plug(lab, uuid, **what):
 
 
 def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path):
-    """Scenario 24, with Nova's own heal, and a hot-plugged port that only the ledger can tell from Nova's."""
+    """With Nova's own heal, and a hot-plugged port that only the ledger can tell from Nova's."""
     ledger = tmp_path / "ledger.json"
     with services.healing("compute2"):
         unprotected, doomed, _ = with_both_ports(lab, cell=2)
@@ -69,7 +69,6 @@ def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path)
 
 
 def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(lab):
-    """Scenario 25."""
     uuid, mine, novas = with_both_ports(lab)
     lab.shelve(uuid)
     addresses = lab.server(uuid)["addresses"]
@@ -102,7 +101,6 @@ def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path
 
 
 def test_port_that_now_belongs_to_another_server_is_not_flagged(lab, tmp_path):
-    """Scenario 26."""
     first, moved, _ = with_both_ports(lab)
     lab.run(PRESERVE, ledger=tmp_path / "ledger")
     stale = [{**entry, "preserve_on_delete": False} for entry in lab.cache(first)]

@@ -79,7 +79,6 @@ def test_other_services_ports_are_never_findings(lab):
 
 
 def test_port_that_vanishes_mid_run_does_not_stop_the_others(lab):
-    """Scenario 23."""
     ports = [lab.new_port() for _ in range(3)]
     lab.delete(lab.boot(ports=ports), leaking=["ports"])
     first = lab.run(PORTS, check_mode=True)["findings"][0]["resource"]

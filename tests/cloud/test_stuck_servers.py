@@ -136,7 +136,7 @@ def test_delete_is_not_repeated_while_it_would_take_a_port_from_another_server(l
         lab.reach(uuid, "ERROR")
         lab.wait_for_actions(uuid)
     assert one(lab.run(STUCK, check_mode=True, **FINISH))["outcome"] == "planned"
-    replacement = lab.boot(ports=[port])
+    replacement = lab.boot(ports=[port], cell=2)  # in the same cell, the old interface's row would block the port
     finding = one(lab.converge(STUCK, **FINISH))
     assert finding["reason_code"] == "port_reused"
     SQL.query("UPDATE nova_cell1.instances SET task_state = 'deleting' WHERE uuid = %s", uuid)

@@ -24,7 +24,6 @@ def leaked(lab, **options):
 
 
 def test_dead_shelved_servers_volume_boots_again_and_live_look_alikes_keep_theirs(lab):
-    """Scenarios 17 and 18."""
     volumes = [lab.new_volume() for _ in range(3)]
     dead, shelved, errored = servers = [lab.boot(volume) for volume in volumes]
     for uuid in servers:
@@ -129,7 +128,7 @@ def test_volume_that_cinder_will_not_delete_is_reported(lab):
 
 
 def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
-    """Scenario 19. While it is still building, it is alive."""
+    """While it is still building, it is alive."""
     volume = lab.new_volume()
     with services.frozen("nova-conductor"):
         uuid = lab.boot(volume, delete_on_termination=True, until=None)
@@ -145,7 +144,7 @@ def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
 
 
 def test_volume_that_now_serves_another_server_stays_with_it(lab):
-    """Scenario 20: once after a release, and once beside the dead server's attachment."""
+    """Once after a release, and once beside the dead server's attachment."""
     _, reused = leaked(lab, delete_on_termination=True)
     lab.run(VOLUMES)
     shared = lab.new_volume(kind="shared")
@@ -160,7 +159,6 @@ def test_volume_that_now_serves_another_server_stays_with_it(lab):
 
 
 def test_delete_that_times_out_and_then_finds_nothing_is_a_success(lab):
-    """Scenario 21."""
     uuid, volume = leaked(lab)
     with failing("cinder", "^DELETE .*/attachments/", 504, once=True, after_effect=True):
         result = lab.run(VOLUMES)

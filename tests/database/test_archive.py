@@ -46,7 +46,7 @@ def test_result_equals_nova_manage_row_for_row(nova, flags, options):
 
 
 def test_default_run_does_every_cell_and_spares_the_live_and_the_young(nova):
-    """Scenarios 2 and 9. The interfaces, actions and events are not marked deleted."""
+    """The interfaces, actions and events are not marked deleted."""
     nova.set_cell("cell2", name=None)
     old, young, live = ({cell: nova.instance(age, cell) for cell in CELLS} for age in (31, 29, None))
     result = nova.converge(ARCHIVE)
@@ -98,7 +98,6 @@ def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
 
 
 def test_device_that_names_a_deleted_instance_stays(nova):
-    """Scenario 3."""
     old = nova.instance(40)
     nova.insert("pci_devices", compute_node_id=nova.insert("compute_nodes"), instance_uuid=old)
     nova.converge(ARCHIVE)
@@ -119,7 +118,7 @@ def test_devices_and_nodes_that_a_live_instance_uses_stay(nova):
 
 @pytest.mark.parametrize("check_mode", [False, True])
 def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
-    """Scenario 4. The rows differ only in upper and lower case, which the collation ignores."""
+    """The rows differ only in upper and lower case, which the collation ignores."""
     first, clashing, last = (nova.instance(40) for _ in range(3))
     (row,) = nova.sql("SELECT * FROM instance_system_metadata WHERE instance_uuid = %s", clashing)
     nova.sql("UPDATE instance_system_metadata SET value = 'a' WHERE id = %s", row["id"])
@@ -136,7 +135,6 @@ def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
 
 
 def test_very_same_row_in_both_tables_is_recognised(nova):
-    """Scenario 5."""
     old, other = nova.instance(40), nova.instance(40)
     nova.insert("shadow_instances", **nova.sql("SELECT * FROM instances WHERE uuid = %s", old)[0])
     nova.converge(ARCHIVE)
@@ -145,7 +143,6 @@ def test_very_same_row_in_both_tables_is_recognised(nova):
 
 
 def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
-    """Scenario 6."""
     live = nova.instance()
     nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(40))
     late = nova.insert("instance_metadata", instance_uuid=live)
@@ -192,7 +189,7 @@ def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
 
 
 def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
-    """Scenario 7, scaled down. The benchmark measures the times."""
+    """Scaled down. The benchmark measures the times."""
     seed(nova.server, "cell1", 3000, 0.8)
     statements = []
     with nova.through_proxy(statements.append) as proxied:
@@ -204,7 +201,6 @@ def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
 
 
 def test_only_old_task_log_rows_move(nova):
-    """Scenario 8."""
     old, _young = (
         nova.insert("task_log", task_name="audit", host="h", period_ending=ago(days), updated_at=ago(days))
         for days in (40, 2)
@@ -225,7 +221,6 @@ def test_old_trees_are_discarded_and_middling_ones_copied(nova):
 
 
 def test_discard_age_below_archive_age_warns_and_spares_the_young(nova):
-    """Scenario 10."""
     old, young = nova.instance(40), nova.instance(20)
     assert "nothing will be kept" in nova.converge(ARCHIVE, discard_older_than="10d")["notes"][0]
     assert nova.place(old) == "gone"

@@ -26,7 +26,6 @@ def killed(nova, module, statement):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_sigkill_at_random_moments(nova, seed):
-    """Scenario 1."""
     rng, backlog = random.Random(seed), Backlog(nova, 400)
     for _ in range(5):
         killed(nova, ARCHIVE, rng.randrange(30))

@@ -70,7 +70,6 @@ def test_cell_info_counts_the_backlog_and_names_a_dead_cell(nova):
 
 
 def test_only_the_archived_instances_rows_go(nova):
-    """Scenario 11."""
     live, deleted, archived, recent = nova.instance(), nova.instance(40), nova.archived(), nova.archived(0)
     result = nova.converge(PURGE, diff=True)
     assert [nova.api_count(uuid) for uuid in (live, deleted, archived, recent)] == [3, 3, 0, 3]
@@ -82,7 +81,6 @@ def test_only_the_archived_instances_rows_go(nova):
 
 
 def test_specs_whose_mapping_is_long_gone_go(nova):
-    """Scenario 12."""
     purged, archived, live, building = (
         nova.api_rows(new_uuid(), None),
         nova.archived(),
@@ -97,7 +95,6 @@ def test_specs_whose_mapping_is_long_gone_go(nova):
 
 
 def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
-    """Scenario 13."""
     fresh, live, nothing = (
         nova.api_rows(new_uuid(), None, days=0),
         nova.instance(mapped_to=None),
@@ -118,7 +115,6 @@ def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
 @pytest.mark.since(20)
 @pytest.mark.parametrize("mapped_to", ["cell1", "cell2", None])
 def test_cross_cell_resize_is_left_alone(nova, mapped_to):
-    """Scenario 14."""
     nova.instance(None, "cell2", "nothing", nova.instance(mapped_to=mapped_to), hidden=True)
     before = nova.snapshot()
     assert nova.run(PURGE, **BOLD)["findings"] == nova.run(REPAIR, **BOLD)["findings"] == []
@@ -127,7 +123,6 @@ def test_cross_cell_resize_is_left_alone(nova, mapped_to):
 
 
 def test_map_instances_bookmark_is_no_finding(nova):
-    """Scenario 15."""
     for marker in (new_uuid(), new_uuid().replace("-", " ")):
         nova.insert(
             "instance_mappings", "api", instance_uuid=marker, project_id="INSTANCE_MIGRATION_MARKER", created_at=ago(99)
@@ -138,7 +133,6 @@ def test_map_instances_bookmark_is_no_finding(nova):
 
 @pytest.mark.parametrize("outdated", [False, True])
 def test_empty_or_outdated_cell_database_costs_no_mapping(nova, outdated):
-    """Scenario 16."""
     if outdated:
         nova.instance()
     lives_in_the_real_one = nova.api_rows(new_uuid(), "cell1", days=100)

@@ -68,7 +68,6 @@ def test_relative_paths_start_where_the_command_was_given(nova, tmp_path):
 
 
 def test_purge_age_below_the_archive_age_warns(nova, tmp_path):
-    """Scenario 10."""
     assert "nothing will be kept" in passed(nova.playbook("run", tmp_path, purge_older_than="7d"))
     assert "nothing will be kept" in report(tmp_path)["notes"][0]
 

@@ -47,8 +47,8 @@ class Runner:
 
     def run(self, find: Find) -> None:
         """Run the sweep. `find` is the kind's own method, or a function that returns what the survey found."""
-        self._kind.begin()
         try:
+            self._kind.begin()
             self._sweep(find)
         except NotCheckedError as error:
             self._findings.clear()

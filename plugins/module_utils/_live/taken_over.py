@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from .._engine.verdict import Reason
 from .._evidence.port_origin import server_of
-from .disk_advice import OWNER, removal
+from .disk_advice import OWNER
 from .neighbours import Neighbours
+from .records import RECORDS
 
 
 def objection(near: Neighbours) -> Reason | None:
@@ -40,14 +41,18 @@ def _volumes(near: Neighbours) -> Iterator[Reason]:
             continue
         # Nova refuses to detach from a server in ERROR. So people rescue a volume in Cinder, and Nova is not told.
         rescued = not volume.own or volume.body["status"] == "available"
-        if volume.others and not volume.body.get("multiattach"):
+        disconnects = record.connected or any(one.id == record.attachment_id for one in volume.own)
+        if disconnects and volume.others and not volume.body.get("multiattach"):
             harm = "is now attached elsewhere. A delete could disconnect the volume from its new server"
+            # With no attachment id at all, Nova would tell the storage to drop this host's connection.
+            change = "delete_on_termination = 0, connection_info = NULL, attachment_id = UUID()"
         elif record.deleted_with_server and (rescued or volume.body.get(OWNER) != near.server.owner["project_id"]):
             harm = "is no longer attached to this server, so someone may have rescued it. A delete would destroy it"
+            change = "delete_on_termination = 0"
         else:
             continue
         yield Reason(
             "volume_reused",
-            f"Do not delete the server yet. Volume {volume.id} {harm}. To make Nova leave the volume alone, "
-            f"{removal([record])}",
+            f"Do not delete the server yet. Volume {volume.id} {harm}. The delete is safe for this volume after you "
+            f"run in the cell's database: UPDATE {RECORDS} SET {change} WHERE id = {record.id}",
         )
