@@ -169,12 +169,13 @@ def test_delete_is_not_repeated_while_it_would_destroy_or_disconnect_a_rescued_v
 def test_no_restart_is_advised_for_a_task_that_a_restart_leaves(lab):
     backup = lab.boot()
     lab.soft_delete(soft := lab.boot())
-    for uuid, task in ((backup, "image_backup"), (soft, "deleting")):
-        SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
+    for uuid, task in ((backup, "image_backup"), (soft, "restoring")):
+        SQL.query("UPDATE nova_cell1.instances SET task_state = %s, deleted_at = NULL WHERE uuid = %s", task, uuid)
     with services.stopped("compute1"):
         pass
     reasons = by_instance(lab.run(STUCK), "reason")
     for uuid in (backup, soft):
         assert "A restart of nova-compute does not end this task" in reasons[uuid]
     run_sql({"reason": reasons[soft]})
+    assert SQL.value("SELECT deleted_at FROM nova_cell1.instances WHERE uuid = %s", soft), "or Nova reclaims it at once"
     lab.act(soft, "restore", "ACTIVE")

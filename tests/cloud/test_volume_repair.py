@@ -276,7 +276,9 @@ def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_adv
     unmended, with_connector, bare = disks
     SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL")
     SQL.query(
-        "UPDATE cinder.volume_attachment SET attached_host = NULL, connector = NULL WHERE instance_uuid = %s", bare
+        "UPDATE cinder.volume_attachment SET attached_host = NULL, connector = NULL, connection_info = NULL "
+        "WHERE instance_uuid = %s",
+        bare,
     )
     result = lab.converge(VOLUMES)
     assert states(result) == dict.fromkeys(disks, ("unnamed_attachment", "skipped"))

@@ -167,7 +167,7 @@ def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Ser
         state = (
             "Its rows are back, but not its mapping, so Nova's API may not find it. Run again."
             if changed
-            else "The server was not brought back, and nothing of it changed."
+            else "This run could not bring the server back."
         )
         server.outcome, server.reason = _FAILED, f"{state} {error}"
         return changed

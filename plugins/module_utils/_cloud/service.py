@@ -166,7 +166,8 @@ class Service:
                 raise TooOldError(
                     f"{self._name} is too old for this step, which needs OpenStack {self._version.release} or later "
                     f"(microversion {self._version.header}). The step changes nothing that depends on {self._name}. "
-                    "Upgrade the cloud, or switch the step off so that the purge does not wait for it."
+                    "Upgrade the cloud, or switch the step off. If you switch it off, the purge may permanently "
+                    "delete records that this step needs."
                 )
             if response.status_code not in _PASSING:
                 break

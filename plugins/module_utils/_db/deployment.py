@@ -235,5 +235,6 @@ class Deployment:
             other = next(other for other in self.cells if other.id in owners)
             raise DatabaseError(
                 f"Cell {cell.label}: its URL leads to the database of cell {other.label}, so the cell is treated as "
-                f"unreadable. Correct the URL in cell_mappings or in {named('cell_database_urls')}."
+                f"unreadable. Put the right URL into {named('cell_database_urls')}. Change cell_mappings only if Nova "
+                "itself uses the wrong database."
             )

@@ -177,8 +177,8 @@ class Fixer:
                 self._findings[place] = again
             elif _same_fix(self._findings[place].verdict, again.verdict):
                 text = (
-                    f"{answer} A second check shows that nobody else changed the resource, so this was no race with "
-                    "another change. The finding is not fixed. Find out why the change was refused, then run again."
+                    f"{answer} A second check shows the resource just as it was, so this was no race. The finding is "
+                    "not fixed. Find out why the change was refused, then run again."
                 )
                 self._end([place], FAILED, Reason(ERROR, text))
             else:

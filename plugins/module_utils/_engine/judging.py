@@ -16,7 +16,8 @@ ITEM_ERRORS = (CloudError, RowError)
 ERROR = "error"
 NO_LONGER = Reason(
     "gone",
-    "It is no longer a leftover, so there is nothing to do. It was fixed, removed or taken into use in the meantime.",
+    "This run no longer finds the problem, so it changed nothing. The problem may be fixed, or the resource may be "
+    "gone, in use or busy. The next audit reports the problem if it remains.",
 )
 
 

@@ -44,8 +44,9 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
         return report(
             "half_deleted_server",
             f"The server's task state has been {row.task_state} for more than a day.",
-            "The server keeps its volumes, ports and allocation. To finish a normal delete, restart nova-compute on "
-            f"its host. Otherwise, repeat the request after: openstack server set --state error {uuid}",
+            "The server keeps its volumes, ports and allocation. A repeated delete can harm a port or a volume that "
+            "someone has reused. Step stuck_servers, or the module nova_stuck_server_cleanup, checks that and tells "
+            "you how to end the task.",
             row.updated_at,
         )
     if row.vm_state != "deleted":
@@ -53,8 +54,8 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
     return report(
         "half_deleted_server",
         "The server's vm_state is deleted, but its row is not marked deleted.",
-        "The server keeps its volumes, ports and allocation. To finish the delete, run: openstack server delete "
-        f"{uuid}",
+        "The server keeps its volumes, ports and allocation. First make sure that nobody has reused them, because a "
+        f"delete would disconnect or destroy them. To finish the delete, run: openstack server delete {uuid}",
         row.updated_at,
     )
 

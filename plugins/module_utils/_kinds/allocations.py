@@ -107,10 +107,7 @@ class AllocationCleanup(ServerKind):
                 return None
             unproven = [name for name, root in nodes.items() if root not in self._providers.ours]
             if foreign := foreign_host(self.context, instance, unproven):
-                advice = (
-                    f"{foreign} So the allocation is not removed. If you know that the server no longer exists, run: "
-                    f"{_delete_command(consumer)}"
-                )
+                advice = f"{foreign} If you know that the server no longer exists, run: {_delete_command(consumer)}"
                 return Report(facts, advice, about_live=False)
         return Removal(
             facts,

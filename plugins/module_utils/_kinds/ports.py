@@ -81,8 +81,7 @@ class PortCleanup(ServerKind):
         if foreign := foreign_host(self.context, instance, hosts):
             return Report(
                 facts,
-                f"{foreign} So the port is not changed. If you know that the server no longer exists, "
-                f"{neutron.how_to_free(port)}",
+                f"{foreign} If you know that the server no longer exists, {neutron.how_to_free(port)}",
                 about_live=False,
             )
         kept = self._why_kept(instance, port) if self._delete else None

@@ -160,8 +160,7 @@ class VolumeCleanup(ServerKind):
         """Return why the operator must decide about this attachment, or None if releasing it is safe."""
         if foreign := foreign_host(self.context, instance, [own.host] if own.connected else []):
             return (
-                f"{foreign} So the volume is not released. If you know that the server no longer exists, run: "
-                f"{attachment_command('delete', own.id)}"
+                f"{foreign} If you know that the server no longer exists, run: {attachment_command('delete', own.id)}"
             )
         if volume["status"].startswith("error") and volume["status"] not in _AT_REST:
             return (

@@ -98,10 +98,10 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
             raise forbidden()
 
     # The profiles come first, because only its inactive binding makes the next run find a port again.
-    found = [
-        Stage(partial(clear, port["id"]), f"Port {port['id']} had migrating_to in its binding profile.")
-        for port in marked
-    ]
+    found = []
+    for port in marked:
+        found.append(Stage(partial(clear, port["id"]), f"Port {port['id']} has migrating_to in its binding profile."))
+        found.append(Stage(partial(_check_bound, near, port), f"migrating_to was removed from port {port['id']}."))
     for port, host in ((left.port, host) for left in leftovers for host in left.spare):
         found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
         found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
@@ -122,12 +122,14 @@ def _clear_profile(near: Neighbours, port_id: str) -> bool:
             "is not changed. Start that agent, or delete it if the host no longer uses it. Then run again."
         )
     near.server.require_unchanged()
-    if not neutron.clear_migrating_to(port):
-        return False
-    after = neutron.port(port_id) or port
+    return neutron.clear_migrating_to(port)
+
+
+def _check_bound(near: Neighbours, port: Json) -> None:
+    """`port` is the port as it was before its profile was changed."""
+    after, host = near.cloud.neutron.port(port["id"]) or port, near.server.host
     if after.get(_VIF_TYPE) == "binding_failed" != port.get(_VIF_TYPE):
         raise CloudError(
-            "That key is now removed, but Neutron could not bind the port again, so the port may not work. Fix the "
-            f"network agent on {host}. Then run: openstack port set --host {host} {port_id}"
+            f"Neutron could not bind the port again, so the port may not work. Fix the network agent on {host}. Then "
+            f"run: openstack port set --host {host} {port['id']}"
         )
-    return True

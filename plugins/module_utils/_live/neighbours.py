@@ -17,7 +17,7 @@ from .._hosts import Hosts
 from .records import Record, records_of
 from .server import Server
 
-PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "resource_request"]
+PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "binding:vif_type", "resource_request"]
 
 
 class Volume(NamedTuple):

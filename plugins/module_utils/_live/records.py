@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -101,6 +102,13 @@ class Record(NamedTuple):
         if self.attachment_id or "attachment_id" in new:
             expected["attachment_id"] = self.attachment_id
         return Edit(self.id, expected, new)
+
+
+def endangered_by_reboot(server: Server, records: Iterable[Record]) -> str | None:
+    """Return why a reboot would delete an attachment, even if Cinder has one for each of these mappings."""
+    if reboot_drops_attachments(server.cell) and any(record.legacy for record in records):
+        return "a block device mapping from before Queens names no attachment"
+    return None
 
 
 def records_of(server: Server) -> list[Record]:

@@ -16,10 +16,11 @@ from . import bindings, claims, disk_writes
 from .kind import Cure
 from .moves import RUNNING, Move
 from .neighbours import Neighbours
-from .records import Record
+from .records import Record, endangered_by_reboot
 from .server import Edit, Server
 
 ROLL_BACK = "roll_back_migration"
+_HAS_CONTEXT = "The server still has the migration's context."
 _AT_REST = ("in-use", "attaching", "reserved")
 
 
@@ -32,19 +33,18 @@ def closing(server: Server, move: Move) -> Stage:
     return Stage(partial(server.edit, "migrations", [edit]), f"The migration is still marked {move.status}.")
 
 
-def _dropping_context(server: Server, move: Move) -> list[Stage]:
-    """Return the stage that removes the migration context of a server with a NUMA topology, as Nova's rollback does.
+def _dropping_context(server: Server, move: Move) -> Edit | None:
+    """Return the edit that removes the migration context of a server with a NUMA topology, as Nova's rollback does.
 
     The context holds the CPUs that were claimed on the destination. Nova would apply them there at a later unshelve.
     """
     select = "SELECT id, migration_context FROM instance_extra WHERE instance_uuid = %s"
-    edits = [
+    edits = (
         Edit(id_, {"migration_context": context}, {"migration_context": None})
         for id_, context in server.cell.db.rows(select, [server.uuid])
         if re.search(rf'"migration_id":\s*{move.id}\b', context or "")
-    ]
-    unfinished = "The server still has the migration's context."
-    return [Stage(partial(server.edit, "instance_extra", edits), unfinished)] if edits else []
+    )
+    return next(edits, None)
 
 
 def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
@@ -63,15 +63,21 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         return Report(facts, str(error), about_live=True)
     relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
     foreign = [one for _record, _own, others in disks for one in others]
+    context = _dropping_context(server, move)
     later = [
         *bindings.stages(near, ports),
         *([claims.stage(near, swap)] if swap else ()),
-        *_dropping_context(server, move),
+        *([Stage(partial(server.edit, "instance_extra", [context]), _HAS_CONTEXT)] if context else ()),
         closing(server, move),
     ]
     # Only the step volume_repair can repair these volumes, and only after the rollback.
     lost = ", ".join(record.volume_id for record, own, _foreign in disks if not (own or _is_attached(near, record)))
-    reboot = f"Do not reboot the server: volume {lost} has lost its attachment." if lost else "A reboot is safe now."
+    if lost:
+        reboot = f"Do not reboot the server: volume {lost} has lost its attachment."
+    elif danger := endangered_by_reboot(server, near.records):
+        reboot = f"Do not reboot the server: {danger}."
+    else:
+        reboot = "A reboot is safe now."
     stages = [
         *(stage for record, own in relinks for stage in disk_writes.relink(near, record, own)),
         *disk_writes.release(near, foreign),
@@ -83,6 +89,7 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         "attachments": [one.shown() for one in foreign],
         "ports": [left.shown() for left in ports],
         "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
+        **(context.expected if context else {}),
     }
     facts = facts._replace(urgent=bool(relinks or lost))
     return Cure(facts, ROLL_BACK, "roll the migration back", before, stages, _obstacle(near, move, foreign))

@@ -6,7 +6,7 @@ from .._cloud.service import CloudError
 from . import taken_over
 from .disks import disagreement
 from .neighbours import Neighbours
-from .records import reboot_drops_attachments
+from .records import endangered_by_reboot
 from .server import OFFLOADED
 
 # What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
@@ -30,12 +30,15 @@ def cure(near: Neighbours, host_state: str | None) -> str:
     task, uuid, host = server.task or "", server.uuid, server.host
     restart = next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
     if "deleting" in task and (harm := _danger_of_delete(near)):
-        return f"The server's delete is stuck. A restart of nova-compute would repeat the delete. {harm}"
+        return f"The server's delete is stuck. Do not restart nova-compute, because that can repeat the delete. {harm}"
     if server.state.vm_state == "soft-delete":
+        # A restore clears deleted_at first, and Nova reclaims a soft-deleted server with no such date at once.
         return (
             "The soft-deleted server is stuck in a task, so Nova can neither restore it nor reclaim it. A restart of "
-            "nova-compute does not end this task. Make sure that its host is no longer working on the server. Then "
-            f"run in the cell's database: UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}'"
+            "nova-compute does not end this task. Make sure that its host is no longer working on the server. Once "
+            "the task is ended, Nova can reclaim the server, which deletes it permanently. So if the owner wants the "
+            "server back, restore it right afterwards. To end the task, run in the cell's database: UPDATE instances "
+            f"SET task_state = NULL, deleted_at = COALESCE(deleted_at, UTC_TIMESTAMP()) WHERE uuid = '{uuid}'"
         )
     if task.startswith(_MOVING) and not restart:
         return (
@@ -112,7 +115,7 @@ def _danger_of_reboot(near: Neighbours) -> str | None:
         attached = [one["id"] for one in near.attachments]
     except CloudError:  # this Cinder failure may also be why the server is stuck
         return "Cinder does not answer, so the server's volumes could not be checked" if near.records else None
-    if reboot_drops_attachments(near.server.cell) and any(record.legacy for record in near.records):
-        return "a block device mapping from before Queens names no attachment"
+    if danger := endangered_by_reboot(near.server, near.records):
+        return danger
     recorded = [record.attachment_id for record in near.records if not record.blank]
     return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

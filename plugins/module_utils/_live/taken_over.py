@@ -13,6 +13,11 @@ from .disk_advice import OWNER
 from .neighbours import Neighbours
 from .records import RECORDS
 
+_THEN_AUDIT = (
+    "Run the SQL below. Then run a new audit before you delete the server, because other ports or volumes may be "
+    "affected too. Run in the cell's database:"
+)
+
 
 def objection(near: Neighbours) -> Reason | None:
     """Return why deleting the server would harm a port or a volume that is in use, or None if it would not."""
@@ -27,8 +32,8 @@ def _ports(near: Neighbours) -> Iterator[Reason]:
             yield Reason(
                 "port_reused",
                 f"Do not delete the server yet. Port {port['id']} now belongs to another device, but is still in this "
-                "server's network info cache. A delete would disconnect the port from its new owner. The delete is "
-                "safe for this port after you run in the cell's database: UPDATE instance_info_caches SET "
+                "server's network info cache. A delete could disconnect the port from its new owner. "
+                f"{_THEN_AUDIT} UPDATE instance_info_caches SET "
                 f"network_info = JSON_REMOVE(network_info, '$[{place}]') WHERE instance_uuid = '{uuid}' "
                 f"AND JSON_UNQUOTE(JSON_EXTRACT(network_info, '$[{place}].id')) = '{port['id']}'",
             )
@@ -47,12 +52,13 @@ def _volumes(near: Neighbours) -> Iterator[Reason]:
             # With no attachment id at all, Nova would tell the storage to drop this host's connection.
             change = "delete_on_termination = 0, connection_info = NULL, attachment_id = UUID()"
         elif record.deleted_with_server and (rescued or volume.body.get(OWNER) != near.server.owner["project_id"]):
-            harm = "is no longer attached to this server, so someone may have rescued it. A delete would destroy it"
+            sign = "is no longer attached to this server" if rescued else "now belongs to another project"
+            harm = f"{sign}, so someone may have rescued it. A delete would destroy it"
             change = "delete_on_termination = 0"
         else:
             continue
         yield Reason(
             "volume_reused",
-            f"Do not delete the server yet. Volume {volume.id} {harm}. The delete is safe for this volume after you "
-            f"run in the cell's database: UPDATE {RECORDS} SET {change} WHERE id = {record.id}",
+            f"Do not delete the server yet. Volume {volume.id} {harm}. {_THEN_AUDIT} "
+            f"UPDATE {RECORDS} SET {change} WHERE id = {record.id}",
         )

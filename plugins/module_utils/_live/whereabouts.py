@@ -83,7 +83,8 @@ def _warning(near: Neighbours, why: str, other: str | None) -> str:
     server = near.server
     return (
         f"{why}. So the guest may be on {other or 'another host'}, although Nova says that it is on "
-        f"{server.host or 'no host'}. Do not reboot or migrate the server, because that could start a second guest on "
-        "the same disks. No repair changes this server until it is clear where the guest is. Find the guest with virsh "
-        f'domstate {server.uuid} on both hosts. Then follow "When the guest may have moved" in docs/live-servers.md.'
+        f"{server.host or 'no host'}. Do not reboot, migrate, resize or evacuate the server, because that could start "
+        "a second guest on the same disks. No repair changes this server until it is clear where the guest is. Find "
+        f'the guest with virsh domstate {server.uuid} on both hosts. Then follow "When the guest may have moved" in '
+        "docs/live-servers.md."
     )
