@@ -32,7 +32,7 @@ def watched_backend(lab):
         assert not [one for one in in_use if one["volume_id"] == volume and one["attached_host"] in hosts]
 
 
-def _as_read(entry):
+def as_nova_reads(entry):
     """Without the key that Nova 27.0 neither writes nor reads."""
     entry = deepcopy(entry)
     for subnet in entry["network"]["subnets"] if OLD else ():
@@ -52,7 +52,7 @@ def check_caches(lab, findings):
         # Nova wrote the rest of an entry whose flag we set, perhaps before the port came up.
         novas = novas if finding["action"] == "restore_port" else {**novas, "active": entry["active"]}
         assert lab.ask_nova("network_data", entry) == lab.ask_nova("network_data", novas)
-        assert _as_read(entry) == novas
+        assert as_nova_reads(entry) == novas
         # An offloaded server has no guest, and its unshelve builds the cache anew.
         if lab.server(uuid)["status"] != "SHELVED_OFFLOADED":
             assert all(one["address"] in lab.ask_nova("plug", one) for one in entries)

@@ -320,7 +320,8 @@ class TestSourceThatDied:
         set_context(server.uuid, None)
         tell_nova("destination", findings[0]["resource"])
         for module in (MOVES, VOLUMES):
-            assert one(lab.run(module, **SERVICE, **server.own))["outcome"] == "done"
+            finding = one(lab.run(module, **SERVICE, **server.own))
+            assert finding["outcome"] == "done", finding["reason"]
         assert one(lab.run("allocation_cleanup", **server.own))["outcome"] == "done"
         assert untouched(lab, **server.own) == []
         assert lab.live_migrate(server.uuid) == "completed"

@@ -5,6 +5,7 @@ import pytest
 
 from tests.cloud.lab import by_resource
 from tests.cloud.live import run_curl
+from tests.cloud.strict import as_nova_reads
 from tests.cloud.strict import check_caches
 from tests.lab import services
 from tests.lab.commands import finish_module, succeeded
@@ -95,7 +96,7 @@ def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path
     SQL.query(loss.format("nova_cell1.instance_info_caches"))
     lost = lab.state()
     lab.run(PRESERVE, journal=tmp_path / "journal")
-    assert lab.cache(uuid) == novas_own
+    assert list(map(as_nova_reads, lab.cache(uuid))) == novas_own
     assert lab.run("journal_restore", journal=tmp_path / "journal")["counts"]["done"] == 1
     assert lab.state() == lost
 

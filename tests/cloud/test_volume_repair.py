@@ -63,6 +63,7 @@ def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path
     unmended, lost = without_attachment(lab)
     lab.reboot(unmended)
     assert list(lab.disks(unmended)) == ([lost] if OLD else [])  # Nova 28 began to drop it
+    lab.delete(unmended)
     (running, data), (stopped, idle), (shelved, other) = with_disk(lab), with_disk(lab), with_disk(lab, None)
     broken = lab.boot(root := lab.new_volume(kind="rbd"))
     lab.act(stopped, "os-stop", "SHUTOFF"), lab.shelve(shelved), lab.break_server(broken)
