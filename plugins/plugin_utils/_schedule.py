@@ -7,7 +7,7 @@ from typing import Any
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._report.report import Json
-from ..module_utils._run.schedule import budgets, reconcile, without_prefix
+from ..module_utils._run.schedule import budgets, reconcile, retention, without_prefix
 from ..module_utils._run.variables import SCHEDULE, check_names
 from ._role import local_folder
 from ._variables import checked, set_by_user
@@ -33,6 +33,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
         stored = {**from_plain.settings, **from_listed.settings, **checked(changes).settings}
         minutes = int(action._templar.template(variables[f"{PREFIX}{SCHEDULE}budget_minutes"]))
         result = {"names": list(plain), "changes": changes, "budgets": budgets(minutes, stored)}
+        result["retention"] = retention(stored)
     if problems:
         return {
             "failed": True,

@@ -5,8 +5,7 @@ import pytest
 
 from tests.cloud.lab import by_resource
 from tests.cloud.live import run_curl
-from tests.cloud.strict import as_nova_reads
-from tests.cloud.strict import check_caches
+from tests.cloud.strict import as_nova_reads, check_caches
 from tests.lab import services
 from tests.lab.commands import finish_module, succeeded
 from tests.lab.config import NOVA_CONF, SQL

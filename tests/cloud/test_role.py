@@ -188,7 +188,7 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
         **dict.fromkeys(("mapping_repair", "ports", "allocations", "mapping_purge", "shadow_purge"), False),
     }
     schedule = {
-        "unit_dir": tmp_path,
+        "unit_dir": tmp_path / "units",
         "config_dir": tmp_path / 'etc "100%" $unset',
         "user": Path.home().owner(),
         "activate": False,
@@ -202,9 +202,12 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
     def install(**more):
         return ansible("ansible-playbook", "stacktidy.cleanup.schedule", variables={**variables, **more})
 
-    passed(install())
+    assert "cannot find the collection" in passed(install(nova_cleanup_schedule_environment={}))
+    output = passed(install())
+    assert "cannot find the collection" not in output
+    assert "The purge is switched off." in output
     assert "changed=0" in passed(install())
-    units = [tmp_path / f"nova-cleanup.{kind}" for kind in ("service", "timer")]
+    units = [tmp_path / f"units/nova-cleanup.{kind}" for kind in ("service", "timer")]
     verified = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True, check=True)
     assert "nova-cleanup" not in verified.stdout + verified.stderr
     assert "RandomizedDelaySec=30min" in units[1].read_text()

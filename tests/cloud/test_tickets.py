@@ -169,7 +169,12 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
     assert ticket["story"][-1] == "We find nothing wrong with it."
     assert ticket["command"] is None
     assert ticket["not_checked"] == {}
-    for said in (f"volume root ({volume}) is attached", f"port address ({port})", "VCPU on compute1", "is alive"):
+    for said in (
+        f"volume root ({volume}) has an attachment, which is attached",
+        f"port address ({port})",
+        "VCPU on compute1",
+        "is alive",
+    ):
         assert said in ticket["text"]
     own = "|".join((server, volume, port, lab.provider("compute1")))
     lists = [

@@ -241,7 +241,9 @@ def test_what_was_set_is_scheduled(nova, tmp_path):
     listed = {"nova_cleanup_purge_older_than": "90d", "nova_cleanup_nova_config": [nova.databases.config]}
     accepted = nova.instance(mapped_to=None)
     (tmp_path / "own.yml").write_text(f"nova_cleanup_accepted: [{{subject: {accepted}, reason: r, until: 2999-01-01}}]")
-    assert "is set twice" in passed(schedule(tmp_path, "-e", plain, "-e", "@own.yml", **listed))
+    output = passed(schedule(tmp_path, "-e", plain, "-e", "@own.yml", **listed))
+    assert "is set twice" in output
+    assert "after this time: 400d" in output
     passed(ansible("ansible-playbook", "stacktidy.cleanup.run", "-e", f"@{tmp_path}/nova-cleanup.yml", cwd=Path("/")))
     assert nova.place(uuid) == "shadow"
     assert nova.place(ancient) == "gone"

@@ -156,6 +156,7 @@ class HostCleanup(NovaKind[HostSubject]):
         if not verdict or isinstance(verdict, Report) or self.options[REMOVE_HOSTS.name]:
             return verdict
         why = verdict.obstacle or Reason(
-            NOT_ASKED, f"This problem is only reported, so it remains. Set {named(REMOVE_HOSTS.name)} to fix it."
+            NOT_ASKED,
+            f"This fix is switched off, so the problem remains. Set {named(REMOVE_HOSTS.name)} to true if you want it.",
         )
         return Report(verdict.facts._replace(report_code=why.code), why.text, isinstance(verdict, Repair))

@@ -120,7 +120,7 @@ class VolumeCleanup(ServerKind):
         own, others = Attachment.of(found, volume), [Attachment.of(one, volume) for one in listed if one is not found]
         facts = Facts(
             self.name,
-            f"Volume {volume['id']} is {volume['status']} for a server whose state is {instance.state}.",
+            f"Volume {volume['id']} is {volume['status']}, and is still attached to this {instance.state} server.",
             since=_last_change(volume),
             project_id=volume.get(_OWNER),
             details={"volume_id": volume["id"], "volume_name": volume["name"], "size_gb": volume["size"]},

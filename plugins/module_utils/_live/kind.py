@@ -124,8 +124,8 @@ class LiveKind(ServerKind):
         # An operator who asks about one server wants to see its problem, even if the problem is new.
         facts = cure.facts._replace(since=ANY_AGE) if self.reach else cure.facts
         advice = (
-            f"This problem is only reported, so it remains. Set {named(self.step.request.name)} to repair it. The "
-            f"repair would {cure.summary}."
+            f"This repair is switched off, so the problem remains. Set {named(self.step.request.name)} to true if you "
+            f"want it. The repair would {cure.summary}."
         )
         return Report(facts._replace(report_code=NOT_ASKED), advice, about_live=True)
 

@@ -45,7 +45,7 @@ _TELLERS: dict[str, Callable[[Teller, str], Chapter]] = {
     scopes.HOST: hosts.host,
 }
 _MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
-_NO_AGE = ("sweep_older_than", "0", "the delete, build or move has ended")
+_NO_AGE = ("sweep_older_than", "0", "Nova has finished its work on it (for a server, see openstack server event list)")
 # For each reason code: the variable that overrides it, its value, and what the operator must check first.
 _WAIVERS = {
     "too_recent": _NO_AGE,

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.naming import PREFIX
-from .steps import STEPS, VARIABLES, Settings, chosen_steps
+from .batches import PURGE
+from .steps import STEPS, VARIABLES, Settings, chosen_steps, setting
 
 
 class Scheduled(NamedTuple):
@@ -57,6 +58,14 @@ def budgets(minutes: int, settings: Settings) -> dict[str, str]:
     steps = [STEPS[name] for name in chosen_steps(STEPS, settings)]
     shares = sum(step.by_cell for step in steps) + any(not step.by_cell for step in steps)
     return {PREFIX + key: f"{minutes * 60 // max(shares, 1)}s" for key in ("max_runtime", "sweep_max_runtime")}
+
+
+def retention(settings: Settings) -> str:
+    """Return a sentence that says how long the timer's runs keep the records of deleted servers."""
+    if PURGE.name not in chosen_steps(STEPS, settings):
+        return "The purge is switched off."
+    age = setting(settings, "purge_older_than")
+    return f"A run permanently deletes the records of a deleted server after this time: {age}"
 
 
 def without_prefix(names: Collection[str]) -> list[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
+from .._base.naming import PREFIX
 from .._base.times import now
 from .._census import ARCHIVED, Instance
 from .._cloud.service import Json
@@ -19,6 +20,8 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
         return
     yield "What is wrong:"
+    if any(finding["urgent"] for finding in findings):
+        yield "  URGENT: Do not reboot or unshelve the server before this is fixed."
     alike = defaultdict(list)
     for finding in findings:
         alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
@@ -28,8 +31,8 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         if len(some) > _MOST_ALIKE:
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
-        fate = f"would leave {them} alone. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
-        yield from advised(f"A run {fate}", "    ")
+        fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
+        yield from advised(f"A normal run {fate}", "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
         yield f"  And {others:,} more findings. To list all of them, run an audit with this subject."
     for hint in hints:
@@ -45,13 +48,16 @@ def _whose(finding: Json) -> str:
 def _why_not(finding: Json) -> str | None:
     # One text for all, because each finding's own reason has different dates and would prevent grouping.
     if finding["reason_code"] == "too_recent":
-        return "It is newer than the minimum age, so Nova may still be working on it."
+        return (
+            f"It is recent, so Nova may still be working on it. A run waits for {PREFIX}sweep_older_than, which is one "
+            "hour by default."
+        )
     return None if finding["outcome"] == "planned" else str(finding["reason"])
 
 
 def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Sequence[str]) -> Iterator[str]:
     if provisos:
-        yield "The command below also fixes what a normal run would leave alone. First make sure that:"
+        yield "The command below overrides that, for this run only. First make sure that:"
         yield from (f"  - {proviso}" for proviso in provisos)
     yield f"To fix {findings} and change nothing else, run:"
     yield f"    {command}"

@@ -21,7 +21,7 @@ def _records(chapter: Chapter, table: str, column: str, uuid: str, cell: Cell) -
     select = f"SELECT LOWER(instance_uuid), deleted FROM {table} WHERE {column} = %s ORDER BY id DESC"
     for server, deleted in cell.db.rows(select, [uuid]) if cell.schema.has(table, column) else ():
         chapter.servers += [server] * bool(server and not deleted)
-        yield f"{'a deleted' if deleted else 'a'} record for server {server}"
+        yield f"server {server} used it in the past" if deleted else f"Nova lists it for server {server}"
 
 
 def volume(teller: Teller, uuid: str) -> Chapter:

@@ -46,7 +46,7 @@ class _Server:
         teller.ask(chapter, "API database", self._in_api)
         teller.ask_cells(chapter, self._in_cell)
         teller.ask(chapter, "Shadow tables", self._in_shadows)
-        teller.ask_cloud(chapter, CINDER, self._volumes, "no volume")
+        teller.ask_cloud(chapter, CINDER, self._volumes, "no volume attachment")
         teller.ask_cloud(chapter, NEUTRON, self._ports, "no port")
         teller.ask_cloud(chapter, PLACEMENT, partial(allocations, self._uuid), "no allocation")
         row = min(self._rows, key=lambda row: (row.archived, bool(row.deleted)), default=None)
@@ -155,7 +155,7 @@ class _Server:
         for one in cloud.cinder.attachments(instance_id=self._uuid):
             if as_uuid(one["instance"]) == self._uuid:
                 name = (cloud.cinder.volume(one["volume_id"]) or {}).get("name")
-                yield f"volume {titled(name, one['volume_id'])} is {one['status']} for it"
+                yield f"volume {titled(name, one['volume_id'])} has an attachment, which is {one['status']}"
 
     def _ports(self, cloud: Cloud) -> Iterator[str]:
         for port in cloud.neutron.ports(["name", "fixed_ips", "binding:host_id"], device_id=self._uuid):

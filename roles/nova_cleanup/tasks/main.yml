@@ -47,6 +47,6 @@
   when: _nova_cleanup_report is not skipped
   tags: [always]
 
-- name: Fail if there was a problem, or if findings remain and you asked to fail on findings
+- name: Check the result
   stacktidy.cleanup._phase: { phase: finish }
   tags: [always]

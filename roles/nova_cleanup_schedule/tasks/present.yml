@@ -25,6 +25,11 @@
     state: directory
     mode: "0755"
 
+- name: Create the folder for the units, if it is missing # noqa: risky-file-permissions (an existing folder keeps its mode)
+  ansible.builtin.file:
+    path: "{{ nova_cleanup_schedule_unit_dir }}"
+    state: directory
+
 - name: Store the variables for the timer
   ansible.builtin.template:
     src: variables.yml.j2
@@ -48,3 +53,28 @@
     state: "{{ 'restarted' if _nova_cleanup_schedule_units is changed else 'started' }}"
     daemon_reload: "{{ _nova_cleanup_schedule_units is changed }}"
   when: nova_cleanup_schedule_activate | bool and not (ansible_check_mode and _nova_cleanup_schedule_units is changed)
+
+# A service gets its own user's home folder, and none of the environment of the shell that installs it.
+- name: Check that the service can find the collection
+  ansible.builtin.command:
+    argv: "{{ _nova_cleanup_schedule_as_service + _nova_cleanup_schedule_pairs + _nova_cleanup_schedule_probe }}"
+    chdir: /
+    expand_argument_vars: false
+  register: _nova_cleanup_schedule_found
+  changed_when: false
+  failed_when: false
+
+- name: Summary
+  ansible.builtin.debug:
+    msg:
+      - "The timer {{ nova_cleanup_schedule_name }} runs the {{ nova_cleanup_schedule_playbook }} playbook at: {{ nova_cleanup_schedule_on_calendar }}"
+      - "{{ _nova_cleanup_schedule_checked.retention }}"
+      - "Its units are {{ _nova_cleanup_schedule_unit }}.service and .timer. Its variables are in {{ _nova_cleanup_schedule_file }}."
+
+- name: Warn that the timer's runs will fail
+  ansible.builtin.debug:
+    msg:
+      - WARNING. The service cannot find the collection, so every run of the timer will fail.
+      - Install the collection into /usr/share/ansible/collections. Or set ANSIBLE_COLLECTIONS_PATH in nova_cleanup_schedule_environment.
+      - "The check said: {{ _nova_cleanup_schedule_found.stderr }}"
+  when: not ansible_check_mode and _nova_cleanup_schedule_found.rc != 0

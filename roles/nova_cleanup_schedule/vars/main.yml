@@ -5,3 +5,15 @@ _nova_cleanup_schedule_limits:
   nova_cleanup_keep_reports: "{{ nova_cleanup_schedule_keep_reports | int }}"
 _nova_cleanup_schedule_plain: >-
   {{ dict(_nova_cleanup_schedule_checked.names | zip(query('ansible.builtin.vars', *_nova_cleanup_schedule_checked.names))) }}
+_nova_cleanup_schedule_as_service:
+  - sh
+  - -c
+  - >-
+    set -- env -i "HOME=$(getent passwd "$0" | cut -d: -f6)" PATH=/usr/bin:/bin LC_ALL=C.UTF-8 "$@";
+    [ "$(id -un)" = "$0" ] || set -- /sbin/runuser -u "$0" -- "$@"; exec "$@"
+  - "{{ nova_cleanup_schedule_user }}"
+_nova_cleanup_schedule_pairs: "{{ nova_cleanup_schedule_environment.items() | map('join', '=') | list }}"
+_nova_cleanup_schedule_probe:
+  - "{{ _nova_cleanup_schedule_command.stdout }}"
+  - --syntax-check
+  - stacktidy.cleanup.{{ nova_cleanup_schedule_playbook }}
