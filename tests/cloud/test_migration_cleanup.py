@@ -76,6 +76,14 @@ def tell_nova(where, migration):
     SQL.query(cure.replace("MIGRATION_ID", migration), database="nova_cell1")
 
 
+def activate(lab, port, host):
+    """Runs the command that the docs give for a port whose binding did not follow the guest."""
+    command = re.search(r"curl .*/activate", (ROOT / "docs/live-servers.md").read_text())[0]
+    for name, value in {"NEUTRON_URL": URLS["neutron"], "PORT_ID": port, "DESTINATION": host}.items():
+        command = command.replace(name, value)
+    run_curl(lab, {"reason": command})
+
+
 def set_context(uuid, migration_id):
     """As a live migration does for a server with a NUMA topology. None removes it."""
     data = {"instance_uuid": uuid, "migration_id": migration_id}
@@ -314,6 +322,8 @@ class TestSourceThatDied:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
                 assert "Do not reboot" in finding["reason"]
                 assert finding["urgent"] is True
+        if OLD:  # its source host activates the binding only after the request at which it crashed
+            activate(lab, server.port, SPARE_HOST)
         set_context(server.uuid, 1)  # the statement would leave such a server with the source's CPU pins
         tell_nova("destination", findings[0]["resource"])
         assert moves(server.uuid) == ["error"]
@@ -370,14 +380,9 @@ def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
     # By hand, which leaves no trace in Nova.
     bind("compute1")
-
-    def activate():
-        command = re.search(r"curl .*/activate", (ROOT / "docs/live-servers.md").read_text())[0]
-        for name, value in {"NEUTRON_URL": URLS["neutron"], "PORT_ID": port, "DESTINATION": "compute1"}.items():
-            command = command.replace(name, value)
-        run_curl(lab, {"reason": command})
-
-    assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), activate)["changed"]
+    assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), lambda: activate(lab, port, "compute1"))[
+        "changed"
+    ]
     assert "the guest may be on compute1" in one(lab.converge(MOVES, **SERVICE))["reason"]
     lab.service.network.delete(f"{bindings}/compute1", raise_exc=True)
     run_curl(lab, one(lab.converge(MOVES, **SERVICE)))
