@@ -294,8 +294,9 @@ def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_adv
     refresh(reasons[bare], tmp_path)
     delete_attachment(lab, reasons[bare])
     lab.act(bare, "os-start", "ACTIVE")
-    for uuid in disks:
-        lab.reboot(uuid)
+    for uuid in disks:  # as the owner, because Nova lists only the attachments of the caller's project
+        lab.call("nova", "POST", f"/servers/{uuid}/action", {"reboot": {"type": "HARD"}}, as_user=True)
+        lab.reach(uuid, "ACTIVE")
     assert [lab.volume_status(volume) for volume in disks.values()] == ["available", "in-use", "in-use"]
     assert list(states(lab.run(VOLUMES))) == [unmended]
 
