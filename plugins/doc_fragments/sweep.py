@@ -12,8 +12,8 @@ notes:
   - If any cell cannot be read, the module changes nothing. The task fails, and its message names that cell.
   - The module checks each finding again just before it fixes that finding. If one fix fails, the module continues with
     the other findings, and the task fails at the end.
-  - If a service is too old for the module, the task does not fail. It warns, and returns RV(not_checked). In a playbook
-    of your own, purge only if RV(complete) is true.
+  - If a service is too old for the module, the task does not fail. It warns, and returns C(not_checked). In a playbook
+    of your own, purge only if the sweep returned C(complete) as true.
 options:
   older_than:
     description:
