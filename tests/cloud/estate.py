@@ -1,4 +1,4 @@
-"""Compute hosts that come and go: planted rows and providers, or a real nova-compute."""
+"""Adds and removes compute hosts for tests, either as inserted rows and providers or as a real nova-compute."""
 
 import shlex
 
@@ -14,7 +14,7 @@ _OWN = "('compute1', 'compute2', 'compute3')"
 
 
 class Estate:
-    """Closing it takes all that it made away again."""
+    """Creates test hosts. `close()` removes everything that was created."""
 
     def __init__(self, lab):
         self.lab = lab
@@ -57,7 +57,7 @@ class Estate:
         return body["uuid"]
 
     def node(self, host, name=None, deleted=None, cell=1, kind="QEMU", table="compute_nodes", uuid=None):
-        """`deleted` is when."""
+        """Inserts a compute node. For a deleted node, `deleted` is the time of the deletion."""
         uuid = uuid or new_uuid()
         SQL.query(
             f"INSERT INTO nova_cell{cell}.{table} SET uuid = %s, host = %s, hypervisor_hostname = %s, deleted_at = %s, "
@@ -86,7 +86,10 @@ class Estate:
         )
 
     def host(self, name, seen=None):
-        """A mapped host with a provider. It has a service if that was `seen`. Returns the node's UUID."""
+        """Creates a mapped host with a provider, and a service if `seen` (its last heartbeat) is given.
+
+        Returns the node's UUID.
+        """
         self.map(name)
         if seen:
             self.service(name, seen)
@@ -116,7 +119,7 @@ class Estate:
         )
 
     def zone(self):
-        """One of its own, so that no server lands on another host."""
+        """Puts the new host into its own availability zone, so that servers booted there cannot use another host."""
         listed = self.lab.call("nova", "GET", "/os-aggregates")["aggregates"]
         body = {"aggregate": {"name": "az4", "availability_zone": "az4"}}
         zone = (
@@ -126,7 +129,7 @@ class Estate:
         self.lab.call("nova", "POST", f"/os-aggregates/{zone['id']}/action", {"add_host": {"host": NEW_HOST}})
 
     def follow(self, finding):
-        """Runs the commands at the end of its reason."""
+        """Runs the commands at the end of the finding's reason."""
         for words in map(shlex.split, finding["reason"].rpartition("run: ")[2].split("; ")):
             if words[0] == "nova-manage":
                 manage(*words[1:])

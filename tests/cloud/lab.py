@@ -1,4 +1,4 @@
-"""The tenant's recipes, and running the collection against the lab."""
+"""Helpers that act as a tenant of the lab, and that run the collection against the lab."""
 
 from contextlib import ExitStack, nullcontext
 
@@ -15,7 +15,7 @@ from tests.modules import Modules
 TEARDOWN = ["terminate_connection compute1", "remove_export"]
 """What the storage backend gets when a connected volume is released."""
 _USERS_PORTS = "device_owner NOT LIKE 'network:%' OR name <> ''"
-# Everything of the tenants' that a module could change.
+# These queries read all of the tenants' data that a module could change.
 _STATE = (
     "SELECT id, status, deleted FROM cinder.volumes",
     "SELECT id, attach_status, deleted FROM cinder.volume_attachment",
@@ -87,7 +87,7 @@ class Lab(Tenant, Modules):
         return process.returncode
 
     def wipe(self):
-        """By SQL, which is quicker than the APIs and needs no service to agree."""
+        """Empties the lab with SQL, which is quicker than the APIs and cannot be refused by a service."""
         self.host_settings, self.watches_caches = (), True
         cell_tables = (
             "instances block_device_mapping migrations virtual_interfaces instance_actions instance_actions_events "
@@ -124,7 +124,7 @@ def by_instance(result, field="outcome"):
 
 
 def provider_of(lab, name, resource_class, parent=None):
-    """Made once, and kept between tests."""
+    """Creates the resource provider if it does not exist yet. The provider is kept between tests."""
     if not SQL.value("SELECT 1 FROM placement.resource_providers WHERE name = %s", name):
         if resource_class.startswith("CUSTOM_"):
             lab.call("placement", "PUT", f"/resource_classes/{resource_class}")

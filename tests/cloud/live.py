@@ -1,4 +1,4 @@
-"""What the tests of live repairs share."""
+"""Helpers shared by the tests that repair live servers."""
 
 import re
 import subprocess
@@ -32,7 +32,7 @@ def states(result):
 
 
 def untouched(lab, **options):
-    """The findings of all four modules, which may do all that they can and must change nothing."""
+    """Runs all four modules with every repair allowed, checks that nothing changed, and returns the findings."""
     before = lab.state()
     results = [
         lab.run(module, cloud="service", **options, **({"finish_deletes": True} if module == STUCK else {}))
@@ -55,12 +55,12 @@ def refusing(table):
 
 
 def outage(stage):
-    """`stage` is a table, or a service and a request."""
+    """Makes one stage of a repair fail. `stage` is a table name, or a pair of a service and a request."""
     return refusing(stage) if isinstance(stage, str) else failing(*stage, 400)
 
 
 def bindings_need_service_role():
-    """Neutron 22 lets any admin delete a binding, so there the refusal of a later policy is injected."""
+    """Simulates the later policy on Neutron 22, which would otherwise let any admin delete a port binding."""
     return failing("neutron", "^DELETE .*/bindings", 403) if OLD else nullcontext()
 
 
@@ -78,7 +78,7 @@ def run_sql(finding):
 
 
 def delete_attachment(lab, reason):
-    """Does what the client's command in this advice would do."""
+    """Deletes the attachment that the `openstack` command in `reason` names."""
     (id_,) = re.findall(r"openstack --os-volume-api-version 3\.27 volume attachment delete ([\w-]+)", reason)
     lab.call("cinder", "DELETE", f"/attachments/{id_}")
 
@@ -90,7 +90,7 @@ def run_curl(lab, finding, user=None):
 
 
 def copy_record(uuid, volume, **changes):
-    """A second record, as a repeated attach leaves. Returns its id."""
+    """Duplicates a block device mapping, as a repeated attach does. Returns the id of the copy."""
     table = "nova_cell1.block_device_mapping"
     columns = "instance_uuid, volume_id, source_type, destination_type, attachment_id, connection_info, deleted"
     SQL.query(

@@ -1,4 +1,4 @@
-"""What real storage and VIF drivers would not forgive. The lab checks it after every run of ours."""
+"""Checks for mistakes that would break real storage and VIF drivers. The lab runs them after each of our runs."""
 
 from contextlib import contextmanager
 from copy import deepcopy
@@ -15,7 +15,9 @@ _OF_LIVE_SERVERS = " OR ".join(
 
 @contextmanager
 def watched_backend(lab):
-    """The backend hears of each released connection once, and of none that a live server has on the same host."""
+    """Checks that the backend disconnects each released connection once, and none that a live server has on
+    the same host.
+    """
     before = SQL.query(_ATTACHMENTS)
     earlier = {one["volume_id"]: len(lab.backend_calls(one["volume_id"])) for one in before}
     yield
@@ -27,13 +29,16 @@ def watched_backend(lab):
         calls = lab.backend_calls(volume)[count:]
         unmapped = [call.partition(" ")[2] for call in calls if call.startswith("terminate_connection")]
         assert sorted(unmapped) == sorted(hosts)
-        # Deleting the volume removes its export once more, at a moment of Cinder's choosing.
+        # When a volume is deleted, Cinder removes its export once more, at a time that we cannot predict.
         assert calls.count("remove_export") == len(hosts) or lab.volume_status(volume) in ("deleting", GONE)
         assert not [one for one in in_use if one["volume_id"] == volume and one["attached_host"] in hosts]
 
 
 def as_nova_reads(entry):
-    """Without the key that Nova 27.0 neither writes nor reads."""
+    """Returns a copy of the cache entry.
+
+    On Nova 27.0 the copy lacks `enable_dhcp`, which that release never writes or reads.
+    """
     entry = deepcopy(entry)
     for subnet in entry["network"]["subnets"] if OLD else ():
         subnet["meta"].pop("enable_dhcp", None)
@@ -49,7 +54,7 @@ def check_caches(lab, findings):
         entries = lab.cache(uuid, cell)
         (entry,) = (entry for entry in entries if entry["id"] == finding["resource"])
         novas = lab.ask_nova("build_entry", entry["id"], entry["preserve_on_delete"])
-        # Nova wrote the rest of an entry whose flag we set, perhaps before the port came up.
+        # If we only set the flag, Nova wrote the rest of the entry, perhaps before the port became active.
         novas = novas if finding["action"] == "restore_port" else {**novas, "active": entry["active"]}
         assert lab.ask_nova("network_data", entry) == lab.ask_nova("network_data", novas)
         assert as_nova_reads(entry) == novas

@@ -30,7 +30,10 @@ def flavor(lab, name, specs):
 
 
 def lose(lab, uuid):
-    """As nova-manage placement audit --delete does while a cell is away. Returns what Nova had claimed."""
+    """Deletes the server's allocation and returns what Nova had claimed.
+
+    `nova-manage placement audit --delete` does the same while a cell is unreachable.
+    """
     claims = lab.claims(uuid)
     lab.call("placement", "DELETE", f"/allocations/{uuid}")
     return claims
@@ -67,7 +70,8 @@ def test_missing_allocation_comes_back_as_nova_made_it(lab):
     assert by_instance(lab.converge(ALLOCATIONS)) == dict.fromkeys(servers, "done")
     assert {uuid: lab.claims(uuid) for uuid in servers} == novas
     assert SQL.query(consumers) == owners
-    for uuid in servers[:5]:  # or the host would go on counting their pinned CPUs
+    # Delete these servers, or the host would keep counting their pinned CPUs.
+    for uuid in servers[:5]:
         lab.delete(uuid)
 
 
@@ -79,7 +83,8 @@ def test_scheduler_refuses_or_overbooks_until_the_allocations_are_right(lab, res
     claims = lab.claims(offloaded := boot("ACTIVE"))
     lab.shelve(offloaded)
     lab.allocate(offloaded, claims)
-    reserve("total - CEIL(4 / allocation_ratio)")  # which leaves room for one such server
+    # This leaves room for one server of this size.
+    reserve("total - CEIL(4 / allocation_ratio)")
     boot("ERROR")
     assert one(lab.run(ALLOCATIONS))["action"] == "trim_allocation"
     lose(lab, boot("ACTIVE"))
@@ -133,7 +138,8 @@ def test_claim_is_taken_back_if_the_server_is_deleted_or_moves_just_then(lab):
         assert "taken back" in one(result)["reason"]
         wait_for(lambda: SQL.value("SELECT 1 FROM nova_cell1.migrations WHERE status = 'completed'"), "the move")
     assert list(lose(lab, uuid)) == [lab.provider(SPARE_HOST)]
-    # A move that is over before our write has made a consumer, whose generation guards it.
+    # A move that ends before our write has created a consumer. The consumer's generation makes Placement refuse our
+    # write.
     result = meanwhile(*WRITE, lambda: lab.run(ALLOCATIONS), lambda: lab.live_migrate(uuid))
     assert result["changed"] is False
     assert list(lose(lab, uuid)) == [lab.provider("compute1")]
@@ -149,7 +155,7 @@ def test_interrupted_write_is_finished_by_the_next_run(lab):
     with failing(*WRITE, once=True, after_effect=True):
         assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
     assert lose(lab, uuid) == novas
-    # Killed before its second look, while the server was deleted.
+    # The module is killed before it checks the server again, and the server is deleted in the meantime.
     with holding(*WRITE) as arrival:
         process = lab.start(ALLOCATIONS)
         arrival()
@@ -187,7 +193,7 @@ def test_misplaced_allocation_is_moved_or_removed_in_one_request(lab):
         offloaded: "trim_allocation",
     }
     assert [lab.claims(uuid) for uuid in (moved, doubled, offloaded)] == [novas, shared, {}]
-    # Someone has edited the server's host. Its port says that the allocation is right.
+    # Someone has edited the server's host. The server's port binding shows that the allocation is right.
     SQL.query("UPDATE nova_cell1.instances SET host = %s, node = host WHERE uuid = %s", SPARE_HOST, moved)
     assert "the guest may be on compute1" in one(lab.converge(ALLOCATIONS))["reason"]
 
@@ -255,7 +261,7 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
     assert one(lab.converge(ALLOCATIONS))["kind"] == "leaked_bandwidth"
     assert lab.claims(uuid)[card] == {BANDWIDTH: 5}
-    # An attach claims the bandwidth before the port is the server's.
+    # An attach claims the bandwidth before the port belongs to the server.
     during = []
     meanwhile("neutron", "^PUT .*/ports/", lambda: lab.call(*attach), lambda: during.append(lab.run(ALLOCATIONS)))
     assert during[0]["findings"] == []

@@ -65,7 +65,8 @@ def test_migration_keeps_its_allocation_until_it_has_ended(lab):
     SQL.query("UPDATE nova_cell1.migrations SET status = 'confirmed'")
     with lab.host_down("compute1"):
         assert "is down" in by_resource(lab.run(ALLOCATIONS), "reason")[migration]
-    with failing("nova", "/os-migrations"):  # the second witness
+    # Nova's API must confirm what the database says, so make that request fail.
+    with failing("nova", "/os-migrations"):
         assert by_resource(lab.fail(ALLOCATIONS)) == {migration: "failed"}
     assert by_resource(lab.converge(ALLOCATIONS), "kind") == {migration: "migration_allocation"}
     assert lab.allocations(uuid)

@@ -1,4 +1,4 @@
-"""The role mends live servers again and again, with every age at 0, while users keep Nova busy."""
+"""The role repairs live servers again and again, with every minimum age set to 0, while users keep Nova busy."""
 
 import random
 import threading
@@ -21,7 +21,7 @@ FAILURES = (
 
 
 class User(Tenant):
-    """Each action checks its own result, and raises if Nova has failed it."""
+    """A simulated user. Each action checks its own result, and raises if Nova failed to carry it out."""
 
     def __init__(self, seed):
         super().__init__()
@@ -77,7 +77,7 @@ class User(Tenant):
         assert list(self.claims(self.uuid)) == [self.provider(self.server(self.uuid)["OS-EXT-SRV-ATTR:host"])]
 
     def suffer(self, enough):
-        """So that the repair modules really run beside the others' actions."""
+        """Breaks one server again and again, so that the repair modules have work while the other users act."""
         uuid = self.boot(volume := self.new_volume(kind="rbd"))
         self.broken.add(uuid)
         while not enough():

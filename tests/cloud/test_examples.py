@@ -1,4 +1,4 @@
-"""The examples of the README, the docs and the modules, run as written but for their paths and ids.
+"""Runs the examples of the README, the docs and the modules. Only their paths and ids are changed.
 
 A `sh` block is run. A `yaml` block that starts with a comment naming a file is saved as that file.
 """
@@ -27,7 +27,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 @pytest.fixture
 def leaked_volume(lab):
-    """Old enough for every default age but the purge's."""
+    """Returns a volume whose server was deleted long enough ago for every step's default age, except the purge's."""
     volume = lab.new_volume()
     lab.delete(lab.boot(volume), leaking=["volumes"])
     SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 40 DAY")
@@ -35,7 +35,7 @@ def leaked_volume(lab):
 
 
 def furnish(home, hypervisor):
-    """What the examples expect of a host and an inventory."""
+    """Creates the configuration files and the inventory that the examples expect."""
     for folder in ("etc/nova/nova.conf.d", "etc/kolla/nova-api", "host_vars"):
         (home / folder).mkdir(parents=True)
     for config in ("etc/nova/nova.conf", "etc/kolla/nova-api/nova.conf"):

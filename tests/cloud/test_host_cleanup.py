@@ -1,4 +1,7 @@
-"""What removed hosts leave, and the look-alikes that must stay. One host is real, and the others are planted rows."""
+"""Tests the leftovers of removed hosts, and similar records that must be kept.
+
+One host is a real nova-compute. The others are only rows that the tests insert.
+"""
 
 import json
 import re
@@ -275,7 +278,8 @@ def test_cures_for_a_wrong_cell_a_rename_and_a_resize_with_no_source_work(lab, e
     stop([services.process(NEW_HOST)], grace=0)
 
     (ETC / "renamed.conf").write_text(f"[DEFAULT]\nhost = {NEW_HOST}.example.org\n")
-    identity.unlink()  # with it, Nova refuses to start under another name
+    # Nova refuses to start under another host name while this file exists.
+    identity.unlink()
     estate.install("--config-file", str(ETC / "renamed.conf"), name=f"{NEW_HOST}.example.org")
     SQL.query("UPDATE nova_cell1.services SET last_seen_up = %s WHERE host = %s", ago(1), NEW_HOST)
     finding = only(lab.run(HOSTS), "renamed_host")
@@ -286,14 +290,15 @@ def test_cures_for_a_wrong_cell_a_rename_and_a_resize_with_no_source_work(lab, e
     estate.follow(finding)
     wait_for(lambda: lab.server(server)["host_status"] == "UP", "the old service")
     assert not lab.run(HOSTS)["findings"]
-    lab.delete(server)  # a fake hypervisor forgets its guests when it restarts, so this is all that it can do
+    # A fake hypervisor forgets its guests when it restarts, so a delete is the only action that we can test.
+    lab.delete(server)
     assert SQL.value("SELECT power_state FROM nova_cell1.instances WHERE uuid = %s", server) == 0, "no host deleted it"
 
     server = lab.boot(cell=4)
     SQL.query("UPDATE nova_api.request_specs SET spec = REPLACE(spec, '\"az4\"', 'null')")
     lab.move(server, "migrate", "VERIFY_RESIZE")
     stop([services.process(NEW_HOST)], grace=0)
-    # What a release before Nova 21 does at a delete of the service.
+    # Releases before Nova 21 make these changes when the service is deleted.
     SQL.query(
         "".join(
             f"UPDATE nova_cell1.{table} SET deleted = id WHERE host = '{NEW_HOST}';"
@@ -332,7 +337,7 @@ def test_plan_removes_only_the_hosts_that_its_audit_and_the_run_both_name(lab, e
 
 @pytest.mark.extra
 def test_provider_in_a_shared_placement_goes_only_if_its_host_is_named(lab, estate):
-    """The machine may have taken its compute node's UUID along to the other region."""
+    """The machine may have moved to the other region and kept its compute node's UUID."""
     provider = estate.provider("moved", estate.node("moved", deleted=ago(2)))
     identity = lab.admin.identity
     (service,) = identity.services(type="placement")

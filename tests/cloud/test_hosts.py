@@ -1,4 +1,4 @@
-"""Leftovers on hosts that are down, back, removed or another region's."""
+"""Leftovers on hosts that are down, have come back, were removed, or belong to another region."""
 
 import json
 import time
@@ -20,7 +20,7 @@ SOME = {"VCPU": 1, "MEMORY_MB": 64}
 
 
 def reasons(lab, sweeps=SWEEPS, **options):
-    """Of sweeps that must each leave their one finding alone."""
+    """Runs the sweeps, checks that they change nothing and give one finding each, and returns the reasons."""
     before = lab.state()
     findings = [finding for sweep in sweeps for finding in lab.run(sweep, **options)["findings"]]
     assert len(findings) == len(sweeps)
@@ -39,7 +39,7 @@ def wait_until_cleaned(uuid):
 
 @pytest.fixture
 def retired(lab):
-    """The provider and the service's id of a host that has registered and is now gone."""
+    """Creates a host that registered once and no longer runs. Gives its provider and the id of its service."""
     node, service = new_uuid(), new_uuid()
     SQL.query(
         "INSERT INTO nova_cell1.services SET uuid = %s, host = 'retired', `binary` = 'nova-compute', "
@@ -67,13 +67,14 @@ def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_th
     remove_rows(uuid)
     with lab.host_down("compute1"):
         assert ["Bring compute1 back" in reason for reason in reasons(lab)] == [True] * 3
-    # With heartbeats in memcached we ignore the database's, and only Nova's API can say that a host is silent.
+    # With heartbeats in memcached we ignore those in the database, so only Nova's API can say that a host is down.
     (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
     last_seen = (
         "UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() - INTERVAL %s HOUR WHERE host = 'compute1'"
     )
     with services.frozen("compute1"):
-        time.sleep(1)  # for a heartbeat that was already on its way
+        # Wait for any heartbeat that was already sent.
+        time.sleep(1)
         SQL.query(last_seen, 1)
         assert "Bring compute1 back" in reasons(lab, [PORTS], nova_config=[NOVA_CONF, tmp_path / "mc.conf"])[0]
         SQL.query(last_seen, 0)
@@ -91,7 +92,8 @@ def test_server_deleted_on_a_down_host_waits_until_that_host_has_cleaned_it(lab)
         waiting = [*reasons(lab), held(lab.run("archive_deleted"))[uuid]]
     assert ["has not cleaned it up yet" in reason for reason in waiting] == [True] * 4
     wait_until_cleaned(uuid)
-    assert list(held(lab.run("archive_deleted"))) == [uuid]  # its search for the guest is yet to come
+    # The rows are held because the host has not yet looked for a leftover guest.
+    assert list(held(lab.run("archive_deleted"))) == [uuid]
     SQL.query(
         "UPDATE nova_cell1.instances SET updated_at = updated_at - INTERVAL 1 HOUR, "
         "deleted_at = deleted_at - INTERVAL 1 HOUR"
@@ -122,13 +124,13 @@ def test_source_that_died_after_the_guest_moved_is_not_told_to_take_its_allocati
     completed = "SELECT uuid FROM nova_cell1.migrations WHERE status = 'completed'"
     migration = wait_for(lambda: SQL.value(completed), "the move to end")
     wait_for(lambda: not lab.allocations(migration), "the source to free its allocation")
-    # What the source leaves when it dies before its last steps, and starts again.
+    # The source host leaves this state when it crashes before its last steps and then restarts.
     lab.allocate(migration, {lab.provider("compute1"): SOME})
     SQL.query(
         "UPDATE instances SET host = 'compute1', node = 'compute1'; UPDATE migrations SET status = 'error'",
         database="nova_cell1",
     )
-    # And a second try, which found no host.
+    # Add a second migration attempt, which found no host.
     SQL.query("INSERT INTO nova_cell1.migrations SET instance_uuid = %s, status = 'error', deleted = 0", uuid)
     result = lab.converge(ALLOCATIONS)
     assert sorted(by_resource(result, "kind").values()) == ["migration_allocation", "misplaced_allocation"]

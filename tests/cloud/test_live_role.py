@@ -1,4 +1,4 @@
-"""The live repairs in the role: only on request, and under its audit, plan, cap, report and explain."""
+"""The role repairs live servers only on request. Its audit, plan, cap, report and explain cover these repairs too."""
 
 import json
 
@@ -28,7 +28,8 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
     assert "Urgent: a reboot or an unshelve would harm 1 server: shop" in output
     findings = report(tmp_path)["findings"]
     assert [(one["step"], one["id"]) for one in findings] == [
-        ("volume_mismatches", f"report:{volume}:{uuid}"),  # once, and as the released step has it
+        # The mismatch is reported only once, in the form that the released step uses.
+        ("volume_mismatches", f"report:{volume}:{uuid}"),
         ("allocation_repair", f"report:{overbooking}:{overbooking}"),
     ]
     assert all("Set nova_cleanup_repair_live" in finding["reason"] for finding in findings)

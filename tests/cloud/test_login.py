@@ -44,7 +44,7 @@ def test_broken_clouds_yaml_is_named_and_not_quoted(running_lab, tmp_path):
 
 
 def test_every_way_of_giving_credentials_works_and_garbles_nothing(running_lab):
-    """The user is called nova, which Ansible's masking would strike from every result."""
+    """The user is called nova, so Ansible's masking of secrets could remove that word from every result."""
     login = auth("nova", "service")
     variables = {f"OS_{name.upper()}": value for name, value in login.items()}
     whole = json.loads(CLOUDS_YAML.read_text())["clouds"]["service"]
@@ -92,7 +92,8 @@ def test_token_that_expires_during_a_run_is_renewed(lab):
     assert sum(entry["request"].startswith("POST /v3/auth/tokens") for entry in requests) == 2
 
 
-@pytest.mark.since(28)  # the cause is Cinder's guard, which 22.0.0 does not have
+# The refusal comes from a safety check that Cinder 22.0.0 does not have.
+@pytest.mark.since(28)
 def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_the_rest(lab):
     reserved, connected = lab.new_volume(), lab.new_volume()
     shelved, running = lab.boot(reserved), lab.boot(connected)

@@ -88,7 +88,7 @@ def test_revived_and_half_deleted_servers_survive_and_are_named_in_every_report(
         passed(lab.playbook(name, tmp_path, "--skip-tags=port_preserve,ports,allocations", **variables))
         found = report(tmp_path, name)
         named = [finding for finding in found["findings"] + found["left_by_plan"] if finding["action"] == "report"]
-        # The revived server's delete took its allocation too.
+        # Deleting the revived server also removed its allocation.
         kinds = sorted((finding["instance_uuid"], finding["kind"]) for finding in named)
         assert kinds == sorted([*expected.items(), (revived, "missing_allocation")])
         page = (tmp_path / f"reports/{name}-latest.html").read_text()

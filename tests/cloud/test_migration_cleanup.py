@@ -32,7 +32,7 @@ RECORDS, MIGRATIONS = "nova_cell1.block_device_mapping", "nova_cell1.migrations"
 
 @contextmanager
 def dead_agent():
-    """Beside it is a live agent, which binds only SR-IOV ports."""
+    """Adds a dead Open vSwitch agent to compute1, and a live agent that binds only SR-IOV ports."""
     for kind, heartbeat in (("Open vSwitch agent", "2020-01-01"), ("NIC Switch agent", "2037-01-01")):
         SQL.query(
             "INSERT INTO neutron.agents SET id = UUID(), agent_type = %s, `binary` = 'agent', topic = 'N/A', "
@@ -70,7 +70,7 @@ def new_server(lab, disk="data"):
 
 
 def tell_nova(where, migration):
-    """The statement that the docs give for a guest that was found there."""
+    """Runs the SQL statement that the docs give for a guest found on `where` (source or destination)."""
     cure = re.search(rf"{where}\*\*.*?```sql\n(.*?)```", (ROOT / "docs/live-servers.md").read_text(), re.DOTALL)[1]
     cure = cure.replace(" i.compute_id = n.id,", "") if OLD else cure
     SQL.query(cure.replace("MIGRATION_ID", migration), database="nova_cell1")
@@ -85,7 +85,7 @@ def activate(lab, port, host):
 
 
 def set_context(uuid, migration_id):
-    """As a live migration does for a server with a NUMA topology. None removes it."""
+    """Sets the migration context, as a live migration does for a server with a NUMA topology. None removes it."""
     data = {"instance_uuid": uuid, "migration_id": migration_id}
     names = {"name": "MigrationContext", "namespace": "nova", "version": "1.2", "data": data}
     context = migration_id and json.dumps({f"nova_object.{name}": value for name, value in names.items()})
@@ -128,7 +128,8 @@ def crash(running_lab):
                 wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
             lab.start_live_migration(queued.uuid)
             wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
-            # The host ends its event a moment later. One that a crash leaves open makes us wait for an hour.
+            # Wait until the host ends its action event. An event that a crash leaves open makes the module wait for an
+            # hour.
             lab.wait_for_actions(queued.uuid)
             services.crash("compute1")
     try:
@@ -171,7 +172,8 @@ class TestSourceThatDied:
             assert finding["urgent"] is True
             assert "must be rolled back first" in finding["reason"]
         passed(lab.playbook("run", tmp_path, repair_live=True, **SERVICE, **server.own))
-        finding = one(report(tmp_path))  # and none of those that the rollback has cured
+        # The problems that the rollback fixed are not reported.
+        finding = one(report(tmp_path))
         assert finding["action"] == "roll_back_migration"
         assert finding["outcome"] == "done"
         assert finding["urgent"] is True
@@ -207,7 +209,7 @@ class TestSourceThatDied:
         set_context(server.uuid, SQL.value(f"SELECT id FROM {MIGRATIONS} WHERE instance_uuid = %s", server.uuid))
         details = f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s"
         novas = json.loads(SQL.value(details, server.volume))
-        # As a real destination does.
+        # Set the device path, as a real destination host does.
         path = "JSON_SET(connection_info, '$.data.device_path', '/dev/sdx')"
         SQL.query(f"UPDATE {RECORDS} SET connection_info = {path} WHERE volume_id = %s", server.volume)
         for stage in stages:
@@ -222,7 +224,8 @@ class TestSourceThatDied:
         assert one(lab.converge(MOVES, **options))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
-    @pytest.mark.since(29)  # an older Neutron lets any admin do it
+    # An older Neutron lets any admin delete a port binding.
+    @pytest.mark.since(29)
     def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
         lab, server = crash.lab, crash.as_admin
         claims = lab.claims(server.uuid)
@@ -296,7 +299,7 @@ class TestSourceThatDied:
 
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
-        # As after a reset of every server's state, while the source still works through its queue.
+        # Simulate a reset of every server's state while the source host is still working through its queue.
         for ahead in ("running", "running (post-copy)"):
             with edited(MIGRATIONS, f"status = '{ahead}'", "status = 'error'", f"instance_uuid = '{crash.late.uuid}'"):
                 assert one(lab.run(MOVES, **SERVICE, **server.own))["reason_code"] == "busy"
@@ -313,7 +316,8 @@ class TestSourceThatDied:
         lab, server = crash.lab, crash.late
         assert lab.server(server.uuid)["OS-EXT-SRV-ATTR:host"] == "compute1"
         assert moves(server.uuid) == ["error"]
-        lab.reserve(server.volume, server.uuid)  # which would be deleted from any other server
+        # On any other server, this extra attachment would be deleted.
+        lab.reserve(server.volume, server.uuid)
         for status in ("running", "error"):
             SQL.query("UPDATE nova_cell1.migrations SET status = %s WHERE instance_uuid = %s", status, server.uuid)
             findings = untouched(lab, **server.own)
@@ -322,9 +326,11 @@ class TestSourceThatDied:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
                 assert "Do not reboot" in finding["reason"]
                 assert finding["urgent"] is True
-        if OLD:  # its source host activates the binding only after the request at which it crashed
+        # In the old Nova, the source host crashed before it activated the binding.
+        if OLD:
             activate(lab, server.port, SPARE_HOST)
-        set_context(server.uuid, 1)  # the statement would leave such a server with the source's CPU pins
+        # With a NUMA topology, the SQL statement would leave the server with the source host's CPU pins.
+        set_context(server.uuid, 1)
         tell_nova("destination", findings[0]["resource"])
         assert moves(server.uuid) == ["error"]
         set_context(server.uuid, None)
@@ -343,7 +349,7 @@ def test_spare_binding_fails_every_live_migration_until_it_is_deleted(lab):
         assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(uuid) == "error"
     assert lab.live_migrate(bystander) == "completed"
-    # Its destination has half of the ports, and then, with two more on the source, only a quarter.
+    # The destination host first has half of the ports. After two more are added on the source, it has only a quarter.
     for more_ports, listings in ((2, 0), (0, 1)):
         with sdk_requests("neutron") as requests:
             assert one(lab.run(MOVES, check_mode=True))["resource"] == port
@@ -378,7 +384,7 @@ def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
         advice = one(lab.run(MOVES))
     assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), move)["changed"]
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
-    # By hand, which leaves no trace in Nova.
+    # The binding is changed by hand, so Nova has no record of the change.
     bind("compute1")
     assert not meanwhile("nova", WITNESS, lambda: lab.run(MOVES, **SERVICE), lambda: activate(lab, port, "compute1"))[
         "changed"
@@ -406,7 +412,7 @@ def test_stopped_removal_of_a_spare_binding_is_finished_by_the_next_run(lab):
 @pytest.mark.extra
 @pytest.mark.parametrize("host", ["compute1", SPARE_HOST])
 def test_advised_binding_keeps_the_ports_type_and_profile(lab, host):
-    """They come from the inactive binding if that is on the server's host, and else from Nova's cache."""
+    """The type and profile come from the inactive binding if it is on the server's host, or else from Nova's cache."""
     uuid = lab.boot(ports=[port := lab.new_port()])
     sriov = {"vnic_type": "direct", "profile": {"pci_slot": "0000:3b:02.1"}}
     SQL.query(

@@ -37,21 +37,22 @@ def hot_plug(lab, uuid, **what):
 
 
 def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path):
-    """With Nova's own heal, and a hot-plugged port that only the ledger can tell from Nova's."""
+    """Uses Nova's own cache heal, and a hot-plugged port that only the ledger can tell apart from Nova's ports."""
     ledger = tmp_path / "ledger.json"
     with services.healing("compute2"):
         unprotected, doomed, _ = with_both_ports(lab, cell=2)
         uuid, mine, novas = with_both_ports(lab, cell=2)
         novas_plugged = hot_plug(lab, uuid, net_id=lab.network)
         plugged = hot_plug(lab, uuid, port_id=lab.new_port(name=""))
-        # As if the user had made it in the very second of the attach.
+        # As if the user had created the port in the same second as the attach.
         lab.set_port_created(plugged, "(SELECT MAX(start_time) FROM nova_cell2.instance_actions_events)")
         assert lab.run(PRESERVE, ledger=ledger)["findings"] == []
         for server, count in ((unprotected, 2), (uuid, 4)):
 
             def healed_without_flags(server=server, count=count):
                 flags = lab.flags(server, 2)
-                if any(flags.values()):  # a heal in flight may bring the flags back
+                # A cache heal that is already running may restore the flags.
+                if any(flags.values()):
                     lab.set_cache(server, [], 2, at_once=True)
                 return list(flags.values()) == [False] * count
 
@@ -244,7 +245,10 @@ def test_cache_that_is_marked_deleted_is_reported_though_its_flags_are_intact(la
 
 
 def test_restored_entry_has_the_hosts_own_bridge_and_injection(lab, tmp_path):
-    """From nova.conf if that has them, and else from the host's other entries. The lab compares with Nova's."""
+    """Both settings come from nova.conf if it has them, or else from the host's other cache entries.
+
+    The lab compares the restored entry with the entry that Nova would build.
+    """
     (settings := tmp_path / "host.conf").write_text("[DEFAULT]\nflat_injected = True\n[neutron]\novs_bridge = br-own\n")
     lab.host_settings = (settings,)
     first, second = lab.boot(nova_ports=1), lab.boot(nova_ports=1)

@@ -12,7 +12,10 @@ PORTS = "port_cleanup"
 
 
 def shelved_with_novas_ports(lab, count, ports=(), cell=1):
-    """The request is backdated, since no real build is as quick as the lab's."""
+    """Creates a shelved server with ports made by Nova.
+
+    Backdates its create request, because real builds are slower.
+    """
     uuid = lab.boot(ports=ports, nova_ports=count, cell=cell)
     novas = sorted(set(lab.ports_of(uuid)) - set(ports))
     lab.shelve(uuid)
@@ -25,7 +28,10 @@ def shelved_with_novas_ports(lab, count, ports=(), cell=1):
 
 
 def delete_without_neutron(lab, uuid, cell=1):
-    """Nova gives up on a port that it cannot unbind, but not on one that it cannot delete."""
+    """Deletes the server and leaks its ports.
+
+    Marks them as preserved first: Nova ignores a failure to unbind a port, but not a failure to delete one.
+    """
     lab.set_cache(uuid, [{**entry, "preserve_on_delete": True} for entry in lab.cache(uuid, cell)], cell)
     lab.delete(uuid, leaking=["ports"])
 
@@ -150,7 +156,7 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
     def lose_binding():
         lab.service.network.delete(f"/ports/{port}/bindings/compute1", raise_exc=True)
 
-    # Once just before our write, and then as every later run finds it.
+    # In the first run the binding is lost just before our write. In the second run it is missing from the start.
     for result in (meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)):
         assert "no active binding" in by_resource(result, "reason")[port]
     follow(lab, by_resource(result, "reason")[port])

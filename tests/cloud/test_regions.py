@@ -19,7 +19,7 @@ NORTH = {"nova_config": [NOVA_CONF], "cloud": "admin", "region_name": "RegionOne
 
 @pytest.fixture
 def south():
-    """Another Nova's databases, on a server of their own."""
+    """Creates the databases of a second Nova deployment, on a separate database server."""
     with scratch_server() as server:
         databases = NovaDatabases(server)
         databases.create()

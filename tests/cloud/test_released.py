@@ -1,4 +1,4 @@
-"""The two promises, held against release 1.0.0: its playbook works, and the files that it wrote open."""
+"""Checks two compatibility promises: the playbook of release 1.0.0 still works, and its files can still be read."""
 
 import getpass
 import json
@@ -21,7 +21,9 @@ CLOUD = {"port_preserve", "volumes", "ports", "allocations", "volume_mismatches"
 
 @pytest.fixture
 def ids(lab, tmp_path):
-    """The cloud as it was when the samples were written, and the samples in tmp_path with its ids."""
+    """Rebuilds the cloud as it was when the samples were written, and copies the samples to tmp_path with the
+    new ids.
+    """
     volume, port, kept = lab.new_volume(), lab.new_port(), lab.new_port()
     dead, live, held = lab.boot(volume, ports=[port]), lab.boot(ports=[kept]), lab.boot()
     lab.delete(held), lab.delete(dead, leaking=["volumes", "ports", "allocations"])

@@ -58,7 +58,7 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
 
 
 def test_audit_predicts_the_run_and_a_second_run_changes_nothing(lab, tmp_path):
-    """The audit's database user can only SELECT, and the run's has the least grants that the docs give."""
+    """The audit's database user can only SELECT. The run's user has only the minimum grants that the docs list."""
     for user, grants in (("auditor", "SELECT"), ("cleaner", "SELECT, INSERT, UPDATE, DELETE")):
         SQL.query(f"CREATE OR REPLACE USER {user} IDENTIFIED BY '1234'")
         for database in ("nova_api", "nova_cell0", "nova_cell1", "nova_cell2"):
@@ -144,7 +144,7 @@ def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
     assert state_of(lab, held) == "deleted"
     assert state_of(lab, free) == "unknown"
     SQL.query("UPDATE nova_cell2.instances SET cleaned = 1, power_state = 0")
-    # With the guest destroyed, a leftover that fails keeps its instance out of the purge all the same.
+    # Even after the guest is destroyed, the instance is not purged while the cleanup of one of its leftovers fails.
     with failing("cinder", "^DELETE"):
         assert lab.playbook("run", tmp_path).returncode == 2
     assert state_of(lab, held) == "deleted"
@@ -177,7 +177,8 @@ def test_host_without_the_libraries_gets_them(lab, tmp_path):
 @pytest.mark.extra
 def test_timers_own_command_cleans_up(lab, tmp_path):
     _uuid, volume, _port = leak(lab)
-    state, ledger = tmp_path / "state {{ 100% }}", "1.10"  # which YAML could take for a number
+    # YAML could mistake this ledger name for a number.
+    state, ledger = tmp_path / "state {{ 100% }}", "1.10"
     untemplated = str(state).replace("{{", "{{ '{{' }}")
     cleanup = {
         "nova_config": [NOVA_CONF],
@@ -219,7 +220,8 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
         passed(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, **run))
     assert lab.volume_status(volume) == "available"
     assert len(list(state.glob("reports/run-2*.json"))) == 1
-    assert lab.backend_calls(volume) == TEARDOWN  # by the shelve, and nothing by us
+    # The shelve made these backend calls, and we made none.
+    assert lab.backend_calls(volume) == TEARDOWN
     assert (tmp_path / ledger).exists()
     (stored,) = schedule["config_dir"].iterdir()
     assert stored.stat().st_mode & 0o777 == 0o600

@@ -10,7 +10,7 @@ from tests.lab.tenant import GONE
 
 pytestmark = pytest.mark.usefixtures("moving")
 FINISH = {"finish_deletes": True}
-# What our advice says that a restart does with a task, and the status that follows.
+# For each task state: what our advice says a restart will do, and the server's status afterwards.
 AT_RESTART = {
     "image_snapshot_pending": ("cancels the snapshot", "ACTIVE"),
     "spawning": ("puts the server into ERROR", "ERROR"),
@@ -95,7 +95,8 @@ def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happe
     lab.act(restored, "restore", "ACTIVE")
     lab.break_server(restored)
     lab.act(locked, "lock", "ERROR")
-    SQL.query("UPDATE nova_cell1.instance_actions SET instance_uuid = NULL WHERE action = 'lock'")  # as if trimmed
+    # Simulate a trimmed action history.
+    SQL.query("UPDATE nova_cell1.instance_actions SET instance_uuid = NULL WHERE action = 'lock'")
     earlier = "UPDATE nova_cell1.instance_actions_events e JOIN nova_cell1.instance_actions a ON a.id = e.action_id"
     SQL.query(f"{earlier} SET e.finish_time = e.finish_time - INTERVAL 1 DAY WHERE a.instance_uuid = %s", in_use)
     result = lab.converge(STUCK)
@@ -131,12 +132,14 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
 @pytest.mark.extra
 def test_delete_is_not_repeated_while_it_would_take_a_port_from_another_server(lab):
     uuid = lab.boot(ports=[port := lab.new_port()], nova_ports=1)
-    with failing("neutron", "^DELETE .*/ports/"):  # which comes after Nova has freed the user's port
+    # Nova sends this request after it has freed the user's port.
+    with failing("neutron", "^DELETE .*/ports/"):
         lab.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
         lab.reach(uuid, "ERROR")
         lab.wait_for_actions(uuid)
     assert one(lab.run(STUCK, check_mode=True, **FINISH))["outcome"] == "planned"
-    replacement = lab.boot(ports=[port], cell=2)  # in the same cell, the old interface's row would block the port
+    # Use another cell. In the same cell, the old virtual interface row would block the port.
+    replacement = lab.boot(ports=[port], cell=2)
     finding = one(lab.converge(STUCK, **FINISH))
     assert finding["reason_code"] == "port_reused"
     SQL.query("UPDATE nova_cell1.instances SET task_state = 'deleting' WHERE uuid = %s", uuid)

@@ -1,4 +1,4 @@
-"""The role looks once, and starts only the modules that have work."""
+"""The role surveys the cloud once, and then starts only the modules that have work to do."""
 
 import json
 import re

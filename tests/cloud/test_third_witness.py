@@ -1,4 +1,4 @@
-"""What a real guest holds in Cinder, Neutron and Placement, although Nova's databases and its API agree."""
+"""A real guest keeps its resources in Cinder, Neutron and Placement, even if Nova's databases and API both disagree."""
 
 from contextlib import closing
 
@@ -57,7 +57,7 @@ def test_guest_or_silent_host_holds_all_that_its_server_left(lab, hypervisors, t
 
 
 def test_what_names_a_silent_host_stays_and_so_do_the_records_of_a_host_with_guests(lab, hypervisors, tmp_path):
-    """The lists are written here as the role would, to spare a playbook's time."""
+    """The test writes the guest lists itself, as the role would, to save the time of a playbook run."""
     hypervisors[0].guest(moved := lab.boot())
     rowless = lab.boot(ports=[port := lab.new_port()], cell=2)
     SQL.query(

@@ -1,4 +1,4 @@
-"""Each ticket goes from its one id to a fix, by the very command that the story gives."""
+"""Each test starts from the one id in a support ticket, and fixes the problem with the command that explain gives."""
 
 import csv
 import json
@@ -20,7 +20,7 @@ from tests.lab.sql_server import PASSWORD
 
 
 def explain(lab, subject, **options):
-    """With the default age, as an operator has it."""
+    """Runs explain_info with the default minimum age, as an operator would."""
     result = lab.run("explain_info", subject=subject, older_than="1h", **options)
     return {**result, "text": " ".join(" ".join(result["story"]).split())}
 

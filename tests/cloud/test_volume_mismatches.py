@@ -39,7 +39,7 @@ def test_record_that_was_never_attached_is_reported_only_after_an_hour(lab):
         lambda: under_way.append(lab.run(MISMATCHES)["findings"]),
     )
     assert under_way == [[]]
-    # One beside the record in use, and one alone.
+    # Add two unfinished block device mappings: one for the attached volume, and one for a volume with no other mapping.
     copy_record(uuid, volume, attachment_id=None, connection_info=None)
     copy_record(uuid, volume, attachment_id=None, connection_info=None, volume_id=(other := lab.new_volume()))
     reasons = by_resource(lab.run(MISMATCHES), "reason")

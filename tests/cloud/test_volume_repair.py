@@ -62,7 +62,8 @@ def linked(lab, uuid, volume):
 def test_lost_attachment_costs_the_disk_without_us_and_not_with_us(lab, tmp_path):
     unmended, lost = without_attachment(lab)
     lab.reboot(unmended)
-    assert list(lab.disks(unmended)) == ([lost] if OLD else [])  # Nova 28 began to drop it
+    # Since Nova 28, a reboot drops a disk that has no attachment.
+    assert list(lab.disks(unmended)) == ([lost] if OLD else [])
     lab.delete(unmended)
     (running, data), (stopped, idle), (shelved, other) = with_disk(lab), with_disk(lab), with_disk(lab, None)
     broken = lab.boot(root := lab.new_volume(kind="rbd"))
@@ -129,7 +130,7 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
         assert len(lab.attachments(volume)) == attachments
         if stage == COMPLETE:
             lab.reboot(uuid)
-        # What we have written ourselves does not make it too recent.
+        # Our own writes must not make the server count as recently changed.
         SQL.query(
             "UPDATE nova_cell1.instances SET updated_at = '2020-01-01';"
             "UPDATE nova_cell1.instance_actions SET start_time = '2020-01-01'"
@@ -138,7 +139,8 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
         assert linked(lab, uuid, volume)
         assert lab.volume_status(volume) == "in-use"
     lab.lose_attachment(volume)
-    with failing(*RESERVE, after_effect=True):  # a repeat would make a second attachment
+    # Repeating this request would create a second attachment.
+    with failing(*RESERVE, after_effect=True):
         assert one(lab.run(VOLUMES))["outcome"] == "done"
     assert linked(lab, uuid, volume)
 
@@ -152,7 +154,7 @@ def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     assert one(result)["reason_code"] == "changed"
     assert lab.volume_status(volume) == "available"
 
-    # If Cinder's answer is lost too, the reservation may be that of the user's action. So it stays for now.
+    # If Cinder's answer is lost too, the reservation may belong to the user's action, so this run keeps it.
     uuid, volume = without_attachment(lab)
     result = meanwhile(*RESERVE, lambda: lab.run(VOLUMES), lambda: lab.delete(uuid), lose_answer=True)
     assert result["changed"] is True
@@ -166,7 +168,8 @@ def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     details = ("cinder", "^GET .*/attachments/detail")
     result = meanwhile(*details, lambda: lab.run(VOLUMES), lambda: lab.live_migrate(uuid))
     assert one(result)["reason_code"] == "changed"
-    assert lab.disks(uuid)[volume] == lab.attachments(volume)[0]["id"]  # the destination's, which is the newest
+    # The disk uses the destination host's attachment, which is the newest.
+    assert lab.disks(uuid)[volume] == lab.attachments(volume)[0]["id"]
 
 
 @pytest.mark.extra
@@ -195,7 +198,7 @@ def test_lost_export_of_a_server_that_does_not_run_has_a_cure_that_nova_allows(l
     disks = dict(with_disk(lab, None) for _ in range(4))
     stopped, broken, suspended, shelved = disks
     lab.act(stopped, "os-stop", "SHUTOFF"), lab.break_server(broken), lab.act(suspended, "suspend", "SUSPENDED")
-    # As where shelved_offload_time keeps it on its host.
+    # Simulate a shelved server that shelved_offload_time keeps on its host.
     SQL.query("UPDATE nova_cell1.instances SET vm_state = 'shelved' WHERE uuid = %s", shelved)
     for volume in disks.values():
         lab.lose_attachment(volume)
@@ -223,7 +226,7 @@ def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(
     findings = {finding["details"]["state"]: finding for finding in untouched(lab)}
     assert set(findings) == {"failed_swap", "no_record"}
     assert list(lab.disks(uuid)) == [old]
-    # Either sign is enough.
+    # Either sign of the failed swap is enough to detect it.
     for hide, back in (
         (
             "nova_cell1.instance_actions SET action = 'x' WHERE action = 'swap_volume'",
@@ -343,7 +346,8 @@ def test_duplicate_record_fails_an_unshelve_unless_it_is_removed_first(lab):
     (unmended, first), (mended, second) = with_disk(lab, None), with_disk(lab, None)
     for uuid, volume in ((unmended, first), (mended, second)):
         lab.shelve(uuid)
-        copy_record(uuid, volume, attachment_id=volume)  # its own attachment is gone
+        # The copy names an attachment that does not exist.
+        copy_record(uuid, volume, attachment_id=volume)
     assert one(lab.run(VOLUMES, instance_uuids=[mended]))["outcome"] == "done"
     lab.act(mended, "unshelve", "ACTIVE")
     fail_to_unshelve(lab, unmended)
@@ -410,7 +414,8 @@ def test_duplicates_and_records_of_deleted_volumes_go_only_from_an_offloaded_ser
     )
     assert locked["changed"] is False
     assert gone in lab.disks(uuid)
-    with outage(("cinder", "^DELETE")):  # the record goes, and its attachment is left for the next run
+    # The block device mapping is deleted, and its attachment is left for the next run.
+    with outage(("cinder", "^DELETE")):
         assert lab.fail(VOLUMES, **only(twice))["changed"]
     result = lab.converge(VOLUMES)
     assert {finding["resource"]: finding["outcome"] for finding in result["findings"]} == {
@@ -438,7 +443,8 @@ def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):
     assert linked(lab, uuid, volume)
     assert lab.backend_calls(volume) == []
     lab.shelve(uuid)
-    lab.reserve(volume, uuid)  # beside an offloaded server's own, which is only reserved too
+    # Add a second reservation. An offloaded server's own attachment is also only reserved.
+    lab.reserve(volume, uuid)
     assert one(lab.run(VOLUMES, **mine))["outcome"] == "done"
     assert linked(lab, uuid, volume)
     lab.detach_volume(uuid, volume)
@@ -448,7 +454,8 @@ def test_spare_reserved_attachment_goes_and_the_one_in_use_stays(lab):
 def test_healthy_look_alikes_are_no_findings(lab):
     (legacy, shared), second = with_disk(lab, "shared"), lab.boot()
     lab.attach_volume(second, shared)
-    if OLD:  # from Nova 28 on, a reboot makes this a fault
+    # From Nova 28 on, a missing attachment id causes a fault at the next reboot.
+    if OLD:
         SQL.query(f"UPDATE {RECORDS} SET attachment_id = NULL WHERE instance_uuid = %s", legacy)
     lab.shelve(offloaded := lab.boot())
     lab.attach_volume(offloaded, lab.new_volume())

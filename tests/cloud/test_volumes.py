@@ -67,7 +67,7 @@ def test_only_volumes_meant_to_go_with_their_server_are_deleted(lab):
         new_uuid(),
         other_record,
     )
-    # Its user detached it, and the attachment leaked then.
+    # The user detached this volume, and the attachment leaked during the detach.
     detached, owner = lab.new_volume(), lab.boot()
     lab.attach_volume(owner, detached, delete_on_termination=True)
     lab.shelve(owner)
@@ -128,7 +128,7 @@ def test_volume_that_cinder_will_not_delete_is_reported(lab):
 
 
 def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
-    """While it is still building, it is alive."""
+    """A server that is still building counts as alive."""
     volume = lab.new_volume()
     with services.frozen("nova-conductor"):
         uuid = lab.boot(volume, delete_on_termination=True, until=None)
@@ -140,11 +140,12 @@ def test_server_deleted_before_it_reached_a_cell_is_unknown(lab):
         assert lab.volume_status(volume) == "reserved"
         lab.converge(VOLUMES, **BOLD)
     assert lab.volume_status(volume) == "available"
-    lab.boot()  # after this, the conductor has seen the earlier build too
+    # When this boot ends, the conductor has also processed the earlier build.
+    lab.boot()
 
 
 def test_volume_that_now_serves_another_server_stays_with_it(lab):
-    """Once after a release, and once beside the dead server's attachment."""
+    """One volume is reused after its release. Another is shared while the deleted server's attachment still exists."""
     _, reused = leaked(lab, delete_on_termination=True)
     lab.run(VOLUMES)
     shared = lab.new_volume(kind="shared")
@@ -201,7 +202,7 @@ def test_volume_that_cinder_is_busy_with_is_left(lab):
 
 @pytest.mark.parametrize("answer", [None, 404, 503])
 def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
-    """Our copy of the cell says deleted. Nova's API shows the server, or only a proxy answers."""
+    """Our copy of the cell says that the server is deleted, but Nova's API shows it, or only a proxy answers."""
     volume = lab.new_volume()
     uuid = lab.boot(volume)
     lab.shelve(uuid)
