@@ -71,4 +71,5 @@ def test_missing_library_is_named(nova, tmp_path, module, package, library):
 
 
 def test_api_url_that_leads_to_a_cell_is_refused(nova):
-    assert "no table cell_mappings" in nova.fail(ARCHIVE, api_database_url=nova.server.url("nova_cell1"))["msg"]
+    message = nova.fail(ARCHIVE, api_database_url=nova.server.url("nova_cell1"))["msg"]
+    assert "the table cell_mappings is missing" in message
