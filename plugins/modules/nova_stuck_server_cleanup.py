@@ -31,6 +31,7 @@ options:
         server, and the volumes and ports that Nova deletes together with it.
       - The server must be in ERROR, must not be locked, and must have no task in progress. Its host must be up, and its
         last action must be the failed delete.
+      - The delete is not repeated if someone has reused one of the server's ports, or has rescued one of its volumes.
     type: bool
     default: false
 """
