@@ -54,8 +54,14 @@ def unplugged(neutron: Neutron, row: CellRow, uuid: str, port: Json) -> Report |
 
 
 def service_version(row: CellRow) -> int:
-    """Return the version number of the server's nova-compute, or 0 if its host has no service."""
-    select = "SELECT MAX(version) FROM services WHERE host = %s AND `binary` = 'nova-compute' AND deleted = 0"
+    """Return the version number of the server's nova-compute, or 0 if its host has no service.
+
+    For a server with no host, return that of the cell's oldest nova-compute.
+    """
+    select = (
+        "SELECT MIN(version) FROM services WHERE COALESCE(host = %s, TRUE) AND `binary` = 'nova-compute' "
+        "AND deleted = 0"
+    )
     return int(row.cell.db.rows(select, [row.host])[0][0] or 0)
 
 
