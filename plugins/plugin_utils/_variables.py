@@ -45,7 +45,7 @@ def checked(values: Mapping[str, Any]) -> Checked:
         result = ArgumentSpecValidator({option.variable: spec}).validate({option.variable: values[option.variable]})
         if result.error_messages:
             wanted = " or ".join(option.choices) or f"a value of type {option.type}"
-            problems.append(f"{option.variable} has a value that is not valid. Give {wanted}.")
+            problems.append(f"{option.variable}: this value is not valid. Give {wanted}.")
         else:
             value = result.validated_parameters[option.variable]
             # YAML turns 2025-01-31 into a date object, which the tasks cannot pass on as JSON.

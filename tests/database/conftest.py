@@ -1,4 +1,6 @@
 import getpass
+import grp
+import os
 import shutil
 import sys
 
@@ -24,6 +26,15 @@ def nova(databases):
     nova = Nova(databases)
     yield nova
     nova.reset()
+
+
+def sshd_can_open_a_terminal():
+    """A terminal must belong to the group tty. In many containers it does not, and only root can change that."""
+    ends = os.openpty()
+    group = os.fstat(ends[1]).st_gid
+    for end in ends:
+        os.close(end)
+    return os.getuid() == 0 or group == grp.getgrnam("tty").gr_gid
 
 
 @pytest.fixture
@@ -58,6 +69,7 @@ def ssh(tmp_path):
         yield {
             "ansible_host": HOST,
             "ansible_port": port,
+            "ansible_ssh_use_tty": sshd_can_open_a_terminal(),
             "ansible_ssh_private_key_file": tmp_path / "user",
             "ansible_ssh_args": "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null",
             "ansible_python_interpreter": sys.executable,
