@@ -9,6 +9,7 @@ from typing import Any
 from .service import NOT_FOUND, CloudError, Json, Microversion, Service
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
+OWNER = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
 _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
 
 

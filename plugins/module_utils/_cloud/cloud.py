@@ -60,11 +60,15 @@ def _identity(connection: Any) -> Any:
     return Adapter(connection.session, endpoint_override=f"{url}/v3")
 
 
+def _region(endpoint: Json) -> str:
+    return endpoint.get("region_id") or endpoint.get("region") or "(no region)"
+
+
 def _shares_placement(catalog: Sequence[Json]) -> bool:
     """Return whether the catalog gives the same Placement URL for several regions."""
     endpoints = (one for service in catalog if service["type"] == "placement" for one in service["endpoints"])
-    pairs = {(one["url"].rstrip("/"), one.get("region_id") or one.get("region")) for one in endpoints}
-    return len(pairs) > len({url for url, _region in pairs})
+    pairs = {(one["url"].rstrip("/"), _region(one)) for one in endpoints}
+    return len(pairs) > len({url for url, _name in pairs})
 
 
 def _require_one_region(catalog: Sequence[Json]) -> None:
@@ -73,7 +77,7 @@ def _require_one_region(catalog: Sequence[Json]) -> None:
     The SDK picks each service's endpoint separately, so it could pair this Nova with another region's Neutron.
     """
     endpoints = [one for service in catalog if service["type"] in _USED_TYPES for one in service["endpoints"]]
-    regions = {one.get("region_id") or one.get("region") or "(no region)" for one in endpoints}
+    regions = {_region(one) for one in endpoints}
     if len(regions) > 1:
         raise CloudError(
             f"The cloud has several regions ({', '.join(sorted(regions))}), and you did not choose one. Requests "

@@ -14,7 +14,7 @@ from .._base.options import Option
 from .._base.times import parse_date
 from .._base.values import as_uuid
 from .._census import DEAD, Instance
-from .._cloud.cinder import attachment_command
+from .._cloud.cinder import OWNER, attachment_command
 from .._cloud.service import Json
 from .._engine.fix import Stage, remote_fix
 from .._engine.kind import Step
@@ -42,7 +42,6 @@ _BUSY = Reason(
 # Deleting an attachment resets the volume's status. In any other status, that reset would hide an error, or disturb a
 # backup or a migration.
 _AT_REST = ("available", "reserved", "attaching", "detaching", "in-use", "error_attaching", "error_detaching")
-_OWNER = "os-vol-tenant-attr:tenant_id"
 _DELETES = ("delete", "forceDelete")
 # Nova records no action when it deletes a server that never had a host.
 _UNRECORDED_DELETE = timedelta(minutes=1)
@@ -122,7 +121,7 @@ class VolumeCleanup(ServerKind):
             self.name,
             f"Volume {volume['id']} is {volume['status']}, and is still attached to this {instance.state} server.",
             since=_last_change(volume),
-            project_id=volume.get(_OWNER),
+            project_id=volume.get(OWNER),
             details={"volume_id": volume["id"], "volume_name": volume["name"], "size_gb": volume["size"]},
             names={"volume": volume["name"], "host": own.host},
         )
@@ -205,7 +204,7 @@ class VolumeCleanup(ServerKind):
         went = self._meant_to_go[candidate] or datetime.min
         if volume["status"] == "available" or _last_change(volume) > went + _AFTERMATH:
             return "it has changed since its server was deleted, so someone may be using it again"
-        if volume.get(_OWNER) != instance.project_id:
+        if volume.get(OWNER) != instance.project_id:
             return "it belongs to a different project than its server did"
         return None
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from .._base.host_names import is_host
 from .._base.times import parse_date
-from .._cloud.cinder import attachment_command
+from .._cloud.cinder import OWNER, attachment_command
 from .._engine.verdict import Reason
 from .._evidence.attachments import Attachment
 from .neighbours import Neighbours, Volume
@@ -18,7 +18,6 @@ FAILED_BUILD = (
     "The server's build failed, so the server never had this disk, and there is nothing to repair. Delete the server "
     "and create it again."
 )
-OWNER = "os-vol-tenant-attr:tenant_id"
 
 
 def outlook(server: Server, record: Record) -> str:

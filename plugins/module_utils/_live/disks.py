@@ -14,7 +14,7 @@ from .._evidence.history import ABANDONED_AFTER
 from . import disk_advice, disk_writes
 from .kind import BUSY, Cure
 from .neighbours import Neighbours
-from .records import Record, reboot_drops_attachments
+from .records import Record, endangered_by_reboot
 
 LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"
 RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
@@ -106,8 +106,7 @@ class Disk:
 
     @property
     def _endangered_legacy(self) -> bool:
-        server = self._server
-        return bool(self._kept and self._kept.legacy and server.host and reboot_drops_attachments(server.cell))
+        return bool(self._kept and self._server.host and endangered_by_reboot(self._server, [self._kept]))
 
     def _record_to_keep(self) -> Record | None:
         ids = {one.id for one in self._volume.own}

@@ -106,7 +106,7 @@ class Record(NamedTuple):
 
 def endangered_by_reboot(server: Server, records: Iterable[Record]) -> str | None:
     """Return why a reboot would delete an attachment, even if Cinder has one for each of these mappings."""
-    if reboot_drops_attachments(server.cell) and any(record.legacy for record in records):
+    if any(record.legacy for record in records) and reboot_drops_attachments(server.cell):
         return "a block device mapping from before Queens names no attachment"
     return None
 

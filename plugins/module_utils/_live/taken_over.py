@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._cloud.cinder import OWNER
 from .._engine.verdict import Reason
 from .._evidence.port_origin import server_of
-from .disk_advice import OWNER
 from .neighbours import Neighbours
 from .records import RECORDS
 

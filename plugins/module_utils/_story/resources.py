@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from .._base.values import as_uuid
+from .._cloud.cinder import OWNER
 from .._cloud.cloud import Cloud
 from .._db.deployment import Cell
 from .._evidence.history import lookup
@@ -31,7 +32,7 @@ def volume(teller: Teller, uuid: str) -> Chapter:
         if not (found := cloud.cinder.volume(uuid)):
             return
         chapter.name = found["name"]
-        project = teller.owner("project", found.get("os-vol-tenant-attr:tenant_id"))
+        project = teller.owner("project", found.get(OWNER))
         chapter.facts.append(
             f"It has {found['size']} GiB, belongs to {project}, and was created {when(found['created_at'])}."
         )
@@ -64,7 +65,7 @@ def attachment(teller: Teller, uuid: str) -> Chapter:
     def in_cinder(cloud: Cloud) -> Iterator[str]:
         for one in (one for one in cloud.cinder.attachments(id=uuid) if one["id"] == uuid):
             found = cloud.cinder.volume(one["volume_id"]) or {}
-            project = teller.owner("project", found.get("os-vol-tenant-attr:tenant_id"))
+            project = teller.owner("project", found.get(OWNER))
             chapter.facts.append(f"It belongs to volume {titled(found.get('name'), one['volume_id'])}, in {project}.")
             chapter.servers += filter(None, [as_uuid(one["instance"])])
             yield f"it is {one['status']} for {_holder(one['instance'])}"
