@@ -92,22 +92,24 @@ def set_context(uuid, migration_id):
     SQL.query("UPDATE nova_cell1.instance_extra SET migration_context = %s WHERE instance_uuid = %s", context, uuid)
 
 
+def context_of(uuid):
+    return SQL.value("SELECT migration_context FROM nova_cell1.instance_extra WHERE instance_uuid = %s", uuid)
+
+
 def assert_no_worse(lab, server):
     assert server.disks[server.volume] in [attachment["id"] for attachment in lab.attachments(server.volume)]
     assert "terminate_connection compute1" not in lab.backend_calls(server.volume)
     assert lab.bindings(server.port)["compute1"] == "ACTIVE"
 
 
-def assert_rolled_back(lab, server):
+def assert_rolled_back(lab, server, context=None):
     assert_no_worse(lab, server)
     assert lab.disks(server.uuid) == server.disks
     assert len(lab.attachments(server.volume)) == 1
     assert list(lab.bindings(server.port)) == ["compute1"]
     assert "migrating_to" not in lab.port(server.port)["binding:profile"]
     assert lab.claims(server.uuid) == server.claims
-    assert not SQL.value(
-        "SELECT migration_context FROM nova_cell1.instance_extra WHERE instance_uuid = %s", server.uuid
-    )
+    assert context_of(server.uuid) == context
     first = SQL.value("SELECT uuid FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id", server.uuid)
     assert moves(server.uuid)[0] == "error"
     assert lab.claims(first) == {}
@@ -183,7 +185,7 @@ class TestSourceThatDied:
         assert_no_worse(lab, server)
         assert lab.live_migrate(server.uuid) == "completed"
 
-    def test_rollback_yields_to_a_user_and_goes_on_from_every_stage(self, crash):
+    def test_rollback_yields_to_a_user_and_goes_on_from_every_stage(self, crash, tmp_path):
         lab, server = crash.lab, crash.interrupted
         options = {**SERVICE, **server.own}
         meanwhile(
@@ -207,6 +209,7 @@ class TestSourceThatDied:
             "migrations",
         )
         set_context(server.uuid, SQL.value(f"SELECT id FROM {MIGRATIONS} WHERE instance_uuid = %s", server.uuid))
+        context, journal = context_of(server.uuid), tmp_path / "journal"
         details = f"SELECT connection_info FROM {RECORDS} WHERE volume_id = %s"
         novas = json.loads(SQL.value(details, server.volume))
         # Set the device path, as a real destination host does.
@@ -214,13 +217,14 @@ class TestSourceThatDied:
         SQL.query(f"UPDATE {RECORDS} SET connection_info = {path} WHERE volume_id = %s", server.volume)
         for stage in stages:
             with outage(stage):
-                assert lab.fail(MOVES, **options)["changed"] == (stage != stages[0])
+                assert lab.fail(MOVES, journal=journal, **options)["changed"] == (stage != stages[0])
             assert_no_worse(lab, server)
             assert (lab.disks(server.uuid) == server.disks) == (stage != stages[0])
             if stage == ("neutron", "^PUT"):
                 with dead_agent():
                     assert one(lab.run(MOVES, **options))["reason_code"] == "agent_down"
         assert json.loads(SQL.value(details, server.volume)) == novas
+        assert json.dumps(context) in journal.read_text()
         assert one(lab.converge(MOVES, **options))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
@@ -309,8 +313,16 @@ class TestSourceThatDied:
         event = f"event = 'compute_live_migration' AND action_id IN ({action})"
         with edited("nova_cell1.instance_actions_events", "finish_time = NULL", "finish_time = start_time", event):
             assert lab.run(MOVES, **SERVICE, **server.own)["findings"] == []
+        # This context belongs to another migration, whose id starts with the same digits.
+        set_context(server.uuid, SQL.value(f"SELECT id * 10 FROM {MIGRATIONS} WHERE instance_uuid = %s", server.uuid))
+        context = context_of(server.uuid)
+        # Since Nova 28, a reboot deletes the attachment of a disk from before Queens.
+        named = f"attachment_id = '{server.disks[server.volume]}'"
+        with edited(RECORDS, "attachment_id = NULL", named, f"volume_id = '{server.volume}'"), outage("migrations"):
+            reason = one(lab.fail(MOVES, **SERVICE, **server.own))["reason"]
+        assert ("A reboot is safe now" if OLD else "Do not reboot the server: a block device mapping from") in reason
         assert one(lab.converge(MOVES, **SERVICE, **server.own))["outcome"] == "done"
-        assert_rolled_back(lab, server)
+        assert_rolled_back(lab, server, context)
 
     def test_move_that_failed_late_goes_through_all_four_modules_unchanged_and_the_docs_cure_works(self, crash):
         lab, server = crash.lab, crash.late

@@ -1,8 +1,7 @@
 import json
-import subprocess
 
 from tests.cloud.lab import by_resource
-from tests.cloud.live import bindings_need_service_role
+from tests.cloud.live import bindings_need_service_role, run_curl
 from tests.database.nova import new_uuid
 from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, meanwhile
@@ -119,12 +118,6 @@ def bind(lab, port, host):
     lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": host}}, raise_exc=True)
 
 
-def follow(lab, reason):
-    """Run the commands that a finding gives."""
-    commands = reason[reason.index("curl") :].replace("curl", "curl --fail --silent --noproxy '*'")
-    subprocess.run(["sh", "-ec", commands], env={"TOKEN": lab.service.auth_token}, capture_output=True, check=True)
-
-
 def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
     ports = by_us, by_hand = [lab.new_port(), lab.new_port()]
     moving = lab.new_port()
@@ -139,7 +132,7 @@ def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
     assert result["changed"] is False
     assert lab.state() == before
     assert result["held_instances"] == [dead]
-    follow(lab, by_resource(result, "reason")[by_hand])
+    run_curl(lab, {"reason": by_resource(result, "reason")[by_hand]})
     with bindings_need_service_role():
         assert by_resource(lab.run(PORTS)) == {by_hand: "done", by_us: "skipped"}
     assert by_resource(lab.converge(PORTS, cloud="service")) == {by_us: "done"}
@@ -159,5 +152,5 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
     # In the first run the binding is lost just before our write. In the second run it is missing from the start.
     for result in (meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)):
         assert "no active binding" in by_resource(result, "reason")[port]
-    follow(lab, by_resource(result, "reason")[port])
+    run_curl(lab, {"reason": by_resource(result, "reason")[port]})
     assert by_resource(lab.run(PORTS)) == {port: "done"}

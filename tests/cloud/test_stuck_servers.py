@@ -89,6 +89,18 @@ def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
         assert len(lab.disks(uuid)) == 1
 
 
+@pytest.mark.extra
+def test_no_restart_is_advised_for_a_stuck_delete_whose_ports_or_volumes_cannot_be_checked(lab):
+    lab.boot(lab.new_volume(), nova_ports=1)
+    SQL.query("UPDATE nova_cell1.instances SET task_state = 'deleting'")
+    for service, requests in (("cinder", "."), ("neutron", "^GET .*/ports/")):
+        with failing(service, requests, 400):
+            reason = one(lab.run(STUCK))["reason"]
+        assert "Do not restart nova-compute" in reason
+        assert "could not be checked" in reason
+    assert "Restart nova-compute on compute1" in one(lab.run(STUCK))["reason"]
+
+
 def test_failed_delete_is_repeated_only_on_request_and_only_if_nothing_has_happened_since(lab):
     failed, locked, in_use = (failed_delete(lab) for _ in range(3))
     lab.soft_delete(restored := lab.boot())
