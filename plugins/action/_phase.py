@@ -3,10 +3,12 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..plugin_utils._command import show_plainly
 from ..plugin_utils._hypervisors import ask
 from ..plugin_utils._progress import execute_watched
 from ..plugin_utils._role import RoleTask
@@ -21,6 +23,8 @@ class ActionModule(ActionBase):
             return check_schedule(self, variables)
         if phase == "ask_hypervisor":
             return ask(self, variables)
+        if phase == "commands":
+            return show_plainly([] if self._task.no_log else json.loads(self._task.args["request"]))
 
         def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
             if phase in ("survey", "explain", "undo"):

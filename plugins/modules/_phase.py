@@ -21,7 +21,8 @@ options:
   phase:
     description: Which part of the role's work to do.
     type: str
-    choices: [prepare, survey, report, result, finish, schedule, explain, undo, list_hypervisors, ask_hypervisor]
+    choices:
+      [prepare, survey, report, result, finish, schedule, explain, undo, commands, list_hypervisors, ask_hypervisor]
     required: true
   request:
     description: The request from the controller to the host, as JSON.

@@ -95,6 +95,12 @@ command:
       contain your passwords.
   returned: success
   type: str
+commands:
+  description:
+    - Every command that is in RV(story). That is RV(command), and any command that we advise you to run by hand.
+  returned: success
+  type: list
+  elements: str
 not_checked:
   description:
     - The cells, services and steps that could not be checked. Each key is a name, and each value is the reason.

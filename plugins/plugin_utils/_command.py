@@ -1,4 +1,4 @@
-"""Rebuilds the operator's command line for another of our playbooks. The result never contains a password."""
+"""Rebuilds the operator's command line for another of our playbooks, without any password, and shows commands."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible import constants, context
 from ansible.parsing.splitter import parse_kv
+from ansible.utils.display import Display
 
 from ..module_utils._run.arguments import as_arguments, may_be_shown
 
@@ -47,3 +48,11 @@ def same_command(
             elif name not in without:
                 words += as_arguments(name, value)
     return shlex.join(words), lacking
+
+
+def show_plainly(commands: list[str]) -> dict[str, Any]:
+    """Print the commands as they are. Ansible shows a result as JSON, whose backslashes change what a shell runs."""
+    for command in filter(str.isprintable, commands):
+        # Print to standard error, so that the output of a JSON callback stays valid JSON.
+        Display().display(f"\n{command}\n\n", stderr=True)
+    return {"changed": False}

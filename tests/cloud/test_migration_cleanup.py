@@ -253,7 +253,9 @@ class TestSourceThatDied:
         (finding,) = (one for one in untouched(lab, **server.own) if one["kind"] == "abandoned_migration")
         assert "different connection details" in finding["reason"]
         assert finding["urgent"] is True
-        run_curl(lab, finding)
+        (command,) = lab.run("explain_info", subject=server.uuid)["commands"]
+        assert finding["reason"].endswith(command)
+        run_curl(lab, {"reason": command})
         assert one(lab.run(MOVES, **SERVICE, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server)
         target = "SELECT JSON_VALUE(connection_info, '$.data.target_iqn') FROM nova_cell1.block_device_mapping"

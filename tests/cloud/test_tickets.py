@@ -29,8 +29,7 @@ def follow(lab, command, home):
     env = environment(HOME=home, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}", **NO_CA_BUNDLE)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with watched_backend(lab):
-        passed(subprocess.run(["sh", "-ec", command], cwd=home, env=env, text=True, check=False, **streams))
-    return home / ".local/state/nova-cleanup"
+        return passed(subprocess.run(["sh", "-ec", command], cwd=home, env=env, text=True, check=False, **streams))
 
 
 def rename(uuid, name):
@@ -60,12 +59,14 @@ def test_stuck_volume_leads_to_its_dead_server_and_only_it_is_released(lab, tmp_
     assert f"Server db-1 ({server}) is deleted." in told
     assert f"project demo ({lab.project_id})" in told
 
-    state = follow(lab, re.search(r'"\s+(ansible-playbook .*)"', told)[1], tmp_path)
+    output = follow(lab, re.search(r"^ansible-playbook .*", told, re.MULTILINE)[0], tmp_path)
+    assert "Fixed: leaked attachment (volume db-disk, server db-1)." in output
     assert lab.volume_status(stuck) == "available"
     assert lab.backend_calls(stuck) == TEARDOWN
     assert lab.volume_status(sibling) == "in-use"
     assert lab.allocations(server)
     assert SQL.value("SELECT COUNT(*) FROM nova_cell1.instances") == 1
+    state = tmp_path / ".local/state/nova-cleanup"
     assert not list(state.glob("reports/*.prom"))
     with (state / "reports/subject-run-latest.csv").open(encoding="utf-8-sig") as file:
         (row,) = csv.DictReader(file)

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.own_server]
 
 
 def advised(output):
-    return shlex.split(re.findall(r'"\s+(ansible-playbook .*)"', output)[-1])
+    return shlex.split(re.findall(r"^ansible-playbook .*", output, re.MULTILINE)[-1])
 
 
 def test_plan_of_a_subject_keeps_the_run_to_it_and_leaves_the_nightly_files_alone(nova, tmp_path):
@@ -150,11 +150,13 @@ def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_a
 
 def test_command_of_a_story_has_no_password_and_says_what_it_lacks(nova, tmp_path):
     uuid, url = nova.instance(mapped_to=None), nova.server.url("nova_api")
-    told = passed(nova.playbook("explain", tmp_path, subject=uuid, api_database_url=url, mapping_repair=False))
+    folder = tmp_path / "needs quotes {x}"
+    told = passed(nova.playbook("explain", folder, subject=uuid, api_database_url=url, mapping_repair=False))
     assert PASSWORD not in told
     assert "Give these again: nova_cleanup_api_database_url." in told
     assert "Cinder: not checked." in told
-    passed(ansible(*advised(told), **NO_CA_BUNDLE))
+    assert f"Fixed: broken mapping (server {uuid})." in passed(ansible(*advised(told), **NO_CA_BUNDLE))
+    assert report(folder, "subject-run")["totals"]["done"] == 1
     assert nova.run("instance_info", instance_uuids=[uuid])["instances"][0]["mapping"] == "ok"
 
 

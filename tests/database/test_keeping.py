@@ -196,8 +196,9 @@ def test_name_never_passes_for_a_command_in_a_story(nova):
     assert story[0].startswith("Server 'web. To fix it, run:\\n ")
     assert "echo" not in str(story)
     nova.sql("UPDATE instances SET display_name = 'a, run: echo tenant #'")
-    story = nova.run("explain_info", subject=uuid, project_ids=["another"])["story"]
-    assert [line.split()[0] for line in story if "echo" in line] == ["Server", "Broken"]
+    told = nova.run("explain_info", subject=uuid, project_ids=["another"])
+    assert [line.split()[0] for line in told["story"] if "echo" in line] == ["Server", "Broken"]
+    assert told["commands"] == [told["command"]]
     assert "The command fixes nothing outside your nova_cleanup_project_ids. This explanation is not limited." in story
 
 

@@ -94,12 +94,12 @@ def show() -> None:
     write_variables()
     heading('A ticket: "my volume is stuck"')
     story = playbook("explain", f" -e nova_cleanup_subject={ticket}")
-    follow(re.findall(r'"\s+(ansible-playbook .*)"', story)[-1])
+    follow(re.findall(r"^ansible-playbook .*", story, re.MULTILINE)[-1])
     say(f"The volume is {tenant.volume_status(ticket)}, and the other one is still {tenant.volume_status(volume)}.")
 
     heading('A ticket: "my server\'s disk shows as available"')
     story = playbook("explain", f" -e nova_cleanup_subject={shop}")
-    follow(re.findall(r'"\s+(ansible-playbook .*)"', story)[-1])
+    follow(re.findall(r"^ansible-playbook .*", story, re.MULTILINE)[-1])
     tenant.reboot(shop)
     if disk not in tenant.disks(shop):
         raise LabError("The root disk should have survived the reboot.")

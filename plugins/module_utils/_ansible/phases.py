@@ -36,6 +36,7 @@ PHASES = (
     "schedule",
     "explain",
     "undo",
+    "commands",
     "list_hypervisors",
     "ask_hypervisor",
 )

@@ -12,7 +12,7 @@ from .groups import ACCEPTED, group_of
 from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, since_text, weight
 
 _WIDTH = 100
-_MAX_REMARKS = 5
+_MAX_REMARKS, _MAX_FIXED = 5, 3
 
 
 def summary(report: Json, page: str | None, name: str | None) -> list[str]:
@@ -43,6 +43,7 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     remarks = [
         *_urgent(report),
         *(f"Problem: {problem}" for problem in report["problems"]),
+        *_fixed(report),
         *(f"Note: {note}" for note in report["notes"]),
         *(f"Left alone: {count:,} {key[0].replace('_', ' ')}. {gists[key]}." for key, count in skips.most_common()),
         *(f"Held back: {counted(count, 'instance')}. {why}." for why, count in holds.most_common()),
@@ -62,6 +63,22 @@ def _urgent(report: Json) -> list[str]:
     }
     names = ", ".join(shortened(list(servers.values()), _MAX_REMARKS))
     return [f"Urgent: a reboot or an unshelve would harm {counted(len(servers), 'server')}: {names}"] if servers else []
+
+
+def _fixed(report: Json) -> list[str]:
+    """Name what a run with a subject has fixed, so that the operator can answer the ticket."""
+    done = (finding for finding in report["findings"] if finding["outcome"] == "done") if report["subject"] else ()
+    return shortened([f"Fixed: {one['kind'].replace('_', ' ')} ({_named(one)})." for one in done], _MAX_FIXED)
+
+
+def _named(finding: Json) -> str:
+    names, details, subject = finding["names"], finding["details"], finding["subject"]
+    shown = {
+        "volume": names["volume"] or details.get("volume_id"),
+        "port": names["port"] or (finding["resource"] if "port_name" in details else None),
+        "server" if finding["instance_uuid"] else subject["type"]: subject["name"] or subject["id"],
+    }
+    return ", ".join(f"{noun} {name}" for noun, name in shown.items() if name)
 
 
 def _gist(reason: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._archive import export
+from .._base.commands import with_commands
 from .._base.naming import PREFIX
 from .._base.options import Options
 from .._base.result import Result, attempt, shortened
@@ -155,7 +156,7 @@ def _result(
 ) -> Result:
     return Result(
         {
-            "story": story,
+            **with_commands("story", story),
             "subject": scope and {**scope._asdict(), "name": name},
             "matches": [{**one.scope._asdict(), "about": one.about} for one in search.matches[:_MOST_FINDINGS]],
             "findings": found.findings,

@@ -7,6 +7,7 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+from .._base.commands import CommandLine, with_commands
 from .._base.errors import CleanupError
 from .._base.files import file_errors
 from .._base.naming import named
@@ -63,7 +64,10 @@ def listing(places: Places, command: str) -> Json:
     paths = [*_own(places), *([places.journal] if "journal" in places.settings and places.journal else ())]
     paths = [path for path in dict.fromkeys(paths) if path.exists()]
     if not paths:
-        return {"lines": [f"There is no journal in {places.journals}.", _NOT_IN_A_JOURNAL], "journals": []}
+        return {
+            **with_commands("lines", [f"There is no journal in {places.journals}.", _NOT_IN_A_JOURNAL]),
+            "journals": [],
+        }
     names = [path.name if path.parent == places.journals else str(path) for path in paths]
     older = [f"  And {len(paths) - _MOST_LISTED} older ones."] * (len(paths) > _MOST_LISTED)
     lines = [
@@ -71,10 +75,10 @@ def listing(places: Places, command: str) -> Json:
         *older,
         *(f"  {name}: {_contents(path)}" for name, path in list(zip(names, paths))[-_MOST_LISTED:]),
         "Nothing was changed. To preview the undo of the newest journal, run:",
-        f"  {command} -e {shlex.quote(f'{_VARIABLE}={names[-1]}')} --check",
+        CommandLine(f"  {command} -e {shlex.quote(f'{_VARIABLE}={names[-1]}')} --check"),
         _NOT_IN_A_JOURNAL,
     ]
-    return {"lines": lines, "journals": list(map(str, paths))}
+    return {**with_commands("lines", lines), "journals": list(map(str, paths))}
 
 
 def _contents(path: Path) -> str:
@@ -112,9 +116,10 @@ def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bo
         again = f"{_VARIABLE}={given}"
         lines += [
             "If you undo a repair, the fault returns. To undo these changes, run:",
-            f"  {command} -e {shlex.quote(again)}",
+            CommandLine(f"  {command} -e {shlex.quote(again)}"),
         ]
-    return {**result.returned(check_mode=check_mode), "lines": [*lines, *result.warnings, _NOT_IN_A_JOURNAL]}
+    lines += [*result.warnings, _NOT_IN_A_JOURNAL]
+    return {**result.returned(check_mode=check_mode), **with_commands("lines", lines)}
 
 
 def _subject(places: Places) -> list[str] | None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
+from .._base.commands import CommandLine
 from .._base.naming import PREFIX
 from .._base.times import now
 from .._census import ARCHIVED, Instance
@@ -60,7 +61,7 @@ def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Seq
         yield "The command below overrides that, for this run only. First make sure that:"
         yield from (f"  - {proviso}" for proviso in provisos)
     yield f"To fix {findings} and change nothing else, run:"
-    yield f"    {command}"
+    yield CommandLine(f"    {command}")
     if limits:
         yield from wrapped(
             f"The command fixes nothing outside your {' and '.join(limits)}. This explanation is not limited.", ""

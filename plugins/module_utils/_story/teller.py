@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from .._base.budget import OutOfTimeError
+from .._base.commands import CommandLine
 from .._base.errors import CleanupError
 from .._cloud.cinder import SERVICE_TYPES
 from .._cloud.cloud import Cloud
@@ -131,4 +132,4 @@ def advised(text: str, indent: str) -> list[str]:
     Do not use this for text that contains names which a tenant chose.
     """
     prose, mark, command = text.rpartition("run: ")
-    return [*wrapped(prose + mark, indent), f"{indent}    {command}"] if mark else wrapped(text, indent)
+    return [*wrapped(prose + mark, indent), CommandLine(f"{indent}    {command}")] if mark else wrapped(text, indent)

@@ -15,3 +15,7 @@
   ansible.builtin.debug:
     msg: "{{ nova_cleanup_explanation.story }}"
   when: nova_cleanup_explanation is not skipped
+
+- name: Show the commands again, ready to copy
+  stacktidy.cleanup._phase: { phase: commands, request: "{{ nova_cleanup_explanation.commands | to_json }}" }
+  when: nova_cleanup_explanation.commands | default([]) is truthy

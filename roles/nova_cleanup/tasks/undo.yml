@@ -12,6 +12,10 @@
     msg: "{{ nova_cleanup_undone.lines }}"
   when: nova_cleanup_undone is not skipped
 
+- name: Show the commands again, ready to copy
+  stacktidy.cleanup._phase: { phase: commands, request: "{{ nova_cleanup_undone.commands | to_json }}" }
+  when: nova_cleanup_undone.commands | default([]) is truthy
+
 - name: Fail if a row could not be restored
   ansible.builtin.fail:
     msg: "{{ nova_cleanup_undone.problems }}"
