@@ -105,7 +105,8 @@ def test_every_statement_that_locks_has_a_plan_that_looks_its_rows_up(nova):
     """Nearly all rows are removed, in lists of thousands. The server is then most likely to choose a table scan."""
     seed(nova.server, "cell1", 1500, 0.98)
     nova.sql("INSERT INTO tags SELECT uuid, 'stale' FROM instances WHERE deleted <> 0")
-    nova.sql("UPDATE instance_mappings SET cell_id = NULL WHERE id MOD 2 AND queued_for_delete", cell="api")
+    dead = "SELECT uuid FROM nova_cell1.instances WHERE deleted <> 0"
+    nova.sql(f"UPDATE instance_mappings SET cell_id = NULL WHERE id MOD 2 AND instance_uuid IN ({dead})", cell="api")
     plans = {}
 
     def explain(database):
