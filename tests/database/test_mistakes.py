@@ -145,7 +145,8 @@ def test_deployments_in_separate_batches_keep_their_files_apart(nova, tmp_path):
 def test_command_of_a_story_keeps_to_its_own_deployment(nova, tmp_path):
     inventory = controllers(tmp_path, one={"name": "North"}, two={"name": "South"}, three={"name": "South"})
     told = passed(nova.playbook("explain", tmp_path, *inventory, hosts="all", subject=nova.instance(mapped_to=None)))
-    assert sorted(re.findall(r"cleanup\.run --limit (\S+)", told)) == ["one", "two,three"]
+    limits = re.findall(r"^ansible-playbook \S+ --limit (\S+)", told, re.MULTILINE)
+    assert sorted(limits) == ["one", "two,three"]
 
 
 def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
