@@ -3,6 +3,7 @@ import re
 import subprocess
 
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._report.summary import summary
 
 from tests.lab.commands import finish_module, start_module, succeeded
 
@@ -55,6 +56,16 @@ def test_metrics_satisfy_promtool_and_keep_the_last_success(tmp_path):
     assert last_success.search(metrics.read_text())[0] == last_success.search(good)[0]
     for text in (good, metrics.read_text()):
         subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_tickets_fixes_do_not_push_what_was_left_alone_off_the_summary(tmp_path):
+    write(tmp_path, findings=3)
+    report = json.loads((tmp_path / "run-latest.json").read_text())
+    names, subject = {"volume": "data", "port": None}, {"type": "instance", "id": "a", "name": "web"}
+    fixed = {**report["findings"][0], "outcome": "done", "names": names, "subject": subject}
+    lines = summary({**report, "subject": "server:a", "findings": [*[fixed] * 6, *report["findings"]]}, None, None)
+    assert sum(line.startswith("Left alone") for line in lines) == 3
+    assert lines[-3:] == [*["Fixed: leaked attachment (volume data, server web)."] * 2, "And 4 more."]
 
 
 def test_only_old_reports_of_the_same_mode_are_removed(tmp_path):

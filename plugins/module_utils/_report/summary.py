@@ -12,7 +12,7 @@ from .groups import ACCEPTED, group_of
 from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, since_text, weight
 
 _WIDTH = 100
-_MAX_REMARKS, _MAX_FIXED = 5, 3
+_MAX_REMARKS = 5
 
 
 def summary(report: Json, page: str | None, name: str | None) -> list[str]:
@@ -43,10 +43,10 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     remarks = [
         *_urgent(report),
         *(f"Problem: {problem}" for problem in report["problems"]),
-        *_fixed(report),
         *(f"Note: {note}" for note in report["notes"]),
         *(f"Left alone: {count:,} {key[0].replace('_', ' ')}. {gists[key]}." for key, count in skips.most_common()),
         *(f"Held back: {counted(count, 'instance')}. {why}." for why, count in holds.most_common()),
+        *_fixed(report),
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
         lines += _wrapped(remark)
@@ -68,7 +68,7 @@ def _urgent(report: Json) -> list[str]:
 def _fixed(report: Json) -> list[str]:
     """Name what a run with a subject has fixed, so that the operator can answer the ticket."""
     done = (finding for finding in report["findings"] if finding["outcome"] == "done") if report["subject"] else ()
-    return shortened([f"Fixed: {one['kind'].replace('_', ' ')} ({_named(one)})." for one in done], _MAX_FIXED)
+    return [f"Fixed: {one['kind'].replace('_', ' ')} ({_named(one)})." for one in done]
 
 
 def _named(finding: Json) -> str:
