@@ -81,6 +81,19 @@ class Lab(Tenant, Modules):
         check_caches(self, report(state_dir, name)["findings"])
         return done
 
+    def pass_time(self, days, *uuids):
+        """Moves all dates of these servers back, as if so many days had passed."""
+        dates = {
+            "nova_cell1.instances": "created_at updated_at launched_at terminated_at deleted_at",
+            "nova_cell1.instance_actions": "created_at updated_at start_time",
+            "nova_cell1.migrations": "created_at updated_at deleted_at",
+            "nova_api.instance_mappings": "created_at updated_at",
+        }
+        for table, columns in dates.items():
+            earlier = ", ".join(f"{name} = {name} - INTERVAL {round(days * 86400)} SECOND" for name in columns.split())
+            owner = "uuid" if table.endswith(".instances") else "instance_uuid"
+            SQL.query(f"UPDATE {table} SET {earlier} WHERE {owner} IN %s", uuids)
+
     def verify_instance(self, uuid):
         process = NovaDatabases(SQL, config_file=NOVA_CONF).manage("cell_v2", "verify_instance", "--uuid", uuid)
         process.communicate()
