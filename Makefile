@@ -5,7 +5,7 @@ UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
 LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86
-TEST_PACKAGES := galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
+TEST_PACKAGES := faketime proot galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
 SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py ports.py)
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin

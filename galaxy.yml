@@ -1,7 +1,7 @@
 ---
 namespace: stacktidy
 name: cleanup
-version: 1.1.0
+version: 2.0.0
 readme: README.md
 authors:
   - The stacktidy.cleanup maintainers

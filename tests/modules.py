@@ -1,5 +1,7 @@
 """Runs a module in a test, and checks what must be true of every run."""
 
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS
+
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.forked import run_module
 
@@ -13,7 +15,9 @@ class Modules:
     def attempt(self, module, **options):
         if "env" in options or "prefix" in options:
             return finish_module(self.start(module, **options))
-        return run_module(f"nova_{module}", {**self.defaults(module), **options})
+        result = run_module(f"nova_{module}", {**self.defaults(module), **options})
+        assert {finding["kind"] for finding in result.get("findings", ())} <= set(ALL_KINDS), "It cannot be accepted"
+        return result
 
     def run(self, module, **options):
         return succeeded(self.attempt(module, **options))

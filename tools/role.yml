@@ -6,7 +6,10 @@ description:
   - A sweep is a step that looks for one kind of leftover, and fixes or reports each one. A finding is one problem that
     a sweep found.
   - Each step has a variable that switches it on or off, and a tag with the step's name. Each step also has the tag
-    C(database) or C(cloud). The steps run in the order in which their switches are listed below.
+    C(database) or C(cloud), and everything that deletes rows permanently has the tag C(purge). The steps run in the
+    order in which their switches are listed below.
+  - The role purges nothing until you set O(nova_cleanup_purge_older_than). It obeys the policy in Nova's config and in
+    C(/etc/nova-cleanup/policy.d), which can only keep more.
   - If an instance still has leftovers, the role does not archive or purge that instance. If a sweep cannot run, the
     role purges nothing. It then also discards nothing, which means that it deletes no rows from the main tables without
     a copy in the shadow tables.
@@ -22,7 +25,7 @@ description:
   - On a local connection, a relative path is relative to the folder in which you ran the command.
   - If you do not set a variable, the role uses the default of the module option with the same name.
 # The variables for these module options get a role default, so that a playbook can read them without setting them.
-readable: [purge_older_than, max_changes]
+readable: [max_changes]
 # These defaults exist only so that a playbook can read them. The role calculates the same paths itself.
 derived:
   nova_cleanup_report_dir: "{{ nova_cleanup_state_dir }}/reports"

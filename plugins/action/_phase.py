@@ -19,8 +19,6 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         phase, variables = self._task.args["phase"], task_vars or {}
-        if phase == "schedule":
-            return check_schedule(self, variables)
         if phase == "ask_hypervisor":
             return ask(self, variables)
         if phase == "commands":
@@ -33,7 +31,7 @@ class ActionModule(ActionBase):
 
         task = RoleTask(self, variables, execute)
         try:
-            result = dict(getattr(task, phase)())
+            result = check_schedule(self, variables, task) if phase == "schedule" else dict(getattr(task, phase)())
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         return {**result, "ansible_facts": task.facts} if task.facts else result

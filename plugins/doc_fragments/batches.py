@@ -10,6 +10,8 @@ notes:
   - If the task runs for more than 15 seconds, the module prints a progress line for each cell on standard error. It
     does not do this under C(async).
   - If a cell cannot be read, the module finishes the other cells. The task then fails, and its message names that cell.
+  - The module obeys the policy in C([nova_cleanup]) of O(nova_config) and in C(/etc/nova-cleanup/policy.d). The longer
+    age applies, the lists add up, and the lower limit applies. RV(policy_changes) says what the policy changed.
 options:
   before:
     description:
@@ -31,6 +33,16 @@ options:
         up names.
     type: list
     elements: str
+  instance_uuids:
+    description: Limits the module to the rows of these servers. An empty list selects nothing.
+    type: list
+    elements: str
+    version_added: 2.0.0
+  project_ids:
+    description: Limits the module to the rows of the servers in these projects. An empty list selects nothing.
+    type: list
+    elements: str
+    version_added: 2.0.0
   subject:
     description:
       - The UUID of one server. The module then works only on the rows of this server. The age limits still apply.
@@ -44,9 +56,8 @@ options:
     elements: str
   hold_down_hosts:
     description:
-      - Do not change the rows or resources of a deleted instance while its guest may still run.
-      - The guest may still run while its host is down, and after the host is back until the host has cleaned up the
-        instance. It may also run while the other host of an evacuation or a failed migration is down.
+      - Keep what a deleted server left until there is proof that its guest is gone. Time is no proof.
+      - Set this to false only together with O(instance_uuids), for servers whose hosts you have checked with virsh.
     type: bool
     default: true
   hypervisor_lists:
@@ -54,7 +65,7 @@ options:
       - This option is for the role. The file lists the guests that the role found on the compute hosts in
         C(nova_cleanup_hypervisors).
       - If a server's guest is in this file, the module keeps everything that the server left. It does the same if the
-        server's host did not answer.
+        server's host did not answer. A host that answered without the guest proves that it is gone from there.
     type: path
   batch_size:
     description:

@@ -40,8 +40,8 @@ options:
         get the C(reason_code) V(accepted), and their servers are listed in C(held_instances).
       - Each entry must have a C(reason). It must also have an C(id), a C(kind) or a C(subject). If an entry has several
         of these three keys, a finding must match all of them.
-      - C(subject) is the id of a server, volume, volume attachment, port or migration, or the name of a server or a
-        host.
+      - C(subject) is the id of a server, volume, volume attachment, port, migration or project, or the name of a
+        server, volume, port or host. The module refuses an entry that could never match, such as an unknown C(kind).
       - C(until) is optional. It is the last day on which the entry applies, in UTC. The module warns about an entry
         that has expired.
     type: list
@@ -60,9 +60,8 @@ options:
     default: false
   hold_down_hosts:
     description:
-      - Do not change the rows or resources of a deleted instance while its guest may still run.
-      - The guest may still run while its host is down, and after the host is back until the host has cleaned up the
-        instance. It may also run while the other host of an evacuation or a failed migration is down.
+      - Keep what a deleted server left until there is proof that its guest is gone. Time is no proof.
+      - Set this to false only together with O(instance_uuids), for servers whose hosts you have checked with virsh.
     type: bool
     default: true
   max_changes:
@@ -94,7 +93,7 @@ options:
       - This option is for the role. The file lists the guests that the role found on the compute hosts in
         C(nova_cleanup_hypervisors).
       - If a server's guest is in this file, the module keeps everything that the server left. It does the same if the
-        server's host did not answer.
+        server's host did not answer. A host that answered without the guest proves that it is gone from there.
     type: path
 """
 
@@ -128,6 +127,22 @@ options:
       - A file to which the module writes its progress lines. Use it to watch a task that runs under C(async).
       - Without C(async), the module prints the progress lines on standard error every 15 seconds.
     type: path
+"""
+
+    HOLDS = r"""
+options:
+  exclude_instances:
+    description:
+      - The UUIDs of held servers. The module deletes no volume, port or server of theirs, even if you ask for deletes.
+        It still releases their volumes and ports. The policy's holds apply too.
+    type: list
+    elements: str
+    version_added: 2.0.0
+  exclude_projects:
+    description: The ids of up to 1000 held projects. They are protected like the servers in O(exclude_instances).
+    type: list
+    elements: str
+    version_added: 2.0.0
 """
 
     PORT_EVIDENCE = r"""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -12,7 +13,9 @@ from ._base.naming import named
 from ._base.values import chunks
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
-from ._hosts import GUEST, Hosts, untidy_moves
+from ._guests.holds import GuestHolds, Hold
+from ._guests.rule import Ending
+from ._hosts import Hosts
 from ._hypervisors.witness import NONE, Hypervisors
 
 LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "archived", "unknown"
@@ -20,8 +23,8 @@ INSTANCE = "instance"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
 EXCLUDED_REASON = (
-    f"It is in {named('exclude_instances')}, so its rows are kept. The role also adds the servers whose leftovers are "
-    "not yet fixed. The rows can be removed once the server is no longer in that list."
+    f"It is held, by {named('exclude_instances')} or by the policy. The role also holds the servers whose leftovers "
+    "are not yet fixed. Its rows are kept until the hold ends."
 )
 _UNKNOWN_REASON = (
     "Nova has no record of this server, so nothing proves that it was deleted and its leftovers are kept. It may "
@@ -32,7 +35,7 @@ _UNKNOWN_REASON = (
 _CHUNK = 1000
 _COLUMNS = (
     "deleted, display_name, project_id, host, node, vm_state, task_state, created_at, deleted_at, "
-    f"COALESCE(updated_at, created_at), {GUEST}"
+    "COALESCE(updated_at, created_at), id"
 )
 
 
@@ -51,7 +54,7 @@ class CellRow(NamedTuple):
     created_at: datetime | None
     deleted_at: datetime | None
     updated_at: datetime | None
-    guest: int
+    id: int
     hidden: bool
 
 
@@ -60,6 +63,8 @@ class InstanceMapping(NamedTuple):
     queued_for_delete: bool | None
     project_id: str | None
     created_at: datetime | None
+    unarchived: bool
+    """Whether the mapping looks like the one that an unarchive writes."""
 
 
 class Instance(NamedTuple):
@@ -68,8 +73,10 @@ class Instance(NamedTuple):
     row: CellRow | None = None
     mapping: InstanceMapping | None = None
     live_cells: tuple[Cell, ...] = ()
-    hold: str | None = None
-    """The reason why the guest may still run, although the server is deleted."""
+    ending: Ending | None = None
+    """What Nova recorded about the delete, unless that alone proves that the guest is gone."""
+    hold: Hold | None = None
+    """Why the guest may still run, although the server is deleted."""
     doubt: str | None = None
     """The reason why a missing live row does not prove that the server is deleted."""
     sighting: str | None = None
@@ -113,6 +120,13 @@ class Instance(NamedTuple):
         return self.row.deleted_at or self.row.updated_at if self.row and self.state in DEAD else None
 
     @property
+    def came_back(self) -> datetime | None:
+        """When the server was unarchived, if it was. Its age counts from then."""
+        mapping, since = self.mapping, self.dead_since
+        later = mapping and mapping.unarchived and mapping.created_at and since and mapping.created_at > since
+        return mapping.created_at if mapping and later else None
+
+    @property
     def mapping_state(self) -> str:
         if not self.mapping:
             return "missing"
@@ -140,19 +154,17 @@ class Census:
         self._cells = {cell.id: cell for cell in deployment.cells}
         self._queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "FALSE")
         self._ends: dict[Cell, _End] = {}
-        self.known_down: set[str] = set()
-        """The hosts that Nova's API reports as down. If heartbeats are kept in memcached, only the API knows this."""
+        self.guests = GuestHolds(deployment, hypervisors)
 
     def take(self, uuids: Iterable[str]) -> dict[str, Instance]:
         """Return the state of each instance. Each call may scan the shadow tables, so ask for all instances at once."""
         instances = {instance.uuid: instance for instance in self._current(uuids)}
         rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
         for cell in self._deployment.cells if rowless else ():
-            hosts = self.hosts(cell)
             for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
                 instance = instances[uuid.lower()]
-                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values), hosts)
-        return instances
+                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values))
+        return self._with_holds(instances, {})
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:
         """Check these instances again, with indexed queries only.
@@ -160,12 +172,11 @@ class Census:
         A deleted row that has left the main table since the first check still counts as proof of the delete.
         """
         rows = {instance.uuid: instance.row for instance in earlier if instance.row and instance.state in DEAD}
-        hosts = {cell: self.hosts(cell) for cell in {row.cell for row in rows.values()}}
         instances = {}
         for instance in self._current({instance.uuid for instance in earlier}):
             row = None if instance.row or instance.state == BUILDING else rows.get(instance.uuid)
-            instances[instance.uuid] = self._archived(instance, row, hosts[row.cell]) if row else instance
-        return instances
+            instances[instance.uuid] = self._archived(instance, row) if row else instance
+        return self._with_holds(instances, {one.uuid: one.ending for one in earlier if one.uuid in rows})
 
     def alive(self, uuids: Collection[str]) -> set[str]:
         """Return the UUIDs that are live or building. This is the quick way to filter out many healthy instances."""
@@ -186,7 +197,7 @@ class Census:
         return {uuid.lower() for uuid, deleted in rows if not deleted}
 
     def hosts(self, cell: Cell) -> Hosts:
-        return Hosts.read(self._deployment, cell, self.known_down, self.hypervisors)
+        return Hosts.read(self._deployment, cell, self.guests.known_down)
 
     def _current(self, uuids: Iterable[str]) -> Iterator[Instance]:
         self._deployment.require_every_cell()
@@ -197,24 +208,26 @@ class Census:
             rows = self._rows(some)
             mappings = self._mappings(some)
             instances = [_judged(uuid, uuid in building, rows.get(uuid, []), mappings.get(uuid)) for uuid in some]
-            holds = self._holds({one.uuid: one.row for one in instances if one.state == DELETED and one.row})
             for one in instances:
                 sighting = None if one.alive else self.hypervisors.sighting(one.uuid)
-                yield one._replace(hold=holds.get(one.uuid), doubt=self._doubt(one), sighting=sighting)
+                yield one._replace(doubt=self._doubt(one), sighting=sighting)
 
-    def _holds(self, deleted: Mapping[str, CellRow]) -> dict[str, str]:
-        holds: dict[str, str] = {}
-        for cell in {row.cell for row in deleted.values()}:
-            hosts, rows = self.hosts(cell), {uuid: row for uuid, row in deleted.items() if row.cell is cell}
-            holds.update(hosts.move_holds(cell.db.rows_for(f"{untidy_moves(cell)} t.uuid IN %s", rows)))
-            for uuid, row in rows.items():
-                if why := hosts.hold(uuid, row.host, row.guest, archived=False):
-                    holds[uuid] = why
-        return holds
+    def _with_holds(self, instances: dict[str, Instance], known: Mapping[str, Ending | None]) -> dict[str, Instance]:
+        """Add why a guest may still run. `known` has the endings that were read before. They do not change."""
+        endings = {uuid: ending for uuid, ending in known.items() if ending and instances[uuid].state in DEAD}
+        unread: dict[tuple[Cell, bool], dict[str, int]] = defaultdict(dict)
+        for uuid, one in instances.items():
+            if one.row and one.state in DEAD and uuid not in known:
+                unread[one.row.cell, one.state == ARCHIVED][uuid] = one.row.id
+        for (cell, archived), ids in unread.items():
+            endings.update(self.guests.endings(cell, ids, archived=archived))
+        holds = self.guests.holds(endings)
+        for uuid, ending in endings.items():
+            instances[uuid] = instances[uuid]._replace(ending=ending, hold=holds.get(uuid))
+        return instances
 
-    def _archived(self, instance: Instance, row: CellRow, hosts: Hosts) -> Instance:
-        hold = hosts.hold(instance.uuid, row.host, row.guest, archived=True)
-        instance = instance._replace(state=ARCHIVED, row=row, hold=hold)
+    def _archived(self, instance: Instance, row: CellRow) -> Instance:
+        instance = instance._replace(state=ARCHIVED, row=row)
         return instance._replace(doubt=self._doubt(instance))
 
     def _rows(self, uuids: list[str]) -> Mapping[str, list[CellRow]]:
@@ -228,9 +241,9 @@ class Census:
 
     def _mappings(self, uuids: list[str]) -> Mapping[str, InstanceMapping]:
         mappings = {}
-        for uuid, cell_id, is_queued, project_id, created_at in self._deployment.api.rows_for(
-            f"SELECT instance_uuid, cell_id, {self._queued}, project_id, created_at FROM instance_mappings "
-            "WHERE instance_uuid IN %s",
+        for uuid, cell_id, is_queued, project_id, created_at, came_back in self._deployment.api.rows_for(
+            f"SELECT instance_uuid, cell_id, {self._queued}, project_id, created_at, {unarchived(self._deployment)} "
+            "FROM instance_mappings WHERE instance_uuid IN %s",
             uuids,
         ):
             mappings[uuid.lower()] = InstanceMapping(
@@ -238,6 +251,7 @@ class Census:
                 None if is_queued is None else bool(is_queued),
                 _shared(project_id),
                 created_at,
+                bool(came_back),
             )
             if cell_id is not None and cell_id not in self._cells:
                 raise DatabaseError(
@@ -284,6 +298,12 @@ class Census:
         return _End(newest, bool(later) and not self.alive(later))
 
 
+def unarchived(deployment: Deployment) -> str:
+    """Return SQL for whether an unarchive wrote an instance mapping. Nova updates each of its own at least once."""
+    queued = deployment.api_schema.column_or("instance_mappings", "queued_for_delete", "TRUE")
+    return f"(updated_at IS NULL AND {queued})"
+
+
 def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMapping | None) -> Instance:
     mapped = mapping.cell if mapping else None
     row = min(rows, key=lambda row: (row.deleted, row.cell is not mapped, row.hidden), default=None)
@@ -298,7 +318,7 @@ def _judged(uuid: str, building: bool, rows: list[CellRow], mapping: InstanceMap
 
 
 def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
-    deleted, name, project_id, host, node, vm_state, task_state, *dates, guest, hidden = values
+    deleted, name, project_id, host, node, vm_state, task_state, *dates, id_, hidden = values
     created_at, deleted_at, updated_at = dates
     return CellRow(
         cell,
@@ -312,7 +332,7 @@ def _cell_row(cell: Cell, values: Sequence[Any]) -> CellRow:
         created_at,
         deleted_at,
         updated_at,
-        guest,
+        id_,
         bool(hidden),
     )
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ._base.errors import CleanupError
 from ._base.naming import named
 from ._base.options import Option, Options, union
-from ._base.values import as_uuid
+from ._base.values import as_uuid, parse_uuids
 from ._census import EXCLUDED_REASON, Census
+from ._cloud_policy import CloudPolicy, with_changes
 from ._db.deployment import Deployment
 from ._hypervisors.witness import Hypervisors
 
@@ -38,11 +39,22 @@ EXCLUDE_PROJECTS = Option(
     role=(
         "Projects whose servers are neither archived nor purged. Give each project's id or name. An id works without "
         "Keystone, and may belong to a deleted project. If Keystone does not know a name, the run fails before it "
-        "changes anything."
+        "changes anything. Their volumes and ports are released, and never deleted."
     ),
     check=_check_projects,
     safer=union,
+    quoted=True,
 )
+EXCLUDE_INSTANCES = Option(
+    "exclude_instances",
+    "list",
+    elements="str",
+    role="The UUIDs of servers that must not be archived or purged. Their volumes and ports are released, and never "
+    "deleted.",
+    check=parse_uuids,
+    safer=union,
+)
+EXCLUSIONS = (EXCLUDE_INSTANCES, EXCLUDE_PROJECTS)
 
 
 class Exclusions(NamedTuple):
@@ -50,6 +62,20 @@ class Exclusions(NamedTuple):
     """The reason for each excluded server, by its UUID."""
     project_ids: set[str]
     warnings: list[str]
+
+
+class Protection:
+    """Says why a sweep may not delete a volume, a port or a server, although the operator has asked for deletes."""
+
+    def __init__(self, deployment: Deployment, options: Options, asked: Option) -> None:
+        self._wrong_clock = deployment.wrong_clock
+        self._exclusions = read_exclusions(deployment, options) if options[asked.name] else Exclusions({}, set(), [])
+
+    def why(self, uuid: str, project_id: str | None) -> str | None:
+        """Return the reason, to follow "because". `project_id` is the owner of the thing to delete."""
+        if uuid in self._exclusions.reasons or (project_id or "").lower() in self._exclusions.project_ids:
+            return "the server or the project is held"
+        return self._wrong_clock and "this host's clock and the database server's clock disagree"
 
 
 def looks_like_id(project: str) -> bool:
@@ -64,20 +90,19 @@ def spellings(project: str) -> set[str]:
 
 def held_reason(project_id: str) -> str:
     return (
-        f"Its project is in {named(EXCLUDE_PROJECTS.name)}: {project_id}. Its rows are kept until you remove the "
-        "project from that list."
+        f"Its project is held, by {named(EXCLUDE_PROJECTS.name)} or by the policy: {project_id}. Its rows are kept "
+        "until you remove the project from there."
     )
 
 
-def servers_of(deployment: Deployment, projects: Iterable[str]) -> dict[str, str]:
-    """Return the project of each server in these projects.
+def servers_of(deployment: Deployment, projects: Iterable[str], *, by_mapping: bool = True) -> dict[str, str]:
+    """Return the project of each server in these projects. With `by_mapping`, its instance mapping may say so.
 
     The main table is read before the shadow table, so that an archive that runs at the same time hides no server.
     """
     ids = {one for project in projects for one in spellings(project)}
-    rows = list(
-        deployment.api.rows_for("SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s", ids)
-    )
+    mapped = "SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s"
+    rows = list(deployment.api.rows_for(mapped, ids if by_mapping else ()))
     for cell in (cell for cell in deployment.cells if not cell.failure):
         rows += cell.db.rows_for("SELECT project_id, uuid FROM instances WHERE project_id IN %s", ids)
         rows += cell.db.scan_for("uuid", "shadow_instances", "project_id", ids)
@@ -96,14 +121,19 @@ def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, 
 
 
 def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
+    """Return what the options and the policy hold."""
+    policy = CloudPolicy.read(deployment.config)
+    changes = list(policy.changes({one.name: options[one.name] for one in EXCLUSIONS}))
+    options = Options(with_changes(options.values, changes), options.check_mode)
     projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)
     servers = servers_of(deployment, projects)
     reasons = {project: held_reason(project) for project in set(servers.values())}
     idle = unmatched(projects, reasons)
     if name := next((project for project in idle if not looks_like_id(project)), None):
+        where = f"The policy in {', '.join(policy.files)}" if name in policy.exclude_projects else option
         raise CleanupError(
-            f"{option}: {name!r} is not a project's id, so nothing was changed. Only the role accepts a project's "
-            "name. To find the id, run: openstack project list"
+            f"{where}: {name!r} is not a project's id, so nothing was changed. Only the role's variable accepts a "
+            "project's name. To find the id, run: openstack project list"
         )
     return Exclusions(
         {
@@ -113,8 +143,11 @@ def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
         },
         {one for project in projects for one in spellings(project)},
         [
-            f"{option}: project {one.strip()} has no server in Nova's databases, so this entry holds nothing back. "
-            "Check that the id is correct."
-            for one in idle
+            *(change.note() for change in changes),
+            *(
+                f"{option}: project {one.strip()} has no server in Nova's databases, so this entry holds nothing "
+                "back. Check that the id is correct."
+                for one in idle
+            ),
         ],
     )

@@ -9,6 +9,7 @@ from typing import Any
 from ._base.result import Result
 from ._base.times import Cutoff, iso, now
 from ._census import Census
+from ._cloud_policy import CloudPolicy
 from ._db.deployment import Cell, Deployment
 from ._db.faults import DatabaseError
 from ._db.space import reclaimable
@@ -44,7 +45,10 @@ def cell_info(deployment: Deployment, *, count: bool = True) -> Result:
         names = {"name": cell.label, "uuid": cell.uuid, "disabled": cell.disabled}
         cells.append({**names, "reachable": not cell.failure, "error": cell.failure, **contents})
     values = {"cells": cells, "deployment": deployment.identity, "unreadable": deployment.failures}
-    return Result(values, warnings=deployment.failures)
+    policy = CloudPolicy.read(deployment.config)._asdict()
+    return Result(
+        {**values, "policy": policy}, warnings=[*deployment.failures, *filter(None, [deployment.wrong_clock])]
+    )
 
 
 def _contents(cell: Cell) -> dict[str, Any]:

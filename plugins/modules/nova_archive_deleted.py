@@ -30,9 +30,10 @@ options:
     description:
       - The module archives a row only if the row was deleted at least this long ago. If a row has no date of deletion,
         the module uses the date of its last update.
-      - Give a whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago). V(0) means no minimum age.
+      - Give a whole number and a unit, such as V(90d) or V(26 weeks ago). V(0) means no minimum age.
+      - The default keeps the last full month in Nova's usage report.
     type: str
-    default: 30d
+    default: 62d
   discard_older_than:
     description:
       - If a row is due for the archive and was deleted longer ago than this, the module discards it. This means that
@@ -54,14 +55,13 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Archive the rows that were deleted more than 30 days ago
+- name: Archive the rows that were deleted more than 62 days ago
   stacktidy.cleanup.nova_archive_deleted:
 
 - name: Reduce an old backlog in one cell, with low load, for at most half an hour
   stacktidy.cleanup.nova_archive_deleted:
     cells: [cell1]
-    older_than: 7d
-    discard_older_than: 90d
+    discard_older_than: 365d
     workers: 1
     sleep: 0.2
     max_runtime: 30min
@@ -111,6 +111,13 @@ before:
   description: The cut-off date that the module used.
   returned: when the API database was read
   type: str
+policy_changes:
+  description:
+    - Each C(option) that the policy changed, with the value that was C(given) and the value that was C(applied). For a
+      list, C(applied) has the entries that the policy added.
+  returned: when the API database was read
+  type: list
+  elements: dict
 cells:
   description: One entry for each cell.
   returned: when the API database was read
@@ -141,6 +148,7 @@ cells:
     held:
       description:
         - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
+        - If a guest may still run, C(hosts) lists the hosts that may have it. An empty list means any host.
       type: list
       elements: dict
     longest_transaction:

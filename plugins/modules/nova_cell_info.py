@@ -65,6 +65,14 @@ cells:
         - Estimates of the C(rows), C(bytes) and C(reclaimable) bytes of each table. A table with no rows and no
           reclaimable space is not listed.
       type: dict
+policy:
+  description:
+    - The policy in force on this host. It has C(archive_older_than), C(purge_older_than), C(exclude_projects),
+      C(exclude_instances) and C(max_purge), and the C(files) that they come from.
+    - An age that is not set is null, and V(-1) means no limit.
+  returned: success
+  type: dict
+  version_added: 2.0.0
 unreadable:
   description: The error message of each cell that cannot be read, even if the cell is not in O(cells).
   returned: success

@@ -87,6 +87,13 @@ before:
   description: The cut-off date that the module used.
   returned: when the API database was read
   type: str
+policy_changes:
+  description:
+    - Each C(option) that the policy changed, with the value that was C(given) and the value that was C(applied). For a
+      list, C(applied) has the entries that the policy added.
+  returned: when the API database was read
+  type: list
+  elements: dict
 cells:
   description: One entry for each cell.
   returned: when the API database was read
@@ -117,6 +124,7 @@ cells:
     held:
       description:
         - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
+        - If a guest may still run, C(hosts) lists the hosts that may have it. An empty list means any host.
       type: list
       elements: dict
     longest_transaction:

@@ -15,6 +15,8 @@ description:
   - If an instance is deleted but not yet archived, the module keeps its rows. The archive removes them later.
   - If a cell's database may be an empty or outdated copy, the module removes no instance mapping of that cell, even
     with O(include_unknown).
+  - The module obeys the holds of the policy. If this host's clock and a database server's clock differ by more than
+    five minutes, it fails and deletes nothing.
   - Each problem that the module finds is called a finding. A finding's kind is C(orphaned_mapping), and its action is
     C(purge_mapping).
 extends_documentation_fragment:
@@ -52,7 +54,7 @@ EXAMPLES = r"""
 - name: Preview the purge, including the mappings of instances that no cell has a record of
   stacktidy.cleanup.nova_instance_mapping_purge:
     include_unknown: true
-    older_than: 30d
+    older_than: 90d
   check_mode: true
 """
 
@@ -109,6 +111,12 @@ accepted:
   description:
     - C(findings) is the number of accepted findings. C(entries) lists the entries of O(accepted) that matched a
       finding.
+  returned: when the search finished
+  type: dict
+waiting_for_hosts:
+  description:
+    - Up to 10000 deleted instances whose leftovers are kept because a guest may still run, each with the hosts that may
+      have it. An empty list means any host.
   returned: when the search finished
   type: dict
 accepted_instances:

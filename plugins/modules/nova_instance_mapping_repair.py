@@ -23,6 +23,7 @@ description:
     C(stale_build_request) or C(wrong_queued_for_delete) if the module can fix it.
   - The module reports, but does not fix, the kinds C(stuck_build_request), C(revived_server), C(half_deleted_server),
     C(duplicate_server), C(lost_request_spec) and C(unfinished_delete).
+  - The module also reports a deleted server that still has a Manila share, as the kind C(leaked_share).
   - A finding's action is C(repair_mapping), C(drop_build_request), C(set_queued_for_delete) or C(report).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
@@ -94,6 +95,12 @@ accepted:
   description:
     - C(findings) is the number of accepted findings. C(entries) lists the entries of O(accepted) that matched a
       finding.
+  returned: when the search finished
+  type: dict
+waiting_for_hosts:
+  description:
+    - Up to 10000 deleted instances whose leftovers are kept because a guest may still run, each with the hosts that may
+      have it. An empty list means any host.
   returned: when the search finished
   type: dict
 accepted_instances:

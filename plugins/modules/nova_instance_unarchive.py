@@ -19,7 +19,7 @@ description:
     delete the server's volumes, even volumes that are now in use elsewhere.
   - The module also refuses a server that is alive, was purged, has no flavor in C(instance_extra), or has a row whose
     id is now used by another row. If the module refuses one server, it moves none of the servers.
-  - The next cleanup archives the server again, or deletes it permanently. RV(advice) tells you how to prevent this.
+  - The server's age starts again. The archive and the purge count it from the day on which the server came back.
 notes:
   - If any cell cannot be read, the module changes nothing. The task fails, and its message names that cell.
 extends_documentation_fragment:
@@ -31,6 +31,13 @@ options:
     type: list
     elements: str
     required: true
+  hold_down_hosts:
+    description:
+      - Refuse a server unless there is proof that its guest is gone. Set this to false only after you have checked the
+        hosts that the refusal names with virsh.
+    type: bool
+    default: true
+    version_added: 2.0.0
 """
 
 EXAMPLES = r"""
@@ -53,8 +60,8 @@ instances:
   elements: dict
 advice:
   description:
-    - How to prevent the next run from archiving the servers again. It is null if none of the servers is back in the
-      main tables.
+    - How to keep the servers for longer than the usual ages. It is null if none of the servers is back in the main
+      tables.
   returned: when every cell was read
   type: str
 """
@@ -65,15 +72,16 @@ from ..module_utils._base.options import Option, Options
 from ..module_utils._base.result import Result
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.deployment import Deployment
+from ..module_utils._run.options import HOLD_DOWN_HOSTS
 
 
 def work(deployment: Deployment, options: Options) -> Result:
     uuids = parse_uuids(options["instance_uuids"], "instance_uuids")
-    return unarchive(deployment, uuids, check_mode=options.check_mode)
+    return unarchive(deployment, uuids, hold_down_hosts=options["hold_down_hosts"], check_mode=options.check_mode)
 
 
 def main() -> None:
-    run_with_databases([Option("instance_uuids", "list", elements="str", required=True)], work)
+    run_with_databases([Option("instance_uuids", "list", elements="str", required=True), HOLD_DOWN_HOSTS], work)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ description:
   - When Nova rebuilds a lost network info cache, it sets every C(preserve_on_delete) flag to false. If the server is
     then deleted, Nova also deletes the ports that the user created. This module sets the flag again where it has
     evidence that the user created the port.
-  - There are three sources of evidence. The strongest is O(ports). The next is the O(ledger), a file that records the
-    flags that earlier runs saw. The weakest is that the port was created outside every C(create) and
-    C(attach_interface) action of its server.
+  - There are four sources of evidence. The strongest is O(ports). The next is the O(ledger), a file that records the
+    flags that earlier runs saw. The third is that the port was created outside every C(create) and
+    C(attach_interface) action of its server. If the times leave a doubt, a name, a description or a tag decides,
+    because Nova sets none of these.
   - The module only changes a flag from false to true. No minimum age applies to this change.
   - If Neutron has a port for a live server but the cache has lost that port, the module adds the port to the cache
     again. It does this for shelved servers too. The port must not have changed for O(older_than). If it is not clear
@@ -27,7 +28,8 @@ description:
   - Each problem that the module finds is called a finding. A finding's kind is C(lost_preserve_flag),
     C(lost_cache_entry), C(damaged_cache) or C(unplugged_port).
   - A finding's action is C(preserve_port), C(restore_port) or C(report).
-  - The evidence for each fix starts with the name of its source, which is C(ports), C(ledger), C(time) or C(undecided).
+  - The evidence for each fix starts with the name of its source, which is C(ports), C(ledger), C(time), C(marks)
+    or C(undecided).
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud
@@ -117,6 +119,12 @@ accepted:
   description:
     - C(findings) is the number of accepted findings. C(entries) lists the entries of O(accepted) that matched a
       finding.
+  returned: when the search finished
+  type: dict
+waiting_for_hosts:
+  description:
+    - Up to 10000 deleted instances whose leftovers are kept because a guest may still run, each with the hosts that may
+      have it. An empty list means any host.
   returned: when the search finished
   type: dict
 accepted_instances:

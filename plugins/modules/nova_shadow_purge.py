@@ -15,7 +15,9 @@ description:
   - The module deletes all rows of an instance together, based on the date when the instance was deleted. For a row that
     has no archived instance, the module uses the row's own date.
   - You cannot undo a purge. The purge also deletes the evidence that the other modules need to clean up volumes, ports
-    and allocations, so run those modules first.
+    and allocations, so run those modules first. The role does that for you.
+  - If this host's clock and a database server's clock differ by more than five minutes, the module fails and deletes
+    nothing.
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.batches
@@ -26,14 +28,15 @@ options:
   older_than:
     description:
       - The module purges a row only if the row was deleted at least this long ago.
-      - Give a whole number and a unit, such as V(30d), V(12 hours) or V(90 days ago). V(0) means no minimum age.
+      - Give a whole number and a unit, such as V(365d), V(12 hours) or V(90 days ago). V(0) means no minimum age.
+      - There is no default. Without this option or O(before), the module fails and deletes nothing.
     type: str
-    default: 90d
 """
 
 EXAMPLES = r"""
-- name: Purge the rows that were deleted more than 90 days ago
+- name: Purge the rows that were deleted more than a year ago
   stacktidy.cleanup.nova_shadow_purge:
+    older_than: 365d
 
 - name: Count the rows that a purge up to a given date would delete
   stacktidy.cleanup.nova_shadow_purge:
@@ -73,6 +76,13 @@ before:
   description: The cut-off date that the module used.
   returned: when the API database was read
   type: str
+policy_changes:
+  description:
+    - Each C(option) that the policy changed, with the value that was C(given) and the value that was C(applied). For a
+      list, C(applied) has the entries that the policy added.
+  returned: when the API database was read
+  type: list
+  elements: dict
 cells:
   description: One entry for each cell.
   returned: when the API database was read
@@ -103,6 +113,7 @@ cells:
     held:
       description:
         - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
+        - If a guest may still run, C(hosts) lists the hosts that may have it. An empty list means any host.
       type: list
       elements: dict
     longest_transaction:

@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - stacktidy.cleanup.cloud
   - stacktidy.cleanup.sweep
   - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.sweep.holds
   - stacktidy.cleanup.attributes
 options:
   delete_volumes:
@@ -103,6 +104,12 @@ accepted:
   description:
     - C(findings) is the number of accepted findings. C(entries) lists the entries of O(accepted) that matched a
       finding.
+  returned: when the search finished
+  type: dict
+waiting_for_hosts:
+  description:
+    - Up to 10000 deleted instances whose leftovers are kept because a guest may still run, each with the hosts that may
+      have it. An empty list means any host.
   returned: when the search finished
   type: dict
 accepted_instances:

@@ -92,6 +92,12 @@ accepted:
       finding.
   returned: when the search finished
   type: dict
+waiting_for_hosts:
+  description:
+    - Up to 10000 deleted instances whose leftovers are kept because a guest may still run, each with the hosts that may
+      have it. An empty list means any host.
+  returned: when the search finished
+  type: dict
 accepted_instances:
   description:
     - The instances that have an accepted finding. This list is never shortened.

@@ -14,7 +14,10 @@ from ..module_utils._base.files import write_atomically
 
 
 class Board:
-    """The shared state of one use of the role. It holds no password, and Ansible removes its folder on exit."""
+    """The shared state of one use of a role. Only its user can read it, and Ansible removes its folder on exit.
+
+    The timer's variables are the only thing on it that may have a password.
+    """
 
     def __init__(self, task: Any) -> None:
         self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{task._role._uuid}"
@@ -24,6 +27,10 @@ class Board:
 
     def write(self, host: str, topic: str, parts: Iterable[str]) -> None:
         write_atomically(self.path(host, topic), parts, 0o600)
+
+    def forget(self, host: str, topics: Iterable[str]) -> None:
+        for topic in topics:
+            self.path(host, topic).unlink(missing_ok=True)
 
     def get(self, host: str, topic: str) -> Any:
         path = self.path(host, topic)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 from ansible import constants, context
-from ansible.parsing.splitter import parse_kv
 from ansible.utils.display import Display
 
 from ..module_utils._run.arguments import as_arguments, may_be_shown
+from ._layers import extra_variables
 
 _WITH_VALUE = {
     "subset": "--limit",
@@ -25,24 +26,26 @@ _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become
 
 
 def same_command(
-    playbook: str, loader: Any, without: Collection[str], limit: list[str] | None
+    playbook: str, loader: Any, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
     """Return the command, and the names of the variables that were left out because they may be secret.
 
-    `limit` replaces the operator's own --limit.
+    `limit` replaces the operator's own --limit. `more_hosts` are added to the inventory.
     """
     given = {**context.CLIARGS, **({"subset": ",".join(limit)} if limit else {})}
     words, lacking = ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
     for key, flag in _WITH_VALUE.items():
         values = [given[key]] if isinstance(given.get(key), str) else list(given.get(key) or ())
-        if key != "inventory" or values != list(constants.DEFAULT_HOST_LIST):
-            words += (word for value in values for word in (flag, value))
+        if key == "inventory" and values == list(constants.DEFAULT_HOST_LIST):  # any -i replaces the default
+            values = [value for value in values if more_hosts and Path(value).exists()]
+        words += (word for value in values for word in (flag, value))
+    words += ("-i", f"{','.join(more_hosts)},") if more_hosts else ()
     words += (flag for key, flag in _SWITCHES.items() if given.get(key))
     for text in given.get("extra_vars") or ():
         if text.startswith("@"):
             words += ["-e", text]
             continue
-        for name, value in (loader.load(text) if text.startswith("{") else parse_kv(text)).items():
+        for name, value in extra_variables(loader, text).items():
             if not may_be_shown(name, value):
                 lacking.append(name)
             elif name not in without:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,18 +16,20 @@ from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.times import iso, now
 from ..module_utils._db.throttle import REPLICA_URLS
+from ..module_utils._engine.kind import PURGE_TAG
 from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.report import Json
-from ..module_utils._run import hosts, outcome
+from ..module_utils._run import hosts, outcome, waiting
+from ..module_utils._run.batches import ARCHIVE, PURGE
 from ..module_utils._run.gate import SECONDS, Gate
 from ..module_utils._run.hosts import Group, Host
 from ..module_utils._run.options import CLOUD, CONNECTION, options_of
-from ..module_utils._run.steps import NO_STEP, STEPS, chosen_steps, setting
+from ..module_utils._run.steps import NO_STEP, STEPS, Settings, chosen_steps, setting
 from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
-from . import _fetch, _hypervisors
+from . import _fetch, _holds, _hypervisors
 from ._board import Board
-from ._command import same_command
+from ._command import same_command, show_plainly
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json, str | None], Json]
@@ -53,10 +55,15 @@ class RoleTask:
 
     def prepare(self) -> Json:
         variables, batch = self._variables, self._variables["ansible_play_batch"]
-        tagged = [name for name, step in STEPS.items() if picked_by_tags(step, self._task, variables)]
+        # Ansible may give a second use of the role the same board.
+        self._board.forget(self._host, ["host", "survey", "report", "commands", *(f"step-{name}" for name in STEPS)])
+        tagged = [name for name, step in STEPS.items() if picked_by_tags(step.tags, self._task, variables)]
         if not tagged:
             return _SKIPPED
-        (settings, problems), names = self._checked, check_names(variables)
+        discard = PURGE.name in tagged and picked_by_tags([*ARCHIVE.tags, PURGE_TAG], self._task, variables)
+        only_discards = discard and ARCHIVE.name not in tagged
+        kept, names = _holds.with_hidden(self._action, variables, self._checked.settings), check_names(variables)
+        settings, problems = kept.settings, [*self._checked.problems, *kept.problems]
         if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
             problems = [
                 *problems,
@@ -65,12 +72,11 @@ class RoleTask:
             ]
         absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
         hypervisors, about_groups = _hypervisors.hosts_of(settings, variables["groups"])
-        secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
         host = Host(
             self._host,
             iso(now()),
-            chosen_steps(tagged, settings),
-            {key: value for key, value in settings.items() if key not in secret},
+            chosen_steps([*tagged, ARCHIVE.name] if only_discards else tagged, settings),
+            _without_secrets(settings),
             self._task.check_mode,
             hosts.label_of(settings),
             looks=looks(self._host, variables) if absent else [],
@@ -84,15 +90,16 @@ class RoleTask:
                 *about_groups,
                 *_fetch.folder_problems(settings),
             ],
-            notes=names.notes,
+            notes=[*names.notes, *kept.notes],
             hypervisors=hypervisors,
+            names=hosts.names_of(settings),
+            only_discards=only_discards,
         )
         # Do this even if all of the host's steps are off, because its exclusions apply to its whole deployment.
         if len(batch) > 1:
             result = self._phase(Group([host]), self._connection(cloud=False))
-            host = replace(
-                host, **result.get("answer") or {"failure": result["msg"], "unreachable": "unreachable" in result}
-            )
+            answer = result.get("answer") or {"failure": result["msg"], "unreachable": "unreachable" in result}
+            host = replace(host, **{**answer, "problems": [*host.problems, *answer.get("problems", ())]})
         self._board.put(self._host, "host", asdict(host))
         return {"started": host.started, "hypervisors": bool(hypervisors)}
 
@@ -145,7 +152,8 @@ class RoleTask:
         if not (group := self._led_group):
             return _SKIPPED
         survey = self._survey(group)
-        gathered = outcome.gather(group, survey, self._gate(group, survey))
+        gathered = outcome.gather(group, survey, self._gate(group, survey), self._rerun(group, survey))
+        self._board.put(self._host, "commands", waiting.to_print(gathered["held_by_host"]))
         result = {} if group.leader.unreachable else self._phase(group, {}, gathered=gathered)
         published = result.get("answer") or outcome.unwritten_report(group, gathered, result.get("msg"))._asdict()
         values, lines, settings = published["values"], published["screen"], group.leader.settings
@@ -178,8 +186,7 @@ class RoleTask:
         """Run explain or undo, which is one task on each deployment's first host. It may advise running `playbook`."""
         if not (group := self._led_group):
             return _SKIPPED
-        own_hosts = [host.name for host in group.hosts] if group.one_of_several else None
-        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key], own_hosts)
+        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key], _limit(group))
         self._task.check_mode = group.check_mode
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=cloud), command=command)
         if not (answer := result.get("answer")):
@@ -199,11 +206,18 @@ class RoleTask:
 
     def finish(self) -> Json:
         if group := self._group:
+            show_plainly([] if self._task.no_log else self._board.get(self._host, "commands") or [])
             return outcome.ending(group, self._host, self._report(group))
         if self._groups or not in_own_playbook(self._task):
             return _SKIPPED
         advice = f"Check your tags, and the variables that switch steps on and off. The tags are: {', '.join(TAGS)}."
         return {"failed": True, "msg": NO_STEP, "problems": [*self._tag_problems, advice]}
+
+    def project_ids(self, settings: Settings) -> Json:
+        """Ask the host for the ids of the held projects. `settings` are the timer's, and not this task's."""
+        self._checked = Checked(dict(settings), [])
+        host = Host(self._host, iso(now()), [], _without_secrets(settings))
+        return self._phase(Group([host]), self._connection(cloud=True))
 
     @cached_property
     def _checked(self) -> Checked:
@@ -217,7 +231,12 @@ class RoleTask:
     @cached_property
     def _groups(self) -> list[Group]:
         found = (self._board.get(name, "host") for name in self._variables["ansible_play_batch"])
-        groups = hosts.group([Host(**host) for host in found if host])
+        present = [Host(**host) for host in found if host]
+        key = " ".join(f"{host.name} {host.started}" for host in present)
+        if (others := self._board.get(key, "bystanders")) is None and present:
+            others = list(map(asdict, _holds.bystanders(self._action, self._variables, [one.name for one in present])))
+            self._board.put(key, "bystanders", others)
+        groups = hosts.group(present, [Host(**host) for host in others or ()])
         return [one for one in groups if any(host.steps for host in one.hosts)]
 
     @property
@@ -250,8 +269,19 @@ class RoleTask:
             if call.work
         }
         results = {key: result for key, result in done.items() if result}
-        seconds, barred = survey.seconds - survey.seconds_on_limits, bool(survey.too_many or survey.unseen)
-        return Gate(survey.calls, survey.every_cell_read, results, group.dropped, seconds, barred)
+        seconds = survey.seconds - survey.seconds_on_limits
+        return Gate(
+            survey.calls, survey.every_cell_read, results, group.dropped, seconds, bool(survey.barred), survey.unseen
+        )
+
+    def _rerun(self, group: Group, survey: Survey) -> waiting.Rerun:
+        def command(more_hosts: Sequence[str]) -> str:
+            whole = same_command("run", self._task._loader, waiting.OWN_VARIABLES, _limit(group), more_hosts)[0]
+            # Our playbook would lack the variables of the operator's own play, and so its holds.
+            return whole if in_own_playbook(self._task) else whole.replace("stacktidy.cleanup.run", "YOUR_PLAYBOOK", 1)
+
+        kept = waiting.kept_settings(survey.options, of_plan=bool(survey.plan))
+        return waiting.Rerun(command, self._variables["groups"]["all"], kept)
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings
@@ -301,6 +331,15 @@ class RoleTask:
         if last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
             result["msg"] = f"{result['msg']} {last_words}"
         return result
+
+
+def _without_secrets(settings: Settings) -> Json:
+    secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
+    return {key: value for key, value in settings.items() if key not in secret}
+
+
+def _limit(group: Group) -> list[str] | None:
+    return [host.name for host in group.hosts] if group.one_of_several else None
 
 
 def local_folder(action: Any) -> Path | None:

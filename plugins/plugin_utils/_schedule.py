@@ -1,43 +1,103 @@
-"""Checks the settings that the schedule role will store, and picks the play's variables to store with them."""
+"""Checks the settings that the schedule role will store, and writes the timer's variables and its policy."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
+import yaml
+
 from ..module_utils._base.naming import PREFIX
+from ..module_utils._exclusions import looks_like_id
 from ..module_utils._report.report import Json
-from ..module_utils._run.schedule import budgets, reconcile, retention, without_prefix
+from ..module_utils._run import hosts, schedule
+from ..module_utils._run.hosts import Host
+from ..module_utils._run.steps import Settings
 from ..module_utils._run.variables import SCHEDULE, check_names
-from ._role import local_folder
+from . import _holds
+from ._board import Board
+from ._role import RoleTask, local_folder
 from ._variables import checked, set_by_user
 
-_STATE, _LISTED = f"{PREFIX}{SCHEDULE}state", f"{PREFIX}{SCHEDULE}variables"
+_HEADER = f"# {schedule.WRITTEN_BY} Format version 1.\n# The tag !unsafe stops Ansible from templating a text.\n"
 
 
-def check_schedule(action: Any, variables: Mapping[str, Any]) -> Json:
-    """Check the timer's variables. The result has their names and not their values, which may be passwords."""
-    own = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
-    present = action._templar.template(variables[_STATE]) == "present"
-    # A mistake in the cleanup's variables must not prevent the removal of a timer.
-    relevant = {name: value for name, value in variables.items() if present or str(name).startswith(PREFIX + SCHEDULE)}
-    problems, notes = check_names(relevant, own)
-    result: Json = {}
-    if present:
-        plain = action._templar.template(set_by_user(action._task, variables))
-        listed = {str(name): value for name, value in dict(action._templar.template(variables[_LISTED])).items()}
-        from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
-        problems += [*names.problems, *without_prefix(listed), *from_plain.problems, *from_listed.problems]
-        changes, more = reconcile(from_plain.settings, from_listed.settings, local_folder(action))
-        notes += [*names.notes, *more]
-        stored = {**from_plain.settings, **from_listed.settings, **checked(changes).settings}
-        minutes = int(action._templar.template(variables[f"{PREFIX}{SCHEDULE}budget_minutes"]))
-        result = {"names": list(plain), "changes": changes, "budgets": budgets(minutes, stored)}
-        result["retention"] = retention(stored)
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # Tag each text, and never a list or a dictionary: before ansible-core 2.19, that empties the lists inside it.
+        return self.represent_scalar("!unsafe" if "{" in text else "tag:yaml.org,2002:str", text, style='"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) -> Json:
+    """Check the timer's variables. They may be passwords, so the result has only the path of a file with them."""
+
+    def own(key: str) -> Any:
+        return action._templar.template(variables[f"{PREFIX}{SCHEDULE}{key}"])
+
+    keys = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
+    if own("state") != "present":
+        # A mistake in the cleanup's variables must not prevent the removal of a timer.
+        names = check_names(
+            {name: one for name, one in variables.items() if str(name).startswith(PREFIX + SCHEDULE)}, keys
+        )
+        return _refusal(names.problems) if names.problems else {"warnings": names.notes}
+    problems, notes = check_names(variables, keys)
+    plain = action._templar.template(set_by_user(action._task, variables))
+    listed = {str(name): value for name, value in dict(own("variables")).items()}
+    from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
+    changes, more = schedule.reconcile(from_plain.settings, from_listed.settings, local_folder(action))
+    given = {**from_plain.settings, **from_listed.settings, **checked(changes).settings}
+    stored, hidden, added = _with_all_holds(action, variables, given)
+    problems += [
+        *names.problems,
+        *schedule.without_prefix(listed),
+        *from_plain.problems,
+        *from_listed.problems,
+        *hidden,
+    ]
     if problems:
-        return {
-            "failed": True,
-            "msg": "The timer was not changed. Fix the listed problems, then run again.",
-            "problems": problems,
-        }
-    return {**result, "warnings": notes}
+        return _refusal(problems)
+
+    projects = stored.get("exclude_projects", [])
+    if not all(map(looks_like_id, projects)):
+        action._task.environment = [*(action._task.environment or ()), own("environment")]
+        if "answer" not in (result := task.project_ids(stored)):
+            return _refusal(result.get("problems") or [result.get("msg")])
+        projects = [id_ for ids in result["answer"].values() for id_ in ids]
+    values = {
+        f"{PREFIX}keep_reports": int(own("keep_reports")),
+        **schedule.budgets(int(own("budget_minutes")), stored),
+        **plain,
+        **listed,
+        **changes,
+        **{PREFIX + key: value for key, value in stored.items() if value != given.get(key)},
+        **schedule.with_policy_folder(stored, own("config_dir")),
+    }
+    text = yaml.dump(json.loads(json.dumps(values, default=str)), Dumper=_Dumper, sort_keys=False, width=2**31)
+    board, host = Board(action._task), variables["inventory_hostname"]
+    board.write(host, "variables", [_HEADER, text])
+    board.write(host, "policy", [schedule.policy_text(stored, projects)])
+    return {
+        **{f"{topic}_file": str(board.path(host, topic)) for topic in ("variables", "policy")},
+        "retention": schedule.retention(stored),
+        "reach": schedule.reach(own("config_dir")),
+        "warnings": [*notes, *names.notes, *more, *added],
+    }
+
+
+def _with_all_holds(action: Any, variables: Mapping[str, Any], settings: Settings) -> _holds.Kept:
+    """The timer runs with no play around it, so it must store whatever this play asks to keep, on any host."""
+    kept, name = _holds.with_hidden(action, variables, settings), variables["inventory_hostname"]
+    host = Host(name, "", [], kept.settings, names=hosts.names_of(settings))
+    (group,) = hosts.group([host], _holds.bystanders(action, variables, [name]))
+    problems = [*kept.problems, *(problem for other in group.bystanders for problem in other.problems)]
+    return _holds.Kept(group.settings_of(host), problems, kept.notes)
+
+
+def _refusal(problems: list[str]) -> Json:
+    msg = "The timer was not changed. Fix the listed problems, then run again."
+    return {"failed": True, "msg": msg, "problems": list(dict.fromkeys(problems))}

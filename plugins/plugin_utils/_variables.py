@@ -12,7 +12,7 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.task import Task
 
-from ..module_utils._engine.kind import Step
+from ..module_utils._base.errors import CleanupError
 from ..module_utils._run.hosts import Looks, looks_of
 from ..module_utils._run.steps import VARIABLES
 from ..module_utils._run.variables import Checked, check_values
@@ -38,6 +38,11 @@ def checked(values: Mapping[str, Any]) -> Checked:
     typed, problems = {}, []
     for key, option in VARIABLES.items():
         if option.variable not in values:
+            continue
+        try:
+            option.require_text(values[option.variable], option.variable)
+        except CleanupError as error:
+            problems.append(str(error))
             continue
         # Treat a path as text here, because it must be expanded on its own host.
         spec = {name: "str" if value == "path" else value for name, value in option.spec().items()}
@@ -68,11 +73,11 @@ def looks(host: str, variables: Mapping[str, Any]) -> Looks:
     return looks_of(checked(values).settings)
 
 
-def picked_by_tags(step: Step, task: Any, variables: Mapping[str, Any]) -> bool:
-    """Return whether Ansible would run a task with the step's tags next to `task`, with the caller's tags inherited."""
+def picked_by_tags(tags: list[str], task: Any, variables: Mapping[str, Any]) -> bool:
+    """Return whether Ansible would run a task with these tags next to `task`, with the caller's tags inherited."""
     probe = Task(block=task._parent, role=task._role)
     probe.set_loader(task._loader)
-    probe.tags = step.tags
+    probe.tags = tags
     return bool(probe.evaluate_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], variables))
 
 

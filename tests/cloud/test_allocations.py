@@ -1,7 +1,9 @@
+import time
+
 from tests.cloud.lab import by_resource, provider_of
 from tests.database.nova import new_uuid
 from tests.lab import services
-from tests.lab.config import SQL
+from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.http_faults import failing, meanwhile
 from tests.lab.processes import wait_for
 
@@ -36,13 +38,15 @@ def test_dead_servers_allocations_go_with_their_custom_classes_and_others_stay(l
     result = lab.converge(ALLOCATIONS)
     assert by_resource(result) == {dead: "done", purged: "skipped"}
     assert result["findings"][0]["details"]["resources"] == {**SOME, "CUSTOM_GPU": 1}
-    assert by_resource(lab.run(ALLOCATIONS, include_unknown=True, older_than="1h")) == {purged: "skipped"}
+    looked = {"include_unknown": True, "hold_down_hosts": False}
+    assert by_resource(lab.run(ALLOCATIONS, older_than="1h", **looked)) == {purged: "skipped"}
     zun = lab.admin.identity.create_service(name="zun", type="container")
     try:
         assert lab.run(ALLOCATIONS, include_unknown=True)["findings"] == []
     finally:
         lab.admin.identity.delete_service(zun)
-    assert by_resource(lab.run(ALLOCATIONS, include_unknown=True)) == {purged: "done"}
+    assert by_resource(lab.run(ALLOCATIONS, include_unknown=True), "reason_code") == {purged: "guest_may_run"}
+    assert by_resource(lab.run(ALLOCATIONS, **looked)) == {purged: "done"}
     assert [bool(lab.allocations(uuid)) for uuid in (dead, purged, live, *foreign)] == [False] * 2 + [True] * 4
 
 
@@ -55,7 +59,7 @@ def test_allocation_of_a_build_with_no_row_yet_is_kept(lab):
     lab.reach(uuid, "ACTIVE")
 
 
-def test_migration_keeps_its_allocation_until_it_has_ended(lab):
+def test_migration_keeps_its_allocation_until_it_has_ended(lab, tmp_path):
     uuid, migration = resized(lab)
     assert lab.converge(ALLOCATIONS, include_unknown=True)["findings"] == []
     confirm_while_placement_fails(lab, uuid)
@@ -65,6 +69,15 @@ def test_migration_keeps_its_allocation_until_it_has_ended(lab):
     SQL.query("UPDATE nova_cell1.migrations SET status = 'confirmed'")
     with lab.host_down("compute1"):
         assert "is down" in by_resource(lab.run(ALLOCATIONS), "reason")[migration]
+    # With heartbeats in memcached we ignore those in the database, so only Nova's API can say that a host is down.
+    (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
+    seen = "UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() - INTERVAL %s HOUR WHERE host = 'compute1'"
+    with services.frozen("compute1"):
+        time.sleep(1)  # for a heartbeat that was already sent
+        SQL.query(seen, 1)
+        result = lab.run(ALLOCATIONS, nova_config=[NOVA_CONF, tmp_path / "mc.conf"])
+        SQL.query(seen, 0)
+    assert "is down" in by_resource(result, "reason")[migration]
     # Nova's API must confirm what the database says, so make that request fail.
     with failing("nova", "/os-migrations"):
         assert by_resource(lab.fail(ALLOCATIONS)) == {migration: "failed"}
@@ -99,7 +112,7 @@ def test_allocation_that_changes_just_before_the_write_is_kept(lab):
     result = meanwhile(
         "placement",
         "^PUT /allocations/",
-        lambda: lab.run(ALLOCATIONS, include_unknown=True),
+        lambda: lab.run(ALLOCATIONS, include_unknown=True, hold_down_hosts=False),
         lambda: lab.allocate(uuid, {node: {"VCPU": 2}}),
     )
     assert result["changed"] is False

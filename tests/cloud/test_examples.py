@@ -27,10 +27,10 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 @pytest.fixture
 def leaked_volume(lab):
-    """Returns a volume whose server was deleted long enough ago for every step's default age, except the purge's."""
+    """Returns a volume whose server was deleted long enough ago for every step except the purge."""
     volume = lab.new_volume()
-    lab.delete(lab.boot(volume), leaking=["volumes"])
-    SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 40 DAY")
+    lab.delete(uuid := lab.boot(volume), leaking=["volumes"])
+    lab.pass_time(70, uuid)
     return volume
 
 

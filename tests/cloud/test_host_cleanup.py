@@ -261,7 +261,7 @@ def test_each_sign_of_a_rename_is_reported(lab, estate):
     estate.service("e"), estate.map("e"), estate.node("e", "e-new")
     SQL.query("UPDATE nova_cell1.instances SET host = 'e', node = 'e-old' WHERE uuid = %s", lab.boot())
     lab.delete(waits := lab.boot())
-    SQL.query("UPDATE nova_cell1.instances SET host = 'a', cleaned = 0 WHERE uuid = %s", waits)
+    SQL.query("UPDATE nova_cell1.instances SET host = 'a', power_state = 1 WHERE uuid = %s", waits)
     found = {one["subject"]["name"]: one for one in lab.converge(HOSTS)["findings"]}
     new_names = {name: one["details"]["new_name"] for name, one in found.items()}
     assert new_names == {"a": "a.example.org", "b": "c", "e": "e-new"}

@@ -1,7 +1,6 @@
 """Leftovers on hosts that are down, have come back, were removed, or belong to another region."""
 
 import json
-import time
 
 import pytest
 
@@ -61,46 +60,13 @@ def retired(lab):
     SQL.query("".join(f"DELETE FROM nova_cell1.{table} WHERE host = 'retired';" for table in tables))
 
 
-def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_they_name(lab, tmp_path):
+def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_they_name(lab):
     uuid = lab.boot(volume := lab.new_volume(), ports=[lab.new_port()])
     SQL.query("UPDATE nova_api.instance_mappings SET queued_for_delete = 1")
     remove_rows(uuid)
-    with lab.host_down("compute1"):
-        assert ["Bring compute1 back" in reason for reason in reasons(lab)] == [True] * 3
-    # With heartbeats in memcached we ignore those in the database, so only Nova's API can say that a host is down.
-    (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
-    last_seen = (
-        "UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() - INTERVAL %s HOUR WHERE host = 'compute1'"
-    )
-    with services.frozen("compute1"):
-        # Wait for any heartbeat that was already sent.
-        time.sleep(1)
-        SQL.query(last_seen, 1)
-        assert "Bring compute1 back" in reasons(lab, [PORTS], nova_config=[NOVA_CONF, tmp_path / "mc.conf"])[0]
-        SQL.query(last_seen, 0)
-    with lab.host_down("compute2"):
-        assert [lab.run(sweep)["counts"]["done"] for sweep in SWEEPS] == [1] * 3
+    assert ["may still be on compute1" in reason for reason in reasons(lab)] == [True] * 3
+    assert [lab.run(sweep, hold_down_hosts=False)["counts"]["done"] for sweep in SWEEPS] == [1] * 3
     assert lab.backend_calls(volume) == TEARDOWN
-
-
-def test_server_deleted_on_a_down_host_waits_until_that_host_has_cleaned_it(lab):
-    with lab.spare_host(), lab.host_down("compute1"):
-        uuid = lab.boot(volume := lab.new_volume(), ports=[lab.new_port()])
-    with services.frozen(SPARE_HOST):
-        with lab.host_down(SPARE_HOST):
-            lab.delete(uuid, leaking=EVERYTHING)
-        waiting = [*reasons(lab), held(lab.run("archive_deleted"))[uuid]]
-    assert ["has not cleaned it up yet" in reason for reason in waiting] == [True] * 4
-    wait_until_cleaned(uuid)
-    # The rows are held because the host has not yet looked for a leftover guest.
-    assert list(held(lab.run("archive_deleted"))) == [uuid]
-    SQL.query(
-        "UPDATE nova_cell1.instances SET updated_at = updated_at - INTERVAL 1 HOUR, "
-        "deleted_at = deleted_at - INTERVAL 1 HOUR"
-    )
-    assert [lab.run(sweep)["counts"]["done"] for sweep in SWEEPS] == [1] * 3
-    assert lab.run("archive_deleted")["counts"]["instances"] == 1
-    assert lab.backend_calls(volume) == [f"terminate_connection {SPARE_HOST}", "remove_export"]
 
 
 def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
@@ -111,11 +77,14 @@ def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
         lab.delete(dead)
         wait_until_cleaned(dead)
         SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 100 DAY, updated_at = deleted_at")
-        assert "Bring compute1 back" in held(lab.run("archive_deleted"))[dead]
+        assert "may still be on compute1" in held(lab.run("archive_deleted"))[dead]
         (reason,) = reasons(lab, [ALLOCATIONS])
         assert "compute1 frees this allocation when its nova-compute next starts" in reason
     assert list(lab.allocations(live)) == [lab.provider(SPARE_HOST)]
-    assert lab.run("archive_deleted")["counts"]["instances"] == 1
+    # The source has cleaned up both, but Nova records that only for the server that was still alive.
+    lab.delete(live)
+    result = lab.run("archive_deleted")
+    assert (result["counts"]["instances"], list(held(result))) == (1, [dead])
 
 
 def test_source_that_died_after_the_guest_moved_is_not_told_to_take_its_allocation_back(lab):
@@ -147,7 +116,8 @@ def test_unknown_servers_port_and_volume_on_a_host_that_is_not_ours_stay(lab):
         SQL.query("UPDATE cinder.volume_attachment SET attached_host = %s", host)
         lab.call("neutron", "PUT", f"/ports/{port}", {"port": {"binding:host_id": host}})
         for sweep in (VOLUMES, PORTS):
-            (finding,) = lab.run(sweep, include_unknown=True)["findings"]
+            assert not lab.run(sweep, include_unknown=True)["changed"], "nothing proves that its guest is gone"
+            (finding,) = lab.run(sweep, include_unknown=True, hold_down_hosts=False)["findings"]
             assert (finding["outcome"] == "done") == fixed
             assert ("far is not one of its hosts" in finding["reason"]) != fixed
     assert lab.backend_calls(volume) == TEARDOWN

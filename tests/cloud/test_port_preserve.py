@@ -115,7 +115,7 @@ def test_port_that_now_belongs_to_another_server_is_not_flagged(lab, tmp_path):
 
 
 def test_port_in_doubt_is_reported_until_the_operator_decides(lab):
-    uuid = lab.boot(ports=[first := lab.new_port(), second := lab.new_port(), third := lab.new_port()])
+    uuid = lab.boot(ports=[first := lab.new_port(""), second := lab.new_port(""), third := lab.new_port("")])
     for port in (first, second, third):
         lab.set_port_created(port, "(SELECT start_time - INTERVAL 1 SECOND FROM nova_cell1.instance_actions)")
     lab.lose_flags(uuid)
@@ -234,7 +234,7 @@ def test_port_from_a_time_whose_actions_were_trimmed_is_in_doubt(lab):
     for table in ("instance_actions_events", "instance_actions"):
         SQL.query(f"DELETE FROM nova_cell1.{table}")
         found = sources(lab.run(PRESERVE, check_mode=True))
-        assert found == {early: "time", named: "undecided", nameless: "undecided"}
+        assert found == {early: "time", named: "marks", nameless: "undecided"}
 
 
 def test_cache_that_is_marked_deleted_is_reported_though_its_flags_are_intact(lab):

@@ -50,7 +50,12 @@ def test_each_deployment_has_its_own_run_and_files_and_keeps_its_ledger(lab, sou
     lab.delete(lab.boot(volume := lab.new_volume(), cell=2), leaking=["volumes"])
     lab.lose_flags(live)
     old, _unmapped = south.instance(200), south.instance(mapped_to=None)
-    southern = {"nova_config": [south.databases.config], "cloud_steps": False, "name": "South"}
+    southern = {
+        "nova_config": [south.databases.config],
+        "cloud_steps": False,
+        "name": "South",
+        "purge_older_than": "90d",
+    }
     hosts = {
         "north1": {**NORTH, "cells": ["cell0", "cell1"]},
         "south1": southern,

@@ -137,16 +137,17 @@ def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
     with lab.host_down("compute2"):
         lab.delete(held, leaking=EVERYTHING)
         passed(lab.playbook("run", tmp_path, **BOLD))
-        assert [f["outcome"] for f in report(tmp_path)["findings"] if "host is down" in f["reason"]] == ["skipped"] * 3
+        assert [f["outcome"] for f in report(tmp_path)["findings"] if f["reason_code"] == "guest_may_run"] == [
+            "skipped"
+        ] * 3
     assert lab.volume_status(volume) == "in-use"
     assert lab.port(port)["device_id"] == held
     assert lab.allocations(held)
     assert state_of(lab, held) == "deleted"
     assert state_of(lab, free) == "unknown"
-    SQL.query("UPDATE nova_cell2.instances SET cleaned = 1, power_state = 0")
-    # Even after the guest is destroyed, the instance is not purged while the cleanup of one of its leftovers fails.
+    # Even if the guest is known to be gone, the instance stays while the cleanup of one of its leftovers fails.
     with failing("cinder", "^DELETE"):
-        assert lab.playbook("run", tmp_path).returncode == 2
+        assert lab.playbook("run", tmp_path, hold_down_hosts=False).returncode == 2
     assert state_of(lab, held) == "deleted"
     assert lab.allocations(held) == {}
 

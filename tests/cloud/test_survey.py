@@ -39,7 +39,7 @@ def test_idle_run_is_short_starts_no_step_and_still_keeps_the_ledger(lab, tmp_pa
     live = lab.boot(lab.new_volume(), ports=[port := lab.new_port()])
     shown = {"ANSIBLE_LOCALHOST_WARNING": "true", "ANSIBLE_INVENTORY_UNPARSED_WARNING": "true"}
     with logins_and_listings() as counts:
-        output = passed(lab.playbook("run", tmp_path, env=shown, archive_older_than=None, purge_older_than=None))
+        output = passed(lab.playbook("run", tmp_path, env=shown, archive_older_than=None, purge_older_than="90d"))
     assert counts == dict.fromkeys(_FIRST_PAGES, 1)
     assert len(output.splitlines()) <= 50, output
     assert "all 15 steps that ran" in output

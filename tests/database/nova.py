@@ -17,6 +17,7 @@ API_TABLES = ("instance_mappings", "request_specs", "instance_group_member")
 FLAVOR = '{"cur": {"nova_object.data": {"flavorid": "1", "name": "tiny"}}}'
 TREE_ROWS = 9
 """The instance, its four children, an interface, an action, an event and an id mapping."""
+BY_HOST, LOCALLY, BY_SQL = "by its host", "locally, with its host down", "by SQL"
 
 
 def ago(days=0, **more):
@@ -25,6 +26,18 @@ def ago(days=0, **more):
 
 def new_uuid():
     return str(uuids.uuid4())
+
+
+def _ending(how, born, deleted):
+    """Return what this kind of delete leaves in the instance's row, in its last action, and in that action's event."""
+    ran = {"launched_at": born, "updated_at": deleted, "power_state": 1, "cleaned": False}
+    if how == BY_SQL:
+        return ran, {"action": "create"}, {}
+    action = {"action": "delete", "start_time": deleted}
+    if how == LOCALLY:
+        return {**ran, "terminated_at": deleted}, action, {}
+    event = {"event": "compute_terminate_instance", "result": "Success"}
+    return {**ran, "terminated_at": deleted, "power_state": 0, "cleaned": True}, action, event
 
 
 class Nova(Modules):
@@ -58,14 +71,17 @@ class Nova(Modules):
                 row[field] = 0
             elif column["Null"] == "NO" and column["Default"] is None and "auto" not in column["Extra"]:
                 row[field] = 0 if "int" in kind else ago(400) if kind == "datetime" else new_uuid()[:4]
+        return self._execute(f"INSERT INTO {name} SET {', '.join(f'`{c}` = %s' for c in row)}", list(row.values()))
+
+    def _execute(self, statement, values=None):
         with self._connection.cursor() as cursor:
-            cursor.execute(f"INSERT INTO {name} SET {', '.join(f'`{c}` = %s' for c in row)}", list(row.values()))
+            cursor.execute(statement, values)
             return cursor.lastrowid
 
-    def instance(self, deleted=None, cell="cell1", mapped_to="same", uuid=None, **columns):
+    def instance(self, deleted=None, cell="cell1", mapped_to="same", uuid=None, how=BY_HOST, **columns):
         """Insert an instance's tree as Nova writes it.
 
-        `deleted` is the days since its delete, or None if it is alive.
+        `deleted` is the days since its delete, or None if it is alive. `how` matters only if it has a host.
         """
         uuid, born = uuid or new_uuid(), ago(500)
         mark = (
@@ -73,26 +89,33 @@ class Nova(Modules):
         )
         state = {"vm_state": "active" if deleted is None else "deleted", "cleaned": deleted is not None}
         owner = {"project_id": "project", "user_id": "user"}
-        self.insert("instances", cell, **{"uuid": uuid, **owner, **state, **mark, **columns})
+        action, event = {"action": "create"}, {}
+        if deleted is not None and columns.get("host"):
+            ending, action, event = _ending(how, born, mark["deleted_at"])
+            state.update(ending)
+        id_ = self.insert("instances", cell, **{"uuid": uuid, **owner, **state, **mark, **columns})
+        if deleted is not None:
+            self._execute(f"UPDATE nova_{cell}.instances SET deleted = id + {how == BY_SQL} WHERE id = {id_}")
         for table in CHILDREN:
             self.insert(table, cell, instance_uuid=uuid, flavor=FLAVOR, **mark)
         self.insert("virtual_interfaces", cell, instance_uuid=uuid, address=new_uuid(), created_at=born)
         self.insert("instance_id_mappings", cell, uuid=uuid, **mark)
-        action = self.insert("instance_actions", cell, instance_uuid=uuid, action="create", created_at=born)
-        self.insert("instance_actions_events", cell, action_id=action, created_at=born)
+        action_id = self.insert("instance_actions", cell, instance_uuid=uuid, created_at=born, **action)
+        self.insert("instance_actions_events", cell, action_id=action_id, created_at=born, **event)
         if mapped_to != "nothing":
             self.api_rows(uuid, cell if mapped_to == "same" else mapped_to, queued=deleted is not None)
         return uuid
 
     def api_rows(self, uuid, cell, queued=False, days=500):
         common = {"instance_uuid": uuid, "created_at": ago(days), "project_id": "project"}
-        self.insert("instance_mappings", "api", cell_id=CELLS.get(cell), queued_for_delete=queued, **common)
+        mapping = {"cell_id": CELLS.get(cell), "queued_for_delete": queued, "updated_at": ago(days)}
+        self.insert("instance_mappings", "api", **mapping, **common)
         self.insert("request_specs", "api", spec='{"name": "caf\u00e9 \\"quoted\\" 100%"}', **common)
         group = self.insert("instance_groups", "api", uuid=new_uuid())
         self.insert("instance_group_member", "api", group_id=group, **common)
         return uuid
 
-    def archived(self, deleted=40, cell="cell1", **options):
+    def archived(self, deleted=70, cell="cell1", **options):
         """Insert an instance as a crashed nova-manage leaves it: in the shadow tables, but still with its API rows."""
         uuid = self.instance(deleted, cell, **options)
         owned = {
@@ -152,8 +175,8 @@ class Nova(Modules):
         for column, value in columns.items():
             self.sql(f"UPDATE cell_mappings SET {column} = %s WHERE id = %s", value, CELLS[cell], cell="api")
 
-    def defaults(self, _module):
-        return {"nova_config": [self.databases.config]}
+    def defaults(self, module):
+        return {"nova_config": [self.databases.config], **({"older_than": "90d"} if module == "shadow_purge" else {})}
 
     def state(self):
         return self.snapshot()
@@ -175,14 +198,14 @@ class Nova(Modules):
             self.sql(f"SET GLOBAL {name} = {before}")
 
     def variables(self, state_dir, **variables):
-        """Return the role's variables. They name no cloud, so only the database steps run."""
+        """Return the role's variables. They name no cloud, so only the database steps run. None leaves one out."""
         base = {"nova_config": [self.databases.config], "state_dir": state_dir, "cloud_steps": False}
-        return {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items()}
+        every = {**base, "purge_older_than": "90d", **variables}
+        return {f"nova_cleanup_{key}": value for key, value in every.items() if value is not None}
 
-    def playbook(self, name, state_dir, *arguments, env=None, **variables):
-        named = self.variables(state_dir, **variables)
-        env = {**NO_CA_BUNDLE, **(env or {})}
-        return ansible("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments, variables=named, **env)
+    def playbook(self, name, state_dir, *arguments, env=None, prefix=(), **variables):
+        command, named = ("ansible-playbook", f"stacktidy.cleanup.{name}"), self.variables(state_dir, **variables)
+        return ansible(*command, *arguments, variables=named, prefix=prefix, **{**NO_CA_BUNDLE, **(env or {})})
 
 
 def at_statement(number, action):

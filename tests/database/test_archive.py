@@ -4,7 +4,7 @@ from datetime import timedelta
 import pymysql
 import pytest
 
-from tests.database.nova import TREE_ROWS, ago, deletes_from, new_uuid, once
+from tests.database.nova import BY_HOST, LOCALLY, TREE_ROWS, ago, deletes_from, once
 from tests.lab.nova_databases import CELL_UUIDS, CELLS
 from tests.lab.processes import free_port
 from tests.lab.seed import seed
@@ -48,7 +48,7 @@ def test_result_equals_nova_manage_row_for_row(nova, flags, options):
 def test_default_run_does_every_cell_and_spares_the_live_and_the_young(nova):
     """The interfaces, actions and events are not marked deleted."""
     nova.set_cell("cell2", name=None)
-    old, young, live = ({cell: nova.instance(age, cell) for cell in CELLS} for age in (31, 29, None))
+    old, young, live = ({cell: nova.instance(age, cell) for cell in CELLS} for age in (63, 61, None))
     result = nova.converge(ARCHIVE)
     for cell in CELLS:
         assert nova.place(old[cell], cell) == "shadow"
@@ -65,13 +65,13 @@ def test_default_run_does_every_cell_and_spares_the_live_and_the_young(nova):
 @pytest.mark.since(17)
 def test_disabled_cell_is_archived(nova):
     nova.set_cell("cell2", disabled=True)
-    old = nova.instance(40, "cell2")
+    old = nova.instance(70, "cell2")
     nova.run(ARCHIVE)
     assert nova.place(old, "cell2") == "shadow"
 
 
 def test_cells_limits_what_is_changed(nova):
-    one, two = nova.instance(40), nova.instance(40, "cell2")
+    one, two = nova.instance(70), nova.instance(70, "cell2")
     result = nova.run(ARCHIVE, cells=[CELL_UUIDS["cell1"].upper()], diff=True)
     assert nova.place(one) == "shadow"
     assert nova.place(two, "cell2") == "main"
@@ -80,16 +80,16 @@ def test_cells_limits_what_is_changed(nova):
 
 def test_deleted_row_of_a_live_instance_moves_alone(nova):
     live = nova.instance()
-    nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(40))
+    nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(70))
     nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(2))
-    nova.insert("instance_metadata", instance_uuid=live, deleted_at=ago(40))
+    nova.insert("instance_metadata", instance_uuid=live, deleted_at=ago(70))
     assert nova.converge(ARCHIVE)["cells"][1]["tables"] == {"instance_metadata": 1}
     assert nova.place(live) == "main"
 
 
 def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
-    young, excluded = nova.instance(2), nova.instance(40)
-    nova.insert("instance_metadata", instance_uuid=young, deleted=1, deleted_at=ago(40))
+    young, excluded = nova.instance(2), nova.instance(70)
+    nova.insert("instance_metadata", instance_uuid=young, deleted=1, deleted_at=ago(70))
     result = nova.converge(ARCHIVE, exclude_instances=[excluded.upper()], discard_older_than="35d")
     assert not result["changed"]
     (held,) = result["cells"][1]["held"]
@@ -98,7 +98,7 @@ def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
 
 
 def test_device_that_names_a_deleted_instance_stays(nova):
-    old = nova.instance(40)
+    old = nova.instance(70)
     nova.insert("pci_devices", compute_node_id=nova.insert("compute_nodes"), instance_uuid=old)
     nova.converge(ARCHIVE)
     assert nova.place(old) == "shadow"
@@ -106,7 +106,7 @@ def test_device_that_names_a_deleted_instance_stays(nova):
 
 
 def test_devices_and_nodes_that_a_live_instance_uses_stay(nova):
-    gone = {"deleted": 1, "deleted_at": ago(40)}
+    gone = {"deleted": 1, "deleted_at": ago(70)}
     named, holding, free = (nova.insert("compute_nodes", host=h, hypervisor_hostname=h, **gone) for h in "abc")
     live = nova.instance(compute_id=named, host="a", node="a")
     nova.insert("pci_devices", compute_node_id=holding, instance_uuid=live)
@@ -119,7 +119,7 @@ def test_devices_and_nodes_that_a_live_instance_uses_stay(nova):
 @pytest.mark.parametrize("check_mode", [False, True])
 def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
     """The rows differ only in upper and lower case, which the collation ignores."""
-    first, clashing, last = (nova.instance(40) for _ in range(3))
+    first, clashing, last = (nova.instance(70) for _ in range(3))
     (row,) = nova.sql("SELECT * FROM instance_system_metadata WHERE instance_uuid = %s", clashing)
     nova.sql("UPDATE instance_system_metadata SET value = 'a' WHERE id = %s", row["id"])
     nova.insert("shadow_instance_system_metadata", **{**row, "value": "A"})
@@ -135,7 +135,7 @@ def test_clash_in_a_shadow_table_is_named_and_loses_nothing(nova, check_mode):
 
 
 def test_very_same_row_in_both_tables_is_recognised(nova):
-    old, other = nova.instance(40), nova.instance(40)
+    old, other = nova.instance(70), nova.instance(70)
     nova.insert("shadow_instances", **nova.sql("SELECT * FROM instances WHERE uuid = %s", old)[0])
     nova.converge(ARCHIVE)
     assert nova.place(old) == "shadow"
@@ -144,7 +144,7 @@ def test_very_same_row_in_both_tables_is_recognised(nova):
 
 def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
     live = nova.instance()
-    nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(40))
+    nova.insert("instance_metadata", instance_uuid=live, deleted=1, deleted_at=ago(70))
     late = nova.insert("instance_metadata", instance_uuid=live)
     mark = "UPDATE instance_metadata SET deleted = id, deleted_at = '2020-01-01' WHERE id = %s"
     with nova.through_proxy(
@@ -157,7 +157,7 @@ def test_row_deleted_between_copy_and_delete_is_not_lost(nova):
 
 
 def test_child_that_a_host_adds_during_the_move_goes_too(nova):
-    old = nova.instance(40)
+    old = nova.instance(70)
     add = "INSERT INTO instance_metadata (instance_uuid, deleted) VALUES (%s, 0)"
     with nova.through_proxy(once("^INSERT INTO", lambda: nova.sql(add, old))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["rows"] == TREE_ROWS + 1
@@ -166,7 +166,7 @@ def test_child_that_a_host_adds_during_the_move_goes_too(nova):
 
 
 def test_instance_undeleted_just_before_its_batch_stays(nova):
-    old = nova.instance(40)
+    old = nova.instance(70)
     with nova.through_proxy(once("^BEGIN", lambda: nova.sql("UPDATE instances SET deleted = 0"))) as proxied:
         assert nova.run(ARCHIVE, **proxied)["counts"]["instances"] == 0
     assert nova.count("instances") == 1
@@ -174,7 +174,7 @@ def test_instance_undeleted_just_before_its_batch_stays(nova):
 
 
 def test_instance_cannot_be_undeleted_between_its_last_check_and_its_move(nova):
-    old, refusals = nova.instance(40), []
+    old, refusals = nova.instance(70), []
 
     def undelete():
         try:
@@ -203,7 +203,7 @@ def test_large_backlog_goes_in_small_transactions_and_few_statements(nova):
 def test_only_old_task_log_rows_move(nova):
     old, _young = (
         nova.insert("task_log", task_name="audit", host="h", period_ending=ago(days), updated_at=ago(days))
-        for days in (40, 2)
+        for days in (70, 2)
     )
     assert not nova.run(ARCHIVE, task_log=False)["changed"]
     nova.converge(ARCHIVE)
@@ -212,7 +212,7 @@ def test_only_old_task_log_rows_move(nova):
 
 
 def test_old_trees_are_discarded_and_middling_ones_copied(nova):
-    ancient, old, young = nova.instance(100), nova.instance(40), nova.instance(2)
+    ancient, old, young = nova.instance(100), nova.instance(70), nova.instance(2)
     result = nova.converge(ARCHIVE, discard_older_than="90d")
     assert [nova.place(uuid) for uuid in (ancient, old, young)] == ["gone", "shadow", "main"]
     assert nova.api_count(ancient) == 0
@@ -221,14 +221,14 @@ def test_old_trees_are_discarded_and_middling_ones_copied(nova):
 
 
 def test_discard_age_below_archive_age_warns_and_spares_the_young(nova):
-    old, young = nova.instance(40), nova.instance(20)
+    old, young = nova.instance(70), nova.instance(20)
     assert "nothing will be kept" in nova.converge(ARCHIVE, discard_older_than="10d")["notes"][0]
     assert nova.place(old) == "gone"
     assert nova.place(young) == "main"
 
 
 def test_retired_and_unknown_tables_do_not_stop_the_archive_and_backups_are_untouched(nova):
-    old = nova.instance(40)
+    old = nova.instance(70)
     nova.insert("fixed_ips", instance_uuid=old)
     nova.insert("key_pairs", deleted=1, deleted_at=ago(400), type="ssh")
     nova.sql(
@@ -244,17 +244,8 @@ def test_retired_and_unknown_tables_do_not_stop_the_archive_and_backups_are_unto
     assert nova.count("`shadow_my% backup`") == 1
 
 
-@pytest.mark.since(29)
-def test_share_mapping_goes_with_its_instance(nova):
-    old, live = nova.instance(40), nova.instance()
-    for uuid in (old, live):
-        nova.insert("share_mapping", instance_uuid=uuid, uuid=new_uuid())
-    nova.converge(ARCHIVE)
-    assert nova.sql("SELECT instance_uuid FROM share_mapping") == [{"instance_uuid": live}]
-
-
 def test_operators_table_that_refers_to_an_instance_holds_only_that_one(nova):
-    noted, other = nova.instance(40), nova.instance(40)
+    noted, other = nova.instance(70), nova.instance(70)
     nova.sql("CREATE TABLE notes (u VARCHAR(36), FOREIGN KEY (u) REFERENCES instances (uuid) ON DELETE CASCADE)")
     nova.sql("INSERT INTO notes VALUES (%s)", noted)
     assert f"instance {noted} stays where it is. A row in notes" in nova.fail(ARCHIVE)["msg"]
@@ -276,7 +267,7 @@ def test_dates_mean_what_they_say(nova):
 
 
 def test_stale_tags_and_unmarked_id_mappings_go(nova):
-    old, archived, live, elsewhere = nova.instance(40), nova.archived(), nova.instance(), nova.instance(cell="cell2")
+    old, archived, live, elsewhere = nova.instance(70), nova.archived(), nova.instance(), nova.instance(cell="cell2")
     for uuid in (old, archived, live):
         for tag in "ab":
             nova.insert("tags", resource_id=uuid, tag=tag)
@@ -288,14 +279,14 @@ def test_stale_tags_and_unmarked_id_mappings_go(nova):
 
 
 def test_columns_that_the_models_dropped_are_copied(nova):
-    nova.instance(40, internal_id=7)
+    nova.instance(70, internal_id=7)
     nova.run(ARCHIVE)
     assert nova.sql("SELECT internal_id FROM shadow_instances") == [{"internal_id": 7}]
 
 
 def test_dead_cell_does_not_stop_the_later_ones(nova):
     nova.set_cell("cell1", database_connection=nova.server.url("nova_cell1", free_port()))
-    old = nova.instance(40, "cell2")
+    old = nova.instance(70, "cell2")
     result = nova.fail(ARCHIVE)
     assert result["msg"].startswith("Cell cell1: Can't connect")
     assert nova.place(old, "cell2") == "shadow"
@@ -304,12 +295,12 @@ def test_dead_cell_does_not_stop_the_later_ones(nova):
 
 
 def test_api_rows_stay_unless_they_are_this_copys(nova):
-    moved = nova.instance(40, mapped_to="cell1")
+    moved = nova.instance(70, mapped_to="cell1")
     nova.instance(None, "cell2", mapped_to="nothing", uuid=moved)
     elsewhere, no_cell, rebuilding = (
-        nova.instance(40, mapped_to="cell2"),
-        nova.instance(40, mapped_to=None),
-        nova.instance(40),
+        nova.instance(70, mapped_to="cell2"),
+        nova.instance(70, mapped_to=None),
+        nova.instance(70),
     )
     nova.insert("build_requests", "api", instance_uuid=rebuilding)
     nova.converge(ARCHIVE, cells=["cell1"])
@@ -328,24 +319,8 @@ def test_tree_whose_mapping_stays_is_not_discarded_since_it_proves_the_mapping_a
     assert nova.api_count(unmapped) == 0
 
 
-def test_instance_deleted_on_a_down_host_is_held(nova):
-    nova.service("down", up=False)
-    nova.service("forced", up=True, forced_down=True)
-    nova.service("up", up=True)
-    nova.service("removed", up=False, deleted=1)
-    held = [nova.instance(40, host=host, cleaned=False) for host in ("down", "forced")]
-    held.append(nova.instance(40, host="down", cleaned=True, power_state=1))  # marked by an old live migration
-    free = [nova.instance(40, host=host, cleaned=False) for host in ("up", "removed", None)] + [
-        nova.instance(40, host="down")
-    ]
-    result = nova.converge(ARCHIVE)
-    assert [nova.place(uuid) for uuid in held + free] == ["main"] * 3 + ["shadow"] * 4
-    assert "host is down" in result["cells"][1]["held"][0]["reason"]
-    assert nova.run(ARCHIVE, hold_down_hosts=False)["counts"]["instances"] == 3
-
-
 def test_giant_tree_goes_alone_and_is_named(nova):
-    small = [nova.instance(40) for _ in range(6)]
+    small = [nova.instance(70) for _ in range(6)]
     giant = small.pop(3)
     digits = "(" + " UNION ALL ".join(f"SELECT {n}" for n in range(10)) + ")"
     nova.sql(
@@ -362,7 +337,7 @@ def test_giant_tree_goes_alone_and_is_named(nova):
 
 def test_wide_rows_make_smaller_batches(nova):
     for _ in range(12):
-        nova.instance(40)
+        nova.instance(70)
     nova.sql("UPDATE instances SET user_data = REPEAT('x', 4 << 20)")
     for module, table in ((ARCHIVE, "instances"), ("shadow_purge", "shadow_instances")):
         statements = []
@@ -374,7 +349,7 @@ def test_wide_rows_make_smaller_batches(nova):
 def test_time_budget_is_shared_and_the_next_run_carries_on(nova):
     for cell in CELLS:
         for _ in range(8):
-            nova.instance(40, cell)
+            nova.instance(70, cell)
     result = nova.run(ARCHIVE, max_runtime="4s", batch_size=1, sleep=0.5, workers=1)
     done = [cell["counts"]["instances"] for cell in result["cells"]]
     assert result["complete"] is False
@@ -386,7 +361,7 @@ def test_time_budget_is_shared_and_the_next_run_carries_on(nova):
 
 
 def test_sparse_ids_are_all_found(nova):
-    uuids = [nova.instance(40, id=id_) for id_ in (1, 200_001, 200_002, 900_000, 2_000_000_000)]
+    uuids = [nova.instance(70, id=id_) for id_ in (1, 200_001, 200_002, 900_000, 2_000_000_000)]
     nova.converge(ARCHIVE)
     assert {nova.place(uuid) for uuid in uuids} == {"shadow"}
 
@@ -404,7 +379,7 @@ def test_sparse_ids_are_all_found(nova):
     ],
 )
 def test_schema_that_is_not_understood_is_refused(nova, damage, cause):
-    old = nova.instance(40)
+    old = nova.instance(70)
     nova.sql(damage)
     message = nova.fail(ARCHIVE)["msg"]
     assert message.startswith("Cell cell1: schema not understood")
@@ -414,7 +389,7 @@ def test_schema_that_is_not_understood_is_refused(nova, damage, cause):
 
 
 def test_copy_that_would_truncate_fails_that_tree_only(nova):
-    long, short = nova.instance(40, hostname="x" * 50), nova.instance(40)
+    long, short = nova.instance(70, hostname="x" * 50), nova.instance(70)
     nova.sql("ALTER TABLE shadow_instances MODIFY hostname VARCHAR(10)")
     assert "Data too long" in nova.fail(ARCHIVE)["msg"]
     assert nova.place(long) == "main"
@@ -431,13 +406,13 @@ def test_random_trees_end_where_a_simple_model_puts_them(nova, seed_value):
         age, cell = rng.choice([None, 5, 20, 40, 60, 80]), rng.choice(["cell1", "cell2"])
         host, cleaned = rng.choice(["down", "other"]), rng.random() < 0.7
         mapped_to = rng.choice(["same", "same", "cell0", None])
-        uuid = nova.instance(age, cell, mapped_to, host=host, cleaned=cleaned)
+        uuid = nova.instance(age, cell, mapped_to, host=host, how=BY_HOST if cleaned else LOCALLY)
         extras = [rng.choice([None, 5, 40, 80]) for _ in range(rng.randrange(4))]
         for days in extras:
             mark = {} if days is None else {"deleted": 1, "deleted_at": ago(days)}
             nova.insert("instance_faults", cell, instance_uuid=uuid, created_at=ago(500), **mark)
         excluded += [uuid] * (age is not None and rng.random() < 0.15)
-        held = uuid in excluded or (host == "down" and cell == "cell1" and not cleaned)
+        held = uuid in excluded or (age is not None and host == "down" and not cleaned)
 
         def fate(days, may_discard=True):
             if days is None or days < archive_age:

@@ -39,7 +39,7 @@ ARCHIVE, PURGE = "archive_deleted", "instance_mapping_purge"
         (ARCHIVE, {"exclude_instances": ["x'; --"]}, 'exclude_instances: "x\'; --" is not a UUID'),
         (ARCHIVE, {"workers": 0}, "workers: 0 is not between 1 and 32"),
         (ARCHIVE, {"max_runtime": "soon"}, "max_runtime: cannot read"),
-        ("shadow_purge", {"before": "01/02/2024"}, "Give an ISO 8601 date"),
+        (ARCHIVE, {"before": "01/02/2024"}, "Give an ISO 8601 date"),
         (PURGE, {"instance_uuids": ["1234"]}, "instance_uuids: '1234' is not a UUID"),
         (PURGE, {"only": ["nonsense"]}, "is not a finding's id"),
         (PURGE, {"only": [f"purge_mappings:api_rows:{new_uuid()}"]}, "starts with an unknown action"),

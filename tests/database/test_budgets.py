@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.database.invariants import Backlog
-from tests.database.nova import API_TABLES, deletes_from, once
+from tests.database.nova import API_TABLES, LOCALLY, deletes_from, once
 from tests.lab.commands import finish_module, passed, report, succeeded
 from tests.lab.distance import at_a_distance
 from tests.lab.processes import wait_for
@@ -53,9 +53,9 @@ def test_batches_stay_large_when_the_round_trips_alone_pass_the_pacers_target(no
 
 def test_batch_takes_few_round_trips(nova):
     trips = []
-    for batches in (1, 5):
+    for batches in (2, 6):
         for _ in range(batches):
-            nova.instance(40)
+            nova.instance(70)
         statements = []
         with nova.through_proxy(statements.append) as cell, nova.through_proxy(statements.append, "api") as api:
             nova.run(ARCHIVE, batch_size=1, workers=1, **cell, **api)
@@ -76,7 +76,7 @@ def test_batch_takes_few_round_trips(nova):
 @pytest.mark.slow
 def test_locked_table_is_waited_for_within_the_budget_and_is_named(nova, tmp_path, module, lock, named):
     for _ in range(4):
-        nova.instance(40), nova.archived(100)
+        nova.instance(70), nova.archived(100)
     before, journal = nova.snapshot(), {"journal": tmp_path / "journal"} if module == MAPPINGS else {}
     with locked(nova, lock):
         result = nova.run(module, max_runtime="3s", **journal)
@@ -157,7 +157,7 @@ def test_purge_with_a_budget_removes_trees_before_it_reads_every_row(nova):
 def test_purge_keeps_the_same_rows_with_and_without_a_budget(nova, budget):
     nova.service("down", up=False)
     gone, young, excluded, double = nova.archived(100), nova.archived(10), nova.archived(100), nova.archived(100)
-    on_down_host = nova.archived(100, host="down", cleaned=False)
+    on_down_host = nova.archived(100, host="down", how=LOCALLY)
     nova.insert(
         "shadow_instances", id=10**6, uuid=double.upper(), deleted=1, deleted_at=nova.sql("SELECT NOW() t")[0]["t"]
     )

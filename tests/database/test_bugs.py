@@ -25,7 +25,7 @@ def break_third_call(monkeypatch, module, name):
 
 
 def test_archive_still_counts_what_it_moved(nova, deployment, monkeypatch):
-    uuids = [nova.instance(40) for _ in range(4)]
+    uuids = [nova.instance(70) for _ in range(4)]
     break_third_call(monkeypatch, trees, "move")
     values = {**{option.name: option.default for option in options_of(ARCHIVE)}, "batch_size": 1, "workers": 1}
     result = run_step(ARCHIVE, deployment, Options(values, check_mode=False))
@@ -37,7 +37,7 @@ def test_archive_still_counts_what_it_moved(nova, deployment, monkeypatch):
 
 
 def test_undo_still_lists_what_it_put_back(nova, deployment, monkeypatch, tmp_path):
-    uuids = [nova.archived(40) for _ in range(3)]
+    uuids = [nova.archived(70) for _ in range(3)]
     nova.run("instance_mapping_purge", journal=tmp_path / "journal")
     monkeypatch.setattr(f"{restore.__module__}._BATCH", 1)
     break_third_call(monkeypatch, rows, "swap")

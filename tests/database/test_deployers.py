@@ -111,7 +111,7 @@ def test_deployers_form_connects(secure, pki, tmp_path, user, address, query, te
     options = configure(
         secure, tmp_path, f"{user}:{password}", address.format(**facts), query.format(**facts), template
     )
-    uuid = secure.instance(40)
+    uuid = secure.instance(70)
     secure.run("archive_deleted", **options)
     assert secure.place(uuid) == "shadow"
 

@@ -73,7 +73,7 @@ def test_nothing_is_purged_while_only_a_step_that_is_off_could_find_an_accepted_
     leaky, other = nova.archived(100), nova.archived(100)
     by_volume = [{"subject": new_uuid(), "reason": "Ticket 1"}]
     told = " ".join(passed(nova.playbook("run", tmp_path, accepted=by_volume)).split())
-    assert "Nothing is discarded or purged" in told
+    assert "that could remove records that an accepted finding needs" in told
     assert "remove it" not in told
     assert [nova.place(uuid) for uuid in (leaky, other)] == ["shadow", "shadow"]
     by_server = [{"subject": leaky, "kind": "leaked_attachment", "reason": "Ticket 1"}]
@@ -125,7 +125,7 @@ def test_fetch_folder_that_cannot_be_written_stops_the_run_before_any_change(nov
 
 @pytest.mark.extra
 def test_undo_lists_previews_and_restores_by_its_own_commands_and_old_journals_are_pruned(nova, tmp_path):
-    uuid, folder = nova.archived(40), tmp_path / "journals"
+    uuid, folder = nova.archived(70), tmp_path / "journals"
     folder.mkdir()
     for name in ("2020-01-01T000000Z.jsonl", "2020-01-02T000000Z.jsonl", "mine.jsonl"):
         (folder / name).touch()
@@ -169,11 +169,11 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
         assert nova.run("explain_info", subject=subject)["subject"]
         return count() - before
 
-    small = rows_read(nova.instance(40, mapped_to=None))
+    small = rows_read(nova.instance(70, mapped_to=None))
     for table in ("instance_group_member", "instance_groups", "request_specs", "instance_mappings"):
         nova.sql(f"DELETE FROM {table}", cell="api")  # the seed inserts its own ids
     seed(nova.server, "cell2", 2000)
-    assert rows_read(nova.instance(40, mapped_to=None)) < small + 500
+    assert rows_read(nova.instance(70, mapped_to=None)) < small + 500
     statements = []
     with nova.through_proxy(statements.append) as proxied:
         for subject in (nova.archived(), new_uuid()):

@@ -147,7 +147,7 @@ def test_run_beside_the_real_nova_manage(nova):
 
 
 def test_deadlock_is_retried(nova):
-    uuid = nova.instance(40)
+    uuid = nova.instance(70)
     deadlocks = []
     with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
         # In a deadlock, the server rolls back the smaller transaction. So make this transaction large.
@@ -175,7 +175,7 @@ def test_deadlock_is_retried(nova):
 
 @pytest.mark.slow
 def test_row_that_stays_locked_fails_alone_and_a_live_writer_holds_nothing_up(nova):
-    locked, free, live = nova.instance(40), nova.instance(40), nova.instance()
+    locked, free, live = nova.instance(70), nova.instance(70), nova.instance()
     with nova.server.connect("nova_cell1") as rival, rival.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN")
         for uuid in (locked, live):
@@ -206,7 +206,7 @@ def test_open_batch_blocks_no_write_for_a_live_instance(nova):
 
 
 def test_cell_that_hangs_times_out_and_the_others_finish(nova):
-    stuck, other = nova.instance(40), nova.instance(40, "cell2")
+    stuck, other = nova.instance(70), nova.instance(70, "cell2")
     with nova.through_proxy(lambda sql: Fault.HANG if "DELETE" in sql else None) as proxied:
         message = nova.fail(ARCHIVE, database_timeout=1, **proxied)["msg"]
     assert message.startswith("Cell cell1: no answer within database_timeout")
@@ -224,7 +224,7 @@ def test_batch_shrinks_to_fit_a_small_packet(nova):
 
 def test_list_of_ids_that_the_server_cuts_short_never_names_a_live_row(nova, pytestconfig):
     """2,731 ids of five digits are one digit too long for the packet. The shortened last id is a live row's id."""
-    live, old = nova.instance(), nova.instance(40)
+    live, old = nova.instance(), nova.instance(70)
     nova.sql("DELETE FROM instance_id_mappings")  # no foreign key protects this table
     rows = ", ".join(f"({id_}, '{old}', 0)" for id_ in range(10_000, 12_731))
     nova.sql(f"INSERT INTO instance_id_mappings (id, uuid, deleted) VALUES (1273, '{live}', 0), {rows}")

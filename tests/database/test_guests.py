@@ -1,85 +1,132 @@
-"""Deleted servers whose guest may still be on a host."""
+"""Deleted servers whose guest may still be on a host. tests/unit/test_guest_rule.py has every case of the rule."""
 
-import re
-from functools import partial
+import json
+import shlex
 
 import pytest
 
-from tests.database.nova import ago, held
+from tests.database.nova import BY_SQL, LOCALLY, ago, held
+from tests.hypervisors import inventory
+from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
 
 ARCHIVE = "archive_deleted"
-LEFT_RUNNING = {"cleaned": False, "power_state": 1}
+HAD_ITS_CHANCE = {"how": LOCALLY, "cleaned": True, "updated_at": ago(hours=2)}
 
 
-def test_server_stays_until_its_host_is_back_and_has_had_time_to_destroy_the_guest(nova):
-    nova.service("back", up=True)
-    uncleaned = nova.instance(40, host="back", **LEFT_RUNNING)
-    just_cleaned = nova.instance(40, host="back", cleaned=True, power_state=1, updated_at=ago(minutes=5))
-    free = [
-        nova.instance(40, host="back", cleaned=True, power_state=1, updated_at=ago(hours=2)),
-        nova.instance(40, host="back", cleaned=False, power_state=0),
-        nova.instance(40, host="removed", **LEFT_RUNNING),
+def clean_up(nova, **options):
+    """Run each step that removes rows, and return the reasons of the servers that are held."""
+    archive = nova.run(ARCHIVE, discard_older_than="90d", **options)
+    nova.run("instance_mapping_purge", **options)
+    return {**held(archive), **held(nova.run("shadow_purge", older_than="90d", **options))}
+
+
+@pytest.mark.parametrize("plant", ["instance", "archived"])
+def test_rows_stay_until_there_is_proof_or_the_host_has_had_its_chance(nova, plant):
+    nova.service("up", up=True), nova.service("down", up=False), nova.service("far", up=True, cell="cell2")
+    nova.service("forced", up=True, forced_down=True), nova.service("removed", up=False, deleted=1)
+    plant = getattr(nova, plant)
+    kept = [
+        plant(400, host="up", how=LOCALLY),
+        plant(400, host="up", how=LOCALLY, cleaned=True),  # a shelve or a move has set that mark
+        plant(400, host="up", how=LOCALLY, power_state=0, launched_at=None),  # during its build
+        plant(400, host="up", how=LOCALLY, power_state=0),
+        plant(400, host="up", **{**HAD_ITS_CHANCE, "how": BY_SQL}),
+        plant(400, host="up", **{**HAD_ITS_CHANCE, "updated_at": ago(minutes=5)}),
+        plant(400, host="down", **HAD_ITS_CHANCE),
+        plant(400, host="forced", **HAD_ITS_CHANCE),
+        plant(400, host="far", how=LOCALLY),
+        plant(400, host=None, power_state=1, launched_at=ago(500)),
     ]
-    reasons = held(nova.converge(ARCHIVE))
-    assert set(reasons) == {uncleaned, just_cleaned}
-    assert "has not cleaned it up yet" in reasons[uncleaned]
-    assert [nova.place(uuid) for uuid in free] == ["shadow"] * 3
-    assert nova.run(ARCHIVE, hold_down_hosts=False)["counts"]["instances"] == 2
+    free = [plant(400, host="down"), plant(400, host="removed", how=LOCALLY), plant(400, host="up", **HAD_ITS_CHANCE)]
+    free.append(plant(400))
+    assert set(clean_up(nova, max_runtime="1h")) == set(clean_up(nova)) == set(kept)
+    assert [nova.place(uuid) for uuid in free] == ["gone"] * 4
+    assert {nova.api_count(uuid) for uuid in kept} == {3}
+    assert clean_up(nova, hold_down_hosts=False) == {}
 
 
-@pytest.mark.parametrize("how", ["archived", "deleted by SQL"])
-def test_guest_that_its_host_will_never_find_is_named_with_a_way_to_let_go(nova, how):
-    def run():
-        nova.run("instance_mapping_purge")
-        return {**held(nova.run(ARCHIVE, discard_older_than="90d")), **held(nova.run("shadow_purge"))}
+@pytest.mark.parametrize("prefix", ["", "shadow_"])
+@pytest.mark.parametrize("lost", [["instance_actions_events"], ["instance_actions_events", "instance_actions"]])
+def test_ordinary_delete_whose_history_is_gone_is_not_held(nova, prefix, lost):
+    nova.service("down", up=False)
+    plant = nova.archived if prefix else nova.instance
+    plant(400, host="down"), plant(400, host="down", launched_at=None) if lost[1:] else None
+    local = plant(400, host="down", how=LOCALLY)
+    plant(400, power_state=4, launched_at=ago(500))  # offloaded, and booted from a volume
+    offloaded = plant(400, launched_at=ago(500))
+    nova.sql(f"UPDATE {prefix}instance_system_metadata SET `key` = 'shelved_at' WHERE instance_uuid = %s", offloaded)
+    nova.sql("".join(f"DELETE FROM {prefix}{table};" for table in lost))
+    assert list(clean_up(nova)) == [local]
+    assert nova.count("instances") + nova.count("shadow_instances") == 1
 
-    nova.service("up", up=True)
-    plant = nova.archived if how == "archived" else partial(nova.instance, deleted_at=None)
-    checked, other = (plant(100, host="up", **LEFT_RUNNING) for _ in range(2))
-    nova.sql(re.search("UPDATE .*", run()[checked])[0])
-    assert list(run()) == [other]
-    assert nova.place(checked) == "gone"
-    assert nova.api_count(checked) == 0
-    assert nova.api_count(other) == 3
 
+@pytest.mark.parametrize(("plant", "table"), [("instance", ""), ("instance", "shadow_"), ("archived", "shadow_")])
+def test_server_stays_while_the_other_host_of_a_failed_move_may_have_its_guest(nova, plant, table):
+    def moved(*moves):
+        uuid = getattr(nova, plant)(400, host="own")
+        for status, source, destination in moves:
+            move = {"status": status, "source_compute": source, "dest_compute": destination, "deleted_at": ago(400)}
+            nova.insert(f"{table}migrations", id=nova.count(f"{table}migrations") + 1, instance_uuid=uuid, **move)
+        return uuid
 
-@pytest.mark.parametrize(
-    ("status", "source", "destination", "days", "stays"),
-    [
-        ("done", "down", "up", 40, True),
-        ("accepted", "down", "up", 40, True),
-        ("error", "up", "down", 40, True),
-        ("done", "back", "up", 0, True),
-        ("done", "back", "up", 40, False),
-        ("completed", "down", "up", 40, False),
-        ("done", "removed", "up", 40, False),
-    ],
-)
-def test_server_stays_while_another_host_may_have_a_copy(nova, status, source, destination, days, stays):
-    nova.service("down", up=False), nova.service("up", up=True), nova.service("back", up=True)
-    uuid = nova.instance(days, host="up")
-    nova.insert("migrations", instance_uuid=uuid, status=status, source_compute=source, dest_compute=destination)
-    result = nova.run(ARCHIVE, older_than="0")
-    assert nova.place(uuid) == ("main" if stays else "shadow")
-    assert ("copy of the guest" in held(result).get(uuid, "")) == stays
+    nova.service("own", up=True), nova.service("other", up=True)
+    kept = [moved((status, "own", "other")) for status in ("error", "failed", "running", None)]
+    kept.append(moved(("done", "OTHER", "own")))
+    moved(("completed", "other", "own")), moved(("error", "own", "removed")), moved(("error", "own", None))
+    moved(("error", "own", "other"), ("completed", "own", "other"), ("completed", "other", "own"))
+    reasons = clean_up(nova)
+    assert set(reasons) == set(kept)
+    assert "may still be on other" in reasons[kept[0]]
 
 
 @pytest.mark.parametrize("given", ["config", "urls"])
-def test_hosts_whose_heartbeats_are_in_memcached_hold_nothing(nova, tmp_path, given):
+def test_host_whose_heartbeat_is_in_memcached_is_not_known_to_be_up(nova, tmp_path, given):
     (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
     options = {
         "config": {"nova_config": [nova.databases.config, tmp_path / "mc.conf"]},
         "urls": {"nova_config": None, "api_database_url": nova.server.url("nova_api")},
     }[given]
-    never_seen = {"last_seen_up": None, "created_at": ago(400)}
-    nova.service("healthy", up=True, **never_seen), nova.service("forced", up=True, forced_down=True, **never_seen)
-    free, kept = (nova.instance(40, host=host, cleaned=False) for host in ("healthy", "forced"))
-    assert set(held(nova.run(ARCHIVE, check_mode=True))) == {free, kept}  # with the default driver, both are down
-    assert list(held(nova.run(ARCHIVE, **options))) == [kept]
+    nova.service("mc", up=True, last_seen_up=None, created_at=ago(400))
+    kept = [nova.instance(100, host="mc", how=LOCALLY, cleaned=True), nova.instance(100, host="mc", **HAD_ITS_CHANCE)]
+    free = nova.instance(100, host="mc")
+    assert set(held(nova.run(ARCHIVE, **options))) == set(kept)
     assert nova.place(free) == "shadow"
+
+
+def test_host_that_only_logs_forgotten_guests_never_has_its_chance(nova, tmp_path):
+    (tmp_path / "log.conf").write_text("[DEFAULT]\nrunning_deleted_instance_action = log\n")
+    nova.service("up", up=True)
+    uuid = nova.instance(100, host="up", **HAD_ITS_CHANCE)
+    assert list(held(nova.run(ARCHIVE, nova_config=[nova.databases.config, tmp_path / "log.conf"]))) == [uuid]
 
 
 def test_every_held_server_is_named(nova):
     nova.service("down", up=False)
-    uuids = {nova.instance(40, host="down", cleaned=False) for _ in range(101)}
+    uuids = {nova.instance(100, host="down", how=LOCALLY) for _ in range(101)}
     assert set(held(nova.run(ARCHIVE))) == uuids
+
+
+@pytest.mark.slow
+@pytest.mark.own_server
+def test_held_servers_are_grouped_by_host_and_each_printed_command_settles_only_its_own(nova, hypervisors, tmp_path):
+    for host in ("one", "two", "three"):
+        nova.service(host, up=False)
+    asked = [nova.instance(400, host="one", how=BY_SQL), nova.archived(400, host="one", how=LOCALLY)]
+    running = hypervisors[0].guest(nova.instance(400, host="one", how=LOCALLY), active=False)
+    looked_at, other = nova.instance(400, host="two", how=LOCALLY), nova.instance(400, host="three", how=LOCALLY)
+    excluded = nova.instance(400, host="two", how=LOCALLY)
+    variables = nova.variables(tmp_path, purge_older_than="90d", exclude_instances=[excluded])
+    (tmp_path / "cleanup.yml").write_text(json.dumps(variables, default=str))
+    arguments = (*inventory(tmp_path, one=hypervisors[0].variables())[:2], "-e", f"@{tmp_path}/cleanup.yml")
+    output = passed(ansible("ansible-playbook", "stacktidy.cleanup.run", *arguments, **NO_CA_BUNDLE))
+
+    groups = {one["hosts"][0]: one for one in report(tmp_path)["held_by_host"]}
+    assert {host: one["count"] for host, one in groups.items()} == {"one": 3, "two": 1, "three": 1}
+    assert "3 servers may still have a guest on one." in output
+    assert "-i two, " in groups["two"]["ask"]
+    unrelated = nova.instance(400)
+    for command in (groups["one"]["ask"], groups["two"]["after_virsh"]):
+        assert command in output.splitlines()
+        passed(ansible(*shlex.split(command), **NO_CA_BUNDLE))
+    assert [nova.place(uuid) for uuid in (*asked, looked_at)] == ["gone"] * 3
+    assert [nova.place(uuid) for uuid in (running, other, excluded, unrelated)] == ["main"] * 4

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive import export
 
-from tests.database.nova import ago, held, new_uuid, once
+from tests.database.nova import BY_SQL, ago, held, new_uuid, once
 from tests.lab.sql_proxy import Fault
 
 PROJECT = "0123456789abcdef0123456789abcdef"
@@ -82,7 +82,7 @@ def test_limit_counts_only_what_would_be_destroyed(nova, module, plant, options)
     nova.service("down", up=False)
     plant = getattr(nova, plant)
     doomed = [(plant(100, cell), cell) for cell in ("cell1", "cell2")]
-    plant(40), plant(100, host="down", power_state=1, cleaned=0)
+    plant(70), plant(100, host="down", power_state=1, cleaned=0)
     options = {**options, "exclude_instances": [plant(100)]}
     before = nova.snapshot()
     assert "2 servers would be deleted permanently" in nova.fail(module, max_purge=1, **options)["msg"]
@@ -96,7 +96,7 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
     nova, tmp_path, module, plant, options
 ):
     plant, name = getattr(nova, plant), 'caf\u00e9 "1"\n'
-    uuid = plant(100, display_name=name, host="gone", vcpus=2, user_data="SECRET", key_data="SECRET")
+    uuid = plant(100, display_name=name, host="gone", how=BY_SQL, vcpus=2, user_data="SECRET", key_data="SECRET")
     prefix = "shadow_" if module == "shadow_purge" else ""
     nova.sql(f"UPDATE {prefix}block_device_mapping SET volume_id = 'v', connection_info = 'SECRET'")
     nova.sql(f"UPDATE {prefix}instance_system_metadata SET `key` = 'password_0', value = 'SECRET'")
@@ -104,7 +104,7 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
     nova.insert(
         "shadow_instance_actions", id=900, instance_uuid=uuid, action="delete", user_id="eve", start_time=ago(100)
     )
-    plant(40), nova.instance()
+    plant(70), nova.instance()
     folder = tmp_path / "new/export"
     nova.run(module, export_dir=folder, check_mode=True, **options)
     assert not folder.exists()
@@ -156,7 +156,7 @@ def test_subject_keeps_every_step_to_one_server_and_to_the_usual_ages(nova):
         assert nova.api_count(uuid) == 0
     nova.sql("DELETE FROM instance_groups WHERE id NOT IN (SELECT group_id FROM instance_group_member)", cell="api")
     assert nova.snapshot() == before
-    for days, place in ((2, "main"), (40, "shadow")):
+    for days, place in ((2, "main"), (70, "shadow")):
         clean_up(nova, subject=(uuid := nova.instance(days)))
         assert nova.place(uuid) == place
     assert nova.run("history_trim", subject=bystander)["counts"]["faults"] == 1
@@ -224,9 +224,15 @@ def test_accepted_findings_are_left_alone_until_their_last_day_has_passed(nova):
         ({"reason": "r"}, "give an id, a kind or a subject"),
         ({"reason": "r", "kind": "broken_mapping", "subject": None}, "leave none of them empty"),
         ({"reason": "r", "kind": "k", "untill": "2030-01-01"}, "there is no key untill"),
-        ({"reason": "r", "kind": "k", "until": "next week"}, "until: cannot read"),
+        ({"reason": "r", "kind": "leaked_port", "until": "next week"}, "until: cannot read"),
         ({"reason": "r", "id": "6f2c1f0e-3a59-4d0b-9d6e-0b6f3c7a1e42"}, "as subject"),
         ({"reason": "r", "subject": ["a", "b"]}, "write several entries"),
+        ({"reason": "r", "subject": f"{PROJECT}, {PROJECT}"}, "write one entry for each"),
+        ({"reason": "r", "subject": "6f2c1f0e-3a59-4d0b"}, "is not one whole id"),
+        ({"reason": "r", "subject": "web-*"}, "is not one whole id"),
+        ({"reason": "r", "subject": 83}, "Put it in quotes"),
+        ({"reason": "r", "kind": "volumes"}, "name of a step, and not a kind of finding, so it would match nothing"),
+        ({"reason": "r", "kind": "leaked_ports"}, "Give leaked_port"),
     ],
 )
 def test_bad_accepted_entry_is_named(nova, entry, why):

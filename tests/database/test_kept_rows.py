@@ -86,9 +86,9 @@ def test_each_hosts_newest_task_log_row_stays_at_any_age(nova):
         period = {"period_beginning": ago(days + 30), "period_ending": ago(ending or days)}
         return nova.insert("task_log", task_name="instance_usage_audit", host=host, updated_at=ago(days), **period)
 
-    _old, newest, only = audit("a", 70), audit("a", 40), audit("b", 400)
+    _old, newest, only = audit("a", 100), audit("a", 70), audit("b", 400)
     # This host changed from daily to monthly audits, so its newest row is not the row of its latest period.
-    _daily, latest_period, last_written = audit("c", 42), audit("c", 41), audit("c", 40, ending=60)
+    _daily, latest_period, last_written = audit("c", 72), audit("c", 71), audit("c", 70, ending=90)
     nova.converge(ARCHIVE, older_than="0")
     assert [row["id"] for row in nova.sql("SELECT id FROM task_log ORDER BY id")] == [
         newest,
@@ -99,7 +99,7 @@ def test_each_hosts_newest_task_log_row_stays_at_any_age(nova):
 
 
 def test_undated_delete_goes_by_its_last_update(nova):
-    old, young, never_updated = (nova.instance(updated_at=updated) for updated in (ago(40), ago(2), None))
+    old, young, never_updated = (nova.instance(updated_at=updated) for updated in (ago(70), ago(2), None))
     nova.sql("UPDATE instances SET deleted = 1")
     assert list(nova.run("cell_info")["cells"][1]["backlog"]["deleted"].values()) == [1, 0, 1, 0, 1]
     nova.converge(ARCHIVE, discard_older_than="90d")
@@ -108,7 +108,7 @@ def test_undated_delete_goes_by_its_last_update(nova):
 
 def test_undated_row_of_a_live_server_goes_by_its_last_update(nova):
     uuid = nova.instance()
-    for days in (40, 2):
+    for days in (70, 2):
         nova.insert("instance_metadata", instance_uuid=uuid, deleted=1, updated_at=ago(days))
     assert nova.converge(ARCHIVE)["cells"][1]["tables"] == {"instance_metadata": 1}
 
@@ -122,7 +122,7 @@ def test_sweeps_count_an_undated_deletes_age_from_its_last_update(nova):
 
 
 def test_delete_with_no_date_at_all_is_named(nova):
-    uuid = nova.instance(40, created_at=None, deleted_at=None)
+    uuid = nova.instance(70, created_at=None, deleted_at=None)
     assert "no date at all" in held(nova.converge(ARCHIVE))[uuid]
     nova.run(ARCHIVE, older_than="0")
     assert nova.place(uuid) == "shadow"

@@ -50,12 +50,12 @@ def mislead(nova, rows):
 
 def plant(nova, live, dead):
     """Insert live and deleted instances in turns, so that each deleted row is next to a live row."""
-    uuids = {None: [], 40: []}
+    uuids = {None: [], 70: []}
     for number in range(max(live, dead)):
-        for age in [None] * (number < live) + [40] * (number < dead):
+        for age in [None] * (number < live) + [70] * (number < dead):
             uuids[age].append(uuid := nova.instance(age))
             nova.insert("tags", resource_id=uuid, tag="a")
-    return uuids[None], uuids[40]
+    return uuids[None], uuids[70]
 
 
 def live_rows(nova, uuids):
@@ -73,7 +73,7 @@ def live_rows(nova, uuids):
 def test_archive_waits_for_no_live_row_whatever_the_sizes_and_statistics(nova, live, dead, believed):
     living, _dead = plant(nova, live, dead)
     rows = live_rows(nova, living)
-    nova.insert("instance_metadata", instance_uuid=living[0], deleted=1, deleted_at=ago(40))
+    nova.insert("instance_metadata", instance_uuid=living[0], deleted=1, deleted_at=ago(70))
     if believed:
         mislead(nova, believed)
     with holding(nova, rows):

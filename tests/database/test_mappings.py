@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.database.nova import ago, new_uuid, once
+from tests.database.nova import LOCALLY, ago, new_uuid, once
 from tests.lab.nova_databases import CELLS
 from tests.lab.processes import free_port
 
@@ -26,12 +26,12 @@ def test_census_states(nova):
     expected = {
         nova.instance(): ("live", "cell1", "ok"),
         nova.instance(cell="cell0", vm_state="error"): ("live", "cell0", "ok"),
-        nova.instance(vm_state="soft-delete", deleted_at=ago(40)): ("live", "cell1", "ok"),
+        nova.instance(vm_state="soft-delete", deleted_at=ago(70)): ("live", "cell1", "ok"),
         nova.instance(mapped_to="nothing"): ("live", "cell1", "missing"),
         nova.instance(mapped_to=None): ("live", "cell1", "no_cell"),
         nova.instance(mapped_to="cell2"): ("live", "cell1", "wrong_cell"),
         nova.instance(None, "cell2", "nothing", nova.archived()): ("live", "cell2", "wrong_cell"),
-        nova.instance(None, "cell2", "nothing", nova.instance(40)): ("live", "cell2", "wrong_cell"),
+        nova.instance(None, "cell2", "nothing", nova.instance(70)): ("live", "cell2", "wrong_cell"),
         building: ("building", None, "no_cell"),
         nova.instance(1): ("deleted", "cell1", "ok"),
         nova.archived(cell="cell2"): ("archived", "cell2", "orphaned"),
@@ -58,7 +58,7 @@ def test_server_that_reaches_its_cell_during_the_census_is_alive(nova):
 
 
 def test_cell_info_counts_the_backlog_and_names_a_dead_cell(nova):
-    nova.instance(), nova.instance(3), nova.instance(40), nova.archived(400)
+    nova.instance(), nova.instance(3), nova.instance(70), nova.archived(400)
     nova.set_cell("cell2", database_connection=nova.server.url("nova_cell2", free_port()))
     result = nova.run("cell_info")
     _cell0, cell1, cell2 = result["cells"]
@@ -70,7 +70,7 @@ def test_cell_info_counts_the_backlog_and_names_a_dead_cell(nova):
 
 
 def test_only_the_archived_instances_rows_go(nova):
-    live, deleted, archived, recent = nova.instance(), nova.instance(40), nova.archived(), nova.archived(0)
+    live, deleted, archived, recent = nova.instance(), nova.instance(70), nova.archived(), nova.archived(0)
     result = nova.converge(PURGE, diff=True)
     assert [nova.api_count(uuid) for uuid in (live, deleted, archived, recent)] == [3, 3, 0, 3]
     assert outcomes(result) == {archived: "done", recent: "skipped"}
@@ -242,11 +242,10 @@ def test_one_bad_row_does_not_block_the_rest(nova):
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 0]
 
 
-@pytest.mark.parametrize("marks", [{"cleaned": False}, {"cleaned": True, "power_state": 1}])
-def test_mapping_of_an_instance_on_a_down_host_is_held(nova, marks):
+def test_mapping_of_an_instance_on_a_down_host_is_held(nova):
     nova.service("down", up=False)
-    uuid = nova.archived(host="down", **marks)
-    assert "host is down" in nova.run(PURGE)["findings"][0]["reason"]
+    uuid = nova.archived(host="down", how=LOCALLY)
+    assert nova.run(PURGE)["findings"][0]["reason_code"] == "guest_may_run"
     assert outcomes(nova.run(PURGE, hold_down_hosts=False)) == {uuid: "done"}
 
 
@@ -254,7 +253,7 @@ def test_each_kind_of_broken_mapping_is_mended(nova):
     """The server with no mapping has no request spec either. The missing request spec is the skipped finding."""
     broken = [nova.instance(mapped_to=cell) for cell in ("nothing", None, "cell2")]
     nova.insert("build_requests", "api", instance_uuid=broken[1])
-    nova.instance(), nova.instance(40, mapped_to="nothing"), nova.instance(40, mapped_to="cell2")
+    nova.instance(), nova.instance(70, mapped_to="nothing"), nova.instance(70, mapped_to="cell2")
     assert nova.converge(REPAIR)["counts"] == {"found": 5, "planned": 0, "done": 4, "skipped": 1, "failed": 0}
     assert [mapped_cell(nova, uuid) for uuid in broken] == [CELLS["cell1"]] * 3
     assert nova.count("build_requests", "api") == 0

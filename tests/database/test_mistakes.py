@@ -1,6 +1,5 @@
 """Tests an operator's common mistakes through Ansible itself. tests/unit/test_run.py has more cases of each mistake."""
 
-import getpass
 import json
 import os
 import re
@@ -12,27 +11,16 @@ from pathlib import Path
 import pytest
 
 from tests.database.nova import ago
+from tests.database.plays import ROLE, controllers, own_playbook, play, schedule
 from tests.lab.commands import ansible, environment, passed, report
 from tests.lab.processes import family, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.own_server]
 
-ROLE = "stacktidy.cleanup.nova_cleanup"
-
 
 def metric(folder, name):
     found = re.search(rf"^nova_cleanup_{name}\S* (\S+)$", (folder / "reports/nova_cleanup_run.prom").read_text(), re.M)
     return found and float(found[1])
-
-
-def own_playbook(nova, folder, plays, *arguments, **variables):
-    (folder / "site.yml").write_text(json.dumps(plays))
-    named = {**nova.variables(folder / "state"), **variables}
-    return ansible("ansible-playbook", folder / "site.yml", *arguments, variables=named)
-
-
-def play(**parts):
-    return {"hosts": "localhost", "gather_facts": False, **parts}
 
 
 def test_longer_retention_beats_the_plan_and_the_report_says_so(nova, tmp_path):
@@ -62,7 +50,7 @@ def test_default_does_not_override_a_plan_but_the_same_value_does_if_it_is_set(n
     passed(nova.playbook("audit", tmp_path, purge_older_than="40d"))
     passed(nova.playbook("run", tmp_path, plan=plan, purge_older_than="90d"))
     assert nova.place(uuid) == "shadow"
-    passed(nova.playbook("run", tmp_path, plan=plan))
+    passed(nova.playbook("run", tmp_path, plan=plan, purge_older_than=None))
     assert nova.place(uuid) == "gone"
 
 
@@ -74,13 +62,13 @@ def test_default_does_not_override_a_plan_but_the_same_value_does_if_it_is_set(n
         ("-e nova_cleanup_cells=cell9", "nova_cleanup_cells: no single cell is called 'cell9'"),
         ("-e nova_cleanup_plan=/nonexistent", "nova_cleanup_plan: Cannot read the report /nonexistent"),
         ("-e nova_cleanup_report_dir=/dev/null/reports", "or change nova_cleanup_report_dir"),
-        ("--skip-tags purge", "There is no tag purge. Did you mean shadow_purge?"),
+        ("--skip-tags purg", "There is no tag purg. Did you mean purge?"),
     ],
 )
 def test_mistake_is_printed_once_by_its_name_and_before_any_change(nova, tmp_path, arguments, said):
     nova.instance(200), nova.archived(200), nova.instance(mapped_to=None)
     before = nova.snapshot()
-    done = nova.playbook("run", tmp_path, *arguments.split())
+    done = nova.playbook("run", tmp_path, *arguments.split(), purge_older_than=None)
     assert done.returncode == 2, done.stdout
     assert done.stdout.count(said) == 1, done.stdout
     assert nova.snapshot() == before
@@ -110,14 +98,6 @@ def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
     output = passed(own_playbook(nova, tmp_path, [site], nova_cleanup_ticket=7, **overrides, **limits))
     assert [nova.place(uuid) for uuid in (excluded, unfixed, free)] == ["shadow", "shadow", "gone"]
     assert "ignored them: nova_cleanup_ticket." in output
-    assert "Only the sweeps are limited by nova_cleanup_instance_uuids" in output
-
-
-def controllers(folder, **hosts):
-    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-    named = {host: {f"nova_cleanup_{key}": value for key, value in own.items()} for host, own in hosts.items()}
-    (folder / "inventory.json").write_text(json.dumps({"all": {"hosts": named, "vars": local}}))
-    return "-i", folder / "inventory.json"
 
 
 @pytest.mark.parametrize(
@@ -129,8 +109,9 @@ def controllers(folder, **hosts):
     ],
 )
 def test_second_controller_does_not_purge_what_the_first_would_have_kept(nova, tmp_path, first, said):
-    uuid = nova.archived(200)
-    done = nova.playbook("run", tmp_path, *controllers(tmp_path, one=first, two={}), "--tags=shadow_purge", hosts="all")
+    uuid = nova.archived(200, mapped_to="nothing")
+    inventory = controllers(tmp_path, one={"purge_older_than": "90d", **first}, two={"purge_older_than": "90d"})
+    done = nova.playbook("run", tmp_path, *inventory, "--tags=shadow_purge", hosts="all", purge_older_than=None)
     assert done.returncode == 2, done.stdout
     assert said in done.stdout, done.stdout
     assert nova.place(uuid) == "shadow", done.stdout
@@ -150,7 +131,7 @@ def test_command_of_a_story_keeps_to_its_own_deployment(nova, tmp_path):
 
 
 def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
-    done = nova.playbook("run", tmp_path, "--tags", "purge")
+    done = nova.playbook("run", tmp_path, "--tags", "deploy")
     assert done.returncode == 2
     assert "No step was picked" in done.stdout
     assert list(tmp_path.iterdir()) == []
@@ -159,7 +140,7 @@ def test_our_playbook_fails_when_no_step_is_picked(nova, tmp_path):
 def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_all(nova, tmp_path):
     uuid = nova.instance(200)
     site = [{"import_playbook": "stacktidy.cleanup.run"}, play(roles=[{"role": ROLE, "tags": ["tidy"]}])]
-    passed(own_playbook(nova, tmp_path, site, "--tags", "purge"))
+    passed(own_playbook(nova, tmp_path, site, "--tags", "deploy"))
     assert nova.place(uuid) == "main"
     assert not (tmp_path / "state").exists()
     passed(own_playbook(nova, tmp_path, site, "--tags", "tidy", "--skip-tags", "shadow_purge"))
@@ -181,7 +162,7 @@ def test_run_that_is_killed_or_runs_out_of_time_is_no_success(nova, tmp_path):
     assert metric(tmp_path, "success") == 1
     assert metric(tmp_path, "running") == 0
     for _ in range(10):
-        nova.instance(40)
+        nova.instance(70)
     slow = {"batch_size": 1, "workers": 1, "sleep": 60}
     variables = json.dumps(nova.variables(tmp_path, **slow), default=str)
     command = [Path(sys.executable).parent / "ansible-playbook", "stacktidy.cleanup.run", "-e", variables]
@@ -215,24 +196,11 @@ def test_run_in_check_mode_leaves_the_reviewed_plan_and_the_metrics_alone(nova, 
 
 def test_relative_path_is_refused_if_the_commands_folder_cannot_be_entered(nova):
     closed = {"env": {"NOVA_CLEANUP_FOLDER": "/dev/null/closed"}}
-    uuid = nova.archived(40)
+    uuid = nova.archived(70)
     message = nova.fail("instance_mapping_purge", journal="journal.jsonl", **closed)["msg"]
     assert message.startswith("nova_cleanup_journal: journal.jsonl is a relative path")
     assert nova.api_count(uuid) == 3
     assert nova.run("instance_mapping_purge", **closed)["changed"]
-
-
-def schedule(folder, *arguments, **listed):
-    aside = {
-        "unit_dir": folder,
-        "config_dir": folder,
-        "activate": False,
-        "user": getpass.getuser(),
-        "variables": listed,
-    }
-    aside["ansible_playbook"] = Path(sys.executable).parent / "ansible-playbook"
-    variables = {f"nova_cleanup_schedule_{name}": value for name, value in aside.items()}
-    return ansible("ansible-playbook", "stacktidy.cleanup.schedule", *arguments, variables=variables, cwd=folder)
 
 
 @pytest.mark.extra

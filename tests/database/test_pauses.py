@@ -74,7 +74,7 @@ def paused(progress, words):
 
 @pytest.mark.parametrize("module", [ARCHIVE, "shadow_purge", "instance_mapping_purge", "history_trim"])
 def test_stopped_replica_is_named_and_nothing_is_written_until_it_runs(nova, replica, module):
-    nova.instance(40), nova.archived(100)
+    nova.instance(70), nova.archived(100)
     for _ in range(2):
         nova.insert("instance_faults", instance_uuid=(live := nova.instance()), created_at=ago(400))
         nova.insert("instance_faults", instance_uuid=live, created_at=ago(399))
@@ -92,7 +92,7 @@ def test_stopped_replica_is_named_and_nothing_is_written_until_it_runs(nova, rep
 
 def test_archive_pauses_while_the_replica_is_behind_and_the_replica_ends_the_same(nova, replica, tmp_path):
     replica.sql("STOP SLAVE; CHANGE MASTER TO MASTER_DELAY = 3600; START SLAVE")
-    uuids, progress = [nova.instance(40) for _ in range(20)], tmp_path / "progress"
+    uuids, progress = [nova.instance(70) for _ in range(20)], tmp_path / "progress"
     options = {"replica_urls": [replica.url], "max_replica_lag": 1.5, "progress_file": progress}
     process = nova.start(ARCHIVE, batch_size=1, workers=1, sleep=0.25, **options)
     paused(progress, "behind, and max_replica_lag is 1.5 s")
@@ -106,7 +106,7 @@ def test_archive_pauses_while_the_replica_is_behind_and_the_replica_ends_the_sam
 
 
 def test_replica_that_cannot_be_read_or_is_none_counts_as_behind(nova):
-    nova.instance(40)
+    nova.instance(70)
     nova.sql("CREATE USER IF NOT EXISTS nosy IDENTIFIED BY 'secret-word'")
     for url, why in (
         (nova.server.url("", free_port()), "cannot be read: Can't connect"),
@@ -121,7 +121,7 @@ def test_replica_that_cannot_be_read_or_is_none_counts_as_behind(nova):
 
 
 def test_archive_pauses_while_the_server_is_busy(nova, tmp_path):
-    uuid, progress = nova.instance(40), tmp_path / "progress"
+    uuid, progress = nova.instance(70), tmp_path / "progress"
     with closing(nova.server.connect()) as holder:
         holder.query("DO GET_LOCK('busy', 0)")
         busy = [
@@ -141,7 +141,7 @@ def test_archive_pauses_while_the_server_is_busy(nova, tmp_path):
 
 @pytest.mark.own_server
 def test_role_passes_the_replicas_on_and_keeps_their_passwords_to_itself(nova, replica, tmp_path):
-    uuid = nova.instance(40)
+    uuid = nova.instance(70)
     replica.sql("STOP SLAVE")
     variables = {"replica_urls": [replica.url], "max_runtime": "2s", "shadow_purge": False, "mapping_purge": False}
     output = passed(nova.playbook("run", tmp_path, "-vvv", **variables))

@@ -20,7 +20,7 @@ PROGRESS = re.compile(r"cell1: \d+ of 20 instances, \d+ a second, 0:00:\d\d left
 
 
 def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tmp_path):
-    uuids = [nova.instance(100), nova.instance(40), nova.instance(2), nova.archived(100), nova.instance(mapped_to=None)]
+    uuids = [nova.instance(100), nova.instance(70), nova.instance(2), nova.archived(100), nova.instance(mapped_to=None)]
     output = passed(nova.playbook("run", tmp_path, env={"ANSIBLE_SHOW_CUSTOM_STATS": "true"}))
     assert [nova.place(uuid) for uuid in uuids] == ["gone", "shadow", "main", "gone", "main"]
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 3]
@@ -90,10 +90,10 @@ def test_failures_are_reported_and_stop_every_purge(nova, tmp_path):
 
 
 def test_plan_fixes_its_dates_steps_and_findings(nova, tmp_path):
-    reviewed, old, young = nova.archived(40), nova.instance(40), nova.instance(10)
+    reviewed, old, young = nova.archived(70), nova.instance(70), nova.instance(10)
     excluded = nova.instance(100)
     passed(nova.playbook("audit", tmp_path, mapping_repair=False, exclude_instances=excluded))
-    later, broken = nova.archived(40), nova.instance(mapped_to=None)
+    later, broken = nova.archived(70), nova.instance(mapped_to=None)
     plan = tmp_path / "reports/audit-latest.json"
     passed(nova.playbook("run", tmp_path, plan=plan, archive_older_than="0", purge_older_than="0"))
     assert [nova.place(uuid) for uuid in (reviewed, old, young, excluded)] == ["shadow", "shadow", "main", "main"]
@@ -124,7 +124,7 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
     local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
     (tmp_path / "inventory.json").write_text(json.dumps({"controllers": {"hosts": hosts, "vars": local}}))
     for cell in ("cell0", "cell1", "cell2"):
-        nova.instance(40, cell), nova.archived(100, cell)
+        nova.instance(70, cell), nova.archived(100, cell)
 
     def together(statement):
         """Make cell1's archive wait until another host has archived cell2."""
@@ -180,7 +180,7 @@ def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path)
 @pytest.mark.extra
 def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
     for _ in range(20):
-        nova.instance(40)
+        nova.instance(70)
     arguments = f"nova_config={nova.databases.config} batch_size=1 workers=1 sleep=0.9"
     output = passed(
         ansible(
@@ -264,7 +264,7 @@ def test_installed_outside_the_checkout(nova, tmp_path, source):
         subprocess.run(
             ["sh", "-c", line], cwd=clone, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True
         )
-    first, config = nova.instance(40), nova.databases.config
+    first, config = nova.instance(70), nova.databases.config
     passed(
         ansible(
             "ansible",
@@ -276,7 +276,7 @@ def test_installed_outside_the_checkout(nova, tmp_path, source):
             **elsewhere,
         )
     )
-    second = nova.instance(40)
+    second = nova.instance(70)
     variables = f"nova_cleanup_nova_config={config} nova_cleanup_cloud_steps=false nova_cleanup_state_dir={tmp_path}"
     passed(
         ansible(

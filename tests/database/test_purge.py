@@ -1,4 +1,4 @@
-from tests.database.nova import TREE_ROWS, ago, new_uuid, once
+from tests.database.nova import LOCALLY, TREE_ROWS, ago, new_uuid, once
 from tests.lab.processes import free_port
 from tests.lab.seed import seed
 
@@ -37,7 +37,7 @@ def test_excluded_instances_and_those_of_down_hosts_stay(nova):
     nova.service("down", up=False)
     excluded, on_down_host, in_main = (
         nova.archived(100),
-        nova.archived(100, host="down", cleaned=False),
+        nova.archived(100, host="down", how=LOCALLY),
         nova.instance(100),
     )
     nova.insert("shadow_block_device_mapping", instance_uuid=in_main, deleted_at=ago(100))
@@ -51,7 +51,7 @@ def test_tree_archived_while_the_purge_reads_stays_whole(nova):
     late = []
     nova.archived(100)
     with nova.through_proxy(
-        once("FROM `shadow_block_device_mapping`", lambda: late.append(nova.archived(40)))
+        once("FROM `shadow_block_device_mapping`", lambda: late.append(nova.archived(70)))
     ) as proxied:
         assert nova.run(PURGE, **proxied)["counts"]["rows"] == TREE_ROWS
     assert nova.place(late[0]) == "shadow"

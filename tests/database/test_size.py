@@ -33,7 +33,7 @@ def test_cells_on_one_server_share_a_few_connections(nova, allowed):
     user = f"few{allowed}"
     nova.sql(f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY 'w' WITH MAX_USER_CONNECTIONS {allowed}")
     nova.sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON *.* TO {user}")
-    old, elsewhere, twin = nova.instance(40), nova.instance(40, "cell2"), nova.instance(40)
+    old, elsewhere, twin = nova.instance(70), nova.instance(70, "cell2"), nova.instance(70)
     nova.instance(None, "cell2", "nothing", twin)
     nova.archived()
     login, counts, done = {"database_parameters": {"user": user, "password": "w"}}, [], threading.Event()
@@ -60,7 +60,7 @@ def test_cells_on_one_server_share_a_few_connections(nova, allowed):
 
 
 def test_column_that_is_added_during_a_run_stops_it_and_is_copied_by_the_next(nova):
-    uuid = nova.instance(40)
+    uuid = nova.instance(70)
     add = "".join(f"ALTER TABLE {table} ADD note VARCHAR(9);" for table in ("instance_extra", "shadow_instance_extra"))
     upgrade = once("^BEGIN", lambda: nova.sql(f"{add} UPDATE instance_extra SET note = 'new'"))
     with nova.through_proxy(upgrade) as proxied:

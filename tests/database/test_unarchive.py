@@ -58,11 +58,15 @@ def test_server_with_no_guest_comes_back_with_a_mapping_that_is_right(nova, colu
     ("edit", "why"),
     [
         ("UPDATE shadow_instances SET power_state = 1 WHERE uuid = '{}'", "not known to be destroyed"),
-        ("UPDATE shadow_instances SET cleaned = 0 WHERE uuid = '{}'", "not known to be destroyed"),
+        (
+            "DELETE FROM shadow_instance_actions_events ORDER BY id DESC LIMIT 1;"
+            "UPDATE shadow_instances SET launched_at = NULL WHERE uuid = '{}'",
+            "not known to be destroyed",
+        ),
         ("UPDATE shadow_instances SET host = NULL, power_state = 1 WHERE uuid = '{}'", "not known to be destroyed"),
         (
             "INSERT INTO shadow_migrations SET id = 7, instance_uuid = '{}', status = 'done', source_compute = 'old'",
-            "a copy of its guest on old",
+            "virsh list --all on old",
         ),
         ("UPDATE shadow_instances SET deleted = 0 WHERE uuid = '{}'", "not marked deleted"),
         ("DELETE FROM shadow_instance_extra WHERE instance_uuid = '{}'", "no row in instance_extra"),
@@ -77,6 +81,7 @@ def test_server_with_no_guest_comes_back_with_a_mapping_that_is_right(nova, colu
     ],
 )
 def test_refusal_changes_nothing_and_its_advice_works(nova, edit, why):
+    nova.service("h", up=True), nova.service("old", up=True)
     sound, uuid = (nova.archived(host="h", power_state=0, launched_at=ago(400), mapped_to="nothing") for _ in range(2))
     nova.instance()
     nova.sql(edit.format(uuid))
@@ -87,7 +92,9 @@ def test_refusal_changes_nothing_and_its_advice_works(nova, edit, why):
     assert nova.snapshot() == before
     if cure := result["msg"].partition("run in cell cell1: ")[2]:
         nova.sql(cure)
-        assert nova.run("instance_unarchive", instance_uuids=[sound, uuid])["counts"]["done"] == 2
+    if cure or "hold_down_hosts=false" in result["msg"]:
+        options = {"instance_uuids": [sound, uuid], "hold_down_hosts": bool(cure)}
+        assert nova.run("instance_unarchive", **options)["counts"]["done"] == 2
 
 
 def test_next_call_finishes_one_that_lost_the_api_database_halfway(nova):

@@ -79,13 +79,17 @@ def succeeded(result: Json) -> Json:
 
 
 def ansible(
-    *command: object, variables: Mapping[str, object] | None = None, cwd: Path | None = None, **env: object
+    *command: object,
+    variables: Mapping[str, object] | None = None,
+    cwd: Path | None = None,
+    prefix: Sequence[object] = (),
+    **env: object,
 ) -> "subprocess.CompletedProcess[str]":
     """Run `command`, which starts with one of Ansible's programs. The result has both output streams in `stdout`."""
     program, *arguments = map(str, command)
     extra = ["--extra-vars", json.dumps(variables, default=str)] if variables else []
     return subprocess.run(
-        [Path(sys.executable).parent / program, *arguments, *extra],
+        [*map(str, prefix), Path(sys.executable).parent / program, *arguments, *extra],
         env=environment(**env),
         cwd=cwd,
         stdin=subprocess.DEVNULL,
@@ -94,6 +98,12 @@ def ansible(
         text=True,
         check=False,
     )
+
+
+def with_etc(folder: Path) -> list[str]:
+    """Return the prefix for a command that sees this folder as /etc/nova-cleanup. No other process does."""
+    folder.mkdir(exist_ok=True)
+    return ["proot", f"--bind={folder}:/etc/nova-cleanup"]
 
 
 def passed(done: "subprocess.CompletedProcess[str]") -> str:

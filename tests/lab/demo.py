@@ -29,8 +29,8 @@ def heading(text: str) -> None:
 
 
 def write_variables() -> None:
-    """Write the demo's variables. The sweep and archive ages are 0, because the leaks are only seconds old."""
-    ages = {f"nova_cleanup_{step}_older_than": "0" for step in ("sweep", "archive")}
+    """Write the demo's variables. Every age is 0, because the leaks are only seconds old."""
+    ages = {f"nova_cleanup_{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
     where = {"nova_cleanup_nova_config": NOVA_CONF, "nova_cleanup_cloud": "admin", "nova_cleanup_state_dir": STATE_DIR}
     STATE_DIR.mkdir(parents=True)
     (STATE_DIR / "cleanup.yml").write_text(json.dumps({**ages, **where}, default=str))
@@ -111,6 +111,12 @@ def show() -> None:
         raise LabError("The second run should have found nothing.")
 
     heading("Afterwards")
+    tables = (
+        f"nova_cell{cell}.{table}" for cell in range(3) for table in ("instances WHERE deleted", "shadow_instances")
+    )
+    if SQL.query(" UNION ".join(f"SELECT 1 FROM {table}" for table in tables)):
+        raise LabError("The rows of the deleted servers should have been purged.")
+    say("No cell has a row of a deleted server, in its main or its shadow tables.")
     say(f"The freed volume and port boot a new server: {tenant.server(tenant.boot(volume, ports=[port]))['status']}.")
     tenant.act(bystander, "unshelve", "ACTIVE")
     say(f"The live shelved server beside it unshelves: {tenant.server(bystander)['status']}.")

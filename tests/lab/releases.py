@@ -1,6 +1,7 @@
 """Other releases of Nova, MySQL, Python and Ansible, each installed into .build when first asked for."""
 
 import shutil
+import sys
 from pathlib import Path
 
 from .paths import BUILD, CURRENT_NOVA, LAB, installed
@@ -36,6 +37,14 @@ def python_with(version: str, *packages: str) -> Path:
     python = _from_conda(f"python-{version}", f"python={version}", "pip") / "bin/python"
     run(["uv", "pip", "install", "--quiet", "--upgrade", "--python", python, *packages])
     return python
+
+
+def ansible_playbook(version: str) -> Path:
+    """Install this release of ansible-core, and return its ansible-playbook."""
+    folder = BUILD / "releases" / f"ansible-{version}"
+    run(["uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable, folder])
+    run(["uv", "pip", "install", "--quiet", "--python", folder / "bin/python", f"ansible-core=={version}", "PyMySQL"])
+    return folder / "bin/ansible-playbook"
 
 
 def _from_conda(name: str, *packages: str) -> Path:

@@ -272,7 +272,7 @@ def _fill_instances(seeder: Seeder) -> None:
         "instance_actions_events",
         dict(
             action_id="(d.n - 1) * 3 + 1 + GREATEST(k.k - 1, 0)",
-            event="CONCAT('compute_step_', k.k)",
+            event="IF(k.k = 3, 'compute_terminate_instance', CONCAT('compute_step_', k.k))",
             result="'Success'",
             host=host,
             **times,

@@ -171,13 +171,14 @@ class Tenant:
         body = {"attachment": {"volume_uuid": volume, **({"instance_uuid": uuid} if uuid else {})}}
         return str(self.call("cinder", "POST", "/attachments", body, as_user=True)["attachment"]["id"])
 
-    def delete(self, uuid: str, leaking: Sequence[str] = ()) -> None:
+    def delete(self, uuid: str, leaking: Sequence[str] = (), *, wait: bool = True) -> None:
         with ExitStack() as outages:
             for kind in leaking:
                 outages.enter_context(failing(*_OUTAGES[kind]))
             self.call("nova", "DELETE", f"/servers/{uuid}", as_user=True)
             self.reach(uuid, GONE)
-            self.wait_for_actions(uuid)
+            if wait:
+                self.wait_for_actions(uuid)
 
     def soft_delete(self, uuid: str) -> None:
         services.start("nova-api-soft")

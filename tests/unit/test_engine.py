@@ -33,6 +33,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
     Report,
     report,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._guests.holds import Hold
 
 LONG_AGO = now() - timedelta(days=9)
 POLICY = Policy(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
@@ -47,7 +48,7 @@ class Shed:
     unknown: str | None = None
     doubt: str | None = None
     sighting: str | None = None
-    hold: str | None = None
+    hold: Hold | None = None
     type, name, state, cell = "shed", "The shed", "empty", None
 
 
@@ -135,7 +136,13 @@ def test_scope(limits, cleared):
 def test_age_and_each_obstacle_have_a_code_and_a_way_out():
     def sheds():
         young, undated = Shed("young", dead_since=now()), Shed("undated", dead_since=None)
-        return young, undated, Shed("stranger", unknown="?"), Shed("held", hold="!"), Shed("doubted", doubt="?")
+        return (
+            young,
+            undated,
+            Shed("stranger", unknown="?"),
+            Shed("held", hold=Hold("!", (), keeps_rows=True)),
+            Shed("doubted", doubt="?"),
+        )
 
     codes = {"young": "too_recent", "undated": "no_age", "stranger": "unknown", "held": "guest_may_run"}
     assert fates(sweep(Junk(*sheds()))) == {**codes, "doubted": "doubt"}

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 import yaml
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS, KINDS_OF
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.kinds import KINDS
 
 from tests.lab.commands import PLUGINS, ansible, environment, passed
 from tests.lab.paths import BUILD, ROOT
@@ -30,8 +32,11 @@ LAYERS = [
     "_archive",
     "_info",
     "_exclusions",
+    "_cloud_policy",
     "_census",
+    "_guests",
     "_hosts",
+    "_shares",
     "_hypervisors",
     "_revived",
     "_cloud",
@@ -114,6 +119,10 @@ def test_role_variables_are_all_declared_with_their_defaults(role):
 def test_released_options_and_variables_keep_their_types_and_defaults_and_are_all_in_the_released_playbook(docs):
     released = json.loads((ROOT / "tests/released/interface.json").read_text())
     used = set(re.findall(r"(\w+):", (ROOT / "tests/released/playbook.yml").read_text()))
+    # The changelog's upgrade steps: the archive keeps rows for longer, and a purge has no default age.
+    released["modules"]["nova_archive_deleted"]["options"]["older_than"]["default"] = "62d"
+    del released["modules"]["nova_shadow_purge"]["options"]["older_than"]["default"]
+    del released["roles"]["nova_cleanup"]["nova_cleanup_purge_older_than"]["default"]
     pairs = [
         *(
             (old["options"], docs[f"stacktidy.cleanup.{name}"]["doc"]["options"])
@@ -158,6 +167,23 @@ def test_kind_imports_no_other_and_the_engines_core_knows_no_server():
         assert all(module.startswith("_") for module in imported(path)), f"{path.name} imports another kind"
     for name in ("kind", "policy", "runner", "subject", "verdict"):
         assert not imported(UTILS / f"_engine/{name}.py") & {"_census", "servers", "services"}, name
+
+
+def test_every_kind_in_the_docs_can_be_accepted_and_every_sweep_names_its_kinds():
+    assert set(KINDS_OF) == {kind.step.name for kind in KINDS}
+    assert [kind.name for kind in KINDS if kind.name not in KINDS_OF[kind.step.name]] == []
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    source = "".join(path.read_text() for path in UTILS.rglob("*.py") if path.name != "kind_names.py")
+    assert [kind for kind in ALL_KINDS if f"`{kind}`" not in pages or f'"{kind}"' not in source] == []
+    assert set(re.findall(r'(?:\b(?:Facts|report)\(\s*|\bkind=)"(\w+)"', source)) <= set(ALL_KINDS)
+
+
+def test_no_example_archives_sooner_than_the_default():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "plugins/modules/nova_archive_deleted.py"]
+    example = re.compile(
+        r"(?:archive_older_than(?:: | ?= ?)|nova_archive_deleted.*older_than=|^    older_than: )(\d+)d", re.M
+    )
+    assert min(int(days) for page in pages for days in example.findall(page.read_text())) >= 62
 
 
 def test_generated_files_are_up_to_date():

@@ -42,11 +42,13 @@ def days_ago(days):
 
 def host(name="one", steps=STEPS, identity=("c1",), **more):
     fields = {key: more.pop(key) for key in list(more) if key in Host.__dataclass_fields__}
-    return Host(name, iso(NOW), list(steps), more, identity=identity and list(identity), **fields)
+    settings = {key: value for key, value in {"purge_older_than": "90d", **more}.items() if value is not None}
+    return Host(name, iso(NOW), list(steps), settings, identity=identity and list(identity), **fields)
 
 
-def calls_of(*members, plan=None):
-    return {(call.step, call.host): call for call in make_calls(Group(list(members)), plan, NOW).calls}
+def calls_of(*members, plan=None, looking=False, bystanders=()):
+    calls = make_calls(Group(list(members), bystanders=list(bystanders)), plan, NOW).calls
+    return {(call.step, call.host): call for call in calls if call.only_looks == looking}
 
 
 def gate(results, *members, every_cell_read=True):
@@ -118,7 +120,7 @@ def test_surveys_result_counts_only_for_a_step_without_work():
 
 
 def test_step_whose_task_never_ran_fails_the_report():
-    group = Group([host(steps=["volumes", "shadow_purge"])])
+    group = Group([host(steps=["volumes", "shadow_purge"], ports=False, allocations=False, mapping_purge=False)])
     survey = Survey({"cells": [], "unreadable": []}, make_calls(group, None, NOW).calls)
     gathered = outcome.gather(group, survey, Gate(survey.calls, True, {}))
     report = outcome.unwritten_report(group, gathered, None).values
@@ -154,7 +156,8 @@ def test_retention_that_is_set_on_one_controller_alone_holds_for_its_cells():
     assert age(host(), host("two", purge_older_than="365d")) == "365d"
     assert age(host(), host("two", purge_older_than="365d", identity=None, failure="Down.")) == "365d"
     assert age(host(), host("two", purge_older_than="7d")) == "90d"
-    assert age(host(purge_older_than="7d"), host("two", purge_older_than="365d")) == "7d"
+    assert age(host(purge_older_than="7d"), host("two", purge_older_than="365d")) == "365d"
+    assert ("shadow_purge", "one") not in calls_of(host(purge_older_than=None), host("two"))
     assert age(host(cells=["a"]), host("two", cells=["b"], purge_older_than="365d")) == "90d"
     assert "delete_volumes" not in calls_of(host(), host("two", delete_volumes=True))["volumes", "one"].arguments
 
@@ -175,6 +178,45 @@ def test_mapping_purge_learns_which_servers_stay_for_an_accepted_finding():
     entry = {"id": f"unbind_port:x:{A}", "reason": "Ticket 1"}
     held, calls = gate({"volumes": {"accepted_instances": [B]}}, host(accepted=[entry]))
     assert held.arguments(calls["mapping_purge", "one"])["accepted_instances"] == [A, B]
+
+
+@pytest.mark.parametrize(
+    ("steps", "settings", "looking"),
+    [
+        (["shadow_purge"], {}, ["volumes", "ports", "allocations", "mapping_purge"]),
+        (["mapping_purge", "ports"], {"volumes": False}, ["allocations"]),
+        (["shadow_purge"], {"cloud_steps": False}, ["mapping_purge"]),
+        (["shadow_purge"], {"purge_older_than": None}, []),
+        (["archive", "volumes"], {}, []),
+        (["archive"], {"accepted": [{"kind": "leaked_port", "reason": "r"}]}, ["volumes", "ports", "allocations"]),
+    ],
+)
+def test_sweeps_that_are_left_out_look_before_a_step_that_could_remove_what_they_need(steps, settings, looking):
+    assert [step for step, _host in calls_of(host(steps=steps, **settings), looking=True)] == looking
+
+
+def test_what_the_survey_found_is_held_unless_the_module_has_finished():
+    calls = list(calls_of(host(steps=["volumes", "archive"])).values())
+    calls[0] = replace(calls[0], result={"held_instances": [A], "instances_to_fix": [B]})
+    for done, held in (({}, [A, B]), ({"failed": True}, [A, B]), ({**COMPLETE, "held_instances": [C]}, [C])):
+        assert Gate(calls, True, {("volumes", "one"): done}).arguments(calls[1])["exclude_instances"] == held
+
+
+def test_bystander_can_only_keep():
+    def archive(**theirs):
+        calls = calls_of(host(), bystanders=[host("away", **theirs)])
+        return calls["archive", "one"].arguments if ("archive", "one") in calls else None
+
+    assert archive(purge_older_than="7d", archive_older_than="0", hold_down_hosts=False) == archive()
+    assert archive(project_ids=["p"], max_purge=5) == {**archive(), "project_ids": ["p"], "max_purge": 5}
+    assert "discard_older_than" not in archive(shadow_purge=False)
+    assert archive(archive=False) is None
+    longer = calls_of(
+        host(plan="p", purge_older_than=None), bystanders=[host("away", purge_older_than="365d")], plan=plan()
+    )
+    assert longer["shadow_purge", "one"].arguments["before"] == days_ago(365)
+    for lost in ({"plan": "p"}, {"hypervisors": ["compute1"]}):
+        assert "Give one the same value" in Group([host()], bystanders=[host("away", **lost)]).stoppers[0]
 
 
 def test_default_never_overrides_a_plan():
@@ -225,7 +267,7 @@ def test_no_date_is_later_than_the_plan_or_a_variable_allows():
 def test_plan_without_a_purge_discards_nothing_and_runs_no_other_step():
     partial_plan = plan()
     del partial_plan.steps["shadow_purge"], partial_plan.steps["ports"]
-    calls = calls_of(host(), plan=partial_plan)
+    calls = calls_of(host(purge_older_than=None), plan=partial_plan)
     assert {step for step, _host in calls} == {*SWEEPS, "archive", "history_trim", "mapping_purge"} - {"ports"}
     assert calls["archive", "one"].arguments == {"cells": None, "before": days_ago(31)}
 
@@ -349,6 +391,11 @@ def test_no_password_is_in_a_label():
         ("purge_older_than", "purge_older_than"),
         ("nova_cleanup_archive_age", "archive_older_than"),
         ("nova_clean_purge_older_than", "purge_older_than"),
+        ("nova_cleanup_retention", "purge_older_than"),
+        ("nova_cleanup_hold_projects", "exclude_projects"),
+        ("nova_cleanup_exclude_servers", "exclude_instances"),
+        ("exclude_projects", "exclude_projects"),
+        ("nova_cleanup_dry_run", "audit"),
     ],
 )
 def test_near_miss_names_the_real_variable(typed, meant):
@@ -387,6 +434,8 @@ def test_users_own_variables_are_listed_and_stop_nothing():
         ("max_runtime", "soon"),
         ("clock_skew", "2"),
         ("cells", []),
+        ("instance_uuids", None),
+        ("project_ids", None),
     ],
 )
 def test_bad_value_is_named_by_its_variable(key, value):
@@ -410,8 +459,8 @@ def test_step_that_is_part_of_another_is_not_picked_alone_in_a_run():
 
 def test_near_miss_of_a_tag_is_named_and_other_tags_are_not():
     assert check_tags(["all", "never", "volumes", "deploy"]) == []
-    assert check_tags(["purge", "volume"]) == [
-        "There is no tag purge. Did you mean shadow_purge?",
+    assert check_tags(["purg", "volume"]) == [
+        "There is no tag purg. Did you mean purge?",
         "There is no tag volume. Did you mean volumes?",
     ]
 

@@ -28,7 +28,7 @@ _CERTIFICATES = ("ca_cert", "client_cert", "client_key")
 class Module(AnsibleModule):
     def _load_params(self) -> None:
         super()._load_params()
-        self.given = set(self.params)
+        self.given = dict(self.params)
         self.set_aside: dict[str, Any] = {}
         for name in _SECRET_DICTS:
             value = self.params.get(name)
@@ -70,6 +70,7 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
         needs_text = option.type == "str" and option.default is not None
         if values[option.name] is None and (needs_text or (option.never_blank and option.name in module.given)):
             values[option.name] = ""  # an empty option is not the same as one that was left out
+        option.require_text(module.given.get(option.name), option.name)
         option.validate(values[option.name], option.name)
         if option.name == "max_runtime":
             BUDGET.limit(parse_budget(values[option.name], option.name).total_seconds(), named(option.name, option.key))

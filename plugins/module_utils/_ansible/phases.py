@@ -11,18 +11,20 @@ from .._base.errors import CleanupError
 from .._base.options import Option, Options
 from .._base.result import Result
 from .._base.times import parse_budget
+from .._cloud_policy import CloudPolicy
 from .._db.deployment import DatabaseOptions, Deployment
 from .._exclusions import looks_like_id
 from .._hypervisors.options import LISTS
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
 from .._run import journals, libraries, narrowing, outcome, survey
+from .._run.calls import left_to_look
 from .._run.explain import Desk, explain
 from .._run.hosts import Group
 from .._run.options import CLOUD, DATABASE, PROGRESS_FILE, SWEEP_BUDGET
 from .._run.places import Places
 from .._run.plan import has_subject
-from .._run.steps import STEPS, VARIABLES, setting
+from .._run.steps import STEPS, VARIABLES, chosen_steps, setting
 from .._run.sweeps import services_for
 from .database import database_options
 from .module import enter_folder, run
@@ -55,19 +57,26 @@ def _work(options: Options) -> Result:
     if options["phase"] == "report":
         return Result({"answer": outcome.write_report(group, request["gathered"])._asdict()})
     places, phase = Places.of(group), options["phase"]
-    names = libraries.needed(cloud=phase in ("survey", "explain") and _logs_in(group))
+    names = libraries.needed(cloud=phase in ("survey", "explain", "schedule") and _logs_in(group))
     if request["may_install"] and libraries.lacks(names):
         site = libraries.install(names, places.state_dir, setting(settings, "pip_arguments"))
         return Result({"python_path": str(site)})
     if phase == "prepare":
         return _identify(database_options(options, None))
-    work = {"survey": _survey, "explain": _explain, "undo": _undo}[phase]
+    work = {"survey": _survey, "explain": _explain, "undo": _undo, "schedule": _project_ids}[phase]
     return Result({"answer": work(group, places, options, request)})
 
 
 def _logs_in(group: Group) -> bool:
-    projects = (project for host in group.hosts for project in host.settings.get("exclude_projects", ()))
-    return any(STEPS[name].cloud for name in group.leader.steps) or not all(map(looks_like_id, projects))
+    steps, settings = group.leader.steps, group.settings_of(group.leader)
+    looking = left_to_look(steps, chosen_steps(STEPS, settings), settings)
+    by_name = not all(map(looks_like_id, settings.get("exclude_projects", ())))
+    return by_name or any(STEPS[name].cloud for name in (*steps, *looking))
+
+
+def _project_ids(_group: Group, places: Places, options: Options, _request: Json) -> Json:
+    with closing(Deployment(database_options(options, None))) as deployment:
+        return narrowing.project_ids(places.settings["exclude_projects"], deployment, services_for(deployment, options))
 
 
 def _explain(group: Group, places: Places, options: Options, request: Json) -> Json:
@@ -107,9 +116,14 @@ def _survey(group: Group, places: Places, options: Options, request: Json) -> Js
 
 
 def _identify(databases: DatabaseOptions) -> Result:
-    address = databases.api_address()
+    answer: Json = {"address": databases.api_address()}
     try:
+        config = databases.read_config()
+        try:
+            answer["policy"] = CloudPolicy.read(config)._asdict()
+        except CleanupError as error:
+            answer["problems"] = [str(error)]
         with closing(Deployment(databases)) as deployment:
-            return Result({"answer": {"address": address, "identity": deployment.identity}})
+            return Result({"answer": {**answer, "identity": deployment.identity}})
     except CleanupError as error:
-        return Result({"answer": {"address": address, "failure": str(error)}})
+        return Result({"answer": {**answer, "failure": str(error)}})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from .._base.naming import named
@@ -12,13 +13,16 @@ from .._base.result import Result
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
-from .._hosts import GUEST, guests_of, untidy_moves
+from .._guests.holds import Hold
 from .._revived import REVIVED_REASON, revived_among
+from .._shares import how_to_release, shares_of_deleted
 from . import api_rows, strays
 from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG
-from .job import JobOptions, Phase, Step
+from .job import JobOptions, Phase, Step, came_back_reason
 from .mover import Batches, MovingJob
+
+_SAME_AGE = timedelta(minutes=1)
 
 
 def archive_jobs(
@@ -29,7 +33,7 @@ def archive_jobs(
 
 def with_discard(result: Result, cutoff: Cutoff, discard: Cutoff | None) -> Result:
     warnings = result.warnings
-    if discard and discard.moment >= cutoff.moment:
+    if discard and discard.moment > cutoff.moment + _SAME_AGE:
         warnings = [
             "With these ages, nothing will be kept in the shadow tables: every row that is old enough to archive is "
             "permanently deleted instead. To keep rows there, raise "
@@ -52,30 +56,32 @@ class ArchiveJob(MovingJob):
 
     def steps(self) -> Iterator[Step]:
         forest, cutoff = self.forest, self.options.cutoff
-        condition = f"{due(forest, INSTANCES, cutoff)} AND {self.in_scope(INSTANCES)}"
-        self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM instances t WHERE {condition}")[0][0]
+        self.total = self.count_in_scope(INSTANCES, due(forest, INSTANCES, cutoff))
         if self.export and self._discard and self.total:
             yield from self.export.find_split_trees()
         for ids in self.id_ranges([table for table in forest.in_use if self._task_log or table != TASK_LOG]):
             table, condition = ids[0], eligible(forest, ids[0], cutoff)
             old = self._discard.sql(date_column(table)) if self._discard else "FALSE"
             phases = self.phase(Batches(table, f"{condition} AND {old}", True)), self.phase(Batches(table, condition))
-            more = {INSTANCES: f"t.host, {GUEST}", COMPUTE_NODES: "LOWER(t.uuid)"}.get(table, "NULL")
+            more = {INSTANCES: date_column(table), COMPUTE_NODES: "LOWER(t.uuid)"}.get(table, "NULL")
             columns = f"LOWER({owner(forest, table)}), {old}, {kept(forest, table, cutoff)}, {more}"
-            yield from self.walk(ids, columns, due(forest, table, cutoff), partial(self._archive, table, *phases))
+            handle = partial(self._instances, *phases) if table == INSTANCES else partial(self._others, table, *phases)
+            yield from self.walk(ids, columns, due(forest, table, cutoff), handle)
             yield None
         if not self.deployment.failures:  # their instance could be alive in a cell that cannot be read
             for stray in strays.find(self, forest):
                 yield from self.batches(self.phase(Batches(stray.table, stray.condition)), stray.roots)
 
     def to_destroy(self) -> int:
-        if not self._discard:
+        if not (discard := self._discard):
             return 0
-        old = f"{eligible(self.forest, INSTANCES, self.options.cutoff)} AND {self._discard.sql(date_column(INSTANCES))}"
-        count, hosts = 0, self.hosts()
+        cutoff, count = self.options.cutoff, 0
+        old = f"{eligible(self.forest, INSTANCES, cutoff)} AND {discard.sql(date_column(INSTANCES))}"
         for page in self.cell.db.sift("LOWER(uuid)", "instances t", f"{old} AND {self.in_scope(INSTANCES)}"):
-            uuids = {uuid for _id, uuid in page if uuid not in self.options.excluded}
-            count += len(uuids) - len(guests_of(self.cell, hosts, uuids))
+            ids = {uuid: id_ for id_, uuid in page if self.options.covers(uuid) and uuid not in self.options.excluded}
+            back = self.unarchived(ids)
+            young = {uuid for uuid, when in back.items() if not (cutoff.passes(when) and discard.passes(when))}
+            count += len(ids.keys() - young - self.guests(ids, archived=False).keys())
         return count
 
     def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
@@ -83,17 +89,35 @@ class ArchiveJob(MovingJob):
         if kind.discard:
             self.count(discarded_instances=counts[INSTANCES], discarded_rows=sum(counts.values()))
 
-    def _archive(
-        self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row], first: int, end: int
-    ) -> Iterator[Step]:
-        """Yield the batches for one window of rows.
+    def _instances(self, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
+        """Yield the batches for one window of instances.
 
-        Each row has its id, its instance's UUID, whether to discard it, and whether it must stay although it is due.
+        Each row has its id, its UUID, whether to discard it, whether it must stay although it is due, and its date.
         """
-        if table == INSTANCES:
-            reasons = {**{row[1]: UNDATED_REASON for row in window if row[3]}, **self._guests(window, first, end)}
-        else:
-            reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
+        cutoff, ids = self.options.cutoff, {row[1]: row[0] for row in window}
+        dates = self.unarchived(ids)
+        back = {row[1]: dates[row[1]] for row in window if row[1] in dates and row[4] and dates[row[1]] > row[4]}
+        shares = shares_of_deleted(self.cell, (row[1] for row in window if row[3]))
+        reasons: dict[str, str | Hold] = {
+            **{uuid: came_back_reason(when) for uuid, when in back.items() if not cutoff.passes(when)},
+            **{row[1]: UNDATED_REASON for row in window if row[3]},
+            **{uuid: how_to_release(self.cell, *min(its_own.items())) for uuid, its_own in shares.items()},
+            **self.guests(ids, archived=False),
+        }
+        roots = [row for row in window if not self.holds(row[1], reasons.get(row[1]))]
+        # An unarchived server keeps its mapping, because the purge counts the server's age from there.
+        young = {uuid for uuid, when in back.items() if not (self._discard and self._discard.passes(when))}
+        old = {row[1] for row in roots if row[2]} - young
+        # Do not discard a tree whose instance mapping will stay. The mapping purge needs it as proof of the delete.
+        old -= api_rows.mapped_elsewhere(self.deployment, self.cell, old)
+        with_mapping = self.phase(Batches(INSTANCES, eligible(self.forest, INSTANCES, cutoff), keep_api_rows=True))
+        yield from self.batches(to_discard, [row[:2] for row in roots if row[1] in old])
+        yield from self.batches(to_copy, [row[:2] for row in roots if row[1] not in old and row[1] not in young])
+        yield from self.batches(with_mapping, [row[:2] for row in roots if row[1] in young])
+
+    def _others(self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
+        """Yield the batches for one window of another table. The rows are as for instances, with their owner's UUID."""
+        reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
         roots = [row for row in window if not self.holds(row[1], reasons.get(row[1])) and not row[3]]
         if table == COMPUTE_NODES:
             needed = self._with_held_devices([row[0] for row in roots])
@@ -101,21 +125,11 @@ class ArchiveJob(MovingJob):
         if table == TASK_LOG and roots:
             newest = newest_tasks(self.cell)
             roots = [row for row in roots if row[0] not in newest]
-        # Do not discard a tree whose instance mapping will stay. The mapping purge needs it as proof of the delete.
-        old_uuids = (row[1] for row in roots if row[2] and table == INSTANCES)
-        proof = api_rows.mapped_elsewhere(self.deployment, self.cell, old_uuids)
-        yield from self.batches(to_discard, [row[:2] for row in roots if row[2] and row[1] not in proof])
-        yield from self.batches(to_copy, [row[:2] for row in roots if not row[2] or row[1] in proof])
+        yield from self.batches(to_discard, [row[:2] for row in roots if row[2]])
+        yield from self.batches(to_copy, [row[:2] for row in roots if not row[2]])
 
     def _with_held_devices(self, nodes: Sequence[int]) -> set[int]:
         """Return the compute nodes that must stay, because one of their PCI devices belongs to a held server."""
         select = "SELECT compute_node_id, LOWER(instance_uuid) FROM pci_devices WHERE compute_node_id IN %s"
         devices = self.cell.db.rows_for(select, nodes) if self.options.excluded else ()
         return {node for node, uuid in devices if uuid in self.options.excluded}
-
-    def _guests(self, window: Sequence[Row], first: int, end: int) -> dict[str, str]:
-        """Return the reason for each of these instances whose guest may still run."""
-        hosts = self.hosts()
-        moves = self.cell.db.rows(f"{untidy_moves(self.cell)} t.id BETWEEN %s AND %s", [first, end])
-        own = {row[1]: why for row in window if (why := hosts.hold(row[1], row[4], row[5], archived=False))}
-        return {**dict(hosts.move_holds(moves)), **own}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from .._base.times import Cutoff
 from .._db.deployment import Cell
 from .._db.session import quote
+from .._shares import has_share
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
 UNDATED_REASON = (
@@ -12,6 +15,7 @@ UNDATED_REASON = (
     "or archive with an age of 0."
 )
 
+_MOST_LISTED = 10  # one statement repeats the list for every table
 # Nova loads a live server's rows from these tables even if they are marked deleted.
 _READ_WHEN_MARKED = (
     "instance_extra",
@@ -38,13 +42,17 @@ def owner(forest: Forest, table: str) -> str:
     return "t.instance_uuid" if forest.schema.has(table, "instance_uuid") else "NULL"
 
 
-def belongs_to(forest: Forest, table: str, uuid: str | None) -> str:
-    """Return an indexed SQL condition for the rows of this instance. With no UUID, it is true for every row."""
-    if not uuid:
+def belongs_to(forest: Forest, table: str, scope: Collection[str] | None) -> str:
+    """Return an indexed SQL condition for the rows of these instances.
+
+    It is true for every row if there is no scope, or if the scope is too long. So check each row's owner too.
+    """
+    if scope is None or len(scope) > _MOST_LISTED:
         return "TRUE"
+    uuids = ", ".join(f"'{uuid}'" for uuid in sorted(scope)) or "NULL"
     if table == "instance_actions_events":
-        return f"t.action_id IN (SELECT id FROM instance_actions WHERE instance_uuid = '{uuid}')"
-    return f"{owner(forest, table)} = '{uuid}'"
+        return f"t.action_id IN (SELECT id FROM instance_actions WHERE instance_uuid IN ({uuids}))"
+    return f"{owner(forest, table)} IN ({uuids})"
 
 
 def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
@@ -62,9 +70,12 @@ def due(forest: Forest, table: str, cutoff: Cutoff) -> str:
 
 
 def kept(forest: Forest, table: str, cutoff: Cutoff) -> str:
-    """Return SQL for whether a row that is due must stay: an instance with no date, or a row that Nova still loads."""
+    """Return SQL for whether a row that is due must stay.
+
+    That is an instance with no date or with a share, or a row that Nova still loads.
+    """
     if table == INSTANCES:
-        return f"(({cutoff.sql(date_column(table))}) IS NULL)"
+        return f"(({cutoff.sql(date_column(table))}) IS NULL OR {has_share(forest.schema)})"
     if table not in _READ_WHEN_MARKED:
         return "FALSE"
     return f"EXISTS (SELECT 1 FROM instances i WHERE {_live(forest, 'uuid', owner(forest, table))})"

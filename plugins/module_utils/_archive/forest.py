@@ -38,7 +38,8 @@ _RETIRED = tuple(
     instance_type_projects instance_types key_pairs networks provider_fw_rules security_group_default_rules
     snapshot_id_mappings snapshots volume_id_mappings""".split()
 )
-# These tables have no shadow table. Their rows are deleted together with their instance.
+# These tables have no shadow table. Their rows are deleted together with their instance, but an instance
+# that has a share is never archived.
 _UNSHADOWED = ("console_auth_tokens", "share_mapping", "tags")
 # These tables depend on instances, but no foreign key declares that.
 UNDECLARED = (

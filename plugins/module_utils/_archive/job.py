@@ -6,8 +6,9 @@ import random
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,11 +16,12 @@ from typing import Any, Generic, Optional, TypeVar
 
 from .._base.budget import BUDGET
 from .._base.times import Cutoff
-from .._census import Census
+from .._base.values import chunks
+from .._census import Census, unarchived
 from .._db.deployment import Cell, Deployment
 from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.throttle import Throttle
-from .._hosts import Hosts
+from .._guests.holds import Hold
 from .._hypervisors.witness import Hypervisors
 from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
@@ -31,13 +33,18 @@ Step = Optional[Callable[[], None]]
 _MAX_HELD = 10_000
 _MAX_PROBLEMS = 100
 _MAX_LOCKED = 10
+_LONGEST_LIST = 20_000
+
+
+def came_back_reason(when: datetime) -> str:
+    return f"It was unarchived, so its age counts from that day: {when:%Y-%m-%d}."
 
 
 @dataclass(frozen=True)
 class JobOptions:
     cutoff: Cutoff
-    subject: str | None
-    """The UUID of the one server that the job is limited to."""
+    scope: frozenset[str] | None
+    """The UUIDs of the servers that the job is limited to."""
     excluded: Mapping[str, str]
     """The servers that must stay, each with the reason."""
     exclude_compute_nodes: frozenset[str]
@@ -50,6 +57,9 @@ class JobOptions:
     throttle: Throttle
     progress_file: Path | None
     check_mode: bool
+
+    def covers(self, uuid: str | None) -> bool:
+        return self.scope is None or uuid in self.scope
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,7 @@ class Job(ABC):
         self.stopped: str | None = None
         self.problems: list[str] = []
         self.warnings: list[str] = []
-        self._held: dict[str, str] = {}
+        self._held: dict[str, dict[str, Any]] = {}
         self._longest = 0.0
         self._throttled = 0.0
         self._locked = 0
@@ -144,7 +154,7 @@ class Job(ABC):
             "left": self.left,
             "counts": {name: self.counts[name] for name in self.COUNTS},
             "tables": dict(sorted(self.tables.items())),
-            "held": [{"instance_uuid": uuid, "reason": why} for uuid, why in islice(self._held.items(), _MAX_HELD)],
+            "held": [{"instance_uuid": uuid, **why} for uuid, why in islice(self._held.items(), _MAX_HELD)],
             "longest_transaction": round(self._longest, 3),
             "throttled_seconds": round(self._throttled, 3),
         }
@@ -155,17 +165,30 @@ class Job(ABC):
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
 
-    def holds(self, uuid: str, reason: str | None) -> bool:
+    def holds(self, uuid: str, why: str | Hold | None) -> bool:
         """Return whether this instance's rows must stay although they are old enough. If so, record the reason."""
-        reason = reason or self.options.excluded.get(uuid)
+        excluded = self.options.excluded.get(uuid)
+        reason = excluded if isinstance(why, Hold) and excluded else why or excluded
         if reason and uuid not in self._held:
-            self._held[uuid] = reason
+            self._held[uuid] = (
+                {"reason": reason.text, "hosts": list(reason.hosts)} if isinstance(reason, Hold) else {"reason": reason}
+            )
             self.count(held=1)
         return bool(reason)
 
-    def hosts(self) -> Hosts:
-        """Return the hosts whose state may hold an instance back. There are none if hold_down_hosts is off."""
-        return self.census.hosts(self.cell) if self.options.hold_down_hosts else Hosts(frozenset(), frozenset())
+    def guests(self, ids: Mapping[str, int], *, archived: bool) -> dict[str, Hold]:
+        """Return the deleted servers whose rows stay for a guest. `ids` has each server's row id."""
+        return self.census.guests.rows_held(self.cell, ids, archived=archived) if self.options.hold_down_hosts else {}
+
+    def unarchived(self, uuids: Iterable[str]) -> dict[str, datetime]:
+        """Return the date of each mapping that an unarchive may have written. The server's age counts from it."""
+        api = self.deployment.api
+        select = (
+            "SELECT LOWER(instance_uuid), created_at FROM instance_mappings WHERE instance_uuid IN %s "
+            f"AND created_at IS NOT NULL AND {unarchived(self.deployment)}"
+        )
+        lists = chunks(uuids, min(api.most_values, _LONGEST_LIST))
+        return dict(row for some in lists for row in api.rows(select, [some]))
 
     def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Step]:
         self._flow = self._flow or FlowControl(self.cell.db)

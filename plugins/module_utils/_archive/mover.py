@@ -31,6 +31,7 @@ class Batches:
     condition: str
     """The SQL condition that the root row t must still meet when it is locked."""
     discard: bool = False
+    keep_api_rows: bool = False
     stamp: Mapping[str, str] = field(default_factory=dict)
     """SQL values for the columns that get a new value in the shadow copy."""
 
@@ -47,7 +48,13 @@ class MovingJob(Job):
         return set()
 
     def in_scope(self, table: str) -> str:
-        return belongs_to(self.forest, table, self.options.subject)
+        return belongs_to(self.forest, table, self.options.scope)
+
+    def count_in_scope(self, table: str, where: str) -> int:
+        select, scope = f"SELECT COUNT(*) FROM {table} t WHERE {where}", self.options.scope
+        if scope is None:
+            return int(self.cell.db.rows(select)[0][0])
+        return sum(row[0] for row in self.cell.db.rows_for(f"{select} AND {owner(self.forest, table)} IN %s", scope))
 
     def id_ranges(self, tables: Sequence[str]) -> list[Row]:
         """Return the name, the first id and the last id of each of these tables that has rows."""
@@ -58,11 +65,11 @@ class MovingJob(Job):
         return sorted(found, key=lambda row: tables.index(row[0]))
 
     def walk(
-        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row], int, int], Iterator[Step]]
+        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row]], Iterator[Step]]
     ) -> Iterator[Step]:
         """Walk a table in windows of ids.
 
-        `ids` is one row from `id_ranges`. `handle` gets each window's rows, its first id and its last id.
+        `ids` is one row from `id_ranges`. `columns` starts with the row's owner. `handle` gets each window's rows.
         """
         table, first, last = ids
         while first is not None and first <= last:
@@ -73,8 +80,8 @@ class MovingJob(Job):
                 [first, end],
             )
             end = window[-1][0] if len(window) == _WINDOW_ROOTS else end
-            if window:
-                yield from handle(window, first, end)
+            if covered := [row for row in window if self.options.covers(row[1])]:
+                yield from handle(covered)
             if end == last:
                 return
             yield None
@@ -94,7 +101,7 @@ class MovingJob(Job):
 
     def _remove(self, kind: Batches, batch: Sequence[Row], pacer: Pacer) -> Removal | None:
         # Ask before anything is locked, because another cell may be slow to answer.
-        uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES else []
+        uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES and not kind.keep_api_rows else []
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
         admits = pacer.gate()
         removal: Removal | None = None

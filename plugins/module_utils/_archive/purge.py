@@ -11,12 +11,12 @@ from .._base.budget import BUDGET
 from .._db import by_id
 from .._db.deployment import Deployment
 from .._db.session import Session
-from . import trees
+from . import due, trees
 from .eligibility import date_column
 from .forest import ACTIONS, FAULTS, INSTANCES, Forest, shadow
 from .job import Job, JobOptions, Phase, Removal, Step
 from .pacing import Load, Pacer, Stopwatch
-from .shadow_index import Roots, ShadowIndex, fate_columns, old_enough
+from .shadow_index import Roots, ShadowIndex
 
 _TREES_A_SECOND = 3000
 _ROUND_TREES = 20_000
@@ -33,43 +33,48 @@ class PurgeJob(Job):
         # One old instance is enough to answer. That saves a scan of every shadow table, which the purge would repeat.
         old = self.options.cutoff.sql(date_column(INSTANCES))
         any_old = f"SELECT 1 FROM shadow_instances t WHERE {old} LIMIT 1"
-        return (not self.options.subject and bool(self.cell.db.rows(any_old))) or super().has_work()
+        return (self.options.scope is None and bool(self.cell.db.rows(any_old))) or super().has_work()
 
     def to_destroy(self) -> int:
-        forest, hosts = Forest(self.cell.schema), self.hosts()
-        columns, old = f"LOWER(uuid), {fate_columns(forest, 'TRUE')}", old_enough(self, forest, INSTANCES)
-        return sum(
-            not (alive or uuid in self.options.excluded or hosts.hold(uuid, host, guest, archived=True))
-            for page in self.cell.db.sift(columns, "shadow_instances t", old)
-            for _id, uuid, host, guest, alive in page
-        )
+        return due.find(self, Forest(self.cell.schema)).to_destroy
 
     def steps(self) -> Iterator[Step]:
-        forest = Forest(self.cell.schema)
-        old = old_enough(self, forest, INSTANCES)
-        self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM shadow_instances WHERE {old}")[0][0]
-        if self.options.subject:
-            if self.total:
-                index = ShadowIndex(self, forest, -1, self.total)
-                yield from index.read(INSTANCES)
-                yield from self._purge(forest, index)
+        forest, after = Forest(self.cell.schema), dict[str, int]()
+        if self.options.scope is not None:
+            self.total = 0
+            yield from self._in_parts(forest, INSTANCES, after, to_the_end=True)
             return
-        after: dict[str, int] = {}
+        self.total = self.cell.db.rows(f"SELECT COUNT(*) FROM shadow_instances t WHERE {due.condition(self, forest)}")[
+            0
+        ][0]
         # Reading all shadow tables could use up a short time limit on every run, so purge in small parts first.
         for table in (INSTANCES, ACTIONS, FAULTS) if BUDGET.limited and not self.options.check_mode else ():
-            in_parts = bool(self.total) or table != INSTANCES
-            while in_parts:
-                most = max(1, int(min(BUDGET.left * _TREES_A_SECOND, _ROUND_TREES, self.cell.db.most_values)))
-                index, started = ShadowIndex(self, forest, after.get(table, -1), most), time.monotonic()
-                yield from index.read(table, next(iter(forest.parents(table)), None))
-                seconds, after[table] = time.monotonic() - started, max(index.root_ids, default=after.get(table, -1))
-                yield from self._purge(forest, index)
-                in_parts = len(index.root_ids) == most and BUDGET.left < _WHOLE_READS * seconds
+            if self.total or table != INSTANCES:
+                yield from self._in_parts(forest, table, after, to_the_end=False)
         for table in (*forest.in_use, *forest.retired):
             if not forest.parents(table):
-                index = ShadowIndex(self, forest, after.get(table, -1), None)
+                start = after.get(table, -1)
+                servers = due.find(self, forest, start) if table == INSTANCES and self.total else due.NOTHING
+                index = ShadowIndex(self, forest, start, None, servers)
                 yield from index.read(table)
                 yield from self._purge(forest, index)
+
+    def _in_parts(self, forest: Forest, table: str, after: dict[str, int], *, to_the_end: bool) -> Iterator[Step]:
+        """Purge the trees that start in this table, a part at a time. `after` gets the last id that was handled."""
+        more = True
+        while more:
+            most = max(1, int(min(BUDGET.left * _TREES_A_SECOND, _ROUND_TREES, self.cell.db.most_values)))
+            start, started = after.get(table, -1), time.monotonic()
+            servers = due.find(self, forest, start, most) if table == INSTANCES else due.NOTHING
+            if table == INSTANCES and not servers.ids:
+                return
+            self.total = (self.total or 0) + len(servers.ids) * to_the_end
+            index = ShadowIndex(self, forest, start, most, servers)
+            yield from index.read(table, next(iter(forest.parents(table)), None))
+            handled, seconds = servers.ids or index.root_ids, time.monotonic() - started
+            after[table] = max(handled, default=start)
+            yield from self._purge(forest, index)
+            more = len(handled) == most and (to_the_end or BUDGET.left < _WHOLE_READS * seconds)
 
     def _purge(self, forest: Forest, index: ShadowIndex) -> Iterator[Step]:
         for roots in index.roots:

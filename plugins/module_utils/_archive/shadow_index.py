@@ -14,8 +14,9 @@ from typing import Any, Union
 
 from .._db.schema import Link
 from .._db.session import Row, quote
-from .._hosts import GUEST, guests_of
+from .._guests.holds import Hold
 from .._revived import REVIVED_REASON, revived_among
+from .due import Due
 from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
 
@@ -24,11 +25,6 @@ _TREE_BITS, _TABLE_BITS = 5, 8
 _TREE_MASK, _TABLE_MASK = (1 << _TREE_BITS) - 1, (1 << _TABLE_BITS) - 1
 _ID_SHIFT = _TREE_BITS + _TABLE_BITS
 _STAYS = -1
-_ALIVE = (
-    "It is alive, but also has a row in shadow_instances, for example after an undelete by SQL. Its newer shadow "
-    "rows cannot be told from the old ones, so none of them is purged. If you do not need that row, delete it from "
-    "shadow_instances."
-)
 
 
 @dataclass
@@ -64,18 +60,7 @@ _Owners = Union[dict[Any, int], _ById]
 
 def old_enough(job: Job, forest: Forest, table: str) -> str:
     dates = [name for name in ("deleted_at", "updated_at", "created_at") if forest.schema.has(shadow(table), name)]
-    old = job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
-    return f"{old} AND uuid = '{job.options.subject}'" if job.options.subject and table == INSTANCES else old
-
-
-def fate_columns(forest: Forest, old: str) -> str:
-    """Return SQL for the columns that decide whether the row t of shadow_instances may be purged.
-
-    They are its host, the state of its guest, and whether the instance is alive.
-    """
-    uuid = forest.schema.as_in(INSTANCES, "uuid", "t.uuid")
-    alive = f"EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid} AND NOT COALESCE(i.deleted, 0))"
-    return f"host, {GUEST}, {old} AND {alive}"
+    return job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
 
 
 class ShadowIndex:
@@ -85,8 +70,9 @@ class ShadowIndex:
     filter out all other rows, which is several times faster than sending them.
     """
 
-    def __init__(self, job: Job, forest: Forest, after: int, most: int | None) -> None:
+    def __init__(self, job: Job, forest: Forest, after: int, most: int | None, servers: Due) -> None:
         self._job = job
+        self._servers = servers
         self._forest = forest
         self._after = after
         self._most = most
@@ -145,9 +131,9 @@ class ShadowIndex:
         name = key if link and link.parent_column == "id" else f"LOWER({key})"
         if len(self._tables) == 1:
             old = f"id > {self._after} AND {roots.condition}"
-            columns = f"{name}, {old}"
             if roots.table == INSTANCES:
-                columns += f", {fate_columns(self._forest, old)}"
+                old += f" AND id <= {self._servers.ids[-1] if self._servers.ids else -1}"
+            columns = f"{name}, {old}"
             if not self._most:
                 return db.pages(columns, f"{table} t")
             # Most child rows of an archived instance look old too, but Nova never marks an action as deleted.
@@ -203,15 +189,13 @@ class ShadowIndex:
 
     def _keeper(self, table: str) -> Callable[[Row], bool]:
         """Return a function that says whether a root row of this table must stay although it is old enough."""
-        job, hosts = self._job, self._job.hosts() if table == INSTANCES else None
+        job, servers = self._job, self._servers
 
         def stays(row: Row) -> bool:
             if table == COMPUTE_NODES:
                 return row[1] in job.options.exclude_compute_nodes
-            if hosts and row[5]:
-                return job.holds(row[1], REVIVED_REASON if revived_among(job.cell, [row[1]]) else _ALIVE)
-            if hosts:
-                return job.holds(row[1], hosts.hold(row[1], row[3], row[4], archived=True))
+            if table == INSTANCES:
+                return not servers.has(row[0]) or job.holds(row[1], servers.held.get(row[1]))
             return row[1] in job.options.excluded
 
         return stays
@@ -222,7 +206,9 @@ class ShadowIndex:
         if link.parent_column == "uuid":
             # The server is in the main table. If it was undeleted, these may be the only rows that can repair it.
             revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
-            reasons = {**guests_of(job.cell, job.hosts(), claimed), **revived}
+            select = "SELECT LOWER(uuid), id FROM instances WHERE deleted <> 0 AND uuid IN %s"
+            guests = job.guests(dict(job.cell.db.rows_for(select, claimed)), archived=False)
+            reasons: dict[str, str | Hold] = {**guests, **revived}
             yield from (uuid for uuid, why in reasons.items() if job.holds(uuid, why))
         elif link.parent == ACTIONS and job.options.excluded:
             # nova-manage may have archived an event and left its action in the main table.

@@ -27,7 +27,7 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
             continue
         uuid = forest.schema.as_in(link.parent, link.parent_column, f"t.{link.column}")
         condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid})"
-        condition += f" AND {belongs_to(forest, link.table, job.options.subject)}"
+        condition += f" AND {belongs_to(forest, link.table, job.options.scope)}"
         if forest.schema.has(link.table, "deleted"):
             condition += " AND t.deleted = 0"  # rows that are marked deleted are archived by their own date
         if forest.schema.has(link.table, "created_at"):
@@ -36,6 +36,7 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
         pages = job.cell.db.sift(*query) if key == "id" else job.cell.db.pages(*query, key=key)
         found.append(Strays(link.table, condition, list(dict.fromkeys(row for page in pages for row in page))))
     uuids = {root[1].lower() for strays in found for root in strays.roots} - job.options.excluded.keys()
+    uuids = set(filter(job.options.covers, uuids))
     # The metadata service may keep a live instance's id mapping in a cell that is not the instance's own.
     gone = {
         uuid

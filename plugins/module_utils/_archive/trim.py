@@ -68,10 +68,7 @@ class TrimJob(MovingJob):
 
     def steps(self) -> Iterator[Step]:
         tables = self.id_ranges([FAULTS, ACTIONS])
-        counts = (
-            f"SELECT COUNT(*) FROM {ids[0]} t WHERE {self._old(ids[0])} AND {self.in_scope(ids[0])}" for ids in tables
-        )
-        self.total = sum(self.cell.db.rows(count)[0][0] for count in counts)
+        self.total = sum(self.count_in_scope(ids[0], self._old(ids[0])) for ids in tables)
         for ids in _from_anywhere(tables) if BUDGET.limited else tables:
             condition = f"{self._old(ids[0])} AND {self._settled(ids[0])}"
             columns = f"LOWER(t.instance_uuid), t.created_at, {self._settled(ids[0])}"
@@ -109,7 +106,7 @@ class TrimJob(MovingJob):
         young_event = f"{_EVENTS} AND NOT {self.options.cutoff.sql(_CHANGED.format('e'))}"
         return f"(EXISTS ({server} AND ({quiet} OR {ended})) AND NOT EXISTS ({young_event}))"
 
-    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row], _first: int, _end: int) -> Iterator[Step]:
+    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
         settled = [row for row in window if row[3]]
         self._read_oldest_kept(table, {row[1] for row in settled})
         due = [

@@ -47,7 +47,7 @@ class _Server:
         }
 
 
-def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool) -> Result:
+def unarchive(deployment: Deployment, uuids: Sequence[str], *, hold_down_hosts: bool, check_mode: bool) -> Result:
     """Bring these servers back. All are checked before any is moved, so that one refusal means no changes at all."""
     if len(uuids) > MAX_SERVERS:
         raise CleanupError(
@@ -62,7 +62,7 @@ def unarchive(deployment: Deployment, uuids: Sequence[str], *, check_mode: bool)
     found = {cell: _shadow_trees(cell, forest, set(uuids)) for cell, forest in forests.items()}
     for server in servers:
         homes = {cell: its[server.instance.uuid] for cell, its in found.items() if server.instance.uuid in its}
-        server.reason = _refusal(deployment, server, homes)
+        server.reason = _refusal(deployment, server, homes, looked=not hold_down_hosts)
         if server.reason or not (server.tree or server.mapping):
             server.outcome = _REFUSED if server.reason else _UNCHANGED
     refused, changed = any(server.outcome == _REFUSED for server in servers), False
@@ -103,7 +103,7 @@ def _shadow_trees(cell: Cell, forest: Forest, uuids: Collection[str]) -> dict[st
     return dict(found)
 
 
-def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree]) -> str | None:
+def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree], *, looked: bool) -> str | None:
     """Return why the server cannot be brought back, or None. This also sets the server's cell, tree and mapping."""
     instance = server.instance
     if instance.alive:
@@ -131,47 +131,59 @@ def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree]) 
     server.mapping = _mapping(deployment, cell, instance.uuid, server.tree)
     if not (server.tree or server.mapping):
         return None
-    return comeback.objection(cell, instance.uuid, server.tree)
+    return comeback.objection(cell, instance, server.tree, looked=looked)
 
 
 def _mapping(deployment: Deployment, cell: Cell, uuid: str, tree: _Tree) -> rows.RowChange | None:
     """Return the change that the instance mapping needs, or None.
 
-    The mapping is marked queued_for_delete. Otherwise Nova would count the server against its project's quota.
+    The mapping is marked queued_for_delete. Otherwise Nova would count the server against its project's quota. The
+    server's age counts from the mapping's `created_at`, which is recognised by its empty `updated_at`.
     """
     before = next(iter(rows.read(deployment.api, _MAPPINGS, [uuid])), None)
     owners = comeback.rows_of(cell, uuid, tree, INSTANCES, "project_id, user_id")
     project_id, user_id = owners[0] if owners else (None, None)
-    new = {"created_at": now().replace(microsecond=0), "instance_uuid": uuid, "project_id": project_id}
-    after = {**(before or {**new, "user_id": user_id}), "cell_id": cell.id, "queued_for_delete": 1}
+    new = {"instance_uuid": uuid, "project_id": project_id, "user_id": user_id}
+    dates = {"created_at": now().replace(microsecond=0), "updated_at": None} if INSTANCES in tree or not before else {}
+    after = {**(before or new), **dates, "cell_id": cell.id, "queued_for_delete": 1}
     after = rows.plain({name: value for name, value in after.items() if deployment.api_schema.has(_MAPPINGS, name)})
     return None if after == before else rows.RowChange(rows.API, _MAPPINGS, before, after)
 
 
 def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Server) -> bool:
-    """Move the rows back, and then write the instance mapping. Return whether anything changed.
+    """Move the rows back, and write the instance mapping. Return whether anything changed.
 
-    In this order, the next run after a crash finds the server and creates its mapping.
+    An existing mapping gets its new date first, and a new one is created last. After a crash between the two writes,
+    the next call then sees what is left to do.
     """
 
     def work(session: Session) -> bool:
         return trees.move_back(session, forest, server.tree)
 
-    changed, tables = False, [name for table in server.tree for name in (table, shadow(table))]
+    changed = moved = False
+    tables = [name for table in server.tree for name in (table, shadow(table))]
     try:
-        if server.tree and not (changed := cell.db.transaction(work, tables)):
+        if server.mapping and server.mapping.before:
+            changed = _write(deployment, server.mapping)
+        if server.tree and not (moved := cell.db.transaction(work, tables)):
             raise RowError("Its shadow rows were purged or moved meanwhile. Run again to see its state.")
-        if server.mapping and not rows.swap(deployment.api, [server.mapping]):
-            raise RowError("Its instance mapping changed meanwhile.")
+        if server.mapping and not server.mapping.before:
+            _write(deployment, server.mapping)
     except DatabaseError as error:
         state = (
             "Its rows are back, but not its mapping, so Nova's API may not find it. Run again."
-            if changed
+            if moved
             else "This run could not bring the server back."
         )
         server.outcome, server.reason = _FAILED, f"{state} {error}"
-        return changed
+        return changed or moved
     server.outcome = _DONE
+    return True
+
+
+def _write(deployment: Deployment, mapping: rows.RowChange) -> bool:
+    if not rows.swap(deployment.api, [mapping]):
+        raise RowError("Its instance mapping changed meanwhile.")
     return True
 
 
@@ -179,8 +191,8 @@ def _result(servers: Sequence[_Server], changed: bool) -> Result:
     counts = Counter(server.outcome for server in servers)
     back = [one.instance.uuid for one in servers if one.outcome in (_PLANNED, _DONE, _UNCHANGED) and not one.reason]
     advice = back and (
-        "The next run archives these servers again, and permanently deletes any that are older than the purge's age. "
-        f"To keep them, set nova_cleanup_exclude_instances: [{', '.join(back)}]. Stop nova-manage's archive too."
+        "The age of these servers counts from the day on which they came back. To keep them for longer, set "
+        f"nova_cleanup_exclude_instances: [{', '.join(back)}]. nova-manage's archive knows neither, so stop it."
     )
     problems = [f"{one.instance.uuid}: {one.reason}" for one in servers if one.outcome in (_REFUSED, _FAILED)]
     return Result(

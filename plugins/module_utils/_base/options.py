@@ -40,6 +40,8 @@ class Option:
     no_log: bool | None = None
     never_blank: bool = False
     """Reject a null. Leaving this option out destroys more, so a null must not count as leaving it out."""
+    quoted: bool = False
+    """Reject an entry that is not text. YAML reads 0123 as the number 83, which names something else."""
     on_alone: bool = False
     """For a switch: the default is on when the module is called directly, and off in the role."""
 
@@ -57,8 +59,16 @@ class Option:
         return "path" in (self.type, self.elements)
 
     def validate(self, value: Any, name: str) -> None:
+        if self.never_blank and self.type == "list" and value == "":
+            raise CleanupError(f"{name} has no value. Give a list, or leave it out to work on everything.")
         if self.check and value is not None:
             self.check(value, name)
+
+    def require_text(self, given: Any, name: str) -> None:
+        """Check a value before Ansible turns it into text."""
+        for entry in (given if isinstance(given, list) else [given]) if self.quoted else ():
+            if not (entry is None or isinstance(entry, str)):
+                raise CleanupError(f"{name}: YAML has read an entry as {entry}, and not as text. Put it in quotes.")
 
     def spec(self) -> dict[str, Any]:
         """Return the option's entry for Ansible's argument spec."""
@@ -79,6 +89,11 @@ def between(least: float, most: float) -> Check:
 
 def union(one: list[str], other: list[str]) -> list[str]:
     return list(dict.fromkeys([*one, *other]))
+
+
+def lower_limit(one: int, other: int) -> int:
+    """Return the lower of two limits. -1 means no limit."""
+    return max(one, other) if -1 in (one, other) else min(one, other)
 
 
 @dataclass(frozen=True)

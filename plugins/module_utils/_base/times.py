@@ -23,8 +23,23 @@ _DATE = re.compile(
 _LONGEST = timedelta(days=36500)
 
 
+@dataclass
+class _Clock:
+    ahead: timedelta = timedelta()
+    """How far this host's clock is ahead of the slowest database's."""
+
+
+_CLOCK = _Clock()
+
+
 def now() -> datetime:
-    return datetime.now(timezone.utc).replace(tzinfo=None)
+    """Return the time on the earliest clock that we know, so that a wrong clock makes nothing look older."""
+    return datetime.now(timezone.utc).replace(tzinfo=None) - _CLOCK.ahead
+
+
+def set_back(seconds: float) -> None:
+    """Note that a database's clock is this far behind ours."""
+    _CLOCK.ahead = max(_CLOCK.ahead, timedelta(seconds=seconds))
 
 
 def iso(moment: datetime) -> str:
@@ -94,11 +109,11 @@ class Cutoff:
     @classmethod
     def from_date(cls, text: str, option: str) -> Cutoff:
         moment = parse_date(text, option)
-        if moment > _next_second():
+        if moment > _next_second() + _CLOCK.ahead:
             raise CleanupError(
                 f"{option}: {iso(moment)} is in the future, so it cannot be a cut-off. Give a past date."
             )
-        return cls(moment)
+        return cls(min(moment, _next_second()))
 
     def passes(self, moment: datetime | None) -> bool:
         return self.everything or (moment is not None and moment < self.moment)

@@ -12,7 +12,8 @@ from .._base.result import some_of
 from .._base.times import iso
 from .._db.deployment import Cell
 from .._engine.verdict import ANY_AGE, Report, report
-from .._hosts import DESTROYED, GUEST, untidy_moves
+from .._guests.endings import Endings
+from .._guests.rule import suspects
 from .records import Host, HostRecords, Service
 
 
@@ -86,17 +87,25 @@ def _before_deleting(host: Host, service: Service) -> str:
 
 def _waiting_for(host: Host, cell: Cell) -> Iterator[str]:
     name = [sorted(host.spellings)]
-    deleted = f"SELECT LOWER(uuid) FROM instances WHERE host IN %s AND deleted <> 0 AND ({GUEST}) <> {DESTROYED}"
-    copies = f"{untidy_moves(cell)} (m.source_compute IN %s OR m.dest_compute IN %s) AND NOT t.host IN %s"
+    moved = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
+    ids: dict[str, int] = dict(
+        cell.db.rows("SELECT LOWER(uuid), id FROM instances WHERE host IN %s AND deleted <> 0", name)
+    )
+    ids.update(
+        cell.db.rows(
+            f"SELECT LOWER(i.uuid), i.id FROM migrations m JOIN instances i ON i.uuid = {moved} "
+            "WHERE i.deleted <> 0 AND (m.source_compute IN %s OR m.dest_compute IN %s)",
+            name * 2,
+        )
+    )
+    endings = Endings(cell, archived=False)
+    deleted = [(uuid,) for uuid, one in endings.read(endings.unusual(ids)) if host.name.lower() in suspects(one)]
     evacuated = (
         "SELECT LOWER(instance_uuid) FROM migrations "
         "WHERE source_compute IN %s AND migration_type = 'evacuation' AND status = 'done' AND deleted = 0"
     )
     for what, rows in (
-        (
-            "deleted servers are still waiting for the host to clean up their guests",
-            [*cell.db.rows(deleted, name), *cell.db.rows(copies, name * 3)],
-        ),
+        ("deleted servers are still waiting for the host to clean up their guests", deleted),
         ("servers were evacuated from the host, which still has their old guests", cell.db.rows(evacuated, name)),
     ):
         if uuids := sorted({row[0] for row in rows if row[0]}):

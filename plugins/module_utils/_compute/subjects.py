@@ -23,7 +23,7 @@ class HostSubject:
     dead_since: datetime | None = None
     unknown: str | None = None
     doubt: str | None = None
-    hold: str | None = None
+    hold: None = None
     sighting: str | None = None
 
     @property

@@ -10,11 +10,13 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.files import file_errors, read_text
 
 DEFAULT_PATHS = ("/etc/nova/nova.conf", "/etc/nova/nova.conf.d")
+POLICY_SECTION, POLICY_FOLDER = "nova_cleanup", "policy.d"
 MAX_FILE_BYTES = 16 << 20
 _MAX_NESTING = 10
 _MAX_VALUE_LENGTH = 1 << 16
@@ -23,24 +25,57 @@ _ASSIGNMENT = re.compile(r"([^=:]+)[=:](.*)")
 Key = tuple[str, str]
 
 
+class PolicyLine(NamedTuple):
+    file: Path
+    key: str
+    value: str
+
+
 class _Template(string.Template):
     idpattern = r"[_a-z][._a-z0-9]*"
 
 
 class NovaConfig:
-    def __init__(self, values: dict[Key, str]) -> None:
-        self._values = values
+    def __init__(self) -> None:
+        self._values: dict[Key, str] = {}
+        self.policy_lines: list[PolicyLine] = []
+        """Every line of the policy, in any file. None of them replaces another."""
+        self.policy_folders: list[Path] = []
 
     @classmethod
-    def read(cls, paths: Sequence[str] | None) -> NovaConfig:
-        """Read the files in order, so that later values replace earlier ones. Only the default paths may be missing."""
-        if paths is None:
-            paths = [path for path in DEFAULT_PATHS if os.path.lexists(path)] or DEFAULT_PATHS
-        values: dict[Key, str] = {}
-        for path in paths:
-            for file in _files(Path(path)):
-                values.update(_parse(read_text(file, "Nova config", MAX_FILE_BYTES), file))
-        return cls(values)
+    def read(cls, paths: Sequence[str] | None, *, defaults: bool = True) -> NovaConfig:
+        """Read the files in order, so that later values replace earlier ones.
+
+        With `defaults`, also read Nova's usual paths if `paths` is None or names only a policy.
+        """
+        config = cls()
+        for path in paths or ():
+            config._add(Path(path))
+        only_policy = not config.of_nova and (config.policy_lines or config.policy_folders)
+        if defaults and (paths is None or only_policy):
+            for path in [path for path in DEFAULT_PATHS if os.path.lexists(path)] or DEFAULT_PATHS:
+                config._add(Path(path))
+        return config
+
+    @property
+    def of_nova(self) -> bool:
+        """Whether any setting of Nova's own was read."""
+        return bool(self._values)
+
+    def _add(self, path: Path) -> None:
+        files = _files(path)
+        if path.name == POLICY_FOLDER:
+            self.policy_folders.append(path)
+            return
+        # The schedule's config folder. Nova's own folder has config files, and its policy.d is about access rights.
+        if not files and (path / POLICY_FOLDER).is_dir():
+            self.policy_folders.append(path / POLICY_FOLDER)
+        for file in files:
+            for key, value in parse(file, "Nova config"):
+                if re.sub("[^a-z]", "", key[0]) == POLICY_SECTION.replace("_", ""):
+                    self.policy_lines.append(PolicyLine(file, key[1], value))
+                else:
+                    self._values[key] = value
 
     def get(self, section: str, name: str) -> str | None:
         return self._resolve((section, name), f"[{section}] {name}", _MAX_NESTING) or None
@@ -81,12 +116,13 @@ def _files(path: Path) -> list[Path]:
         return sorted(file for file in path.iterdir() if file.suffix == ".conf" and not file.name.startswith("."))
 
 
-def _parse(text: str, file: Path) -> Iterator[tuple[Key, str]]:
+def parse(file: Path, what: str) -> Iterator[tuple[Key, str]]:
+    text = read_text(file, what, MAX_FILE_BYTES)
     section: str | None = None
     key: Key | None = None
     value = ""
     for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
-        where = f"Nova config {file}, line {number}"
+        where = f"{what[0].upper()}{what[1:]} {file}, line {number}"
         if line.startswith((" ", "\t")):
             if not key:
                 raise CleanupError(

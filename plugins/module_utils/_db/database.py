@@ -52,6 +52,7 @@ class Database:
         # Do not wait for a database server that is already down at the start.
         first = self._retrying(lambda session: session, passing=(CrowdedError,))
         self.galera = first.galera
+        self.clock_ahead = first.clock_ahead
         self.max_statement = first.max_statement
         self.unwritable = f"{label}: {_STATEMENT_LOG}" if first.logs_statements else None
         pool.trim(first.server)

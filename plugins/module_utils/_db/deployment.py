@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from .._base.errors import CleanupError
 from .._base.naming import named
+from .._base.times import set_back
 from .config import NovaConfig
 from .database import Database
 from .faults import DatabaseError
@@ -23,6 +24,7 @@ CELL0_UUID = "00000000-0000-0000-0000-000000000000"
 _SERVICE_DOWN_TIME = "60"
 _PARALLEL_CONNECTS = 8
 _HOST_SAMPLE = 100
+_CLOCKS_AGREE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,9 @@ class DatabaseOptions:
     cells: Sequence[str] | None
     timeout: float
 
-    @property
-    def urls_alone(self) -> bool:
-        return bool(self.api_database_url) and self.nova_config is None
-
     def read_config(self) -> NovaConfig:
         try:
-            return NovaConfig({}) if self.urls_alone else NovaConfig.read(self.nova_config)
+            return NovaConfig.read(self.nova_config, defaults=not self.api_database_url)
         except CleanupError as error:
             advice = f"Check that {named('nova_config')} names the files that nova-api reads."
             raise CleanupError(f"{error} {advice}") from None
@@ -105,6 +103,17 @@ def same_deployment(one: Sequence[str], other: Sequence[str]) -> bool:
     return list(one) == list(other) or bool(set(one) & set(other))
 
 
+def _wrong_clock(db: Database) -> str | None:
+    minutes = abs(db.clock_ahead) / 60
+    if minutes * 60 <= _CLOCKS_AGREE_SECONDS:
+        return None
+    gap = f"{minutes / 1440:.0f} days" if minutes > 2880 else f"{minutes:.0f} minutes"
+    return (
+        f"{db.label}: this host's clock is {gap} {'ahead of' if db.clock_ahead > 0 else 'behind'} the database "
+        "server's. No age can be trusted, so nothing is deleted permanently. Correct the wrong clock, then run again."
+    )
+
+
 class Deployment:
     def __init__(self, options: DatabaseOptions) -> None:
         require_pymysql()
@@ -120,9 +129,8 @@ class Deployment:
             )
         self.service_down_time = int(down_time)
         # The driver is unknown without Nova's config. Only the default driver writes heartbeats to the database.
-        self.servicegroup_driver = (
-            None if options.urls_alone else self.config.get("DEFAULT", "servicegroup_driver") or "db"
-        )
+        driver = self.config.get("DEFAULT", "servicegroup_driver") or "db"
+        self.servicegroup_driver = driver if self.config.of_nova else None
         self.api = self._connect("API database", options.api_url(self.config), "api_database")
         self.api_schema = Schema(self.api, API_COLUMNS, "API")
         urls = self._discover()
@@ -131,6 +139,10 @@ class Deployment:
         urls.update({self._named(name, "cell_database_urls"): url for name, url in options.cell_database_urls.items()})
         with ThreadPoolExecutor(_PARALLEL_CONNECTS) as pool:
             list(pool.map(self._open, urls, urls.values()))
+        databases = [self.api, *(cell.db for cell in self.cells if not cell.failure)]
+        set_back(max(db.clock_ahead for db in databases))
+        self.wrong_clock = _wrong_clock(max(databases, key=lambda db: abs(db.clock_ahead)))
+        """Why no age can be trusted, if our clock and a database's clock disagree."""
 
     def close(self) -> None:
         self._pool.close()
@@ -150,6 +162,10 @@ class Deployment:
         """One reason for each database that we can read, but whose settings would make our changes fail."""
         databases = [self.api, *(cell.db for cell in self.selected if not cell.failure)]
         return [db.unwritable for db in databases if db.unwritable]
+
+    def require_right_clock(self) -> None:
+        if self.wrong_clock:
+            raise CleanupError(self.wrong_clock)
 
     def require_every_cell(self) -> None:
         if self.failures:

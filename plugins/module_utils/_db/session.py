@@ -121,7 +121,11 @@ class Session:
                 f"{label}: SSL is required but the server doesn't support it, so the connection was closed. Enable "
                 "TLS on the database server, or remove the URL's ssl parameters."
             )
-        variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [(*_SETTINGS, *_FACTS)]))
+        asked, names = time.time(), (*_SETTINGS, *_FACTS, "timestamp")
+        variables: dict[str, str] = dict(self.rows("SHOW VARIABLES WHERE Variable_name IN %s", [names]))
+        theirs = float(variables["timestamp"])
+        self.clock_ahead = max(asked - theirs, min(0.0, time.time() - theirs))
+        """The seconds by which our clock is certainly ahead of the server's. It is negative if ours is behind."""
         login = {name: value for name, value in arguments.items() if name != "database"}
         self.server = str(hash(repr((sorted(login.items()), [variables.get(name) for name in _FACTS]))))
         """Identifies the server and the login. Sessions with the same value are interchangeable."""

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
+from .._base.host_names import short_name
 from .._base.options import Option
 from .._base.times import parse_date
 from .._base.values import as_uuid
+from .kind_names import ALL_KINDS, KINDS_OF
 
 CODE = "accepted"
 """The reason_code of an accepted finding."""
 _MAX_ENTRIES = 10_000
 _SELECTORS = ("id", "kind", "subject")
 _KEYS = (*_SELECTORS, "reason", "until")
+_ANY_UUID = re.compile(r"\{?\b([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\b\}?")
+_BROKEN_UUID = re.compile(r"[0-9a-f]{5,9}-[0-9a-f]{3,5}-[0-9a-f.\u2026-]*|[0-9a-f-]{28,40}")
+_TYPE = re.compile(r"^(server|instance|volume|attachment|port|migration|provider|host|urn:uuid): *")
 
 
 class Entry(NamedTuple):
@@ -68,6 +75,10 @@ def _entry(given: Mapping[str, Any], where: str) -> Entry:
             f"{where}: {several[0]} takes a single value, so the entry cannot be used. For several values, write "
             "several entries."
         )
+    if numbers := [key for key in _SELECTORS if not isinstance(given.get(key), (str, type(None)))]:
+        raise CleanupError(
+            f"{where}: YAML has read {numbers[0]} as {given[numbers[0]]}, and not as text. Put it in quotes."
+        )
     texts = {key: "" if value is None else str(value).strip() for key, value in given.items()}
     selectors = {key: texts[key] for key in _SELECTORS if key in texts}
     if not (selectors and all(selectors.values())):
@@ -80,7 +91,7 @@ def _entry(given: Mapping[str, Any], where: str) -> Entry:
             f"{where}: the entry has no reason. You must give a reason, so that the next person knows why the finding "
             "is accepted."
         )
-    id_, kind, subject = (selectors.get(key, "").lower() for key in _SELECTORS)
+    id_, kind, subject = (_plain(selectors.get(key, "")) for key in _SELECTORS)
     if id_ and id_.count(":") < 2:
         raise CleanupError(
             f"{where}: {id_!r} is not a finding's id, so it would match nothing. A finding's id looks like "
@@ -89,11 +100,37 @@ def _entry(given: Mapping[str, Any], where: str) -> Entry:
         )
     return Entry(
         " and ".join(f"{key} {text}" for key, text in selectors.items()),
-        id_.partition(":")[2] or None,
-        kind.replace(" ", "_") or None,
-        subject or None,
+        ":".join(_one_thing(part, where) for part in id_.split(":")[1:]) or None,
+        _kind(kind, where) if kind else None,
+        _one_thing(_TYPE.sub("", subject), where) or None,
         texts["reason"],
         parse_date(texts["until"], f"{where}, until").date() if texts.get("until") else None,
+    )
+
+
+def _plain(text: str) -> str:
+    """Return the text in lower case, with each UUID as Nova writes it. A project's id gets dashes too."""
+    return _ANY_UUID.sub(r"\1-\2-\3-\4-\5", text.lower())
+
+
+def _one_thing(text: str, where: str) -> str:
+    several = len(_ANY_UUID.findall(text)) > 1 or (_ANY_UUID.search(text) and "," in text)
+    if several or "*" in text or text.startswith("project:") or (_BROKEN_UUID.fullmatch(text) and not as_uuid(text)):
+        raise CleanupError(
+            f"{where}: {text!r} is not one whole id, nor the name of a server, a volume, a port or a host. So it would "
+            "match nothing. Copy the id from the report, and write one entry for each."
+        )
+    return text
+
+
+def _kind(text: str, where: str) -> str:
+    kind = re.sub("[ -]", "_", text)
+    if kind in ALL_KINDS:
+        return kind
+    meant = KINDS_OF.get(kind) or get_close_matches(kind, ALL_KINDS) or ALL_KINDS
+    what = "is the name of a step, and not" if kind in KINDS_OF else "is not"
+    raise CleanupError(
+        f"{where}: {text} {what} a kind of finding, so it would match nothing. Give {' or '.join(meant)}."
     )
 
 
@@ -120,6 +157,9 @@ class Accepted:
         for entry in entries:
             if not entry.expired(today):
                 self._by_key[entry.id or entry.subject or entry.kind].append(entry)
+                if entry.subject and not entry.id:  # one service has a host's short name, and another its full name
+                    short = f"host:{short_name(entry.subject)}"
+                    self._by_key[short].append(entry._replace(subject=short))
         self.used: set[str] = set()
         """The labels of the entries that have matched a finding."""
 
@@ -128,7 +168,7 @@ class Accepted:
 
     def match(self, id_: str, kind: str, names: Iterable[str | None]) -> Entry | None:
         """Return the first entry that matches. `names` are the ids and names of everything the finding is about."""
-        rest, about = id_.lower().partition(":")[2], {name.lower() for name in names if name}
+        rest, about = _plain(id_).partition(":")[2], {_plain(name) for name in names if name}
         found = [
             entry
             for key in (rest, *sorted(about), kind)

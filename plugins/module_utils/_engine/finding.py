@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
+from .._base.host_names import short_name
 from .._census import INSTANCE, Instance
 from .accepted import CODE
 from .subject import Candidate, Subject
@@ -54,8 +55,10 @@ class Finding(NamedTuple):
 
     def about(self) -> list[str | None]:
         """Return the ids and names that an operator may use to refer to this finding."""
-        labels, volume = self.labels(), (self.verdict.facts.details or {}).get("volume_id")
-        return [*self.candidate, volume, self.subject.name, *(labels["host"] or "").split(", ")]
+        labels, details = self.labels(), self.verdict.facts.details or {}
+        hosts = [f"host:{short_name(host)}" for host in (labels["host"] or "").split(", ") if host]
+        ids = (*self.candidate, details.get("volume_id"), self.project_id, *details.get("addresses", ()))
+        return [*ids, self.subject.name, labels["volume"], labels["port"], *hosts]
 
     def names(self) -> dict[str, Any]:
         """Return the fields that are in both the result and the journal entry."""

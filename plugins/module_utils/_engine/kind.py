@@ -18,6 +18,8 @@ from .verdict import REPORT, Removal, Repair, Verdict
 
 S = TypeVar("S", bound=Subject)
 
+PURGE_TAG = "purge"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -53,7 +55,7 @@ class Step:
 
     @property
     def tags(self) -> list[str]:
-        return ["cloud" if self.cloud else "database", self.name]
+        return ["cloud" if self.cloud else "database", self.name, *([PURGE_TAG] if self.purges else [])]
 
     def only_reports(self, arguments: Mapping[str, Any]) -> bool:
         return self.actions == (REPORT,) or bool(self.request and not arguments.get(self.request.name))

@@ -17,6 +17,8 @@ from .kind import Kind
 from .policy import Policy
 from .tally import Tally
 
+_MOST_WAITING = 10_000
+
 
 def to_result(
     kind: Kind[Any],
@@ -32,7 +34,7 @@ def to_result(
         return (json.dumps(with_project(json.loads(line), project_name)) + "\n" for line in tally.lines())
 
     shown = [json.loads(line) for line in islice(lines(), max_findings)]
-    unfixed = tally.unfixed if kind.needs_history and not tally.error else set()
+    unfixed = tally.unfixed if kind.needs_history else set()
     problems = [*filter(None, [tally.error]), *tally.failures]
     if findings_file:
         try:
@@ -53,6 +55,7 @@ def to_result(
         ],
         "findings": shown,
         "held_instances": sorted(unfixed | tally.evidence),
+        "waiting_for_hosts": {uuid: sorted(hosts) for uuid, hosts in islice(tally.guests.items(), _MOST_WAITING)},
         "accepted_instances": sorted(tally.evidence),
         "accepted": {"findings": tally.accepted, "entries": sorted(policy.accepted.used if policy.accepted else ())},
         **({"not_checked": tally.not_checked} if tally.not_checked else {}),

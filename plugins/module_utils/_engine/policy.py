@@ -8,12 +8,17 @@ from dataclasses import dataclass
 from .._base.naming import named
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell
+from .._guests.holds import Hold
 from .accepted import CODE, Accepted
 from .finding import SKIPPED, Finding
 from .subject import Candidate, Subject
 from .verdict import ANY_AGE, Reason, Removal, Repair, Report, Verdict
 
 GUEST_MAY_RUN, GUEST_EXISTS = "guest_may_run", "guest_exists"
+
+
+def guest_may_run(hold: Hold) -> Reason:
+    return Reason(GUEST_MAY_RUN, hold.text, hold.hosts)
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Policy:
         return within and (not self.in_scope or self.in_scope(candidate))
 
     def covers_project(self, finding: Finding) -> bool:
-        return self.project_ids is None or finding.project_id in self.project_ids
+        return self.project_ids is None or (finding.project_id or "").lower() in self.project_ids
 
     def decide(self, candidate: Candidate, subject: Subject, verdict: Verdict | None) -> Finding | None:
         finding = self._finding(candidate, subject, verdict)
@@ -69,7 +74,7 @@ class Policy:
         if subject.unknown and not (self.include_unknown or (removal and removal.proven)):
             return Reason("unknown", subject.unknown)
         if self.hold_down_hosts and subject.hold and removal and removal.needed_by_guest:
-            return Reason(GUEST_MAY_RUN, subject.hold)
+            return guest_may_run(subject.hold)
         return verdict.obstacle
 
     def _too_young(self, subject: Subject, verdict: Verdict) -> Reason | None:

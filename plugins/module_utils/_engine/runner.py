@@ -39,6 +39,8 @@ class Runner:
         self._tally = tally
         self._uncapped = policy.max_changes is None or not kind.may_count
         self._unmet = dict(policy.only or {})
+        self._found: dict[Candidate, None] = {}
+        """The candidates whose subjects have not been looked up yet."""
         self._suspects: list[tuple[Candidate, Subject]] = []
         self._findings: list[Finding] = []
         self._fixer = Fixer(kind, policy, journal, self._findings, writes=mode is Mode.FIX)
@@ -51,18 +53,23 @@ class Runner:
             self._kind.begin()
             self._sweep(find)
         except NotCheckedError as error:
+            self._suspects += ((finding.candidate, finding.subject) for finding in self._findings)
             self._findings.clear()
             self._tally.not_checked = str(error)
         except OutOfTimeError as error:
             self._stop(str(error))
         except Exception as error:  # catch bugs too, so that the result still reports the work done so far
-            if not self._begun:
+            if not (self._begun or self._found or self._suspects or self._findings):
                 raise
             self._give_up(
                 Reason("stopped", "Not tried, because an error stopped the sweep. Fix that error, then run again.")
             )
             self._tally.error = describe(error)
         self._tally.changed = self._fixer.changed
+        # Whatever stopped the sweep, the next run needs the rows of every server that this one did not finish.
+        self._tally.unfixed.update(candidate.subject_id for candidate in self._found)
+        for _candidate, subject in self._suspects:
+            self._tally.leave(subject)
         self._settle()
 
     def status(self) -> list[str]:
@@ -92,14 +99,13 @@ class Runner:
         A cap needs all findings before the first change.
         """
         in_parts, size = self._uncapped and self._kind.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
-        candidates: dict[Candidate, None] = {}
-        half_time = BUDGET.left / 2
+        candidates, half_time = self._found, BUDGET.left / 2
         for candidate in found:
             if candidate:
                 candidates[candidate] = None
             if in_parts and candidates and (len(candidates) >= size if candidate else BUDGET.left < half_time):
                 yield candidates
-                candidates, size, half_time = {}, min(_SLICE, size * _SLICE_GROWTH), BUDGET.left / 2
+                size, half_time = min(_SLICE, size * _SLICE_GROWTH), BUDGET.left / 2
         self._all_found = True
         yield candidates
 
@@ -112,6 +118,7 @@ class Runner:
             else:
                 self._tally.leave(subject)
                 self._unmet.pop(candidate, None)
+        self._found.clear()
         self._kind.study(self._suspects)
         self._suspects.reverse()  # each is popped from the end when it is judged, to save memory
         if BUDGET.limited:
@@ -180,8 +187,6 @@ class Runner:
         note = stopped_note(why, left, got_somewhere=self._fixer.changed)
         self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
         self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time. A later run can fix it."))
-        for _candidate, subject in self._suspects:
-            self._tally.leave(subject)
 
     def _give_up(self, reason: Reason) -> None:
         if self._mode is Mode.FIX:

@@ -56,9 +56,11 @@ class NovaKind(Kind[S]):
 
     def begin(self) -> None:
         self.deployment.require_every_cell()
+        if self.step.purges and self.options["only"] != []:
+            self.deployment.require_right_clock()
         if self.step.cloud:
             self.services.cloud()
-            self.census.known_down = self.services.down_hosts
+            self.census.guests.known_down = self.services.down_hosts
 
 
 class ServerKind(NovaKind[Instance]):

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 LISTS = ("providers", "ports", "spare_bindings", "attachments")
 """The shared lists, ordered from the quickest to read to the slowest."""
-_PORT_FIELDS = ["device_id", "device_owner", "name", "created_at", "project_id", HOST]
+_PORT_FIELDS = ["device_id", "device_owner", "name", "description", "tags", "created_at", "project_id", HOST]
 
 
 class ListedAttachment(NamedTuple):

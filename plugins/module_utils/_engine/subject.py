@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from .._db.deployment import Cell
+from .._guests.holds import Hold
 
 
 class Candidate(NamedTuple):
@@ -53,7 +54,7 @@ class Subject(Protocol):
         """The reason why the records that show the subject as dead cannot be trusted, if there is one."""
 
     @property
-    def hold(self) -> str | None:
+    def hold(self) -> Hold | None:
         """The reason why a guest may still run although the subject is dead, if there is one."""
 
     @property

@@ -10,7 +10,7 @@ from typing import IO
 
 from .._census import INSTANCE
 from .._db.deployment import Cell
-from .finding import FAILED, OUTCOMES, SKIPPED, Finding
+from .finding import FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
 from .subject import Subject
 
 _IN_MEMORY_BYTES = 8 << 20
@@ -28,6 +28,10 @@ class Tally:
         self.failures: list[str] = []
         self.unfixed: set[str] = set()
         """Dead instances that still have leftovers, inside or outside this run's scope."""
+        self.planned: set[str] = set()
+        """Dead instances whose leftovers were not fixed, because this run makes no changes."""
+        self.guests: dict[str, set[str]] = {}
+        """For each instance whose leftovers wait for a guest, the hosts that may have it."""
         self.accepted = 0
         self.evidence: set[str] = set()
         """The instances of accepted findings, including live instances."""
@@ -48,6 +52,10 @@ class Tally:
                 self.failures.append(f"{finding.id}: {finding.reason.text}")
             if outcome in (SKIPPED, FAILED):
                 self.leave(finding.subject)
+            elif outcome == PLANNED and finding.subject.type == INSTANCE and not finding.subject.alive:
+                self.planned.add(finding.subject.id)
+            if finding.reason and finding.reason.hosts is not None:
+                self.guests.setdefault(finding.subject.id, set()).update(finding.reason.hosts)
             if finding.accepted:
                 self.accepted += 1
                 self.evidence.update([finding.subject.id] if finding.subject.type == INSTANCE else ())

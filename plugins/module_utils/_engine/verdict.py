@@ -23,6 +23,8 @@ class Reason(NamedTuple):
 
     code: str
     text: str
+    hosts: tuple[str, ...] | None = None
+    """If a guest may still run: the hosts that may have it."""
 
 
 class Facts(NamedTuple):

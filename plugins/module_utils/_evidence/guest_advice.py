@@ -77,7 +77,7 @@ def folder(instance: Instance, host: str, path: str, *, has_own_folder: bool) ->
     if instance.sighting:
         return f"A guest still has the disks in this folder, so remove that guest first. After that, {command}"
     if instance.hold:
-        return f"Do not remove the folder yet. {instance.hold}"
+        return f"Do not remove the folder yet. {instance.hold.text}"
     if not instance.row:
         return (
             "A guest on a host that was not checked may use this folder. That guest may even belong to another Nova "

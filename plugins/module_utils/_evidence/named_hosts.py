@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._census import UNKNOWN, Instance
-from .._engine.policy import GUEST_MAY_RUN
+from .._engine.policy import guest_may_run
 from .._engine.servers import Context
 from .._engine.verdict import Reason
-from .._hosts import down_reason
+from .._guests.rule import ANY_HOST, Ending
 
 Names = Collection["str | None"]
 """Names of hosts or compute nodes. None means a host that the service does not name."""
@@ -19,24 +19,41 @@ def same_host(one: str, other: str) -> bool:
     return one.lower().partition(".")[0] == other.lower().partition(".")[0]
 
 
-def down_host(context: Context, instance: Instance, names: Names) -> Reason | None:
-    """Return why the guest may still run on one of these hosts. The census covers the host in the server's own row."""
-    row, hypervisors = instance.row, context.census.hypervisors
-    others = [name for name in names if not row or (name and name not in (row.host, row.node))]
-    for cell in context.deployment.cells if context.hold_down_hosts and others else ():
-        down = sorted(context.census.hosts(cell).down)
-        nodes = "SELECT host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
-        wanted = filter(None, others) if down or hypervisors.lists else ()
-        named = [*others, *(found[0] or "" for found in cell.db.rows_for(nodes, wanted))]
-        for host in down:
-            if any(name is None or same_host(name, host) for name in named):
-                return Reason(GUEST_MAY_RUN, down_reason(host))
-        silent = (
-            one for one in sorted(hypervisors.silent) if any(name is None or same_host(name, one) for name in named)
-        )
-        if silence := next(filter(None, map(hypervisors.silence, (*named, *silent))), None):
-            return Reason(GUEST_MAY_RUN, silence)
-    return None
+def guest_on(context: Context, instance: Instance, in_use: Names, spare: Names = ()) -> Reason | None:
+    """Return why the guest may still be on one of these hosts. The census covers the hosts in the server's records.
+
+    `in_use` are the hosts on which a guest would be using the resource. A `spare` binding or allocation is a usual
+    leftover of a move, so its host counts only while it is down or does not answer.
+    """
+    row, census = instance.row, context.census
+
+    def others(names: Names) -> list[str | None]:
+        return [name for name in names if not row or (name and name not in (row.host, row.node))]
+
+    if not (context.hold_down_hosts and others([*in_use, *spare])):
+        return None
+    if row and not row.host:  # before Nova 27.2, an offloaded server's ports stay bound to its last host
+        in_use, spare = (), [*in_use, *spare]
+    cells = [census.hosts(cell) for cell in context.deployment.cells]
+    away = {host for hosts in cells for host in hosts.down} | census.hypervisors.silent
+    known = {host for hosts in cells for host in hosts.up} | away
+    named = _hosts_called(context, others(in_use), known) | (_hosts_called(context, others(spare), known) & away)
+    named -= {row.host.lower()} if row and row.host else set()
+    since = instance.dead_since
+    hold = census.guests.holds({instance.uuid: Ending(deleted_at=since)}, named).get(instance.uuid) if named else None
+    return guest_may_run(hold) if hold else None
+
+
+def _hosts_called(context: Context, names: Names, known: set[str]) -> set[str]:
+    """Return Nova's names for these hosts and nodes."""
+    given, select = (
+        list(filter(None, names)),
+        "SELECT host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s",
+    )
+    given += [row[0] or "" for cell in context.deployment.cells for row in cell.db.rows_for(select, given)]
+    found = {host for host in known if any(same_host(name, host) for name in given)}
+    found.update(name.lower() for name in given if not found and context.census.hypervisors.silence(name))
+    return found | ({ANY_HOST} if None in names else set())
 
 
 def foreign_host(context: Context, instance: Instance, names: Names) -> str | None:

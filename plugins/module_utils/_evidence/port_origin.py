@@ -48,6 +48,11 @@ def server_of(port: Json) -> str | None:
     return as_uuid(port["device_id"])
 
 
+def is_marked(port: Json) -> bool:
+    """Return whether someone has given the port a name, a description or a tag. Nova sets none of these."""
+    return any(port.get(field) for field in ("name", "description", "tags"))
+
+
 def origin(
     created: datetime | None, named: bool, plugged: datetime | None, actions: Sequence[Action], skew: timedelta
 ) -> Origin:
@@ -128,7 +133,7 @@ class PortHistory:
 
     def origin(self, instance: Instance, port: Json) -> Origin:
         row, actions = instance.row, self.actions.get(instance.uuid, [])
-        created, named = port_date(port, "created_at"), bool(port["name"])
+        created, named = port_date(port, "created_at"), is_marked(port)
         plugged = {port_id: when for _id, port_id, when in self.interfaces.get(instance.uuid, ())}.get(port["id"])
         if not row or any(a.name == "create" and (a.ended or row.vm_state == "building") for a in actions):
             return origin(created, named, plugged, actions, self.skew)

@@ -116,7 +116,8 @@ def twins(row: CellRow, instance: Instance) -> Report | None:
             "the host with the guest (cell0 has no hosts). Make sure that no other host has a copy of the guest. Do "
             "not run nova-manage's archive until the next cleanup has run, because it would remove the live server's "
             "mapping. Then run in each other cell: UPDATE instances SET deleted = id, host = NULL, cleaned = 1, "
-            f"deleted_at = UTC_TIMESTAMP() - INTERVAL 31 DAY WHERE uuid = '{instance.uuid}'"
+            "launched_at = NULL, power_state = 0, "
+            f"deleted_at = UTC_TIMESTAMP() - INTERVAL 63 DAY WHERE uuid = '{instance.uuid}'"
         )
     if hidden and not in_cell0 and _may_be_resizing(row, instance):
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,10 @@ from .lists import HostList, Json
 from .matching import NovaHost, match
 from .options import HYPERVISORS, LISTS
 
+WITHOUT_LIBVIRT = (
+    "SELECT DISTINCT LOWER(host) FROM compute_nodes WHERE deleted = 0 "
+    "AND LOWER(hypervisor_type) IN ('ironic', 'vmware vcenter server', 'hyperv', 'zvm')"
+)
 _MOST_NOTES = 20
 _read: dict[Path, Hypervisors] = {}
 
@@ -39,8 +43,13 @@ class Hypervisors:
     """The guest lists of all compute hosts. Without any lists, it knows no guests and holds no server back."""
 
     def __init__(
-        self, taken: datetime = datetime.min, found: Sequence[HostList] = (), known: Sequence[NovaHost] = ()
+        self,
+        taken: datetime = datetime.min,
+        found: Sequence[HostList] = (),
+        known: Sequence[NovaHost] = (),
+        expected: Mapping[str, Collection[str]] | None = None,
     ) -> None:
+        """`expected` has each host's running servers. It is empty for a host whose guests libvirt cannot show."""
         self.taken = taken
         self.lists = found
         self.matches = match(found, known)
@@ -50,6 +59,14 @@ class Hypervisors:
         for one in found:
             for guest in one.guests:
                 self.guests.setdefault(guest["uuid"], []).append(Sighting(one, self.matches[one.name].host, guest))
+        # A list from the wrong libvirt, such as the one outside Nova's container, is empty and proves nothing.
+        running = expected or {}
+        self.believed = {
+            host
+            for host, one in self.checked.items()
+            if host not in running or any(guest["uuid"] in running[host] for guest in one.guests)
+        }
+        """The hosts whose list shows what Nova knows to be there. Only such a list proves that a guest is gone."""
         self._silent: dict[str, str] = {}
         self._strangers: dict[str, str] = {}
         # Hosts that did not answer come last, so that the reason for a hold names one of them.
@@ -70,7 +87,8 @@ class Hypervisors:
     def read(cls, deployment: Deployment, path: Path | None) -> Hypervisors:
         """Read the lists from the file. The result is cached, so that all steps of a survey share it."""
         if path and path not in _read:
-            _read[path] = cls(*lists.read(path), list(_known_hosts(deployment)))
+            taken, found = lists.read(path)
+            _read[path] = cls(taken, found, list(_known_hosts(deployment)), _expected(deployment, taken))
         return _read[path] if path else NONE
 
     def knows(self, uuid: str) -> bool:
@@ -104,6 +122,10 @@ class Hypervisors:
     def silent(self) -> set[str]:
         """The Nova hosts that should have been checked, but for which we have no list."""
         return self._silent.keys() - self.checked.keys()
+
+    @property
+    def any_silent(self) -> bool:
+        return bool(self.silent or self._strangers)
 
     def elsewhere(self, uuid: str, host: str | None) -> list[Sighting]:
         """Return this server's guests that are certainly not on `host`."""
@@ -146,6 +168,17 @@ def _known_hosts(deployment: Deployment) -> Iterator[NovaHost]:
             "LOWER(hypervisor_type) = 'qemu' FROM compute_nodes WHERE host <> '' AND LOWER(hypervisor_type) <> 'ironic'"
         )
         yield from (NovaHost(*row) for select in (services, nodes) for row in cell.db.rows(select))
+
+
+def _expected(deployment: Deployment, taken: datetime) -> dict[str, set[str]]:
+    expected: dict[str, set[str]] = defaultdict(set)
+    where = "deleted = 0 AND vm_state = 'active' AND power_state = 1 AND host <> '' AND launched_at < %s"
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        for page in cell.db.sift("LOWER(host), LOWER(uuid)", "instances", where, [taken]):
+            for _id, host, uuid in page:
+                expected[host].add(uuid)
+        expected.update({host: set() for (host,) in cell.db.rows(WITHOUT_LIBVIRT)})
+    return expected
 
 
 NONE = Hypervisors()

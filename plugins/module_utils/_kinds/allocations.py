@@ -19,7 +19,7 @@ from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Repair, Report, Verdict, report, with_names
 from .._evidence import misplaced
 from .._evidence.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
-from .._evidence.named_hosts import down_host, foreign_host
+from .._evidence.named_hosts import foreign_host, guest_on
 from .._evidence.providers import Providers
 
 _REMOVE = "remove_allocation"
@@ -114,7 +114,9 @@ class AllocationCleanup(ServerKind):
             _REMOVE,
             self._removal(consumer),
             self.gone_from_api(instance),
-            obstacle=down_host(self.context, instance, nodes),
+            obstacle=guest_on(
+                self.context, instance, in_use=() if of_migration and instance.row else nodes, spare=nodes
+            ),
             counted=True,
             needed_by_guest=True,
             proven=False,

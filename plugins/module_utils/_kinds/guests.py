@@ -16,9 +16,7 @@ from .._engine.verdict import ANY_AGE, REPORT, Facts, Report
 from .._evidence import guest_advice, instance_folders
 from .._evidence.history import ABANDONED_AFTER, ENDED_MIGRATIONS, STUCK_AFTER, mid_resize, rows_of
 from .._evidence.instance_folders import Folder
-from .._hypervisors.witness import Sighting
-
-_NOT_LIBVIRT = "LOWER(hypervisor_type) IN ('ironic', 'vmware vcenter server', 'hyperv', 'zvm')"
+from .._hypervisors.witness import WITHOUT_LIBVIRT, Sighting
 
 
 class Guests(ServerKind):
@@ -47,8 +45,7 @@ class Guests(ServerKind):
         """Return each live server's host, and whether that host must have a guest for the server."""
         live, columns = {}, "LOWER(uuid), LOWER(COALESCE(host, '')), vm_state"
         for cell in self.deployment.cells:
-            others = f"SELECT DISTINCT LOWER(host) FROM compute_nodes WHERE deleted = 0 AND {_NOT_LIBVIRT}"
-            no_guests = {row[0] for row in cell.db.rows(others)}
+            no_guests = {row[0] for row in cell.db.rows(WITHOUT_LIBVIRT)}
             rows = (row[1:] for page in cell.db.sift(columns, "instances", "NOT COALESCE(deleted, 0)") for row in page)
             if self.reach and self.reach.scope.type == SERVER:
                 one = f"SELECT {columns} FROM instances WHERE NOT COALESCE(deleted, 0) AND uuid = %s"

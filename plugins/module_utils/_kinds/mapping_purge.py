@@ -19,10 +19,11 @@ from .._db.throttle import THROTTLE
 from .._engine import accepted
 from .._engine.fix import Change, Fix
 from .._engine.kind import Step
+from .._engine.policy import guest_may_run
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
-from .._exclusions import EXCLUDE_PROJECTS, held_reason, read_exclusions
+from .._exclusions import EXCLUSIONS, held_reason, read_exclusions
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # nova-manage cell_v2 map_instances marks its progress with this
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
@@ -38,9 +39,8 @@ class MappingPurge(ServerKind):
         actions=(_PURGE,),
         cloud=False,
         options=(
-            Option("exclude_instances", "list", elements="str", check=parse_uuids),
+            *EXCLUSIONS,
             Option("accepted_instances", "list", elements="str", check=parse_uuids),
-            EXCLUDE_PROJECTS,
             *THROTTLE,
         ),
         purges=True,
@@ -113,6 +113,8 @@ class MappingPurge(ServerKind):
         mapping, unmapped = instance.mapping, self.notes["unmapped"]
         if instance.state not in (ARCHIVED, UNKNOWN) or not (mapping or instance.uuid in unmapped):
             return None
+        if instance.came_back:
+            return None  # the shadow purge counts the server's age from this mapping
         if not mapping:
             # Nova creates the mapping together with these rows, and finds the rows only through the mapping.
             evidence = (
@@ -139,13 +141,16 @@ class MappingPurge(ServerKind):
             _PURGE,
             None,
             no_other_source,
-            obstacle=self._why_kept(instance.uuid),
+            obstacle=self._why_kept(instance),
             counted=instance.state == UNKNOWN and bool(mapping),
-            needed_by_guest=True,
+            needed_by_guest=False,
             proven=not mapping,
         )
 
-    def _why_kept(self, uuid: str) -> Reason | None:
+    def _why_kept(self, instance: Instance) -> Reason | None:
+        uuid, hold = instance.uuid, instance.hold
+        if self.context.hold_down_hosts and hold and hold.keeps_rows:
+            return guest_may_run(hold)
         if uuid in self._accepted:
             return Reason(
                 accepted.CODE,

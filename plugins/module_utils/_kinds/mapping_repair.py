@@ -23,6 +23,7 @@ from .._evidence import delete_marks, server_records
 from .._evidence.delete_marks import MARK
 from .._evidence.history import ABANDONED_AFTER
 from .._revived import revived_among, revived_in
+from .._shares import how_to_release, shares_of_deleted
 
 _MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
 _SET_MARK = "set_queued_for_delete"
@@ -49,6 +50,8 @@ class MappingRepair(ServerKind):
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
             columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
+            shares = shares_of_deleted(cell, self.reach.servers if self.reach else None)
+            yield from (Candidate(uuid, share) for uuid, its_own in shares.items() for share in its_own)
             if self.reach:
                 found = cell.db.rows_for(f"SELECT {columns} FROM instances WHERE uuid IN %s", self.reach.servers)
                 yield from self._suspects(cell, {row[0].lower(): row[1:] for row in found})
@@ -83,9 +86,9 @@ class MappingRepair(ServerKind):
         row, resource = instance.row, candidate.resource
         if instance.state == BUILDING and resource == _BUILD_REQUEST:
             return self._stuck(instance)
-        if instance.state == DELETED and row and resource == MARK:
-            return self._mark(instance, row)
-        if instance.state != LIVE or not row:
+        if instance.state == DELETED and row:
+            return self._mark(instance, row) if resource == MARK else _share(instance.uuid, row, resource)
+        if instance.state != LIVE or not row or resource not in (_MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE, MARK):
             return None
         # The conductor may still be creating these rows. If the build request disappears, the conductor assumes that
         # the server was deleted.
@@ -187,3 +190,10 @@ class MappingRepair(ServerKind):
 
     def _api_row(self, table: str, instance: Instance) -> rows.Record | None:
         return next(iter(rows.read(self.deployment.api, table, [instance.uuid])), None)
+
+
+def _share(uuid: str, row: CellRow, share: str) -> Report | None:
+    if not (row_id := shares_of_deleted(row.cell, [uuid]).get(uuid, {}).get(share)):
+        return None
+    facts = Facts("leaked_share", f"The server is deleted, but Nova still has share {share} attached to it.", None)
+    return Report(facts, how_to_release(row.cell, share, row_id), about_live=False)

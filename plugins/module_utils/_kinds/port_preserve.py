@@ -27,7 +27,7 @@ from .._engine.verdict import ANY_AGE, Facts, Reason, Repair, Verdict, no_other_
 from .._evidence import ledger, network_cache, uncached_ports
 from .._evidence.history import busy_with, rows_of
 from .._evidence.network_cache import FLAG
-from .._evidence.port_origin import CLOCK_SKEW, Origin, PortHistory, port_date, server_of
+from .._evidence.port_origin import CLOCK_SKEW, Origin, PortHistory, is_marked, port_date, server_of
 
 _PORTS = Option(
     "ports",
@@ -147,6 +147,8 @@ class PortPreserve(ServerKind):
         if port["id"] in self._recorded.get(instance.uuid, ()):
             return _Evidence("ledger", "an earlier run recorded that this port is to be preserved for this server")
         origin = history.origin(instance, port)
+        if origin is Origin.DOUBT and is_marked(port):
+            return _Evidence("marks", "the port has a name, a description or a tag, and Nova sets none of these")
         source = {Origin.USER: "time", Origin.DOUBT: "undecided"}.get(origin)
         return _Evidence(source, f"the port was {origin.value}") if source else None
 

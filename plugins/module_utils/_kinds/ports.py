@@ -17,8 +17,9 @@ from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Removal, Report, Verdict
 from .._evidence import ledger, network_cache
 from .._evidence.history import rows_of
-from .._evidence.named_hosts import down_host, foreign_host
+from .._evidence.named_hosts import foreign_host, guest_on
 from .._evidence.port_origin import CLOCK_SKEW, Origin, PortHistory, port_date, server_of
+from .._exclusions import EXCLUSIONS, Protection
 
 _UNBIND, _DELETE = "unbind_port", "delete_port"
 _DELETE_PORTS = Option(
@@ -41,7 +42,7 @@ class PortCleanup(ServerKind):
         actions=(_UNBIND, _DELETE),
         cloud=True,
         lists=("ports",),
-        options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW),
+        options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW, *EXCLUSIONS),
     )
     name = "leaked_port"
     needs_history = True
@@ -49,6 +50,7 @@ class PortCleanup(ServerKind):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._delete: bool = self.options["delete_ports"]
+        self._protection = Protection(self.deployment, self.options, _DELETE_PORTS)
         self._preserved = ledger.read(self.options.path("ledger") if self._delete else None, self.deployment)
         self._history = PortHistory({}, {}, {}, parse_age(self.options["clock_skew"], "clock_skew"))
 
@@ -103,7 +105,7 @@ class PortCleanup(ServerKind):
             action,
             fix,
             self.gone_from_api(instance),
-            obstacle=down_host(self.context, instance, hosts),
+            obstacle=guest_on(self.context, instance, [host for host in hosts if host not in spare], spare),
             counted=True,
             needed_by_guest=bool(hosts) or "binding:vif_type" not in port,
             proven=False,
@@ -153,6 +155,8 @@ class PortCleanup(ServerKind):
 
         A true preserve_on_delete flag is evidence. A false flag is not, because Nova may have lost the true value.
         """
+        if protected := self._protection.why(instance.uuid, port["project_id"]):
+            return protected
         if port.get("trunk_details"):
             return "it is the parent port of a trunk"
         if port["id"] in self._preserved.get(instance.uuid, ()):

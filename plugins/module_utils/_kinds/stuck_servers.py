@@ -13,8 +13,10 @@ from .._census import Instance
 from .._cloud.service import CloudError
 from .._engine.fix import Stage
 from .._engine.kind import Step
+from .._engine.servers import Context
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Report
+from .._exclusions import EXCLUSIONS, Protection
 from .._live import stuck_advice, taken_over
 from .._live.kind import Cure, LiveKind
 from .._live.neighbours import Neighbours
@@ -50,10 +52,14 @@ class StuckServers(LiveKind):
         title="Look for stuck servers",
         actions=(_FINISH,),
         cloud=True,
-        options=(_FINISH_DELETES,),
+        options=(_FINISH_DELETES, *EXCLUSIONS),
         request=_FINISH_DELETES,
     )
     name = "stuck_server"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._protection = Protection(self.deployment, self.options, _FINISH_DELETES)
 
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
@@ -103,6 +109,8 @@ class StuckServers(LiveKind):
         ]
         before = {**details, "host": server.host}
         obstacle = taken_over.objection(near) or _objection(server, outcome.failed)
+        if protected := self._protection.why(server.uuid, None):
+            obstacle = Reason("excluded", f"The delete is not repeated, because {protected}.")
         return Cure(facts, _FINISH, "delete the server permanently", before, stages, obstacle)
 
     def _delete(self, server: Server) -> None:

@@ -23,8 +23,9 @@ from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Report, Verdict
 from .._evidence.attachments import Attachment
 from .._evidence.history import Action, actions_of, rows_of
-from .._evidence.named_hosts import down_host, foreign_host
+from .._evidence.named_hosts import foreign_host, guest_on
 from .._evidence.shared_volumes import other_user
+from .._exclusions import EXCLUSIONS, Protection
 from .._revived import revived_among
 
 _RELEASE, _DELETE = "release_volume", "delete_volume"
@@ -72,7 +73,7 @@ class VolumeCleanup(ServerKind):
         actions=(_RELEASE, _DELETE),
         cloud=True,
         lists=("attachments",),
-        options=(_DELETE_VOLUMES,),
+        options=(_DELETE_VOLUMES, *EXCLUSIONS),
     )
     name = "leaked_attachment"
     needs_history = True
@@ -80,6 +81,7 @@ class VolumeCleanup(ServerKind):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._delete: bool = self.options["delete_volumes"]
+        self._protection = Protection(self.deployment, self.options, _DELETE_VOLUMES)
         self._suspects: dict[str, Instance] = {}
         self._meant_to_go: dict[Candidate, datetime | None] = {}  # the value is when the mapping was removed
 
@@ -147,7 +149,7 @@ class VolumeCleanup(ServerKind):
             _DELETE if delete else _RELEASE,
             remote_fix({"attachment": attachment}, release, *stages),
             self.gone_from_api(instance),
-            obstacle=self._down(instance, own) if at_rest else _BUSY,
+            obstacle=self._in_use(instance, own) if at_rest else _BUSY,
             counted=True,
             needed_by_guest=own.connected,
             proven=False,
@@ -184,14 +186,16 @@ class VolumeCleanup(ServerKind):
             instance = instances.get(attachment.server or "")
             if not instance or instance.state not in DEAD or instance.doubt or instance.sighting:
                 return False
-            return not (self.context.hold_down_hosts and instance.hold) and not self._down(instance, attachment)
+            return not (self.context.hold_down_hosts and instance.hold) and not self._in_use(instance, attachment)
 
         return [one for one in attachments if not gone(one)]
 
-    def _down(self, instance: Instance, attachment: Attachment) -> Reason | None:
-        return down_host(self.context, instance, [attachment.host] if attachment.connected else [])
+    def _in_use(self, instance: Instance, attachment: Attachment) -> Reason | None:
+        return guest_on(self.context, instance, [attachment.host] if attachment.connected else [])
 
     def _why_kept(self, candidate: Candidate, instance: Instance, volume: Json, shared: bool) -> str | None:
+        if protected := self._protection.why(instance.uuid, volume.get(OWNER)):
+            return protected
         if candidate not in self._meant_to_go:
             return "Nova has no record that it should be deleted with this server"
         # Check the first count too: releasing one attachment must not make a shared volume look unshared.

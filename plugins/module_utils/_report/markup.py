@@ -19,6 +19,7 @@ tr{border-bottom:1px solid #e2e6ea}td,li{overflow-wrap:anywhere}small,.key{color
 .bar{display:flex;height:1rem;margin-top:.2rem}.deleted{background:#d9822b}.archived{background:#3d6fb4}
 .key i{display:inline-block;width:.8em;height:.8em;margin:0 .3em 0 .8em}
 summary{cursor:pointer;padding:.2rem 0}details table{font-size:.85rem;table-layout:fixed}
+pre{font-size:.75rem;white-space:pre-wrap;overflow-wrap:anywhere;max-height:6rem;overflow:auto;user-select:all}
 code{font-size:.7rem;display:block;color:#465260}mark{background:#dbe9fb;padding:0 .3em;border-radius:3px}
 .findings th:nth-child(1){width:11%}.findings th:nth-child(5){width:8%}.findings th:nth-child(6){width:28%}
 #filters{position:sticky;top:0;background:#fff;padding:.6rem 0;border-bottom:1px solid #e2e6ea}

@@ -28,6 +28,10 @@ def overview(report: Json) -> Iterator[str]:
     yield from section("Space in use", table((), _space(cells, report)))
     yield from section("Steps", table(("Step", "Result", "Older than"), steps))
     yield "</div>\n"
+    if policy := report["policy"]:
+        shown = {key: ", ".join(value) if isinstance(value, list) else value for key, value in policy.items()}
+        lines = [(key, str(value)) for key, value in shown.items() if value not in (None, "", -1)]
+        yield from section("Policy in force", table((), lines) if lines else ["<p>None is set.</p>"])
     if choices := report["plan"] and report["plan"]["choices"]:
         rows = [[str(choice[key]) for key in ("variable", "given", "planned", "applied")] for choice in choices]
         yield from section(

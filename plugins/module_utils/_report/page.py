@@ -11,7 +11,7 @@ from . import markup
 from .groups import ACCEPTED, DESTROY, FIX, PERSON, WAITING, group_of
 from .markup import cells, section
 from .overview import overview
-from .report import ARCHIVE, AUDIT, PURGE, Json, counted, held, since_text, weight
+from .report import ARCHIVE, AUDIT, PURGE, Json, counted, held, may_have_guests, since_text, weight
 from .spreadsheet import names_of
 
 # The page stays fast because lists are limited, and long lists start closed, so the browser does not lay them out.
@@ -45,6 +45,7 @@ def page(report: Json, csv_name: str) -> Iterator[str]:
         if body or group in (PERSON, FIX, DESTROY):
             yield from section(_TITLES[group][not audit], body or ["<p>Nothing.</p>"])
     yield from _gone(report["since_last_audit"])
+    yield from _by_host(report["held_by_host"])
     yield from _held(report)
     yield from overview(report)
     yield f"<script>{markup.SCRIPT}</script></body></html>\n"
@@ -171,6 +172,19 @@ def _gone(since: Json | None) -> Iterator[str]:
     left_out = _left_out(since["gone"] - len(rows), "the last audit's CSV file")
     body = chain(left_out, _list(("Kind", "Server", "Evidence in that audit"), rows))
     yield from section(f"Gone since the last audit: {since['gone']:,}", body)
+
+
+def _by_host(groups: Sequence[Json]) -> Iterator[str]:
+    body = []
+    for group in groups:
+        where, listed = escape(" and ".join(group["hosts"]) or "every host"), len(group["instances"])
+        more = f" The commands name the first {listed:,}." if listed < group["count"] else ""
+        body.append(f"<p><b>{escape(may_have_guests(group))}</b>{more}</p>")
+        if group["ask"]:
+            body.append(f"<p>To ask {where}:</p><pre>{escape(group['ask'])}</pre>")
+        body.append(f"<p>Only if virsh list --all --uuid on {where} shows none of these servers:</p>")
+        body.append(f"<pre>{escape(group['after_virsh'])}</pre>")
+    return section("Guests that may still run", body) if groups else iter(())
 
 
 def _held(report: Json) -> Iterator[str]:

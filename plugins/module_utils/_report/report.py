@@ -55,6 +55,8 @@ class Run:
     """The plan that was applied, and which value was used where it disagreed with a variable."""
     problems: Sequence[str] = ()
     """The problems that do not belong to any step."""
+    held_by_host: Sequence[Json] = ()
+    """The servers whose guest may still run, in groups by host, with the commands that settle each group."""
     rehearsal: bool = False
     """Whether this is a run in check mode. Its report looks like an audit's, but must not replace the reviewed one."""
     subject: str | None = None
@@ -96,6 +98,8 @@ def build(run: Run) -> Json:
         "problems": list(dict.fromkeys(problems)),
         "notes": [note for note in notes if not any(problem in note for problem in problems)],
         "options": run.options,
+        "policy": run.setup.get("policy"),
+        "held_by_host": list(run.held_by_host),
         "plan": run.plan,
         "totals": _totals(steps, findings),
         "cells": run.setup.get("cells", []),
@@ -244,6 +248,11 @@ def held(report: Json) -> list[tuple[str, str, str, str]]:
         for cell in step["cells"]
         for instance in cell.get("held", ())
     ]
+
+
+def may_have_guests(group: Json) -> str:
+    """Return the sentence for one entry of `held_by_host`."""
+    return f"{counted(group['count'], 'server')} may still have a guest on {' or '.join(group['hosts']) or 'any host'}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,12 +7,13 @@ import textwrap
 from collections import Counter
 
 from .._base.result import shortened
+from .._engine.policy import GUEST_MAY_RUN
 from .._engine.verdict import NOT_ASKED
 from .groups import ACCEPTED, group_of
-from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, held, since_text, weight
+from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, may_have_guests, since_text, weight
 
 _WIDTH = 100
-_MAX_REMARKS = 5
+_MAX_REMARKS, _MAX_HOSTS = 5, 3
 
 
 def summary(report: Json, page: str | None, name: str | None) -> list[str]:
@@ -32,14 +33,16 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     skips: Counter[tuple[str, str]] = Counter()
     gists: dict[tuple[str, str], str] = {}
     for finding in (*report["findings"], *report["left_by_plan"]):
-        if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED:
+        in_a_group = report["held_by_host"] and finding.get("reason_code") == GUEST_MAY_RUN
+        if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED and not in_a_group:
             for_a_person = finding["action"] == "report" and finding.get("reason_code") != NOT_ASKED
             gist = "It needs a person" if for_a_person else _gist(finding["reason"])
             # A plan from an older release has no reason codes.
             key = (finding["kind"], finding.get("reason_code") or gist)
             skips[key] += weight(finding)
             gists.setdefault(key, gist)
-    holds = Counter(_gist(reason) for *_where, reason in held(report))
+    held = (one for step in report["steps"].values() for cell in step["cells"] for one in cell.get("held", ()))
+    holds = Counter(_gist(one["reason"]) for one in held if not (report["held_by_host"] and "hosts" in one))
     remarks = [
         *_urgent(report),
         *(f"Problem: {problem}" for problem in report["problems"]),
@@ -50,6 +53,8 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
         lines += _wrapped(remark)
+    if waiting := [f"Held back: {may_have_guests(group)}" for group in report["held_by_host"]]:
+        lines += [*shortened(waiting, _MAX_HOSTS), "  For each host, the report has two commands that settle this."]
     if (since := report["since_last_audit"]) and (since["new"] or since["gone"]):
         lines.append(str(since_text(report)))
     return [*lines, f"Report: {page}"] if page else lines

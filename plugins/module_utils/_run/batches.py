@@ -12,26 +12,28 @@ from .._archive.job import Job, JobOptions
 from .._archive.purge import purge_jobs
 from .._archive.trim import Keep, trim_jobs
 from .._base.errors import CleanupError
-from .._base.naming import named
-from .._base.options import MOST, Option, Options, between
+from .._base.naming import in_role, named
+from .._base.options import MOST, Option, Options, between, lower_limit
 from .._base.result import Result
 from .._base.times import Cutoff
 from .._base.values import parse_uuids
+from .._cloud_policy import ARCHIVE_AGE, Age, Change, CloudPolicy, with_changes
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine.kind import Step
 from .._evidence.history import EVIDENCE
-from .._exclusions import read_exclusions
+from .._exclusions import read_exclusions, servers_of
 from .._hypervisors.witness import Hypervisors
 from .._report import report
 from .options import a_path, age
 
 DISCARD = ("discard_older_than", "discard_before")
 PURGE_AGE = age(
-    "90d",
+    None,
     "purge_older_than",
-    "How long ago a row must have been deleted before it is removed permanently. This applies to the purges, and to "
-    "the archive, which deletes rows of this age without copying them to the shadow tables.",
+    "How long ago a row must have been deleted before it is removed permanently, such as V(365d). The shadow purge "
+    "deletes such rows, and the archive deletes them without copying them to the shadow tables. If you give no age, "
+    "neither happens.",
 )
 MAX_PURGE = Option(
     "max_purge",
@@ -40,7 +42,7 @@ MAX_PURGE = Option(
     "The most servers whose rows one run may delete permanently, counted over the archive and the shadow purge. If "
     "there are more, no rows are deleted permanently and the run fails. V(-1) means no limit.",
     check=between(-1, MOST),
-    safer=lambda one, other: max(one, other) if -1 in (one, other) else min(one, other),
+    safer=lower_limit,
 )
 EXPORT_DIR = Option(
     "export_dir",
@@ -60,9 +62,10 @@ ARCHIVE = Step(
     cloud=False,
     options=(
         age(
-            "30d",
-            "archive_older_than",
-            "How long ago a row must have been deleted before it is archived. The default is 30 days.",
+            "62d",
+            ARCHIVE_AGE,
+            "How long ago a row must have been deleted before it is archived. The default is 62 days, which keeps "
+            "the last full month in Nova's usage report.",
         ),
         *(Option(name, "str") for name in DISCARD),
         Option("task_log", "bool", True, "Whether to archive the C(task_log) table too.", safer=min),
@@ -109,14 +112,37 @@ PURGE = Step(
 )
 
 
-def run_step(step: Step, deployment: Deployment, options: Options) -> Result:
+_AGES = {
+    ARCHIVE.name: (Age("older_than", "before", ARCHIVE_AGE), Age(*DISCARD, PURGE_AGE.key)),
+    PURGE.name: (Age("older_than", "before", PURGE_AGE.key),),
+}
+
+
+def policy_changes(step: Step, policy: CloudPolicy, values: Mapping[str, Any]) -> list[Change]:
+    return list(policy.changes(values, _AGES.get(step.name, ())))
+
+
+def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
+    if step is PURGE and given["older_than"] is None and given["before"] is None:
+        raise CleanupError(
+            "Nothing was purged, because no age was given. Give older_than, such as 365d, or a date in before. Older "
+            "rows are then deleted permanently."
+        )
+    changes = policy_changes(step, CloudPolicy.read(deployment.config), given.values)
+    options = Options(with_changes(given.values, changes), given.check_mode)
+    if step is PURGE or (step is ARCHIVE and _discard(options)):
+        deployment.require_right_clock()
     with throttling(options, deployment.parameters) as throttle:
         jobs, warnings = _jobs(step, deployment, options, throttle)
-        limit = options.values.get(MAX_PURGE.name, -1)
+        # For a preview of the role, the survey has already said whether a run would keep to the limit.
+        limit = -1 if in_role() and options.check_mode else options.values.get(MAX_PURGE.name, -1)
         if limit >= 0 and (why := too_many(sum(job.to_destroy() for job in jobs if not job.error), limit)):
             raise CleanupError(why)
         result = _finished(step, scheduler.run_jobs(jobs), options, warnings)
-        return replace(result, warnings=[*result.warnings, *(throttle.preview() if options.check_mode else ())])
+        pauses = throttle.preview() if options.check_mode else ()
+    changed = [{"option": one.option, "given": one.given, "applied": one.applied} for one in changes]
+    notes = [*(one.note() for one in changes), *result.warnings, *pauses]
+    return replace(result, values={**result.values, "policy_changes": changed}, warnings=notes)
 
 
 def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
@@ -138,16 +164,12 @@ def too_many(count: int, limit: int) -> str | None:
         return None
     return (
         f"{report.counted(count, 'server')} would be deleted permanently, but {name} is {limit}. So no rows are "
-        f"deleted permanently. Check that the age limits are right, then raise {name}."
+        f"deleted permanently. Check that the age limits are right, then raise {name} wherever it is set."
     )
 
 
 def without_discard(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in DISCARD}
-
-
-def without_limit(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name != MAX_PURGE.name}
 
 
 def _discard(options: Options) -> Cutoff | None:
@@ -159,13 +181,22 @@ def _finished(step: Step, result: Result, options: Options, warnings: list[str])
     return with_discard(result, options.cutoff(), _discard(options)) if step is ARCHIVE else result
 
 
+def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
+    limits = [options.uuids("instance_uuids")]
+    if options["subject"]:
+        limits.append(frozenset(parse_uuids([options["subject"]], named("subject"))))
+    if options["project_ids"] is not None:
+        limits.append(frozenset(servers_of(deployment, options["project_ids"], by_mapping=False)))
+    given = [limit for limit in limits if limit is not None]
+    return frozenset.intersection(*given) if given else None
+
+
 def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
     """Return the step's jobs, and the warnings about the servers that are held back."""
-    subject = options["subject"] and parse_uuids([options["subject"]], named("subject"))[0]
     exclusions = read_exclusions(deployment, options)
     shared = JobOptions(
         cutoff=options.cutoff(),
-        subject=subject,
+        scope=_scope(deployment, options),
         excluded=exclusions.reasons,
         exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
         hold_down_hosts=options["hold_down_hosts"],

@@ -11,12 +11,14 @@ from typing import Any
 
 from .._archive import export
 from .._base.commands import with_commands
+from .._base.errors import CleanupError
 from .._base.naming import PREFIX
 from .._base.options import Options
 from .._base.result import Result, attempt, shortened
 from .._base.times import parse_age
 from .._base.values import as_uuid
 from .._census import DEAD, EXCLUDED_REASON, Census
+from .._cloud_policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, CloudPolicy
 from .._db.deployment import Deployment
 from .._engine import scope as scopes
 from .._engine.scope import SERVER, SUBJECT, Scope
@@ -28,6 +30,7 @@ from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
 from .._report.overlaps import each_once
 from .._report.report import Json, counted
+from .._shares import shares_of_deleted
 from .._story import ending, hosts, resources, servers
 from .._story.teller import Chapter, Teller, wrapped
 from . import sweeps
@@ -180,7 +183,9 @@ def _find(desk: Desk, settings: Settings) -> _Found:
             one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
             for one in options_of(step)
         }
-        values.update(max_changes=-1, max_findings=_MOST_FINDINGS, exclude_instances=held)
+        values.update(
+            max_changes=-1, max_findings=_MOST_FINDINGS, **({"exclude_instances": held} if step.purges else {})
+        )
         result = attempt(partial(sweeps.look, kind, desk.deployment, desk.services, Options(values, check_mode=True)))
         findings = result.values.get("findings", [])
         if not result.values.get("complete"):
@@ -216,10 +221,6 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     # Include every step that has a finding, because a finding that is left alone holds back the later steps.
     asked = {**desk.settings, **waived}
     steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
-    # Without these sweeps, an accepted finding would keep the purge gate closed.
-    if desk.settings.get("accepted") and any(STEPS[name].purges for name in steps):
-        more_steps = (kind.step for kind in KINDS if kind.needs_history and kind.step.name not in steps)
-        steps += [step.name for step in more_steps if setting(desk.settings, "cloud_steps") or not step.cloud]
     variables = {SUBJECT.key: str(scope) if scope.type == scopes.HOST else scope.id}
     variables.update({key: value for key, (value, _proviso) in waived.items()})
     variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
@@ -236,12 +237,23 @@ def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
     if scope.type != SERVER or desk.deployment.failures:
         return
     settings, instance = desk.settings, Census(desk.deployment, desk.hypervisors).take([scope.id])[scope.id]
-    projects = {one for text in settings.get("exclude_projects", ()) for one in spellings(text)}
-    kept = instance.sighting or (instance.hold if setting(settings, "hold_down_hosts") else None)
-    if (project := (instance.project_id or "").lower()) in projects:
+    if not (instance.row and instance.state in DEAD):
+        return
+    own = CloudPolicy(
+        *(setting(settings, key) for key in (ARCHIVE_AGE, PURGE_AGE)), *(settings.get(key, []) for key in HOLDS)
+    )
+    try:
+        policy = own.joined(CloudPolicy.read(desk.deployment.config))
+    except CleanupError as error:
+        yield from wrapped(str(error), "")
+        return
+    hold = instance.hold if setting(settings, "hold_down_hosts") else None
+    kept = instance.sighting or (hold.text if hold and hold.keeps_rows else None)
+    if (project := (instance.project_id or "").lower()) in set().union(*map(spellings, policy.exclude_projects)):
         kept = held_reason(project)
-    elif scope.id in map(as_uuid, settings.get("exclude_instances", ())):
+    elif scope.id in map(as_uuid, policy.exclude_instances):
         kept = EXCLUDED_REASON
-    if instance.row and instance.state in DEAD:
-        ages = (parse_age(setting(settings, f"{verb}_older_than"), verb) for verb in ("archive", "purge"))
-        yield from ending.outlook(instance, kept, *ages)
+    elif shares := shares_of_deleted(instance.row.cell, [scope.id]).get(scope.id):
+        kept = f"It still has the share {min(shares)}."
+    purge = parse_age(policy.purge_older_than, PURGE_AGE) if policy.purge_older_than else None
+    yield from ending.outlook(instance, kept, parse_age(str(policy.archive_older_than), ARCHIVE_AGE), purge)

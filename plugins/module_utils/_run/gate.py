@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,16 @@ from .._engine.kind import Step
 from .._report.report import Json
 from .batches import ARCHIVE, without_discard
 from .calls import Call
-from .options import SWEEP_BUDGET, options_of
+from .options import SWEEP_BUDGET, TO_FIX, options_of
 from .steps import STEPS
+from .unseen import Unseen
 
 SECONDS = "task_seconds"
 """The key under which the controller adds the task's duration to each result."""
 _NOT_STARTED = f"The step did not start, because {SWEEP_BUDGET.variable} is used up. The next run does its work."
+_SERVERS = "held_instances"
 HOLDS = {
-    "held_instances": "exclude_instances",
+    _SERVERS: "exclude_instances",
     "held_compute_nodes": "exclude_compute_nodes",
     "accepted_instances": "accepted_instances",
 }
@@ -36,7 +38,8 @@ class Gate:
     """Hosts that dropped out of the play. Their variables may have excluded servers from the purge."""
     survey_seconds: float = 0.0
     barred: bool = False
-    """Whether the survey found that a purge would break the operator's own limits."""
+    """Whether the survey found that a purge would break the operator's own limits, or that a clock is wrong."""
+    unseen: Sequence[Unseen] = ()
 
     def result(self, call: Call) -> Json | None:
         if not call.work:
@@ -50,29 +53,53 @@ class Gate:
 
     def waits_for(self, step: Step) -> list[str]:
         """Return the chosen sweeps before `step` that have no complete result, including any that never ran."""
+        return [call.step for call in self._sweeps_before(step) if not self._is_complete(call)]
+
+    def unseen_before(self, step: Step) -> list[Unseen]:
+        """Return the accepted entries that may belong to a sweep before `step` which has not looked at everything."""
+        looked = {call.step for call in self.calls if self._is_complete(call)}
         return [
-            call.step for call in self._sweeps_before(step) if (self.result(call) or {}).get("complete") is not True
+            entry
+            for entry in self.unseen
+            if any(name not in looked and STEPS[name].order < step.order for name in entry.steps)
         ]
 
     def is_open(self, step: Step) -> bool:
-        return self.every_cell_read and not (self.dropped or self.barred or self.waits_for(step))
+        return self.every_cell_read and not (
+            self.dropped or self.barred or self.waits_for(step) or self.unseen_before(step)
+        )
 
     def allows(self, step: Step) -> bool:
-        """Return whether the step may run. The archive always may, because the sweeps can still read archived rows."""
-        return self.is_open(step) if step.purges else self.every_cell_read or step is ARCHIVE
+        """Return whether the step may run.
+
+        The sweeps can still read archived rows. So the archive waits only if we cannot tell which servers to hold.
+        """
+        if step is ARCHIVE:
+            return all(entry.servers for entry in self.unseen_before(step))
+        return self.is_open(step) if step.purges else self.every_cell_read
 
     def arguments(self, call: Call) -> dict[str, Any]:
         """Return the call's options, with the servers and nodes that the earlier sweeps hold back."""
         step = STEPS[call.step]
         arguments = dict(call.arguments) if self.is_open(step) else without_discard(call.arguments)
-        results = [self.result(one) or {} for one in self.calls if STEPS[one.step].order < step.order]
-        for key, option in HOLDS.items():
+        for key, option in HOLDS.items() if step.by_cell or step.purges else ():
             if option in {one.name for one in options_of(step)}:
-                held = (uuid for result in results for uuid in result.get(key, ()))
-                arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *held]))
+                arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *self._held(key, step)]))
         if seconds := self._seconds_left(call):
             arguments[SWEEP_BUDGET.name] = f"{seconds}s"
         return arguments
+
+    def _held(self, key: str, step: Step) -> Iterator[str]:
+        for call in (call for call in self.calls if STEPS[call.step].order < step.order):
+            yield from (self.result(call) or {}).get(key, ())
+            if call.result and not self._is_complete(call):  # the module may know less than the survey did
+                yield from call.result.get(key, ())
+                yield from call.result.get(TO_FIX, ()) if key == _SERVERS else ()
+        if key == _SERVERS:
+            yield from (uuid for entry in self.unseen_before(step) for uuid in entry.servers)
+
+    def _is_complete(self, call: Call) -> bool:
+        return (self.result(call) or {}).get("complete") is True
 
     def _seconds_left(self, call: Call) -> int | None:
         """Return the seconds that are left of the budget which the survey and the sweeps share. None is no limit."""

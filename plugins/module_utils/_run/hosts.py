@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._db.deployment import same_deployment
-from .steps import VARIABLES, Settings, setting
+from .keeping import keeping_more
+from .steps import Settings, setting
 
 Looks = list[Any]
 """What a host's variables say about its deployment: the label and the config files."""
@@ -44,6 +45,11 @@ class Host:
     unreachable: bool = False
     hypervisors: list[str] = field(default_factory=list)
     """The inventory hosts that this host's nova_cleanup_hypervisors names."""
+    names: list[str | None] = field(default_factory=list)
+    """What its variables call its deployment: the name, the region, and the entry in clouds.yaml."""
+    only_discards: bool = False
+    """Whether the tags pick the archive only for the rows that it deletes permanently."""
+    policy: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,16 @@ class Group:
     hosts: list[Host]
     name: str | None = None
     one_of_several: bool = False
+    bystanders: list[Host] = field(default_factory=list)
+    """Hosts of the play that may belong to this deployment, but do not run the role with it. They can only keep."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Group:
-        return cls(**{**values, "hosts": [Host(**host) for host in values["hosts"]]})
+        return cls(**{**values, **{key: [Host(**host) for host in values[key]] for key in ("hosts", "bystanders")}})
+
+    @property
+    def everyone(self) -> list[Host]:
+        return [*self.hosts, *self.bystanders]
 
     @property
     def working(self) -> list[Host]:
@@ -74,7 +86,7 @@ class Group:
 
     @property
     def audit(self) -> bool:
-        return any(setting(host.settings, "audit") for host in self.hosts)
+        return any(setting(host.settings, "audit") for host in self.everyone)
 
     @property
     def check_mode(self) -> bool:
@@ -83,7 +95,7 @@ class Group:
     @property
     def subjects(self) -> list[str]:
         """The subjects of all hosts. One host's subject applies to all, or another host would purge the whole cloud."""
-        texts = (host.settings["subject"].strip() for host in self.hosts if "subject" in host.settings)
+        texts = (host.settings["subject"].strip() for host in self.everyone if "subject" in host.settings)
         return list({text.lower(): text for text in texts}.values())
 
     @property
@@ -100,7 +112,17 @@ class Group:
     @property
     def stoppers(self) -> list[str]:
         """The reasons why nothing may run in this deployment."""
-        mistakes = [problem for host in self.hosts for problem in host.problems]
+        mistakes = [problem for host in self.everyone for problem in host.problems]
+        mistakes += (
+            f"Host {host.name} sets nova_cleanup_{key}, but this run would not use that value, and could delete more "
+            f"than you meant. Give {self.leader.name} the same value."
+            for host in self.everyone
+            for key, lost in (
+                ("plan", "plan" in host.settings and "plan" not in self.leader.settings and not self.audit),
+                ("hypervisors", not set(host.hypervisors) <= set(self.hypervisors)),
+            )
+            if lost and self.hosts[0] is self.leader
+        )
         if len(self.subjects) > 1:
             mistakes.append(
                 "The hosts of one deployment have different values of nova_cleanup_subject: "
@@ -136,15 +158,8 @@ class Group:
         A retention period must apply even if it is set on only one controller.
         """
         settings = dict(host.settings)
-        for other in self.hosts:
-            for key, theirs in other.settings.items():
-                option = VARIABLES[key]
-                # A list of what to keep applies to every host. For any other option, a host's own value wins.
-                binds = option.type == "list" or (key not in host.settings and _share_cells(host, other))
-                if option.safer and binds:
-                    mine = settings.get(key, [] if option.type == "list" else option.default)
-                    if option.type == "list" or option.safer(theirs, mine) == theirs:
-                        settings[key] = option.safer(mine, theirs)
+        for other in self.everyone:
+            settings = keeping_more(settings, other.settings, same_cells=_share_cells(host, other))
         return settings
 
 
@@ -162,7 +177,12 @@ def _share_cells(one: Host, other: Host) -> bool:
     return not (lists[0] and lists[1]) or bool(set(lists[0]) & set(lists[1]))
 
 
-def group(hosts: Sequence[Host]) -> list[Group]:
+def _may_belong(bystander: Host, leader: Host) -> bool:
+    """Go by the most exact name that both hosts have. Without one, nothing shows that the deployments differ."""
+    return next((one == other for one, other in zip(bystander.names, leader.names) if one and other), True)
+
+
+def group(hosts: Sequence[Host], bystanders: Sequence[Host] = ()) -> list[Group]:
     members: list[list[Host]] = []
     for host in sorted(hosts, key=lambda host: host.identity is None):
         homes = [some for some in members if any(_together(host, other) for other in some)]
@@ -175,6 +195,7 @@ def group(hosts: Sequence[Host]) -> list[Group]:
             members.append([host])
     places = {host.name: place for place, host in enumerate(hosts)}
     groups = [Group(sorted(some, key=lambda host: places[host.name])) for some in members]
+    groups = [replace(one, bystanders=[host for host in bystanders if _may_belong(host, one.leader)]) for one in groups]
     return _named(sorted(groups, key=lambda one: places[one.hosts[0].name]))
 
 
@@ -207,12 +228,16 @@ def folder_name(name: str) -> str:
     return re.sub(r"^\.|[^\w.-]", "_", name)
 
 
-def label_of(settings: Settings) -> str | None:
+def names_of(settings: Settings) -> list[str | None]:
     cloud = settings.get("cloud")
     entry = cloud.get("region_name") if isinstance(cloud, Mapping) else cloud
     names = (settings.get("name"), settings.get("region_name"), entry)
     # A cloud entry that is given as JSON text is not a name, and contains a password.
-    return next((name.strip() for name in names if isinstance(name, str) and name.strip()[:1] not in "{"), None)
+    return [name.strip() if isinstance(name, str) and name.strip()[:1] not in "{" else None for name in names]
+
+
+def label_of(settings: Settings) -> str | None:
+    return next(filter(None, names_of(settings)), None)
 
 
 def looks_of(settings: Settings) -> Looks:

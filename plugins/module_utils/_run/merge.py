@@ -15,7 +15,7 @@ from .._base.options import Option
 from .._base.times import iso, parse_age, parse_date
 from .._engine.kind import Step
 from .batches import ARCHIVE, PURGE
-from .options import MAX_CHANGES, options_of
+from .options import MAX_CHANGES, SCOPES, options_of
 from .plan import Plan
 from .steps import STEPS, VARIABLES, Settings, setting
 
@@ -44,7 +44,8 @@ class Merged(NamedTuple):
 
 def plan_options(settings: Settings) -> dict[str, Any]:
     """Return the options that a report stores, so that it can be used as a plan."""
-    return {one.key: settings.get(one.key, [] if one.type == "list" else one.default) for one in _IN_PLAN}
+    lists = [one for one in _IN_PLAN if one.type == "list" and one not in SCOPES]
+    return {one.key: settings.get(one.key, [] if one in lists else one.default) for one in _IN_PLAN}
 
 
 def merge(plan: Plan, given: Settings, now: datetime) -> Merged:

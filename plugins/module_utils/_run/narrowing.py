@@ -9,21 +9,17 @@ from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.options import Options
-from .._base.times import now
-from .._census import Census
+from .._cloud_policy import CloudPolicy, with_changes
 from .._db.deployment import Deployment
-from .._engine import accepted
 from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
 from .._evidence.identify import identify, typed
 from .._exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
-from .._report.report import Json
 from . import batches
 from .calls import Call
 from .gate import Gate
-from .kinds import KINDS
 from .options import options_of
 from .steps import STEPS
 
@@ -40,7 +36,7 @@ def to_subject(
     """Limit the calls to the subject. `planned` is the subject of the plan's audit, which looked at nothing else."""
     if not (text := given or planned):
         return Narrowed(calls, None, [])
-    login = services.login if any(STEPS[call.step].cloud for call in calls) else None
+    login = services.login if any(STEPS[call.step].cloud and not call.only_looks for call in calls) else None
     search = identify(text, deployment, login, trusted=not given)
     scope, notes = search.only_match(), [] if search.matches else search.nothing_found()
     if planned and (of_plan := typed(planned)) and of_plan.id.lower() != scope.id.lower():
@@ -53,7 +49,7 @@ def to_subject(
     kept = [
         replace(call, arguments={**call.arguments, SUBJECT.name: scope.id if call in purging else str(scope)})
         for call in calls
-        if call not in purging or (search.by_id and scope.type == SERVER)
+        if not (call in purging or call.only_looks) or (search.by_id and scope.type == SERVER)
     ]
     if len(kept) < len(calls):
         notes.append("Nothing is archived or purged, because the subject is not a server's UUID.")
@@ -106,27 +102,16 @@ def with_hypervisors(calls: list[Call], lists: str | None, deployment: Deploymen
     return [replace(call, arguments={**call.arguments, LISTS.name: lists}) for call in calls], notes
 
 
-def unseen_evidence(calls: list[Call], given: Sequence[Json], deployment: Deployment) -> str | None:
-    """Return why nothing may be purged, if an accepted entry's server can be found only by a sweep that is off."""
-    chosen, name = {call.step for call in calls}, accepted.ACCEPTED.variable
-    absent = {kind.name: kind.step.name for kind in KINDS if kind.needs_history and kind.step.name not in chosen}
-    if not absent or deployment.failures or not any(STEPS[step].purges for step in chosen):
-        return None
-    entries = [
-        entry
-        for entry in accepted.parse(given, name)
-        if entry.kind in (None, *absent) and not (entry.id or entry.expired(now().date()))
-    ]
-    servers = Census(deployment).take([uuid for entry in entries for uuid in entry.servers])
-    unseen = next((entry for entry in entries if not any(servers[uuid].row for uuid in entry.servers)), None)
-    if not unseen:
-        return None
-    steps = absent[unseen.kind] if unseen.kind else " or ".join(absent.values())
-    return (
-        "Nothing is discarded or purged, because that could delete records that an accepted finding needs. The entry "
-        f"for {unseen.label} in {name} may belong to step {steps}, which did not run. Run that step too, or put the "
-        "finding's id into the entry."
-    )
+def with_policy(calls: list[Call], policy: CloudPolicy) -> tuple[list[Call], list[str]]:
+    """Return the calls as the policy allows them, and notes. Each module also obeys the policy of its own host."""
+    obeying, notes = [], {}
+    for call in calls:
+        step = STEPS[call.step]
+        values = {**{one.name: one.default for one in options_of(step)}, **call.arguments}
+        changes = batches.policy_changes(step, policy, values)
+        notes.update({change.key: change.note() for change in changes if step.by_cell})
+        obeying.append(replace(call, arguments=with_changes(call.arguments, changes)))
+    return obeying, list(notes.values())
 
 
 def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
@@ -136,7 +121,7 @@ def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
     """
     calls = [call for call in gate.calls if batches.MAX_PURGE in STEPS[call.step].options]
     limits = [limit for call in calls if (limit := call.arguments.get(batches.MAX_PURGE.name, -1)) >= 0]
-    if not limits or not gate.every_cell_read:
+    if not limits or not gate.every_cell_read or gate.barred or gate.unseen_before(batches.PURGE):
         return None
     counts: dict[tuple[str, str], int] = {}
     try:

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from .._base.errors import CleanupError
-from .._base.options import MOST, Option, between, union
+from .._base.options import MOST, Option, between
 from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
 from .._db.throttle import THROTTLE
 from .._engine.accepted import ACCEPTED
 from .._engine.kind import Step
 from .._engine.scope import SUBJECT
-from .._exclusions import EXCLUDE_PROJECTS
+from .._exclusions import EXCLUSIONS, spellings
 from .._hypervisors.options import LISTS
 
+TO_FIX = "instances_to_fix"
+"""The key under which the survey lists the servers whose leftovers a module is to fix."""
 
-def age(default: str, variable: str, role: str) -> Option:
-    return Option("older_than", "str", default, role, variable, check=parse_age, safer=longer_age)
+
+def age(default: str | None, variable: str, role: str) -> Option:
+    return Option("older_than", "str", default, role, variable, check=parse_age, safer=_keeps_longer)
+
+
+def _keeps_longer(one: str | None, other: str | None) -> str | None:
+    """With no age, nothing is old enough."""
+    return one and other and longer_age(one, other)
+
+
+def _within_both(one: list[str], other: list[str]) -> list[str]:
+    theirs = {form for id_ in other for form in spellings(id_)}
+    return [id_ for id_ in one if not theirs.isdisjoint(spellings(id_))]
 
 
 def a_path(path: str, name: str) -> None:
@@ -100,14 +113,34 @@ CLOUD = (
     Option("api_timeout", "int", role="How many seconds to wait for each answer from an API."),
 )
 
-_HOLD_DOWN_HOSTS = Option(
+HOLD_DOWN_HOSTS = Option(
     "hold_down_hosts",
     "bool",
     True,
-    "Whether to skip deleted servers whose guest may still be running, for example because their host is down or was "
-    "down.",
+    "Whether to keep what a deleted server left until its guest is proven to be gone. Set it to false only together "
+    "with O(nova_cleanup_instance_uuids), for servers whose hosts you have checked with virsh.",
     safer=max,
 )
+INSTANCE_UUIDS = Option(
+    "instance_uuids",
+    "list",
+    elements="str",
+    role="Limits every step to the servers with these UUIDs.",
+    check=parse_uuids,
+    safer=_within_both,
+    never_blank=True,
+)
+PROJECT_IDS = Option(
+    "project_ids",
+    "list",
+    elements="str",
+    role="Limits every step to the projects with these ids.",
+    safer=_within_both,
+    never_blank=True,
+    quoted=True,
+)
+SCOPES = (INSTANCE_UUIDS, PROJECT_IDS)
+"""An empty scope selects nothing, and no scope selects everything."""
 PROGRESS_FILE = Option("progress_file", "path")
 SWEEP_BUDGET = Option(
     "max_runtime",
@@ -120,13 +153,7 @@ SWEEP_BUDGET = Option(
     check=parse_budget,
 )
 SELECTION = (
-    Option(
-        "instance_uuids",
-        "list",
-        elements="str",
-        role="Limit the sweeps to the servers with these UUIDs. This does not limit the archive or the shadow purge.",
-        check=parse_uuids,
-    ),
+    INSTANCE_UUIDS,
     Option("only", "list", elements="str"),
     Option("max_findings", "int", 200, check=between(0, MOST)),
     SWEEP_BUDGET,
@@ -146,12 +173,7 @@ SWEEP = (
     ACCEPTED,
     age("1h", "sweep_older_than", "How old a leftover must be before a sweep fixes it. The default is one hour."),
     Option("before", "str"),
-    Option(
-        "project_ids",
-        "list",
-        elements="str",
-        role="Limit the sweeps to the projects with these ids. This does not limit the archive or the shadow purge.",
-    ),
+    PROJECT_IDS,
     Option(
         "include_unknown",
         "bool",
@@ -159,7 +181,7 @@ SWEEP = (
         "Whether to also fix leftovers of servers that Nova has no record of.",
         safer=min,
     ),
-    _HOLD_DOWN_HOSTS,
+    HOLD_DOWN_HOSTS,
     MAX_CHANGES,
     Option(
         "journal",
@@ -173,19 +195,11 @@ SWEEP = (
 )
 BATCHES = (
     Option("before", "str"),
-    Option(
-        "exclude_instances",
-        "list",
-        elements="str",
-        role="The UUIDs of servers that must not be archived or purged. The list applies to every host of the "
-        "deployment.",
-        check=parse_uuids,
-        safer=union,
-    ),
-    EXCLUDE_PROJECTS,
+    *EXCLUSIONS,
+    *SCOPES,
     SUBJECT,
     Option("exclude_compute_nodes", "list", elements="str", check=parse_uuids),
-    _HOLD_DOWN_HOSTS,
+    HOLD_DOWN_HOSTS,
     LISTS,
     Option(
         "batch_size",

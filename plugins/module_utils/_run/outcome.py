@@ -11,29 +11,32 @@ from pathlib import Path
 
 from .._base.errors import CleanupError
 from .._base.naming import PREFIX
+from .._base.result import some_of
 from .._base.times import now, parse_date
 from .._engine import accepted
+from .._engine.kind import Step
 from .._report.findings_files import FindingsFiles
 from .._report.publish import Destination, Published, publish
-from .._report.report import Json, Run
-from . import journals, scratch
-from .batches import ARCHIVE, PURGE
+from .._report.report import Json, Run, counted
+from . import journals, scratch, waiting
+from .batches import ARCHIVE
 from .gate import HOLDS, Gate
 from .hosts import Group
+from .keeping import keeping_more
 from .places import Places
 from .plan import left_alone
 from .steps import NO_STEP, STEPS, setting
 from .survey import Survey
 
 # The report reads the findings from their files, and does not need the lists of held servers.
-_UNREPORTED = ("findings", *HOLDS)
+_UNREPORTED = ("findings", "waiting_for_hosts", *HOLDS)
 
 
-def gather(group: Group, survey: Survey, gate: Gate) -> Json:
+def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None = None) -> Json:
     """Return everything that the report needs, except the findings."""
     results: dict[str, list[Json]] = {name: [] for name in STEPS}
     for call in survey.calls:
-        if gate.allows(STEPS[call.step]):
+        if gate.allows(STEPS[call.step]) and not call.only_looks:
             never_ran = {
                 "failed": True,
                 "msg": (
@@ -42,34 +45,69 @@ def gather(group: Group, survey: Survey, gate: Gate) -> Json:
                 ),
             }
             result = gate.result(call) or never_ran
-            results[call.step].append({key: value for key, value in result.items() if key not in _UNREPORTED})
+            results[call.step].append(result)
+    held_by_host = waiting.by_host((result for some in results.values() for result in some), rerun)
+    for some in results.values():
+        some[:] = [{key: value for key, value in result.items() if key not in _UNREPORTED} for result in some]
     left_out = {host.name: f" {host.failure}" for host in group.hosts if host.failure and group.working}
     problems = [
         f"Host {name} dropped out of the play, so its cells were left out.{why}"
         for name, why in {**dict.fromkeys(group.dropped, ""), **left_out}.items()
     ]
-    problems += filter(None, [survey.too_many])
-    notes = [*(note for host in group.hosts for note in host.notes), *survey.notes, *_remarks(group, survey, gate)]
+    problems += filter(None, [survey.barred])
+    notes = [*survey.notes, *(note for host in group.hosts for note in host.notes), *_remarks(group, survey, gate)]
     notes += _about_accepted(survey, results)
     parts = {"setup": survey.setup, "options": survey.options, "plan": survey.plan, "folder": survey.folder}
-    return {**parts, "results": results, "problems": problems, "notes": notes}
+    return {**parts, "results": results, "problems": problems, "notes": notes, "held_by_host": held_by_host}
 
 
 def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
-    chosen, notes = {call.step for call in survey.calls}, []
-    purges = (step for step in STEPS.values() if step.purges and step.name in chosen)
-    if not gate.barred and (closed := next((step for step in purges if not gate.is_open(step)), None)):
+    chosen, notes = {call.step for call in survey.calls if not call.only_looks}, []
+    waiting_steps = (step for step in STEPS.values() if step.name in chosen and (step.purges or step is ARCHIVE))
+    if (closed := next((step for step in waiting_steps if not gate.allows(step)), None)) and not gate.barred:
         what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
-        waits = [f"step {name} did not finish" for name in gate.waits_for(closed)]
-        why = next(iter(waits), "a host dropped out") if gate.every_cell_read else "a cell could not be read"
-        notes.append(f"{what}, because {why}. The records are kept, because the next run needs them to find leftovers.")
-    limits = [PREFIX + key for key in ("instance_uuids", "project_ids") if key in group.leader.settings]
-    if limits and not survey.options.get("subject") and chosen & {ARCHIVE.name, PURGE.name}:
+        notes.append(f"{'Nothing was archived or purged' if closed is ARCHIVE else what}, because {_why(gate, closed)}")
+    holding = {
+        call.step: len(held)
+        for call in survey.calls
+        if call.only_looks and (held := (call.result or {}).get("held_instances"))
+    }
+    notes += (
+        f"Step {name} was left out, but may need the rows of {counted(count, 'server')}. They stay until it has run."
+        for name, count in holding.items()
+    )
+    alone = Group(group.hosts).settings_of(group.leader)
+    if names := [
+        host.name
+        for host in group.bystanders
+        if keeping_more(alone, host.settings) != alone or host.settings.get("audit")
+    ]:
         notes.append(
-            f"Only the sweeps are limited by {' and '.join(limits)}. The archive and the shadow purge cover all "
-            "servers."
+            f"This run also keeps what the variables of {some_of(names)} ask to keep. If they belong to another "
+            f"deployment, give each deployment its own {PREFIX}name."
         )
     return notes
+
+
+def _why(gate: Gate, step: Step) -> str:
+    """Return why this step may not run, to follow "because"."""
+    kept = "The records are kept, because the next run needs them to find leftovers."
+    if not gate.every_cell_read:
+        return f"a cell could not be read. {kept}"
+    waits = [call for call in gate.calls if call.step in gate.waits_for(step) and step is not ARCHIVE]
+    if waits and waits[0].only_looks:
+        name, result = waits[0].step, waits[0].result or {}
+        why = result.get("msg") or result.get("not_checked") or result.get("stopped") or ""
+        return f"step {name} could not look for leftovers. To purge without it, set {PREFIX}{name} to false. {why}"
+    if waits:
+        return f"step {waits[0].step} did not finish. {kept}"
+    if entries := sorted(gate.unseen_before(step), key=lambda entry: bool(entry.servers)):
+        return (
+            f"that could remove records that an accepted finding needs. The entry for {entries[0].label} in "
+            f"{accepted.ACCEPTED.variable} may belong to step {' or '.join(entries[0].steps)}, which did not run to "
+            "its end. Run that step too, or put the finding's id into the entry."
+        )
+    return f"a host dropped out. {kept}"
 
 
 def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]:
@@ -135,10 +173,10 @@ def _run(group: Group, gathered: Json, name: str | None) -> Run:
         findings={},
         left_by_plan=[],
         subject=gathered["options"].get("subject") or next(iter(group.subjects), None),
-        whole=group.leader.settings.keys().isdisjoint(("plan", "instance_uuids", "project_ids")),
+        whole=group.settings_of(group.leader).keys().isdisjoint(("plan", "instance_uuids", "project_ids")),
         name=name,
         rehearsal=group.check_mode and not group.audit,
-        **{key: gathered[key] for key in ("setup", "results", "options", "notes", "problems", "plan")},
+        **{key: gathered[key] for key in ("setup", "results", "options", "notes", "problems", "plan", "held_by_host")},
     )
 
 

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.files import read_document, shape_errors
+from .._base.options import union
 from .._base.times import Cutoff, parse_date
+from .._cloud_policy import HOLDS
 from .._db.deployment import Deployment
 from .._evidence.identify import typed
 from .._report.report import AUDIT, INCOMPLETE, KIND, NOT_CHECKED, NOT_RUN, VERSION, Json
@@ -59,7 +61,16 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
         parse_date(report["started"], f"The plan {path}, started")
         if (subject := report["options"].get("subject")) is not None and not typed(subject):
             raise CleanupError(f"The plan {path} has a subject that is not valid: {subject!r}. Run a new audit.")
-        return Plan(report["started"], dict(report["options"]), steps)
+        return Plan(report["started"], _with_policy(report["options"], report.get("policy") or {}), steps)
+
+
+def _with_policy(options: Json, policy: Json) -> Json:
+    """Add what the policy held during the audit. It may have changed since, but nobody has reviewed those servers."""
+    lists = {key: options.get(key) or [] for key in HOLDS if policy.get(key)}
+    return {
+        **options,
+        **{key: union(own.split(",") if isinstance(own, str) else own, policy[key]) for key, own in lists.items()},
+    }
 
 
 def has_subject(path: Path | None) -> bool:

@@ -1,4 +1,4 @@
-"""Decides which values a timer gets if a variable is set both directly and in the schedule's dictionary."""
+"""Decides which variables a timer gets, and what its file in the policy folder says."""
 
 from __future__ import annotations
 
@@ -7,8 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base.naming import PREFIX
-from .batches import PURGE
+from .._base.options import union
+from .._base.values import parse_uuids
+from .._cloud_policy import ARCHIVE_AGE, DEFAULT_CONFIG_DIR, CloudPolicy
+from .._db.config import POLICY_FOLDER
+from .._engine import accepted
+from .batches import PURGE, PURGE_AGE
+from .calls import NO_AGE
 from .steps import STEPS, VARIABLES, Settings, chosen_steps, setting
+
+WRITTEN_BY = "Written by role stacktidy.cleanup.nova_cleanup_schedule."
 
 
 class Scheduled(NamedTuple):
@@ -64,8 +72,39 @@ def retention(settings: Settings) -> str:
     """Return a sentence that says how long the timer's runs keep the records of deleted servers."""
     if PURGE.name not in chosen_steps(STEPS, settings):
         return "The purge is switched off."
-    age = setting(settings, "purge_older_than")
-    return f"A run permanently deletes the records of a deleted server after this time: {age}"
+    if PURGE_AGE.key not in settings:
+        return NO_AGE
+    return f"A run permanently deletes the records of a deleted server after this time: {settings[PURGE_AGE.key]}"
+
+
+def policy_text(settings: Settings, project_ids: list[str]) -> str:
+    """Return the timer's file in the policy folder. It makes every other command keep what the timer keeps."""
+    entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
+    servers = [uuid + (f" until {entry.until}" if entry.until else "") for entry in entries for uuid in entry.servers]
+    archive_age, purge_age = (" ".join((setting(settings, key) or "").split()) for key in (ARCHIVE_AGE, PURGE_AGE.key))
+    policy = CloudPolicy(
+        archive_age,
+        purge_age,
+        [project.strip() for project in project_ids],
+        union(parse_uuids(settings.get("exclude_instances", ()), "exclude_instances"), servers),
+        setting(settings, "max_purge"),
+    )
+    return f"# {WRITTEN_BY} It replaces this file, so put your own holds into another.\n{policy.as_text()}"
+
+
+def with_policy_folder(settings: Settings, config_dir: str) -> dict[str, Any]:
+    """Return the variable with which the timer reads its own policy folder, if that is not the usual one."""
+    folder = Path(config_dir) / POLICY_FOLDER
+    if folder.parent == DEFAULT_CONFIG_DIR:
+        return {}
+    return {f"{PREFIX}nova_config": union(settings.get("nova_config", []), [str(folder)])}
+
+
+def reach(config_dir: str) -> str:
+    """Return a sentence that says which other commands obey the timer's policy."""
+    if Path(config_dir) == DEFAULT_CONFIG_DIR:
+        return "Every other command on this host obeys it too."
+    return f"To obey it, other commands must name {Path(config_dir) / POLICY_FOLDER} in {PREFIX}nova_config."
 
 
 def without_prefix(names: Collection[str]) -> list[str]:

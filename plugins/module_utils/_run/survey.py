@@ -8,6 +8,7 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from .._base.naming import named
 from .._base.options import Options
 from .._base.result import Result, attempt
 from .._base.times import now
+from .._cloud_policy import CloudPolicy
 from .._db.deployment import Deployment
 from .._db.faults import DatabaseError
 from .._engine.kind import Step
@@ -35,6 +37,8 @@ from .options import options_of
 from .places import Places, expanded
 from .plan import Plan, read_plan
 from .steps import NO_STEP, STEPS
+from .unseen import Unseen
+from .unseen import entries as unseen_entries
 
 _KINDS = {kind.step.name: kind for kind in KINDS}
 _SHOWN_FINDINGS = 5
@@ -52,16 +56,16 @@ class Survey:
     """The temporary folder for the findings. The report task removes it."""
     seconds: float = 0.0
     """How long the survey took, as measured by the controller."""
-    too_many: str | None = None
-    """Why max_purge forbids discarding and purging. The run then fails."""
-    unseen: str | None = None
-    """Why an accepted finding forbids discarding and purging. The run does not fail for this."""
+    barred: str | None = None
+    """Why max_purge or a wrong clock forbids discarding and purging. The run then fails."""
+    unseen: list[Unseen] = field(default_factory=list)
     seconds_on_limits: float = 0.0
-    """The part of `seconds` spent on `too_many` and `unseen`. It does not count against the sweeps' budget."""
+    """The part of `seconds` spent on `barred` and `unseen`. It does not count against the sweeps' budget."""
 
     @classmethod
     def of(cls, values: Json) -> Survey:
-        return cls(**{**values, "calls": [Call(**call) for call in values["calls"]]})
+        calls, unseen = [Call(**call) for call in values["calls"]], [Unseen(*entry) for entry in values["unseen"]]
+        return cls(**{**values, "calls": calls, "unseen": unseen})
 
     @property
     def every_cell_read(self) -> bool:
@@ -93,11 +97,11 @@ def take(
     """Take the survey. `lists` is the path of the file with the hypervisors' guest lists."""
     try:
         plan = read_plan(plan_file.path, deployment) if plan_file else None
-        calls, options, choices = make_calls(group, plan, now())
+        calls, options, choices, about_ages = make_calls(group, plan, now())
     except CleanupError as error:
         text = str(error).replace(str(plan_file.path), plan_file.origin) if plan_file and plan_file.origin else error
         raise CleanupError(f"{named('plan')}: {text}") from None
-    if not calls:
+    if not (calls or about_ages):
         rule = (
             "A run with a plan has only the steps of its audit"
             if plan
@@ -105,23 +109,28 @@ def take(
         )
         raise CleanupError(f"{NO_STEP} {rule}. Check your tags, and the variables that switch steps on and off.")
     calls, about_lists = narrowing.with_hypervisors(calls, lists, deployment)
-    services.steps = {call.step for call in calls}
+    services.steps = {call.step for call in calls if not call.only_looks}
     subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
     calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
     calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
     # Store ids, so that a run of this plan still excludes a project that was renamed or deleted after the audit.
     options.update(subject=scope and str(scope), exclude_projects=held_projects or options["exclude_projects"])
+    policy = reduce(
+        CloudPolicy.joined, (CloudPolicy(**host.policy) for host in group.hosts), CloudPolicy.read(deployment.config)
+    )
+    calls, about_policy = narrowing.with_policy(calls, policy)
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
-    setup = cell_info(deployment, count=not scope).values
+    setup = {**cell_info(deployment, count=not scope).values, "policy": policy._asdict()}
     folder = scratch.new_folder()
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
         calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
         began = time.monotonic()
         with BUDGET.set_aside():
-            unseen = narrowing.unseen_evidence(calls, options["accepted"], deployment)
-            too_many = None if unseen else narrowing.over_the_limit(_as_if_done(calls, deployment), deployment)
+            removes = any(STEPS[call.step].by_cell or STEPS[call.step].purges for call in calls)
+            unseen = unseen_entries(options["accepted"], deployment) if removes else []
+            too_many = narrowing.over_the_limit(replace(_as_if_done(calls, deployment), unseen=unseen), deployment)
         seconds = time.monotonic() - began
         _note_project_names(calls, services, folder)
         if plan_file and plan_file.origin:
@@ -131,27 +140,29 @@ def take(
         shutil.rmtree(folder)
         raise
     notes = [
+        *about_ages,
+        *about_policy,
         *about_subject,
         *about_holds,
         *about_lists,
         *(remarks(plan, choices, now()) if plan else ()),
         *deployment.unwritable,
     ]
-    notes += filter(None, [unseen])
     if too_many and (plan or group.audit):
         too_many += " A plan keeps the limit of its audit, so you then need a new audit."
     if too_many and group.audit:  # an audit counts everything, and notes what a run would refuse
-        calls = [replace(call, arguments=batches.without_limit(call.arguments)) for call in calls]
         notes, too_many = [f"A run would fail. {too_many}", *notes], None
     applied = _applied(plan, plan_file, choices) if plan and plan_file else None
+    barred = (deployment.wrong_clock if any(STEPS[call.step].purges for call in calls) else None) or too_many
     return Survey(
-        setup, calls, options, notes, applied, str(folder), too_many=too_many, unseen=unseen, seconds_on_limits=seconds
+        setup, calls, options, notes, applied, str(folder), barred=barred, unseen=unseen, seconds_on_limits=seconds
     )
 
 
 def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:
     """Return the gate as it would be if each module returned what the survey found."""
-    return Gate(calls, not deployment.failures, {(one.step, one.host): one.result for one in calls if one.result})
+    done = {(one.step, one.host): one.result for one in calls if one.result}
+    return Gate(calls, not deployment.failures, done, barred=bool(deployment.wrong_clock))
 
 
 def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
@@ -159,7 +170,7 @@ def _note_project_names(calls: list[Call], services: Services, folder: Path) -> 
 
     They are saved if a sweep has findings, or has not looked yet and so may still find some.
     """
-    sweeps = [call for call in calls if not STEPS[call.step].by_cell]
+    sweeps = [call for call in calls if not (STEPS[call.step].by_cell or call.only_looks)]
     found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in sweeps)
     if found and any(STEPS[call.step].cloud for call in sweeps):
         write_atomically(folder / scratch.PROJECT_NAMES, [json.dumps(services.project_names())], 0o600)
@@ -191,7 +202,12 @@ def _after_repairs(calls: list[Call]) -> list[Call]:
 
     def outdated(call: Call) -> bool:
         step = STEPS[call.step]
-        return step.after_repairs and "survey" in call.arguments and any(order < step.order for order in repairs)
+        return (
+            step.after_repairs
+            and not call.only_looks
+            and "survey" in call.arguments
+            and any(order < step.order for order in repairs)
+        )
 
     return [replace(call, work=True) if outdated(call) else call for call in calls]
 
@@ -218,7 +234,7 @@ class _Surveyor:
         for place in sorted(range(len(calls)), key=turn):
             gate, call = _as_if_done(calls, self.deployment), calls[place]
             step = STEPS[call.step]
-            if gate.allows(step) and not self._looks_afresh(step, calls):
+            if gate.every_cell_read if call.only_looks else gate.allows(step) and not self._looks_afresh(step, calls):
                 # The survey looks at the archive before the sweeps, so the gate is not yet known for the archive.
                 arguments = gate.arguments(call) if step.purges else call.arguments
                 values = {
@@ -257,4 +273,4 @@ class _Surveyor:
             why = result.problems[0]
             result = Result({"complete": False, "not_checked": why}, warnings=[not_checked_note(step.name, why)])
         arguments = {**call.arguments, "survey": str(path)} if handed_over else call.arguments
-        return Call(call.step, call.host, arguments, work, result.returned(check_mode=self.check_mode))
+        return replace(call, arguments=arguments, work=work, result=result.returned(check_mode=self.check_mode))

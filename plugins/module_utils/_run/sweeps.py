@@ -29,9 +29,10 @@ from .._engine.services import Services
 from .._engine.subject import Candidate
 from .._engine.tally import Tally
 from .._evidence.identify import identify
+from .._exclusions import spellings
 from .._hypervisors.witness import Hypervisors
 from .actions import ACTIONS
-from .options import CLOUD
+from .options import CLOUD, TO_FIX
 
 MakeKind = Callable[[Context], NovaKind[Any]]
 
@@ -107,6 +108,8 @@ def survey(make: MakeKind, deployment: Deployment, services: Services, options: 
     if handed_over:
         handover.write(path, deployment, kind, found)
     result = to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0)
+    if work and kind.needs_history:  # the module may fail before it has read what we found
+        result.values[TO_FIX] = sorted(tally.planned)
     return Looked(result, work, handed_over)
 
 
@@ -131,7 +134,7 @@ def _set_up(make: MakeKind, context: Context) -> tuple[NovaKind[Any], Policy]:
         max_changes=None if options["max_changes"] < 0 else options["max_changes"],
         cells=None if deployment.selected == deployment.cells else deployment.selected,
         subject_ids=options.uuids("instance_uuids"),
-        project_ids=None if options["project_ids"] is None else set(options["project_ids"]),
+        project_ids=None if options["project_ids"] is None else set().union(*map(spellings, options["project_ids"])),
         only=None if options["only"] is None else _own_findings(kind, options["only"]),
         in_scope=partial(context.services.covers, kind.step.lists) if context.services.reach else None,
         accepted=accepted.Accepted(accepted.parse(options["accepted"] or (), named("accepted")), now().date()),

@@ -12,10 +12,21 @@ _AGE_WORDS = {"archive", "days", "discard", "mapping", "older", "purge", "shadow
 _SHORT_FORMS = {
     "purge": "shadow_purge",
     **dict.fromkeys(("exclude", "exclude_instance_uuids"), "exclude_instances"),
+    **dict.fromkeys(("dry_run", "dryrun", "check", "check_mode"), "audit"),
+    **dict.fromkeys(("retention", "retention_days", "keep_days"), "purge_older_than"),
+    **{
+        f"{verb}_{noun}": key
+        for verb in ("exclude", "excluded", "hold", "held", "keep", "protect", "protected", "skip")
+        for key, nouns in (
+            ("exclude_instances", ("instances", "servers", "uuids", "vms")),
+            ("exclude_projects", ("projects", "project_ids", "tenants")),
+        )
+        for noun in nouns
+    },
     **{f"{step}_age": f"{step}_older_than" for step in ("archive", "purge", "sweep")},
 }
-# Only ages are recognised without the prefix. Other names are too common to be sure that they mean our variables.
-_AGE_WITHOUT_PREFIX = re.compile(r"(?:nova_|cleanup_)?((?:archive|purge|sweep)_older_than)")
+# Only ages and holds are recognised without the prefix. Other names are too common to be sure that they are ours.
+_WITHOUT_PREFIX = re.compile(r"(?:nova_|cleanup_)?((?:archive|purge|sweep)_older_than|exclude_(?:instances|projects))")
 _SHORT, _LONG = 8, 20
 _PREFIX_SLIPS = 2
 
@@ -39,8 +50,8 @@ def meant_variable(name: str, keys: Collection[str]) -> str | None:
     plain = _plain(name)
     if plain.startswith(PREFIX):
         key = nearest(plain.removeprefix(PREFIX), keys)
-    elif age := _AGE_WITHOUT_PREFIX.fullmatch(plain):
-        key = age[1]
+    elif bare := _WITHOUT_PREFIX.fullmatch(plain):
+        key = bare[1]
     else:
         ends = (key for key in keys if plain.endswith(key))
         key = next((key for key in ends if _distance(plain.removesuffix(key), PREFIX) <= _PREFIX_SLIPS), None)

@@ -53,7 +53,7 @@ def _left_empty(option: Option) -> Any:
     """
     if option.type == "bool" and option.default is not None:
         return option.safer(False, option.default) if option.safer else False
-    return "" if option.type == "path" or (option.type == "str" and option.check) else None
+    return "" if option.never_blank or option.type == "path" or (option.type == "str" and option.check) else None
 
 
 def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = ()) -> Names:
@@ -88,6 +88,6 @@ def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = (
 
 
 def check_tags(tags: Iterable[str]) -> list[str]:
-    """Report mistyped tags in our own playbooks. `--skip-tags purge` skips nothing, so the purge would still run."""
+    """Report mistyped tags in our own playbooks. `--skip-tags purg` skips nothing, so the purge would still run."""
     near = {tag: nearest(tag, TAGS) for tag in sorted(tags) if tag not in TAGS}
     return [f"There is no tag {tag}. Did you mean {meant}?" for tag, meant in near.items() if meant]

@@ -68,19 +68,26 @@ def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Seq
         )
 
 
-def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta) -> Iterator[str]:
+def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta | None) -> Iterator[str]:
     """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
-    archived = instance.state == ARCHIVED
+    archived, since = instance.state == ARCHIVED, instance.came_back or instance.dead_since
     if kept:
         yield from advised(f"It is neither archived nor purged. {kept}", "")
-    elif instance.dead_since:
-        days = (instance.dead_since + age for age in (archive_age, max(purge_age, archive_age * (not archived))))
-        archive, purge = (f"on or after {day:%Y-%m-%d}" if day > now() else "at the next run" for day in days)
-        first = "" if archived else f"archived {archive}, and "
-        yield from wrapped(
-            f"Unless an unfixed leftover holds the server back, its rows will be {first}deleted permanently {purge}.",
-            "",
-        )
+    elif since:
+        ages = {} if archived else {"archived": archive_age}
+        if purge_age is not None:
+            ages["deleted permanently"] = max([purge_age, *ages.values()])
+        days = {fate: since + age for fate, age in ages.items()}
+        fates = [
+            f"{fate} {f'on or after {day:%Y-%m-%d}' if day > now() else 'at the next run'}"
+            for fate, day in days.items()
+        ]
+        if fates:
+            yield from wrapped(
+                f"Unless an unfixed leftover holds the server back, its rows will be {', and '.join(fates)}.", ""
+            )
+        if purge_age is None:
+            yield f"It is not purged until a run has {PREFIX}purge_older_than."
     if archived:
         yield "Until the server is purged, stacktidy.cleanup.nova_instance_unarchive can show it in Nova's API again."
 

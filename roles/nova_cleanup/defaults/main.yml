@@ -27,7 +27,6 @@ nova_cleanup_history_trim: false
 nova_cleanup_mapping_purge: true
 nova_cleanup_shadow_purge: true
 nova_cleanup_max_changes: 100
-nova_cleanup_purge_older_than: 90d
 nova_cleanup_report_dir: '{{ nova_cleanup_state_dir }}/reports'
 nova_cleanup_ledger: '{{ nova_cleanup_state_dir }}/ledger.json'
 nova_cleanup_journal: '{{ nova_cleanup_state_dir }}/journals/{{ _nova_cleanup_run.started | default('''') | replace('':'',

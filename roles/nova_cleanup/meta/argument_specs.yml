@@ -9,7 +9,10 @@ argument_specs:
       - A sweep is a step that looks for one kind of leftover, and fixes or reports each one. A finding is one problem
         that a sweep found.
       - Each step has a variable that switches it on or off, and a tag with the step's name. Each step also has
-        the tag C(database) or C(cloud). The steps run in the order in which their switches are listed below.
+        the tag C(database) or C(cloud), and everything that deletes rows permanently has the tag C(purge). The
+        steps run in the order in which their switches are listed below.
+      - The role purges nothing until you set O(nova_cleanup_purge_older_than). It obeys the policy in Nova's config
+        and in C(/etc/nova-cleanup/policy.d), which can only keep more.
       - If an instance still has leftovers, the role does not archive or purge that instance. If a sweep cannot
         run, the role purges nothing. It then also discards nothing, which means that it deletes no rows from the
         main tables without a copy in the shadow tables.
@@ -219,8 +222,7 @@ argument_specs:
         description: How many seconds to wait for each answer from an API.
         type: int
       nova_cleanup_instance_uuids:
-        description: Limit the sweeps to the servers with these UUIDs. This does not limit the archive or the shadow
-          purge.
+        description: Limits every step to the servers with these UUIDs.
         type: list
         elements: str
       nova_cleanup_sweep_max_runtime:
@@ -244,16 +246,16 @@ argument_specs:
         description: How old a leftover must be before a sweep fixes it. The default is one hour.
         type: str
       nova_cleanup_project_ids:
-        description: Limit the sweeps to the projects with these ids. This does not limit the archive or the shadow
-          purge.
+        description: Limits every step to the projects with these ids.
         type: list
         elements: str
       nova_cleanup_include_unknown:
         description: Whether to also fix leftovers of servers that Nova has no record of.
         type: bool
       nova_cleanup_hold_down_hosts:
-        description: Whether to skip deleted servers whose guest may still be running, for example because their
-          host is down or was down.
+        description: Whether to keep what a deleted server left until its guest is proven to be gone. Set it to
+          false only together with O(nova_cleanup_instance_uuids), for servers whose hosts you have checked with
+          virsh.
         type: bool
       nova_cleanup_max_changes:
         description: The most findings that one sweep may fix. A sweep that has more changes nothing and fails.
@@ -287,6 +289,17 @@ argument_specs:
       nova_cleanup_delete_volumes:
         description: After a volume is released, also delete it if it was set to be deleted together with its server.
         type: bool
+      nova_cleanup_exclude_instances:
+        description: The UUIDs of servers that must not be archived or purged. Their volumes and ports are released,
+          and never deleted.
+        type: list
+        elements: str
+      nova_cleanup_exclude_projects:
+        description: Projects whose servers are neither archived nor purged. Give each project's id or name. An
+          id works without Keystone, and may belong to a deleted project. If Keystone does not know a name, the
+          run fails before it changes anything. Their volumes and ports are released, and never deleted.
+        type: list
+        elements: str
       nova_cleanup_delete_ports:
         description: Delete leaked ports if there is proof that Nova created them.
         type: bool
@@ -312,17 +325,6 @@ argument_specs:
         description: Delete a server again if its delete has failed. Setting O(nova_cleanup_repair_live) never turns
           this on.
         type: bool
-      nova_cleanup_exclude_instances:
-        description: The UUIDs of servers that must not be archived or purged. The list applies to every host of
-          the deployment.
-        type: list
-        elements: str
-      nova_cleanup_exclude_projects:
-        description: Projects whose servers are neither archived nor purged. Give each project's id or name. An
-          id works without Keystone, and may belong to a deleted project. If Keystone does not know a name, the
-          run fails before it changes anything.
-        type: list
-        elements: str
       nova_cleanup_batch_size:
         description: The most instances to handle in one transaction. Each instance is handled together with all
           rows that depend on it.
@@ -350,7 +352,8 @@ argument_specs:
           server is above this number. V(0) means no limit.
         type: int
       nova_cleanup_archive_older_than:
-        description: How long ago a row must have been deleted before it is archived. The default is 30 days.
+        description: How long ago a row must have been deleted before it is archived. The default is 62 days, which
+          keeps the last full month in Nova's usage report.
         type: str
       nova_cleanup_task_log:
         description: Whether to archive the C(task_log) table too.
@@ -371,10 +374,10 @@ argument_specs:
         description: How many of each server's newest actions the history trim always keeps, however old they are.
         type: int
       nova_cleanup_purge_older_than:
-        description: How long ago a row must have been deleted before it is removed permanently. This applies to
-          the purges, and to the archive, which deletes rows of this age without copying them to the shadow tables.
+        description: How long ago a row must have been deleted before it is removed permanently, such as V(365d).
+          The shadow purge deletes such rows, and the archive deletes them without copying them to the shadow tables.
+          If you give no age, neither happens.
         type: str
-        default: 90d
       nova_cleanup_hypervisors:
         description: The inventory group of the compute hosts, or a list of groups and hosts. The role compares
           their guests and instance folders with Nova's servers. While a deleted server's guest still exists, the

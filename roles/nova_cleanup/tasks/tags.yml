@@ -18,6 +18,7 @@
     - migrations
     - port_preserve
     - ports
+    - purge
     - shadow_purge
     - stuck_servers
     - volume_mismatches

@@ -6,13 +6,15 @@ argument_specs:
       - The role installs or removes a systemd timer, a systemd service and a file of variables.
       - The role checks every variable that you have set for the role C(stacktidy.cleanup.nova_cleanup), and stores
         these variables for the timer.
+      - The role also writes the timer's ages, holds and limit into the policy, so that every other command on the host
+        keeps what the timer keeps.
       - You must install ansible-core and this collection on the host, in a place where the service's user can find
         them.
     options:
       nova_cleanup_schedule_state:
         description:
-          - Whether to install or remove the timer. If you remove the timer, the reports, the journals and the port
-            ledger are kept.
+          - Whether to install or remove the timer. If you remove the timer, its policy, the reports, the journals and
+            the port ledger are kept.
         type: str
         choices: [present, absent]
         default: present
@@ -76,7 +78,10 @@ argument_specs:
         type: path
         default: /etc/systemd/system
       nova_cleanup_schedule_config_dir:
-        description: The folder in which the role writes the file of variables. It must be an absolute path.
+        description:
+          - The folder in which the role writes the file of variables, and the policy in C(policy.d). It must be an
+            absolute path.
+          - If you choose another folder, other commands obey the policy only if their C(nova_config) names it.
         type: path
         default: /etc/nova-cleanup
       nova_cleanup_schedule_activate:

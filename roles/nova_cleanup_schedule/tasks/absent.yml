@@ -24,3 +24,13 @@
   ansible.builtin.systemd_service:
     daemon_reload: true
   when: nova_cleanup_schedule_activate | bool and _nova_cleanup_schedule_timer.stat.exists
+
+- name: Look for the timer's policy
+  ansible.builtin.stat:
+    path: "{{ _nova_cleanup_schedule_policy }}"
+  register: _nova_cleanup_schedule_kept
+
+- name: Summary
+  ansible.builtin.debug:
+    msg: The timer is removed, but {{ _nova_cleanup_schedule_policy }} is kept. To end its retention and holds, delete that file.
+  when: _nova_cleanup_schedule_kept.stat.exists

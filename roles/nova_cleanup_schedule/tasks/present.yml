@@ -19,11 +19,30 @@
   check_mode: false
   changed_when: false
 
-- name: Create the folder for the file of variables
+# Nova reads a folder policy.d beside its config as access rules, and would fail on our file.
+- name: Check that the config folder is not Nova's own
+  ansible.builtin.stat:
+    path: "{{ nova_cleanup_schedule_config_dir }}/nova.conf"
+  register: _nova_cleanup_schedule_nova
+- name: Refuse Nova's own folder
+  ansible.builtin.fail:
+    msg: The timer was not changed, because nova_cleanup_schedule_config_dir has a nova.conf. Give the timer a folder of its own.
+  when: _nova_cleanup_schedule_nova.stat.exists
+
+- name: Create the folders for the variables and the policy
   ansible.builtin.file:
-    path: "{{ nova_cleanup_schedule_config_dir }}"
+    path: "{{ item }}"
     state: directory
     mode: "0755"
+  loop:
+    - "{{ nova_cleanup_schedule_config_dir }}"
+    - "{{ _nova_cleanup_schedule_policy | dirname }}"
+
+- name: Store the timer's retention and holds as the policy
+  ansible.builtin.copy:
+    src: "{{ _nova_cleanup_schedule_checked.policy_file }}"
+    dest: "{{ _nova_cleanup_schedule_policy }}"
+    mode: "0644"
 
 - name: Create the folder for the units, if it is missing # noqa: risky-file-permissions (an existing folder keeps its mode)
   ansible.builtin.file:
@@ -31,8 +50,8 @@
     state: directory
 
 - name: Store the variables for the timer
-  ansible.builtin.template:
-    src: variables.yml.j2
+  ansible.builtin.copy:
+    src: "{{ _nova_cleanup_schedule_checked.variables_file }}"
     dest: "{{ _nova_cleanup_schedule_file }}"
     owner: "{{ nova_cleanup_schedule_user }}"
     mode: "0600"
@@ -69,6 +88,7 @@
     msg:
       - "The timer {{ nova_cleanup_schedule_name }} runs the {{ nova_cleanup_schedule_playbook }} playbook at: {{ nova_cleanup_schedule_on_calendar }}"
       - "{{ _nova_cleanup_schedule_checked.retention }}"
+      - "Its retention and holds are now the policy in {{ _nova_cleanup_schedule_policy }}. {{ _nova_cleanup_schedule_checked.reach }}"
       - "Its units are {{ _nova_cleanup_schedule_unit }}.service and .timer. Its variables are in {{ _nova_cleanup_schedule_file }}."
 
 - name: Warn that the timer's runs will fail

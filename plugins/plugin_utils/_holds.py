@@ -1,0 +1,163 @@
+"""Collects everything with which a play asks to keep something, however Ansible delivers, hides or skips it.
+
+What we can read is obeyed. What we cannot read stops the role before any change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ansible import context
+from ansible.errors import AnsibleError
+
+from ..module_utils._base.naming import PREFIX
+from ..module_utils._run import hosts, keeping
+from ..module_utils._run.hosts import Host
+from ..module_utils._run.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
+from ..module_utils._run.steps import Settings
+from ..module_utils._run.variables import check_names
+from . import _earlier_tasks, _hypervisors, _layers
+from ._variables import checked, in_own_playbook, set_by_user
+
+_OF_BYSTANDERS = (*PROTECTIVE, "cells", "plan")
+_NAMES = ("name", "region_name", "cloud")
+_OLD_TIMER = (
+    "A file of variables has the tag !unsafe on all of its content, as the timer's file of release 1.1.0 has. This "
+    "ansible-core reads every list in such a file as empty, so its holds would be lost. Install the schedule again."
+)
+_STARTED_LATE = (
+    "--start-at-task may have skipped a task that sets a hold, so the cleanup does not run. Run the playbook from its "
+    "start, or choose the cleanup with tags."
+)
+
+
+class Kept(NamedTuple):
+    settings: dict[str, Any]
+    problems: list[str]
+    notes: list[str]
+
+
+def with_hidden(action: Any, variables: Mapping[str, Any], settings: Settings) -> Kept:
+    """Add the holds that a variable of the same name overrides, and the module defaults that keep more."""
+    task, templar = action._task, action._templar
+    files = list(_layers.from_files(task, templar))
+    layers = [*files, *_layers.of_host(task, variables["inventory_hostname"]), *_layers.of_play(task)]
+    more, problems = _with_lists(settings, layers, templar)
+    notes = [
+        f"{PREFIX}{key} is set in several places. The lists add up."
+        for key in HOLD_LISTS
+        if more.get(key) != settings.get(key)
+    ]
+    kept, unmet = _with_module_defaults(task, templar, more)
+    if changed := [PREFIX + key for key in kept if (kept[key] or None) != (more.get(key) or None)]:
+        notes.append(f"module_defaults keep more, so they apply to {', '.join(changed)}.")
+    # Before ansible-core 2.19, the tag marks the names too.
+    problems += [_OLD_TIMER] * any(hasattr(name, "__UNSAFE__") for layer in files for name in layer)
+    return Kept(kept, [*problems, *unmet, *_skipped(task, variables)], notes)
+
+
+def _with_lists(settings: Settings, layers: Iterable[_layers.Layer], templar: Any) -> tuple[dict[str, Any], list[str]]:
+    kept, problems = dict(settings), []
+    raw = {
+        (name, id(layer[name])): layer[name]
+        for layer in layers
+        for key in HOLD_LISTS
+        if (name := PREFIX + key) in layer
+    }
+    for (name, _id), value in raw.items():
+        with suppress(AnsibleError):  # a value that cannot be worked out here is meant to be overridden
+            found = checked(templar.template({name: value}))
+            kept = keeping_more(kept, {key: some for key, some in found.settings.items() if some})
+            problems += found.problems
+    return kept, problems
+
+
+def _with_module_defaults(task: Any, templar: Any, settings: Settings) -> tuple[dict[str, Any], list[str]]:
+    kept, problems = dict(settings), []
+    for target, raw in (pair for level in task.module_defaults or () for pair in level.items()):
+        if not (steps := keeping.steps_with_defaults(target)):
+            continue
+        try:
+            given = raw if isinstance(raw, Mapping) else templar.template(raw) or {}
+            defaults = templar.template({name: given[name] for name in given if name in keeping.READ_FROM_DEFAULTS})
+        except AnsibleError as error:
+            problems.append(f"The module_defaults of {target} cannot be read, and may have a hold: {error}")
+            continue
+        for step, name in ((step, name) for step in steps for name in defaults if defaults[name] is not None):
+            if option := keeping.variable_for(step, name):
+                found = checked({option.variable: defaults[name]})
+                kept = keeping_more(kept, found.settings)
+                problems += (f"module_defaults of {target}: {problem}" for problem in found.problems)
+        problems += (problem for step in steps for problem in keeping.unmet_defaults(step, defaults, settings))
+    return kept, problems
+
+
+def _skipped(task: Any, variables: Mapping[str, Any]) -> Iterator[str]:
+    tags = variables["ansible_run_tags"], variables["ansible_skip_tags"]
+    if in_own_playbook(task):
+        return
+    if context.CLIARGS.get("start_at_task"):
+        yield _STARTED_LATE
+    yield from (
+        f"Your tags skip the task '{one.get_name()}', which may set a hold. Give that task the tag always."
+        for one in _earlier_tasks.setters(task, variables)
+        if not one.evaluate_tags(*tags, variables)
+    )
+
+
+def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]) -> list[Host]:
+    """Return the hosts that the play names, that ask to keep something, and that are not `present`.
+
+    `serial`, `--limit`, `run_once` and `when` all leave such hosts out, and `delegate_to` hides its host's variables.
+    """
+    task = action._task
+    inventory = task.get_variable_manager()._inventory
+    named = inventory.get_hosts(task.get_play().hosts, ignore_limits=True, ignore_restrictions=True)
+    names = dict.fromkeys([*(host.name for host in named), *filter(inventory.hosts.__contains__, [task.delegate_to])])
+    remaining = variables["ansible_play_hosts"]
+    later = set(remaining[remaining.index(variables["ansible_play_batch"][-1]) + 1 :])
+    unknown = _not_yet_set(task, variables) if later else None
+    found = (
+        _bystander(action, variables, inventory.get_host(name), unknown if name in later else None, later=name in later)
+        for name in names
+        if name not in present
+    )
+    return [host for host in found if host.settings or host.problems]
+
+
+def _not_yet_set(task: Any, variables: Mapping[str, Any]) -> str | None:
+    causes = [f"the task '{one.get_name()}'" for one in _earlier_tasks.setters(task, variables)]
+    causes += ["its facts"] * _earlier_tasks.uses_facts(variables)
+    return next(iter(causes), None)
+
+
+def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: str | None, *, later: bool) -> Host:
+    task, mine = action._task, set_by_user(action._task, variables)
+    theirs = task.get_variable_manager().get_vars(play=task.get_play(), host=host, task=task)
+    templar, raw = action._templar.copy_with_new_env(available_variables=theirs), set_by_user(task, theirs)
+    values, problems = {}, check_names(theirs).problems
+    for key, name in ((key, PREFIX + key) for key in (*_OF_BYSTANDERS, *_NAMES) if PREFIX + key in raw):
+        try:
+            values.update(templar.template({name: raw[name]}))
+        except AnsibleError:
+            # A variable of the whole play may need a fact that a host never gets if it does not run the play.
+            if key not in _NAMES and (later or raw[name] != mine.get(name)):
+                problems.append(f"{name} cannot be read for host {host.name}, and may have a hold. Correct it.")
+    own = checked(values)
+    settings, hidden = _with_lists(own.settings, _layers.of_host(task, host.name), templar)
+    if unknown:
+        problems.append(
+            f"Host {host.name} comes in a later batch, and may get a hold from {unknown}. Run the role in a play "
+            "without serial."
+        )
+    return Host(
+        host.name,
+        "",
+        [],
+        {key: value for key, value in settings.items() if key in _OF_BYSTANDERS},
+        problems=[*problems, *(f"Host {host.name}: {problem}" for problem in (*own.problems, *hidden))],
+        hypervisors=_hypervisors.hosts_of(settings, variables["groups"])[0],
+        names=hosts.names_of(settings),
+    )
