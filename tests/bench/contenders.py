@@ -9,6 +9,7 @@ from tests.lab.nova_databases import API, CELLS, NovaDatabases
 from tests.lab.processes import HOST, run
 from tests.lab.sql_server import PASSWORD, USER
 
+PURGE_AGE = "90d"
 _GONE = "(SELECT uuid FROM nova_cell1.instances WHERE deleted <> 0)"
 _API_TABLES = ("instance_group_member", "request_specs", "instance_mappings")
 # The tables that the seed fills, child tables first. Each has the condition that selects the rows to archive.
@@ -27,8 +28,18 @@ _TABLES = {
 
 
 def ours(databases: NovaDatabases, module: str = "archive_deleted", options: str = "") -> None:
-    arguments = f"nova_config={databases.config} {options}"
-    passed(ansible("ansible", "localhost", "-m", f"stacktidy.cleanup.nova_{module}", "-a", arguments))
+    passed(ansible("ansible", *call(databases, module, options)))
+
+
+def call(databases: NovaDatabases, module: str, options: str = "") -> tuple[str, ...]:
+    age = {"archive_deleted": "older_than=30d", "shadow_purge": f"older_than={PURGE_AGE}"}.get(module, "")
+    return (
+        "localhost",
+        "-m",
+        f"stacktidy.cleanup.nova_{module}",
+        "-a",
+        f"nova_config={databases.config} {age} {options}",
+    )
 
 
 def unmap(databases: NovaDatabases) -> None:

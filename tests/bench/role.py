@@ -47,6 +47,7 @@ def _ad_hoc() -> None:
 
 def _playbook(name: str) -> str:
     variables = f"nova_cleanup_nova_config={NOVA_CONF} nova_cleanup_cloud=admin nova_cleanup_state_dir={_FOLDER}"
+    variables += " nova_cleanup_purge_older_than=90d"
     output = _ansible("ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
     result = report(_FOLDER, name)
     not_ok = {key for key, step in result["steps"].items() if step["status"] != "ok"}

@@ -38,6 +38,7 @@ def _timed(field: Arena, program: str, *arguments: str) -> Cost:
 def costs(field: Arena, instances: int) -> dict[str, Cost]:
     config, folder, found = field.databases.config, field.server.folder / "state", {}
     variables = f"nova_cleanup_nova_config={config} nova_cleanup_cloud_steps=false nova_cleanup_state_dir={folder}"
+    variables += f" nova_cleanup_purge_older_than={contenders.PURGE_AGE}"
     field.restore()
     for name in ("audit", "run"):
         found[f"The {name}"] = _timed(field, "ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
@@ -51,8 +52,7 @@ def costs(field: Arena, instances: int) -> dict[str, Cost]:
         ("nova_instance_mapping_purge", "nova_api.instance_mappings WHERE queued_for_delete"),
         ("nova_shadow_purge", "nova_cell1.shadow_instances"),
     ):
-        call = ("localhost", "-m", f"stacktidy.cleanup.{module}", "-a", f"nova_config={config}")
-        found[module] = _timed(field, "ansible", *call)
+        found[module] = _timed(field, "ansible", *contenders.call(field.databases, module.removeprefix("nova_")))
         if field.server.value(f"SELECT COUNT(*) FROM {rest}"):
             raise LabError(f"{module} did not do all its work.")
         print(f"  {instances:,} instances: {module}, {found[module]}")
