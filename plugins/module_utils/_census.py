@@ -23,8 +23,8 @@ INSTANCE = "instance"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
 EXCLUDED_REASON = (
-    f"It is held, by {named('exclude_instances')} or by the policy. The role also holds the servers whose leftovers "
-    "are not yet fixed. Its rows are kept until the hold ends."
+    f"It is held, by {named('exclude_instances')}, by the policy, or by the role for a leftover that is not yet fixed. "
+    "Its rows are kept until the hold ends."
 )
 _UNKNOWN_REASON = (
     "Nova has no record of this server, so nothing proves that it was deleted and its leftovers are kept. It may "

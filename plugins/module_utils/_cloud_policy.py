@@ -5,6 +5,7 @@ A policy only keeps. It never gives a call an age that the call lacks, so it can
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,7 +19,7 @@ from ._base.naming import named
 from ._base.options import lower_limit, union
 from ._base.times import Cutoff, iso, longer_age, now, parse_age, parse_date
 from ._base.values import parse_uuids
-from ._db.config import POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
+from ._db.config import DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
 
 DEFAULT_CONFIG_DIR = Path("/etc/nova-cleanup")
 ARCHIVE_AGE, PURGE_AGE = "archive_older_than", "purge_older_than"
@@ -64,7 +65,12 @@ class CloudPolicy(NamedTuple):
     def read(cls, config: NovaConfig) -> CloudPolicy:
         folders = dict.fromkeys([*config.policy_folders, DEFAULT_CONFIG_DIR / POLICY_FOLDER])
         try:
-            lines = [*config.policy_lines, *(line for folder in folders for line in _lines_in(folder))]
+            usual = NovaConfig.read(list(filter(_may_read, DEFAULT_PATHS)), defaults=False)
+            lines = [
+                *config.policy_lines,
+                *usual.policy_lines,
+                *(line for folder in folders for line in _lines_in(folder)),
+            ]
             return reduce(cls.joined, map(_of_line, lines), cls())
         except CleanupError as error:
             raise CleanupError(f"The policy cannot be read, so nothing is archived or purged. {error}") from None
@@ -112,6 +118,11 @@ class CloudPolicy(NamedTuple):
 def with_changes(values: Mapping[str, Any], changes: list[Change]) -> dict[str, Any]:
     new = {one.option: [*one.given, *one.applied] if one.key in HOLDS else one.applied for one in changes}
     return {**values, **new}
+
+
+def _may_read(path: str) -> bool:
+    """Nova's usual files count even if the call names others, unless this user is kept out of them."""
+    return os.access(path, os.R_OK) and all(os.access(file, os.R_OK) for file in Path(path).glob("*.conf"))
 
 
 def _lines_in(folder: Path) -> Iterator[PolicyLine]:

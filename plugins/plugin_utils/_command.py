@@ -22,6 +22,7 @@ _WITH_VALUE = {
     "vault_ids": "--vault-id",
     "inventory": "-i",
 }
+_TAGS = {"tags": "--tags", "skip_tags": "--skip-tags"}
 _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become_ask_pass": "-K", "ask_pass": "-k"}
 
 
@@ -51,6 +52,15 @@ def same_command(
             elif name not in without:
                 words += as_arguments(name, value)
     return shlex.join(words), lacking
+
+
+def same_work(loader: Any, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str]) -> str:
+    """Return a run that does no more than this command. It has the same tags, and shows which values it lacks."""
+    command, lacking = same_command("run", loader, without, limit, more_hosts)
+    tags = {flag: sorted(context.CLIARGS.get(key) or ()) for key, flag in _TAGS.items()}
+    words = [word for flag, names in tags.items() if names not in ([], ["all"]) for word in (flag, ",".join(names))]
+    words += (word for name in lacking for word in ("-e", f"{name}=GIVE_AGAIN"))
+    return f"{command} {shlex.join(words)}".rstrip()
 
 
 def show_plainly(commands: list[str]) -> dict[str, Any]:

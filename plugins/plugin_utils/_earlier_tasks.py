@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
+from ansible import context
 from ansible.errors import AnsibleError
+from ansible.playbook import Playbook
+from ansible.playbook.role.include import RoleInclude
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._run.keeping import PROTECTIVE
-from ._layers import lineage, load_file, tasks_of, uses_role
+from ._layers import Layer, lineage, load_file, tasks_of, uses_role
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)[}%]\}", re.DOTALL)
 _WORD = re.compile(r"(?<![\w.|])(?<!\| )[A-Za-z_]\w*")
@@ -21,9 +27,33 @@ _FOLDERS = {"include_vars": "vars", "include_tasks": "tasks"}
 
 def setters(task: Any, variables: Mapping[str, Any]) -> list[Any]:
     """Return the play's tasks before this one that may set a protective variable, or something that it is made of."""
-    around, names = {one._uuid for one in lineage(task)}, _names(variables)
-    earlier = takewhile(lambda one: one._uuid not in around, tasks_of(task.get_play()))
-    return [one for one in earlier if not uses_role(one) and "never" not in one.tags and _may_set(one, names)]
+    names = _names(variables)
+    return [one for one in _before(task) if _sets(one, names) or _reads_unknown_file(one)]
+
+
+def setters_that_differ_by_host(task: Any, variables: Mapping[str, Any]) -> list[Any]:
+    names = _names(variables)
+    return [one for one in _before(task) if _sets(one, names) and not _is_the_same_everywhere(one)]
+
+
+def setters_in_earlier_plays(task: Any, variables: Mapping[str, Any]) -> list[Any]:
+    """A task cannot see the other plays, so this loads the playbooks again."""
+    files = filter(os.path.isfile, context.CLIARGS.get("args") or ())
+    plays = [
+        play for file in files for play in Playbook.load(file, task.get_variable_manager(), task._loader).get_plays()
+    ]
+    here = max((place for place, play in enumerate(plays) if play.get_path() == task.get_play().get_path()), default=0)
+    names = _names(variables)
+    return [one for play in plays[:here] for one in tasks_of(play) if _counts(one) and _sets(one, names)]
+
+
+def overwritten(task: Any) -> Iterator[Layer]:
+    """Yield what the earlier tasks have certainly set. Ansible keeps only the last value of each variable."""
+    for one in filter(_is_the_same_everywhere, _before(task)):
+        if _action(one) == "set_fact":
+            yield one.args
+        elif _action(one) == "include_vars" and "name" not in one.args and (file := _named_file(one)):
+            yield load_file(one._loader, file) or {}
 
 
 def uses_facts(variables: Mapping[str, Any]) -> bool:
@@ -41,27 +71,67 @@ def _names(variables: Mapping[str, Any]) -> set[str]:
 
 
 def _used_in(value: Any) -> Iterator[str]:
-    # Do not use str(). It would decrypt a vaulted value.
-    text = json.dumps(value, default=lambda _other: None, skipkeys=True)
-    return (word for expression in _TEMPLATE.findall(text) for word in _WORD.findall(expression))
+    return (word for expression in _TEMPLATE.findall(_as_text(value)) for word in _WORD.findall(expression))
 
 
-def _may_set(task: Any, names: set[str]) -> bool:
-    action = task.action.rpartition(".")[2]
-    given = json.dumps(task.args, default=str)
+def _before(task: Any) -> Iterator[Any]:
+    around = {one._uuid for one in lineage(task)}
+    return filter(_counts, takewhile(lambda one: one._uuid not in around, tasks_of(task.get_play())))
+
+
+def _counts(task: Any) -> bool:
+    return not uses_role(task) and "never" not in task.tags
+
+
+def _action(task: Any) -> str:
+    return str(task.action).rpartition(".")[2]
+
+
+def _is_the_same_everywhere(task: Any) -> bool:
+    return not (task.when or task.loop or task.register or _TEMPLATE.search(_as_text(task.args)))
+
+
+def _sets(task: Any, names: set[str]) -> bool:
     if task.register in names:
         return True
-    if action == "set_fact":
-        return _assigns(given, names)
-    if action not in _FOLDERS:
+    if _action(task) not in (*_FOLDERS, "set_fact", "include_role"):
         return False
-    try:
-        file = str(task.args.get("file") or task.args.get("_raw_params"))
-        path = task._loader.path_dwim_relative_stack(task.get_search_path(), _FOLDERS[action], file)
-        return _assigns(given + json.dumps(load_file(task._loader, path), default=lambda _other: None), names)
-    except AnsibleError:
-        # We cannot tell which file it reads. Other roles load their own variables in this way all the time.
-        return action == "include_vars" and not task._role
+    texts = [_as_text(task.args)]
+    for file in _files(task):
+        with suppress(AnsibleError):  # the task could not read it either
+            texts.append(_as_text(load_file(task._loader, file)))
+    return _assigns(" ".join(texts), names)
+
+
+def _reads_unknown_file(task: Any) -> bool:
+    return _action(task) == "include_vars" and not task._role and not _named_file(task)
+
+
+def _named_file(task: Any) -> str | None:
+    with suppress(AnsibleError):
+        file, folder = str(task.args.get("file") or task.args.get("_raw_params")), _FOLDERS.get(_action(task))
+        return str(task._loader.path_dwim_relative_stack(task.get_search_path(), folder, file)) if folder else None
+    return None
+
+
+def _files(task: Any) -> list[str]:
+    """Return the files that the task may read. If only the run can tell which, return all such files of its role."""
+    if file := _named_file(task):
+        return [file]
+    folders = []
+    if _action(task) == "include_role":
+        with suppress(AnsibleError):
+            where = {"variable_manager": task.get_variable_manager(), "loader": task._loader}
+            role = RoleInclude.load(task._role_name, task.get_play(), collection_list=task.collections, **where)
+            folders = [Path(role.get_role_path(), name) for name in _FOLDERS.values()]
+    elif task._role and _action(task) in _FOLDERS:
+        folders = [Path(task._role._role_path, _FOLDERS[_action(task)])]
+    return [str(file) for folder in folders for file in folder.rglob("*") if file.suffix in (".yml", ".yaml", ".json")]
+
+
+def _as_text(value: Any) -> str:
+    # Do not use str(). It would decrypt a vaulted value.
+    return json.dumps(value, default=lambda _other: None, skipkeys=True)
 
 
 def _assigns(text: str, names: set[str]) -> bool:

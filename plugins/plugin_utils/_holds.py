@@ -44,6 +44,7 @@ def with_hidden(action: Any, variables: Mapping[str, Any], settings: Settings) -
     task, templar = action._task, action._templar
     files = list(_layers.from_files(task, templar))
     layers = [*files, *_layers.of_host(task, variables["inventory_hostname"]), *_layers.of_play(task)]
+    layers += _earlier_tasks.overwritten(task)
     more, problems = _with_lists(settings, layers, templar)
     notes = [
         f"{PREFIX}{key} is set in several places. The lists add up."
@@ -100,9 +101,12 @@ def _skipped(task: Any, variables: Mapping[str, Any]) -> Iterator[str]:
         return
     if context.CLIARGS.get("start_at_task"):
         yield _STARTED_LATE
+    if not tags[1] and "all" in tags[0]:
+        return
     yield from (
         f"Your tags skip the task '{one.get_name()}', which may set a hold. Give that task the tag always."
-        for one in _earlier_tasks.setters(task, variables)
+        for find in (_earlier_tasks.setters_in_earlier_plays, _earlier_tasks.setters)
+        for one in find(task, variables)
         if not one.evaluate_tags(*tags, variables)
     )
 
@@ -118,9 +122,13 @@ def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]
     names = dict.fromkeys([*(host.name for host in named), *filter(inventory.hosts.__contains__, [task.delegate_to])])
     remaining = variables["ansible_play_hosts"]
     later = set(remaining[remaining.index(variables["ansible_play_batch"][-1]) + 1 :])
-    unknown = _not_yet_set(task, variables) if later else None
+    limited = names.keys() - variables["ansible_play_hosts_all"] - {task.delegate_to}
+    unknown = {
+        **dict.fromkeys(later, later and _not_yet_set(task, variables)),
+        **dict.fromkeys(limited, limited and _never_set(task, variables)),
+    }
     found = (
-        _bystander(action, variables, inventory.get_host(name), unknown if name in later else None, later=name in later)
+        _bystander(action, variables, inventory.get_host(name), unknown.get(name) or None, later=name in later)
         for name in names
         if name not in present
     )
@@ -130,7 +138,16 @@ def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]
 def _not_yet_set(task: Any, variables: Mapping[str, Any]) -> str | None:
     causes = [f"the task '{one.get_name()}'" for one in _earlier_tasks.setters(task, variables)]
     causes += ["its facts"] * _earlier_tasks.uses_facts(variables)
-    return next(iter(causes), None)
+    advice = "Run the role in a play without serial."
+    return next((f"comes in a later batch, and may get a hold from {cause}. {advice}" for cause in causes), None)
+
+
+def _never_set(task: Any, variables: Mapping[str, Any]) -> str | None:
+    names = (one.get_name() for one in _earlier_tasks.setters_that_differ_by_host(task, variables))
+    advice = "Add the host to --limit, or move the hold to the inventory."
+    return next(
+        (f"is left out by --limit, and may get a hold from the task '{name}'. {advice}" for name in names), None
+    )
 
 
 def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: str | None, *, later: bool) -> Host:
@@ -148,10 +165,7 @@ def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: st
     own = checked(values)
     settings, hidden = _with_lists(own.settings, _layers.of_host(task, host.name), templar)
     if unknown:
-        problems.append(
-            f"Host {host.name} comes in a later batch, and may get a hold from {unknown}. Run the role in a play "
-            "without serial."
-        )
+        problems.append(f"Host {host.name} {unknown}")
     return Host(
         host.name,
         "",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ansible import context, release
@@ -44,11 +45,15 @@ def from_files(task: Any, templar: Any) -> Iterator[Layer]:
 def of_host(task: Any, name: str) -> Iterator[Layer]:
     """Yield the variables of a host and of each of its groups, and those that tasks have set for it."""
     manager, loader = task.get_variable_manager(), task._loader
-    host = manager._inventory.get_host(name)
+    host, sources = manager._inventory.get_host(name), map(Path, manager._inventory._sources)
+    bases = [Path(loader.get_basedir()), *(one if one.is_dir() else one.parent for one in sources if one.exists())]
     for one in (*host.get_groups(), host):
         yield one.vars
         yield get_vars_from_inventory_sources(loader, manager._inventory._sources, [one], "task")
         yield get_vars_from_path(loader, loader.get_basedir(), [one], "task")
+        # Ansible merges the files of one host or group before we see them.
+        for folder in (base / ("host_vars" if one is host else "group_vars") for base in bases):
+            yield from (load_file(loader, file) or {} for file in loader.find_vars_files(str(folder), one.name))
     yield from (cache.get(name, {}) for cache in (manager._vars_cache, manager._nonpersistent_fact_cache))
 
 

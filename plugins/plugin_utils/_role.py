@@ -29,7 +29,7 @@ from ..module_utils._run.survey import Survey
 from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
 from . import _fetch, _holds, _hypervisors
 from ._board import Board
-from ._command import same_command, show_plainly
+from ._command import same_command, same_work, show_plainly
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json, str | None], Json]
@@ -274,14 +274,15 @@ class RoleTask:
             survey.calls, survey.every_cell_read, results, group.dropped, seconds, bool(survey.barred), survey.unseen
         )
 
-    def _rerun(self, group: Group, survey: Survey) -> waiting.Rerun:
+    def _rerun(self, group: Group, survey: Survey) -> waiting.Rerun | None:
         def command(more_hosts: Sequence[str]) -> str:
-            whole = same_command("run", self._task._loader, waiting.OWN_VARIABLES, _limit(group), more_hosts)[0]
+            whole = same_work(self._task._loader, waiting.OWN_VARIABLES, _limit(group), more_hosts)
             # Our playbook would lack the variables of the operator's own play, and so its holds.
             return whole if in_own_playbook(self._task) else whole.replace("stacktidy.cleanup.run", "YOUR_PLAYBOOK", 1)
 
-        kept = waiting.kept_settings(survey.options, of_plan=bool(survey.plan))
-        return waiting.Rerun(command, self._variables["groups"]["all"], kept)
+        if survey.plan:  # a command without the plan would lack its ages and holds, so only the audit gives commands
+            return None
+        return waiting.Rerun(command, self._variables["groups"]["all"], survey.options.get("hypervisors") or ())
 
     def _connection(self, *, cloud: bool) -> Json:
         settings = self._checked.settings

@@ -84,7 +84,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
     return {
         **{f"{topic}_file": str(board.path(host, topic)) for topic in ("variables", "policy")},
         "retention": schedule.retention(stored),
-        "reach": schedule.reach(own("config_dir")),
+        "reach": schedule.reach(stored, own("config_dir")),
         "warnings": [*notes, *names.notes, *more, *added],
     }
 

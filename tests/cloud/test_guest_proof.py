@@ -98,6 +98,12 @@ def test_destination_of_a_failed_move_must_answer_too(lab, server, answer, statu
     assert codes(lab, **answer(SPARE_HOST)) == FREED
 
 
+def test_finding_names_the_host_of_the_resource_as_well_as_that_of_the_server(lab, server):
+    delete_locally(lab, server)
+    SQL.query("UPDATE cinder.volume_attachment SET attached_host = 'compute2'")
+    assert lab.run("shelved_volume_cleanup")["waiting_for_hosts"] == {server: ["compute1", "compute2"]}
+
+
 def test_server_that_was_deleted_by_sql_is_held(lab, server):
     lab.boot()
     edit(server, "cleaned = 1, deleted = IF(id = 1, 2, 1), deleted_at = UTC_TIMESTAMP(), vm_state = 'deleted'")

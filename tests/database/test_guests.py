@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.lists import as_text
 
 from tests.database.nova import BY_SQL, LOCALLY, ago, held
 from tests.hypervisors import inventory
@@ -71,7 +72,7 @@ def test_server_stays_while_the_other_host_of_a_failed_move_may_have_its_guest(n
 
     nova.service("own", up=True), nova.service("other", up=True)
     kept = [moved((status, "own", "other")) for status in ("error", "failed", "running", None)]
-    kept.append(moved(("done", "OTHER", "own")))
+    kept += moved(("done", "OTHER", "own")), moved(("completed", "own", "other"))
     moved(("completed", "other", "own")), moved(("error", "own", "removed")), moved(("error", "own", None))
     moved(("error", "own", "other"), ("completed", "own", "other"), ("completed", "other", "own"))
     reasons = clean_up(nova)
@@ -130,3 +131,30 @@ def test_held_servers_are_grouped_by_host_and_each_printed_command_settles_only_
         passed(ansible(*shlex.split(command), **NO_CA_BUNDLE))
     assert [nova.place(uuid) for uuid in (*asked, looked_at)] == ["gone"] * 3
     assert [nova.place(uuid) for uuid in (running, other, excluded, unrelated)] == ["main"] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.own_server
+def test_printed_command_destroys_no_more_than_the_run_that_printed_it(nova, tmp_path):
+    nova.service("down", up=False)
+    uuid = nova.instance(400, host="down", how=LOCALLY)
+    passed(nova.playbook("audit", tmp_path, purge_older_than="3650d"))
+    passed(nova.playbook("run", tmp_path, plan=tmp_path / "reports/audit-latest.json"))
+    assert report(tmp_path)["held_by_host"][0]["after_virsh"] is None, "it would lack the plan's ages"
+    passed(nova.playbook("run", tmp_path, "--skip-tags", "purge", "-e", "own_retention=1d"))
+    command = report(tmp_path)["held_by_host"][0]["after_virsh"]
+    assert "own_retention=GIVE_AGAIN" in command
+    passed(ansible(*shlex.split(command), **NO_CA_BUNDLE))
+    assert nova.place(uuid) == "shadow"
+
+
+@pytest.mark.parametrize(("state", "power"), [("active", 1), ("stopped", 4), ("paused", 3)])
+def test_list_that_lacks_every_live_server_of_its_host_proves_nothing(nova, tmp_path, state, power):
+    for host in ("wrong", "empty"):
+        nova.service(host, up=True)
+    nova.instance(host="wrong", vm_state=state, power_state=power, launched_at=ago(400))
+    kept, free = (nova.instance(400, host=host, how=BY_SQL) for host in ("wrong", "empty"))
+    lists = [{"name": host, "hostname": host, "guests": []} for host in ("wrong", "empty")]
+    (tmp_path / "lists").write_text("".join(as_text(str(ago(0)), lists)))
+    assert "proves nothing" in held(nova.run(ARCHIVE, hypervisor_lists=tmp_path / "lists"))[kept]
+    assert [nova.place(kept), nova.place(free)] == ["main", "shadow"]

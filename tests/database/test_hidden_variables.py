@@ -42,7 +42,8 @@ HELD = ["main", "shadow", "gone", "gone"]
     ids=["serial", "limit", "run_once", "when", "delegate_to", "together"],
 )
 def test_hold_and_longer_age_of_the_second_host_are_obeyed(nova, servers, tmp_path, parts, arguments):
-    inventory = controllers(tmp_path, one={"purge_older_than": "90d"}, two=keeping(servers))
+    one, two = {"purge_older_than": "90d", "cloud": "admin"}, {**keeping(servers), "cloud": "admin-internal"}
+    inventory = controllers(tmp_path, one=one, two=two)
     passed(
         own_playbook(
             nova, tmp_path, [play(**{"hosts": "all", **parts})], *inventory, *arguments, **ours(purge_older_than=None)
@@ -87,6 +88,30 @@ def test_hold_in_a_task_that_has_not_run_stops_the_role(nova, servers, tmp_path,
     assert said in done.stdout, done.stdout
 
 
+@pytest.mark.parametrize("how", ["earlier play", "include_role", "file of a role", "limit"])
+def test_hold_that_is_set_further_away_stops_the_role_too(nova, servers, tmp_path, how):
+    hold, arguments = ours(exclude_instances=servers[:2]), ("--tags", "purge")
+    for name, content in (
+        ("sets/tasks/main.yml", [{"set_fact": hold}]),
+        ("loads/tasks/main.yml", [{"include_vars": "{{ site }}.yml"}]),
+        ("loads/vars/prod.yml", hold),
+    ):
+        (path := tmp_path / "roles" / name).parent.mkdir(parents=True)
+        path.write_text(json.dumps(content))
+    for_two = {"set_fact": hold, "when": "inventory_hostname == 'two'"}
+    plays = {
+        "earlier play": [play(tasks=[{"set_fact": hold}]), {"import_playbook": "stacktidy.cleanup.run"}],
+        "include_role": [play(pre_tasks=[{"include_role": {"name": "sets"}}], roles=[ROLE])],
+        "file of a role": [play(vars={"site": "prod"}, roles=["loads", ROLE])],
+        "limit": [play(hosts="all", pre_tasks=[for_two], roles=[ROLE])],
+    }[how]
+    if how == "limit":
+        arguments = (*controllers(tmp_path, one={}, two={}), "--limit", "one")
+    before, done = nova.snapshot(), own_playbook(nova, tmp_path, plays, *arguments)
+    assert nova.snapshot() == before
+    assert ("left out by --limit" if how == "limit" else "Your tags skip") in done.stdout, done.stdout
+
+
 def test_start_in_the_middle_of_the_role_changes_nothing(nova, servers, tmp_path):
     before = nova.snapshot()
     done = nova.playbook(
@@ -100,7 +125,11 @@ def test_tasks_that_set_other_variables_stop_nothing(nova, servers, tmp_path):
     (tmp_path / "other.yml").write_text("colour: blue")
     tasks = [{"set_fact": {"size": 1}}, {"include_vars": "other.yml"}, {"debug": {}, "register": "said"}]
     site = play(hosts="all", serial=1, pre_tasks=tasks, roles=[ROLE])
-    passed(own_playbook(nova, tmp_path, [site], *controllers(tmp_path, one={}, two={}), "--tags=database"))
+    passed(
+        own_playbook(
+            nova, tmp_path, [play(tasks=tasks), site], *controllers(tmp_path, one={}, two={}), "--tags=database"
+        )
+    )
     assert places(nova, servers) == ["gone"] * 4
 
 
@@ -138,6 +167,22 @@ def test_holds_add_up_when_one_variable_overrides_another(nova, tmp_path):
     )
     passed(own_playbook(nova, tmp_path, [site], *arguments, **ours(exclude_instances=[last])))
     assert places(nova, [*uuids, free]) == [*["shadow"] * 7, "gone"]
+
+
+def test_holds_of_several_files_and_tasks_add_up_even_with_a_limit(nova, tmp_path):
+    uuids = [nova.archived(400) for _ in range(8)]
+    holds = [ours(exclude_instances=[uuid]) for uuid in uuids]
+    (tmp_path / "group_vars/all").mkdir(parents=True)
+    for name, hold in zip(
+        ("group_vars/all/legal.yml", "group_vars/all/ops.yml", "a.yml", "b.yml"), holds[:4], strict=True
+    ):
+        (tmp_path / name).write_text(json.dumps(hold))
+    tasks = [{"include_vars": "a.yml"}, {"include_vars": "b.yml"}, *({"set_fact": hold} for hold in holds[4:6])]
+    site = play(hosts="all", pre_tasks=[*tasks, {"set_fact": holds[6], "when": False}], roles=[ROLE])
+    passed(own_playbook(nova, tmp_path, [site], *controllers(tmp_path, one={})))
+    site = play(hosts="all", pre_tasks=tasks, roles=[ROLE])
+    passed(own_playbook(nova, tmp_path, [site], *controllers(tmp_path, one={}, two={}), "--limit", "one"))
+    assert places(nova, uuids) == [*["shadow"] * 6, "gone", "gone"]
 
 
 @pytest.mark.parametrize("how", ["roles", "include_role"])

@@ -202,7 +202,7 @@ def test_long_archive_shows_progress_ad_hoc_over_ssh(nova, ssh):
 @pytest.mark.extra
 def test_long_purge_shows_progress_in_a_playbook(nova, tmp_path):
     for _ in range(20):
-        nova.archived(100)
+        nova.archived(100, mapped_to="nothing")
     output = passed(nova.playbook("run", tmp_path, "--tags", "shadow_purge", batch_size=1, workers=1, sleep=0.9))
     assert PROGRESS.search(output), output
     assert nova.count("shadow_instances") == 0, output

@@ -76,6 +76,16 @@ def test_policy_that_cannot_be_read_stops_the_archive_and_the_purges(nova, tmp_p
     assert nova.snapshot() == before
 
 
+@pytest.mark.slow
+def test_policy_in_novas_usual_files_counts_for_a_call_that_does_not_name_them(nova, tmp_path):
+    uuid, prefix = nova.archived(400), ["proot", f"--bind={tmp_path}:/etc/nova"]
+    (tmp_path / "nova.conf.d").mkdir()
+    with_policy(nova, tmp_path / "nova.conf.d/keep.conf", "purge_older_than = 3650d")
+    nova.run("shadow_purge", prefix=prefix)
+    nova.run("shadow_purge", prefix=prefix, nova_config=None, api_database_url=nova.server.url("nova_api"))
+    assert nova.place(uuid) == "shadow"
+
+
 @playbooks
 def test_after_the_schedule_no_command_destroys_more_than_the_timer(nova, tmp_path):
     of_project = [nova.instance(400, project_id=X), nova.archived(400, project_id=X)]

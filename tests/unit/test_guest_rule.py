@@ -85,6 +85,14 @@ CASES = {
         f"a move is {status}": (moved((status, "other", "own")), DOWN, GONE)
         for status in ("completed", "confirmed", "reverted", "cancelled")
     },
+    "a move is completed, and Nova still names its source": (moved(("completed", "own", "other")), UP, ALL_STAYS),
+    "the same, but an unshelve has brought it back": (
+        moved(("completed", "own", "other", DELETED - DAY), ending=BY_HOST._replace(launched_at=DELETED - SECOND)),
+        DOWN,
+        GONE,
+    ),
+    "it moved away and back": (moved(("completed", "own", "other"), ("completed", "other", "own")), DOWN, GONE),
+    "a move found no host, and later it was unshelved elsewhere": (moved(("error", "other", None)), DOWN, GONE),
     "an evacuation's source has not finished": (moved(("done", "other", "own")), UP, ALL_STAYS),
     "a move failed before it had a host": (moved(("error", "own", None)), DOWN, GONE),
     "a move failed, and only its source answered": (moved(("error", "own", "other")), answered("own"), ALL_STAYS),

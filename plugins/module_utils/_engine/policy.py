@@ -73,7 +73,8 @@ class Policy:
             return Reason("doubt", subject.doubt)
         if subject.unknown and not (self.include_unknown or (removal and removal.proven)):
             return Reason("unknown", subject.unknown)
-        if self.hold_down_hosts and subject.hold and removal and removal.needed_by_guest:
+        names_more_hosts = verdict.obstacle and verdict.obstacle.code == GUEST_MAY_RUN
+        if self.hold_down_hosts and subject.hold and removal and removal.needed_by_guest and not names_more_hosts:
             return guest_may_run(subject.hold)
         return verdict.obstacle
 

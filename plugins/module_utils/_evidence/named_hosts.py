@@ -39,6 +39,8 @@ def guest_on(context: Context, instance: Instance, in_use: Names, spare: Names =
     known = {host for hosts in cells for host in hosts.up} | away
     named = _hosts_called(context, others(in_use), known) | (_hosts_called(context, others(spare), known) & away)
     named -= {row.host.lower()} if row and row.host else set()
+    if named and instance.hold:  # one reason must name every host at which the operator has to look
+        named.update(instance.hold.hosts or [ANY_HOST])
     since = instance.dead_since
     hold = census.guests.holds({instance.uuid: Ending(deleted_at=since)}, named).get(instance.uuid) if named else None
     return guest_may_run(hold) if hold else None

@@ -10,7 +10,7 @@ from typing import Any
 from .._base.values import chunks
 from .._db.deployment import Cell
 from .._db.session import Row
-from .rule import TIDY_MOVES, Ending, History, Move
+from .rule import COMPLETED, TIDY_MOVES, Ending, History, Move
 
 VANISHED = Ending(power_state=1)
 """For a row that was moved while we read it. Its guest may be on any host."""
@@ -18,8 +18,9 @@ VANISHED = Ending(power_state=1)
 _DELETES = ("delete", "forceDelete")
 _TERMINATED = "event = 'compute_terminate_instance' AND result = 'Success'"
 _UNTIDY = f"COALESCE(status, '') NOT IN {TIDY_MOVES}"
+_COMPLETED = f"status = '{COMPLETED}'"
 _COLUMNS = (
-    "NULLIF(LOWER(host), ''), NULLIF(LOWER(launched_on), ''), power_state, launched_at IS NOT NULL, node != '', "
+    "NULLIF(LOWER(host), ''), NULLIF(LOWER(launched_on), ''), power_state, launched_at, node != '', "
     "cleaned, deleted = id, terminated_at, deleted_at, updated_at"
 )
 _ACTIONS, _EVENTS = "instance_actions", "instance_actions_events"
@@ -37,13 +38,13 @@ class Endings:
         self._most = min(_LONGEST_LIST, cell.db.most_values)
 
     def unusual(self, ids: Mapping[str, int]) -> dict[str, int]:
-        """Leave out the servers that their host is known to have deleted, and that had no failed move.
+        """Leave out the servers that their host is known to have deleted, and whose moves leave no doubt.
 
         That is nearly all of them, and for these the rule needs no more facts. `ids` has each server's row id.
         """
         plain = self._plain_in_shadow(ids) if self._archived else self._plain_in_main(ids)
         # nova-manage may have archived a migration before its server.
-        moved = self._sifted("shadow_migrations", "instance_uuid", ids, _UNTIDY)
+        moved = self._sifted("shadow_migrations", "instance_uuid", ids, f"({_UNTIDY} OR {_COMPLETED})")
         plain.difference_update(ids[uuid] for _id, uuid in moved)
         return {uuid: id_ for uuid, id_ in ids.items() if id_ not in plain}
 
@@ -66,12 +67,13 @@ class Endings:
         def of_instance(table: str) -> str:
             return f"instance_uuid = {self._cell.schema.as_in(table, 'instance_uuid', 't.uuid')}"
 
+        own_host = self._cell.schema.as_in("migrations", "source_compute", "t.host")
         events = f"{_ACTIONS} a STRAIGHT_JOIN {_EVENTS} e ON e.action_id = a.id"
         return self._with_no_power_state(
             ids,
             f"EXISTS (SELECT 1 FROM {events} WHERE a.{of_instance(_ACTIONS)} AND action IN {_DELETES} "
             f"AND {_TERMINATED}) AND NOT EXISTS (SELECT 1 FROM migrations WHERE {of_instance('migrations')} "
-            f"AND {_UNTIDY})",
+            f"AND ({_UNTIDY} OR ({_COMPLETED} AND source_compute = {own_host})))",
         )
 
     def _plain_in_shadow(self, ids: Mapping[str, int]) -> set[int]:
@@ -98,7 +100,7 @@ class Endings:
         return self._db.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE {column} IN %s", wanted)
 
     def _moves(self, uuids: Collection[str]) -> dict[str, list[Move]]:
-        columns = "id, status, LOWER(source_compute), LOWER(dest_compute)"
+        columns = "id, status, LOWER(source_compute), LOWER(dest_compute), created_at"
         rows = list(self._rows("migrations", "instance_uuid", columns, uuids))
         rows += () if self._archived else self._db.scan_for(columns, "shadow_migrations", "instance_uuid", uuids)
         moves = defaultdict(list)
@@ -129,18 +131,19 @@ class Endings:
 
 
 def _ending(row: Row, history: History | None, moves: list[Move] | None) -> Ending:
-    host, launched_on, power_state, launched, has_node, cleaned, findable, terminated_at, deleted_at, updated_at = row
+    host, launched_on, power_state, launched_at, has_node, cleaned, findable, terminated_at, deleted_at, updated = row
     return Ending(
         host,
         launched_on,
         power_state,
-        launched=bool(launched),
+        launched=launched_at is not None,
+        launched_at=launched_at,
         has_node=bool(has_node),
         cleaned=bool(cleaned),
         findable=bool(findable),
         terminated_at=terminated_at,
         deleted_at=deleted_at,
-        updated_at=updated_at,
+        updated_at=updated,
         history=history or History(),
         moves=tuple(moves or ()),
     )

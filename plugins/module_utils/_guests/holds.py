@@ -78,7 +78,7 @@ class GuestHolds:
         if why == rule.SILENT:
             ask = str(self._hypervisors.silence(host))
         elif host in self._hypervisors.checked.keys() - self._hypervisors.believed:
-            ask = f"The guest list of {host} proves nothing, because it has none of that host's running servers."
+            ask = f"The guest list of {host} proves nothing, because it has none of that host's live servers."
         return Hold(
             f"Its guest may still be on {where}{f', because {_WHY[why]}' if why in _WHY else ''}. {ask} If virsh list "
             f"--all there shows no such guest, run with {named('instance_uuids')}={uuid} {named('hold_down_hosts')}"

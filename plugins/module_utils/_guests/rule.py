@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 ANY_HOST = ""
 """Stands for a host that no record names."""
-ARRIVED = ("completed", "confirmed")
+COMPLETED = "completed"
+ARRIVED = (COMPLETED, "confirmed")
 # `failed` is not among these. A host writes it once it has removed the files, whatever became of the guest.
 TIDY_MOVES = (*ARRIVED, "cancelled", "reverted")
 # A host marks the row when it has removed the files, and looks for the guest up to 30 minutes later.
@@ -28,6 +29,7 @@ class Move(NamedTuple):
     status: str | None
     source: str | None
     destination: str | None
+    began: datetime | None = None
 
 
 class History(NamedTuple):
@@ -54,6 +56,7 @@ class Ending(NamedTuple):
     cleaned: bool = False
     findable: bool = True
     """Whether `deleted` is the row's id. A host never sees a row that has another value there."""
+    launched_at: datetime | None = None
     terminated_at: datetime | None = None
     deleted_at: datetime | None = None
     updated_at: datetime | None = None
@@ -106,18 +109,28 @@ def doubt(ending: Ending, hosts: HostFacts, now: datetime, named: Collection[str
 def suspects(ending: Ending) -> dict[str, str]:
     """Return each host that may have the guest according to the records alone, and why."""
     found: dict[str, str] = {}
-    for status, *ends in ending.moves:
-        for host in filter(None, ends):
-            if status in ARRIVED:  # the host has taken the guest in or let it go, so it has no older copy
+    moves = [move for move in ending.moves if move.destination]  # a move that found no host has moved nothing
+    for move in moves:
+        for host in filter(None, (move.source, move.destination)):
+            if move.status in ARRIVED:  # the host has taken the guest in or let it go, so it has no older copy
                 found.pop(host, None)
-            elif status not in TIDY_MOVES and host != ending.host:
+            elif move.status not in TIDY_MOVES and host != ending.host:
                 found[host] = MOVED
+    last = next((move for move in reversed(moves) if move.status in ARRIVED), None)
+    if last and last.destination and _still_names_the_source(ending, last):
+        found[last.destination] = MOVED
     if ending.host:
         return found if _host_finished_the_delete(ending) else {ending.host: UNFINISHED, **found}
     offloaded = ending.shelved or (ending.power_state == _SHUT_DOWN and not ending.has_node)
     if offloaded or not (ending.launched or ending.power_state):
         return found
     return {ending.launched_on or ANY_HOST: UNRECORDED, **found}
+
+
+def _still_names_the_source(ending: Ending, move: Move) -> bool:
+    """An unshelve brings a server back to that host with no move, but launches it again."""
+    launched_since = ending.launched_at and move.began and ending.launched_at > move.began
+    return move.status == COMPLETED and ending.host == move.source != move.destination and not launched_since
 
 
 def _host_finished_the_delete(ending: Ending) -> bool:

@@ -21,6 +21,7 @@ WITHOUT_LIBVIRT = (
     "SELECT DISTINCT LOWER(host) FROM compute_nodes WHERE deleted = 0 "
     "AND LOWER(hypervisor_type) IN ('ironic', 'vmware vcenter server', 'hyperv', 'zvm')"
 )
+_WITH_GUEST = ("active", "stopped", "paused", "suspended", "rescued", "resized")
 _MOST_NOTES = 20
 _read: dict[Path, Hypervisors] = {}
 
@@ -49,7 +50,7 @@ class Hypervisors:
         known: Sequence[NovaHost] = (),
         expected: Mapping[str, Collection[str]] | None = None,
     ) -> None:
-        """`expected` has each host's running servers. It is empty for a host whose guests libvirt cannot show."""
+        """`expected` has each host's live servers. It is empty for a host whose guests libvirt cannot show."""
         self.taken = taken
         self.lists = found
         self.matches = match(found, known)
@@ -172,7 +173,7 @@ def _known_hosts(deployment: Deployment) -> Iterator[NovaHost]:
 
 def _expected(deployment: Deployment, taken: datetime) -> dict[str, set[str]]:
     expected: dict[str, set[str]] = defaultdict(set)
-    where = "deleted = 0 AND vm_state = 'active' AND power_state = 1 AND host <> '' AND launched_at < %s"
+    where = f"deleted = 0 AND vm_state IN {_WITH_GUEST} AND power_state <> 0 AND host <> '' AND launched_at < %s"
     for cell in (cell for cell in deployment.cells if not cell.failure):
         for page in cell.db.sift("LOWER(host), LOWER(uuid)", "instances", where, [taken]):
             for _id, host, uuid in page:

@@ -182,8 +182,9 @@ def _by_host(groups: Sequence[Json]) -> Iterator[str]:
         body.append(f"<p><b>{escape(may_have_guests(group))}</b>{more}</p>")
         if group["ask"]:
             body.append(f"<p>To ask {where}:</p><pre>{escape(group['ask'])}</pre>")
-        body.append(f"<p>Only if virsh list --all --uuid on {where} shows none of these servers:</p>")
-        body.append(f"<pre>{escape(group['after_virsh'])}</pre>")
+        if group["after_virsh"]:
+            body.append(f"<p>Only if virsh list --all --uuid on {where} shows none of these servers:</p>")
+            body.append(f"<pre>{escape(group['after_virsh'])}</pre>")
     return section("Guests that may still run", body) if groups else iter(())
 
 

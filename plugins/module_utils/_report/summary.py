@@ -54,7 +54,8 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     for remark in shortened(remarks, _MAX_REMARKS):
         lines += _wrapped(remark)
     if waiting := [f"Held back: {may_have_guests(group)}" for group in report["held_by_host"]]:
-        lines += [*shortened(waiting, _MAX_HOSTS), "  For each host, the report has two commands that settle this."]
+        source = "the report" if report["held_by_host"][0]["after_virsh"] else "an audit"
+        lines += [*shortened(waiting, _MAX_HOSTS), f"  For each host, {source} has two commands that settle this."]
     if (since := report["since_last_audit"]) and (since["new"] or since["gone"]):
         lines.append(str(since_text(report)))
     return [*lines, f"Report: {page}"] if page else lines

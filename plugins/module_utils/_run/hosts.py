@@ -46,7 +46,7 @@ class Host:
     hypervisors: list[str] = field(default_factory=list)
     """The inventory hosts that this host's nova_cleanup_hypervisors names."""
     names: list[str | None] = field(default_factory=list)
-    """What its variables call its deployment: the name, the region, and the entry in clouds.yaml."""
+    """What its variables call its deployment: the name, and the region."""
     only_discards: bool = False
     """Whether the tags pick the archive only for the rows that it deletes permanently."""
     policy: dict[str, Any] = field(default_factory=dict)
@@ -115,7 +115,8 @@ class Group:
         mistakes = [problem for host in self.everyone for problem in host.problems]
         mistakes += (
             f"Host {host.name} sets nova_cleanup_{key}, but this run would not use that value, and could delete more "
-            f"than you meant. Give {self.leader.name} the same value."
+            f"than you meant. Give {self.leader.name} the same value. If the two belong to different deployments, give "
+            "each deployment its own nova_cleanup_name."
             for host in self.everyone
             for key, lost in (
                 ("plan", "plan" in host.settings and "plan" not in self.leader.settings and not self.audit),
@@ -229,15 +230,19 @@ def folder_name(name: str) -> str:
 
 
 def names_of(settings: Settings) -> list[str | None]:
+    """An entry in clouds.yaml is not among these, because one deployment may have several."""
     cloud = settings.get("cloud")
-    entry = cloud.get("region_name") if isinstance(cloud, Mapping) else cloud
-    names = (settings.get("name"), settings.get("region_name"), entry)
+    region = settings.get("region_name") or (cloud.get("region_name") if isinstance(cloud, Mapping) else None)
+    return [_as_name(settings.get("name")), _as_name(region)]
+
+
+def _as_name(value: object) -> str | None:
     # A cloud entry that is given as JSON text is not a name, and contains a password.
-    return [name.strip() if isinstance(name, str) and name.strip()[:1] not in "{" else None for name in names]
+    return value.strip() if isinstance(value, str) and value.strip()[:1] not in "{" else None
 
 
 def label_of(settings: Settings) -> str | None:
-    return next(filter(None, names_of(settings)), None)
+    return next(filter(None, (*names_of(settings), _as_name(settings.get("cloud")))), None)
 
 
 def looks_of(settings: Settings) -> Looks:

@@ -100,11 +100,16 @@ def with_policy_folder(settings: Settings, config_dir: str) -> dict[str, Any]:
     return {f"{PREFIX}nova_config": union(settings.get("nova_config", []), [str(folder)])}
 
 
-def reach(config_dir: str) -> str:
-    """Return a sentence that says which other commands obey the timer's policy."""
+def reach(settings: Settings, config_dir: str) -> str:
+    """Say which other commands obey the timer's policy, and what the policy does not have."""
+    said = [f"To obey it, other commands must name {Path(config_dir) / POLICY_FOLDER} in {PREFIX}nova_config."]
     if Path(config_dir) == DEFAULT_CONFIG_DIR:
-        return "Every other command on this host obeys it too."
-    return f"To obey it, other commands must name {Path(config_dir) / POLICY_FOLDER} in {PREFIX}nova_config."
+        said = ["Every other command on this host obeys it too."]
+    if PURGE.name not in chosen_steps(STEPS, settings) or PURGE_AGE.key not in settings:
+        said.append("It still lets other commands purge. To forbid that, put max_purge = 0 into another file there.")
+    if settings.get("accepted"):
+        said.append("Of the accepted entries, it has only the servers that they name by UUID.")
+    return " ".join(said)
 
 
 def without_prefix(names: Collection[str]) -> list[str]:

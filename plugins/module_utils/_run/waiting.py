@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from .._base.host_names import is_host
 from .._base.naming import PREFIX
-from .._cloud_policy import HOLDS
 from .._report.report import Json
 from .arguments import as_arguments
 
-OWN_VARIABLES = [PREFIX + key for key in ("plan", "audit", "instance_uuids", "hold_down_hosts", "hypervisors")]
+OWN_VARIABLES = [PREFIX + key for key in ("audit", "instance_uuids", "hold_down_hosts", "hypervisors")]
 """The commands do not repeat the operator's values of these."""
 _MOST_SERVERS = 3000  # a longer list does not fit into one argument
 _MOST_PRINTED, _GROUPS_PRINTED = 50, 3
@@ -25,13 +24,8 @@ class Rerun(NamedTuple):
     command: Callable[[Sequence[str]], str]
     """Returns the command of this run. It takes the hosts to add to the inventory."""
     inventory: Collection[str]
-    settings: Json
-    """The variables of this run that a settling command must keep."""
-
-
-def kept_settings(options: Json, *, of_plan: bool) -> Json:
-    """The commands apply no plan, so they must repeat its holds."""
-    return {key: options[key] for key in ("hypervisors", *(HOLDS if of_plan else ())) if options.get(key)}
+    hypervisors: Sequence[str]
+    """Those that this run has asked."""
 
 
 def by_host(results: Iterable[Json], rerun: Rerun | None) -> list[Json]:
@@ -53,7 +47,9 @@ def by_host(results: Iterable[Json], rerun: Rerun | None) -> list[Json]:
 def to_print(groups: Sequence[Json]) -> list[str]:
     """Return the commands that are short enough for a terminal, each after a shell comment that says when to run it."""
     lines = []
-    for group in (group for group in groups[:_GROUPS_PRINTED] if group["count"] <= _MOST_PRINTED):
+    for group in (
+        group for group in groups[:_GROUPS_PRINTED] if group["after_virsh"] and group["count"] <= _MOST_PRINTED
+    ):
         where = " and ".join(group["hosts"]) or "every host"
         lines += [f"# To ask {where} for its guests:", group["ask"]] if group["ask"] else []
         lines += [
@@ -70,19 +66,21 @@ def _waiting(result: Json) -> Iterator[tuple[str, list[str]]]:
 
 
 def _commands(hosts: Sequence[str], uuids: list[str], rerun: Rerun | None) -> Json:
-    command, inventory, kept = rerun or Rerun(lambda _hosts: "", (), {})
+    if not rerun:
+        return {"instances": uuids, "ask": None, "after_virsh": None}
+    command, inventory, hypervisors = rerun
 
     def with_variables(added: Sequence[str], **variables: object) -> str:
-        every = {**kept, **variables, "instance_uuids": uuids}
+        every = {**({"hypervisors": hypervisors} if hypervisors else {}), **variables, "instance_uuids": uuids}
         words = [word for key, value in every.items() for word in as_arguments(PREFIX + key, value)]
-        return f"{command(added)} {shlex.join(words)}".strip()
+        return f"{command(added)} {shlex.join(words)}"
 
     def in_inventory(host: str) -> str:
         alike = [name for name in inventory if is_host(name, host)]
         return alike[0] if len(alike) == 1 else host
 
     names = list(map(in_inventory, hosts))
-    asked = list(dict.fromkeys([*kept.get("hypervisors", ()), *names]))
+    asked = list(dict.fromkeys([*hypervisors, *names]))
     can_ask = names and all(map(_HOST_NAME.fullmatch, names))
     return {
         "instances": uuids,
