@@ -109,7 +109,8 @@ def doubt(ending: Ending, hosts: HostFacts, now: datetime, named: Collection[str
 def suspects(ending: Ending) -> dict[str, str]:
     """Return each host that may have the guest according to the records alone, and why."""
     found: dict[str, str] = {}
-    moves = [move for move in ending.moves if move.destination]  # a move that found no host has moved nothing
+    # A move that failed because it found no host has moved nothing.
+    moves = [move for move in ending.moves if move.destination or move.status not in ("error", "failed")]
     for move in moves:
         for host in filter(None, (move.source, move.destination)):
             if move.status in ARRIVED:  # the host has taken the guest in or let it go, so it has no older copy
