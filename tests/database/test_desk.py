@@ -72,7 +72,8 @@ def test_accepted_list_as_typed_in_yaml_passes_the_gate_keeps_evidence_and_names
 def test_nothing_is_purged_while_only_a_step_that_is_off_could_find_an_accepted_entrys_server(nova, tmp_path):
     leaky, other = nova.archived(100), nova.archived(100)
     by_volume = [{"subject": new_uuid(), "reason": "Ticket 1"}]
-    told = " ".join(passed(nova.playbook("run", tmp_path, accepted=by_volume)).split())
+    passed(nova.playbook("run", tmp_path, accepted=by_volume))
+    told = " ".join(report(tmp_path)["notes"])
     assert "that could remove records that an accepted finding needs" in told
     assert "remove it" not in told
     assert [nova.place(uuid) for uuid in (leaky, other)] == ["shadow", "shadow"]

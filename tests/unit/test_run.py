@@ -506,5 +506,6 @@ def test_survey_removes_only_its_own_abandoned_folders(tmp_path, monkeypatch):
     users.mkdir()
     for folder in (abandoned, users):
         os.utime(folder, (0, 0))
+    monkeypatch.setattr("time.time", lambda: 2.0**32)  # a clock that is ahead of the file system's
     new = scratch.new_folder()
     assert set(tmp_path.iterdir()) == {in_use, users, new}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +16,13 @@ _ABANDONED_SECONDS = 3 * 86400
 
 def new_folder() -> Path:
     """Create the folder. Also remove old folders that killed runs have left behind."""
-    for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError):
-            status = old.lstat()
-            abandoned = status.st_uid == os.geteuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS
-            if abandoned and (old / _MARKER).exists():
-                shutil.rmtree(old)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
     (folder / _MARKER).touch()
+    now = folder.stat().st_mtime  # by the clock that dated the other folders, which need not be ours
+    for old in folder.parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            status = old.lstat()
+            abandoned = status.st_uid == os.geteuid() and now - status.st_mtime > _ABANDONED_SECONDS
+            if abandoned and (old / _MARKER).exists():
+                shutil.rmtree(old)
     return folder
