@@ -126,7 +126,7 @@ def test_run_with_a_wrong_clock_fails_and_destroys_nothing(nova, tmp_path):
 
 
 @pytest.mark.parametrize("mapped_to", ["nothing", "same"])
-def test_age_of_an_unarchived_server_starts_again(nova, mapped_to):
+def test_age_of_an_unarchived_server_starts_again(nova, pytestconfig, mapped_to):
     def place_after(days):
         nova.sql("UPDATE instance_mappings SET created_at = %s", ago(days), cell="api") if days else None
         nova.run("archive_deleted", discard_older_than="90d")
@@ -137,7 +137,9 @@ def test_age_of_an_unarchived_server_starts_again(nova, mapped_to):
     nova.run("instance_unarchive", instance_uuids=[uuid])
     assert not nova.run("archive_deleted", discard_older_than="90d", max_purge=0)["changed"]
     assert [place_after(days) for days in (0, 61, 63, 89, 91)] == ["main", "main", "shadow", "shadow", "gone"]
-    nova.run("instance_mapping_purge")
+    # Before Nova 18, a mapping does not say that its server was deleted, so the cell must show that it is up to date.
+    nova.instance(created_at=ago(1))
+    nova.run("instance_mapping_purge", include_unknown=int(pytestconfig.getoption("--nova")) < 18)
     assert nova.api_count(uuid) == 0
 
 

@@ -99,9 +99,9 @@ def test_cells_limits_what_is_restored(nova, journal):
 def test_row_that_was_added_and_later_purged_settles_at_once(nova, journal):
     uuid = nova.instance(mapped_to="nothing")
     nova.run(REPAIR, journal=journal)
-    nova.insert("shadow_instances", uuid=uuid, deleted=1, deleted_at=ago(9))
+    nova.insert("shadow_instances", uuid=uuid, deleted=1, deleted_at=ago(0))
     nova.sql("SET foreign_key_checks = 0; DELETE FROM instances")
-    assert nova.run(PURGE, journal=journal)["changed"]
+    assert nova.run(PURGE, journal=journal, older_than="0")["changed"]
     assert not restored(nova, journal)["changed"]
 
 
