@@ -224,7 +224,7 @@ def test_timers_own_command_cleans_up(lab, tmp_path):
     # The shelve made these backend calls, and we made none.
     assert lab.backend_calls(volume) == TEARDOWN
     assert (tmp_path / ledger).exists()
-    (stored,) = schedule["config_dir"].iterdir()
+    (stored,) = schedule["config_dir"].glob("*.yml")
     assert stored.stat().st_mode & 0o777 == 0o600
     assert '"1800s"' in stored.read_text()
     assert install(nova_cleanup_schedule_on_calendar="daily\nExecStart=/bin/false").returncode == 2

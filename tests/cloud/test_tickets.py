@@ -13,6 +13,7 @@ import pytest
 from tests.cloud.lab import TEARDOWN, by_resource
 from tests.cloud.strict import watched_backend
 from tests.database.nova import new_uuid
+from tests.hypervisors import inventory
 from tests.lab.commands import NO_CA_BUNDLE, ansible, environment, passed, report
 from tests.lab.config import NOVA_CONF, SQL, auth
 from tests.lab.http_faults import failing, sdk_requests
@@ -106,14 +107,13 @@ def test_server_that_is_listed_but_cannot_be_shown_is_found_by_its_name(lab, tmp
     assert [lab.server(uuid)["status"] for uuid in (server, other)] == ["ACTIVE", "GONE"]
 
 
-@pytest.mark.extra
-def test_full_host_with_no_servers_gets_its_room_back(lab, tmp_path):
+def test_full_host_with_no_servers_gets_its_room_back_once_the_host_is_asked(lab, hypervisors, tmp_path):
     host, neighbour = lab.provider("compute2"), lab.provider("compute1")
-    inventory = lab.call("placement", "GET", f"/resource_providers/{host}/inventories")["inventories"]["VCPU"]
-    ghosts, elsewhere = [new_uuid() for _ in range(int(inventory["allocation_ratio"]))], new_uuid()
-    room = len(ghosts) * inventory["total"]
+    cores = lab.call("placement", "GET", f"/resource_providers/{host}/inventories")["inventories"]["VCPU"]
+    ghosts, elsewhere = [new_uuid() for _ in range(int(cores["allocation_ratio"]))], new_uuid()
+    room = len(ghosts) * cores["total"]
     for ghost in ghosts:
-        lab.allocate(ghost, {host: {"VCPU": inventory["total"]}})
+        lab.allocate(ghost, {host: {"VCPU": cores["total"]}})
     lab.allocate(elsewhere, {neighbour: {"VCPU": 1}})
     lab.boot(cell=2, until="ERROR")
     by_provider = explain(lab, host)
@@ -122,7 +122,14 @@ def test_full_host_with_no_servers_gets_its_room_back(lab, tmp_path):
     ticket = explain(lab, "Compute2", max_changes=2)
     assert "live servers: 0" in ticket["text"]
     assert f"{room:,} of {room:,} VCPU" in ticket["text"]
-    follow(lab, ticket["command"], tmp_path)
+    assert ticket["command"] is None
+    assert "explain again with nova_cleanup_hypervisors=compute2." in ticket["text"]
+    assert "nova_cleanup_hold_down_hosts=False" in explain(lab, "compute2", hold_down_hosts=False)["command"]
+    hosts = inventory(tmp_path, compute2=hypervisors[1].variables())
+    asked = {"nova_config": NOVA_CONF, "cloud": "admin", "subject": "compute2", "max_changes": 2}
+    variables = {f"nova_cleanup_{name}": value for name, value in asked.items()}
+    told = passed(ansible("ansible-playbook", "stacktidy.cleanup.explain", *hosts, variables=variables, HOME=tmp_path))
+    follow(lab, re.findall(r"^ansible-playbook .*", told, re.MULTILINE)[-1], tmp_path)
     assert lab.allocations(elsewhere)
     assert lab.server(lab.boot(cell=2))["status"] == "ACTIVE"
 
@@ -150,6 +157,7 @@ def test_who_deleted_my_server_is_answered_in_the_archive_after_a_comeback_and_a
     usage = lab.call("nova", "GET", f"/os-simple-tenant-usage/{lab.project_id}?start=2025-01-01T00:00:00")
     assert [one["instance_id"] for one in usage["tenant_usage"]["server_usages"]] == [server]
 
+    SQL.query("UPDATE nova_api.instance_mappings SET created_at = created_at - INTERVAL 91 DAY")  # since the comeback
     lab.run("archive_deleted", discard_older_than="90d", export_dir=tmp_path)
     (record,) = map(json.loads, next(tmp_path.glob("servers-*.jsonl")).read_text().splitlines())
     assert record["flavor"]["name"] == "tiny"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,8 @@ class _Found:
     """For each step that could not check, the reason."""
     notes: list[str]
     most_changes: int = 0
+    waiting: dict[str, list[str]] = field(default_factory=dict)
+    """For each server whose guest may still run, the hosts that may have it."""
 
 
 def explain(desk: Desk) -> Result:
@@ -193,6 +195,7 @@ def _find(desk: Desk, settings: Settings) -> _Found:
         found.findings += ({"step": step.name, **finding} for finding in findings)
         found.notes += result.warnings if step.name == "allocations" and result.values.get("complete") else ()
         found.most_changes = max(found.most_changes, result.values.get("changes_against_cap", 0))
+        found.waiting.update(result.values.get("waiting_for_hosts", {}))
         held += result.values.get("held_instances", ())
     return found
 
@@ -210,14 +213,17 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     The sweeps are tried again with the command's overrides, so that the command does what the text says.
     """
     waived: dict[str, tuple[str, str]] = {}
+    told = found.waiting
     while more := {
         waiver[0]: waiver[1:] for finding in found.findings if (waiver := _waiver(finding)) and waiver[0] not in waived
     }:
         waived.update(more)
         found = _find(desk, {**desk.settings, **{key: value for key, (value, _proviso) in waived.items()}})
     planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
+    # A finding gives only its first obstacle, so the story has not yet named a hold that an override uncovers.
+    held = list(ending.also_held({uuid: hosts for uuid, hosts in found.waiting.items() if uuid not in told}))
     if not planned:
-        return None, []
+        return None, held
     # Include every step that has a finding, because a finding that is left alone holds back the later steps.
     asked = {**desk.settings, **waived}
     steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
@@ -230,7 +236,7 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
     command = f"{desk.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
     provisos = [proviso for _value, proviso in waived.values()]
     limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in desk.settings]
-    return command, list(ending.how_to_fix(command, counted(len(planned), "finding"), provisos, limits))
+    return command, [*ending.how_to_fix(command, counted(len(planned), "finding"), provisos, limits), *held]
 
 
 def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:

@@ -68,6 +68,19 @@ def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Seq
         )
 
 
+def also_held(waiting: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """`waiting` has the hosts that may have each server's guest. No hosts means any host."""
+    if waiting:
+        hosts = sorted({host for some in waiting.values() for host in some}) if all(waiting.values()) else []
+        yield from wrapped(
+            f"Even then, a run would hold each server whose guest may still be on "
+            f"{' or '.join(hosts) or 'any host'}. To get a command, explain again with {PREFIX}hypervisors="
+            f"{','.join(hosts) or 'GROUP'}. Or, if virsh list --all there shows no such guest, explain again with "
+            f"{PREFIX}hold_down_hosts=false.",
+            "",
+        )
+
+
 def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta | None) -> Iterator[str]:
     """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
     archived, since = instance.state == ARCHIVED, instance.came_back or instance.dead_since
