@@ -1,18 +1,21 @@
 # Every target installs what it lacks: Debian packages on the system, and all else under .build.
 PYTHON ?= python3
+SEED ?= 1
 BIN := .build/venv/bin
 UV := .build/uv/bin/uv
 COLLECTION := .build/ansible_collections/stacktidy/cleanup
 APT := tests/lab/apt-install.sh
 LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86
 TEST_PACKAGES := faketime proot galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
+REAL_PACKAGES := $(LIBVIRT) qemu-utils qemu-block-extra python3-libvirt rsync iproute2 \
+	ceph-mon ceph-osd ceph-mgr ceph-common python3-rbd python3-rados openvswitch-switch ovn-central ovn-host
 SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py ports.py)
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-cloud test-rest quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud
+.PHONY: help demo test test-cloud test-rest real soak quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -31,6 +34,13 @@ test-cloud:
 test-rest: lint
 	$(BIN)/pytest -q --durations=5 tests/unit tests/database
 	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(SECOND_LAB)
+
+real: cloud ## The tests on real guests, with libvirt, Ceph and OVN; needs root, and uses sudo
+	@$(APT) $(REAL_PACKAGES)
+	$(BIN)/python -m tests.lab.real pytest -q --durations=5 tests/real $(ARGS)
+
+soak: ## 30 minutes of users and outages beside the role, on real guests; SEED picks them
+	@$(MAKE) --no-print-directory real ARGS="--extra -s --seed=$(SEED)"
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .

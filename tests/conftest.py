@@ -4,12 +4,16 @@ from tests.hypervisors import hypervisors, libvirt_daemons  # noqa: F401 - fixtu
 from tests.lab.paths import NOVA
 from tests.lab.processes import end_like_ctrl_c
 
-pytest.register_assert_rewrite("tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules")
+pytest.register_assert_rewrite(
+    "tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules", "tests.real.lab"
+)
 
 
 def pytest_addoption(parser):
     parser.addoption("--nova", default=NOVA, help="the release of Nova whose schema the database tests use")
     parser.addoption("--mysql", action="store_true", help="run the database tests on MySQL 8.4")
+    parser.addoption("--seed", type=int, default=1, help="what the users and the outages of the soak do")
+    parser.addoption("--minutes", type=float, default=30, help="how long the soak lasts")
     parser.addoption("--extra", action="store_true", help="run only the tests that are too long for `make test`")
 
 

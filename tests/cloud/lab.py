@@ -54,10 +54,16 @@ class Lab(Tenant, Modules):
         return self._novas[self.host_settings](*question)
 
     def attempt(self, module, **options):
-        with watched_backend(self) if module == "shelved_volume_cleanup" else nullcontext():
+        with self.watched_backend() if module == "shelved_volume_cleanup" else nullcontext():
             result = super().attempt(module, **options)
-        check_caches(self, result.get("findings", ()) if module == "port_preserve" else ())
+        self.check_caches(result.get("findings", ()) if module == "port_preserve" else ())
         return result
+
+    def watched_backend(self):
+        return watched_backend(self)
+
+    def check_caches(self, findings):
+        check_caches(self, findings)
 
     def state(self):
         wait_for(lambda: not SQL.value("SELECT 1 FROM cinder.volumes WHERE status = 'deleting'"), "Cinder's deletes")
@@ -75,10 +81,10 @@ class Lab(Tenant, Modules):
         ages = {f"{step}_older_than": "0" for step in ("sweep", "archive", "purge")}
         base = {"nova_config": [NOVA_CONF], "cloud": "admin", "state_dir": state_dir, **ages}
         named = {f"nova_cleanup_{key}": value for key, value in {**base, **variables}.items() if value is not None}
-        with watched_backend(self):
+        with self.watched_backend():
             command = ("ansible-playbook", f"stacktidy.cleanup.{name}", *arguments)
             done = ansible(*command, variables=named, **NO_CA_BUNDLE, **(env or {}))
-        check_caches(self, report(state_dir, name)["findings"])
+        self.check_caches(report(state_dir, name)["findings"])
         return done
 
     def pass_time(self, days, *uuids):

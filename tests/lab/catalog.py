@@ -6,9 +6,12 @@ from typing import Any
 import openstack
 
 from .config import CELLS, COMPUTES, SPARE_HOST, URLS, VOLUME_SERVICE, auth
+from .paths import REAL
 from .processes import wait_for
+from .real import drivers, layout
 from .sql_server import PASSWORD
 
+IMAGE = "guest" if REAL else "blank"
 FLAVORS = {"tiny": 64, "small": 128, "impossible": 100_000_000}
 """By their memory. No host has room for the last, so its servers end in cell0."""
 
@@ -47,7 +50,8 @@ def add_fixtures() -> None:
     for name, ram in FLAVORS.items():
         admin.compute.create_flavor(id=name, name=name, ram=ram, vcpus=1, disk=1)
     formats = {"disk_format": "raw", "container_format": "bare"}
-    admin.image.create_image("blank", data=bytes(4096), visibility="public", validate_checksum=False, **formats)
+    data, properties = (drivers.guest_image(), layout.IMAGE_PROPERTIES) if REAL else (bytes(4096), {})
+    admin.image.create_image(IMAGE, data=data, visibility="public", validate_checksum=False, **formats, **properties)
     network = admin.network.create_network(name="net", is_shared=True)
     subnet = admin.network.create_subnet(
         network_id=network.id,

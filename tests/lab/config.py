@@ -5,8 +5,9 @@ import os
 import shutil
 from collections.abc import Mapping
 
-from .paths import ETC, LAB, NOVA, NUMBER, OLD, OPENSTACK, STATE
+from .paths import ETC, LAB, NOVA, NUMBER, OLD, OPENSTACK, REAL, STATE
 from .processes import HOST
+from .real import layout
 from .sql_server import PASSWORD, USER, SqlServer
 
 Sections = Mapping[str, Mapping[str, object]]
@@ -65,6 +66,11 @@ ENV = {
     "RABBITMQ_LOG_BASE": str(STATE / "run"),
     "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
 }
+if REAL:
+    ENV["PATH"] = f"{layout.BIN}:{ENV['PATH']}"
+    ENV["PYTHONPATH"] += f":{layout.BINDINGS}"
+    # Neutron's OVN driver must know the number of gunicorn's workers, and writes flag files into TMPDIR.
+    ENV |= {"CEPH_CONF": str(layout.CEPH_CONF), "ASGI_WORKERS": "1", "TMPDIR": str(STATE / "home")}
 
 
 def queue_url(vhost: str) -> str:
@@ -95,7 +101,7 @@ def write(page_limit: int) -> None:
 
 def _ini(name: str, *layers: Sections) -> None:
     merged: dict[str, dict[str, object]] = {}
-    for layer in layers:
+    for layer in (*layers, layout.SETTINGS.get(name, {}) if REAL else {}):
         for section, options in layer.items():
             merged.setdefault(section, {}).update(options)
     lines = (
@@ -227,6 +233,8 @@ def _nova(page_limit: int) -> None:
     _ini("soft-delete", {"DEFAULT": {"reclaim_instance_interval": 86400}})
     # Nova's periodic heal would race with a test's edits of the cache. So it is on only while a test asks for it.
     _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1}})
+    logging: dict[str, object] = {"running_deleted_instance_action": "log", "instance_delete_interval": 1}
+    _ini("no-reaping", {"DEFAULT": logging})
     queues: dict[int, Sections] = {n: {"DEFAULT": {"transport_url": queue_url(f"cell{n}")}} for n in CELLS}
     for number, queue in queues.items():
         _ini(f"cell{number}", nova, queue, api_database, _database(f"nova_cell{number}"))

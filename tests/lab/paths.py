@@ -19,5 +19,7 @@ def installed(nova: str) -> Path:
 OPENSTACK = installed(NOVA)
 # `make test` runs two labs side by side.
 NUMBER = int(os.environ.get("LAB_NUMBER", "0"))
-STATE = BUILD / f"lab{NUMBER or ''}"
+REAL = bool(os.environ.get("LAB_REAL"))
+"""Whether the lab has real drivers. `python -m tests.lab.real` sets this."""
+STATE = BUILD / f"{'real' if REAL else 'lab'}{NUMBER or ''}"
 ETC = STATE / "etc"

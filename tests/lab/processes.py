@@ -138,6 +138,14 @@ class Process:
             with suppress(ProcessLookupError):
                 os.killpg(pid, number)
 
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send(signal.SIGCONT)
+
 
 def stop(processes: Sequence[Process], grace: float = 5) -> None:
     """Stop the processes. If `grace` is 0, kill them at once, as in a crash."""

@@ -1,19 +1,19 @@
-"""Starts and stops the OpenStack lab. Only the hypervisor, the storage array and the dataplane are fake."""
+"""Starts and stops the OpenStack lab. Its hypervisor, storage and dataplane are fake, unless REAL is set."""
 
 import http.client
 import os
 import shutil
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from . import catalog, config, releases
 from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
-from .paths import ETC, NOVA, OLD, OPENSTACK, STATE
+from .paths import ETC, NOVA, OLD, OPENSTACK, REAL, STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
+from .real import drivers, hosts, layout
 from .sql_server import PASSWORD
 
 LOW_PAGE_LIMIT = 4
@@ -52,7 +52,8 @@ def process(name: str) -> Process:
 
 def launch(name: str, *more: str) -> None:
     if not process(name).pid:
-        process(name).start([*_COMMANDS[name], *more], ENV, STATE)
+        inside = hosts.on(name) if REAL and name in layout.HOSTS else []
+        process(name).start([*inside, *_COMMANDS[name], *more], ENV, STATE)
 
 
 def start(name: str, *more: str) -> None:
@@ -95,17 +96,12 @@ def crash(name: str) -> None:
     stop([process(name)], grace=0)
 
 
-@contextmanager
-def frozen(name: str) -> Iterator[None]:
+def frozen(name: str) -> AbstractContextManager[None]:
     """Pause a service during the block.
 
     Its messages wait in the queue, so a server can stay in the middle of a build.
     """
-    process(name).send(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        process(name).send(signal.SIGCONT)
+    return process(name).frozen()
 
 
 @contextmanager
@@ -142,7 +138,11 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
     launch("rabbitmq")
     say("MariaDB is up")
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(partial(_initialise, say), *zip(*_schema_commands().items(), strict=True)))
+        schemas = pool.map(partial(_initialise, say), *zip(*_schema_commands().items(), strict=True))
+        if REAL:
+            drivers.up()
+            say("Ceph, OVN and libvirt are up")
+        list(schemas)
     for name in ("rabbitmq", "keystone"):
         start(name)
     catalog.register_services()
@@ -162,6 +162,8 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
 def down() -> None:
     """Kill the lab's processes. Their state is never used again, so they need no clean shutdown."""
     stop([SQL.process, *map(process, _COMMANDS)], grace=0)
+    if REAL:
+        drivers.down()
 
 
 @contextmanager

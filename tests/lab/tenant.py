@@ -23,6 +23,7 @@ _APIS = {
 _OUTAGES = {
     "volumes": ("cinder", "^DELETE .*/attachments/", 503),
     "ports": ("neutron", "^PUT .*/ports/", 503),
+    "every port": ("neutron", "^(PUT|DELETE) .*/ports/", 404),
     # A 503 would make the delete fail. A 404 has the same effect as an unreachable Placement, and is quicker.
     "allocations": ("placement", "^DELETE /allocations/", 404),
 }
@@ -34,7 +35,7 @@ class Tenant:
         self.admin, self.demo = catalog.connect("admin", "admin"), catalog.connect("demo", "demo")
         self.service = catalog.connect("nova", "service")
         self.project_id: str = self.demo.current_project_id
-        self.image: str = self.demo.image.find_image("blank").id
+        self.image: str = self.demo.image.find_image(catalog.IMAGE).id
         self.network: str = self.demo.network.find_network("net").id
 
     def call(self, api: str, method: str, path: str, body: Json | None = None, *, as_user: bool = False) -> Json:

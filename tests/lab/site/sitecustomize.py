@@ -1,7 +1,7 @@
-"""Keeps oslo.utils from probing the default route, and puts the lab's hypervisor driver where Nova looks for one.
+"""Fits oslo.utils and os-vif to the lab's network, and puts the lab's hypervisor driver where Nova looks for one.
 
 The default of my_ip is computed at import, whatever the config file says, by connecting a UDP socket to a
-documentation address. The patch is applied lazily, so that nothing is imported ahead of eventlet.
+documentation address. The patches are applied lazily, so that nothing is imported ahead of eventlet.
 """
 
 import importlib.machinery
@@ -11,20 +11,32 @@ from pathlib import Path
 from typing import Any
 
 
+def _use_loopback(module: Any) -> None:
+    module.get_my_ipv4 = lambda: "127.0.0.1"
+    module.get_my_ipv6 = lambda: "::1"
+
+
+def _find_taps_in_sys(module: Any) -> None:
+    """A real host's taps are in another network namespace than its nova-compute, but its /sys shows them."""
+    module.PyRoute2.exists = lambda _self, device: Path("/sys/class/net", device).exists()
+
+
+_PATCHES = {"oslo_utils.netutils": _use_loopback, "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys}
+
+
 class Finder:
     @staticmethod
     def find_spec(name: str, path: Any, target: object = None) -> Any:
         if name == "nova.virt.lab":
             return importlib.util.spec_from_file_location(name, Path(__file__).with_name("lab_virt.py"))
-        if name != "oslo_utils.netutils":
+        if name not in _PATCHES:
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
 
         def exec_module(module: Any) -> None:
             execute(module)
-            module.get_my_ipv4 = lambda: "127.0.0.1"
-            module.get_my_ipv6 = lambda: "::1"
+            _PATCHES[name](module)
 
         spec.loader.exec_module = exec_module
         return spec
