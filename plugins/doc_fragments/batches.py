@@ -119,7 +119,8 @@ options:
       - The URLs of up to 100 database replicas, such as V(mysql://user:password@replica1:3306). The URLs need no
         database name.
       - The module pauses while any replica is behind, is stopped or cannot be read. If you do not set O(max_runtime),
-        the pause has no time limit.
+        the module fails when a replica is stopped or cannot be read for O(database_timeout), or when a pause has lasted
+        an hour.
       - In check mode, the module does not pause. It warns about such a replica instead.
       - The database user needs the privilege C(SLAVE MONITOR) on MariaDB, or C(REPLICATION CLIENT) on MySQL.
     type: list

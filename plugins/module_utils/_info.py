@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from ._base.result import Result
-from ._base.times import Cutoff, iso, now
+from ._base.times import Cutoff, first_date_sql, iso, now
 from ._census import Census
 from ._cloud_policy import CloudPolicy
 from ._db.deployment import Cell, Deployment
@@ -73,7 +73,7 @@ def _contents(cell: Cell) -> dict[str, Any]:
 
 
 def _by_age(cell: Cell, table: str) -> dict[str, int]:
-    date = "COALESCE(deleted_at, updated_at, created_at)"
+    date = first_date_sql("deleted_at", "updated_at", "created_at")
     passed = " + ".join(f"({Cutoff(now() - timedelta(days=days)).sql(date)})" for days in _AGES.values())
     counts: dict[int, int] = dict(
         cell.db.rows(f"SELECT COALESCE({passed}, {len(_AGES)}), COUNT(*) FROM {table} WHERE deleted <> 0 GROUP BY 1")

@@ -14,12 +14,13 @@ description:
     image, root disk and ports. If the server is deleted or starts to move at that moment, the module takes the claim
     back.
   - If a server has an allocation on another host, the module moves or removes that allocation in one request. The
-    module also frees the bandwidth of ports that no longer exist.
+    module also corrects amounts that differ from the flavor, and frees the bandwidth of ports that no longer exist.
   - The module only reports the problem if the host has no room or no resource provider, or if the server's devices come
     from nested providers.
   - Each problem that the module finds is called a finding. A finding's kind is C(missing_allocation),
-    C(misplaced_allocation) or C(leaked_bandwidth).
-  - A finding's action is C(restore_allocation), C(move_allocation), C(trim_allocation) or C(report).
+    C(misplaced_allocation), C(wrong_allocation) or C(leaked_bandwidth).
+  - A finding's action is C(restore_allocation), C(move_allocation), C(correct_allocation), C(trim_allocation) or
+    C(report).
   - In a finding's details, C(nodes) lists the other compute nodes on which the server has an allocation. C(allocations)
     shows what the repair gives the server.
 extends_documentation_fragment:

@@ -11,7 +11,8 @@ version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - The module removes the instance mapping, the request spec and the server group membership of each archived instance.
-    It also removes request specs and group memberships whose instance mapping no longer exists.
+    It also removes request specs and group memberships whose instance mapping no longer exists, and the rows of a
+    server that was deleted before its build reached a cell.
   - If an instance is deleted but not yet archived, the module keeps its rows. The archive removes them later.
   - If a cell's database may be an empty or outdated copy, the module removes no instance mapping of that cell, even
     with O(include_unknown).

@@ -17,10 +17,12 @@ description:
     also deletes the inactive bindings of a port.
   - If the guest may already have moved to the destination, the module only reports the migration. The module does not
     change evacuations, or resizes that wait for confirmation.
+  - The module warns urgently about an evacuation that would make a host destroy a server's only guest when its
+    nova-compute next starts.
   - In Neutron 24 and later, only a user with the C(service) role can change a port binding. Without that role, a
     rollback makes the server's disks safe and then stops. The finding gives you the commands for the rest.
-  - Each problem that the module finds is called a finding. A finding's kind is C(abandoned_migration), C(lost_guest) or
-    C(spare_binding).
+  - Each problem that the module finds is called a finding. A finding's kind is C(abandoned_migration), C(lost_guest),
+    C(lost_evacuation) or C(spare_binding).
   - A finding's action is C(roll_back_migration), C(close_migration), C(delete_binding) or C(report).
   - For a migration, a finding's details are C(migration), C(status), C(source) and C(destination). For a port, they are
     C(inactive_bindings).

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -21,7 +22,17 @@ _WITH_VALUE = {
     "vault_password_files": "--vault-password-file",
     "vault_ids": "--vault-id",
     "inventory": "-i",
+    "connection": "--connection",
+    "become_method": "--become-method",
+    "timeout": "--timeout",
+    "forks": "--forks",
+    "module_path": "--module-path",
+    "become_password_file": "--become-password-file",
+    "connection_password_file": "--connection-password-file",
 }
+_DEFAULTS = {"connection": "DEFAULT_TRANSPORT", "become_method": "DEFAULT_BECOME_METHOD", "forks": "DEFAULT_FORKS"}
+_FOR_SSH = ("ssh_common_args", "ssh_extra_args", "scp_extra_args", "sftp_extra_args")
+_MAY_BE_SECRET = re.compile("pass|command|setenv", re.IGNORECASE)
 _TAGS = {"tags": "--tags", "skip_tags": "--skip-tags"}
 _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become_ask_pass": "-K", "ask_pass": "-k"}
 
@@ -29,19 +40,27 @@ _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become
 def same_command(
     playbook: str, loader: Any, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
-    """Return the command, and the names of the variables that were left out because they may be secret.
+    """Return the command, and the names of the variables and options that were left out because they may be secret.
 
     `limit` replaces the operator's own --limit. `more_hosts` are added to the inventory.
     """
     given = {**context.CLIARGS, **({"subset": ",".join(limit)} if limit else {})}
     words, lacking = ["ansible-playbook", f"stacktidy.cleanup.{playbook}"], []
     for key, flag in _WITH_VALUE.items():
-        values = [given[key]] if isinstance(given.get(key), str) else list(given.get(key) or ())
+        values = [str(given[key])] if isinstance(given.get(key), (str, int)) else list(given.get(key) or ())
+        if key in _DEFAULTS and given.get(key) == getattr(constants, _DEFAULTS[key]):
+            continue
         if key == "inventory" and values == list(constants.DEFAULT_HOST_LIST):  # any -i replaces the default
             values = [value for value in values if more_hosts and Path(value).exists()]
         words += (word for value in values for word in (flag, value))
     words += ("-i", f"{','.join(more_hosts)},") if more_hosts else ()
     words += (flag for key, flag in _SWITCHES.items() if given.get(key))
+    for key in filter(given.get, _FOR_SSH):
+        flag = f"--{key.replace('_', '-')}"
+        if _MAY_BE_SECRET.search(given[key]):
+            lacking.append(flag)
+        else:
+            words.append(f"{flag}={given[key]}")
     for text in given.get("extra_vars") or ():
         if text.startswith("@"):
             words += ["-e", text]
@@ -59,7 +78,8 @@ def same_work(loader: Any, without: Collection[str], limit: list[str] | None, mo
     command, lacking = same_command("run", loader, without, limit, more_hosts)
     tags = {flag: sorted(context.CLIARGS.get(key) or ()) for key, flag in _TAGS.items()}
     words = [word for flag, names in tags.items() if names not in ([], ["all"]) for word in (flag, ",".join(names))]
-    words += (word for name in lacking for word in ("-e", f"{name}=GIVE_AGAIN"))
+    for name in lacking:
+        words += [f"{name}=GIVE_AGAIN"] if name.startswith("--") else ["-e", f"{name}=GIVE_AGAIN"]
     return f"{command} {shlex.join(words)}".rstrip()
 
 

@@ -139,7 +139,15 @@ class RoleTask:
         except CleanupError as error:
             result = {"failed": True, "msg": str(error)}
         kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
-        self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
+        try:
+            self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
+        except CleanupError as error:  # the report cannot tell what this step did, so its task must
+            return {
+                "failed": True,
+                "changed": kept.get("changed", False),
+                "counts": kept.get("counts"),
+                "msg": str(error),
+            }
         if result.get("failed"):
             return {
                 "failed": True,
@@ -194,7 +202,7 @@ class RoleTask:
             return {"failed": True, "msg": "Nothing was done. See the list of problems.", "problems": problems}
         if lacking and any(command in line for line in answer[lines]):
             answer[lines].append(
-                f"The command leaves out variables that may be secret. Give these again: {', '.join(lacking)}."
+                f"The command leaves out values that may be secret. Give these again: {', '.join(lacking)}."
             )
         return {**answer, "failed": False}  # a later task fails, after the lines have been printed
 

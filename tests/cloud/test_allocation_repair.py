@@ -285,3 +285,45 @@ def test_server_whose_offload_stopped_before_its_host_was_cleared_gets_no_alloca
     run_sql(one(lab.converge(ALLOCATIONS)))
     assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
     assert lab.claims(uuid) == {}
+
+
+def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back(lab):
+    reverted, confirmed, edited = (lab.boot(flavor="small") for _ in range(3))
+    small = lab.claims(reverted)
+    for uuid in (reverted, confirmed):
+        lab.act(uuid, "resize", "VERIFY_RESIZE", {"flavorRef": "tiny"})
+        lab.wait_for_actions(uuid)
+    tiny = lab.claims(confirmed)
+    with failing("placement", "^(POST|PUT|DELETE) /allocations", 404):
+        for uuid, action in ((reverted, "revertResize"), (confirmed, "confirmResize")):
+            lab.call("nova", "POST", f"/servers/{uuid}/action", {action: None})
+            lab.wait_for_actions(uuid)
+    lab.allocate(edited, tiny)
+    assert lab.claims(reverted) == tiny
+    assert by_instance(lab.run("allocation_cleanup")) == {reverted: "skipped", confirmed: "done"}
+    assert by_instance(lab.converge(ALLOCATIONS), "kind") == dict.fromkeys((reverted, edited), "wrong_allocation")
+    assert [lab.claims(uuid) for uuid in (reverted, edited, confirmed)] == [small, small, tiny]
+    assert lab.run("allocation_cleanup")["findings"] == []
+
+
+def test_reverted_resize_that_holds_another_child_provider_is_left_to_a_person(lab):
+    uuid, node = lab.boot(), lab.provider("compute1")
+    lab.act(uuid, "resize", "VERIFY_RESIZE", {"flavorRef": "small"}), lab.wait_for_actions(uuid)
+    lab.act(uuid, "revertResize", "ACTIVE"), lab.wait_for_actions(uuid)
+    own, migration = lab.claims(uuid), SQL.value("SELECT uuid FROM nova_cell1.migrations")
+    for consumer, name in ((uuid, "first"), (migration, "second")):
+        lab.allocate(consumer, {**own, provider_of(lab, f"{name}-gpu", "VGPU", node): {"VGPU": 1}})
+    assert "check which providers the guest really uses" in one(lab.converge("allocation_cleanup"))["reason"]
+
+
+def test_advice_for_a_bare_metal_server_names_no_migration(lab):
+    provider_of(lab, "compute1-fpga", "CUSTOM_FPGA", lab.provider("compute1"))
+    lose(lab, lab.boot(flavor=flavor(lab, "fpga", {"resources:CUSTOM_FPGA": "1"})))
+    kind = "UPDATE nova_cell1.compute_nodes SET hypervisor_type = %s WHERE host = 'compute1'"
+    SQL.query(kind, "ironic")
+    try:
+        reasons = [one(lab.run(ALLOCATIONS))["reason"]]
+        reasons += (one["reason"] for one in lab.run("host_cleanup", retired_hosts=["compute1"])["findings"])
+    finally:
+        SQL.query(kind, "fake")
+    assert not [reason for reason in reasons if "server migrate" in reason or "evacuate" in reason]

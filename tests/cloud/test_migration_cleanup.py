@@ -465,3 +465,51 @@ def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left
         lab.move(evacuated, "evacuate", "SHUTOFF")
         assert untouched(lab) == []
         assert len(lab.claims(evacuated)) == 2
+
+
+def test_spare_binding_of_a_live_load_balancers_port_is_found(lab):
+    lab.boot(ports=[port := lab.new_port("octavia-lb-vrrp-1")])
+    lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": SPARE_HOST}}, raise_exc=True)
+    assert one(lab.run(MOVES, **SERVICE))["outcome"] == "done"
+    assert lab.bindings(port) == {"compute1": "ACTIVE"}
+
+
+def test_finished_move_that_did_not_end_on_novas_host_stops_every_repair(lab):
+    lost, unshelved = lab.boot(), lab.boot()
+    for uuid in (lost, unshelved):
+        assert lab.live_migrate(uuid) == "completed"
+    lab.shelve(unshelved), lab.act(unshelved, "unshelve", "ACTIVE")
+    SQL.query("UPDATE nova_cell1.instances SET host = 'compute1', node = host WHERE uuid = %s", lost)
+    findings = [*untouched(lab), *lab.run("allocation_cleanup")["findings"]]
+    assert [(one["instance_uuid"], one["kind"]) for one in findings] == [
+        (lost, kind) for kind in ("lost_guest", "misplaced_allocation", "misplaced_allocation")
+    ]
+    assert all(f"the guest may be on {SPARE_HOST}" in finding["reason"] for finding in findings)
+    assert "Renaming" not in str(lab.run("explain_info", subject=lost)["story"])
+    assert list(lab.claims(lost)) == [lab.provider(SPARE_HOST)]
+
+
+def test_nobody_is_sent_to_start_a_host_that_would_destroy_a_guest(lab):
+    lost, neighbour = lab.boot(), lab.boot()
+    lab.call("placement", "DELETE", f"/allocations/{neighbour}")
+    # These are the rows that Nova's API writes before it sends the request.
+    SQL.query(
+        f"INSERT INTO {MIGRATIONS} SET uuid = UUID(), instance_uuid = %s, migration_type = 'evacuation', deleted = 0, "
+        "status = 'accepted', source_compute = 'compute1', source_node = 'compute1', created_at = '2020-01-01';"
+        "UPDATE nova_cell1.instances SET task_state = 'rebuilding' WHERE uuid = %s",
+        *(lost, lost),
+    )
+    with lab.host_down("compute1"):
+        findings = untouched(lab)
+    assert {one["kind"] for one in findings} == {"lost_evacuation", "stuck_server", "missing_allocation"}
+    for finding in findings:
+        assert "do not start or restart nova-compute on compute1" in finding["reason"][:80].lower()
+        assert finding["urgent"] == (finding["instance_uuid"] == lost)
+
+    SQL.query("UPDATE nova_cell1.instances SET task_state = NULL")
+    for state in ("status = 'pre-migrating'", "status = 'accepted', deleted = id", "status = 'done', deleted = 0"):
+        SQL.query(f"UPDATE {MIGRATIONS} SET {state}")
+        finding = one(lab.run(MOVES, older_than="1d"))
+        assert finding["kind"] == "lost_evacuation"
+    run_sql(finding)
+    assert lab.run(MOVES)["findings"] == []

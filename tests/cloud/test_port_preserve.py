@@ -272,3 +272,27 @@ def test_restored_entry_with_several_subnets_and_dhcp_ports_equals_novas(lab):
     lab.set_cache(uuid := lab.boot(ports=[port]), [])
     assert by_resource(lab.run(PRESERVE)) == {port: "done"}
     assert len(lab.cache(uuid)[0]["network"]["subnets"]) == 3
+
+
+def test_novas_port_is_not_called_the_users_when_the_action_log_has_gaps(lab):
+    """Nova 15 recorded no attach_interface, and a reschedule leaves an event that never ends."""
+    uuid = lab.boot(nova_ports=1)
+    time.sleep(3)
+    plugged = hot_plug(lab, uuid, net_id=lab.network)
+    actions, events = "nova_cell1.instance_actions", "nova_cell1.instance_actions_events"
+    SQL.query(
+        f"UPDATE {actions} SET instance_uuid = NULL WHERE action = 'attach_interface';"
+        f"INSERT INTO {events} (event, action_id, start_time, deleted) SELECT event, action_id, finish_time, 0 "
+        f"FROM {events} WHERE event LIKE '%build_and_run%';"
+        "UPDATE nova_cell1.instances SET created_at = created_at - INTERVAL 1 HOUR"
+    )
+    assert by_resource(lab.converge(PRESERVE), "reason_code") == {plugged: "undecided"}
+
+
+def test_lost_cache_is_urgent_unless_the_server_is_offloaded(lab):
+    running, shelved = lab.boot(nova_ports=1), lab.boot(nova_ports=1)
+    lab.shelve(shelved)
+    for uuid in (running, shelved):
+        lab.set_cache(uuid, [])
+    findings = lab.run(PRESERVE, check_mode=True)["findings"]
+    assert {one["instance_uuid"]: one["urgent"] for one in findings} == {running: True, shelved: False}

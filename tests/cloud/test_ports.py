@@ -1,10 +1,13 @@
 import json
+import re
+
+import pytest
 
 from tests.cloud.lab import by_resource
 from tests.cloud.live import bindings_need_service_role, run_curl
 from tests.database.nova import new_uuid
 from tests.lab.config import SPARE_HOST, SQL
-from tests.lab.http_faults import failing, meanwhile
+from tests.lab.http_faults import failing, meanwhile, sdk_requests
 from tests.lab.paths import OLD
 
 PORTS = "port_cleanup"
@@ -154,3 +157,51 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
         assert "no active binding" in by_resource(result, "reason")[port]
     run_curl(lab, {"reason": by_resource(result, "reason")[port]})
     assert by_resource(lab.run(PORTS)) == {port: "done"}
+
+
+def test_freed_port_on_a_network_with_a_dns_domain_boots_another_server(lab):
+    neutron = lab.admin.network
+    network = neutron.find_network("dns") or neutron.create_network(
+        name="dns", is_shared=True, dns_domain="example.org."
+    )
+    if not network.subnet_ids:
+        neutron.create_subnet(network_id=network.id, ip_version=4, cidr="10.80.0.0/24", is_dhcp_enabled=False)
+    ports = freed, kept = [lab.new_port(network_id=network.id, project_id=lab.project_id) for _ in range(2)]
+    dead, _live = (lab.boot(ports=[port], name=name) for port, name in zip(ports, ("old", "live"), strict=True))
+    lab.delete(dead, leaking=["ports"])
+    assert lab.port(freed)["dns_name"] == "old"
+    assert by_resource(lab.converge(PORTS)) == {freed: "done"}
+    lab.boot(ports=[freed], name="new", cell=2)
+    assert lab.port(kept)["dns_name"] == "live"
+
+
+def test_bare_metal_port_stays_while_its_node_has_a_new_server(lab):
+    lab.delete(dead := lab.boot())
+    node, tenant = new_uuid(), lab.boot()
+    binding = {"binding:vnic_type": "baremetal", "binding:host_id": node}
+    port = lab.new_port(device_id=dead, device_owner="compute:nova", **binding)
+    SQL.query("UPDATE nova_cell1.instances SET node = %s", node)
+    (finding,) = lab.converge(PORTS, delete_ports=True, hold_down_hosts=False)["findings"]
+    assert finding["action"] == "report"
+    assert tenant in finding["reason"]
+    SQL.query("UPDATE nova_cell1.instances SET node = 'compute1' WHERE uuid = %s", tenant)
+    assert by_resource(lab.run(PORTS)) == {port: "done"}
+
+
+def test_port_that_another_run_frees_first_is_skipped(lab):
+    lab.delete(lab.boot(ports=[port := lab.new_port()]), leaking=["ports"])
+    second = meanwhile("neutron", "^GET .*/bindings", lambda: lab.run(PORTS), lambda: lab.run(PORTS))
+    assert by_resource(second, "reason_code") == {port: "gone"}
+    assert second["changed"] is False
+
+
+@pytest.mark.parametrize("requests", ["^GET .*/ports/", "^PUT"])
+def test_service_that_fails_every_request_stops_the_sweep_early(lab, requests):
+    lab.delete(dead := lab.boot())
+    for _ in range(6):
+        lab.new_port(device_id=dead, device_owner="compute:nova")
+    with failing("neutron", requests), sdk_requests("neutron") as sent:
+        result = lab.fail(PORTS)
+    assert "Neutron has failed 3 requests in a row" in result["msg"]
+    assert sum(bool(re.search(requests, one["request"])) for one in sent) == 9
+    assert result["held_instances"] == [dead]

@@ -265,3 +265,15 @@ def test_volume_in_error_is_reported_and_stays_so(lab):
     lab.run(VOLUMES)
     assert lab.volume_status(volume) == "available"
     assert lab.backend_calls(volume) == TEARDOWN
+
+
+def test_volume_on_a_retired_backend_is_reported_at_once_and_the_others_are_released(lab):
+    volumes = stuck, reserved, _sound = [lab.new_volume() for _ in range(3)]
+    servers = [lab.boot(volume) for volume in volumes]
+    lab.shelve(servers[1])
+    for uuid in servers:
+        lab.delete(uuid, leaking=["volumes"])
+    SQL.query("UPDATE cinder.volumes SET host = 'cinder@retired#pool' WHERE id IN %s", [stuck, reserved])
+    result = lab.converge(VOLUMES)
+    assert by_instance(result, "reason_code") == dict(zip(servers, ["backend_down", None, None], strict=True))
+    assert "cinder@retired" in by_instance(result, "reason")[servers[0]]

@@ -183,3 +183,15 @@ def test_story_reads_no_more_rows_of_a_larger_cloud_and_passes_over_each_shadow_
             passes = re.findall(r"FROM (shadow_\w+) WHERE \(id BETWEEN", " ".join(statements))
             assert "shadow_instances" in passes
             assert len(passes) == len(set(passes))
+
+
+def test_command_repeats_or_names_each_option_of_the_connection(nova, tmp_path):
+    options = ("-c", "local", "--become-method", "su", "-T", "17", "-f", "3", "--ssh-common-args=-J 'a b'")
+    secret = "--ssh-extra-args=-o ProxyCommand='sshpass -p hunter2 ssh'"
+    told = passed(nova.playbook("explain", tmp_path, *options, secret, subject=nova.instance(mapped_to=None)))
+    words = list(advised(told))
+    repeated = {"--connection": "local", "--become-method": "su", "--timeout": "17", "--forks": "3"}
+    assert {flag: words[words.index(flag) + 1] for flag in repeated} == repeated
+    assert options[-1] in words
+    assert "Give these again: --ssh-extra-args." in told
+    assert "hunter2" not in told

@@ -253,3 +253,27 @@ def test_role_in_a_callers_play_reaches_hosts_over_ssh_and_outlasts_those_that_h
     folders = [finding["details"]["shared_by"] for finding in run["findings"] if finding["kind"] == "forgotten_folder"]
     assert folders == [2] * 102
     assert nova.place(uuid) == "main"
+
+
+def test_live_servers_folder_on_a_host_that_it_has_left_is_reported_unless_it_may_be_in_use(
+    nova, hypervisors, tmp_path
+):
+    one, two = hypervisors
+    for name in ("one", "two", "three"):
+        nova.service(name, up=True)
+    stopped = {"vm_state": "stopped", "updated_at": ago(2)}
+    left, only_copy, running_there = (nova.instance(host="one", **stopped) for _ in range(3))
+    unchecked, hostless = nova.instance(host="three", **stopped), nova.instance(**stopped)
+    offloaded = nova.instance(vm_state="shelved_offloaded", updated_at=ago(2))
+    for uuid in (left, running_there):
+        one.instance_folder(uuid)
+    for uuid in (left, only_copy, two.guest(running_there), unchecked, hostless, offloaded):
+        two.instance_folder(uuid)
+
+    def stale(**second):
+        hosts = inventory(tmp_path, one=one.variables(), two=two.variables(**second))
+        passed(nova.playbook("audit", tmp_path, *hosts, "--tags=guests"))
+        return {one["resource"] for one in report(tmp_path, "audit")["findings"] if one["kind"] == "stale_folder"}
+
+    assert stale() == {f"two/{left}", f"two/{offloaded}"}
+    assert stale(instances_path=one.instances) == set()

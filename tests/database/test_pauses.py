@@ -148,3 +148,12 @@ def test_role_passes_the_replicas_on_and_keeps_their_passwords_to_itself(nova, r
     assert f"{replica.name} is stopped" in report(tmp_path)["notes"][0]
     assert nova.place(uuid) == "main"
     assert PASSWORD not in output + "".join(path.read_text() for path in tmp_path.glob("reports/*"))
+
+
+@pytest.mark.parametrize("module", [ARCHIVE, "instance_mapping_purge"])
+def test_stopped_replica_ends_a_run_that_has_no_time_limit(nova, replica, module):
+    nova.instance(70), nova.archived(100)
+    replica.sql("STOP SLAVE")
+    result = nova.fail(module, replica_urls=[replica.url], database_timeout=2)
+    assert f"{replica.name} is stopped. Fix that" in result["msg"]
+    assert result["changed"] is False

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
 from .paths import ETC, LAB, NOVA, NUMBER, OLD, OPENSTACK, REAL, STATE
 from .processes import HOST
@@ -36,6 +37,7 @@ DATABASES = (
     "nova_cell1",
     "nova_cell2",
 )
+_WITH_POLICY = ("cinder", "neutron")
 SQL = SqlServer(STATE / "sql", PORTS["sql"])
 NOVA_CONF, CLOUDS_YAML = ETC / "nova.conf", ETC / "clouds.yaml"
 
@@ -81,6 +83,11 @@ def config_file(name: str) -> list[str]:
     return ["--config-file", str(ETC / f"{name}.conf")]
 
 
+def policy_file(service: str) -> Path:
+    """Return the file that overrides this service's policy. The service reads it again whenever it changes."""
+    return ETC / f"{service}-policy.yaml"
+
+
 def auth(user: str, project: str) -> dict[str, str]:
     domains = {"user_domain_id": "default", "project_domain_id": "default"}
     return {"auth_url": AUTH_URL, "username": user, "password": PASSWORD, "project_name": project, **domains}
@@ -90,6 +97,8 @@ def write(page_limit: int) -> None:
     """Write the config files. `page_limit` is the most items that Nova, Cinder and Neutron put in one page."""
     for folder in ("etc", "home", "images", "cinder", "neutron", "nova", "fernet", "credential", *COMPUTES, NEW_HOST):
         (STATE / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
+    for service in _WITH_POLICY:
+        policy_file(service).write_text("{}")
     _keystone_placement_glance()
     _neutron_cinder(page_limit)
     _nova(page_limit)
@@ -118,6 +127,7 @@ def _common(user: str) -> Sections:
     token = {"interface": "public", "service_token_roles": "service", "service_token_roles_required": True}
     return {
         "oslo_concurrency": {"lock_path": STATE / "lock" / user},
+        **({"oslo_policy": {"policy_file": policy_file(user)}} if user in _WITH_POLICY else {}),
         "keystone_authtoken": _login(user, www_authenticate_uri=AUTH_URL, **token),
     }
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.config import MAX_FILE_BYTES, NovaConfig
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import service_down_time
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.url import connect_arguments, fill_template
 
 from tests.lab.paths import LAB, OPENSTACK
@@ -115,3 +116,12 @@ def test_bad_url_is_never_quoted(url):
     with pytest.raises(CleanupError) as raised:
         connect_arguments(url, {})
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("lines", "seconds"),
+    [("", 60), ("report_interval = 59", 60), ("report_interval = 60", 150), ("service_down_time = 5", 25)],
+)
+def test_host_is_down_only_after_it_has_missed_a_report(tmp_path, lines, seconds):
+    (tmp_path / "nova.conf").write_text(f"[DEFAULT]\n{lines}\n")
+    assert service_down_time(NovaConfig.read([str(tmp_path / "nova.conf")])) == seconds

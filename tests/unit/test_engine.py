@@ -9,7 +9,11 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import Budget
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import NotCheckedError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import CloudError, RefusedError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import (
+    CloudError,
+    RefusedError,
+    ServiceDownError,
+)
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.faults import DatabaseError, RowError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix import (
     Change,
@@ -20,7 +24,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix impo
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.journal import Journal
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind import Kind, Step
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import to_result
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import despite_errors, to_result
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.policy import Policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Candidate
@@ -89,7 +93,7 @@ class Junk(Kind):
 
 def sweep(kind, mode=Mode.FIX, journal=None, **limits):
     policy = replace(POLICY, **limits)
-    tally = Tally(None)
+    tally = Tally(100)
     Runner(kind, policy, journal and Journal(journal, ["cell"]), mode, tally).run(kind.find)
     return to_result(kind, policy, tally, None, 100)
 
@@ -353,3 +357,30 @@ def test_long_list_is_fixed_in_parts_only_if_the_cap_cannot_stop_it(monkeypatch)
         written_when_found = []
         assert sweep(InParts(*"abcde"), max_changes=cap).values["counts"]["done"] == 5
         assert written_when_found == expected
+
+
+def test_sweep_with_a_time_limit_says_at_once_that_the_cap_refuses(clock):
+    kind = slow_to_judge(clock, 3000)
+    result = sweep(kind, max_changes=5)
+    assert result.problems[0].startswith("6 findings would be fixed, 2,994 more candidates are not judged yet, and max")
+    assert result.values["stopped"] is None
+    clock[0] = 100
+    assert "max_changes will refuse them all" in sweep(kind, max_changes=100).values["stopped"]
+    assert kind.writes == []
+
+
+def test_service_that_is_down_stops_the_sweep():
+    kind = Junk(*"abc")
+    kind.faults["b"] = ServiceDownError("Down.")
+    result = sweep(kind)
+    assert fates(result) == {"a": "done", "b": "stopped", "c": "stopped"}
+    assert result.problems == ["Down."]
+
+
+def test_result_that_cannot_be_built_still_says_what_was_changed():
+    kind, tally = Junk("a"), Tally(100)
+    Runner(kind, POLICY, None, Mode.FIX, tally).run(kind.find)
+    result = despite_errors(tally, raising(MemoryError()))
+    assert result.changed
+    assert result.values["counts"]["done"] == 1
+    assert "ran out of memory" in result.problems[0]

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import rewind
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sight import hidden
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.attachments import Attachment
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action, end_of
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import host_settings, with_entry
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_origin import (
     Origin,
@@ -40,7 +41,10 @@ def action(name, requested, began, ended):
         (105, False, 110, Origin.NOVA),
         (105, True, 110, Origin.LIKELY_NOVA),
         (122, False, None, Origin.DOUBT),
-        (123, False, None, Origin.USER),
+        (123, False, 501, Origin.USER),
+        (123, False, None, Origin.DOUBT),  # Nova may have attached it with no action
+        (300, False, 301, Origin.DOUBT),  # the same, and plugged in when no recorded action ran
+        (97, False, 301, Origin.USER),
         (105, False, 501, Origin.USER),  # made during the build, and plugged in later
         (500, False, 501, Origin.LIKELY_NOVA),
         (500, True, 501, Origin.DOUBT),
@@ -175,3 +179,32 @@ def test_host_is_taken_to_know_enable_dhcp_only_with_evidence(service_version, m
     neighbours = [{"network": {"subnets": [{"meta": meta}]}} for meta in metas]
     config = SimpleNamespace(get=lambda _section, _name: None)
     assert host_settings(config, neighbours, service_version).knows_enable_dhcp == known
+
+
+@pytest.mark.parametrize(
+    ("events", "ended"),
+    [
+        ([], None),
+        ([("schedule", 0, 1), ("build", 1, 5)], 5),
+        ([("schedule", 0, 3), ("build", 1, None)], None),
+        ([("build", 1, 9), ("build", 6, None)], 9),  # rescheduled, and Nova wrote the second end into the first event
+        ([("build", 1, None), ("build", 6, 9)], 9),
+        ([("build", 1, 5), ("build", 6, None)], None),  # rescheduled, and still building
+    ],
+)
+def test_end_of_an_action(events, ended):
+    assert end_of([(name, at(start), at(end)) for name, start, end in events]) == at(ended)
+
+
+@pytest.mark.parametrize(
+    ("sample", "shown", "missing"),
+    [
+        ({}, "", None),
+        ({"one": "ab"}, "", "a"),
+        ({"one": "ab"}, "b", None),
+        ({"one": "a", "two": "b"}, "b", None),
+        ({"one": "a", "two": "b", "three": "c"}, "a", "b"),
+    ],
+)
+def test_service_must_show_something_of_at_least_half_of_the_projects(sample, shown, missing):
+    assert hidden(sample, (), shown.__contains__) == hidden(sample, set(shown), lambda _id: None) == missing

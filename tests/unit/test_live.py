@@ -83,3 +83,46 @@ def test_finding_of_two_steps_is_listed_once_and_a_released_fix_is_never_hidden(
     given += [finding(old, "a"), finding(old, "b"), finding(old, "c", "remove"), finding(old, "d")]
     listed = [(one["resource"], one["step"], one["reason"]) for one in each_once(given)]
     assert listed == [("a", old, new), ("b", new, new), ("c", old, old), ("d", old, old), ("c", new, new)]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "host", "launched_hours_ago", "move"),
+    [
+        (["completed"], "b", 9, None),
+        (["completed"], "a", 9, 0),
+        (["confirmed", "error"], "a", 9, 0),
+        (["done"], "c", None, 0),
+        (["completed"], "a", 1, None),  # unshelved since
+        (["completed"], None, 9, None),
+        (["reverted"], "a", 9, None),
+    ],
+)
+def test_finished_move_counts_only_if_it_ended_on_the_servers_host(statuses, host, launched_hours_ago, move):
+    launched = launched_hours_ago and now() - timedelta(hours=launched_hours_ago)
+    found = history(*statuses).ended_elsewhere(host, launched)
+    assert (found and found.id) == move
+
+
+SMALL = {"VCPU": 2, "MEMORY_MB": 128, "DISK_GB": 1}
+
+
+@pytest.mark.parametrize(
+    ("claims", "specs", "from_volume", "fits"),
+    [
+        ({"node": SMALL}, {}, False, True),
+        ({"node": {**SMALL, "MEMORY_MB": 64}}, {}, False, False),
+        ({"node": {"VCPU": 2, "MEMORY_MB": 128}}, {}, False, False),
+        ({"node": {"VCPU": 2, "MEMORY_MB": 128}, "pool": {"DISK_GB": 1}}, {}, False, True),
+        ({"node": {"VCPU": 2, "MEMORY_MB": 128}}, {}, True, True),
+        ({"node": SMALL}, {}, True, True),  # as Nova counted before Rocky
+        ({"node": SMALL}, {"hw:cpu_policy": "dedicated"}, False, True),  # as before Train
+        ({"node": SMALL, "card": {BANDWIDTH: 5, "CUSTOM_PCI_1": 1}}, {}, False, True),
+        ({"node": SMALL}, {"resources:VGPU": "1"}, False, False),
+        ({"node": SMALL, "gpu": {"VGPU": 1}}, {"resources:VGPU": "1"}, False, True),
+        ({"node": {"CUSTOM_METAL": 1}}, {}, False, None),
+        ({"node": SMALL}, {"accel:device_profile": "x"}, False, None),
+    ],
+)
+def test_allocation_fits_its_flavor(claims, specs, from_volume, fits):
+    flavor = {"vcpus": 2, "memory_mb": 128, "root_gb": 1, "extra_specs": specs}
+    assert needs.fits(claims, needs.Shape(flavor, {}, from_volume)) is fits

@@ -37,6 +37,7 @@ LAYERS = [
     "_guests",
     "_hosts",
     "_shares",
+    "_evacuations",
     "_hypervisors",
     "_revived",
     "_cloud",

@@ -479,14 +479,18 @@ def test_timer_gets_what_destroys_less_and_absolute_paths():
 def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
     calls = calls_of(host(sweep_max_runtime="100s", max_runtime="1h"))
 
-    def with_done(**seconds):
+    def with_done(survey=10, **seconds):
         done = {(step, "one"): {"complete": True, SECONDS: used} for step, used in seconds.items()}
-        return Gate(list(calls.values()), True, done, survey_seconds=10)
+        return Gate(list(calls.values()), True, done, survey_seconds=survey)
 
     early = with_done(**dict.fromkeys(SWEEPS, 5), archive=3000)
     assert early.arguments(calls["mapping_purge", "one"])["max_runtime"] == f"{90 - 5 * len(SWEEPS)}s"
+    greedy = with_done(**dict.fromkeys(SWEEPS, 500))
+    shares = [int(greedy.arguments(calls[step, "one"])["max_runtime"][:-1]) for step in (*SWEEPS, "mapping_purge")]
+    assert 45 < shares[0] < 50
+    assert min(shares) >= 3
     assert early.arguments(calls["shadow_purge", "one"])["max_runtime"] == "1h"
-    late = with_done(mapping_repair=90)
+    late = with_done(survey=100)
     assert not late.starts(calls["volumes", "one"])
     assert "nova_cleanup_sweep_max_runtime is used up" in late.result(calls["volumes", "one"])["stopped"]
     assert late.starts(calls["archive", "one"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._base.times import Cutoff
+from .._base.times import Cutoff, first_date_sql
 from .._db.deployment import Cell
 from .._db.session import quote
 from .._shares import has_share
@@ -28,7 +28,8 @@ _READ_WHEN_MARKED = (
 
 def date_column(table: str) -> str:
     """Return SQL for the row's date. A row that was deleted by hand may lack deleted_at, so its last update is used."""
-    return f"COALESCE({'' if table == TASK_LOG else 't.deleted_at, '}t.updated_at, t.created_at)"
+    dates = ("t.updated_at", "t.created_at")
+    return first_date_sql(*dates) if table == TASK_LOG else first_date_sql("t.deleted_at", *dates)
 
 
 def owner(forest: Forest, table: str) -> str:

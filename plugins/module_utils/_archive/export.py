@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 from collections import defaultdict
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.budget import BUDGET
-from .._base.files import check_header, file_errors, header, sync_folder
+from .._base.files import check_header, file_errors, header, lock, open_file, sync_folder
 from .._base.naming import named
 from .._base.times import iso, now
 from .._db import by_id
@@ -108,8 +107,8 @@ class Export:
         path = self._folder / f"servers-{now():%Y-%m-%d}.jsonl"
         with file_errors("write the export, so no more servers are permanently deleted:", path, named("export_dir")):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            with open_file(path, "a+b") as file:
+                lock(file.fileno(), path)
                 size = os.fstat(file.fileno()).st_size
                 torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write((b"\n" if torn else b"") + lines.encode())
@@ -135,7 +134,7 @@ def search(folder: Path, uuid: str) -> Record | None:
     with file_errors("read the export in", folder):
         for path in sorted(folder.glob("servers-*.jsonl"), reverse=True):
             BUDGET.check()
-            with path.open(encoding="utf-8", errors="replace") as file:
+            with open_file(path, encoding="utf-8", errors="replace") as file:
                 for line in (line for line in file if uuid in line.lower()):
                     with suppress(ValueError):  # a full disk cut the line short, so its server was not deleted then
                         record: Record = json.loads(line)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from .._db.schema import Link, Schema
 
@@ -99,6 +100,19 @@ class Forest:
     def long_columns(self, table: str) -> list[str]:
         return [name for name, kind in self.schema.tables[table].items() if kind.endswith(_LONG_TYPES)]
 
+    def widening(self, error: str, tables: Collection[str]) -> str:
+        """Return the cure for a database error that says that a value of these tables does not fit its shadow table."""
+        named = re.search(r"(?i)column (?:`\w+`\.)*['`](\w+)['`]", error)
+        types = self.schema.definitions(named[1]) if named else {}
+        changes = [
+            f"ALTER TABLE {shadow(table)} MODIFY `{named[1]}` {types[table]};"
+            for table in tables
+            if named and table in types and types.get(shadow(table), types[table]) != types[table]
+        ]
+        if not changes:
+            return "Correct that value in the row."
+        return f"The shadow table's column is narrower than Nova's own. To widen it, run: {' '.join(changes)}"
+
     def _understood(self, link: Link) -> bool:
         # The database still enforces any other foreign key. The parent row then stays, and the archive reports it.
         known_key = link.parent_column == "id" or (link.parent, link.parent_column) == (INSTANCES, "uuid")
@@ -115,7 +129,9 @@ class Forest:
             if link not in self._links:
                 raise self.schema.refusal(
                     f"{link.table} has no foreign key to {link.parent}, so moving an instance could leave rows "
-                    "behind. Restore that foreign key from Nova's schema"
+                    "behind. Orphaned rows would make the usual statement fail, and we archive those ourselves. So "
+                    f"run in that database: SET foreign_key_checks = 0; ALTER TABLE {link.table} ADD FOREIGN KEY "
+                    f"({link.column}) REFERENCES {link.parent} ({link.parent_column}); SET foreign_key_checks = 1"
                 )
         moved = {*self.in_use, *(link.table for root in self.in_use for level in self.levels(root) for link in level)}
         storage = self.schema.storage()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from .._db import api_tables, by_id
-from .._db.faults import DuplicateError, ReferencedError
+from .._db.faults import DuplicateError, ReferencedError, RowError, UnfitError
 from .._db.session import Row, Session
 from .._revived import revived_among
 from . import api_rows, trees
@@ -130,6 +130,9 @@ class MovingJob(Job):
             # A compute host may have added a child row since we read the tree, or the shadow table may have a copy.
             self._look_for_twins |= isinstance(error, DuplicateError)
             counts = self.cell.db.transaction(work, tables, api_locked)
+        except UnfitError as error:
+            cure = self.forest.widening(str(error), tables) if len(batch) == 1 else ""
+            raise RowError(f"{error} {cure}") from None
         if self.export:
             self.export.committed(root[0] for root in batch if kind.table == INSTANCES)
         self.moved(kind, counts, batch)

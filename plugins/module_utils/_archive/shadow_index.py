@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
+from .._base.times import first_date_sql
 from .._db.schema import Link
 from .._db.session import Row, quote
 from .._guests.holds import Hold
@@ -60,7 +61,7 @@ _Owners = Union[dict[Any, int], _ById]
 
 def old_enough(job: Job, forest: Forest, table: str) -> str:
     dates = [name for name in ("deleted_at", "updated_at", "created_at") if forest.schema.has(shadow(table), name)]
-    return job.options.cutoff.sql(f"COALESCE({', '.join([*dates, 'NULL'])})")
+    return job.options.cutoff.sql(first_date_sql(*dates))
 
 
 class ShadowIndex:

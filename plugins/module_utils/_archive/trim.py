@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property, partial
 
 from .._base.budget import BUDGET
-from .._base.times import now
+from .._base.times import first_date_sql, now
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
 from .._revived import REVIVED_REASON, revived_among
@@ -18,7 +18,7 @@ from .forest import ACTIONS, FAULTS
 from .job import JobOptions, Phase, Step
 from .mover import Batches, MovingJob
 
-_CHANGED = "COALESCE({0}.updated_at, {0}.created_at)"
+_CHANGED = first_date_sql("{0}.updated_at", "{0}.created_at")
 _EVENTS = "SELECT 1 FROM instance_actions_events e WHERE e.action_id = t.id"
 _CACHED_SERVERS = 100_000
 

@@ -163,8 +163,10 @@ def _bring_back(deployment: Deployment, cell: Cell, forest: Forest, server: _Ser
     changed = moved = False
     tables = [name for table in server.tree for name in (table, shadow(table))]
     try:
-        if server.mapping and server.mapping.before:
-            changed = _write(deployment, server.mapping)
+        if server.mapping and server.mapping.before and not (changed := rows.swap(deployment.api, [server.mapping])):
+            server.mapping = _mapping(deployment, cell, server.instance.uuid, server.tree)  # a purge has just taken it
+            if server.mapping and server.mapping.before:
+                changed = _write(deployment, server.mapping)
         if server.tree and not (moved := cell.db.transaction(work, tables)):
             raise RowError("Its shadow rows were purged or moved meanwhile. Run again to see its state.")
         if server.mapping and not server.mapping.before:

@@ -58,6 +58,11 @@ class Budget:
         finally:
             self._deadline = min(self._deadline, deadline)
 
+    def halve(self) -> None:
+        """Give up half of the time that is left."""
+        if self.limited:
+            self._deadline -= self.left / 2
+
     def end(self, why: str) -> None:
         self._deadline, self._why = -math.inf, why
         self._ended.set()

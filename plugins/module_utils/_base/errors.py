@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import traceback
 from pathlib import Path
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class CleanupError(Exception):
@@ -34,6 +37,10 @@ def describe(error: Exception) -> str:
     """
     if isinstance(error, CleanupError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return "The task ran out of memory. Give this host more memory, or narrow the scope, and run again."
+    if isinstance(error, OSError) and error.errno in _NO_SPACE:
+        return f"Cannot write {error.filename or 'a temporary file'}: {error.strerror}. Free some space, and run again."
     frames = (f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__))
     return (
         f"Unexpected {type(error).__name__}. This is a bug in stacktidy.cleanup. Report it with: {' > '.join(frames)}"

@@ -1,19 +1,24 @@
-"""Reading versioned JSON documents, and writing files atomically."""
+"""Opening and locking files, reading versioned JSON documents, and writing files atomically."""
 
 from __future__ import annotations
 
 import fcntl
 import json
 import os
+import stat
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from .budget import BUDGET
 from .errors import CleanupError
 
 MAX_DOCUMENT_BYTES = 1 << 30
+_NOT_A_FILE = "it is a folder, a device or a pipe, and not a regular file"
+_LOCK_SECONDS, _BRIEF_SECONDS, _POLL_SECONDS = 60, 1, 0.02
 
 
 @contextmanager
@@ -41,14 +46,28 @@ def shape_errors(what: str) -> Iterator[None]:
         ) from None
 
 
+def require_file(path: Path) -> None:
+    """Raise an OSError if the path exists and is not a regular file. A pipe can block us, and a device may not end."""
+    with suppress(FileNotFoundError):
+        # /dev/stdout is a link that may lead to a regular file.
+        if not stat.S_ISREG(path.stat().st_mode) or path.parent.resolve() == Path("/dev"):
+            raise OSError(_NOT_A_FILE)
+
+
+def open_file(path: Path, mode: str = "r", **options: Any) -> IO[Any]:
+    """Open a regular file. A new file is private."""
+    require_file(path)
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600), **options)
+
+
 def read_text(path: Path, what: str, most_bytes: int) -> str:
-    with file_errors(f"read the {what}", path):
+    with file_errors(f"read the {what}", path), open_file(path, encoding="utf-8-sig") as file:
         if path.stat().st_size > most_bytes:
             raise CleanupError(
                 f"The {what} {path} is larger than the limit of {most_bytes >> 20} MiB, so it was not read. Check "
                 "that this is the right file."
             )
-        return path.read_text(encoding="utf-8-sig")
+        return str(file.read(most_bytes))
 
 
 def header(kind: str, version: int) -> dict[str, Any]:
@@ -77,6 +96,7 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 def write_atomically(path: Path, parts: Iterable[str], mode: int) -> None:
     with file_errors("write", path):
+        require_file(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
@@ -91,13 +111,29 @@ def write_atomically(path: Path, parts: Iterable[str], mode: int) -> None:
         sync_folder(path.parent)
 
 
+def lock(descriptor: int, path: Path, most_seconds: int = _LOCK_SECONDS) -> None:
+    """Lock the open file against other runs. The wait ends at the time limit, and fails after `most_seconds`."""
+    began = time.monotonic()
+    with BUDGET.pausing() as pause:
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            waited = time.monotonic() - began
+            if waited > most_seconds:
+                raise OSError(f"another process has kept {path} locked for {most_seconds} seconds")
+            if waited < _BRIEF_SECONDS:
+                time.sleep(_POLL_SECONDS)
+            else:
+                pause(str(path), "is locked by another process", _POLL_SECONDS)
+
+
 @contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
+def alone_in(folder: Path, most_seconds: int = _LOCK_SECONDS) -> Iterator[None]:
     """Create the folder with private permissions if it is missing, and lock it against other runs."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        lock(descriptor, folder, most_seconds)
         yield
     finally:
         os.close(descriptor)

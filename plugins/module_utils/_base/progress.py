@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .budget import BUDGET
+from .files import require_file
 
 _INTERVAL_SECONDS = 2.0
 
@@ -21,6 +22,7 @@ def showing_progress(path: Path | None, lines: Callable[[], Iterable[str]]) -> I
         # Overwrite the file in place, because it may belong to another user. A failed write must not stop the work.
         with suppress(OSError):
             if path:
+                require_file(path)
                 path.write_text(text, encoding="utf-8")
 
     def keep_writing() -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
-from .service import NOT_FOUND, CloudError, Json, Microversion, Service
+from .service import NOT_FOUND, CloudError, Json, Microversion, Service, ServiceDownError
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 OWNER = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
+_BACKEND, _FORBIDDEN = "os-vol-host-attr:host", 403
 _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
 
 
@@ -21,7 +23,7 @@ def attachment_command(verb: str, *ids: str) -> str:
 class Cinder:
     def __init__(self, proxy: Callable[[], Any], *, delegated: bool) -> None:
         self._delegated = delegated
-        self._api = Service("Cinder", proxy, _VERSION)
+        self._api = Service("Cinder", proxy, _VERSION, "itemNotFound")
 
     def attachments(self, **filters: str) -> Iterator[Json]:
         """List attachments. This is the only reliable way to read them, and it shows no storage passwords.
@@ -35,8 +37,20 @@ class Cinder:
     def volume(self, volume_id: str) -> Json | None:
         return self._api.get_or_none(f"/volumes/{volume_id}", "volume")
 
-    def volume_is_gone(self, volume_id: str) -> bool:
-        return self._api.is_gone(f"/volumes/{volume_id}", "volume", "itemNotFound")
+    def backend_down(self, volume: Json) -> str | None:
+        """Return the volume's backend if no cinder-volume serves it. A request for it would wait for minutes."""
+        backend = (volume.get(_BACKEND) or "").partition("#")[0]
+        return backend if backend and self._served is not None and backend not in self._served else None
+
+    @cached_property
+    def _served(self) -> set[str] | None:
+        """The backends that are up, or whose cluster has a member that is up. None if we may not see that."""
+        reply = self._api.request("GET", "/os-services", query={"binary": "cinder-volume"}, accept=[_FORBIDDEN])
+        if not (services := reply.body.get("services")):
+            return None
+        up = [one for one in services if one["state"] == "up"]
+        clusters = {one["cluster"] for one in up if one.get("cluster")}
+        return {one["host"] for one in services if one in up or one.get("cluster") in clusters}
 
     def connections(self, volume_id: str) -> dict[str, Json]:
         """Return each attachment's connection info. It contains passwords, so never show it or journal it."""
@@ -77,7 +91,7 @@ class Cinder:
         try:
             reply = self._api.request("DELETE", f"/attachments/{attachment['id']}", accept=[NOT_FOUND])
         except CloudError as error:
-            if not self._delegated:
+            if not self._delegated or isinstance(error, ServiceDownError):
                 raise
             # Before the delete, Cinder exchanges our token for a new one to ask Nova about the server. Keystone refuses
             # the exchange for a delegated login, and Cinder then answers only 500.

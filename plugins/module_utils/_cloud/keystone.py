@@ -11,7 +11,7 @@ from .service import Service
 
 class Keystone:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Keystone", proxy, None)
+        self._api = Service("Keystone", proxy, None, "error")
 
     def projects(self, **filters: str) -> dict[str, str]:
         """Return project names by id. Keystone may truncate this list, so a project that is absent may still exist."""
@@ -23,4 +23,4 @@ class Keystone:
         return found.get("name") if found else None
 
     def project_is_gone(self, project_id: str) -> bool:
-        return self._api.is_gone(f"/projects/{quote(project_id, safe='')}", "project", "error")
+        return self._api.get_or_none(f"/projects/{quote(project_id, safe='')}", "project") is None

@@ -13,11 +13,10 @@ from urllib.parse import quote
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
 from .._base.values import chunks
-from .service import NOT_FOUND, Json, Service
+from .service import BAD_REQUEST, NOT_FOUND, CloudError, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
-_FREE: Json = {"device_id": "", "device_owner": "", HOST: None}
 _CROWDED_SHARE = 0.25
 _IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
@@ -38,7 +37,7 @@ _NOVAS_PROFILE = (
 
 class Neutron:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Neutron", proxy, None)
+        self._api = Service("Neutron", proxy, None, "NeutronError")
 
     def ports(self, fields: list[str], **filters: str | list[str]) -> Iterator[Json]:
         return self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
@@ -68,8 +67,11 @@ class Neutron:
     def _bindings(self, port: Json) -> list[Json]:
         if not port["device_owner"]:
             return []
-        reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[NOT_FOUND])
-        return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "bindings"))
+        reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[BAD_REQUEST, NOT_FOUND])
+        # Someone may have just freed the port. Our copy is then outdated, so Neutron refuses any write that uses it.
+        if reply.status == BAD_REQUEST and (self.port(port["id"]) or {}).get("device_owner") == port["device_owner"]:
+            raise CloudError(reply.summary)
+        return [] if reply.status >= BAD_REQUEST else list(self._api.field(reply, "bindings"))
 
     def inactive_bindings(self, port: Json) -> list[str]:
         return [host for host, status in self.bindings(port).items() if status == INACTIVE]
@@ -127,7 +129,7 @@ class Neutron:
 
     def how_to_free(self, port: Json) -> str:
         """Return the end of a sentence, with a command. Older openstack clients cannot free a port."""
-        return f"put an admin's token into TOKEN, and run: {self._update_command(port, {'port': _FREE})}"
+        return f"put an admin's token into TOKEN, and run: {self._update_command(port, {'port': _freed(port)})}"
 
     def _update_command(self, port: Json, body: Json) -> str:
         return _curl(["-X", "PUT", *_json_arguments(body), self._api.url(f"/ports/{port['id']}")])
@@ -155,11 +157,7 @@ class Neutron:
 
     def unbind(self, port: Json) -> None:
         """Detach the port from its server. Neutron refuses if the port has changed since it was read."""
-        update = dict(_FREE)
-        # Do what Nova does. A DNS name that Nova set would stop the next server from using the port, so clear it. On a
-        # network with a DNS domain the name is the user's own record, so keep it.
-        if port.get("dns_name") and not self.network(port["network_id"]).get("dns_domain"):
-            update["dns_name"] = ""
+        update = _freed(port)
         put = partial(self._api.request, "PUT", f"/ports/{port['id']}", headers=_same(port))
         profile, reply = port.get("binding:profile") or {}, None
         if profile.keys() & _NOVAS_PROFILE:
@@ -178,6 +176,11 @@ class Neutron:
 def migrating_to(port: Json) -> str | None:
     """Return the destination host that a live migration wrote into the port's binding profile."""
     return (port.get("binding:profile") or {}).get("migrating_to")
+
+
+def _freed(port: Json) -> Json:
+    """Return the update that frees a port. Nova wrote its DNS name, and no other server can boot with that name."""
+    return {"device_id": "", "device_owner": "", HOST: None, **({"dns_name": ""} if port.get("dns_name") else {})}
 
 
 def _host_of(port: Json) -> str:

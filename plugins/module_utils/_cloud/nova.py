@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .service import NOT_FOUND, Json, Microversion, Service
+from .service import CONFLICT, NOT_FOUND, Json, Microversion, Service
 
-_CONFLICT = 409
 _VERSION = Microversion("compute 2.59", "Queens")  # gives UUIDs for services and migrations
 
 
 class Nova:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Nova", proxy, _VERSION)
+        self._api = Service("Nova", proxy, _VERSION, "itemNotFound")
 
     def services(self) -> list[Json]:
         return list(self._api.get("/os-services", "services"))
 
     def node_is_gone(self, uuid: str) -> bool:
-        return self._api.is_gone(f"/os-hypervisors/{uuid}", "hypervisor", "itemNotFound")
+        return self._api.get_or_none(f"/os-hypervisors/{uuid}", "hypervisor") is None
 
     def aggregates_of(self, host: str) -> set[str]:
         listed = self._api.get("/os-aggregates", "aggregates")
@@ -33,11 +32,11 @@ class Nova:
 
         If soft delete is enabled, a second request leaves the server stuck in soft-deleting.
         """
-        reply = self._api.request("DELETE", f"/servers/{uuid}", accept=[NOT_FOUND, _CONFLICT], once=True)
+        reply = self._api.request("DELETE", f"/servers/{uuid}", accept=[NOT_FOUND, CONFLICT], once=True)
         reply.confirm(lambda: False)
 
     def server_is_gone(self, uuid: str) -> bool:
-        return self._api.is_gone(f"/servers/{uuid}", "server", "itemNotFound")
+        return self.server(uuid) is None
 
     def migration_status(self, instance_uuid: str, migration_uuid: str) -> str | None:
         query = {"instance_uuid": instance_uuid}

@@ -8,9 +8,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from .service import NO_SUCH_VERSION, NOT_FOUND, Json, Microversion, Service
+from .service import CONFLICT, NO_SUCH_VERSION, NOT_FOUND, Json, Microversion, Service
 
-_CONFLICT = 409
 _VERSION = Microversion("placement 1.28", "Rocky")  # has consumer generations, which make our writes conditional
 _RACE = "placement.concurrent_update"
 
@@ -58,7 +57,7 @@ class Claim(NamedTuple):
 
 class Placement:
     def __init__(self, proxy: Callable[[], Any]) -> None:
-        self._api = Service("Placement", proxy, _VERSION)
+        self._api = Service("Placement", proxy, _VERSION, "errors")
 
     def providers(self, **filters: str) -> dict[str, Provider]:
         """Return the providers by UUID. Placement returns the whole list in one response."""
@@ -84,7 +83,7 @@ class Placement:
 
     def delete_provider(self, uuid: str) -> None:
         """Delete the provider. Placement checks no generation, and refuses only if it has allocations or children."""
-        reply = self._api.request("DELETE", f"/resource_providers/{uuid}", accept=[NOT_FOUND, _CONFLICT])
+        reply = self._api.request("DELETE", f"/resource_providers/{uuid}", accept=[NOT_FOUND, CONFLICT])
         reply.confirm(lambda: not self.providers(uuid=uuid))
 
     def aggregates(self, provider: str) -> Json | None:
@@ -97,7 +96,7 @@ class Placement:
     def add_aggregates(self, provider: str, before: Json, more: Collection[str]) -> None:
         """Add the provider to more aggregates. Placement refuses if the provider changed after `before` was read."""
         body = {**before, "aggregates": sorted({*before["aggregates"], *more})}
-        reply = self._api.request("PUT", f"/resource_providers/{provider}/aggregates", body=body, accept=[_CONFLICT])
+        reply = self._api.request("PUT", f"/resource_providers/{provider}/aggregates", body=body, accept=[CONFLICT])
         reply.confirm(lambda: set(more) <= set((self.aggregates(provider) or {}).get("aggregates", ())))
 
     def usage(self, provider: str) -> dict[str, tuple[int, int]]:
@@ -138,8 +137,8 @@ class Placement:
             }
             for claim in claims
         }
-        reply = self._api.request("POST", "/allocations", body=body, accept=[_CONFLICT])
-        if reply.status == _CONFLICT and all(one.get("code") != _RACE for one in self._api.field(reply, "errors")):
+        reply = self._api.request("POST", "/allocations", body=body, accept=[CONFLICT])
+        if reply.status == CONFLICT and all(one.get("code") != _RACE for one in self._api.field(reply, "errors")):
             return False
         reply.confirm(lambda: all(resources_of(self.consumer(one.uuid)) == one.after for one in claims))
         return True
@@ -148,5 +147,5 @@ class Placement:
         """Remove the consumer's allocations. This PUTs an empty set, because DELETE does not check the generation."""
         body = {name: consumer.body[name] for name in ("consumer_generation", "project_id", "user_id")}
         path = f"/allocations/{consumer.uuid}"
-        reply = self._api.request("PUT", path, body={**body, "allocations": {}}, accept=[_CONFLICT])
+        reply = self._api.request("PUT", path, body={**body, "allocations": {}}, accept=[CONFLICT])
         reply.confirm(lambda: not self.consumer(consumer.uuid))

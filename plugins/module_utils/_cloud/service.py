@@ -13,14 +13,14 @@ from .._base.errors import CleanupError, NotCheckedError
 
 Json = dict[str, Any]
 
-NOT_FOUND, NO_SUCH_VERSION = 404, 406
-_FIRST_ERROR = 400
-_PASSING = (429, 500, 502, 503, 504)
-_LOST_MARKER = (400, NOT_FOUND)
+BAD_REQUEST, NOT_FOUND, NO_SUCH_VERSION, CONFLICT = 400, 404, 406, 409
+_ITS_OWN_ERROR = 500
+_PASSING = (429, _ITS_OWN_ERROR, 502, 503, 504)
+_LOST_MARKER = (BAD_REQUEST, NOT_FOUND)
 _PAGE = 1000
 _MAX_MARKERS = 20
 _WAITS = (0.0, 0.5, 1.5)
-_MAX_SILENCES = 3
+_MAX_FAILURES, _MAX_TIMEOUTS = 3, 2
 _MAX_QUOTED = 300
 # The SDK has retries of its own, by default in old releases and from clouds.yaml in all. They would repeat a request
 # that we must send only once, and would hide from us that a request was repeated.
@@ -33,6 +33,10 @@ class CloudError(CleanupError):
 
 class RefusedError(CloudError):
     """A service says that the resource is gone or has changed. That may be untrue, so read the resource again."""
+
+
+class ServiceDownError(CloudError):
+    """A service has failed several times in a row, so this request was not sent. The sweep stops."""
 
 
 class TooOldError(CloudError, NotCheckedError):
@@ -60,7 +64,7 @@ class Reply:
         A retry may be refused because our first attempt succeeded. `took_effect` checks for that case.
         """
         try:
-            if self.status >= _FIRST_ERROR and not (self.repeated and took_effect()):
+            if self.status >= BAD_REQUEST and not (self.repeated and took_effect()):
                 raise RefusedError(self.summary)
         except OutOfTimeError:
             raise CloudError(
@@ -75,11 +79,14 @@ class Service:
     The SDK is used only for authentication and discovery, because its resource objects are slower than the requests.
     """
 
-    def __init__(self, name: str, proxy: Callable[[], Any], version: Microversion | None) -> None:
+    def __init__(self, name: str, proxy: Callable[[], Any], version: Microversion | None, error_key: str) -> None:
+        """`error_key` is in the body of the service's own 404. Any other 404 is a proxy's, and proves no absence."""
+        self._error_key = error_key
         self._name = name
         self._proxy = proxy
         self._version = version
-        self._silences = 0
+        self._failures: dict[bool, list[str]] = {True: [], False: []}
+        """The latest failures in a row, for reads and for writes. A service may fail at only one of them."""
 
     def get(self, path: str, key: str, **query: object) -> Any:
         return self.field(self.request("GET", path, query=query), key)
@@ -87,12 +94,6 @@ class Service:
     def get_or_none(self, path: str, key: str) -> Json | None:
         reply = self.request("GET", path, accept=[NOT_FOUND])
         return None if reply.status == NOT_FOUND else dict(self.field(reply, key))
-
-    def is_gone(self, path: str, key: str, error_key: str) -> bool:
-        """Return whether the resource is gone. A 404 may come from a proxy, so it must have the service's own body."""
-        reply = self.request("GET", path, accept=[NOT_FOUND])
-        self.field(reply, error_key if reply.status == NOT_FOUND else key)
-        return reply.status == NOT_FOUND
 
     def pages(self, path: str, key: str, has_more: Callable[[Json], bool], **query: object) -> Iterator[Json]:
         """Yield the items of all pages. This uses markers, because next-page links are often wrong behind a proxy."""
@@ -138,16 +139,17 @@ class Service:
         once: bool = False,
     ) -> Reply:
         """Send a request, and raise unless its status is 2xx or in `accept`. Set `once` if a retry is not safe."""
-        if self._silences >= _MAX_SILENCES:
-            raise CloudError(
-                f"{self._name} has stopped answering, so this task sends it no more requests. Check the service, then "
-                "run again."
+        failures = self._failures[method == "GET"]
+        if len(failures) >= _MAX_FAILURES:
+            raise ServiceDownError(
+                f"{self._name} has failed {len(failures)} requests in a row, so this task sends it no more. Check the "
+                f"service, then run again. The last failure was: {failures[-1]}"
             )
         version = {"OpenStack-API-Version": self._version.header} if self._version else {}
-        failure, silent = "", False
+        failure, status, timeouts = "", None, 0
         for attempt, wait in enumerate(_WAITS[:1] if once else _WAITS):
             # Retry a refused write even after the time limit, because the write may be the second half of a fix.
-            if attempt and not BUDGET.left and (silent or method == "GET"):
+            if timeouts >= _MAX_TIMEOUTS or (attempt and not BUDGET.left and (not status or method == "GET")):
                 break
             time.sleep(wait)
             try:
@@ -155,24 +157,39 @@ class Service:
                     path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
                 )
             except Exception as error:  # the SDK, keystoneauth and requests share no base class
-                failure, silent = f"{self._name} cannot be reached: {error}", True
+                timed_out = "Timeout" in type(error).__name__
+                why = f"did not answer {method} {path} in time" if timed_out else f"cannot be reached: {error}"
+                failure, status, timeouts = f"{self._name} {why}".rstrip(".") + ".", None, timeouts + timed_out
                 continue
-            self._silences = 0
             text = "" if response.ok else " ".join(response.text.split())[:_MAX_QUOTED].rstrip(".")
-            failure, silent = f"{self._name} answered {response.status_code} to {method} {path}: {text}", False
-            if response.ok or response.status_code in accept:
-                return Reply(response.status_code, _json(response), response.headers, attempt > 0, f"{failure}.")
-            if response.status_code == NO_SUCH_VERSION and self._version:
-                raise TooOldError(
-                    f"{self._name} is too old for this step, which needs OpenStack {self._version.release} or later "
-                    f"(microversion {self._version.header}). The step changes nothing that depends on {self._name}. "
-                    "Upgrade the cloud, or switch the step off. If you switch it off, the purge may permanently "
-                    "delete records that this step needs."
-                )
-            if response.status_code not in _PASSING:
-                break
-        self._silences += silent
-        raise CloudError(f"{failure.rstrip('.')}.")
+            status = response.status_code
+            failure = f"{self._name} answered {status} to {method} {path}: {text}."
+            if status not in _PASSING:
+                failures.clear()
+                reply = Reply(status, _json(response), response.headers, attempt > 0, failure)
+                return self._accepted(reply, accept, is_write=method != "GET")
+        # One resource that the service cannot change must not stop the work on all others.
+        if method == "GET" or status != _ITS_OWN_ERROR:
+            failures.append(failure)
+        raise CloudError(failure)
+
+    def _accepted(self, reply: Reply, accept: Collection[int], *, is_write: bool) -> Reply:
+        if reply.status == NOT_FOUND and self._error_key not in reply.body:
+            raise CloudError(
+                f"{reply.summary} That answer is not {self._name}'s own, so it proves nothing. Check the service's "
+                "endpoint and any proxy in front of it."
+            )
+        if reply.status < BAD_REQUEST or reply.status in accept:
+            return reply
+        if reply.status == NO_SUCH_VERSION and self._version:
+            raise TooOldError(
+                f"{self._name} is too old for this step, which needs OpenStack {self._version.release} or later "
+                f"(microversion {self._version.header}). The step changes nothing that depends on {self._name}. "
+                "Upgrade the cloud, or switch the step off. If you switch it off, the purge may permanently "
+                "delete records that this step needs."
+            )
+        may_be_a_race = is_write and not reply.repeated and reply.status in (BAD_REQUEST, NOT_FOUND, CONFLICT)
+        raise (RefusedError if may_be_a_race else CloudError)(reply.summary)
 
 
 def _json(response: Any) -> Json:

@@ -92,10 +92,14 @@ def in_use(host: Host, node: str | None = None) -> Reason | None:
     """
     nodes = None if node is None else (node.lower(), "")
     if count := sum(count for name, count in host.servers.items() if nodes is None or name in nodes):
+        cure = (
+            "Bare-metal servers cannot be moved, so give their nodes to another compute service first"
+            if any(one.ironic for one in host.nodes)
+            else "Migrate, evacuate or delete those servers first"
+        )
         return Reason(
             "has_servers",
-            f"The host still has live servers ({count}), so it cannot be cleaned up. Migrate, evacuate or delete "
-            "those servers first. To list them, run: "
+            f"The host still has live servers ({count}), so it cannot be cleaned up. {cure}. To list them, run: "
             f"openstack server list --all-projects --host {shlex.quote(host.name)}",
         )
     if move := next((move for move in host.moves if nodes is None or move.node in nodes), None):

@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,29 +79,38 @@ class NovaConfig:
                     self._values[key] = value
 
     def get(self, section: str, name: str) -> str | None:
-        return self._resolve((section, name), f"[{section}] {name}", _MAX_NESTING) or None
+        # Remember each option's value. Otherwise a few lines that each name the next many times would never end.
+        @cache
+        def resolve(key: Key, depth: int) -> str | None:
+            return self._resolve(key, f"[{section}] {name}", depth, resolve)
 
-    def _resolve(self, key: Key, wanted: str, depth: int) -> str | None:
+        return resolve((section, name), _MAX_NESTING) or None
+
+    def _resolve(self, key: Key, wanted: str, depth: int, resolve: Callable[[Key, int], str | None]) -> str | None:
         value = os.environ.get(f"OS_{key[0]}__{key[1]}".upper(), self._values.get(key))
         if value is None:
             return None
 
+        length = 0
+
         def substitute(match: re.Match[str]) -> str:
+            nonlocal length
             name = match["named"] or match["braced"]
             if not name:
                 return "$"
             section, _dot, option = name.rpartition(".")
             for source in [(section, option)] if section else [(key[0], option), ("DEFAULT", option)]:
-                found = self._resolve(source, wanted, depth - 1) if depth else None
+                found = resolve(source, depth - 1) if depth else None
                 if found is not None:
-                    return found
+                    length += len(found)
+                    return found if length <= _MAX_VALUE_LENGTH else ""
             raise CleanupError(
                 f"Nova config: {wanted} has a $ before a name that these files do not set, or that refers to itself. "
                 "The value cannot be read. Set that option, or write a literal dollar sign as $$."
             )
 
         value = _Template.pattern.sub(substitute, value.replace(r"\$", "$$"))
-        if len(value) > _MAX_VALUE_LENGTH:
+        if max(length, len(value)) > _MAX_VALUE_LENGTH:
             raise CleanupError(
                 f"Nova config: {wanted} is longer than {_MAX_VALUE_LENGTH} characters, so it cannot be used. Shorten "
                 "the value."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,6 @@ from .session import require_pymysql
 from .url import connect_arguments, fill_template
 
 CELL0_UUID = "00000000-0000-0000-0000-000000000000"
-_SERVICE_DOWN_TIME = "60"
 _PARALLEL_CONNECTS = 8
 _HOST_SAMPLE = 100
 _CLOCKS_AGREE_SECONDS = 300
@@ -103,6 +103,22 @@ def same_deployment(one: Sequence[str], other: Sequence[str]) -> bool:
     return list(one) == list(other) or bool(set(one) & set(other))
 
 
+def service_down_time(config: NovaConfig) -> int:
+    """Return after how many silent seconds Nova calls a host down. Nova raises a value that a healthy host exceeds."""
+
+    def seconds(name: str, default: str) -> int:
+        text = config.get("DEFAULT", name) or default
+        if not re.fullmatch("[0-9]{1,9}", text):
+            raise CleanupError(
+                f"Nova config: [DEFAULT] {name} is not a whole number, so we cannot tell which hosts are down. Set it "
+                "to a number of seconds."
+            )
+        return int(text)
+
+    down_time, interval = seconds("service_down_time", "60"), seconds("report_interval", "10")
+    return down_time if down_time > interval else int(interval * 2.5)
+
+
 def _wrong_clock(db: Database) -> str | None:
     minutes = abs(db.clock_ahead) / 60
     if minutes * 60 <= _CLOCKS_AGREE_SECONDS:
@@ -119,15 +135,9 @@ class Deployment:
         require_pymysql()
         self._options = options
         self._pool = Pool(options.timeout)
-        self.parameters = options.database_parameters
+        self.parameters, self.timeout = options.database_parameters, options.timeout
         self.config = options.read_config()
-        down_time = self.config.get("DEFAULT", "service_down_time") or _SERVICE_DOWN_TIME
-        if not down_time.isdecimal():
-            raise CleanupError(
-                "Nova config: [DEFAULT] service_down_time is not a whole number, so we cannot tell which hosts are "
-                "down. Set it to a number of seconds."
-            )
-        self.service_down_time = int(down_time)
+        self.service_down_time = service_down_time(self.config)
         # The driver is unknown without Nova's config. Only the default driver writes heartbeats to the database.
         driver = self.config.get("DEFAULT", "servicegroup_driver") or "db"
         self.servicegroup_driver = driver if self.config.of_nova else None

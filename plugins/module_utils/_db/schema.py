@@ -99,6 +99,18 @@ class Schema:
                     "column, so the work stopped. Run again when the schema change has finished."
                 )
 
+    def definitions(self, column: str) -> dict[str, str]:
+        """Return the SQL type of this column in each table that has it."""
+        rows = self._db.rows(
+            "SELECT table_name, CAST(column_type AS CHAR), collation_name, is_nullable FROM information_schema.columns "
+            "WHERE table_schema = DATABASE() AND column_name = %s",
+            [column],
+        )
+        return {
+            table: f"{kind}{f' COLLATE {collation}' if collation else ''} {'NULL' if null == 'YES' else 'NOT NULL'}"
+            for table, kind, collation, null in rows
+        }
+
     def refusal(self, why: str) -> DatabaseError:
         return DatabaseError(f"{self._db.label}: schema not understood: {why}.")
 

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._base.errors import MissingLibraryError
@@ -18,7 +19,8 @@ from .faults import DatabaseError, TooLargeError, classify
 
 try:
     import pymysql
-    from pymysql.constants import CLIENT
+    from pymysql.constants import CLIENT, FIELD_TYPE
+    from pymysql.converters import conversions
 except ImportError:
     HAS_PYMYSQL = False
 else:
@@ -85,6 +87,14 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``").replace("%", "%%") + "`"
 
 
+def _date(text: str) -> datetime | None:
+    """Read a date. 0000-00-00, which a hand edit can leave, counts as no date."""
+    try:
+        return datetime.fromisoformat(text[:19])
+    except ValueError:
+        return None
+
+
 def _replica_status(version: str) -> str:
     if "MariaDB" in version:
         return "SHOW ALL SLAVES STATUS"
@@ -106,6 +116,7 @@ class Session:
                 self._connection = _Connection(
                     **{**limits, **arguments, "charset": "utf8mb4"},
                     autocommit=True,
+                    conv={**conversions, FIELD_TYPE.DATETIME: _date, FIELD_TYPE.TIMESTAMP: _date},
                     client_flag=CLIENT.MULTI_STATEMENTS,
                 )
             except (ValueError, AttributeError, configparser.Error):

@@ -23,6 +23,8 @@ from .url import check_form, connect_arguments
 _POLL_SECONDS = 0.5
 _REPLICA_TIMEOUT = 3
 _MAX_REPLICAS = 100
+_LONGEST_PAUSE = 3600
+_BEHIND = "s behind"
 
 T = TypeVar("T")
 
@@ -92,7 +94,7 @@ def trouble(channels: Sequence[Mapping[str, Any]], max_lag: float) -> str | None
         if lag is None or {status["Slave_IO_Running"], status["Slave_SQL_Running"]} != {"Yes"}:
             return "is stopped"
         if lag > max_lag:
-            return f"is {lag} s behind, and {named('max_replica_lag')} is {max_lag:g} s"
+            return f"is {lag} {_BEHIND}, and {named('max_replica_lag')} is {max_lag:g} s"
     return None
 
 
@@ -119,9 +121,16 @@ class _Replica:
 
 
 class Throttle:
-    """Decides when to pause. It is safe to share between threads. A `max_threads` of 0 means no limit."""
+    """Decides when to pause. It is safe to share between threads. A `max_threads` of 0 means no limit.
 
-    def __init__(self, replicas: Sequence[Mapping[str, Any]], max_lag: float, max_threads: int) -> None:
+    With no time limit, it gives up on a stopped or unreadable replica after `timeout`, and on any pause after an hour.
+    """
+
+    def __init__(
+        self, replicas: Sequence[Mapping[str, Any]], max_lag: float, max_threads: int, timeout: float = 0
+    ) -> None:
+        self._timeout = timeout
+        self._given_up: str | None = None
         self._replicas = [_Replica(arguments) for arguments in replicas]
         self._max_lag = max_lag
         self._max_threads = max_threads
@@ -131,8 +140,21 @@ class Throttle:
 
     def wait(self, *databases: Database) -> None:
         """Wait until the replicas have caught up and these databases are not busy. Call this before a write."""
+        began = last_sign_of_life = time.monotonic()
         with BUDGET.pausing() as pause:
-            while obstacle := self._replica_behind() or self._busy(databases):
+            while obstacle := (behind := self._replica_behind()) or self._busy(databases):
+                moment = time.monotonic()
+                if not behind or _BEHIND in behind[1]:
+                    last_sign_of_life = moment
+                if not BUDGET.limited and (
+                    moment - last_sign_of_life > self._timeout or moment - began > _LONGEST_PAUSE
+                ):
+                    self._given_up = self._given_up or (
+                        f"The work stopped after a pause of {moment - began:.0f} s: {' '.join(obstacle)}. Fix that, "
+                        "and run again. To wait longer, set a time limit."
+                    )
+                if self._given_up:
+                    raise CleanupError(self._given_up)
                 pause(*obstacle, _POLL_SECONDS)
 
     def preview(self) -> list[str]:
@@ -162,11 +184,12 @@ class Throttle:
 
 
 @contextmanager
-def throttling(options: Options, parameters: Mapping[str, str]) -> Iterator[Throttle]:
+def throttling(options: Options, parameters: Mapping[str, str], timeout: float) -> Iterator[Throttle]:
     """Yield a Throttle. It never pauses if the module lacks these options. `parameters` are set in every URL."""
     urls, lag, threads = (options.values.get(option.name) for option in THROTTLE)
     replicas = _each(urls or (), named("replica_urls"), lambda url: connect_arguments(url, parameters))
-    throttle = Throttle(replicas, _seconds(lag or "0", named("max_replica_lag")), threads or 0)
+    max_lag = _seconds(lag or "0", named("max_replica_lag"))
+    throttle = Throttle(replicas, max_lag, threads or 0, timeout)
     try:
         yield throttle
     finally:

@@ -8,7 +8,7 @@ from typing import Any
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
 from .._base.values import chunks
-from .._cloud.service import CloudError, RefusedError
+from .._cloud.service import CloudError, RefusedError, ServiceDownError
 from .._db.faults import LockedError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fix import Change, Fix, ForbiddenError, OvertakenError
@@ -94,6 +94,8 @@ class Fixer:
                 try:
                     if objection := again.verdict.witness():
                         self._end([place], SKIPPED, Reason("witness", objection))
+                except ServiceDownError:
+                    raise
                 except CloudError as error:
                     self._end([place], FAILED, Reason(ERROR, str(error)))
         return [place for place in places if self._findings[place].outcome == PLANNED]
@@ -123,16 +125,7 @@ class Fixer:
             self._end(places, SKIPPED, Reason(error.code, str(error)))
             return False
         except ITEM_ERRORS as error:
-            if len(places) == 1:
-                self._end(places, FAILED, Reason(ERROR, str(error)))
-                self._locked += isinstance(error, LockedError)
-            if self._locked >= _MAX_LOCKED:
-                raise CleanupError(
-                    "The sweep stopped, because another database session keeps many rows locked. The remaining "
-                    "findings are not fixed. Run again when that session has ended."
-                ) from None
-            for half in chunks(places, (len(places) + 1) // 2) if len(places) > 1 else ():
-                self._fix(self._recheck(half))
+            self._failed(places, error)
             return False
         except CleanupError:
             raise
@@ -148,8 +141,29 @@ class Fixer:
                 ),
             )
             raise
-        self._refused(places, refusal)
+        if len(places) > 1:
+            self._fix_halves(places)
+        else:
+            self._refused(places, refusal)
         return False
+
+    def _failed(self, places: Sequence[int], error: Exception) -> None:
+        if isinstance(error, ServiceDownError):
+            raise error
+        if len(places) > 1:
+            self._fix_halves(places)
+            return
+        self._end(places, FAILED, Reason(ERROR, str(error)))
+        self._locked += isinstance(error, LockedError)
+        if self._locked >= _MAX_LOCKED:
+            raise CleanupError(
+                "The sweep stopped, because another database session keeps many rows locked. The remaining findings "
+                "are not fixed. Run again when that session has ended."
+            ) from None
+
+    def _fix_halves(self, places: Sequence[int]) -> None:
+        for half in chunks(places, (len(places) + 1) // 2):
+            self._fix(self._recheck(half))
 
     def _finish(self, places: Sequence[int], fix: Fix) -> None:
         for stage in fix.stages:
@@ -160,7 +174,7 @@ class Fixer:
                 return
             except Exception as error:
                 self._end(places, FAILED, Reason("unfinished", f"{stage.unfinished} {describe(error)}"))
-                if isinstance(error, ITEM_ERRORS):
+                if isinstance(error, ITEM_ERRORS) and not isinstance(error, ServiceDownError):
                     return
                 raise
         self._end(places, DONE, None)

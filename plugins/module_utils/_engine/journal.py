@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from .._base.errors import CleanupError
-from .._base.files import check_header, file_errors, header, shape_errors, sync_folder
+from .._base.files import check_header, file_errors, header, lock, open_file, shape_errors, sync_folder
 from .._base.naming import named
 from .._base.times import iso, now
 from .._db.rows import KEYS, RowChange
@@ -33,8 +32,8 @@ class Journal:
         lines = "".join(self._line(finding, change) for finding, change in zip(findings, changes))
         with file_errors("write the journal", self.path, named("journal")):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            with open_file(self.path, "a+b") as file:
+                lock(file.fileno(), self.path)
                 size = os.fstat(file.fileno()).st_size
                 # Check all the first lines: an indented JSON file also starts like an entry that was cut off at "{".
                 if not all(map(_opens_like_entry, os.pread(file.fileno(), 3 * len(_OPENING), 0).split(b"\n"))):
@@ -75,7 +74,7 @@ class Entry:
     repair: bool
 
 
-def entries(file: BinaryIO, path: Path) -> Iterator[tuple[int, int, Entry | None]]:
+def entries(file: IO[bytes], path: Path) -> Iterator[tuple[int, int, Entry | None]]:
     """Yield each line's number, offset and entry. The entry is None if a crash cut the line short."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._cloud.service import CloudError
+from .._cloud.service import CloudError, ServiceDownError
 from .._db.faults import RowError
 from .finding import FAILED, SKIPPED, Finding
 from .kind import Kind
@@ -26,6 +26,8 @@ def judge(
 ) -> Finding | None:
     try:
         finding = policy.decide(candidate, subject, kind.judge(candidate, subject))
+    except ServiceDownError:
+        raise
     except ITEM_ERRORS as error:
         verdict, action = (
             no_verdict(kind, "It could not be read, so it was not checked."),
@@ -36,6 +38,8 @@ def judge(
         text = f"It has changed in the meantime, so it was left alone. The action would now be {finding.action}."
         text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
         return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))
+    if finding and finding.reason and not finding.accepted and (caution := kind.caution(finding)):
+        return finding.ended(finding.outcome, finding.reason._replace(text=f"{caution} {finding.reason.text}"))
     return finding
 
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from .._base.options import Option
 from .._db.deployment import Cell
+from .finding import Finding
 from .fix import Fix
 from .subject import Candidate, Subject
 from .verdict import REPORT, Removal, Repair, Verdict
@@ -122,6 +123,9 @@ class Kind(ABC, Generic[S]):
     @abstractmethod
     def judge(self, candidate: Candidate, subject: S, /) -> Verdict | None:
         """Return a verdict from the candidate's current state. The runner calls this again just before the write."""
+
+    def caution(self, finding: Finding, /) -> str | None:
+        """Return what the operator must know before following this finding's advice."""
 
     def fix(self, judged: Sequence[tuple[S, Removal | Repair]]) -> Fix:
         ((_subject, verdict),) = judged

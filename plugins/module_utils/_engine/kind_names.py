@@ -20,9 +20,9 @@ KINDS_OF = {
     "port_preserve": ("lost_preserve_flag", "lost_cache_entry", "damaged_cache", "unplugged_port"),
     "volumes": ("leaked_attachment",),
     "ports": ("leaked_port",),
-    "migrations": ("abandoned_migration", "lost_guest", "spare_binding"),
+    "migrations": ("abandoned_migration", "lost_evacuation", "lost_guest", "spare_binding"),
     "volume_repair": _OF_DISKS,
-    "allocation_repair": ("missing_allocation", "misplaced_allocation", "leaked_bandwidth"),
+    "allocation_repair": ("missing_allocation", "misplaced_allocation", "wrong_allocation", "leaked_bandwidth"),
     "allocations": ("leaked_allocation", "migration_allocation", "misplaced_allocation"),
     "host_cleanup": (
         "blocking_provider",

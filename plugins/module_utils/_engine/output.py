@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .._base.errors import CleanupError
+from .._base.errors import CleanupError, describe
 from .._base.files import write_atomically
 from .._base.result import Result
 from .._base.times import iso
@@ -18,6 +18,15 @@ from .policy import Policy
 from .tally import Tally
 
 _MOST_WAITING = 10_000
+
+
+def despite_errors(tally: Tally, result: Callable[[], Result]) -> Result:
+    """Return the result. If building it fails, still say what was changed."""
+    try:
+        return result()
+    except Exception as error:
+        values = {"complete": False, "counts": tally.totals(), "findings": []}
+        return Result(values, changed=tally.changed, problems=[describe(error)])
 
 
 def to_result(
@@ -35,19 +44,18 @@ def to_result(
 
     shown = [json.loads(line) for line in islice(lines(), max_findings)]
     unfixed = tally.unfixed if kind.needs_history else set()
-    problems = [*filter(None, [tally.error]), *tally.failures]
+    problems = [*dict.fromkeys(filter(None, [tally.error, tally.unstored])), *tally.failures]
     if findings_file:
         try:
             write_atomically(findings_file, lines(), 0o600)
         except CleanupError as error:
             problems.append(str(error))
-    counts = {outcome: tally.counts[outcome] for outcome in OUTCOMES}
     values = {
-        "complete": not (tally.error or tally.stopped or tally.not_checked),
+        "complete": not (tally.error or tally.unstored or tally.stopped or tally.not_checked),
         "stopped": tally.stopped,
         "left": None if tally.error or tally.not_checked else tally.left,
         "before": iso(policy.cutoff.moment),
-        "counts": {"found": sum(counts.values()), **counts},
+        "counts": tally.totals(),
         "changes_against_cap": tally.against_cap,
         "cells": [
             {"name": cell.label, "uuid": cell.uuid, "counts": {one: tally.by_cell[cell, one] for one in OUTCOMES}}
@@ -64,7 +72,7 @@ def to_result(
     not_checked = tally.not_checked and not_checked_note(kind.step.name, tally.not_checked)
     return Result(
         values,
-        changed=tally.changed or counts[PLANNED] > 0,
+        changed=tally.changed or tally.counts[PLANNED] > 0,
         problems=problems,
         warnings=[*filter(None, [tally.stopped]), *kind.warnings, *filter(None, [not_checked])],
         diff=[f"{f['id']}: {f['evidence']}" for f in shown if f["outcome"] in (PLANNED, DONE)],

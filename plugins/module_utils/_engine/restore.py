@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import describe
-from .._base.files import file_errors
+from .._base.files import file_errors, open_file
 from .._base.progress import showing_progress
 from .._base.result import Result
 from .._base.values import chunks
@@ -114,13 +114,13 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
-    with file_errors("read the journal", path), path.open("rb") as file:
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with file_errors("read the journal", path), open_file(path, "rb") as file:
         yield file
 
 
 def _offsets(
-    file: BinaryIO, deployment: Deployment, options: RestoreOptions, warnings: list[str]
+    file: IO[bytes], deployment: Deployment, options: RestoreOptions, warnings: list[str]
 ) -> dict[str, list[int]]:
     """Return the offsets of each subject's lines. This also validates the whole journal before anything is written."""
     offsets: dict[str, list[int]] = {}

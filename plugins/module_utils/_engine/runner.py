@@ -91,6 +91,8 @@ class Runner:
                 if self._mode is not Mode.LOOK:
                     self._fixer.fix_all()
                 self._settle()
+                if self._tally.unstored:  # further changes could not be listed
+                    raise CleanupError(self._tally.unstored)
         self._answer_unmet()
 
     def _slices(self, found: Iterator[Candidate | None]) -> Iterator[Iterable[Candidate]]:
@@ -145,7 +147,7 @@ class Runner:
             elif finding and not subject.alive:
                 self._tally.leave(subject)
                 self._unmet.pop(candidate, None)
-            if planned and BUDGET.limited and self._mode is Mode.LOOK:
+            if planned and BUDGET.limited and (self._mode is Mode.LOOK or not self._within_cap(counted)):
                 return
             parts_well = planned and self._suspects and self._suspects[-1][0].subject_id != candidate.subject_id
             if parts_well and BUDGET.left < half_time and self._within_cap(counted + len(self._suspects)):
@@ -165,8 +167,9 @@ class Runner:
                     "narrow the scope.",
                 )
             )
+            more = f", {len(self._suspects):,} more candidates are not judged yet," if self._suspects else ","
             raise CleanupError(
-                f"{count} findings would be fixed, and {name} is {cap}. Nothing was changed in step "
+                f"{count} findings would be fixed{more} and {name} is {cap}. Nothing was changed in step "
                 f"{self._kind.step.name}. Review the findings, then raise {name} or narrow the scope."
             )
 
@@ -184,6 +187,11 @@ class Runner:
         searched = self._all_found and bool(planned or unjudged)
         if not searched:
             left += " Its search was cut short, so there may be more."
+        if not self._within_cap(self._tally.against_cap + planned + unjudged):
+            left += (
+                f" If more than {self._policy.max_changes} of them need a fix, {named('max_changes')} will refuse them "
+                "all, however much time there is."
+            )
         note = stopped_note(why, left, got_somewhere=self._fixer.changed)
         self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
         self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time. A later run can fix it."))

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from .._base.budget import BUDGET
+from .._base.host_names import is_host
 from .._base.options import Options
 from .._base.values import as_uuid, chunks
 from .._census import Census, Instance
 from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle
+from .._evacuations import lost_evacuations
+from .finding import Finding
 from .kind import Kind, S
 from .scope import Reach
 from .services import Services
@@ -61,6 +64,16 @@ class NovaKind(Kind[S]):
         if self.step.cloud:
             self.services.cloud()
             self.census.guests.known_down = self.services.down_hosts
+
+    def caution(self, finding: Finding) -> str | None:
+        """Much advice ends in a start of nova-compute, which can destroy another server's guest on that host."""
+        hosts = [*(finding.labels()["host"] or "").split(", "), *((finding.reason and finding.reason.hosts) or ())]
+        if not any(hosts):
+            return None
+        for lost in self.services.shared("evacuations", partial(lost_evacuations, self.deployment)):
+            if lost.server != finding.subject.id and any(is_host(lost.source, host) for host in hosts):
+                return lost.caution
+        return None
 
 
 class ServerKind(NovaKind[Instance]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,12 +11,12 @@ from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.values import as_uuid
-from .._cloud import cinder
 from .._cloud.cloud import Cloud
 from .._cloud.neutron import HOST
 from .._cloud.placement import Provider
 from .._cloud.service import Json
 from .._db.deployment import Deployment
+from . import sight
 from .scope import Reach, Scope
 from .subject import Candidate
 
@@ -137,7 +137,14 @@ class Services:
 
     @property
     def has_cinder(self) -> bool:
-        return bool(self.cloud().service_types & cinder.SERVICE_TYPES)
+        """Whether this region has a Cinder. It is an error if it has none, and a live server has a volume."""
+        if not self.cloud().has_cinder:
+            self.require_sight(sight.require_cinder)
+        return self.cloud().has_cinder
+
+    def require_sight(self, check: sight.Check, listed: Collection[str] = ()) -> None:
+        """Call this before you believe that a service lacks something. Each service is checked once."""
+        self.shared(check.__name__, lambda: check(self._deployment, self.cloud(), listed))
 
     def _connect(self) -> Cloud:
         """Log in, and check that the databases and the cloud are one deployment, before any kind relies on both."""
@@ -168,6 +175,7 @@ class Services:
             )
             for one in listed
         }
+        self.require_sight(sight.require_cinder, {one.volume_id for one in found.values()})
         return list(found.values())
 
     def _projects(self) -> dict[str, str]:
@@ -175,7 +183,9 @@ class Services:
 
     def _ports(self) -> list[Json]:
         neutron = self.cloud().neutron
-        return self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
+        ports = self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
+        self.require_sight(sight.require_neutron, {port["id"] for port in ports})
+        return ports
 
     def _spare_bindings(self) -> list[Json]:
         """Return the ports of servers that have an inactive port binding."""
@@ -189,8 +199,10 @@ class Services:
     def _providers(self) -> dict[str, ListedProvider]:
         placement, listed = self.cloud().placement, {}
         if self.reach:
-            return {uuid: ListedProvider(*found) for uuid, found in self.reach.providers().items()}
-        for uuid, provider in placement.providers().items():
-            BUDGET.check()
-            listed[uuid] = ListedProvider(provider, placement.claims_on(uuid))
+            listed = {uuid: ListedProvider(*found) for uuid, found in self.reach.providers().items()}
+        else:
+            for uuid, provider in placement.providers().items():
+                BUDGET.check()
+                listed[uuid] = ListedProvider(provider, placement.claims_on(uuid))
+        self.require_sight(sight.require_placement, listed)
         return listed

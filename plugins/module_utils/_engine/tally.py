@@ -6,6 +6,7 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import IO
 
 from .._census import INSTANCE
@@ -17,11 +18,14 @@ _IN_MEMORY_BYTES = 8 << 20
 
 
 class Tally:
-    """Counts all findings, and keeps up to `most` of each outcome. If `most` is None, it keeps all."""
+    """Counts all findings, and keeps up to `most` of each outcome in memory. With `every`, it also stores them all."""
 
-    def __init__(self, most: int | None) -> None:
+    def __init__(self, most: int, *, every: bool = False) -> None:
         self._most = most
-        self._lines: dict[str, IO[str]] = {}
+        self._first: dict[str, list[str]] = {outcome: [] for outcome in OUTCOMES}
+        self._files: dict[str, IO[str]] | None = {} if every else None
+        self.unstored: str | None = None
+        """Why the findings could not all be stored. The counts are still right."""
         self.counts: Counter[str] = Counter()
         self.by_cell: Counter[tuple[Cell | None, str]] = Counter()
         self.against_cap = 0
@@ -59,17 +63,47 @@ class Tally:
             if finding.accepted:
                 self.accepted += 1
                 self.evidence.update([finding.subject.id] if finding.subject.type == INSTANCE else ())
-            if self._most is None or self.counts[outcome] <= self._most:
-                if outcome not in self._lines:
-                    self._lines[outcome] = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+")  # noqa: SIM115
-                self._lines[outcome].write(json.dumps(finding.result()) + "\n")
+            if self._files is not None or self.counts[outcome] <= self._most:
+                self._keep(outcome, json.dumps(finding.result()) + "\n")
+        try:
+            for file in (self._files or {}).values():
+                file.flush()
+        except OSError as error:
+            self._stop_storing(error)
+
+    def _keep(self, outcome: str, line: str) -> None:
+        if self.counts[outcome] <= self._most:
+            self._first[outcome].append(line)
+        if self._files is not None:
+            try:
+                if outcome not in self._files:
+                    self._files[outcome] = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+")  # noqa: SIM115
+                self._files[outcome].write(line)
+            except OSError as error:
+                self._stop_storing(error)
+
+    def _stop_storing(self, error: OSError) -> None:
+        for file in (self._files or {}).values():
+            with suppress(OSError):
+                file.close()
+        self._files = None
+        self.unstored = (
+            f"Cannot store the findings in the temporary folder: {error.strerror}. The counts are right, but only the "
+            "first findings are listed. Free some space there, or set TMPDIR, and run again."
+        )
+
+    def totals(self) -> dict[str, int]:
+        return {"found": sum(self.counts.values()), **{outcome: self.counts[outcome] for outcome in OUTCOMES}}
 
     def leave(self, subject: Subject) -> None:
         if subject.type == INSTANCE and not subject.alive:
             self.unfixed.add(subject.id)
 
     def lines(self) -> Iterator[str]:
-        """Yield the findings as JSON lines, the failed ones first."""
-        for file in (self._lines[outcome] for outcome in OUTCOMES if outcome in self._lines):
+        """Yield the findings that were kept as JSON lines, the failed ones first."""
+        if self._files is None:
+            yield from (line for outcome in OUTCOMES for line in self._first[outcome])
+            return
+        for file in (self._files[outcome] for outcome in OUTCOMES if outcome in self._files):
             file.seek(0)
             yield from iter(file.readline, "")  # not `from file`: a reader that stops early would close the file

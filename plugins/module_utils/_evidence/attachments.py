@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._base.values import as_uuid
+from .._cloud.cinder import Cinder
 from .._cloud.service import Json
+from .._engine.verdict import Reason
 
 
 class Attachment(NamedTuple):
@@ -38,3 +40,14 @@ class Attachment(NamedTuple):
 
     def shown(self) -> Json:
         return {"id": self.id, "volume_id": self.volume_id, "instance": self.server, "status": self.status}
+
+
+def backend_down(cinder: Cinder, volume: Json) -> Reason | None:
+    """Return a reason if the volume cannot be disconnected or deleted, because its backend would never answer."""
+    if not (backend := cinder.backend_down(volume)):
+        return None
+    return Reason(
+        "backend_down",
+        f"The storage backend {backend} of volume {volume['id']} is down, so Cinder could not finish the change. Start "
+        "its cinder-volume, and run again. If the backend is gone for good, accept this finding.",
+    )

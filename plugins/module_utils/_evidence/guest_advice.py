@@ -85,6 +85,11 @@ def folder(instance: Instance, host: str, path: str, *, has_own_folder: bool) ->
         )
     if not instance.alive:
         return f"The folder only uses up disk space. If nobody needs the disks in it, {command}"
+    if path.endswith(instance.uuid):
+        return (
+            "The server has left that host, and Nova will not remove the folder. The next move to that host fails "
+            f"while the folder exists. If the server works, and nobody needs the old disks in this folder, {command}"
+        )
     if has_own_folder:
         return (
             "Nova cannot remove the server's own folder while this folder exists. If nobody needs the disks in this "

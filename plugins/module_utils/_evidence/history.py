@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -80,13 +80,23 @@ def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[st
         events = defaultdict(list)
         columns = "event, start_time, finish_time"
         for id_, *event in lookup(cell, "instance_actions_events", "action_id", columns, wanted, shadow=shadow):
-            events[id_].append(event)
+            events[id_].append(tuple(event))
         for uuid, id_, name, requested in wanted.values():
             starts = [start for event, start, _finish in events[id_] if start and (event or "").startswith("compute_")]
-            finishes = [finish for _event, _start, finish in events[id_]]
-            ended = max(finishes) if finishes and all(finishes) else None
-            actions[uuid.lower()].append(Action(name, requested, min(starts, default=None), ended))
+            actions[uuid.lower()].append(Action(name, requested, min(starts, default=None), end_of(events[id_])))
     return actions
+
+
+def end_of(events: Sequence[Row]) -> datetime | None:
+    """Return when an action ended, or None. Each event is a name, a start and an end.
+
+    After a reschedule two events have the same name, and Nova writes both of their ends into one of them.
+    """
+    ends = [(name, end) for name, _start, end in events if end]
+    for name, start, end in events:
+        if not (end or any(name == other and start and start <= later for other, later in ends)):
+            return None
+    return max((end for _name, end in ends), default=None)
 
 
 def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:

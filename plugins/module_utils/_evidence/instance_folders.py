@@ -13,6 +13,7 @@ class Folder(NamedTuple):
     name: str
     server: str
     bytes: int
+    inode: str
     seen_from: tuple[HostList, ...]
     """The hosts that see this folder, sorted by name."""
 
@@ -39,5 +40,6 @@ def each_once(hypervisors: Hypervisors) -> list[Folder]:
             # A host that was asked a moment later may report another id for the same storage.
             key = (listed["name"], listed["id"])
             if listed["name"] not in borrowed and key not in found:
-                found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], hosts)
+                inode = listed["id"].partition(":")[0]
+                found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], inode, hosts)
     return list(found.values())

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from .._census import CellRow
 from .._db.deployment import Cell
+from .._evacuations import AWAITS_SOURCE, lost_evacuations_of
 
-_AWAITS_SOURCE = ("accepted", "pre-migrating", "done")
 ARRIVED = ("completed", "confirmed", "done")
 _TAKEN_BACK = ("cancelled", "reverted")
 # The source host sets the status "running" before it tells the hypervisor to move the guest.
@@ -28,22 +28,27 @@ def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
 
     If the source host dies after the guest has moved, Nova marks the move as failed and still names the source.
     """
+    if evacuations := lost_evacuations_of(row.cell, uuid):
+        return evacuations[0].advice
     moves = row.cell.db.rows(
         "SELECT status, dest_node, migration_type FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
     )
     # Look at every move since the last successful one. A later attempt may have failed before a host was chosen.
     failed = takewhile(lambda move: move[0] not in ARRIVED, moves)
     move = next((move for move in failed if move[1] in nodes and move[0] not in _TAKEN_BACK), None)
+    # A move can also be marked as finished while Nova still names its source.
+    arrivals = (move for move in moves if move[0] in ARRIVED)
+    move = move or next((move for move in islice(arrivals, 1) if move[1] in nodes and row.node), None)
     if not move or row.node in nodes:
         return None
     status, destination, kind = move
     if kind == "live-migration" and status in NOT_YET_LEFT:
         return ROLL_BACK_FIRST
     return (
-        f"A move did not finish, and the guest may be on {destination} although Nova says {row.node}. Do not reboot or "
-        f"move the server, because that could start a second guest. Look on both hosts with virsh domstate {uuid}. If "
-        f"the guest is on {destination}, the allocation is right and Nova's record of the host is wrong. Only if the "
-        f"guest is on {row.node}, run: {heal_command(uuid)}"
+        f"A move did not end cleanly, and the guest may be on {destination} although Nova says {row.node}. Do not "
+        "reboot or move the server, because that could start a second guest. Look on both hosts with virsh domstate "
+        f"{uuid}. If the guest is on {destination}, the allocation is right and Nova's record of the host is wrong. "
+        f"Only if the guest is on {row.node}, run: {heal_command(uuid)}"
     )
 
 
@@ -53,7 +58,7 @@ def awaited_source(cell: Cell, uuid: str, nodes: Sequence[str]) -> str | None:
         "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
         "AND status IN %s AND source_node IN %s"
     )
-    sources = cell.db.rows(select, [uuid, _AWAITS_SOURCE, nodes]) if nodes else ()
+    sources = cell.db.rows(select, [uuid, AWAITS_SOURCE, nodes]) if nodes else ()
     has_service = "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s"
     return next((source[0] for source in sources if cell.db.rows(has_service, source)), None)
 

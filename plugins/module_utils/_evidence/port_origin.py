@@ -23,9 +23,8 @@ CLOCK_SKEW = Option(
     check=parse_age,
     safer=longer_age,
 )
-# The ports of containers and load balancers look like compute ports, but do not belong to Nova.
+# The ports of containers look like compute ports, but do not belong to Nova.
 _OTHER_OWNERS = ("compute:kuryr", "compute:zun")
-_OTHER_NAMES = ("octavia-lb-",)
 # A rebuild, a resize and an unshelve reset launched_at, so only an early date counts as the first launch.
 _FIRST_LAUNCH = timedelta(minutes=10)
 
@@ -33,8 +32,8 @@ _FIRST_LAUNCH = timedelta(minutes=10)
 class Origin(Enum):
     USER = "not created during any create or attach_interface action of its server"
     DOUBT = (
-        "created either by the user or by Nova: its creation time is too close to an action of its server, or the "
-        "records of those actions were trimmed"
+        "created either by the user or by Nova: its creation time is too close to an action of its server, or Nova "
+        "has no record of the action that attached it"
     )
     LIKELY_NOVA = "created during an action of its server"
     NOVA = "created without a name during an action of its server, and later than a clock difference could explain"
@@ -43,7 +42,7 @@ class Origin(Enum):
 def server_of(port: Json) -> str | None:
     """Return the UUID of the server that the port names. A port that Nova is still setting up has no owner yet."""
     owner = port["device_owner"] or "compute:"
-    if not owner.startswith("compute:") or owner in _OTHER_OWNERS or (port["name"] or "").startswith(_OTHER_NAMES):
+    if not owner.startswith("compute:") or owner in _OTHER_OWNERS:
         return None
     return as_uuid(port["device_id"])
 
@@ -61,7 +60,11 @@ def origin(
     near = [action for action in _plugging(actions, plugged, skew) if _near(action, created, skew)]
     # If an action was running when the port was created, ignore the actions that had already ended.
     origins = {_during(a, created, named, skew) for a in [a for a in near if created <= _end(a)] or near}
-    return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), Origin.USER)
+    # Nova 15 recorded no attach_interface. Without the action that plugged the port in, Nova may have made it then.
+    recorded = plugged and any(_near(action, plugged, skew) for action in actions)
+    older = created < min(action.requested for action in actions)
+    otherwise = Origin.USER if recorded or older else Origin.DOUBT
+    return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), otherwise)
 
 
 def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedelta) -> Sequence[Action]:

@@ -63,6 +63,10 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
 def lost_request_spec(api: Database, row: CellRow, uuid: str) -> Report | None:
     if api.rows("SELECT 1 FROM request_specs WHERE instance_uuid = %s", [uuid]):
         return None
+    # The conductor deletes the request spec of a server that fails its second quota check. That server never runs.
+    never_ran = "SELECT 1 FROM instances WHERE uuid = %s AND launched_at IS NULL"
+    if row.vm_state == "error" and not row.host and row.cell.db.rows(never_ran, [uuid]):
+        return None
     return report(
         "lost_request_spec",
         "The server has no request spec, so Nova cannot resize, move, rebuild or unshelve it.",

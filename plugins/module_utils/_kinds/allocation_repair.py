@@ -1,4 +1,4 @@
-"""Finds live servers that have no allocation on their own compute node, or have one that they should not have."""
+"""Finds live servers that have no allocation on their own compute node, or have a wrong one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._engine.verdict import Facts, Reason, Report
 from .._evidence import misplaced
 from .._evidence.history import ABANDONED_AFTER
 from .._evidence.providers import Providers
-from .._live import claims, needs
+from .._live import claims, needs, sizes
 from .._live.flavors import NestedError
 from .._live.kind import BUSY, REPAIR_LIVE, Cure, LiveKind
 from .._live.neighbours import PORT_FIELDS, Neighbours
@@ -37,7 +37,7 @@ class AllocationRepair(LiveKind):
         order=46,
         module="nova_allocation_repair",
         title="Repair the allocations of live servers",
-        actions=(_TRIM, _MOVE, _RESTORE),  # the actions that free resources come first
+        actions=(_TRIM, sizes.CORRECT, _MOVE, _RESTORE),  # the actions that free resources come first
         cloud=True,
         lists=("providers",),
         options=(REPAIR_LIVE,),
@@ -60,13 +60,18 @@ class AllocationRepair(LiveKind):
         with_bandwidth = []
         for cell in self.deployment.cells:
             settled = f"task_state IS NULL AND launched_at IS NOT NULL AND (host <> '' OR vm_state = '{OFFLOADED}')"
-            for uuid, node in self.live_rows(cell, "node", settled):
+            unusual = {}
+            for uuid, node, *size in self.live_rows(cell, f"node, {sizes.COLUMNS}", settled):
                 has = held.get(uuid, {})
                 on_roots = {providers.nodes[one] for one in has if one in providers.nodes}
                 if providers.nodes_of(has).keys() - {node} or (node not in on_roots if node else has):
                     yield Candidate(uuid, uuid)
-                elif any(map(needs.has_bandwidth, has.values())):
+                    continue
+                if any(map(needs.has_bandwidth, has.values())):
                     with_bandwidth.append(uuid)
+                if has and not sizes.is_plain(has, tuple(size)):
+                    unusual[uuid] = has
+            yield from (Candidate(uuid, uuid) for uuid in sizes.misfits(cell, unusual))
         for some in chunks(with_bandwidth, _SERVERS_IN_A_URL):
             ports = list(self.cloud.neutron.ports(PORT_FIELDS, device_id=some))
             for uuid in some:
@@ -92,6 +97,8 @@ class AllocationRepair(LiveKind):
             return Report(facts, _half_offloaded(server), about_live=True) if has else None
         if node and node not in has:
             return self._restore(near, facts, node, after, moving=bool(astray))
+        if node and not astray and (correction := sizes.correct(near, node, after)):
+            return correction
         if any(map(needs.has_bandwidth, after.values())) and not needs.flavor_has_bandwidth(server):
             after = needs.without_spare_bandwidth(after, near.ports)
         return self._trim(near, facts, after) if after != has else None
@@ -103,12 +110,7 @@ class AllocationRepair(LiveKind):
         try:
             added = self._needs(near, node, kept, moving=moving)
         except NestedError as error:
-            advice = (
-                "The server has no allocation on its own host, so the scheduler may overbook that host. The correct "
-                f"allocation cannot be worked out, because {error}. If you migrate the server, the scheduler makes a "
-                f"new allocation. Run: openstack server migrate {server.uuid}"
-            )
-            return Report(facts, advice, about_live=True)
+            return Report(facts, claims.only_the_scheduler(server, error), about_live=True)
         for provider, amounts in added.items():
             usage = placement.usage(provider)
             for name, amount in amounts.items():

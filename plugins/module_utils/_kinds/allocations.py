@@ -21,6 +21,7 @@ from .._evidence import misplaced
 from .._evidence.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
 from .._evidence.named_hosts import foreign_host, guest_on
 from .._evidence.providers import Providers
+from .._live import needs
 
 _REMOVE = "remove_allocation"
 _NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")
@@ -154,6 +155,8 @@ class AllocationCleanup(ServerKind):
                 "scheduler could overbook that node, so it is not removed. First give the server its own allocation: "
                 f"{heal}"
             )
+        if not danger and own and row.node in self._providers.nodes_of(consumer.resources):
+            danger = _may_be_the_right_one(row, uuid, status, own, consumer)
         if status not in ENDED_MIGRATIONS:
             evidence = (
                 f"The allocation belongs to a migration that is still marked {status}, although the server is idle."
@@ -226,6 +229,23 @@ class AllocationCleanup(ServerKind):
                 "nodes": sorted(self._providers.nodes_of(consumer.resources)),
             },
         )
+
+
+def _may_be_the_right_one(row: CellRow, uuid: str, status: str, own: Consumer, held: Consumer) -> str | None:
+    """Return advice if the migration's allocation, and not the server's own on the same node, may be the right one."""
+    if needs.without_bandwidth(own.resources) == needs.without_bandwidth(held.resources):
+        return None
+    shape = needs.shapes(row.cell, [uuid]).get(uuid)
+    own_fits, held_fits = (needs.fits(one.resources, shape) for one in (own, held))
+    if held_fits is False or (own_fits is not False and status in misplaced.ARRIVED):
+        return None
+    why = "This allocation may be the right one for the server, and the server's own differs from it. So it stays."
+    if own_fits is False:
+        return f"{why} Step allocation_repair, or the module nova_allocation_repair, gives it back to the server."
+    return (
+        f"{why} Both suit the flavor, so check which providers the guest really uses. If the server's own allocation "
+        f"is right, run: {_delete_command(held)}"
+    )
 
 
 def _delete_command(consumer: Consumer) -> str:

@@ -69,14 +69,33 @@ class Guests(ServerKind):
         """
         return any(one.host == host or one.guest["active"] for one in self.census.hypervisors.guests.get(uuid, ()))
 
-    def _odd_folders(self, live: Collection[str]) -> Iterator[Candidate]:
+    def _odd_folders(self, live: dict[str, tuple[str, bool]]) -> Iterator[Candidate]:
         folders = instance_folders.each_once(self.census.hypervisors)
         self._own_folders = {(one.server, one.seen_from[0].name) for one in folders if one.name == one.server}
         self._folders: dict[Candidate, Folder] = {}
+        self._homes = {one.server: one for one in folders if one.name in live and live[one.name][0] in self._hosts(one)}
         for folder in folders:
-            if folder.server not in live or folder.name.endswith("_del"):
+            if (
+                folder.server not in live
+                or folder.name.endswith("_del")
+                or self._left_behind(folder, live[folder.server][0])
+            ):
                 self._folders[Candidate(folder.server, f"{self._host_of(folder)}/{folder.name}")] = folder
         return iter(self._folders)
+
+    def _left_behind(self, folder: Folder, host: str) -> bool:
+        """Return whether this is a live server's folder on a host that the server has left.
+
+        The hosts may share their storage. So the server's own host must have shown another folder for it.
+        """
+        hypervisors, there, home = self.census.hypervisors, self._hosts(folder), self._homes.get(folder.server)
+        in_use = any(one.host in there for one in hypervisors.guests.get(folder.server, ()))
+        if folder.name != folder.server or in_use or not there <= hypervisors.checked.keys():
+            return False
+        return not host or bool(home and home.inode != folder.inode)
+
+    def _hosts(self, folder: Folder) -> set[str | None]:
+        return {self.census.hypervisors.matches[one.name].host for one in folder.seen_from}
 
     def _host_of(self, folder: Folder) -> str:
         return self.census.hypervisors.matches[folder.seen_from[0].name].host or folder.seen_from[0].name
@@ -158,8 +177,11 @@ class Guests(ServerKind):
 
     def _of_folder(self, instance: Instance, folder: Folder, changed: datetime | None) -> Report | None:
         first = folder.seen_from[0]
+        row = instance.row
         if instance.alive and not folder.name.endswith("_del"):
-            return None
+            hostless = row and not row.host and row.vm_state != "shelved_offloaded"
+            if not row or hostless or not self._left_behind(folder, (row.host or "").lower()):
+                return None
         if instance.state == UNKNOWN and not (instance.mapping or self._is_on_our_hosts(folder)):
             return None
         shared = f", which {len(folder.seen_from):,} hosts share," if folder.seen_from[1:] else ""

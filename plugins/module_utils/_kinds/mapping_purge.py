@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from .._base.budget import BUDGET
 from .._base.options import Option
-from .._base.times import iso, parse_date
+from .._base.times import iso, now, parse_date
 from .._base.values import as_uuid, chunks, parse_uuids
-from .._census import ARCHIVED, UNKNOWN, Instance
-from .._db import api_tables, rows
+from .._census import ARCHIVED, UNKNOWN, Instance, InstanceMapping
+from .._db import api_tables, by_id, rows
 from .._db.rows import API, RowChange
 from .._db.session import Session
 from .._db.throttle import THROTTLE
@@ -23,11 +23,19 @@ from .._engine.policy import guest_may_run
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
+from .._evidence.history import ABANDONED_AFTER
 from .._exclusions import EXCLUSIONS, held_reason, read_exclusions
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # nova-manage cell_v2 map_instances marks its progress with this
 _RESOURCE, _PURGE = "api_rows", "purge_mapping"
+_MAPPINGS = "instance_mappings"
 _BATCH = 1000
+
+
+def _deleted_before_its_cell(mapping: InstanceMapping) -> bool:
+    """The conductor may still be creating the server's row when the delete comes, so wait until it has given up."""
+    old = mapping.created_at is not None and now() - mapping.created_at > ABANDONED_AFTER
+    return old and not mapping.cell and bool(mapping.queued_for_delete)
 
 
 class MappingPurge(ServerKind):
@@ -123,6 +131,11 @@ class MappingPurge(ServerKind):
             )
         elif instance.row:
             evidence = "The instance is in a shadow table, but its instance mapping is still in the API database."
+        elif _deleted_before_its_cell(mapping):
+            evidence = (
+                "The server was deleted before its build reached a cell, but its instance mapping is still in the API "
+                "database."
+            )
         elif instance.state == ARCHIVED:
             evidence = (
                 "No cell has the instance. Its instance mapping is marked as queued for delete, but is still in the "
@@ -136,15 +149,16 @@ class MappingPurge(ServerKind):
         since = (
             mapping.created_at if mapping else unmapped[instance.uuid] and parse_date(unmapped[instance.uuid], "date")
         )
+        proven = not mapping or _deleted_before_its_cell(mapping)
         return Removal(
             Facts(self.name, evidence, since),
             _PURGE,
             None,
             no_other_source,
             obstacle=self._why_kept(instance),
-            counted=instance.state == UNKNOWN and bool(mapping),
+            counted=instance.state == UNKNOWN and not proven,
             needed_by_guest=False,
-            proven=not mapping,
+            proven=proven,
         )
 
     def _why_kept(self, instance: Instance) -> Reason | None:
@@ -162,6 +176,9 @@ class MappingPurge(ServerKind):
     def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
         api, uuids = self.deployment.api, [instance.uuid for instance, _verdict in judged]
 
+        known = [(instance.uuid, instance.mapping) for instance, _verdict in judged]
+        mappings = {(uuid, one.cell.id if one.cell else None, one.created_at) for uuid, one in known if one}
+
         def changes() -> list[Change]:
             removed = defaultdict(list)
             for table in reversed(api_tables.TABLES):
@@ -170,6 +187,11 @@ class MappingPurge(ServerKind):
             return [Change(rows=removed[uuid]) for uuid in uuids]
 
         def remove(session: Session) -> bool:
-            return api_tables.delete(session, api_tables.find(session, uuids)) > 0
+            # An unarchive or a repair may have written a mapping since we judged. It always changes one of these.
+            ids = api_tables.find(session, uuids)
+            lists = by_id.lists(session, ids.get(_MAPPINGS, ()))
+            select = "SELECT LOWER(instance_uuid), cell_id, created_at FROM {} FOR UPDATE"
+            found = {row for some in lists for row in session.rows(select.format(by_id.rows(_MAPPINGS, some)))}
+            return found == mappings and api_tables.delete(session, ids) > 0
 
         return Fix(changes, lambda: api.transaction(remove, api_tables.TABLES))

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
 
 from .._base.host_names import is_host
+from .._base.times import now
+from .._census import Instance
 from .._cloud.neutron import HOST
 from .._db.deployment import Cell
 from .._engine.kind import Step
 from .._engine.subject import Candidate
-from .._engine.verdict import Facts, Report
+from .._engine.verdict import ANY_AGE, Facts, Report
+from .._evacuations import LostEvacuation, lost_evacuations, lost_evacuations_of
 from .._evidence.history import ENDED_MIGRATIONS
+from .._evidence.misplaced import ARRIVED
 from .._evidence.port_origin import server_of
 from .._live import bindings, whereabouts
 from .._live.kind import REPAIR_LIVE, Cure, LiveKind
@@ -22,6 +28,7 @@ from .._live.server import Server
 
 _CLOSE, _UNBIND = "close_migration", "delete_binding"
 _LOST_GUEST = "lost_guest"
+_EVACUATION_TAKES = timedelta(minutes=10)
 
 
 class MigrationCleanup(LiveKind):
@@ -41,9 +48,21 @@ class MigrationCleanup(LiveKind):
     def waits_for_rollback(self, server: Server) -> bool:
         return False
 
+    def leaves(self, instance: Instance, server: Server) -> bool:
+        return not server.lost_evacuations and super().leaves(instance, server)
+
     def find(self) -> Iterator[Candidate]:
+        if self.reach:
+            servers = self.services.servers_in_reach(self.step.lists)
+            lost = [
+                one for cell in self.deployment.cells for uuid in servers for one in lost_evacuations_of(cell, uuid)
+            ]
+        else:
+            lost = self.services.shared("evacuations", partial(lost_evacuations, self.deployment))
+        yield from (Candidate(one.server, one.name) for one in lost)
         for cell in self.deployment.cells:
             yield from self._moves_in(cell)
+            yield from self._arrivals_elsewhere(cell)
         for port in self.services.spare_bindings():
             if uuid := server_of(port):
                 yield Candidate(uuid, port["id"])
@@ -63,6 +82,18 @@ class MigrationCleanup(LiveKind):
         for uuid in self._not_in_place({uuid: places[uuid] for uuid in failed}):
             yield from (Candidate(uuid, move.name) for move in failed[uuid])
 
+    def _arrivals_elsewhere(self, cell: Cell) -> Iterator[Candidate]:
+        owner = cell.schema.as_in("migrations", "instance_uuid", "instances.uuid")
+        host = cell.schema.as_in("migrations", "dest_compute", "instances.host")
+        odd = (
+            f"(SELECT dest_compute <> {host} AND NOT COALESCE(instances.launched_at > m.updated_at, FALSE) FROM "
+            f"migrations m WHERE m.instance_uuid = {owner} AND m.status IN {ARRIVED} ORDER BY m.id DESC LIMIT 1)"
+        )
+        servers = [row[0] for row in self.live_rows(cell, "host", f"task_state IS NULL AND {odd}")]
+        arrivals = cell.db.rows_for(f"{select_moves(cell)} status IN {ARRIVED} AND instance_uuid IN %s", servers)
+        last = {move.server: move for move in sorted(Move(*row) for row in arrivals)}
+        return (Candidate(uuid, move.name) for uuid, move in last.items())
+
     def _not_in_place(self, places: dict[str, list[str | None]]) -> set[str]:
         """Return the servers whose ports or allocation are not on their own host.
 
@@ -79,10 +110,24 @@ class MigrationCleanup(LiveKind):
         return elsewhere | {uuid for uuid, (_host, node) in places.items() if nodes[uuid] != set(filter(None, [node]))}
 
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
+        if lost := next((one for one in near.server.lost_evacuations if one.name == candidate.resource), None):
+            return self._lost_evacuation(near.server, lost)
         if near.server.task:  # the step stuck_servers reports this server
             return None
         move = next((move for move in near.server.moves.all if move.name == candidate.resource), None)
         return self._of_move(near, move) if move else self._of_port(near, candidate.resource)
+
+    def _lost_evacuation(self, server: Server, lost: LostEvacuation) -> Report:
+        # This cannot wait for the minimum age, because the operator is about to start that host.
+        just_begun = server.task and lost.changed and now() - lost.changed < _EVACUATION_TAKES and not self.reach
+        facts = Facts(
+            "lost_evacuation",
+            f"An evacuation from {lost.source} is marked {lost.status}, but Nova says that the server is on that host.",
+            lost.changed if just_begun else ANY_AGE,
+            details={"migration": lost.name, "status": lost.status, "source": lost.source},
+            urgent=True,
+        )
+        return Report(facts, lost.advice, about_live=True)
 
     def _of_move(self, near: Neighbours, move: Move) -> Cure | Report | None:
         server = near.server
@@ -96,6 +141,10 @@ class MigrationCleanup(LiveKind):
         facts = Facts(self.name, f"{what} is still marked {move.status}.", move.changed, details=details)
         if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
             return None  # the source host reads this row when it comes back, and then destroys its copy of the guest
+        if move.status in ARRIVED:
+            evidence = f"{what} is {move.status}, but Nova says that the server is on {server.host}."
+            lost = whereabouts.ended_elsewhere(near) == move
+            return self._lost(near, facts._replace(kind=_LOST_GUEST, evidence=evidence)) if lost else None
         if not move.open:
             failure = whereabouts.failed_late(near)
             facts = facts._replace(

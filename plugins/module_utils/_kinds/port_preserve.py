@@ -163,7 +163,7 @@ class PortPreserve(ServerKind):
         cache = next(iter(rows.read(cell.db, _CACHES, [instance.uuid])), None)
         entries = network_cache.parse(cache["network_info"] if cache else None)
         if entries is None or (cache and cache["deleted"]):
-            return _DAMAGED if entries is None else _MARKED
+            return _DAMAGED._replace(facts=_DAMAGED.facts._replace(urgent=True)) if entries is None else _MARKED
         history = PortHistory.read([instance], self._skew)
         evidence = self._evidence(instance, port, history)
         cached = [entry for entry in entries if entry["id"] == port["id"]]
@@ -197,7 +197,11 @@ class PortPreserve(ServerKind):
             "time",
             "the port was created during an action of its server, so Nova will still delete the port with the server",
         )
-        facts = Facts("lost_cache_entry", str(why), port_date(port, "updated_at"), details={FLAG: bool(evidence)})
+        urgent = not busy and instance.row.vm_state != "shelved_offloaded"  # an unshelve builds a new cache
+        text = f"{why} A hard reboot or a move would start the guest without this network card." if urgent else str(why)
+        facts = Facts(
+            "lost_cache_entry", text, port_date(port, "updated_at"), None, {FLAG: bool(evidence)}, urgent=urgent
+        )
         fix = self._write(cell, instance, cache, network_cache.with_entry(entries, entry, history.plug_order(instance)))
         return Repair(facts, "restore_port", fix, no_other_source, obstacle, counted=True)
 

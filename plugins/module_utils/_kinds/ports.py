@@ -9,8 +9,9 @@ from .._base.naming import named
 from .._base.options import Option
 from .._base.times import parse_age
 from .._census import UNKNOWN, Instance
+from .._cloud.neutron import HOST
 from .._cloud.service import CloudError, Json
-from .._engine.fix import Fix, ForbiddenError, Stage, remote_fix
+from .._engine.fix import Fix, ForbiddenError, OvertakenError, Stage, remote_fix
 from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
@@ -31,6 +32,11 @@ _DELETE_PORTS = Option(
     milder={_DELETE: _UNBIND},
 )
 _WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issue -f value -c id) and run"
+
+
+def _dead_server_of(port: Json) -> str | None:
+    """Octavia gives a load balancer's port to its next server itself, so only a live server's is ours to look at."""
+    return None if (port["name"] or "").startswith("octavia-lb-") else server_of(port)
 
 
 class PortCleanup(ServerKind):
@@ -56,7 +62,7 @@ class PortCleanup(ServerKind):
 
     def find(self) -> Iterator[Candidate]:
         ports = self.services.ports()
-        return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := server_of(port)))
+        return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := _dead_server_of(port)))
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         instances = [instance for _candidate, instance in suspects if self._delete]
@@ -68,7 +74,11 @@ class PortCleanup(ServerKind):
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         neutron = self.cloud.neutron
         port = neutron.port(candidate.resource)
-        if not port or server_of(port) != instance.uuid or (instance.state == UNKNOWN and not port["device_owner"]):
+        if (
+            not port
+            or _dead_server_of(port) != instance.uuid
+            or (instance.state == UNKNOWN and not port["device_owner"])
+        ):
             return None  # any user can write any UUID into device_id of a port that has no device_owner
         spare = neutron.inactive_bindings(port)
         hosts = [host for host in (port.get("binding:host_id"), *spare) if host]
@@ -86,6 +96,13 @@ class PortCleanup(ServerKind):
                 f"{foreign} If you know that the server no longer exists, {neutron.how_to_free(port)}",
                 about_live=False,
             )
+        if tenant := self._next_tenant(port):
+            advice = (
+                f"The port is bound to bare-metal node {port[HOST]}, which now has live server {tenant}. Freeing or "
+                "deleting the port would reset the node's switch port, and cut that server off. So the port stays "
+                "until the node is free. To keep it for good, accept this finding."
+            )
+            return Report(facts, advice, about_live=False)
         kept = self._why_kept(instance, port) if self._delete else None
         if self._delete and not kept:  # deleting the port also deletes its bindings
             action, fix = _DELETE, remote_fix({"port": port}, partial(neutron.delete_port, port))
@@ -110,6 +127,12 @@ class PortCleanup(ServerKind):
             needed_by_guest=bool(hosts) or "binding:vif_type" not in port,
             proven=False,
         )
+
+    def _next_tenant(self, port: Json) -> str | None:
+        if port.get("binding:vnic_type") != "baremetal" or not port.get(HOST):
+            return None
+        select = "SELECT LOWER(uuid) FROM instances WHERE NOT COALESCE(deleted, 0) AND node = %s LIMIT 1"
+        return next((row[0] for cell in self.deployment.cells for row in cell.db.rows(select, [port[HOST]])), None)
 
     def _rebind_advice(self, instance: Instance, port: Json, spare: list[str]) -> str:
         commands = self.cloud.neutron.binding_commands(port, spare, (instance.row and instance.row.host) or "ANY_HOST")
@@ -140,11 +163,10 @@ class PortCleanup(ServerKind):
             for host in spare[1:]:
                 neutron.delete_binding(port, host)
             fresh = neutron.port(port["id"])  # each deleted binding gave the port a new revision number
-            if not fresh or fresh["device_id"] != port["device_id"] or neutron.inactive_bindings(fresh):
-                raise CloudError(
-                    "The port has changed in the meantime, or it still has an inactive binding. Check the port, and "
-                    "run again."
-                )
+            if not fresh or fresh["device_id"] != port["device_id"]:
+                raise OvertakenError("Someone else has changed the port in the meantime, so it is left as it is.")
+            if neutron.inactive_bindings(fresh):
+                raise CloudError("The port still has an inactive binding. Check the port, and run again.")
             neutron.unbind(fresh)
 
         rest = Stage(free, "An inactive binding was deleted, but the port is not yet free.")

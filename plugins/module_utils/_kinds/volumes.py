@@ -21,7 +21,7 @@ from .._engine.kind import Step
 from .._engine.servers import Context, ServerKind
 from .._engine.subject import Candidate
 from .._engine.verdict import Facts, Reason, Removal, Report, Verdict
-from .._evidence.attachments import Attachment
+from .._evidence.attachments import Attachment, backend_down
 from .._evidence.history import Action, actions_of, rows_of
 from .._evidence.named_hosts import foreign_host, guest_on
 from .._evidence.shared_volumes import other_user
@@ -88,8 +88,8 @@ class VolumeCleanup(ServerKind):
     def find(self) -> list[Candidate]:
         if not self.services.has_cinder:
             self.warnings.append(
-                "The cloud's service catalog has no block storage service, so no volumes are checked. If this cloud "
-                "has no Cinder, you need not do anything."
+                "The service catalog has no block storage service in this region, and no live server has a volume. "
+                "So no volumes are checked. If this region has no Cinder, you need not do anything."
             )
         listed = self.services.attachments()
         found = list(self.not_alive(Candidate(one.server, one.id) for one in listed if one.server))
@@ -149,7 +149,8 @@ class VolumeCleanup(ServerKind):
             _DELETE if delete else _RELEASE,
             remote_fix({"attachment": attachment}, release, *stages),
             self.gone_from_api(instance),
-            obstacle=self._in_use(instance, own) if at_rest else _BUSY,
+            obstacle=(self._in_use(instance, own) if at_rest else _BUSY)
+            or (backend_down(self.cloud.cinder, volume) if own.connected or delete else None),
             counted=True,
             needed_by_guest=own.connected,
             proven=False,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from .._cloud.placement import Claim, resources_of
 from .._cloud.service import CloudError, RefusedError
 from .._engine.fix import ForbiddenError, OvertakenError, Stage
+from .._evidence.misplaced import heal_command
 from .neighbours import Neighbours
 from .server import OFFLOADED, Server
 
@@ -47,7 +48,21 @@ def unmatched(server: Server) -> str:
     )
 
 
+def only_the_scheduler(server: Server, why: Exception) -> str:
+    cure = (
+        f"To have Nova work it out, run: {heal_command(server.uuid)}"
+        if server.bare_metal
+        else f"A migration makes a new allocation. Run: openstack server migrate {server.uuid}"
+    )
+    return f"The correct allocation cannot be worked out, because {why}. {cure}"
+
+
 def no_room(server: Server, why: str) -> str:
+    if server.bare_metal:
+        return (
+            f"Node {server.state.node} has no room for the server's allocation: {why}. So the allocation is not "
+            "repaired. Find out which other server has an allocation on that node, and whether Ironic has reserved it."
+        )
     return (
         f"{server.host} has no room for the server's allocation: {why}. So the allocation is not repaired. Move other "
         "servers away from that host, or raise the host's allocation ratio. The next repair will then fix the "

@@ -177,6 +177,11 @@ def _reconnect(server: Server, record: Record) -> str:
     state, uuid = server.state.vm_state, server.uuid
     if state == "shelved":
         return f"The server gets a new attachment when you offload it. Run: openstack server shelve --offload {uuid}"
+    if server.bare_metal:
+        return (
+            "Stop the server, and use nova-manage volume_attachment refresh "
+            f"{uuid} {record.volume_id} with the connector of the server's bare-metal node."
+        )
     cures = (
         "A migration of the server connects the volume again. Or stop the server, and use "
         f"nova-manage volume_attachment refresh {uuid} {record.volume_id} with the connector of the server's host."

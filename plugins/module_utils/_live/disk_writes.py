@@ -112,13 +112,10 @@ def drop(server: Server, records: Sequence[Record]) -> list[Stage]:
 
 
 def forget(near: Neighbours, records: Sequence[Record]) -> list[Stage]:
-    """Return the stage that removes the block device mappings of a volume that no longer exists.
-
-    Only a 404 from Cinder itself proves that the volume is gone. A 404 from a proxy does not.
-    """
+    """Return the stage that removes the block device mappings of a volume that no longer exists."""
 
     def write() -> None:
-        if not near.cloud.cinder.volume_is_gone(records[0].volume_id):
+        if near.cloud.cinder.volume(records[0].volume_id):
             raise OvertakenError(
                 "Cinder shows the volume again, so its block device mapping is kept. The next run will check the "
                 "volume again."

@@ -272,4 +272,6 @@ class Disk:
         details = {"volume_id": self._volume.id, "attachment_ids": [one.id for one in self._volume.own], "state": state}
         lost = bool(self._kept and (not self._named or self._in_use != self._named))
         names = {"volume": body["name"] if body else None}
-        return Facts(kind, evidence, max(dates, default=ANY_AGE), None, details, names, lost and self._server.launched)
+        return Facts(
+            kind, evidence, max(dates, default=ANY_AGE), None, details, names, bool(lost and self._server.launched)
+        )

@@ -87,7 +87,10 @@ class LiveKind(ServerKind):
         Until then, this kind's repair would do harm, whether we make it or the operator does.
         """
         server = near.server
-        worth_a_look = isinstance(found, Cure) or server.moves.failed or server.moves.unsettled
+        moved = (
+            server.moves.failed or server.moves.unsettled or server.moves.ended_elsewhere(server.host, server.launched)
+        )
+        worth_a_look = isinstance(found, Cure) or moved or server.lost_evacuations
         try:
             advice = whereabouts.doubt(near) if worth_a_look else None
         except CloudError:

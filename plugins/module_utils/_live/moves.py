@@ -93,6 +93,16 @@ class Moves(NamedTuple):
         """Return the migrations that stopped before the guest could leave this host. The server must be idle."""
         return [move for move in self.recent if move.guest_stayed and is_host(move.source, host)]
 
+    def ended_elsewhere(self, host: str | None, launched: datetime | None) -> Move | None:
+        """Return the last migration that arrived, unless it ended on this host or something later explains the host.
+
+        An unshelve takes a server to another host with no migration, but launches it again.
+        """
+        last = next((move for move in reversed(self.all) if move.status in ARRIVED), None)
+        if not (host and last and last.destination) or (launched and last.changed and launched > last.changed):
+            return None
+        return None if any(is_host(move.destination, host) for move in (last, *self.recent)) else last
+
     def finishing(self, host: str | None) -> bool:
         """Return whether a migration to this host may be about to finish.
 

@@ -5,38 +5,90 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
 
 from .._cloud.service import Json
+from .._db.deployment import Cell
+from .._db.session import Row
 from .flavors import NestedError, resources
 from .records import RECORDS
 from .server import Server
 
 _FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
+_STANDARD = {"VCPU", "PCPU", "MEMORY_MB", "DISK_GB"}
+_UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
+
+
+class Shape(NamedTuple):
+    """What decides the size of a server's allocation."""
+
+    flavor: Json
+    image: dict[str, str]
+    from_volume: bool
+
+
+def shapes(cell: Cell, uuids: Collection[str]) -> dict[str, Shape]:
+    """Read each server's own copy of its flavor. A server whose flavor cannot be read is left out."""
+
+    def rows(columns: str, table: str, where: str = "TRUE") -> Iterator[Row]:
+        select = f"SELECT LOWER(instance_uuid), {columns} FROM {table} WHERE deleted = 0 AND {where}"
+        return cell.db.rows_for(f"{select} AND instance_uuid IN %s", uuids)
+
+    images: dict[str, dict[str, str]] = defaultdict(dict)
+    for uuid, key, value in rows("`key`, value", "instance_system_metadata", "LEFT(`key`, 9) = 'image_hw_'"):
+        images[uuid][key.removeprefix("image_")] = value
+    no_image = "SELECT LOWER(uuid), COALESCE(image_ref, '') = '' FROM instances WHERE uuid IN %s"
+    from_volume: dict[str, int] = {
+        **dict(cell.db.rows_for(no_image, uuids)),
+        **dict(rows("destination_type = 'volume'", RECORDS, "boot_index = 0")),
+    }
+    found = {}
+    for uuid, text in rows("flavor", "instance_extra"):
+        with suppress(*_UNREADABLE):
+            found[uuid] = Shape(
+                dict(json.loads(text)["cur"]["nova_object.data"]), images[uuid], bool(from_volume[uuid])
+            )
+    return found
 
 
 def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -> dict[str, int]:
-    """Return the resources that the server needs, according to its own copy of its flavor.
-
-    `offered` holds the resource classes of the server's compute node.
-    """
-    db, uuid = server.cell.db, [server.uuid]
-    found = db.rows("SELECT flavor FROM instance_extra WHERE instance_uuid = %s AND deleted = 0", uuid)
-    metadata = db.rows(
-        "SELECT `key`, value FROM instance_system_metadata WHERE instance_uuid = %s AND deleted = 0", uuid
-    )
-    image = {key.removeprefix("image_"): value for key, value in metadata if key.startswith("image_")}
-    root = db.rows(
-        f"SELECT destination_type FROM {RECORDS} WHERE instance_uuid = %s AND deleted = 0 AND boot_index = 0", uuid
-    )
-    no_image = "SELECT 1 FROM instances WHERE uuid = %s AND COALESCE(image_ref, '') = ''"
-    from_volume = root[0][0] == "volume" if root else bool(db.rows(no_image, uuid))
+    """Return the resources that the server needs. `offered` holds the resource classes of its compute node."""
     try:
-        flavor = json.loads(found[0][0])["cur"]["nova_object.data"]
+        flavor, image, from_volume = shapes(server.cell, [server.uuid])[server.uuid]
         if has_children and (flavor.get("extra_specs") or {}).get("pci_passthrough:alias"):
             raise NestedError("the server's flavor asks for PCI devices, which the host may track in Placement")
         return resources(flavor, image, from_volume=from_volume, pins="PCPU" in offered)
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except _UNREADABLE:
         raise NestedError("the server's flavor in table instance_extra cannot be read") from None
+
+
+def totals(claims: Mapping[str, Json]) -> dict[str, int]:
+    """Add up an allocation over its providers, without what belongs to ports."""
+    return dict(sum((Counter(amounts) for amounts in without_bandwidth(claims).values()), Counter[str]()))
+
+
+def without_bandwidth(claims: Mapping[str, Json]) -> dict[str, Json]:
+    return without_spare_bandwidth(claims, ())
+
+
+def fits(claims: Mapping[str, Json], shape: Shape | None) -> bool | None:
+    """Return whether Nova could have made this allocation for the flavor, or None if we cannot tell.
+
+    Devices add classes that the flavor does not name. An older Nova counted pinned CPUs as VCPU, and counted the root
+    disk of a server that boots from a volume.
+    """
+    has = totals(claims)
+    if not shape or not has.keys() & _STANDARD:  # a bare-metal server has none of these
+        return None
+    try:
+        variants = product({shape.from_volume, False}, (True, False))
+        wanted = [resources(shape.flavor, shape.image, from_volume=volume, pins=pins) for volume, pins in variants]
+    except (NestedError, *_UNREADABLE):
+        return None
+    compared = [{name for name in (*one, *_STANDARD) if not has_bandwidth([name])} for one in wanted]
+    return any(all(has.get(name) == one.get(name) for name in names) for one, names in zip(wanted, compared))
 
 
 def of_ports(ports: Iterable[Json]) -> dict[str | None, Counter[str]]:

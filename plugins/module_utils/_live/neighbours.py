@@ -9,6 +9,7 @@ from .._base.values import as_uuid
 from .._cloud.neutron import HOST
 from .._cloud.placement import Consumer
 from .._cloud.service import Json
+from .._engine import sight
 from .._engine.servers import Context
 from .._evidence.attachments import Attachment
 from .._evidence.network_cache import parse
@@ -45,7 +46,9 @@ class Neighbours:
 
     @cached_property
     def ports(self) -> list[Json]:
-        listed = self.cloud.neutron.ports(PORT_FIELDS, device_id=self.server.uuid)
+        listed = list(self.cloud.neutron.ports(PORT_FIELDS, device_id=self.server.uuid))
+        if not listed:
+            self.context.services.require_sight(sight.require_neutron)
         return [port for port in listed if server_of(port) == self.server.uuid]
 
     @cached_property
@@ -61,7 +64,10 @@ class Neighbours:
     @cached_property
     def attachments(self) -> list[Json]:
         listed = self.cloud.cinder.attachments(instance_id=self.server.uuid) if self.context.services.has_cinder else ()
-        return [one for one in listed if as_uuid(one["instance"]) == self.server.uuid]
+        own = [one for one in listed if as_uuid(one["instance"]) == self.server.uuid]
+        if self.records and not own:
+            self.context.services.require_sight(sight.require_cinder)
+        return own
 
     @property
     def unrecorded_volumes(self) -> list[str]:
@@ -72,6 +78,8 @@ class Neighbours:
         if volume_id not in self._volumes:
             listed = {one["id"]: one for one in self.cloud.cinder.attachments(volume_id=volume_id)}
             body = self.cloud.cinder.volume(volume_id)
+            if not (body and listed):
+                self.context.services.require_sight(sight.require_cinder)
             found = [Attachment.of(listed[id_], body) for id_ in sorted(listed)]
             own = [one for one in found if one.server == self.server.uuid]
             self._volumes[volume_id] = Volume(volume_id, body, own, [one for one in found if one not in own])

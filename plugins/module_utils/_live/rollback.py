@@ -10,7 +10,7 @@ from .._base.times import now
 from .._cloud.placement import Claim, resources_of
 from .._engine.fix import Stage
 from .._engine.verdict import Facts, Reason, Report
-from .._evidence.attachments import Attachment
+from .._evidence.attachments import Attachment, backend_down
 from .._evidence.history import ABANDONED_AFTER
 from . import bindings, claims, disk_writes
 from .kind import Cure
@@ -189,4 +189,6 @@ def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason
                 f"The status of volume {volume.id} is {volume.body['status']}, so the migration is not rolled back "
                 "yet. Run again once the volume is in-use.",
             )
+        if volume.body and (down := backend_down(near.cloud.cinder, volume.body)):
+            return down
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +15,8 @@ from .._db import by_id
 from .._db.deployment import Cell
 from .._db.session import Row, Session, quote
 from .._engine.fix import OvertakenError
-from .._evidence.history import ABANDONED_AFTER, STUCK_AFTER
+from .._evacuations import LostEvacuation, lost_evacuations_of
+from .._evidence.history import ABANDONED_AFTER, STUCK_AFTER, end_of
 from .moves import Move, Moves, select_moves
 
 OFFLOADED = "shelved_offloaded"
@@ -74,7 +76,8 @@ class Server:
     id: int
     owner: dict[str, str]
     """The server's project_id and user_id."""
-    launched: bool
+    launched: datetime | None
+    """When the server was last launched, as by a build, a resize or an unshelve."""
     running: bool
     """Whether the guest is running, according to the power state that its host last reported."""
     updated: datetime | None
@@ -83,7 +86,7 @@ class Server:
     @classmethod
     def read(cls, uuid: str, row: CellRow) -> Server | None:
         found = row.cell.db.rows(
-            "SELECT id, project_id, user_id, launched_at IS NOT NULL, power_state <=> 1, "
+            "SELECT id, project_id, user_id, launched_at, power_state <=> 1, "
             "COALESCE(updated_at, created_at) FROM instances WHERE uuid = %s",
             [uuid],
         )
@@ -92,7 +95,7 @@ class Server:
             return None
         id_, project, user, launched, running, updated = found[0]
         owner = {"project_id": project, "user_id": user}
-        return cls(uuid, row.cell, id_, owner, bool(launched), bool(running), updated, mark)
+        return cls(uuid, row.cell, id_, owner, launched, bool(running), updated, mark)
 
     @property
     def state(self) -> State:
@@ -131,14 +134,25 @@ class Server:
             return True
         if self.task:
             return not self.updated or now() - self.updated <= STUCK_AFTER
-        return bool(
-            self.cell.db.rows(
-                "SELECT 1 FROM instance_actions a LEFT JOIN instance_actions_events e ON e.action_id = a.id "
-                "WHERE a.instance_uuid = %s AND a.start_time > %s AND e.finish_time IS NULL "
-                "AND (e.id IS NOT NULL OR (a.action IN %s AND a.finish_time IS NULL)) LIMIT 1",
-                [self.uuid, now() - ABANDONED_AFTER, _TASKLESS],
-            )
-        )
+        events = defaultdict(list)
+        for action, *event in self.cell.db.rows(
+            "SELECT a.id, e.event, e.start_time, e.finish_time FROM instance_actions a "
+            "LEFT JOIN instance_actions_events e ON e.action_id = a.id WHERE a.instance_uuid = %s "
+            "AND a.start_time > %s AND (e.id IS NOT NULL OR (a.action IN %s AND a.finish_time IS NULL))",
+            [self.uuid, now() - ABANDONED_AFTER, _TASKLESS],
+        ):
+            events[action].append(tuple(event))
+        return not all(map(end_of, events.values()))
+
+    @cached_property
+    def lost_evacuations(self) -> list[LostEvacuation]:
+        return lost_evacuations_of(self.cell, self.uuid)
+
+    @property
+    def bare_metal(self) -> bool:
+        """Return whether Ironic has the server. It can then be neither migrated nor evacuated."""
+        select = "SELECT 1 FROM compute_nodes WHERE hypervisor_hostname = %s AND LOWER(hypervisor_type) = 'ironic'"
+        return bool(self.cell.db.rows(select, [self.state.node]))
 
     def mark_now(self) -> Mark:
         return _mark(self.cell, self.uuid, self.cell.db.rows)

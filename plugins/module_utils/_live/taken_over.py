@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._cloud.cinder import OWNER
+from .._engine import sight
 from .._engine.verdict import Reason
 from .._evidence.port_origin import server_of
 from .neighbours import Neighbours
@@ -28,7 +29,9 @@ def _ports(near: Neighbours) -> Iterator[Reason]:
     uuid = near.server.uuid
     for place, entry in enumerate(near.cache):
         port = near.cloud.neutron.port(entry["id"])
-        if port and port["device_id"] and server_of(port) != uuid:
+        if not port:
+            near.context.services.require_sight(sight.require_neutron)
+        elif port["device_id"] and server_of(port) != uuid:
             yield Reason(
                 "port_reused",
                 f"Do not delete the server yet. Port {port['id']} now belongs to another device, but is still in this "

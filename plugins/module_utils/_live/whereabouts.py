@@ -19,6 +19,10 @@ def doubt(near: Neighbours) -> str | None:
     Nothing of a server is changed while there is such a doubt.
     """
     server = near.server
+    if server.lost_evacuations:
+        return server.lost_evacuations[0].advice
+    if arrival := ended_elsewhere(near):
+        return _warning(near, f"Migration {arrival.name} is {arrival.status}", arrival.destination)
     for move in server.moves.unsettled:
         warning = _warning(
             near, f"Migration {move.name} is still marked {move.status}", move.other_end(server.host).host
@@ -46,6 +50,27 @@ def doubt(near: Neighbours) -> str | None:
         if is_ours and not (is_host(host, server.host) or explained):
             return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
     return None
+
+
+def ended_elsewhere(near: Neighbours) -> Move | None:
+    """Return a finished migration that took the guest to another host than the one that Nova names."""
+    server, hypervisors = near.server, near.context.census.hypervisors
+    move = server.moves.ended_elsewhere(server.host, server.launched)
+    if not move:
+        return None
+    # Someone who renames a host by SQL leaves the old name in the migrations.
+    renamed = not is_host(move.source, server.host) and (move.destination or "").lower() not in (
+        near.hosts.up | near.hosts.down
+    )
+    # The row of an evacuation changes again when its source comes back, which can be after an unshelve.
+    unshelved = "SELECT 1 FROM instance_actions a, migrations m WHERE a.instance_uuid = %s AND a.action = 'unshelve' "
+    if renamed or server.cell.db.rows(
+        f"{unshelved} AND m.id = %s AND a.start_time >= m.created_at", [server.uuid, move.id]
+    ):
+        return None
+    seen = {one.host for one in hypervisors.guests.get(server.uuid, ())}
+    looked = (move.destination or "").lower() in hypervisors.checked and seen == {(server.host or "").lower()}
+    return None if looked else move
 
 
 def failed_late(near: Neighbours) -> tuple[Move, str] | None:

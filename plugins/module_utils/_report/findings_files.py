@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._base.files import file_errors, shape_errors
+from .._base.files import file_errors, open_file, shape_errors
 from .._engine.output import with_project
 from .report import MORE, Json
 
@@ -32,7 +32,7 @@ class FindingsFiles:
     def _read(self, step: str) -> Iterator[Json]:
         path = self.folder / f"{step}.jsonl" if self.folder else None
         if path and path.exists():
-            with file_errors("read", path), shape_errors(str(path)), path.open(encoding="utf-8") as file:
+            with file_errors("read", path), shape_errors(str(path)), open_file(path, encoding="utf-8") as file:
                 yield from (with_project(json.loads(line), self.project_names.get) for line in file)
 
 

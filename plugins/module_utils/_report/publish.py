@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.files import file_errors, read_document, shape_errors, write_atomically
+from .._base.files import file_errors, read_document, require_file, shape_errors, write_atomically
 from .._base.naming import named
 from .._db.deployment import same_deployment
 from . import spreadsheet
@@ -147,6 +147,7 @@ def make_latest(paths: list[Path], keep: int) -> None:
 def _write_metrics(destination: Destination, mode: str, lines: Callable[[Labels, str], Iterable[str]]) -> None:
     path, labels = destination.metrics_file(mode), {"cloud": destination.label} if destination.label else {}
     with file_errors("write", path):
+        require_file(path)
         earlier = path.read_text(encoding="utf-8") if path.exists() else ""
     write_atomically(path, lines({"mode": mode, **labels}, earlier), 0o644)
 

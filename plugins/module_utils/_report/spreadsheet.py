@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from .._base.files import open_file
 from .groups import group_of
 from .report import Json
 
@@ -53,5 +54,5 @@ def names_of(finding: Json) -> dict[str, str | None]:
 
 
 def read(path: Path) -> Iterator[Json]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with open_file(path, encoding="utf-8-sig", newline="") as file:
         yield from csv.DictReader(file)

@@ -5,6 +5,7 @@ from __future__ import annotations
 ACTIONS = (
     "add_aggregates",
     "close_migration",
+    "correct_allocation",
     "delete_binding",
     "delete_port",
     "delete_volume",

@@ -132,7 +132,7 @@ def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
     options = Options(with_changes(given.values, changes), given.check_mode)
     if step is PURGE or (step is ARCHIVE and _discard(options)):
         deployment.require_right_clock()
-    with throttling(options, deployment.parameters) as throttle:
+    with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         jobs, warnings = _jobs(step, deployment, options, throttle)
         # For a preview of the role, the survey has already said whether a run would keep to the limit.
         limit = -1 if in_role() and options.check_mode else options.values.get(MAX_PURGE.name, -1)
@@ -147,7 +147,7 @@ def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
 
 def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
     """Return the result that the step's module would give if it has no work, or else None. This changes nothing."""
-    with throttling(options, deployment.parameters) as throttle:
+    with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         jobs, warnings = _jobs(step, deployment, options, throttle)
         result = scheduler.result_if_idle(jobs)
     return result and _finished(step, result, options, warnings)

@@ -102,13 +102,23 @@ class Gate:
         return (self.result(call) or {}).get("complete") is True
 
     def _seconds_left(self, call: Call) -> int | None:
-        """Return the seconds that are left of the budget which the survey and the sweeps share. None is no limit."""
+        """Return the call's share of the budget which the survey and the sweeps have together. None is no limit.
+
+        A sweep leaves some time for each later one that has work. They keep it even if that sweep overruns its share.
+        """
         step = STEPS[call.step]
         budget = parse_budget(call.arguments.get(SWEEP_BUDGET.name, "0"), SWEEP_BUDGET.variable).total_seconds()
         if step.by_cell or not budget:
             return None
-        earlier = [key for key in self.done if STEPS[key[0]].order < step.order and not STEPS[key[0]].by_cell]
-        return max(0, round(budget - self.survey_seconds - sum(self.done[key].get(SECONDS, 0) for key in earlier)))
+        sweeps = [one for one in self.calls if one.work and not STEPS[one.step].by_cell]
+        left = max(0.0, budget - self.survey_seconds)
+        least = left / 2 / max(1, len(sweeps))
+        for place, one in enumerate(sorted(sweeps, key=lambda one: STEPS[one.step].order), 1):
+            share = left - least * (len(sweeps) - place)
+            if STEPS[one.step].order >= step.order:
+                return round(share)
+            left -= min(share, self.done.get((one.step, one.host), {}).get(SECONDS, 0))
+        return round(left)
 
     def _sweeps_before(self, step: Step) -> list[Call]:
         """Return the earlier sweeps that can change something. All of them count, so a new kind needs no setting."""

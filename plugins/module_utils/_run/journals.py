@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .._base.commands import CommandLine, with_commands
 from .._base.errors import CleanupError
-from .._base.files import file_errors
+from .._base.files import file_errors, open_file
 from .._base.naming import named
 from .._base.values import parse_uuids
 from .._db.deployment import Deployment
@@ -83,7 +83,7 @@ def listing(places: Places, command: str) -> Json:
 
 def _contents(path: Path) -> str:
     try:
-        with file_errors("read", path), path.open("rb") as file:
+        with file_errors("read", path), open_file(path, "rb") as file:
             found = Counter((one.id.partition(":")[0], one.remote) for *_at, one in journal.entries(file, path) if one)
     except CleanupError as error:
         return str(error)

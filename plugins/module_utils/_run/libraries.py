@@ -14,6 +14,7 @@ from .._base.files import alone_in
 from .._base.naming import named
 
 _PACKAGES = {"pymysql": "PyMySQL", "openstack": "openstacksdk"}
+_OTHERS_INSTALL_SECONDS = 900
 
 
 def needed(*, cloud: bool) -> list[str]:
@@ -34,7 +35,7 @@ def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str])
     site, pip = venv / "lib" / python / "site-packages", venv / "bin/pip"
     try:
         venv.parent.mkdir(parents=True, exist_ok=True)
-        with alone_in(venv):  # several hosts of a play may be the same machine
+        with alone_in(venv, _OTHERS_INSTALL_SECONDS):  # several hosts of a play may be the same machine
             packages = [_PACKAGES[name] for name in names if not PathFinder.find_spec(name, [str(site)])]
             if packages and not pip.exists():
                 _run([sys.executable, "-m", "venv", str(venv)])

@@ -8,6 +8,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from .._base.files import file_errors
+
 _PREFIX = "nova-cleanup-survey-"
 _MARKER = ".stacktidy.cleanup"
 PROJECT_NAMES, SENT_PLAN = "projects.json", "plan.json"
@@ -16,8 +18,9 @@ _ABANDONED_SECONDS = 3 * 86400
 
 def new_folder() -> Path:
     """Create the folder. Also remove old folders that killed runs have left behind."""
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
-    (folder / _MARKER).touch()
+    with file_errors("create a folder in", Path("the temporary folder"), "TMPDIR"):
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        (folder / _MARKER).touch()
     now = folder.stat().st_mtime  # by the clock that dated the other folders, which need not be ours
     for old in folder.parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):

@@ -230,7 +230,7 @@ class _Surveyor:
             step = STEPS[calls[place].step]
             return step.purges, max(map(LISTS.index, step.lists), default=-1)
 
-        calls = list(calls)
+        calls, found_work = list(calls), False
         for place in sorted(range(len(calls)), key=turn):
             gate, call = _as_if_done(calls, self.deployment), calls[place]
             step = STEPS[call.step]
@@ -244,6 +244,9 @@ class _Surveyor:
                 }
                 look = self._by_cell if step.by_cell else self._sweep
                 calls[place] = look(call, step, Options(values, self.check_mode))
+                if calls[place].work and not (step.by_cell or found_work):
+                    found_work = True
+                    BUDGET.halve()  # a slow service must not use up the time that this work needs
         return _after_repairs(calls)
 
     def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._base.files import file_errors, require_file
 from .._base.naming import in_role, named
 from .._base.options import Options
 from .._base.progress import showing_progress
@@ -20,7 +21,7 @@ from .._engine import accepted, handover
 from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
 from .._engine.journal import Journal
 from .._engine.kind import Step
-from .._engine.output import to_result
+from .._engine.output import despite_errors, to_result
 from .._engine.policy import Policy
 from .._engine.runner import Find, Mode, Runner
 from .._engine.scope import SERVER, Scope
@@ -43,8 +44,12 @@ def services_for(deployment: Deployment, options: Options) -> Services:
 
 def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -> Result:
     services, step = services_for(deployment, options), make.step
+    for name in ("findings_file", "journal"):
+        if file := options.path(name):
+            with file_errors("write", file, named(name)):
+                require_file(file)
     notes = _keep_to_subject(step, deployment, services, options["subject"]) if options["subject"] else []
-    with throttling(options, deployment.parameters) as throttle:
+    with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         context = _context(deployment, services, options, throttle)
         kind, policy = _set_up(make, context)
         path, surveyed = options.path("journal"), options.path("survey")
@@ -56,7 +61,8 @@ def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -
     kind.warnings += [*notes, *_about_accepted(options)]
     # The role looks up the project names itself, once, for its report.
     names = services.project_name if step.cloud and not in_role() else None
-    return to_result(kind, policy, tally, options.path("findings_file"), options["max_findings"], names)
+    file, most = options.path("findings_file"), options["max_findings"]
+    return despite_errors(tally, partial(to_result, kind, policy, tally, file, most, names))
 
 
 def look(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> Result:
@@ -114,7 +120,7 @@ def survey(make: MakeKind, deployment: Deployment, services: Services, options: 
 
 
 def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally:
-    tally = Tally(None if options["findings_file"] else options["max_findings"])
+    tally = Tally(options["max_findings"], every=bool(options["findings_file"]))
     runner = make(tally)
     with showing_progress(options.path("progress_file"), runner.status):
         runner.run(find)

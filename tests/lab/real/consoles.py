@@ -48,8 +48,8 @@ class Consoles:
                 for path in instances(host).glob("*/console.log"):
                     with suppress(FileNotFoundError):
                         if path.stat().st_ino not in self._open:
-                            file = self._files.enter_context(path.open("rb", buffering=0))
-                            self._open[os.fstat(file.fileno()).st_ino] = (host, path.parent.name[:36], file)
+                            new = self._files.enter_context(path.open("rb", buffering=0))
+                            self._open[os.fstat(new.fileno()).st_ino] = (host, path.parent.name[:36], new)
             for host, server, file in self._open.values():
                 if os.fstat(file.fileno()).st_size < file.tell():  # a hard reboot empties the file
                     file.seek(0)

@@ -41,7 +41,7 @@ def _compute(host: str) -> dict[str, dict[str, object]]:
             "cpu_allocation_ratio": 32,
             "disk_allocation_ratio": 32,
             "vif_plugging_is_fatal": True,
-            "vif_plugging_timeout": 120,
+            "vif_plugging_timeout": 45,
             "shutdown_timeout": 1,  # the guest does not answer ACPI
             # These are Nova's defaults, because we want to see what a real host does on its own.
             "instance_delete_interval": 300,
