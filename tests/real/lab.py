@@ -1,7 +1,7 @@
 """The lab with real drivers. Its checks ask the guest itself, and not Nova."""
 
 import re
-import shlex
+import shutil
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -167,7 +167,11 @@ class RealLab(Lab):
                 hosts.destroy_guests(host)
                 for uuid in hosts.guests(host, "--all"):
                     hosts.virsh(host, "undefine", "--managed-save", uuid)
-                run(["sh", "-c", f"rm -rf {shlex.quote(str(instances(host)))}/*-*"])
+                for folder in instances(host).glob("*-*"):
+                    shutil.rmtree(folder)
+            # Two hosts that both have a port plugged in would fight over it for ever, so OVN must hear of the delete.
+            for row in SQL.query("SELECT id FROM neutron.ports WHERE device_owner NOT LIKE 'network:%'"):
+                self.call("neutron", "DELETE", f"/ports/{row['id']}")
             super().wipe()
 
     def _delete_somehow(self, uuid):

@@ -7,7 +7,6 @@ from tests.lab.real.layout import HOSTS
 from tests.real.lab import EVERYTHING, each
 
 
-
 def test_no_healthy_guest_is_changed(lab, tmp_path):
     running, stopped, paused, suspended, shelved, resizing, migrating = guests = lab.guests(7)
     rescued = lab.guest(local_disk=True)
@@ -33,8 +32,10 @@ def test_no_healthy_guest_is_changed(lab, tmp_path):
             return [row for row in state[0] if not (migrating.uuid in row and "'updated_at'" in row)], state[1]
 
         before = steady(everything())
-        assert lab.role(tmp_path, **EVERYTHING) == []
-        assert lab.role(tmp_path, *lab.hypervisors(tmp_path), **EVERYTHING) == []
+        for arguments in ((), lab.hypervisors(tmp_path)):
+            findings = lab.role(tmp_path, *arguments, **EVERYTHING)
+            # With no minimum age, any task counts as stuck. That is only reported.
+            assert [(one["kind"], one["instance_uuid"]) for one in findings] == [("stuck_server", migrating.uuid)]
         assert steady(everything()) == before
         assert not list(tmp_path.glob("journals/*"))
     moved = "SELECT 1 FROM nova_cell1.migrations WHERE instance_uuid = %s AND status = 'completed'"

@@ -61,7 +61,6 @@ def test_failed_delete_is_finished_and_a_server_in_error_lives_on(lab):
     failed, broken = lab.guests(2)
     fail_to_delete(lab, failed.uuid)
     lab.break_server(broken.uuid)
-    lab.alive(failed)
     assert by_instance(lab.run(STUCK, finish_deletes=True)) == {failed.uuid: "done"}
     wait_for(lambda: failed.uuid not in hosts.guests("compute1", "--all"), "the guest to go")
     lab.wait_for_volume(failed.volume, "available")

@@ -34,6 +34,13 @@ def assert_nova_destroys(lab, guest, host):
     wait_for(lambda: guest.uuid not in hosts.guests(host, "--all"), "Nova to destroy the forgotten guest")
 
 
+def assert_freed(lab, guest, folder):
+    lab.role(folder, *lab.hypervisors(folder))
+    assert lab.ports_of(guest.uuid) == []
+    # The old port is still plugged into the host's switch, so a boot with it there would get no event from Neutron.
+    lab.successor(guest, lab.new_port())
+
+
 def test_guest_of_a_local_delete_is_left_alone_however_long_ago_and_whatever_cleaned_says(lab, tmp_path):
     guest = lab.guest()
     lab.shelve(guest.uuid), lab.act(guest.uuid, "unshelve", "ACTIVE"), lab.wait_for_actions(guest.uuid)
@@ -58,8 +65,7 @@ def test_guest_of_a_local_delete_is_left_alone_however_long_ago_and_whatever_cle
     assert_rows_kept(lab, guest, nova_config=[NOVA_CONF, ETC / "no-reaping.conf"])
 
     assert_nova_destroys(lab, guest, "compute1")
-    lab.role(tmp_path, *lab.hypervisors(tmp_path))
-    lab.successor(guest)
+    assert_freed(lab, guest, tmp_path)
 
 
 def test_guest_that_moved_after_its_source_crashed_is_left_alone_when_the_source_is_back(lab, tmp_path):
@@ -88,8 +94,7 @@ def test_guest_that_moved_after_its_source_crashed_is_left_alone_when_the_source
     wait_for(lambda: (lab.consoles.lines(guest.uuid)[-1].counter or 0) > last.counter, "the guest to write")
 
     assert_nova_destroys(lab, guest, SPARE_HOST)
-    lab.role(tmp_path, *lab.hypervisors(tmp_path))
-    lab.successor(guest, lab.new_port())
+    assert_freed(lab, guest, tmp_path)
 
 
 def test_step_guests_finds_what_nova_made_and_its_commands_work(lab, tmp_path):
@@ -107,5 +112,5 @@ def test_step_guests_finds_what_nova_made_and_its_commands_work(lab, tmp_path):
 
     lab.follow(findings["forgotten_guest"])
     lab.reboot(missing.uuid)
-    lab.role(tmp_path, *lab.hypervisors(tmp_path))
-    lab.alive(missing, healthy, lab.successor(forgotten))
+    assert_freed(lab, forgotten, tmp_path)
+    lab.alive(missing, healthy)

@@ -41,6 +41,9 @@ class User:
                     self._delete(self.given_up.pop(0))
 
     def _boot(self):
+        free = "SELECT id FROM neutron.ports WHERE device_id = '' AND id IN %s"
+        for row in SQL.query(free, ["", *(one.port for one in self._deleted)]):
+            self.lab.call("neutron", "DELETE", f"/ports/{row['id']}")
         old = next(filter(self._can_be_reused, self._deleted), None)
         if old:
             self._deleted.remove(old)
