@@ -6,6 +6,7 @@ done. It does not look at where the server is now, nor at whether the migration'
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -32,18 +33,29 @@ class LostEvacuation(NamedTuple):
             "server to see how."
         )
 
-    @property
-    def advice(self) -> str:
+    def statements(self) -> Iterator[str]:
         ended = "completed" if self.status == "done" else "error"
-        return (
-            f"Do not start or restart nova-compute on {self.source}, and do not reboot that host. Evacuation "
-            f"{self.name} is still marked {self.status}, so nova-compute would destroy the server's guest there as it "
-            "starts, and may delete its disk. Do not evacuate the server again. If the evacuation is still under way, "
-            f"let it finish. Otherwise make sure with virsh domstate {self.server} that no other host has the guest, "
-            f"and that its ports are bound to {self.source}. Then end the evacuation, and run an audit again just "
-            "before that nova-compute starts. To end it, run in the cell's database: "
-            f"UPDATE migrations SET status = '{ended}' WHERE id = {self.id} AND status = '{self.status}'"
+        yield f"UPDATE migrations SET status = '{ended}' WHERE id = {self.id} AND status = '{self.status}'"
+        # With the context of an ended migration, Nova would mark the server's next migration as failed.
+        yield (
+            f"UPDATE instance_extra SET migration_context = NULL WHERE instance_uuid = '{self.server}' "
+            f"AND migration_context REGEXP 'migration_id.: *{self.id}[^0-9]'"
         )
+        if self.status != "done":
+            yield f"UPDATE instances SET task_state = NULL WHERE uuid = '{self.server}' AND task_state = 'rebuilding'"
+
+
+def how_to_end(evacuations: Sequence[LostEvacuation]) -> str:
+    """Return the advice for one server's lost evacuations."""
+    first, statements = evacuations[0], dict.fromkeys(text for one in evacuations for text in one.statements())
+    return (
+        f"Do not start or restart nova-compute on {first.source}, and do not reboot that host. Evacuation {first.name} "
+        f"is still marked {first.status}, so nova-compute would destroy the server's guest there as it starts, and may "
+        "delete its disk. Do not evacuate the server again. If the evacuation is still under way, let it finish. "
+        f"Otherwise make sure with virsh domstate {first.server} that no other host has the guest, and that its ports "
+        f"are bound to {first.source}. Then end the evacuation, and run an audit again just before that nova-compute "
+        f"starts. To end it, run in the cell's database: {'; '.join(statements)}"
+    )
 
 
 def lost_evacuations(deployment: Deployment) -> list[LostEvacuation]:

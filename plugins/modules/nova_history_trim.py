@@ -14,7 +14,7 @@ description:
     old faults and actions to the shadow tables.
   - A server always keeps its newest fault, its O(keep) newest actions, and any action that may still be in progress.
   - A server also keeps the actions that other modules of this collection read as evidence. These are C(create),
-    C(delete), C(forceDelete), C(swap_volume), and each attach and detach of a volume or an interface.
+    C(delete), C(forceDelete), C(swap_volume), C(unshelve), and each attach and detach of a volume or an interface.
   - The module moves an action together with its events. C(openstack server event list) then no longer shows the action.
   - The module marks the copies in the shadow tables as deleted on the day of the trim.
     M(stacktidy.cleanup.nova_shadow_purge) counts their age from that day.

@@ -293,10 +293,11 @@ def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back
     for uuid in (reverted, confirmed):
         lab.act(uuid, "resize", "VERIFY_RESIZE", {"flavorRef": "tiny"})
         lab.wait_for_actions(uuid)
-    tiny = lab.claims(confirmed)
+    tiny, failed = lab.claims(confirmed), "SELECT 1 FROM nova_cell1.instance_faults WHERE instance_uuid = %s"
     with failing("placement", "^(POST|PUT|DELETE) /allocations", 404):
         for uuid, action in ((reverted, "revertResize"), (confirmed, "confirmResize")):
             lab.call("nova", "POST", f"/servers/{uuid}/action", {action: None})
+            wait_for(lambda uuid=uuid: SQL.value(failed, uuid), "Nova to give up")
             lab.wait_for_actions(uuid)
     lab.allocate(edited, tiny)
     assert lab.claims(reverted) == tiny
@@ -312,7 +313,7 @@ def test_reverted_resize_that_holds_another_child_provider_is_left_to_a_person(l
     lab.act(uuid, "revertResize", "ACTIVE"), lab.wait_for_actions(uuid)
     own, migration = lab.claims(uuid), SQL.value("SELECT uuid FROM nova_cell1.migrations")
     for consumer, name in ((uuid, "first"), (migration, "second")):
-        lab.allocate(consumer, {**own, provider_of(lab, f"{name}-gpu", "VGPU", node): {"VGPU": 1}})
+        lab.allocate(consumer, {**own, provider_of(lab, f"{name}-card", "CUSTOM_CARD", node): {"CUSTOM_CARD": 1}})
     assert "check which providers the guest really uses" in one(lab.converge("allocation_cleanup"))["reason"]
 
 

@@ -511,5 +511,9 @@ def test_nobody_is_sent_to_start_a_host_that_would_destroy_a_guest(lab):
         SQL.query(f"UPDATE {MIGRATIONS} SET {state}")
         finding = one(lab.run(MOVES, older_than="1d"))
         assert finding["kind"] == "lost_evacuation"
+    with failing("neutron", ".", 400):
+        assert one(lab.run(MOVES)) == finding
+    set_context(lost, SQL.value(f"SELECT id FROM {MIGRATIONS}"))
     run_sql(finding)
+    assert context_of(lost) is None
     assert lab.run(MOVES)["findings"] == []

@@ -41,11 +41,18 @@ def test_cinder_that_hides_other_projects_gets_no_advice_no_repair_and_no_purge(
     assert by_instance(lab.run("shelved_volume_cleanup")) == {dead: "done"}
 
 
+def test_only_volume_of_a_small_cloud_can_really_be_gone(lab):
+    lab.shelve(uuid := lab.boot())
+    lab.attach_volume(uuid, gone := lab.new_volume())
+    lab.lose_attachment(gone)
+    lab.call("cinder", "DELETE", f"/volumes/{gone}")
+    lab.wait_for_volume(gone, "GONE"), lab.new_volume()
+    assert by_instance(lab.run(VOLUMES), "action") == {uuid: "drop_block_device"}
+
+
 def test_neutron_that_hides_other_projects_is_not_believed(lab):
-    network = lab.demo.network.find_network("own") or lab.demo.network.create_network(name="own")
-    if not network.subnet_ids:
-        lab.demo.network.create_subnet(network_id=network.id, ip_version=4, cidr="10.81.0.0/24", is_dhcp_enabled=False)
-    lab.boot(ports=[lab.demo.network.create_port(network_id=network.id).id])
+    """The login's project owns this network, so it still sees the port, but not as an admin would."""
+    lab.boot(nova_ports=1)
     with stricter_admin("neutron"):
         assert "Neutron does not show what Nova's live servers are using" in lab.fail("port_cleanup")["msg"]
     assert lab.run("port_cleanup")["complete"]
@@ -53,12 +60,12 @@ def test_neutron_that_hides_other_projects_is_not_believed(lab):
 
 def test_placement_that_has_none_of_our_hosts_is_not_believed(lab):
     lab.boot()
-    provider, edit = lab.provider("compute1"), "UPDATE nova_cell1.compute_nodes SET uuid = {} WHERE host = 'compute1'"
-    SQL.query(edit.format("UUID()"))
+    reverse = "UPDATE nova_cell1.compute_nodes SET uuid = CONCAT(LEFT(uuid, 24), REVERSE(RIGHT(uuid, 12)))"
+    SQL.query(reverse)
     try:
         assert "Placement does not show what Nova's live servers are using" in lab.fail(ALLOCATIONS)["msg"]
     finally:
-        SQL.query(edit.format("%s"), provider)
+        SQL.query(reverse)
 
 
 def test_404_of_a_proxy_is_no_absence(lab):

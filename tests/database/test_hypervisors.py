@@ -1,6 +1,7 @@
 """Tests with real libvirt guests and Nova's rows: the guest lists, the role's findings, and which servers are held."""
 
 import json
+import os
 import socket
 import subprocess
 
@@ -268,7 +269,7 @@ def test_live_servers_folder_on_a_host_that_it_has_left_is_reported_unless_it_ma
     for uuid in (left, running_there):
         one.instance_folder(uuid)
     for uuid in (left, only_copy, two.guest(running_there), unchecked, hostless, offloaded):
-        two.instance_folder(uuid)
+        os.utime(two.instance_folder(uuid), (0, 0))
 
     def stale(**second):
         hosts = inventory(tmp_path, one=one.variables(), two=two.variables(**second))
@@ -277,3 +278,6 @@ def test_live_servers_folder_on_a_host_that_it_has_left_is_reported_unless_it_ma
 
     assert stale() == {f"two/{left}", f"two/{offloaded}"}
     assert stale(instances_path=one.instances) == set()
+    # This is how one storage looks if each of its clients has its own inode numbers.
+    os.utime(one.instances / running_there, (0, 0))
+    assert stale() == {f"two/{offloaded}"}

@@ -37,7 +37,8 @@ def assert_nova_destroys(lab, guest, host):
 def assert_freed(lab, guest, folder):
     lab.role(folder, *lab.hypervisors(folder))
     assert lab.ports_of(guest.uuid) == []
-    # The old port is still plugged into the host's switch, so a boot with it there would get no event from Neutron.
+    # The old port is still plugged into a host's switch, so a boot with it there would get no event from Neutron.
+    lab.call("neutron", "DELETE", f"/ports/{guest.port}")
     lab.successor(guest, lab.new_port())
 
 

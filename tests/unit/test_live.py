@@ -119,6 +119,7 @@ SMALL = {"VCPU": 2, "MEMORY_MB": 128, "DISK_GB": 1}
         ({"node": SMALL, "card": {BANDWIDTH: 5, "CUSTOM_PCI_1": 1}}, {}, False, True),
         ({"node": SMALL}, {"resources:VGPU": "1"}, False, False),
         ({"node": SMALL, "gpu": {"VGPU": 1}}, {"resources:VGPU": "1"}, False, True),
+        ({"node": SMALL, "gpu": {"VGPU": 1}}, {}, False, False),
         ({"node": {"CUSTOM_METAL": 1}}, {}, False, None),
         ({"node": SMALL}, {"accel:device_profile": "x"}, False, None),
     ],

@@ -104,13 +104,15 @@ class Forest:
         """Return the cure for a database error that says that a value of these tables does not fit its shadow table."""
         named = re.search(r"(?i)column (?:`\w+`\.)*['`](\w+)['`]", error)
         types = self.schema.definitions(named[1]) if named else {}
-        changes = [
-            f"ALTER TABLE {shadow(table)} MODIFY `{named[1]}` {types[table]};"
-            for table in tables
-            if named and table in types and types.get(shadow(table), types[table]) != types[table]
-        ]
+        changes = []
+        for table in (table for table in tables if table in types and shadow(table) in types):
+            (width, kind), (its_width, its_kind) = types[table], types[shadow(table)]
+            # Never make the column narrower in any way, or the rows that are already archived could be cut.
+            wanted = kind if its_kind.endswith("NOT NULL") else kind.replace("NOT NULL", "NULL")
+            if named and its_width <= width and its_kind != wanted and ("mb4" in kind or "mb4" not in its_kind):
+                changes.append(f"ALTER TABLE {shadow(table)} MODIFY `{named[1]}` {wanted};")
         if not changes:
-            return "Correct that value in the row."
+            return "Widen that column in the shadow table, or correct the value."
         return f"The shadow table's column is narrower than Nova's own. To widen it, run: {' '.join(changes)}"
 
     def _understood(self, link: Link) -> bool:

@@ -58,10 +58,10 @@ class Budget:
         finally:
             self._deadline = min(self._deadline, deadline)
 
-    def halve(self) -> None:
-        """Give up half of the time that is left."""
+    def give_up(self, share: float) -> None:
+        """Give up this share of the time that is left."""
         if self.limited:
-            self._deadline -= self.left / 2
+            self._deadline -= self.left * share
 
     def end(self, why: str) -> None:
         self._deadline, self._why = -math.inf, why

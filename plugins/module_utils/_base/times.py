@@ -92,7 +92,7 @@ def parse_date(text: str, what: str) -> datetime:
 
 def first_date_sql(*columns: str) -> str:
     """Return SQL for the first of these columns that has a date. 0000-00-00 is no date, and would look very old."""
-    return f"COALESCE({''.join(f'NULLIF({column}, 0), ' for column in columns)}NULL)"
+    return f"COALESCE({''.join(f'IF({column} = 0, NULL, {column}), ' for column in columns)}NULL)"
 
 
 def _next_second() -> datetime:

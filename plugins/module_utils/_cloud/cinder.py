@@ -40,17 +40,25 @@ class Cinder:
     def backend_down(self, volume: Json) -> str | None:
         """Return the volume's backend if no cinder-volume serves it. A request for it would wait for minutes."""
         backend = (volume.get(_BACKEND) or "").partition("#")[0]
-        return backend if backend and self._served is not None and backend not in self._served else None
+        if not backend or self._served is None:
+            return None
+        return None if self._served & {backend, backend.partition("@")[2]} else backend
+
+    def some_owners(self) -> set[str | None]:
+        """Return the projects of the newest volumes."""
+        return {one.get(OWNER) for one in self._api.get("/volumes/detail", "volumes", all_tenants=1, limit=50)}
 
     @cached_property
     def _served(self) -> set[str] | None:
-        """The backends that are up, or whose cluster has a member that is up. None if we may not see that."""
+        """The backends that are up, or None if we may not see that.
+
+        A cluster also serves the volumes of members that are down or gone, so its backend counts without a host.
+        """
         reply = self._api.request("GET", "/os-services", query={"binary": "cinder-volume"}, accept=[_FORBIDDEN])
         if not (services := reply.body.get("services")):
             return None
         up = [one for one in services if one["state"] == "up"]
-        clusters = {one["cluster"] for one in up if one.get("cluster")}
-        return {one["host"] for one in services if one in up or one.get("cluster") in clusters}
+        return {one["host"].partition("@")[2] if one.get("cluster") else one["host"] for one in up}
 
     def connections(self, volume_id: str) -> dict[str, Json]:
         """Return each attachment's connection info. It contains passwords, so never show it or journal it."""

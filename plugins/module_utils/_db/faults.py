@@ -60,8 +60,8 @@ _CODES: dict[type[DatabaseError], tuple[int, ...]] = {
     ReferencedError: (1451, 1452),
     LockedError: (1205,),
     TooLargeError: (1153, 1197, 1206),
-    UnfitError: (1048, 1264, 1265, 1292, 1366, 1406),
-    RowError: (1644,),
+    UnfitError: (1048, 1264, 1265, 1366, 1406),
+    RowError: (1292, 1644),
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}
 _READ_ONLY = (1290, 1792, 1836)

@@ -99,16 +99,17 @@ class Schema:
                     "column, so the work stopped. Run again when the schema change has finished."
                 )
 
-    def definitions(self, column: str) -> dict[str, str]:
-        """Return the SQL type of this column in each table that has it."""
+    def definitions(self, column: str) -> dict[str, tuple[int, str]]:
+        """Return the width and the SQL type of this column in each table that has it."""
         rows = self._db.rows(
-            "SELECT table_name, CAST(column_type AS CHAR), collation_name, is_nullable FROM information_schema.columns "
+            "SELECT table_name, COALESCE(character_maximum_length, numeric_precision, 0), CAST(column_type AS CHAR), "
+            "collation_name, is_nullable = 'YES' FROM information_schema.columns "
             "WHERE table_schema = DATABASE() AND column_name = %s",
             [column],
         )
         return {
-            table: f"{kind}{f' COLLATE {collation}' if collation else ''} {'NULL' if null == 'YES' else 'NOT NULL'}"
-            for table, kind, collation, null in rows
+            table: (width, f"{kind}{f' COLLATE {collation}' if collation else ''} {'NULL' if null else 'NOT NULL'}")
+            for table, width, kind, collation, null in rows
         }
 
     def refusal(self, why: str) -> DatabaseError:

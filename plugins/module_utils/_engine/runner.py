@@ -147,7 +147,9 @@ class Runner:
             elif finding and not subject.alive:
                 self._tally.leave(subject)
                 self._unmet.pop(candidate, None)
-            if planned and BUDGET.limited and (self._mode is Mode.LOOK or not self._within_cap(counted)):
+            # Over the cap, more time cannot help a run. Check mode goes on for a while, to list the findings.
+            refused = not self._within_cap(counted) and (self._mode is Mode.FIX or BUDGET.left < half_time)
+            if planned and BUDGET.limited and (self._mode is Mode.LOOK or refused):
                 return
             parts_well = planned and self._suspects and self._suspects[-1][0].subject_id != candidate.subject_id
             if parts_well and BUDGET.left < half_time and self._within_cap(counted + len(self._suspects)):

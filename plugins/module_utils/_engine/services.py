@@ -184,7 +184,7 @@ class Services:
     def _ports(self) -> list[Json]:
         neutron = self.cloud().neutron
         ports = self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
-        self.require_sight(sight.require_neutron, {port["id"] for port in ports})
+        self.require_sight(sight.require_neutron, {port["id"] for port in ports if HOST in port})
         return ports
 
     def _spare_bindings(self) -> list[Json]:

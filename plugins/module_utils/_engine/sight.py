@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
+from typing import NoReturn
 
 from .._cloud.cloud import Cloud
+from .._cloud.neutron import HOST
 from .._cloud.service import CloudError
 from .._db.deployment import Cell, Deployment
 
@@ -40,8 +43,10 @@ def require_cinder(deployment: Deployment, cloud: Cloud, listed: Collection[str]
         )
 
     if cloud.has_cinder:
-        missing = hidden(_sample(deployment, select, cloud.project_id), listed, cloud.cinder.volume)
-        _refuse("Cinder", "volume", missing, _ADMIN.format("Cinder"))
+        sample = _sample(deployment, select, cloud.project_id)
+        missing = hidden(sample, listed, cloud.cinder.volume)
+        if missing and not (_is_tiny(sample) and cloud.cinder.some_owners() - {cloud.project_id}):
+            _refuse("Cinder", "volume", missing, _ADMIN.format("Cinder"))
     elif ids := next(iter(_sample(deployment, select, "").values()), None):
         raise CloudError(
             f"The service catalog has no Cinder in this region, but a live server has volume {ids[0]}. So volumes "
@@ -63,23 +68,30 @@ def require_neutron(deployment: Deployment, cloud: Cloud, listed: Collection[str
             "AND v.uuid <> '' AND LOCATE(CAST(v.uuid AS BINARY), CAST(c.network_info AS BINARY))"
         )
 
-    missing = hidden(_sample(deployment, select, cloud.project_id), listed, cloud.neutron.port)
-    _refuse("Neutron", "port", missing, _ADMIN.format("Neutron"))
+    # The owner of a network sees all its ports, but only an admin sees their hosts.
+    sample = _sample(deployment, select, cloud.project_id)
+    missing = hidden(sample, listed, lambda id_: HOST in (cloud.neutron.port(id_) or ()))
+    if missing and not (_is_tiny(sample) and any(HOST in one for one in islice(cloud.neutron.ports([HOST]), _ROWS))):
+        _refuse("Neutron", "port", missing, _ADMIN.format("Neutron"))
 
 
 def require_placement(deployment: Deployment, cloud: Cloud, listed: Collection[str] = ()) -> None:
-    """Ask for the providers of hosts that have servers. All allocations can really be lost at once."""
+    """Ask for the providers of compute nodes, because all allocations can really be lost at once."""
     nodes: list[str] = []
     for cell in deployment.cells:
         if len(nodes) < _ROWS:
-            host = cell.schema.as_in("instances", "host", "n.host")
             select = (
                 "SELECT uuid FROM compute_nodes n WHERE deleted = 0 AND uuid <> '' AND EXISTS "
-                f"(SELECT 1 FROM instances i WHERE i.host = {host} AND {_SETTLED}) LIMIT {_ROWS}"
+                f"(SELECT 1 FROM instances i WHERE i.host <> '' AND {_SETTLED}) LIMIT {_ROWS}"
             )
             nodes += (row[0] for row in cell.db.rows(select))
-    missing = hidden({"": nodes} if nodes else {}, listed, lambda uuid: cloud.placement.providers(uuid=uuid))
-    _refuse("Placement", "resource provider", missing, "Check that Placement's endpoint is this cloud's.")
+    if missing := hidden({"": nodes} if nodes else {}, listed, lambda uuid: cloud.placement.providers(uuid=uuid)):
+        _refuse("Placement", "resource provider", missing, "Check that Placement's endpoint is this cloud's.")
+
+
+def _is_tiny(sample: Sample) -> bool:
+    """Return whether the whole sample may really be gone. Any other proof of an admin's view will then do."""
+    return sum(map(len, sample.values())) < _EACH
 
 
 def _sample(deployment: Deployment, select: Callable[[Cell], str], own_project: str) -> Sample:
@@ -96,9 +108,8 @@ def _sample(deployment: Deployment, select: Callable[[Cell], str], own_project: 
     return sample
 
 
-def _refuse(service: str, noun: str, missing: str | None, advice: str) -> None:
-    if missing:
-        raise CloudError(
-            f"{service} does not show what Nova's live servers are using, such as {noun} {missing}. Healthy servers "
-            f"would look broken and leftovers would be missed, so nothing is concluded from its answers. {advice}"
-        )
+def _refuse(service: str, noun: str, missing: str, advice: str) -> NoReturn:
+    raise CloudError(
+        f"{service} does not show what Nova's live servers are using, such as {noun} {missing}. Healthy servers "
+        f"would look broken and leftovers would be missed, so nothing is concluded from its answers. {advice}"
+    )

@@ -28,6 +28,7 @@ EVIDENCE = frozenset(
         "attach_volume",
         "detach_volume",
         "swap_volume",
+        "unshelve",
     )
 )
 """The actions that sweeps read. The history trim keeps them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._hypervisors.lists import HostList
@@ -14,6 +15,7 @@ class Folder(NamedTuple):
     server: str
     bytes: int
     inode: str
+    changed: str
     seen_from: tuple[HostList, ...]
     """The hosts that see this folder, sorted by name."""
 
@@ -40,6 +42,18 @@ def each_once(hypervisors: Hypervisors) -> list[Folder]:
             # A host that was asked a moment later may report another id for the same storage.
             key = (listed["name"], listed["id"])
             if listed["name"] not in borrowed and key not in found:
-                inode = listed["id"].partition(":")[0]
-                found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], inode, hosts)
+                inode, _colon, changed = listed["id"].partition(":")
+                found[key] = Folder(listed["name"], listed["instance_uuid"], listed["bytes"], inode, changed, hosts)
     return list(found.values())
+
+
+def seeing_double(folders: Iterable[Folder]) -> set[str]:
+    """Return the hosts that share storage with another, although the two gave different ids for it.
+
+    A folder may have changed between the two answers, and some file systems number their inodes for each client.
+    """
+    alike = defaultdict(set)
+    for folder in folders:
+        for sign in (("inode", folder.inode), ("changed", folder.changed)):
+            alike[folder.name, sign].add(folder.seen_from[0].name)
+    return {host for hosts in alike.values() if len(hosts) > 1 for host in hosts}

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 from .._census import CellRow
 from .._db.deployment import Cell
-from .._evacuations import AWAITS_SOURCE, lost_evacuations_of
+from .._evacuations import AWAITS_SOURCE, how_to_end, lost_evacuations_of
 
 ARRIVED = ("completed", "confirmed", "done")
 _TAKEN_BACK = ("cancelled", "reverted")
@@ -29,7 +29,7 @@ def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     If the source host dies after the guest has moved, Nova marks the move as failed and still names the source.
     """
     if evacuations := lost_evacuations_of(row.cell, uuid):
-        return evacuations[0].advice
+        return how_to_end(evacuations)
     moves = row.cell.db.rows(
         "SELECT status, dest_node, migration_type FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
     )

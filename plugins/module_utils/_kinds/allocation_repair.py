@@ -61,7 +61,7 @@ class AllocationRepair(LiveKind):
         for cell in self.deployment.cells:
             settled = f"task_state IS NULL AND launched_at IS NOT NULL AND (host <> '' OR vm_state = '{OFFLOADED}')"
             unusual = {}
-            for uuid, node, *size in self.live_rows(cell, f"node, {sizes.COLUMNS}", settled):
+            for uuid, node, *size in self.live_rows(cell, f"node, {sizes.columns(cell)}", settled):
                 has = held.get(uuid, {})
                 on_roots = {providers.nodes[one] for one in has if one in providers.nodes}
                 if providers.nodes_of(has).keys() - {node} or (node not in on_roots if node else has):

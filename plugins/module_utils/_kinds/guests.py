@@ -73,7 +73,8 @@ class Guests(ServerKind):
         folders = instance_folders.each_once(self.census.hypervisors)
         self._own_folders = {(one.server, one.seen_from[0].name) for one in folders if one.name == one.server}
         self._folders: dict[Candidate, Folder] = {}
-        self._homes = {one.server: one for one in folders if one.name in live and live[one.name][0] in self._hosts(one)}
+        self._at_home = {one.server for one in folders if one.name in live and live[one.name][0] in self._hosts(one)}
+        self._sharing = instance_folders.seeing_double(folders)
         for folder in folders:
             if (
                 folder.server not in live
@@ -88,11 +89,12 @@ class Guests(ServerKind):
 
         The hosts may share their storage. So the server's own host must have shown another folder for it.
         """
-        hypervisors, there, home = self.census.hypervisors, self._hosts(folder), self._homes.get(folder.server)
+        hypervisors, there = self.census.hypervisors, self._hosts(folder)
         in_use = any(one.host in there for one in hypervisors.guests.get(folder.server, ()))
         if folder.name != folder.server or in_use or not there <= hypervisors.checked.keys():
             return False
-        return not host or bool(home and home.inode != folder.inode)
+        apart = host not in there and folder.seen_from[0].name not in self._sharing
+        return not host or (apart and folder.server in self._at_home)
 
     def _hosts(self, folder: Folder) -> set[str | None]:
         return {self.census.hypervisors.matches[one.name].host for one in folder.seen_from}

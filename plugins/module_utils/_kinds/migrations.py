@@ -11,11 +11,12 @@ from .._base.host_names import is_host
 from .._base.times import now
 from .._census import Instance
 from .._cloud.neutron import HOST
+from .._cloud.service import CloudError
 from .._db.deployment import Cell
 from .._engine.kind import Step
 from .._engine.subject import Candidate
 from .._engine.verdict import ANY_AGE, Facts, Report
-from .._evacuations import LostEvacuation, lost_evacuations, lost_evacuations_of
+from .._evacuations import LostEvacuation, how_to_end, lost_evacuations, lost_evacuations_of
 from .._evidence.history import ENDED_MIGRATIONS
 from .._evidence.misplaced import ARRIVED
 from .._evidence.port_origin import server_of
@@ -60,6 +61,16 @@ class MigrationCleanup(LiveKind):
         else:
             lost = self.services.shared("evacuations", partial(lost_evacuations, self.deployment))
         yield from (Candidate(one.server, one.name) for one in lost)
+        try:
+            yield from self._others()
+        except CloudError as error:
+            if not lost:
+                raise
+            # The warning needs only the databases, and is needed most during an outage.
+            self.results.update(complete=False, not_checked=str(error))
+            self.warnings.append(f"Step {self.step.name} has checked only the evacuations. {error}")
+
+    def _others(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
             yield from self._moves_in(cell)
             yield from self._arrivals_elsewhere(cell)
@@ -127,7 +138,7 @@ class MigrationCleanup(LiveKind):
             details={"migration": lost.name, "status": lost.status, "source": lost.source},
             urgent=True,
         )
-        return Report(facts, lost.advice, about_live=True)
+        return Report(facts, how_to_end(server.lost_evacuations), about_live=True)
 
     def _of_move(self, near: Neighbours, move: Move) -> Cure | Report | None:
         server = near.server

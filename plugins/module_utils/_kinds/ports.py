@@ -131,7 +131,7 @@ class PortCleanup(ServerKind):
     def _next_tenant(self, port: Json) -> str | None:
         if port.get("binding:vnic_type") != "baremetal" or not port.get(HOST):
             return None
-        select = "SELECT LOWER(uuid) FROM instances WHERE NOT COALESCE(deleted, 0) AND node = %s LIMIT 1"
+        select = "SELECT LOWER(uuid) FROM instances WHERE (deleted = 0 OR deleted IS NULL) AND node = %s LIMIT 1"
         return next((row[0] for cell in self.deployment.cells for row in cell.db.rows(select, [port[HOST]])), None)
 
     def _rebind_advice(self, instance: Instance, port: Json, spare: list[str]) -> str:

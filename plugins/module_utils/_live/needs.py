@@ -17,7 +17,8 @@ from .records import RECORDS
 from .server import Server
 
 _FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
-_STANDARD = {"VCPU", "PCPU", "MEMORY_MB", "DISK_GB"}
+OF_FLAVORS = {"VCPU", "PCPU", "MEMORY_MB", "DISK_GB", "VGPU"}
+"""The resource classes that only a flavor can ask for."""
 _UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -80,14 +81,14 @@ def fits(claims: Mapping[str, Json], shape: Shape | None) -> bool | None:
     disk of a server that boots from a volume.
     """
     has = totals(claims)
-    if not shape or not has.keys() & _STANDARD:  # a bare-metal server has none of these
+    if not shape or not has.keys() & OF_FLAVORS:  # a bare-metal server has none of these
         return None
     try:
         variants = product({shape.from_volume, False}, (True, False))
         wanted = [resources(shape.flavor, shape.image, from_volume=volume, pins=pins) for volume, pins in variants]
     except (NestedError, *_UNREADABLE):
         return None
-    compared = [{name for name in (*one, *_STANDARD) if not has_bandwidth([name])} for one in wanted]
+    compared = [{name for name in (*one, *OF_FLAVORS) if not has_bandwidth([name])} for one in wanted]
     return any(all(has.get(name) == one.get(name) for name in names) for one, names in zip(wanted, compared))
 
 

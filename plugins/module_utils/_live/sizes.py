@@ -15,14 +15,23 @@ from .kind import Cure
 from .neighbours import Neighbours
 
 CORRECT = "correct_allocation"
-COLUMNS = "vcpus, memory_mb, root_gb, ephemeral_gb"
+
+
+def columns(cell: Cell) -> str:
+    """Return the columns of an instance that `is_plain` needs. The row does not show a flavor's devices."""
+    owner = cell.schema.as_in("migrations", "instance_uuid", "instances.uuid")
+    taken_back = f"SELECT 1 FROM migrations WHERE instance_uuid = {owner} AND status IN ('reverted', 'error')"
+    return f"vcpus, memory_mb, ephemeral_gb + IF(image_ref <> '', root_gb, 0), EXISTS ({taken_back})"
 
 
 def is_plain(has: Mapping[str, Json], sizes: Row) -> bool:
     """Return whether the allocation has just what the server's row says. Then its flavor need not be read."""
-    (vcpus, memory, root, ephemeral), total = (size or 0 for size in sizes), needs.totals(has)
-    disk = total.pop("DISK_GB", 0)
-    return total == {"VCPU": vcpus, "MEMORY_MB": memory} and disk in (ephemeral, root + ephemeral)
+    vcpus, memory, disk, taken_back = sizes
+    return not taken_back and {"DISK_GB": 0, **needs.totals(has)} == {
+        "VCPU": vcpus,
+        "MEMORY_MB": memory,
+        "DISK_GB": disk,
+    }
 
 
 def misfits(cell: Cell, suspects: Mapping[str, Mapping[str, Json]]) -> Iterator[str]:
@@ -70,6 +79,10 @@ def _on_the_node(near: Neighbours, node: str, has: dict[str, Json]) -> dict[str,
     offered, elsewhere = placement.usage(node), needs.totals(others)
     wanted = needs.of_flavor(near.server, offered, has_children=len(placement.providers(in_tree=node)) > 1)
     own = {name: amount for name, amount in wanted.items() if name not in elsewhere}
-    if odd := [name for name in wanted if (name not in offered if name in own else elsewhere[name] != wanted[name])]:
+    odd = {name for name in own if name not in offered}
+    odd.update(
+        name for name in elsewhere if name in {*wanted, *needs.OF_FLAVORS} and elsewhere[name] != wanted.get(name)
+    )
+    if odd:
         raise NestedError(f"{', '.join(sorted(odd))} would come from a nested or a shared provider")
     return {**others, node: own}

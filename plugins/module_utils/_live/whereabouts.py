@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._base.host_names import is_host
 from .._cloud.neutron import HOST
 from .._cloud.placement import resources_of
+from .._evacuations import how_to_end
 from .moves import LIVE_MIGRATION, Move
 from .neighbours import Neighbours
 
@@ -20,7 +21,7 @@ def doubt(near: Neighbours) -> str | None:
     """
     server = near.server
     if server.lost_evacuations:
-        return server.lost_evacuations[0].advice
+        return how_to_end(server.lost_evacuations)
     if arrival := ended_elsewhere(near):
         return _warning(near, f"Migration {arrival.name} is {arrival.status}", arrival.destination)
     for move in server.moves.unsettled:

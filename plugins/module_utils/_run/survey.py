@@ -42,6 +42,8 @@ from .unseen import entries as unseen_entries
 
 _KINDS = {kind.step.name: kind for kind in KINDS}
 _SHOWN_FINDINGS = 5
+_FOR_THE_MODULES = 0.2
+"""Once there is work, a slow service may not use up this share of the time that is left."""
 
 
 @dataclass(frozen=True)
@@ -246,7 +248,7 @@ class _Surveyor:
                 calls[place] = look(call, step, Options(values, self.check_mode))
                 if calls[place].work and not (step.by_cell or found_work):
                     found_work = True
-                    BUDGET.halve()  # a slow service must not use up the time that this work needs
+                    BUDGET.give_up(_FOR_THE_MODULES)
         return _after_repairs(calls)
 
     def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
