@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -66,6 +67,9 @@ def end_like_ctrl_c() -> None:
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Ignore interrupts during the block, so that a second Ctrl-C does not leave half of the servers running."""
+    if threading.current_thread() is not threading.main_thread():  # no interrupt reaches any other thread
+        yield
+        return
     handlers = [signal.signal(number, lambda _number, _frame: None) for number in _INTERRUPTS]
     try:
         yield

@@ -94,7 +94,10 @@ class RealLab(Lab):
             new = self.consoles.lines(guest.uuid)[before:]
             return [line for line in new if line.counter and line.address == guest.address][1:]
 
-        return wait_for(good, f"guest {guest.uuid} to write and to have {guest.address}", timeout)[-1]
+        try:
+            return wait_for(good, f"guest {guest.uuid} to write and to have {guest.address}", timeout)[-1]
+        except LabError as error:
+            raise LabError(f"{error} It last printed: {self.consoles.lines(guest.uuid)[-2:]}") from None
 
     def is_writing(self, guest):
         with suppress(LabError):

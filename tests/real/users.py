@@ -78,7 +78,8 @@ class User:
         """Raise unless the guest works where Nova says. Otherwise the next action could start a second guest."""
         try:
             host = self.lab.writes(guest, timeout=30).host
-        except LabError:
+        except LabError as error:
+            print(error)
             self.silent.add(guest.uuid)
             raise
         if host != SQL.value("SELECT host FROM nova_cell1.instances WHERE uuid = %s", guest.uuid):
