@@ -1,11 +1,13 @@
 """The soak's outages, and the hand edits that give the repairs something to do."""
 
 import random
+import threading
 from collections import Counter
 from contextlib import suppress
 
 from tests.lab import services
 from tests.lab.config import SQL
+from tests.lab.http_faults import failing
 from tests.lab.processes import stop
 from tests.lab.real import hosts
 from tests.lab.real.layout import HOSTS, daemon
@@ -17,12 +19,17 @@ _SERVICES = (*HOSTS, *HOSTS, "cinder-api", "cinder-volume", "neutron", "placemen
 class Outages:
     def __init__(self, lab, seed):
         self.lab, self.random, self.done = lab, random.Random(seed), Counter()
+        self.in_progress = threading.Event()
 
     def rage(self, ended):
-        while not ended.wait(self.random.uniform(10, 30)):
-            outage = self.random.choice([self.freeze, self.kill, self.kill, self.cut_off, self.kill_libvirt])
-            seconds = self.random.uniform(5, 30)
-            outage(lambda seconds=seconds: ended.wait(seconds))
+        def wait():
+            self.in_progress.set()
+            ended.wait(self.random.uniform(5, 25))
+            self.in_progress.clear()
+
+        kinds = [self.freeze, self.kill, self.kill, self.cut_off, self.cut_off_and_fail_cinder, self.kill_libvirt]
+        while not ended.wait(self.random.uniform(15, 40)):
+            (outage := self.random.choice(kinds))(wait)
             self.done[outage.__name__] += 1
 
     def freeze(self, wait):
@@ -39,6 +46,10 @@ class Outages:
         host = self.random.choice(list(HOSTS))
         with services.frozen(host), self.lab.host_down(host):
             wait()
+
+    def cut_off_and_fail_cinder(self, wait):
+        with failing("cinder", "^DELETE .*/attachments/"):
+            self.cut_off(wait)
 
     def kill_libvirt(self, wait):
         stop([daemon(f"{(host := self.random.choice(list(HOSTS)))}-libvirtd")], grace=0)

@@ -14,7 +14,7 @@ from tests.real.lab import EVERYTHING, SERVICE
 from tests.real.outages import Outages, Vandal
 from tests.real.users import User
 
-USERS = 3
+USERS = 4
 RELEASES = ("release_volume", "delete_volume", "unbind_port", "delete_port", "remove_allocation")
 _LIVE = "SELECT uuid FROM nova_cell1.instances WHERE deleted = 0"
 _SETTLED = f"{_LIVE} AND vm_state <> 'resized'"
@@ -84,8 +84,8 @@ class Operator:
 @pytest.mark.extra
 def test_no_guest_is_harmed_and_each_leftover_is_fixed_or_reported(lab, tmp_path, pytestconfig):
     seed, ended, operator = pytestconfig.getoption("--seed"), threading.Event(), Operator(lab, tmp_path)
-    users = [User(lab, f"{seed} {number}", operator.released) for number in range(USERS)]
     outages, vandal = Outages(lab, seed), Vandal(lab, seed, lab.guests(3))
+    users = [User(lab, f"{seed} {number}", operator.released, outages.in_progress) for number in range(USERS)]
     timer = threading.Timer(60 * pytestconfig.getoption("--minutes"), ended.set)
     with lab.spare_host(), ThreadPoolExecutor(USERS + 2) as pool:
         timer.start()

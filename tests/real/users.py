@@ -14,10 +14,11 @@ _MOST_GIVEN_UP = 2
 
 
 class User:
-    def __init__(self, lab, seed, released):
+    def __init__(self, lab, seed, released, outage):
         self.lab, self.random = lab, random.Random(seed)
         self.released = released
         """The servers whose volume the role has released."""
+        self._outage = outage
         self.done = Counter()
         self.guests, self.given_up, self._deleted = [], [], []
         self.silent = set()
@@ -29,6 +30,8 @@ class User:
             try:
                 guest = self._boot()
                 self._use(guest, ended)
+                if self.random.random() < 0.6:  # only a delete during an outage leaves something behind
+                    self._outage.wait(40)
                 if not ended.is_set():
                     self._delete(guest)
             except FAILURES:
@@ -61,7 +64,7 @@ class User:
 
     def _use(self, guest, ended):
         self.lab.reach(guest.uuid, "ACTIVE")
-        for _ in range(self.random.randint(1, 8)):
+        for _ in range(self.random.randint(1, 4)):
             self._check(guest)
             if ended.is_set():
                 return
