@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.cloud.lab import by_resource
-from tests.cloud.live import bindings_need_service_role, run_curl
+from tests.cloud.live import bindings_need_service_role, run_curl, run_sql
 from tests.database.nova import new_uuid
 from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, meanwhile, sdk_requests
@@ -205,3 +205,11 @@ def test_service_that_fails_every_request_stops_the_sweep_early(lab, requests):
     assert "Neutron has failed 3 requests in a row" in result["msg"]
     assert sum(bool(re.search(requests, one["request"])) for one in sent) == 9
     assert result["held_instances"] == [dead]
+
+
+def test_port_of_a_server_that_was_deleted_by_sql_comes_with_the_cure_for_its_interface_row(lab):
+    lab.boot(ports=[port := lab.new_port()])
+    SQL.query("UPDATE nova_cell1.instances SET deleted = id, deleted_at = UTC_TIMESTAMP()")
+    (finding,) = lab.run(PORTS, hold_down_hosts=False)["findings"]
+    run_sql({"reason": finding["evidence"]})
+    lab.boot(ports=[port])

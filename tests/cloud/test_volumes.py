@@ -277,3 +277,19 @@ def test_volume_on_a_retired_backend_is_reported_at_once_and_the_others_are_rele
     result = lab.converge(VOLUMES)
     assert by_instance(result, "reason_code") == dict(zip(servers, ["backend_down", None, None], strict=True))
     assert "cinder@retired" in by_instance(result, "reason")[servers[0]]
+
+
+def test_what_another_run_frees_just_before_our_write_is_skipped(lab):
+    lab.delete(uuid := lab.boot(lab.new_volume()), leaking=["volumes", "allocations"])
+    for service, write, module in (("cinder", "^DELETE", VOLUMES), ("placement", "^PUT", "allocation_cleanup")):
+        run = partial(lab.run, module)
+        second = meanwhile(service, write, run, run)
+        assert by_instance(second, "reason_code") == {uuid: "gone"}
+        assert second["changed"] is False
+
+
+def test_release_whose_every_answer_is_lost_is_a_change(lab):
+    lab.delete(lab.boot(volume := lab.new_volume()), leaking=["volumes"])
+    with failing("cinder", "^DELETE", 504, after_effect=True):
+        assert lab.fail(VOLUMES)["changed"] is True
+    assert lab.volume_status(volume) == "available"

@@ -154,6 +154,12 @@ class Fixer:
             self._fix_halves(places)
             return
         self._end(places, FAILED, Reason(ERROR, str(error)))
+        # The service may have made the change, and only its answers were lost.
+        if isinstance(error, CloudError) and not any(self._judged_again(places, same_action=True)):
+            self.changed = True
+            self._end(
+                places, FAILED, Reason(ERROR, f"{error} But the problem is gone, so the change was probably made.")
+            )
         self._locked += isinstance(error, LockedError)
         if self._locked >= _MAX_LOCKED:
             raise CleanupError(

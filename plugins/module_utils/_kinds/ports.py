@@ -8,6 +8,7 @@ from functools import partial
 from .._base.naming import named
 from .._base.options import Option
 from .._base.times import parse_age
+from .._base.values import as_uuid
 from .._census import UNKNOWN, Instance
 from .._cloud.neutron import HOST
 from .._cloud.service import CloudError, Json
@@ -37,6 +38,17 @@ _WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issu
 def _dead_server_of(port: Json) -> str | None:
     """Octavia gives a load balancer's port to its next server itself, so only a live server's is ours to look at."""
     return None if (port["name"] or "").startswith("octavia-lb-") else server_of(port)
+
+
+def _still_plugged(instance: Instance, port: Json) -> str:
+    """Nova's own delete marks the interface's row as deleted. A delete by SQL leaves it, and its address is unique."""
+    where = f"instance_uuid = '{instance.uuid}' AND uuid = '{as_uuid(port['id'])}' AND deleted = 0"
+    if not (instance.row and instance.row.cell.db.rows(f"SELECT 1 FROM virtual_interfaces WHERE {where}")):
+        return ""
+    return (
+        " No server in that cell can boot with the port until the old server is archived, or until you run in the "
+        f"cell's database: UPDATE virtual_interfaces SET deleted = id WHERE {where};"
+    )
 
 
 class PortCleanup(ServerKind):
@@ -112,6 +124,7 @@ class PortCleanup(ServerKind):
         else:
             action, fix = _UNBIND, self._unbinding(port, spare)
             more = f" The port is not deleted, because {kept}." if kept else ""
+            more += _still_plugged(instance, port)
             if spare:
                 more += (
                     f" The port's inactive binding on {', '.join(spare)} must be deleted first, which may need the "

@@ -6,14 +6,16 @@ namespaces go with those processes.
 """
 
 import os
-import signal
+import subprocess
 import sys
 
 from ..paths import ROOT
-from ..processes import run
+from ..processes import end_like_ctrl_c, run, uninterrupted
 
 _MYSELF = [sys.executable, "-m", __package__]
-_UNSHARE = "unshare --net --pid --mount-proc --kill-child"
+_AS_INIT = "--as-init"
+# If we are killed, the death signal ends unshare, and unshare ends process 1 of the namespace.
+_UNSHARE = "setpriv --pdeathsig=KILL unshare --net --pid --mount-proc --kill-child"
 _INTERRUPTED = 130
 
 
@@ -21,8 +23,6 @@ def be_init(command: list[str]) -> int:
     run(["ip", "link", "set", "lo", "up"])
     # getaddrinfo() with AI_ADDRCONFIG finds no IPv4 unless there is an address other than 127.0.0.1.
     run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"])
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda _number, _frame: sys.exit(_INTERRUPTED))
     child = os.posix_spawnp(command[0], command, {**os.environ, "LAB_REAL": "1"})
     while True:  # QEMU detaches from its parent, and libvirt waits until we have reaped it
         pid, status = os.wait()
@@ -30,26 +30,27 @@ def be_init(command: list[str]) -> int:
             return os.waitstatus_to_exitcode(status)
 
 
-def give_files_back() -> None:
-    """Without this, the user who ran sudo could not remove the logs and caches."""
-    if owner := os.environ.get("LAB_OWNER"):
-        os.kill(-1, signal.SIGKILL)  # as process 1, this reaches exactly the processes of our own namespace
-        run(["chown", "--recursive", "--no-dereference", "--from=0", owner, ROOT])
+def isolate(command: list[str]) -> int:
+    with subprocess.Popen([*_UNSHARE.split(), *_MYSELF, _AS_INIT, *command]) as unshare:
+        try:
+            return unshare.wait()
+        finally:
+            with uninterrupted():
+                unshare.kill()
+                if owner := os.environ.get("LAB_OWNER"):  # or the user who ran sudo could not remove logs and caches
+                    run(["chown", "--recursive", "--no-dereference", "--from=0", owner, ROOT])
 
 
-def main() -> None:
+def main() -> int:
     command = sys.argv[1:] or sys.exit(__doc__)
     if os.geteuid():
         kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("PATH", "LAB_", "LC_"))]
         os.execvp("sudo", ["sudo", "env", *kept, f"LAB_OWNER={os.getuid()}:{os.getgid()}", *_MYSELF, *command])
-    if os.environ.get("LAB_ISOLATED") != "1" or os.getpid() != 1:
-        # unshare ignores SIGTERM while it waits. If make is ended, the death signal still ends the lab.
-        words = ["setpriv", "--pdeathsig=KILL", *_UNSHARE.split(), *_MYSELF, *command]
-        os.execvpe(words[0], words, {**os.environ, "LAB_ISOLATED": "1"})
+    end_like_ctrl_c()
     try:
-        sys.exit(be_init(command))
-    finally:
-        give_files_back()
+        return be_init(command[1:]) if command[0] == _AS_INIT and os.getpid() == 1 else isolate(command)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
 
 
-main()
+sys.exit(main())

@@ -1,6 +1,5 @@
 """Starts and stops all real drivers, and builds the guest."""
 
-import os
 from pathlib import Path
 
 from ..paths import OLD, OPENSTACK, STATE
@@ -13,7 +12,7 @@ _COMPILER = "gcc -m16 -march=i586 -Os -ffreestanding -fno-pic -fno-pie -fno-stac
 
 
 def up() -> None:
-    if OLD or not os.environ.get("LAB_ISOLATED"):
+    if OLD or b"tests.lab.real" not in Path("/proc/1/cmdline").read_bytes():
         raise LabError("Real drivers need the current OpenStack, and `python -m tests.lab.real COMMAND` around them.")
     _link_bindings()
     hosts.write_commands()
