@@ -487,6 +487,10 @@ def test_finished_move_that_did_not_end_on_novas_host_stops_every_repair(lab):
     assert all(f"the guest may be on {SPARE_HOST}" in finding["reason"] for finding in findings)
     assert "Renaming" not in str(lab.run("explain_info", subject=lost)["story"])
     assert list(lab.claims(lost)) == [lab.provider(SPARE_HOST)]
+    # A resize claims its destination before its row names that host.
+    resize = "migration_type = 'resize', status = 'pre-migrating', dest_node = NULL, updated_at = '2020-01-01'"
+    SQL.query(f"UPDATE {MIGRATIONS} SET {resize} WHERE instance_uuid = %s", lost)
+    assert f"the guest may be on {SPARE_HOST}" in one(lab.run("allocation_cleanup"))["reason"]
 
 
 def test_nobody_is_sent_to_start_a_host_that_would_destroy_a_guest(lab):

@@ -16,11 +16,16 @@ from tests.real.users import User
 
 USERS = 4
 RELEASES = ("release_volume", "delete_volume", "unbind_port", "delete_port", "remove_allocation")
-_LIVE = "SELECT uuid FROM nova_cell1.instances WHERE deleted = 0"
+# A server that found no host is in cell0, and rightly keeps its volume reserved.
+_INSTANCES = "(SELECT * FROM nova_cell0.instances UNION ALL SELECT * FROM nova_cell1.instances) i"
+_LIVE = f"SELECT uuid FROM {_INSTANCES} WHERE deleted = 0"
 _SETTLED = f"{_LIVE} AND vm_state <> 'resized'"
 _BUILDING = "SELECT instance_uuid FROM nova_api.build_requests"
 _ATTACHED = "SELECT instance_uuid, id FROM cinder.volume_attachment WHERE NOT deleted AND instance_uuid IS NOT NULL"
-_RECORDED = "SELECT instance_uuid, attachment_id FROM nova_cell1.block_device_mapping WHERE deleted = 0"
+_RECORDED = " UNION ".join(
+    f"SELECT instance_uuid, attachment_id FROM nova_cell{cell}.block_device_mapping WHERE deleted = 0"
+    for cell in (0, 1)
+)
 _MOVES = "SELECT uuid, instance_uuid, status FROM nova_cell1.migrations"
 _PORTS = "SELECT device_id, status FROM (SELECT id, device_id FROM neutron.ports WHERE device_owner LIKE 'compute:%') p"
 _CLAIMS = (

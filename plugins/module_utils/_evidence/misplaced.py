@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from .._census import CellRow
 from .._db.deployment import Cell
 from .._evacuations import AWAITS_SOURCE, how_to_end, lost_evacuations_of
+from .history import ENDED_MIGRATIONS
 
 ARRIVED = ("completed", "confirmed", "done")
 _TAKEN_BACK = ("cancelled", "reverted")
@@ -35,13 +36,16 @@ def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
     )
     # Look at every move since the last successful one. A later attempt may have failed before a host was chosen.
     failed = takewhile(lambda move: move[0] not in ARRIVED, moves)
-    move = next((move for move in failed if move[1] in nodes and move[0] not in _TAKEN_BACK), None)
+    # A move that never ended may have claimed resources before it recorded its destination.
+    named = (move for move in failed if move[1] in nodes or not (move[1] or move[0] in ENDED_MIGRATIONS))
+    move = next((move for move in named if move[0] not in _TAKEN_BACK), None)
     # A move can also be marked as finished while Nova still names its source.
     arrivals = (move for move in moves if move[0] in ARRIVED)
     move = move or next((move for move in islice(arrivals, 1) if move[1] in nodes and row.node), None)
     if not move or row.node in nodes:
         return None
     status, destination, kind = move
+    destination = destination or min(nodes, default="another host")
     if kind == "live-migration" and status in NOT_YET_LEFT:
         return ROLL_BACK_FIRST
     return (
