@@ -126,9 +126,9 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
 @pytest.mark.parametrize(("module", "plant", "options"), DESTROYERS)
 def test_full_disk_stops_the_purge_and_a_torn_line_spoils_no_other(nova, tmp_path, module, plant, options):
     uuid, path = getattr(nova, plant)(100), tmp_path / f"servers-{datetime.now(UTC):%Y-%m-%d}.jsonl"
-    path.symlink_to("/dev/full")
     before = nova.snapshot()
-    assert "No space left on device" in nova.fail(module, export_dir=tmp_path, **options)["msg"]
+    full_disk = ("prlimit", "--fsize=10")
+    assert "File too large" in nova.fail(module, prefix=full_disk, export_dir=tmp_path, **options)["msg"]
     assert nova.snapshot() == before
     path.unlink()
     path.write_text(f'{{"format": "stacktidy.cleanup.export", "uuid": "{uuid}", "na')
