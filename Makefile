@@ -9,13 +9,15 @@ LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system
 TEST_PACKAGES := faketime proot galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
 REAL_PACKAGES := $(LIBVIRT) qemu-utils qemu-block-extra python3-libvirt rsync iproute2 \
 	ceph-mon ceph-osd ceph-mgr ceph-common python3-rbd python3-rados openvswitch-switch ovn-central ovn-host
-SECOND_LAB := $(addprefix tests/cloud/test_,examples.py volume_repair.py allocation_repair.py ports.py)
+SECOND_LAB := $(addprefix tests/cloud/test_,volume_repair.py allocation_repair.py ports.py)
+SECOND_REAL_LAB := $(addprefix tests/real/test_,repairs.py forgotten_guests.py)
+REAL := $(BIN)/python -m tests.lab.real pytest -q --durations=5
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-cloud test-rest real soak quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud
+.PHONY: help demo test test-cloud test-rest real real-first real-second soak quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -35,12 +37,19 @@ test-rest: lint
 	$(BIN)/pytest -q --durations=5 tests/unit tests/database
 	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(SECOND_LAB)
 
-real: cloud ## The tests on real guests, with libvirt, Ceph and OVN; needs root, and uses sudo
-	@$(APT) $(REAL_PACKAGES)
-	$(BIN)/python -m tests.lab.real pytest -q --durations=5 tests/real $(ARGS)
+real: drivers ## The tests on real guests, with libvirt, Ceph and OVN; needs root, and uses sudo
+	@[ "$$(id -u)" = 0 ] || sudo true
+	@$(MAKE) --no-print-directory --jobs=2 real-first real-second
 
-soak: ## 30 minutes of users and outages beside the role, on real guests; SEED picks them
-	@$(MAKE) --no-print-directory real ARGS="--extra -s --seed=$(SEED)"
+# Much of each test is waiting, so two labs are quicker than one.
+real-first:
+	$(REAL) tests/real $(addprefix --ignore=,$(SECOND_REAL_LAB))
+
+real-second:
+	LAB_NUMBER=1 $(REAL) $(SECOND_REAL_LAB)
+
+soak: drivers ## 30 minutes of users and outages beside the role, on real guests; SEED picks them
+	$(REAL) tests/real --extra -s --seed=$(SEED)
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .
@@ -87,6 +96,9 @@ databases: tools .build/openstack/installed
 
 cloud: databases
 	@$(APT) rabbitmq-server
+
+drivers: cloud
+	@$(APT) $(REAL_PACKAGES)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name it with PYTHON=.")'

@@ -195,7 +195,7 @@ def test_port_that_another_run_frees_first_is_skipped(lab):
     assert second["changed"] is False
 
 
-@pytest.mark.parametrize("requests", ["^GET .*/ports/", "^PUT"])
+@pytest.mark.parametrize("requests", ["^GET .*/ports/", pytest.param("^PUT", marks=pytest.mark.extra)])
 def test_service_that_fails_every_request_stops_the_sweep_early(lab, requests):
     lab.delete(dead := lab.boot())
     for _ in range(6):
