@@ -52,7 +52,8 @@ def add_fixtures() -> None:
     formats = {"disk_format": "raw", "container_format": "bare"}
     data, properties = (drivers.guest_image(), layout.IMAGE_PROPERTIES) if REAL else (bytes(4096), {})
     admin.image.create_image(IMAGE, data=data, visibility="public", validate_checksum=False, **formats, **properties)
-    network = admin.network.create_network(name="net", is_shared=True)
+    # Security groups need connection tracking, and that crashes Open vSwitch 3.1 in user space now and then.
+    network = admin.network.create_network(name="net", is_shared=True, is_port_security_enabled=not REAL)
     subnet = admin.network.create_subnet(
         network_id=network.id,
         ip_version=4,
