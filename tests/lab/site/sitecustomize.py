@@ -4,6 +4,7 @@ The default of my_ip is computed at import, whatever the config file says, by co
 documentation address. The patches are applied lazily, so that nothing is imported ahead of eventlet.
 """
 
+import gc
 import importlib.machinery
 import importlib.util
 import sys
@@ -43,3 +44,5 @@ class Finder:
 
 
 sys.meta_path.insert(0, Finder)
+# At its default rate, the garbage collector takes a third of the time in which a service starts.
+gc.set_threshold(50_000, 20, 100)
