@@ -65,9 +65,9 @@ def lost_evacuations(deployment: Deployment) -> list[LostEvacuation]:
     return [LostEvacuation(*row) for page in pages for row in page]
 
 
-def lost_evacuations_of(cell: Cell, server: str) -> list[LostEvacuation]:
-    select = f"SELECT id, {_columns(cell)} FROM migrations m WHERE instance_uuid = %s AND {_is_lost(cell)} ORDER BY id"
-    return [LostEvacuation(*row) for row in cell.db.rows(select, [server])]
+def lost_evacuations_of(cell: Cell, *servers: str) -> list[LostEvacuation]:
+    select = f"SELECT id, {_columns(cell)} FROM migrations m WHERE instance_uuid IN %s AND {_is_lost(cell)} ORDER BY id"
+    return [LostEvacuation(*row) for row in cell.db.rows_for(select, servers)]
 
 
 def _columns(cell: Cell) -> str:

@@ -1,4 +1,5 @@
 import random
+from contextlib import ExitStack
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.flavors import resources
@@ -261,6 +262,11 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
     assert one(lab.converge(ALLOCATIONS))["kind"] == "leaked_bandwidth"
     assert lab.claims(uuid)[card] == {BANDWIDTH: 5}
+    right, node = lab.claims(uuid), lab.provider("compute1")
+    lab.allocate(uuid, {**right, node: {**right[node], "MEMORY_MB": 16}})
+    assert one(lab.run(ALLOCATIONS))["action"] == "correct_allocation"
+    assert lab.claims(uuid) == right
+    SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
     # An attach claims the bandwidth before the port belongs to the server.
     during = []
     meanwhile("neutron", "^PUT .*/ports/", lambda: lab.call(*attach), lambda: during.append(lab.run(ALLOCATIONS)))
@@ -304,6 +310,31 @@ def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back
     assert by_instance(lab.run("allocation_cleanup")) == {reverted: "skipped", confirmed: "done"}
     assert by_instance(lab.converge(ALLOCATIONS), "kind") == dict.fromkeys((reverted, edited), "wrong_allocation")
     assert [lab.claims(uuid) for uuid in (reverted, edited, confirmed)] == [small, small, tiny]
+    assert lab.run("allocation_cleanup")["findings"] == []
+
+
+def test_resize_on_one_host_that_failed_has_the_allocation_of_the_flavor_that_it_ended_with(lab):
+    early, late = (lab.boot(lab.new_volume(), flavor="small") for _ in range(2))
+    small, tiny = lab.claims(early), lab.claims(lab.boot(lab.new_volume()))
+    failed = "SELECT 1 FROM nova_cell1.migrations WHERE instance_uuid = %s AND status = 'error'"
+    # Nova creates an attachment before it changes the server's flavor, and connects the attachment afterwards.
+    for uuid, method in ((early, "POST"), (late, "PUT")):
+        with failing("cinder", f"^{method} .*/attachments", 400), ExitStack() as outages:
+            with holding("placement", "^PUT /allocations") as arrival:
+                lab.call("nova", "POST", f"/servers/{uuid}/action", {"resize": {"flavorRef": "tiny"}})
+                arrival()
+                outages.enter_context(services.frozen("compute1"))
+            wait_for(lambda uuid=uuid: lab.claims(uuid), "the scheduler's claim")
+            with failing("placement", "^(POST|PUT|DELETE) /allocations", 404):
+                outages.close()
+                wait_for(lambda uuid=uuid: SQL.value(failed, uuid), "the resize to fail")
+                lab.wait_for_actions(uuid)
+        lab.reboot(uuid)
+    assert [lab.server(uuid)["flavor"]["original_name"] for uuid in (early, late)] == ["small", "tiny"]
+    assert [lab.claims(uuid) for uuid in (early, late)] == [tiny, tiny]
+    lab.run("allocation_cleanup")
+    assert by_instance(lab.converge(ALLOCATIONS), "action") == {early: "correct_allocation"}
+    assert [lab.claims(uuid) for uuid in (early, late)] == [small, tiny]
     assert lab.run("allocation_cleanup")["findings"] == []
 
 

@@ -60,6 +60,11 @@ def start(name: str, *more: str) -> None:
     """Launch a service, and wait until it is ready."""
     since = SQL.value("SELECT UTC_TIMESTAMP()")
     launch(name, *more)
+    _wait_until_ready(name, since)
+
+
+def _wait_until_ready(name: str, since: object) -> None:
+    """A compute host is ready when it has reported itself after the time `since`."""
     if name in COMPUTES:
         cell = f"nova_cell{COMPUTES[name]}"
         reported = (
@@ -149,10 +154,11 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
     start("placement")  # the scheduler and the conductors exit without it
     say("RabbitMQ, Keystone and Placement are up")
     rest = [name for name in _COMMANDS if name not in ("nova-api-soft", NEW_HOST) and not process(name).pid]
+    since = SQL.value("SELECT UTC_TIMESTAMP()")
     for name in rest:
         launch(name)
     for name in rest:
-        start(name)
+        _wait_until_ready(name, since)
         say(f"{name} is started")
     run(["nova-manage", *config_file("nova"), "cell_v2", "discover_hosts"], ENV, STATE)
     catalog.add_fixtures()

@@ -55,9 +55,7 @@ class MigrationCleanup(LiveKind):
     def find(self) -> Iterator[Candidate]:
         if self.reach:
             servers = self.services.servers_in_reach(self.step.lists)
-            lost = [
-                one for cell in self.deployment.cells for uuid in servers for one in lost_evacuations_of(cell, uuid)
-            ]
+            lost = [one for cell in self.deployment.cells for one in lost_evacuations_of(cell, *servers)]
         else:
             lost = self.services.shared("evacuations", partial(lost_evacuations, self.deployment))
         yield from (Candidate(one.server, one.name) for one in lost)
