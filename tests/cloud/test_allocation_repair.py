@@ -316,7 +316,7 @@ def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back
 def test_resize_on_one_host_that_failed_has_the_allocation_of_the_flavor_that_it_ended_with(lab):
     early, late = (lab.boot(lab.new_volume(), flavor="small") for _ in range(2))
     small, tiny = lab.claims(early), lab.claims(lab.boot(lab.new_volume()))
-    failed = "SELECT 1 FROM nova_cell1.migrations WHERE instance_uuid = %s AND status = 'error'"
+    failed = "SELECT 1 FROM nova_cell1.instances WHERE uuid = %s AND vm_state = 'error' AND task_state IS NULL"
     # Nova creates an attachment before it changes the server's flavor, and connects the attachment afterwards.
     for uuid, method in ((early, "POST"), (late, "PUT")):
         with failing("cinder", f"^{method} .*/attachments", 400), ExitStack() as outages:
