@@ -57,6 +57,8 @@ def test_volume_that_no_longer_exists_is_reported_with_a_cure_that_works(lab):
     SQL.query("UPDATE cinder.volume_attachment SET deleted = 1")
     assert "refresh" in by_instance(lab.run(MISMATCHES), "reason")[uuid]
     SQL.query("UPDATE cinder.volumes SET deleted = 1")
+    assert "Cinder does not show" in lab.fail(MISMATCHES)["msg"]  # a Cinder with no volumes may be hiding them
+    lab.boot(lab.new_volume())
     reason = by_instance(lab.run(MISMATCHES), "reason")[uuid]
     assert "no longer exists" in reason
     lab.act(uuid, "os-stop", "SHUTOFF")

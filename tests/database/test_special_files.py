@@ -36,11 +36,13 @@ def test_pipe_or_device_is_refused_before_any_change_and_stays_what_it_is(nova, 
     assert nova.api_count(uuid) == 3
 
 
+@pytest.mark.since(18)
 def test_pipe_for_the_progress_does_not_stop_the_work(nova, tmp_path):
     orphan(nova), os.mkfifo(tmp_path / "pipe")
     assert nova.run(PURGE, prefix=CAPPED, progress_file=tmp_path / "pipe")["changed"]
 
 
+@pytest.mark.since(18)
 def test_lock_of_another_process_is_named_and_ends_with_the_time_limit(nova, tmp_path):
     uuid = orphan(nova)
     with (journal := tmp_path / "journal").open("w") as file:
