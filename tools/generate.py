@@ -49,25 +49,25 @@ def _kinds() -> File:
     The file has static imports, because Ansible sends a host only the files that a module imports.
     """
     found = {
-        path.stem: node.name
-        for path in sorted((ROOT / "plugins/module_utils/_kinds").glob("*.py"))
+        node.name: f"{path.parent.name}.{path.stem}"
+        for path in sorted((ROOT / "plugins/module_utils/_sweeps").glob("*/*.py"))
         for node in ast.parse(path.read_text()).body
-        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+        if isinstance(node, ast.ClassDef) and "step = Step(" in ast.unparse(node)
     }
-    imports = "".join(f"from .._kinds.{file} import {name}\n" for file, name in found.items())
-    names = "".join(f"    {name},\n" for name in found.values())
+    imports = "".join(f"from .._sweeps.{file} import {name}\n" for name, file in found.items())
+    names = "".join(f"    {name},\n" for name in found)
     text = (
         f'"""Lists every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
-        f"from .._engine.servers import NovaKind\n{imports}\n"
+        f"from .._engine.nova_sweep import NovaKind\n{imports}\n"
         f"KINDS: tuple[type[NovaKind[Any]], ...] = (\n{names})\n"
     )
-    return "plugins/module_utils/_run/kinds.py", text
+    return "plugins/module_utils/_steps/kinds.py", text
 
 
 def _actions(steps: list[Any]) -> File:
     names = "".join(f'    "{action}",\n' for action in sorted({action for step in steps for action in step.actions}))
     about = f"Lists the actions of all kinds, because a module loads only its own kind. {NOTICE}"
-    return "plugins/module_utils/_run/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
+    return "plugins/module_utils/_steps/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
 
 
 def _action(module: str) -> File:
@@ -145,7 +145,7 @@ def files() -> Iterator[File]:
     Write the first file, the list of kinds, before you ask for the next file. The table of steps imports that list.
     """
     yield _kinds()
-    table = importlib.import_module(f"{_UTILS}._run.steps")
+    table = importlib.import_module(f"{_UTILS}._steps.table")
     steps = list(table.STEPS.values())
     called = [step for step in steps if step.module]
     yield from (_actions(steps), _runtime(called), *_variables(table), *_tasks(steps), _action("nova_journal_restore"))

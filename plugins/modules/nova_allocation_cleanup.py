@@ -153,7 +153,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.allocations import AllocationCleanup
+from ..module_utils._sweeps.allocations.cleanup import AllocationCleanup
 
 
 def main() -> None:

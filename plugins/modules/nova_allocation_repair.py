@@ -138,7 +138,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.allocation_repair import AllocationRepair
+from ..module_utils._sweeps.allocations.repair import AllocationRepair
 
 
 def main() -> None:

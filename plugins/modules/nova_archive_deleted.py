@@ -179,7 +179,7 @@ pauses:
 """
 
 from ..module_utils._ansible.batches import run_batches
-from ..module_utils._run.batches import ARCHIVE
+from ..module_utils._steps.batches import ARCHIVE
 
 
 def main() -> None:

@@ -88,7 +88,7 @@ deployment:
 """
 
 from ..module_utils._ansible.database import run_with_databases
-from ..module_utils._info import cell_info
+from ..module_utils._nova.info import cell_info
 
 
 def main() -> None:

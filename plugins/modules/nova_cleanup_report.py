@@ -126,9 +126,9 @@ from ..module_utils._base.options import Option, Options, between
 from ..module_utils._base.result import Result
 from ..module_utils._base.times import now, parse_date
 from ..module_utils._report.findings_files import FindingsFiles
+from ..module_utils._report.plan import left_alone
 from ..module_utils._report.publish import Destination, publish
 from ..module_utils._report.report import Run
-from ..module_utils._run.plan import left_alone
 
 OPTIONS = (
     Option("report_dir", "path", required=True),

@@ -136,7 +136,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.deleted_projects import DeletedProjects
+from ..module_utils._sweeps.servers.deleted_projects import DeletedProjects
 
 
 def main() -> None:

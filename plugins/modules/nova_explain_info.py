@@ -116,14 +116,15 @@ from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Options
 from ..module_utils._base.result import Result
 from ..module_utils._db.deployment import Deployment
+from ..module_utils._db.options import CONNECTION
 from ..module_utils._engine.scope import SUBJECT
-from ..module_utils._evidence.ledger import LEDGER
-from ..module_utils._evidence.port_origin import CLOCK_SKEW
-from ..module_utils._run.arguments import as_arguments, may_be_shown
-from ..module_utils._run.batches import EXPORT_DIR
-from ..module_utils._run.explain import Desk, explain
-from ..module_utils._run.options import CLOUD, CONNECTION, SWEEP
-from ..module_utils._run.sweeps import services_for
+from ..module_utils._explain.explain import Desk, explain
+from ..module_utils._role.arguments import as_arguments, may_be_shown
+from ..module_utils._steps.batches import EXPORT_DIR
+from ..module_utils._steps.options import CLOUD, SWEEP
+from ..module_utils._steps.sweeps import services_for
+from ..module_utils._sweeps.ports.ledger import LEDGER
+from ..module_utils._sweeps.ports.origin import CLOCK_SKEW
 
 OPTIONS = (*CLOUD, *SWEEP, replace(SUBJECT, required=True), LEDGER, CLOCK_SKEW, EXPORT_DIR)
 

@@ -155,7 +155,7 @@ pauses:
 """
 
 from ..module_utils._ansible.batches import run_batches
-from ..module_utils._run.batches import TRIM
+from ..module_utils._steps.batches import TRIM
 
 
 def main() -> None:

@@ -170,7 +170,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.host_cleanup import HostCleanup
+from ..module_utils._sweeps.hosts.cleanup import HostCleanup
 
 
 def main() -> None:

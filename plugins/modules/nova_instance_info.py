@@ -74,7 +74,7 @@ instances:
 from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._base.options import Option
 from ..module_utils._base.values import parse_uuids
-from ..module_utils._info import instance_info
+from ..module_utils._nova.info import instance_info
 
 
 def main() -> None:

@@ -159,7 +159,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.mapping_purge import MappingPurge
+from ..module_utils._sweeps.mappings.purge import MappingPurge
 
 
 def main() -> None:

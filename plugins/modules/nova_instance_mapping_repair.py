@@ -142,7 +142,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.mapping_repair import MappingRepair
+from ..module_utils._sweeps.mappings.repair import MappingRepair
 
 
 def main() -> None:

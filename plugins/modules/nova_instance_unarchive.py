@@ -72,7 +72,7 @@ from ..module_utils._base.options import Option, Options
 from ..module_utils._base.result import Result
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.deployment import Deployment
-from ..module_utils._run.options import HOLD_DOWN_HOSTS
+from ..module_utils._steps.options import HOLD_DOWN_HOSTS
 
 
 def work(deployment: Deployment, options: Options) -> Result:

@@ -86,9 +86,9 @@ from ..module_utils._base.options import Option, Options
 from ..module_utils._base.result import Result
 from ..module_utils._db.deployment import Deployment
 from ..module_utils._engine.finding import parse_id
-from ..module_utils._engine.restore import RestoreOptions, restore
-from ..module_utils._run.actions import ACTIONS
-from ..module_utils._run.options import SELECTION
+from ..module_utils._steps.actions import ACTIONS
+from ..module_utils._steps.options import SELECTION
+from ..module_utils._undo.restore import RestoreOptions, restore
 
 
 def work(deployment: Deployment, options: Options) -> Result:

@@ -141,7 +141,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.migrations import MigrationCleanup
+from ..module_utils._sweeps.migrations.cleanup import MigrationCleanup
 
 
 def main() -> None:

@@ -58,7 +58,7 @@ steps:
 from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._base.options import Option
 from ..module_utils._base.result import Result
-from ..module_utils._run.plan import read_plan
+from ..module_utils._report.plan import read_plan
 
 
 def main() -> None:

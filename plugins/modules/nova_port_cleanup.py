@@ -152,7 +152,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.ports import PortCleanup
+from ..module_utils._sweeps.ports.cleanup import PortCleanup
 
 
 def main() -> None:

@@ -166,7 +166,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.port_preserve import PortPreserve
+from ..module_utils._sweeps.ports.preserve import PortPreserve
 
 
 def main() -> None:

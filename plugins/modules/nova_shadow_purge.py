@@ -144,7 +144,7 @@ pauses:
 """
 
 from ..module_utils._ansible.batches import run_batches
-from ..module_utils._run.batches import PURGE
+from ..module_utils._steps.batches import PURGE
 
 
 def main() -> None:

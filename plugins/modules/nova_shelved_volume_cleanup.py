@@ -151,7 +151,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.volumes import VolumeCleanup
+from ..module_utils._sweeps.volumes.cleanup import VolumeCleanup
 
 
 def main() -> None:

@@ -149,7 +149,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.stuck_servers import StuckServers
+from ..module_utils._sweeps.servers.stuck import StuckServers
 
 
 def main() -> None:

@@ -137,7 +137,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.volume_mismatches import VolumeMismatches
+from ..module_utils._sweeps.volumes.repair import VolumeMismatches
 
 
 def main() -> None:

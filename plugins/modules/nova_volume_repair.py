@@ -144,7 +144,7 @@ pauses:
 """
 
 from ..module_utils._ansible.sweeps import run_sweep
-from ..module_utils._kinds.volume_repair import VolumeRepair
+from ..module_utils._sweeps.volumes.repair import VolumeRepair
 
 
 def main() -> None:

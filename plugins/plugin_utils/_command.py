@@ -11,7 +11,7 @@ from typing import Any
 from ansible import constants, context
 from ansible.utils.display import Display
 
-from ..module_utils._run.arguments import as_arguments, may_be_shown
+from ..module_utils._role.arguments import as_arguments, may_be_shown
 from ._layers import extra_variables
 
 _WITH_VALUE = {

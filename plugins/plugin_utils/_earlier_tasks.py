@@ -17,7 +17,7 @@ from ansible.playbook import Playbook
 from ansible.playbook.role.include import RoleInclude
 
 from ..module_utils._base.naming import PREFIX
-from ..module_utils._run.keeping import PROTECTIVE
+from ..module_utils._role.keeping import PROTECTIVE
 from ._layers import Layer, lineage, load_file, tasks_of, uses_role
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)[}%]\}", re.DOTALL)

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._base.errors import CleanupError
-from ..module_utils._base.files import write_atomically
+from ..module_utils._base.files import expanded, write_atomically
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._report.publish import make_latest, try_folder
 from ..module_utils._report.report import Json
-from ..module_utils._run.places import expanded
-from ..module_utils._run.steps import Settings, setting
+from ..module_utils._steps.table import Settings, setting
 
 
 def folder_problems(settings: Settings) -> list[str]:

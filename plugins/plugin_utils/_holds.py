@@ -13,12 +13,12 @@ from ansible import context
 from ansible.errors import AnsibleError
 
 from ..module_utils._base.naming import PREFIX
-from ..module_utils._run import hosts, keeping
-from ..module_utils._run.hosts import Host
-from ..module_utils._run.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
-from ..module_utils._run.steps import Settings
-from ..module_utils._run.variables import check_names
+from ..module_utils._role import keeping
+from ..module_utils._role.group import Host, names_of
+from ..module_utils._role.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
+from ..module_utils._steps.table import Settings
 from . import _earlier_tasks, _hypervisors, _layers
+from ._checks import check_names
 from ._variables import checked, in_own_playbook, set_by_user
 
 _OF_BYSTANDERS = (*PROTECTIVE, "cells", "plan")
@@ -173,5 +173,5 @@ def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: st
         {key: value for key, value in settings.items() if key in _OF_BYSTANDERS},
         problems=[*problems, *(f"Host {host.name}: {problem}" for problem in (*own.problems, *hidden))],
         hypervisors=_hypervisors.hosts_of(settings, variables["groups"])[0],
-        names=hosts.names_of(settings),
+        names=names_of(settings),
     )

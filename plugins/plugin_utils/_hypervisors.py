@@ -20,10 +20,10 @@ from ..module_utils._base.naming import ROLE_FOLDER
 from ..module_utils._hypervisors import lists
 from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST, TIMEOUT
 from ..module_utils._report.report import Json
-from ..module_utils._run.steps import Settings
-from ..module_utils._run.typos import nearest
+from ..module_utils._steps.table import Settings
 from ._board import Board
 from ._fetch import copy_to_host
+from ._typos import nearest
 from ._variables import checked
 
 _MODULE = "stacktidy.cleanup.nova_hypervisor_info"

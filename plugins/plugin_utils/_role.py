@@ -15,20 +15,21 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.times import iso, now
+from ..module_utils._db.options import CONNECTION
 from ..module_utils._db.throttle import REPLICA_URLS
-from ..module_utils._engine.kind import PURGE_TAG
+from ..module_utils._engine.sweep import PURGE_TAG
 from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.report import Json
-from ..module_utils._run import hosts, outcome, waiting
-from ..module_utils._run.batches import ARCHIVE, PURGE
-from ..module_utils._run.gate import SECONDS, Gate
-from ..module_utils._run.hosts import Group, Host
-from ..module_utils._run.options import CLOUD, CONNECTION, options_of
-from ..module_utils._run.steps import NO_STEP, STEPS, Settings, chosen_steps, setting
-from ..module_utils._run.survey import Survey
-from ..module_utils._run.variables import TAGS, Checked, check_names, check_tags
+from ..module_utils._role import outcome, waiting
+from ..module_utils._role.gate import SECONDS, Gate
+from ..module_utils._role.group import Group, Host, groups_of, label_of, names_of
+from ..module_utils._role.survey import Survey
+from ..module_utils._steps.batches import ARCHIVE, PURGE
+from ..module_utils._steps.options import CLOUD, options_of
+from ..module_utils._steps.table import NO_STEP, STEPS, Settings, chosen_steps, setting
 from . import _fetch, _holds, _hypervisors
 from ._board import Board
+from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
@@ -78,7 +79,7 @@ class RoleTask:
             chosen_steps([*tagged, ARCHIVE.name] if only_discards else tagged, settings),
             _without_secrets(settings),
             self._task.check_mode,
-            hosts.label_of(settings),
+            label_of(settings),
             looks=looks(self._host, variables) if absent else [],
             absent=absent,
             dropped=[name for name in absent if name not in variables["ansible_play_hosts"]],
@@ -92,7 +93,7 @@ class RoleTask:
             ],
             notes=[*names.notes, *kept.notes],
             hypervisors=hypervisors,
-            names=hosts.names_of(settings),
+            names=names_of(settings),
             only_discards=only_discards,
         )
         # Do this even if all of the host's steps are off, because its exclusions apply to its whole deployment.
@@ -244,7 +245,7 @@ class RoleTask:
         if (others := self._board.get(key, "bystanders")) is None and present:
             others = list(map(asdict, _holds.bystanders(self._action, self._variables, [one.name for one in present])))
             self._board.put(key, "bystanders", others)
-        groups = hosts.group(present, [Host(**host) for host in others or ()])
+        groups = groups_of(present, [Host(**host) for host in others or ()])
         return [one for one in groups if any(host.steps for host in one.hosts)]
 
     @property

@@ -9,18 +9,17 @@ from typing import Any
 import yaml
 
 from ..module_utils._base.naming import PREFIX
-from ..module_utils._exclusions import looks_like_id
+from ..module_utils._nova.exclusions import looks_like_id
 from ..module_utils._report.report import Json
-from ..module_utils._run import hosts, schedule
-from ..module_utils._run.hosts import Host
-from ..module_utils._run.steps import Settings
-from ..module_utils._run.variables import SCHEDULE, check_names
-from . import _holds
+from ..module_utils._role.group import Host, groups_of, names_of
+from ..module_utils._steps.table import Settings
+from . import _holds, _timer
 from ._board import Board
+from ._checks import SCHEDULE, check_names
 from ._role import RoleTask, local_folder
 from ._variables import checked, set_by_user
 
-_HEADER = f"# {schedule.WRITTEN_BY} Format version 1.\n# The tag !unsafe stops Ansible from templating a text.\n"
+_HEADER = f"# {_timer.WRITTEN_BY} Format version 1.\n# The tag !unsafe stops Ansible from templating a text.\n"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -49,12 +48,12 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
     plain = action._templar.template(set_by_user(action._task, variables))
     listed = {str(name): value for name, value in dict(own("variables")).items()}
     from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
-    changes, more = schedule.reconcile(from_plain.settings, from_listed.settings, local_folder(action))
+    changes, more = _timer.reconcile(from_plain.settings, from_listed.settings, local_folder(action))
     given = {**from_plain.settings, **from_listed.settings, **checked(changes).settings}
     stored, hidden, added = _with_all_holds(action, variables, given)
     problems += [
         *names.problems,
-        *schedule.without_prefix(listed),
+        *_timer.without_prefix(listed),
         *from_plain.problems,
         *from_listed.problems,
         *hidden,
@@ -70,21 +69,21 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
         projects = [id_ for ids in result["answer"].values() for id_ in ids]
     values = {
         f"{PREFIX}keep_reports": int(own("keep_reports")),
-        **schedule.budgets(int(own("budget_minutes")), stored),
+        **_timer.budgets(int(own("budget_minutes")), stored),
         **plain,
         **listed,
         **changes,
         **{PREFIX + key: value for key, value in stored.items() if value != given.get(key)},
-        **schedule.with_policy_folder(stored, own("config_dir")),
+        **_timer.with_policy_folder(stored, own("config_dir")),
     }
     text = yaml.dump(json.loads(json.dumps(values, default=str)), Dumper=_Dumper, sort_keys=False, width=2**31)
     board, host = Board(action._task), variables["inventory_hostname"]
     board.write(host, "variables", [_HEADER, text])
-    board.write(host, "policy", [schedule.policy_text(stored, projects)])
+    board.write(host, "policy", [_timer.policy_text(stored, projects)])
     return {
         **{f"{topic}_file": str(board.path(host, topic)) for topic in ("variables", "policy")},
-        "retention": schedule.retention(stored),
-        "reach": schedule.reach(stored, own("config_dir")),
+        "retention": _timer.retention(stored),
+        "reach": _timer.reach(stored, own("config_dir")),
         "warnings": [*notes, *names.notes, *more, *added],
     }
 
@@ -92,10 +91,10 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
 def _with_all_holds(action: Any, variables: Mapping[str, Any], settings: Settings) -> _holds.Kept:
     """The timer runs with no play around it, so it must store whatever this play asks to keep, on any host."""
     kept, name = _holds.with_hidden(action, variables, settings), variables["inventory_hostname"]
-    host = Host(name, "", [], kept.settings, names=hosts.names_of(settings))
-    (group,) = hosts.group([host], _holds.bystanders(action, variables, [name]))
-    problems = [*kept.problems, *(problem for other in group.bystanders for problem in other.problems)]
-    return _holds.Kept(group.settings_of(host), problems, kept.notes)
+    host = Host(name, "", [], kept.settings, names=names_of(settings))
+    (own,) = groups_of([host], _holds.bystanders(action, variables, [name]))
+    problems = [*kept.problems, *(problem for other in own.bystanders for problem in other.problems)]
+    return _holds.Kept(own.settings_of(host), problems, kept.notes)
 
 
 def _refusal(problems: list[str]) -> Json:

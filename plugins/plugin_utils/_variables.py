@@ -13,9 +13,9 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.task import Task
 
 from ..module_utils._base.errors import CleanupError
-from ..module_utils._run.hosts import Looks, looks_of
-from ..module_utils._run.steps import VARIABLES
-from ..module_utils._run.variables import Checked, check_values
+from ..module_utils._role.group import Looks, looks_of
+from ..module_utils._steps.table import VARIABLES
+from ._checks import Checked, check_values
 
 _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 

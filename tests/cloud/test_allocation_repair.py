@@ -2,7 +2,7 @@ import random
 from contextlib import ExitStack
 
 import pytest
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.flavors import resources
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.allocations.flavors import resources
 
 from tests.cloud.lab import by_instance, provider_of
 from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage, run_sql

@@ -8,9 +8,9 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive import 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options import Options
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db import rows
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import DatabaseOptions, Deployment
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import RestoreOptions, restore
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.batches import ARCHIVE, run_step
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.options import options_of
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.batches import ARCHIVE, run_step
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.options import options_of
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._undo.restore import RestoreOptions, restore
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import DatabaseOptions, Deployment
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence import ledger
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports import ledger
 
 pytestmark = pytest.mark.own_server
 

@@ -14,7 +14,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service i
     RefusedError,
     ServiceDownError,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.faults import DatabaseError, RowError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.errors import DatabaseError, RowError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix import (
     Change,
     Fix,
@@ -23,12 +23,12 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix impo
     remote_fix,
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.journal import Journal
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind import Kind, Step
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.limits import Policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import despite_errors, to_result
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.policy import Policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Candidate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sweep import Kind, Step
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.tally import Tally
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.target import Candidate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import (
     Facts,
     Reason,
@@ -37,7 +37,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
     Report,
     report,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._guests.holds import Hold
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_holds import Hold
 
 LONG_AGO = now() - timedelta(days=9)
 POLICY = Policy(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)

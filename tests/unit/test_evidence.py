@@ -6,20 +6,23 @@ from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.attachments import Attachment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.restore import rewind
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sight import hidden
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.attachments import Attachment
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.history import Action, end_of
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.network_cache import host_settings, with_entry
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.port_origin import (
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.history import Action, end_of
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.block_devices import disagreement
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.cache_entry import (
+    host_settings,
+    with_entry,
+)
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.origin import (
     Origin,
     origin,
     origin_without_create,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.shared_volumes import other_user
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._kinds.volumes import went_with_server
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.disks import disagreement
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes.cleanup import went_with_server
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes.shared import other_user
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._undo.restore import rewind
 
 SKEW = timedelta(seconds=2)
 

@@ -4,7 +4,7 @@ import random
 from datetime import datetime, timedelta
 
 import pytest
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._guests.rule import (
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_rule import (
     Ending,
     History,
     HostFacts,

@@ -4,10 +4,10 @@ import random
 from datetime import datetime
 
 import pytest
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._evidence.instance_folders import each_once
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.lists import HostList
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.matching import NovaHost, match
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.witness import Hypervisors
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.guests.folders import each_once
 
 KNOWN = [
     NovaHost("a", True, "a.east.org", "id-a", "10.0.0.1", libvirt=True),

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.host_names import is_host
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import now
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._live import flavors, needs
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._live.moves import Move, Moves
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.migrations import Move, Moves
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._report.overlaps import each_once
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.allocations import flavors, needs
 
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS, KINDS_OF
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.kinds import KINDS
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.kinds import KINDS
 
 from tests.lab.commands import PLUGINS, ansible, environment, passed
 from tests.lab.paths import BUILD, ROOT
@@ -18,32 +18,24 @@ from tools import generate
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("nova_*.py"))
 UTILS = ROOT / "plugins/module_utils"
-# Each layer may import only from the layers after it.
+# A folder may import only from the lines after its own.
 LAYERS = [
-    "_ansible",
-    "_run",
-    "_report",
-    "_story",
-    "_kinds",
-    "_compute",
-    "_live",
-    "_evidence",
-    "_engine",
-    "_archive",
-    "_info",
-    "_exclusions",
-    "_cloud_policy",
-    "_census",
-    "_guests",
-    "_hosts",
-    "_shares",
-    "_evacuations",
-    "_hypervisors",
-    "_revived",
-    "_cloud",
-    "_db",
-    "_base",
+    {"_ansible"},
+    {"_explain"},
+    {"_role"},
+    {"_steps"},
+    {"_sweeps", "_report", "_undo"},
+    {"_engine", "_archive"},
+    {"_nova"},
+    {"_hypervisors"},
+    {"_cloud", "_db"},
+    {"_base"},
 ]
+SHARED_TOPIC = "live"
+ARROWS = {
+    ("migrations", "volumes"): "A rollback points the disks back at the source host's attachments.",
+    ("migrations", "allocations"): "A rollback gives the server its allocation on the source host back.",
+}
 LIBRARIES = {
     "ansible": "_ansible/module.py",
     "pymysql": "_db/session.py",
@@ -144,30 +136,40 @@ def test_every_module_imports_without_its_libraries():
     subprocess.run([sys.executable, "-c", f"{blocked}; {imports}"], env=environment(PYTHONPATH=BUILD), check=True)
 
 
-def test_imports_point_one_way_and_each_library_has_one_home():
+def imports():
+    """Yield each file's place, with the place of each thing that it imports. A library has no place, but a name."""
     for path in UTILS.rglob("*.py"):
-        place = path.relative_to(UTILS)
-        layer = LAYERS.index(place.parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(place.parts):
-                assert LAYERS.index(node.module.split(".")[0]) > layer, f"{place} imports {node.module}"
-            elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
-                top = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
-                assert top in sys.stdlib_module_names or LIBRARIES.get(top) == str(place), f"{place} imports {top}"
+        place = path.relative_to(UTILS).parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                yield place, (*place[: -node.level], *(node.module or node.names[0].name).split("."))
+            elif isinstance(node, (ast.Import, ast.ImportFrom)):
+                yield place, (getattr(node, "module", None) or node.names[0].name).split(".")[0]
 
 
-def test_kind_imports_no_other_and_the_engines_core_knows_no_server():
-    def imported(path):
-        return {
-            node.module
-            for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.ImportFrom) and node.level
-        }
+def test_imports_point_down_the_layers():
+    depth = {folder: number for number, folders in enumerate(LAYERS) for folder in folders}
+    across = [(one, other) for one, other in imports() if isinstance(other, tuple) and one[0] != other[0]]
+    assert [(one, other) for one, other in across if depth[other[0]] <= depth[one[0]]] == []
 
-    for path in UTILS.glob("_kinds/*.py"):
-        assert all(module.startswith("_") for module in imported(path)), f"{path.name} imports another kind"
-    for name in ("kind", "policy", "runner", "subject", "verdict"):
-        assert not imported(UTILS / f"_engine/{name}.py") & {"_census", "servers", "services"}, name
+
+def test_each_library_has_one_home():
+    libraries = {(name, "/".join(place)) for place, name in imports() if isinstance(name, str)}
+    assert {(name, place) for name, place in libraries if name not in sys.stdlib_module_names} == set(LIBRARIES.items())
+
+
+def test_topic_imports_no_other_topic_but_for_the_named_arrows():
+    arrows = {(one[1], other[1]) for one, other in imports() if one[0] == other[0] == "_sweeps"}
+    assert {(one, other) for one, other in arrows if other not in (one, SHARED_TOPIC)} == set(ARROWS)
+
+
+def test_engines_core_knows_no_server():
+    core = {("_engine", f"{name}.py") for name in ("sweep", "limits", "runner", "target", "verdict")}
+    assert not {other[-1] for one, other in imports() if one in core} & {"census", "nova_sweep", "services"}
+
+
+def test_no_package_file_makes_every_modules_payload_grow():
+    assert list(UTILS.rglob("__init__.py")) == []
 
 
 def test_every_kind_in_the_docs_can_be_accepted_and_every_sweep_names_its_kinds():

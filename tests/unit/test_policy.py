@@ -4,14 +4,13 @@ import random
 from datetime import timedelta
 
 import pytest
-from ansible_collections.stacktidy.cleanup.plugins.module_utils import _cloud_policy
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options import Options
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso, now
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud_policy import CloudPolicy, with_changes
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.config import NovaConfig
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.batches import ARCHIVE, DISCARD, policy_changes
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import policy_text
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import CloudPolicy, with_changes
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.batches import ARCHIVE, DISCARD, policy_changes
+from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._timer import policy_text
 
 A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
 CLEAN = f"[nova_cleanup]\npurge_older_than = 365d\nexclude_instances = {A}, {B}\n"
@@ -19,7 +18,7 @@ CLEAN = f"[nova_cleanup]\npurge_older_than = 365d\nexclude_instances = {A}, {B}\
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(_cloud_policy, "DEFAULT_CONFIG_DIR", tmp_path / "etc")
+    monkeypatch.setattr(f"{CloudPolicy.__module__}.DEFAULT_CONFIG_DIR", tmp_path / "etc")
     (tmp_path / "etc/policy.d").mkdir(parents=True)
     return tmp_path / "etc/policy.d"
 

@@ -11,20 +11,22 @@ from pathlib import Path
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run import hosts, outcome, scratch
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.calls import make_calls
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.gate import SECONDS, Gate
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.hosts import Group, Host
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.merge import merge, remarks
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.plan import Plan
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.schedule import budgets, reconcile
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.steps import STEPS, VARIABLES, chosen_steps
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.survey import Survey
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._run.variables import (
-    check_names,
-    check_tags,
-    check_values,
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._report.plan import Plan
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role import outcome, scratch
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.calls import make_calls
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.gate import SECONDS, Gate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.group import (
+    Group,
+    Host,
+    folder_name,
+    groups_of,
+    label_of,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.merge import merge, remarks
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.survey import Survey
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.table import STEPS, VARIABLES, chosen_steps
+from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._checks import check_names, check_tags, check_values
+from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._timer import budgets, reconcile
 
 NOW = datetime(2025, 6, 1)
 A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
@@ -292,14 +294,14 @@ def test_plan_with_a_wrong_option_is_refused(options):
 
 
 def grouped(*members):
-    return {group.name: [one.name for one in group.hosts] for group in hosts.group(members)}
+    return {group.name: [one.name for one in group.hosts] for group in groups_of(members)}
 
 
 def test_hosts_are_grouped_by_their_cells_in_any_order():
     members = [host("a1", identity=["a"], label="A"), host("a2", identity=["a", "new"], label="A")]
     members += [host("b1", identity=["b"], label="B"), host("b2", identity=None, failure="Down.", label="B")]
     for order in itertools.permutations(members):
-        groups = {group.name: group for group in hosts.group(order)}
+        groups = {group.name: group for group in groups_of(order)}
         assert {name: {one.name for one in group.hosts} for name, group in groups.items()} == {
             "A": {"a1", "a2"},
             "B": {"b1", "b2"},
@@ -311,7 +313,7 @@ def test_deployments_never_share_a_name_or_a_folder():
     assert grouped(host("x")) == {None: ["x"]}
     assert grouped(host("x"), host("y", identity=["b"])) == {"x": ["x"], "y": ["y"]}
     assert grouped(host("x", label="a/b"), host("y", identity=["b"], label="A b")) == {"a/b-x": ["x"], "A b-y": ["y"]}
-    assert [hosts.folder_name(name) for name in ("..", "../x", "Region One")] == ["_.", "_._x", "Region_One"]
+    assert [folder_name(name) for name in ("..", "../x", "Region One")] == ["_.", "_._x", "Region_One"]
 
 
 def test_copy_of_a_cloud_is_told_apart_by_its_name():
@@ -321,7 +323,7 @@ def test_copy_of_a_cloud_is_told_apart_by_its_name():
 
 def test_host_that_cannot_read_its_database_is_placed_by_its_variables():
     down = {"identity": None, "failure": "Down."}
-    (group,) = hosts.group([host("x", **down), host("y", **down)])
+    (group,) = groups_of([host("x", **down), host("y", **down)])
     assert group.stoppers == ["Down."]
     assert list(grouped(host("x"), host("y", identity=["b"]), host("z", **down))) == ["x", "y", "z"]
     assert list(grouped(host("x"), host("y", config=["elsewhere"], **down))) == ["x", "y"]
@@ -344,7 +346,7 @@ def test_second_host_stands_in_for_the_first_only_if_it_would_do_the_same(first,
 
 def test_absent_host_is_this_deployments_only_if_it_looks_like_it():
     def alone(theirs, dropped=("away",)):
-        (group,) = hosts.group([host(label="A", looks=["A", ["a"]], absent={"away": theirs}, dropped=list(dropped))])
+        (group,) = groups_of([host(label="A", looks=["A", ["a"]], absent={"away": theirs}, dropped=list(dropped))])
         return group.name, group.one_of_several, group.dropped
 
     assert alone(["A", ["a"]]) == ("A", False, ["away"])
@@ -369,8 +371,8 @@ def test_each_list_of_cells_has_one_taker():
 
 
 def test_no_password_is_in_a_label():
-    assert hosts.label_of({"cloud": ' {"auth": {"password": "secret"}}'}) is None
-    assert hosts.label_of({"cloud": "admin", "region_name": "North"}) == "North"
+    assert label_of({"cloud": ' {"auth": {"password": "secret"}}'}) is None
+    assert label_of({"cloud": "admin", "region_name": "North"}) == "North"
 
 
 @pytest.mark.parametrize(

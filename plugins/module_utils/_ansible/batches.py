@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from .._engine.kind import Step
-from .._run.batches import DISCARD, run_step
-from .._run.options import options_of
+from .._engine.sweep import Step
+from .._steps.batches import DISCARD, run_step
+from .._steps.options import options_of
 from .database import run_with_databases
 
 

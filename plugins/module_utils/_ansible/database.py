@@ -9,7 +9,7 @@ from dataclasses import replace
 from .._base.options import Option, Options
 from .._base.result import Result
 from .._db.deployment import DatabaseOptions, Deployment
-from .._run.options import DATABASE
+from .._db.options import DATABASE
 from .module import run
 
 

@@ -17,7 +17,7 @@ from .._base.naming import ROLE_FOLDER, in_role, named
 from .._base.options import Option, Options
 from .._base.result import Result, attempt
 from .._base.times import parse_budget
-from .controller import ControllerWatch
+from .leash import ControllerWatch
 
 # Ansible masks every value of a no_log dict wherever it occurs, so a user called "nova" would garble "nova_cell0"
 # and a password "1234" would garble UUIDs. These dicts are set aside before Ansible sees, logs or masks them.

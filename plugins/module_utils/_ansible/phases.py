@@ -11,21 +11,22 @@ from .._base.errors import CleanupError
 from .._base.options import Option, Options
 from .._base.result import Result
 from .._base.times import parse_budget
-from .._cloud_policy import CloudPolicy
 from .._db.deployment import DatabaseOptions, Deployment
-from .._exclusions import looks_like_id
+from .._db.options import DATABASE
+from .._explain.explain import Desk, explain
 from .._hypervisors.options import LISTS
+from .._nova.exclusions import looks_like_id
+from .._nova.policy import CloudPolicy
+from .._report.plan import has_subject
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
-from .._run import journals, libraries, narrowing, outcome, survey
-from .._run.calls import left_to_look
-from .._run.explain import Desk, explain
-from .._run.hosts import Group
-from .._run.options import CLOUD, DATABASE, PROGRESS_FILE, SWEEP_BUDGET
-from .._run.places import Places
-from .._run.plan import has_subject
-from .._run.steps import STEPS, VARIABLES, chosen_steps, setting
-from .._run.sweeps import services_for
+from .._role import journals, libraries, narrowing, outcome, survey
+from .._role.calls import left_to_look
+from .._role.group import Group
+from .._role.places import Places
+from .._steps.options import CLOUD, PROGRESS_FILE, SWEEP_BUDGET
+from .._steps.sweeps import services_for
+from .._steps.table import STEPS, VARIABLES, chosen_steps, setting
 from .database import database_options
 from .module import enter_folder, run
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._engine.servers import NovaKind
-from .._run.options import CLOUD, options_of
-from .._run.sweeps import sweep
+from .._engine.nova_sweep import NovaKind
+from .._steps.options import CLOUD, options_of
+from .._steps.sweeps import sweep
 from .database import run_with_databases
 
 

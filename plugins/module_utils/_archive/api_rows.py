@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from .._census import Census
 from .._db import api_tables
 from .._db.deployment import Cell, Deployment
-from .._db.faults import DatabaseError
+from .._db.errors import DatabaseError
 from .._db.session import Session
+from .._nova.census import Census
 
 _MAPPINGS = "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance_uuid IN %s"
 

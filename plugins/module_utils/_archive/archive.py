@@ -13,9 +13,9 @@ from .._base.result import Result
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
-from .._guests.holds import Hold
-from .._revived import REVIVED_REASON, revived_among
-from .._shares import how_to_release, shares_of_deleted
+from .._nova.guest_holds import Hold
+from .._nova.revived import REVIVED_REASON, revived_among
+from .._nova.shares import how_to_release, shares_of_deleted
 from . import api_rows, strays
 from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._census import Instance
 from .._db.deployment import Cell
 from .._db.session import Row, quote
+from .._nova.census import Instance
 from .forest import INSTANCES, shadow
 
 Tree = Mapping[str, Sequence[int]]

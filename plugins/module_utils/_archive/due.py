@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .._guests.holds import Hold
-from .._revived import REVIVED_REASON, revived_among
+from .._nova.guest_holds import Hold
+from .._nova.revived import REVIVED_REASON, revived_among
 from .eligibility import belongs_to, date_column
 from .forest import INSTANCES, Forest
 from .job import Job, came_back_reason

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from .._base.times import Cutoff, first_date_sql
 from .._db.deployment import Cell
 from .._db.session import quote
-from .._shares import has_share
+from .._nova.shares import has_share
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
 UNDATED_REASON = (

@@ -17,12 +17,12 @@ from typing import Any, Generic, Optional, TypeVar
 from .._base.budget import BUDGET
 from .._base.times import Cutoff
 from .._base.values import chunks
-from .._census import Census, unarchived
 from .._db.deployment import Cell, Deployment
-from .._db.faults import DatabaseError, LockedError, RowError, TooLargeError
+from .._db.errors import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.throttle import Throttle
-from .._guests.holds import Hold
 from .._hypervisors.witness import Hypervisors
+from .._nova.census import Census, unarchived
+from .._nova.guest_holds import Hold
 from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 

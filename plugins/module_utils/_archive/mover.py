@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from .._db import api_tables, by_id
-from .._db.faults import DuplicateError, ReferencedError, RowError, UnfitError
+from .._db.errors import DuplicateError, ReferencedError, RowError, UnfitError
 from .._db.session import Row, Session
-from .._revived import revived_among
+from .._nova.revived import revived_among
 from . import api_rows, trees
 from .eligibility import belongs_to, owner
 from .forest import INSTANCES, Forest, shadow

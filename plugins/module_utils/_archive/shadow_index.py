@@ -15,8 +15,8 @@ from typing import Any, Union
 from .._base.times import first_date_sql
 from .._db.schema import Link
 from .._db.session import Row, quote
-from .._guests.holds import Hold
-from .._revived import REVIVED_REASON, revived_among
+from .._nova.guest_holds import Hold
+from .._nova.revived import REVIVED_REASON, revived_among
 from .due import Due
 from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job

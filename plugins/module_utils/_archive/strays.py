@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from .._census import ALIVE, ARCHIVED
 from .._db.session import Row
+from .._nova.census import ALIVE, ARCHIVED
 from .eligibility import belongs_to
 from .forest import UNDECLARED, Forest
 from .job import Job

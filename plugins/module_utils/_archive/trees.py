@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Union
 
 from .._db import by_id
-from .._db.faults import RowError, TooLargeError
+from .._db.errors import RowError, TooLargeError
 from .._db.schema import Link
 from .._db.session import Answer, Row, Session, quote
 from .forest import Forest, shadow

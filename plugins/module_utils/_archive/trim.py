@@ -13,7 +13,7 @@ from .._base.budget import BUDGET
 from .._base.times import first_date_sql, now
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
-from .._revived import REVIVED_REASON, revived_among
+from .._nova.revived import REVIVED_REASON, revived_among
 from .forest import ACTIONS, FAULTS
 from .job import JobOptions, Phase, Step
 from .mover import Batches, MovingJob

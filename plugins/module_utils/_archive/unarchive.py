@@ -11,11 +11,11 @@ from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.result import Result
 from .._base.times import now
-from .._census import DELETED, Census, Instance
 from .._db import rows
 from .._db.deployment import Cell, Deployment
-from .._db.faults import DatabaseError, RowError
+from .._db.errors import DatabaseError, RowError
 from .._db.session import Session, quote
+from .._nova.census import DELETED, Census, Instance
 from . import comeback, trees
 from .forest import INSTANCES, Forest, shadow
 

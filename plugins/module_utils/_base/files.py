@@ -146,3 +146,8 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def expanded(path: str) -> Path:
+    """Expand ~ and environment variables, as Ansible does for a module's path."""
+    return Path(os.path.expanduser(os.path.expandvars(path)))  # noqa: PTH111 - Path.expanduser fails on unknown users

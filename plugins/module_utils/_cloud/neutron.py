@@ -12,13 +12,16 @@ from urllib.parse import quote
 
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
-from .._base.values import chunks
+from .._base.values import as_uuid, chunks
 from .service import BAD_REQUEST, NOT_FOUND, CloudError, Json, Service
 
 HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
 _IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
+# The ports of containers look like compute ports, but do not belong to Nova.
+_OTHER_OWNERS = ("compute:kuryr", "compute:zun")
+
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
 # Nova adds these keys to a port's binding profile, and removes them when it unbinds the port.
 _NOVAS_PROFILE = (
@@ -209,3 +212,11 @@ def _has_next(key: str, body: Json) -> bool:
 
 def _same(port: Json) -> dict[str, str]:
     return {"If-Match": f"revision_number={port['revision_number']}"}
+
+
+def server_of(port: Json) -> str | None:
+    """Return the UUID of the server that the port names. A port that Nova is still setting up has no owner yet."""
+    owner = port["device_owner"] or "compute:"
+    if not owner.startswith("compute:") or owner in _OTHER_OWNERS:
+        return None
+    return as_uuid(port["device_id"])

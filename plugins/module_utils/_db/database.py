@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 from .._base.budget import BUDGET, OutOfTimeError
 from .._base.naming import named
 from .._base.values import chunks
-from .faults import ConflictError, CrowdedError, DatabaseError, LockedError, LostError, SilentError
+from .errors import ConflictError, CrowdedError, DatabaseError, LockedError, LostError, SilentError
 from .pool import Pool
 from .session import Row, Session, quote
 

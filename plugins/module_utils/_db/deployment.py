@@ -15,7 +15,7 @@ from .._base.naming import named
 from .._base.times import set_back
 from .config import NovaConfig
 from .database import Database
-from .faults import DatabaseError
+from .errors import DatabaseError
 from .pool import Pool
 from .schema import API_COLUMNS, CELL_COLUMNS, Schema
 from .session import require_pymysql

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from .faults import CrowdedError
+from .errors import CrowdedError
 from .session import Session
 
 # Up to this many connections to a server, each database has its own. That saves a round trip to switch databases.

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from .database import Database
-from .faults import DatabaseError
+from .errors import DatabaseError
 from .session import Row
 
 API_COLUMNS = {

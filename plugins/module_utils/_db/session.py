@@ -15,7 +15,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._base.errors import MissingLibraryError
-from .faults import DatabaseError, TooLargeError, classify
+from .errors import DatabaseError, TooLargeError, classify
 
 try:
     import pymysql

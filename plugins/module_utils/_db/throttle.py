@@ -16,7 +16,7 @@ from .._base.naming import named
 from .._base.options import Option, Options, between
 from .._base.times import parse_budget
 from .database import Database
-from .faults import DatabaseError
+from .errors import DatabaseError
 from .session import Session
 from .url import check_form, connect_arguments
 

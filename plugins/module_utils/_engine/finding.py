@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.host_names import short_name
-from .._census import INSTANCE, Instance
+from .._nova.census import INSTANCE, Instance
 from .accepted import CODE
-from .subject import Candidate, Subject
+from .target import Candidate, Subject
 from .verdict import Reason, Report, Verdict
 
 PLANNED, DONE, SKIPPED, FAILED = "planned", "done", "skipped", "failed"

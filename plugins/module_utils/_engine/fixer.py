@@ -9,14 +9,14 @@ from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
 from .._base.values import chunks
 from .._cloud.service import CloudError, RefusedError, ServiceDownError
-from .._db.faults import LockedError
+from .._db.errors import LockedError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fix import Change, Fix, ForbiddenError, OvertakenError
 from .journal import Journal
 from .judging import ERROR, ITEM_ERRORS, NO_LONGER, judge
-from .kind import Kind
-from .policy import Policy
-from .subject import Subject
+from .limits import Policy
+from .sweep import Kind
+from .target import Subject
 from .verdict import Reason, Report, Verdict
 
 _READ_BACKS = 3

@@ -10,8 +10,8 @@ from typing import Any
 from .._base.errors import CleanupError
 from .._base.files import header, read_document, shape_errors, write_atomically
 from .._db.deployment import Deployment
-from .kind import Kind
-from .subject import Candidate
+from .sweep import Kind
+from .target import Candidate
 
 _KIND, _VERSION = "survey", 1
 

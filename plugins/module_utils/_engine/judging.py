@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from .._cloud.service import CloudError, ServiceDownError
-from .._db.faults import RowError
+from .._db.errors import RowError
 from .finding import FAILED, SKIPPED, Finding
-from .kind import Kind
-from .policy import Policy
-from .subject import Candidate, Subject
+from .limits import Policy
+from .sweep import Kind
+from .target import Candidate, Subject
 from .verdict import Facts, Reason, Report
 
 ITEM_ERRORS = (CloudError, RowError)

@@ -13,8 +13,8 @@ from .._base.files import write_atomically
 from .._base.result import Result
 from .._base.times import iso
 from .finding import DONE, OUTCOMES, PLANNED
-from .kind import Kind
-from .policy import Policy
+from .limits import Policy
+from .sweep import Kind
 from .tally import Tally
 
 _MOST_WAITING = 10_000

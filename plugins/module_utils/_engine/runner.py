@@ -14,10 +14,10 @@ from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
 from .journal import Journal
 from .judging import NO_LONGER, judge, no_verdict
-from .kind import Kind
-from .policy import Policy
-from .subject import Candidate, Subject
+from .limits import Policy
+from .sweep import Kind
 from .tally import Tally
+from .target import Candidate, Subject
 from .verdict import Reason
 
 Find = Callable[[], Iterable[Optional[Candidate]]]

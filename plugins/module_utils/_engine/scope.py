@@ -10,12 +10,12 @@ from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.options import Option
 from .._base.values import as_uuid
-from .._census import Census
 from .._cloud.cloud import Cloud
 from .._cloud.placement import Provider
 from .._cloud.service import Json
 from .._db.deployment import Deployment
-from .subject import Candidate
+from .._nova.census import Census
+from .target import Candidate
 
 SERVER, VOLUME, ATTACHMENT, PORT = "server", "volume", "attachment", "port"
 MIGRATION, PROVIDER, HOST = "migration", "provider", "host"

@@ -18,7 +18,7 @@ from .._cloud.service import Json
 from .._db.deployment import Deployment
 from . import sight
 from .scope import Reach, Scope
-from .subject import Candidate
+from .target import Candidate
 
 T = TypeVar("T")
 

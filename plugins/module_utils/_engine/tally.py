@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO
 
-from .._census import INSTANCE
 from .._db.deployment import Cell
+from .._nova.census import INSTANCE
 from .finding import FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
-from .subject import Subject
+from .target import Subject
 
 _IN_MEMORY_BYTES = 8 << 20
 

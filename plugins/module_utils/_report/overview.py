@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
+from .._base.result import counted
 from .markup import section, table
-from .report import AUDIT, NOT_CHECKED, Json, counted, counted_cells, describe_step, reclaimable
+from .report import AUDIT, NOT_CHECKED, Json, counted_cells, describe_step, reclaimable
 
 
 def overview(report: Json) -> Iterator[str]:

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import chain, islice, zip_longest
 
+from .._base.result import counted
 from . import markup
 from .groups import ACCEPTED, DESTROY, FIX, PERSON, WAITING, group_of
 from .markup import cells, section
 from .overview import overview
-from .report import ARCHIVE, AUDIT, PURGE, Json, counted, held, may_have_guests, since_text, weight
+from .report import ARCHIVE, AUDIT, PURGE, Json, held, may_have_guests, since_text, weight
 from .spreadsheet import names_of
 
 # The page stays fast because lists are limited, and long lists start closed, so the browser does not lay them out.

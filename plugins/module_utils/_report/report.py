@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .._base.files import header
+from .._base.result import counted
 from .._base.times import iso, parse_date
 from .groups import ACCEPTED, group_of
 from .overlaps import each_once
@@ -253,10 +254,6 @@ def held(report: Json) -> list[tuple[str, str, str, str]]:
 def may_have_guests(group: Json) -> str:
     """Return the sentence for one entry of `held_by_host`."""
     return f"{counted(group['count'], 'server')} may still have a guest on {' or '.join(group['hosts']) or 'any host'}."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe_step(step: Json, *, audit: bool) -> str:

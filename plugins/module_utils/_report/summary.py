@@ -6,11 +6,11 @@ import re
 import textwrap
 from collections import Counter
 
-from .._base.result import shortened
-from .._engine.policy import GUEST_MAY_RUN
+from .._base.result import counted, shortened
+from .._engine.limits import GUEST_MAY_RUN
 from .._engine.verdict import NOT_ASKED
 from .groups import ACCEPTED, group_of
-from .report import AUDIT, IDLE, NOT_RUN, Json, counted, describe_step, may_have_guests, since_text, weight
+from .report import AUDIT, IDLE, NOT_RUN, Json, describe_step, may_have_guests, since_text, weight
 
 _WIDTH = 100
 _MAX_REMARKS, _MAX_HOSTS = 5, 3

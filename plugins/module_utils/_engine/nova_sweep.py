@@ -1,0 +1,105 @@
+"""Base classes for kinds: NovaKind has access to a Nova deployment, and ServerKind has servers as its subjects."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from .._base.budget import BUDGET
+from .._base.host_names import is_host
+from .._base.options import Options
+from .._base.values import as_uuid, chunks
+from .._cloud.cloud import Cloud
+from .._db.deployment import Deployment
+from .._db.throttle import Throttle
+from .._nova.census import Census, Instance
+from .._nova.evacuations import lost_evacuations
+from .finding import Finding
+from .scope import Reach
+from .services import Services
+from .sweep import Kind, S
+from .target import Candidate
+from .verdict import Witness
+
+
+@dataclass(frozen=True)
+class Context:
+    deployment: Deployment
+    census: Census
+    services: Services
+    options: Options
+    throttle: Throttle
+
+    @property
+    def hold_down_hosts(self) -> bool:
+        return bool(self.options["hold_down_hosts"])
+
+
+class NovaKind(Kind[S]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.deployment.selected)
+        self.context = context
+        self.deployment = context.deployment
+        self.census = context.census
+        self.services = context.services
+        self.options = context.options
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.services.cloud()
+
+    @property
+    def reach(self) -> Reach | None:
+        """Set if the run has a subject.
+
+        The shared lists are then filtered, and `find` should filter its queries too.
+        """
+        return self.services.reach
+
+    def begin(self) -> None:
+        self.deployment.require_every_cell()
+        if self.step.purges and self.options["only"] != []:
+            self.deployment.require_right_clock()
+        if self.step.cloud:
+            self.services.cloud()
+            self.census.guests.known_down = self.services.down_hosts
+
+    def caution(self, finding: Finding) -> str | None:
+        """Much advice ends in a start of nova-compute, which can destroy another server's guest on that host."""
+        hosts = [*(finding.labels()["host"] or "").split(", "), *((finding.reason and finding.reason.hosts) or ())]
+        if not any(hosts):
+            return None
+        for lost in self.services.shared("evacuations", partial(lost_evacuations, self.deployment)):
+            if lost.server != finding.subject.id and any(is_host(lost.source, host) for host in hosts):
+                return lost.caution
+        return None
+
+
+class ServerKind(NovaKind[Instance]):
+    def look_up(self, ids: Collection[str]) -> Mapping[str, Instance]:
+        return self.census.take(ids)
+
+    def look_again(self, subjects: Collection[Instance]) -> Mapping[str, Instance]:
+        return self.census.retake(subjects)
+
+    def subject_id(self, text: str) -> str | None:
+        return as_uuid(text)
+
+    def not_alive(self, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+        for some in chunks(candidates, 1000):
+            BUDGET.check()
+            alive = self.census.alive({candidate.subject_id for candidate in some})
+            yield from (candidate for candidate in some if candidate.subject_id not in alive)
+
+    def gone_from_api(self, instance: Instance) -> Witness:
+        """Return the witness for a removal outside Nova's databases. It checks that Nova's API lacks the server too."""
+        return partial(self._still_shown, instance.uuid)
+
+    def _still_shown(self, uuid: str) -> str | None:
+        if self.cloud.nova.server_is_gone(uuid):
+            return None
+        return (
+            "Nova's databases say that the server is gone, but its API still shows it. Nothing is removed while they "
+            "disagree. Check that the database URLs lead to the databases that Nova uses."
+        )

@@ -1,0 +1,113 @@
+"""The end of an explanation: what is wrong, how to fix it, what happens to the rows, and what was not checked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+
+from .._base.commands import CommandLine
+from .._base.naming import PREFIX
+from .._base.times import now
+from .._cloud.service import Json
+from .._nova.census import ARCHIVED, Instance
+from .teller import advised, titled, wrapped
+
+_MOST_ALIKE, _MOST_GROUPS = 3, 8
+
+
+def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked: bool) -> Iterator[str]:
+    if not (findings or hints):
+        yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
+        return
+    yield "What is wrong:"
+    if any(finding["urgent"] for finding in findings):
+        yield "  URGENT: Do not reboot or unshelve the server before this is fixed."
+    alike = defaultdict(list)
+    for finding in findings:
+        alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
+    for (kind, action, _outcome, why_not), some in list(alike.items())[:_MOST_GROUPS]:
+        for finding in some[:_MOST_ALIKE]:
+            yield from wrapped(f"{kind.replace('_', ' ').capitalize()}{_whose(finding)}. {finding['evidence']}", "  ")
+        if len(some) > _MOST_ALIKE:
+            yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
+        them = "it" if len(some) == 1 else "them"
+        fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
+        yield from advised(f"A normal run {fate}", "    ")
+    if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
+        yield f"  And {others:,} more findings. To list all of them, run an audit with this subject."
+    for hint in hints:
+        yield from advised(hint, "  ")
+
+
+def _whose(finding: Json) -> str:
+    """Return the words that name the finding's server. For a host or a provider, the evidence already names it."""
+    uuid = finding["instance_uuid"]
+    return f" of server {titled(finding['names']['server'], uuid)}" if uuid else ""
+
+
+def _why_not(finding: Json) -> str | None:
+    # One text for all, because each finding's own reason has different dates and would prevent grouping.
+    if finding["reason_code"] == "too_recent":
+        return (
+            f"It is recent, so Nova may still be working on it. A run waits for {PREFIX}sweep_older_than, which is one "
+            "hour by default."
+        )
+    return None if finding["outcome"] == "planned" else str(finding["reason"])
+
+
+def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Sequence[str]) -> Iterator[str]:
+    if provisos:
+        yield "The command below overrides that, for this run only. First make sure that:"
+        yield from (f"  - {proviso}" for proviso in provisos)
+    yield f"To fix {findings} and change nothing else, run:"
+    yield CommandLine(f"    {command}")
+    if limits:
+        yield from wrapped(
+            f"The command fixes nothing outside your {' and '.join(limits)}. This explanation is not limited.", ""
+        )
+
+
+def also_held(waiting: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """`waiting` has the hosts that may have each server's guest. No hosts means any host."""
+    if waiting:
+        hosts = sorted({host for some in waiting.values() for host in some}) if all(waiting.values()) else []
+        yield from wrapped(
+            f"Even then, a run would hold each server whose guest may still be on "
+            f"{' or '.join(hosts) or 'any host'}. To get a command, explain again with {PREFIX}hypervisors="
+            f"{','.join(hosts) or 'GROUP'}. Or, if virsh list --all there shows no such guest, explain again with "
+            f"{PREFIX}hold_down_hosts=false.",
+            "",
+        )
+
+
+def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta | None) -> Iterator[str]:
+    """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
+    archived, since = instance.state == ARCHIVED, instance.came_back or instance.dead_since
+    if kept:
+        yield from advised(f"It is neither archived nor purged. {kept}", "")
+    elif since:
+        ages = {} if archived else {"archived": archive_age}
+        if purge_age is not None:
+            ages["deleted permanently"] = max([purge_age, *ages.values()])
+        days = {fate: since + age for fate, age in ages.items()}
+        fates = [
+            f"{fate} {f'on or after {day:%Y-%m-%d}' if day > now() else 'at the next run'}"
+            for fate, day in days.items()
+        ]
+        if fates:
+            yield from wrapped(
+                f"Unless an unfixed leftover holds the server back, its rows will be {', and '.join(fates)}.", ""
+            )
+        if purge_age is None:
+            yield f"It is not purged until a run has {PREFIX}purge_older_than."
+    if archived:
+        yield "Until the server is purged, stacktidy.cleanup.nova_instance_unarchive can show it in Nova's API again."
+
+
+def unchecked(places: Mapping[str, str]) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for place, why in places.items():
+        by_reason[why].append(place)
+    for why, some in by_reason.items():
+        yield from advised(f"Not checked: {', '.join(some)}. {why}", "")

@@ -1,0 +1,265 @@
+"""Explains one subject: what the databases and services know, what the sweeps find, and the command that fixes it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._archive import export
+from .._base.commands import with_commands
+from .._base.errors import CleanupError
+from .._base.files import expanded
+from .._base.naming import PREFIX
+from .._base.options import Options
+from .._base.result import Result, attempt, counted, shortened
+from .._base.times import parse_age
+from .._base.values import as_uuid
+from .._db.deployment import Deployment
+from .._engine import scope as scopes
+from .._engine.identify import Match, Search, identify
+from .._engine.scope import SERVER, SUBJECT, Scope
+from .._engine.services import Services
+from .._engine.verdict import NOT_ASKED
+from .._hypervisors.options import LISTS
+from .._hypervisors.witness import Hypervisors
+from .._nova.census import DEAD, EXCLUDED_REASON, Census
+from .._nova.exclusions import held_reason, spellings
+from .._nova.policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, CloudPolicy
+from .._nova.shares import shares_of_deleted
+from .._report.overlaps import each_once
+from .._report.report import Json
+from .._steps import sweeps
+from .._steps.kinds import KINDS
+from .._steps.options import options_of
+from .._steps.table import STEPS, Settings, setting
+from . import ending, hosts, resources, servers
+from .teller import Chapter, Teller, wrapped
+
+_TELLERS: dict[str, Callable[[Teller, str], Chapter]] = {
+    SERVER: servers.server,
+    scopes.VOLUME: resources.volume,
+    scopes.ATTACHMENT: resources.attachment,
+    scopes.PORT: resources.port,
+    scopes.MIGRATION: resources.migration,
+    scopes.PROVIDER: hosts.provider,
+    scopes.HOST: hosts.host,
+}
+_MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
+_NO_AGE = ("sweep_older_than", "0", "Nova has finished its work on it (for a server, see openstack server event list)")
+# For each reason code: the variable that overrides it, its value, and what the operator must check first.
+_WAIVERS = {
+    "too_recent": _NO_AGE,
+    "no_age": _NO_AGE,
+    "unknown": (
+        "include_unknown",
+        "true",
+        "each server that Nova has no record of is really deleted, and does not belong to another cloud",
+    ),
+}
+_REQUESTS = {
+    "repair_live": "nobody else is repairing this server by hand",
+    "finish_deletes": "the server's owner still wants it deleted",
+    "remove_hosts": "the host or the node was removed permanently, or was reinstalled",
+}
+_NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
+
+
+@dataclass(frozen=True)
+class Desk:
+    deployment: Deployment
+    services: Services
+    settings: Settings
+    """The settings, with the same keys as the role's variables."""
+    command: str
+    """The command that starts a run, with the operator's own arguments."""
+
+    @property
+    def hypervisors(self) -> Hypervisors:
+        path = self.settings.get(LISTS.key)
+        return Hypervisors.read(self.deployment, Path(path) if path else None)
+
+
+@dataclass
+class _Found:
+    findings: list[Json]
+    not_checked: dict[str, str]
+    """For each step that could not check, the reason."""
+    notes: list[str]
+    most_changes: int = 0
+    waiting: dict[str, list[str]] = field(default_factory=dict)
+    """For each server whose guest may still run, the hosts that may have it."""
+
+
+def explain(desk: Desk) -> Result:
+    deployment, settings = desk.deployment, desk.settings
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        cell.db.remember_scans()
+    use_cloud = setting(settings, "cloud_steps")
+    folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None
+    teller = Teller(deployment, desk.services, use_cloud, folder, desk.hypervisors)
+    search = identify(settings[SUBJECT.key], deployment, desk.services.login if use_cloud else None)
+    if search.by_id and desk.hypervisors.lists:
+        search.ask("the hypervisors", lambda: [Match(Scope(SERVER, search.text))] * desk.hypervisors.knows(search.text))
+    if len(search.matches) != 1 and not _is_exported(search, teller):
+        lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
+        story = [line for text in lines for line in wrapped(text, "")]
+        return _result(story, search, None, None, _Found([], {}, []), None, search.not_checked)
+    scope = search.matches[0].scope
+    teller.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
+    if unheard := desk.hypervisors.not_checked():
+        teller.not_checked["Some hypervisors"] = " ".join(shortened(unheard, _MOST_SERVERS))
+    desk.services.keep_to(scope)
+    desk.services.steps = set(STEPS)
+    first = _TELLERS[scope.type](teller, scope.id)
+    others = list(dict.fromkeys(first.servers))
+    chapters = [first, *(servers.server(teller, uuid) for uuid in others[:_MOST_SERVERS])]
+    found = _find(desk, settings)
+    command, how = _command(desk, scope, found)
+    found.findings = sorted(each_once(found.findings), key=lambda finding: not finding["urgent"])
+    story = [
+        *(line for chapter in chapters for line in chapter.lines()),
+        *ending.what_is_wrong(
+            found.findings, [*found.notes, *first.hints], all_checked=not (found.not_checked or teller.not_checked)
+        ),
+        *how,
+        *_outlook(desk, scope),
+        *ending.unchecked({**teller.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}),
+    ]
+    return _result(story, search, scope, first.name, found, command, {**teller.not_checked, **found.not_checked})
+
+
+def _is_exported(search: Search, teller: Teller) -> bool:
+    """Return whether the search has exactly one match, after looking for a purged server in the export folder."""
+    if search.by_id and teller.export_dir and not search.matches:
+        search.ask("the export", partial(_in_export, teller, search.text))
+    return len(search.matches) == 1
+
+
+def _in_export(teller: Teller, uuid: str) -> list[Match]:
+    return [Match(Scope(SERVER, uuid))] * bool(teller.export_dir and export.search(teller.export_dir, uuid))
+
+
+def _about_export(search: Search, teller: Teller) -> list[str]:
+    kept = (
+        "" if teller.export_dir else f" Set {PREFIX}export_dir to keep a record of the servers that later runs purge."
+    )
+    return [f"Check the id and the region. Nova keeps no record of a server that was purged.{kept}"] * search.by_id
+
+
+def _result(
+    story: list[str],
+    search: Search,
+    scope: Scope | None,
+    name: str | None,
+    found: _Found,
+    command: str | None,
+    not_checked: Mapping[str, str],
+) -> Result:
+    return Result(
+        {
+            **with_commands("story", story),
+            "subject": scope and {**scope._asdict(), "name": name},
+            "matches": [{**one.scope._asdict(), "about": one.about} for one in search.matches[:_MOST_FINDINGS]],
+            "findings": found.findings,
+            "command": command,
+            "not_checked": dict(not_checked),
+        }
+    )
+
+
+def _find(desk: Desk, settings: Settings) -> _Found:
+    """Run every sweep in check mode, so that each one judges the subject as it would in a run."""
+    found, held = _Found([], {}, []), list(settings.get("exclude_instances", ()))
+    is_server = bool(desk.services.reach and desk.services.reach.scope.type == SERVER)
+    for kind in sorted(KINDS, key=lambda kind: kind.step.order):
+        step = kind.step
+        if (step.cloud and not setting(settings, "cloud_steps")) or (step.purges and not is_server):
+            continue
+        if not (step.module or desk.hypervisors.lists):
+            continue
+        values: dict[str, Any] = {
+            one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
+            for one in options_of(step)
+        }
+        values.update(
+            max_changes=-1, max_findings=_MOST_FINDINGS, **({"exclude_instances": held} if step.purges else {})
+        )
+        result = attempt(partial(sweeps.look, kind, desk.deployment, desk.services, Options(values, check_mode=True)))
+        findings = result.values.get("findings", [])
+        if not result.values.get("complete"):
+            found.not_checked[step.name] = next(iter([*result.problems, *result.warnings]), "")
+        found.findings += ({"step": step.name, **finding} for finding in findings)
+        found.notes += result.warnings if step.name == "allocations" and result.values.get("complete") else ()
+        found.most_changes = max(found.most_changes, result.values.get("changes_against_cap", 0))
+        found.waiting.update(result.values.get("waiting_for_hosts", {}))
+        held += result.values.get("held_instances", ())
+    return found
+
+
+def _waiver(finding: Json) -> tuple[str, str, str] | None:
+    request = STEPS[finding["step"]].request
+    if request and finding["reason_code"] == NOT_ASKED:
+        return request.key, "true", _REQUESTS[request.key]
+    return _WAIVERS.get(finding["reason_code"])
+
+
+def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[str]]:
+    """Return the command that fixes the findings, and the lines that present it.
+
+    The sweeps are tried again with the command's overrides, so that the command does what the text says.
+    """
+    waived: dict[str, tuple[str, str]] = {}
+    told = found.waiting
+    while more := {
+        waiver[0]: waiver[1:] for finding in found.findings if (waiver := _waiver(finding)) and waiver[0] not in waived
+    }:
+        waived.update(more)
+        found = _find(desk, {**desk.settings, **{key: value for key, (value, _proviso) in waived.items()}})
+    planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
+    # A finding gives only its first obstacle, so the story has not yet named a hold that an override uncovers.
+    held = list(ending.also_held({uuid: hosts for uuid, hosts in found.waiting.items() if uuid not in told}))
+    if not planned:
+        return None, held
+    # Include every step that has a finding, because a finding that is left alone holds back the later steps.
+    asked = {**desk.settings, **waived}
+    steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
+    variables = {SUBJECT.key: str(scope) if scope.type == scopes.HOST else scope.id}
+    variables.update({key: value for key, (value, _proviso) in waived.items()})
+    variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
+    if 0 <= setting(desk.settings, "max_changes") < found.most_changes:
+        variables["max_changes"] = str(found.most_changes)
+    words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
+    command = f"{desk.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
+    provisos = [proviso for _value, proviso in waived.values()]
+    limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in desk.settings]
+    return command, [*ending.how_to_fix(command, counted(len(planned), "finding"), provisos, limits), *held]
+
+
+def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
+    if scope.type != SERVER or desk.deployment.failures:
+        return
+    settings, instance = desk.settings, Census(desk.deployment, desk.hypervisors).take([scope.id])[scope.id]
+    if not (instance.row and instance.state in DEAD):
+        return
+    own = CloudPolicy(
+        *(setting(settings, key) for key in (ARCHIVE_AGE, PURGE_AGE)), *(settings.get(key, []) for key in HOLDS)
+    )
+    try:
+        policy = own.joined(CloudPolicy.read(desk.deployment.config))
+    except CleanupError as error:
+        yield from wrapped(str(error), "")
+        return
+    hold = instance.hold if setting(settings, "hold_down_hosts") else None
+    kept = instance.sighting or (hold.text if hold and hold.keeps_rows else None)
+    if (project := (instance.project_id or "").lower()) in set().union(*map(spellings, policy.exclude_projects)):
+        kept = held_reason(project)
+    elif scope.id in map(as_uuid, policy.exclude_instances):
+        kept = EXCLUDED_REASON
+    elif shares := shares_of_deleted(instance.row.cell, [scope.id]).get(scope.id):
+        kept = f"It still has the share {min(shares)}."
+    purge = parse_age(policy.purge_older_than, PURGE_AGE) if policy.purge_older_than else None
+    yield from ending.outlook(instance, kept, parse_age(str(policy.archive_older_than), ARCHIVE_AGE), purge)

@@ -1,0 +1,153 @@
+"""The servers that are neither archived nor purged: excluded by UUID or by project, or with a guest that exists."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from .._base.errors import CleanupError
+from .._base.naming import named
+from .._base.options import Option, Options, union
+from .._base.values import as_uuid, parse_uuids
+from .._db.deployment import Deployment
+from .._hypervisors.witness import Hypervisors
+from .census import EXCLUDED_REASON, Census
+from .policy import CloudPolicy, with_changes
+
+_MAX_PROJECTS = 1000
+_KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
+_ANY_ID = re.compile(r"[a-z0-9_.@-]{1,255}")  # an old cloud's project ids may come from LDAP
+
+
+def _check_projects(projects: list[str], name: str) -> None:
+    if len(projects) > _MAX_PROJECTS:
+        raise CleanupError(
+            f"{name}: the list has {len(projects)} projects, and the limit is {_MAX_PROJECTS}. Give fewer projects."
+        )
+    if not all(project and project.strip() for project in projects):
+        raise CleanupError(
+            f"{name}: an entry is empty, so a project that you meant to protect could be purged. Fill in that entry, "
+            "or remove it."
+        )
+
+
+EXCLUDE_PROJECTS = Option(
+    "exclude_projects",
+    "list",
+    elements="str",
+    role=(
+        "Projects whose servers are neither archived nor purged. Give each project's id or name. An id works without "
+        "Keystone, and may belong to a deleted project. If Keystone does not know a name, the run fails before it "
+        "changes anything. Their volumes and ports are released, and never deleted."
+    ),
+    check=_check_projects,
+    safer=union,
+    quoted=True,
+)
+EXCLUDE_INSTANCES = Option(
+    "exclude_instances",
+    "list",
+    elements="str",
+    role="The UUIDs of servers that must not be archived or purged. Their volumes and ports are released, and never "
+    "deleted.",
+    check=parse_uuids,
+    safer=union,
+)
+EXCLUSIONS = (EXCLUDE_INSTANCES, EXCLUDE_PROJECTS)
+
+
+class Exclusions(NamedTuple):
+    reasons: dict[str, str]
+    """The reason for each excluded server, by its UUID."""
+    project_ids: set[str]
+    warnings: list[str]
+
+
+class Protection:
+    """Says why a sweep may not delete a volume, a port or a server, although the operator has asked for deletes."""
+
+    def __init__(self, deployment: Deployment, options: Options, asked: Option) -> None:
+        self._wrong_clock = deployment.wrong_clock
+        self._exclusions = read_exclusions(deployment, options) if options[asked.name] else Exclusions({}, set(), [])
+
+    def why(self, uuid: str, project_id: str | None) -> str | None:
+        """Return the reason, to follow "because". `project_id` is the owner of the thing to delete."""
+        if uuid in self._exclusions.reasons or (project_id or "").lower() in self._exclusions.project_ids:
+            return "the server or the project is held"
+        return self._wrong_clock and "this host's clock and the database server's clock disagree"
+
+
+def looks_like_id(project: str) -> bool:
+    return bool(as_uuid(project) or _KEYSTONE_ID.fullmatch(project.strip().lower()))
+
+
+def spellings(project: str) -> set[str]:
+    """Return the forms in which Nova may store this project id. Keystone writes no dashes, but people often do."""
+    text = project.strip().lower()
+    return {text, text.replace("-", "")} if as_uuid(text) else {text} if _ANY_ID.fullmatch(text) else set()
+
+
+def held_reason(project_id: str) -> str:
+    return (
+        f"Its project is held, by {named(EXCLUDE_PROJECTS.name)} or by the policy: {project_id}. Its rows are kept "
+        "until you remove the project from there."
+    )
+
+
+def servers_of(deployment: Deployment, projects: Iterable[str], *, by_mapping: bool = True) -> dict[str, str]:
+    """Return the project of each server in these projects. With `by_mapping`, its instance mapping may say so.
+
+    The main table is read before the shadow table, so that an archive that runs at the same time hides no server.
+    """
+    ids = {one for project in projects for one in spellings(project)}
+    mapped = "SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s"
+    rows = list(deployment.api.rows_for(mapped, ids if by_mapping else ()))
+    for cell in (cell for cell in deployment.cells if not cell.failure):
+        rows += cell.db.rows_for("SELECT project_id, uuid FROM instances WHERE project_id IN %s", ids)
+        rows += cell.db.scan_for("uuid", "shadow_instances", "project_id", ids)
+    return {uuid.lower(): project.lower() for project, uuid in rows if uuid}
+
+
+def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
+    return [project for project in projects if spellings(project).isdisjoint(found)]
+
+
+def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, str]:
+    """Return the servers that are not alive but have a guest. Old rows of live servers may be removed as usual."""
+    seen, census = hypervisors.guests.keys(), Census(deployment)
+    alive = set().union(*(census.live_in(cell, seen) for cell in deployment.cells if not cell.failure))
+    return {uuid: str(hypervisors.sighting(uuid)) for uuid in seen - alive}
+
+
+def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
+    """Return what the options and the policy hold."""
+    policy = CloudPolicy.read(deployment.config)
+    changes = list(policy.changes({one.name: options[one.name] for one in EXCLUSIONS}))
+    options = Options(with_changes(options.values, changes), options.check_mode)
+    projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)
+    servers = servers_of(deployment, projects)
+    reasons = {project: held_reason(project) for project in set(servers.values())}
+    idle = unmatched(projects, reasons)
+    if name := next((project for project in idle if not looks_like_id(project)), None):
+        where = f"The policy in {', '.join(policy.files)}" if name in policy.exclude_projects else option
+        raise CleanupError(
+            f"{where}: {name!r} is not a project's id, so nothing was changed. Only the role's variable accepts a "
+            "project's name. To find the id, run: openstack project list"
+        )
+    return Exclusions(
+        {
+            **dict.fromkeys(options.uuids("exclude_instances") or (), EXCLUDED_REASON),
+            **{uuid: reasons[project] for uuid, project in servers.items()},
+            **_with_guests(deployment, Hypervisors.of(deployment, options)),
+        },
+        {one for project in projects for one in spellings(project)},
+        [
+            *(change.note() for change in changes),
+            *(
+                f"{option}: project {one.strip()} has no server in Nova's databases, so this entry holds nothing "
+                "back. Check that the id is correct."
+                for one in idle
+            ),
+        ],
+    )

@@ -1,0 +1,86 @@
+"""Reads an audit's report as the plan for a run."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._base.errors import CleanupError
+from .._base.files import read_document, shape_errors
+from .._base.options import union
+from .._base.times import Cutoff, parse_date
+from .._db.deployment import Deployment
+from .._engine.identify import typed
+from .._nova.policy import HOLDS
+from .report import AUDIT, INCOMPLETE, KIND, NOT_CHECKED, NOT_RUN, VERSION, Json
+
+
+class Plan(NamedTuple):
+    started: str
+    options: dict[str, Any]
+    steps: dict[str, Json]
+    """For each step: `before`, `discard_before`, and in `only` the ids of its planned findings."""
+
+
+def read_plan(path: Path, deployment: Deployment) -> Plan:
+    report = read_document(path, KIND, VERSION)
+    with shape_errors(f"The plan {path}"):
+        if report["mode"] != AUDIT:
+            raise CleanupError(
+                f"{path} is the report of a run, so it cannot be used as a plan. Give the report of an audit."
+            )
+        if not report["ok"]:
+            raise CleanupError(
+                f"{path} is the report of an audit that failed, so it may be incomplete and cannot be used as a plan. "
+                "Fix the audit's problems, then run a new audit."
+            )
+        if any(step["status"] == INCOMPLETE for step in report["steps"].values()):
+            raise CleanupError(
+                f"{path} is the report of an audit that ran out of time, so it is incomplete and cannot be used as a "
+                "plan. Run a new audit with a higher time limit."
+            )
+        deployment.require_own(report["deployment"], f"The plan {path}")
+        audited = {cell["uuid"] for cell in report["cells"]}
+        if others := [cell.label for cell in deployment.selected if cell.uuid not in audited]:
+            raise CleanupError(
+                f"The plan {path} does not cover {', '.join(others)}, so it cannot be used for this run. Choose only "
+                "the cells that were audited, or run a new audit."
+            )
+        steps = {
+            name: {"before": step["before"], "discard_before": step["discard_before"], "only": []}
+            for name, step in report["steps"].items()
+            if step["status"] not in (NOT_RUN, NOT_CHECKED)
+        }
+        for name, step in steps.items():
+            for date in (step["before"], step["discard_before"] or step["before"]):
+                Cutoff.from_date(date, f"The plan {path}, step {name}")
+        for finding in report["findings"]:
+            if finding["outcome"] == "planned":
+                steps[finding["step"]]["only"].append(finding["id"])
+        parse_date(report["started"], f"The plan {path}, started")
+        if (subject := report["options"].get("subject")) is not None and not typed(subject):
+            raise CleanupError(f"The plan {path} has a subject that is not valid: {subject!r}. Run a new audit.")
+        return Plan(report["started"], _with_policy(report["options"], report.get("policy") or {}), steps)
+
+
+def _with_policy(options: Json, policy: Json) -> Json:
+    """Add what the policy held during the audit. It may have changed since, but nobody has reviewed those servers."""
+    lists = {key: options.get(key) or [] for key in HOLDS if policy.get(key)}
+    return {
+        **options,
+        **{key: union(own.split(",") if isinstance(own, str) else own, policy[key]) for key, own in lists.items()},
+    }
+
+
+def has_subject(path: Path | None) -> bool:
+    """Return whether the plan has a subject. Errors are ignored here, because `read_plan` reports them later."""
+    with suppress(CleanupError, LookupError, TypeError):
+        return bool(path and read_document(path, KIND, VERSION)["options"]["subject"])
+    return False
+
+
+def left_alone(path: Path) -> list[Json]:
+    report = read_document(path, KIND, VERSION)
+    with shape_errors(f"The plan {path}"):
+        return [finding for finding in report["findings"] if finding["outcome"] == "skipped"]

@@ -1,0 +1,141 @@
+"""Decides which host calls which step's module, and with which options, before anything is known about the cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._base.errors import CleanupError
+from .._base.options import union
+from .._base.times import longer_age
+from .._engine import accepted
+from .._engine.sweep import Step
+from .._hypervisors.options import HYPERVISORS
+from .._nova.policy import ARCHIVE_AGE
+from .._report.plan import Plan
+from .._report.report import Json
+from .._steps.batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
+from .._steps.kinds import KINDS
+from .._steps.options import options_of
+from .._steps.table import STEPS, Settings, chosen_steps, setting
+from .group import Group, Host
+from .keeping import SWITCHES
+from .merge import Choice, Merged, merge, plan_options
+
+NEED_HISTORY = tuple(kind.step.name for kind in KINDS if kind.needs_history)
+"""The sweeps that need the rows of deleted servers."""
+NO_AGE = f"Nothing is purged until you set {PURGE_AGE.variable}, for example to 365d."
+_SWITCHED_OFF = "switched_off"
+
+
+@dataclass(frozen=True)
+class Call:
+    step: str
+    host: str
+    arguments: dict[str, Any]
+    """The module's options, without the connection options and without the changes that the purge gate makes."""
+    work: bool = True
+    result: Json | None = None
+    """The survey's result. It is the step's final result if the step has no work."""
+    only_looks: bool = False
+    """For a sweep that the tags or the plan leave out. It fixes and reports nothing, but holds its servers."""
+
+
+class Calls(NamedTuple):
+    calls: list[Call]
+    options: dict[str, Any]
+    choices: list[Choice]
+    notes: list[str]
+
+
+def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
+    leader, takers = group.leader, group.takers
+    settings = {host.name: group.settings_of(host) for host in (leader, *takers)}
+    merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
+    _require_hypervisors(merged[leader.name].settings, settings[leader.name])
+
+    def picked(step: Step, host: Host) -> bool:
+        own = merged[host.name].settings
+        # Skip the steps that only report, because the plan already has their findings.
+        planned = not plan or (step.name in plan.steps and not step.only_reports(own))
+        on = step.name not in SWITCHES or own.get(step.name, True)
+        return step.name in host.steps and planned and on and bool(step.module or group.hypervisors)
+
+    def destroys(host: Host) -> bool:
+        return picked(PURGE, host) and bool(plan or PURGE_AGE.key in settings[host.name])
+
+    def chosen(step: Step, host: Host) -> bool:
+        needs_age = step is PURGE or (step is ARCHIVE and host.only_discards)
+        return picked(step, host) and (destroys(host) or not needs_age)
+
+    calls = [
+        Call(step.name, host.name, _arguments(step, group, host, merged[host.name], now, discards=destroys(host)))
+        for step in STEPS.values()
+        for host in (takers if step.by_cell else [leader])
+        if chosen(step, host)
+    ]
+    own = merged[leader.name]
+    waived = plan.options.get(_SWITCHED_OFF) or () if plan else ()
+    on = [name for name in chosen_steps(NEED_HISTORY, leader.settings) if name not in waived or name in own.settings]
+    called = {call.step for call in calls}
+    for name in left_to_look(called, on, own.settings):
+        arguments = _arguments(STEPS[name], group, leader, own._replace(arguments={}), now, discards=False)
+        calls.append(Call(name, leader.name, {**arguments, "only": []}, work=False, only_looks=True))
+    choices = {repr(choice): choice for one in merged.values() for choice in one.choices}
+    return Calls(
+        sorted(calls, key=lambda call: STEPS[call.step].order),
+        {**plan_options(own.settings), _SWITCHED_OFF: [name for name in NEED_HISTORY if name not in on]},
+        list(choices.values()),
+        [NO_AGE] if any(picked(PURGE, host) and not destroys(host) for host in takers) else [],
+    )
+
+
+def left_to_look(called: Collection[str], switched_on: Collection[str], settings: Settings) -> list[str]:
+    """Return the sweeps that are not called, but must look, because a called step could remove rows that they need."""
+    waiting = [
+        STEPS[name] for name in called if STEPS[name].purges or (name == ARCHIVE.name and settings.get("accepted"))
+    ]
+    last = max((step.order for step in waiting), default=0)
+    return [name for name in NEED_HISTORY if name in switched_on and name not in called and STEPS[name].order < last]
+
+
+def _require_hypervisors(merged: Settings, given: Settings) -> None:
+    """Fail if the plan names hypervisors that this run did not ask. They are asked before the plan is read."""
+    wanted, asked = ({name.strip() for name in one.get(HYPERVISORS.key, ())} - {""} for one in (merged, given))
+    if wanted - asked:
+        raise CleanupError(
+            "The plan's audit checked hypervisors that this run does not check, so this run could remove what a guest "
+            f"still uses. Nothing was changed. Run again with -e {HYPERVISORS.variable}={','.join(sorted(wanted))}, "
+            "and give the inventory."
+        )
+
+
+def _arguments(
+    step: Step, group: Group, host: Host, merged: Merged, now: datetime, *, discards: bool
+) -> dict[str, Any]:
+    settings, planned = merged.settings, merged.arguments.get(step.name)
+    arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
+    if step.request:  # always pass it, because the module's default differs from the role's
+        arguments[step.request.name] = setting(settings, step.request.key)
+    arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
+    # Hold the servers of accepted findings, even if the step that would find them does not run.
+    entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
+    evidence = [uuid for entry in entries if not entry.expired(now.date()) for uuid in entry.servers]
+    if evidence and step.by_cell:
+        arguments["exclude_instances"] = union(arguments.get("exclude_instances", []), evidence)
+    elif evidence and step.purges:
+        arguments["accepted_instances"] = evidence
+    if planned:
+        arguments.pop("older_than", None)
+        arguments.update(planned)
+    elif step is ARCHIVE:
+        arguments["discard_older_than"] = setting(settings, PURGE_AGE.key)
+    if step is ARCHIVE and host.only_discards and "discard_before" in arguments:
+        arguments["before"] = min(arguments["before"], arguments["discard_before"])
+    elif step is ARCHIVE and host.only_discards and not planned:
+        arguments["older_than"] = longer_age(setting(settings, ARCHIVE_AGE), settings[PURGE_AGE.key])
+    if group.audit and not step.by_cell:
+        arguments["max_changes"] = -1  # an audit lists every finding, and notes what a run would refuse
+    return arguments if discards else without_discard(arguments)

@@ -1,0 +1,282 @@
+"""The survey: one process that looks for every step's work. It changes nothing in the cloud or its databases."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._base.budget import BUDGET
+from .._base.errors import CleanupError
+from .._base.files import expanded, file_errors, write_atomically
+from .._base.naming import named
+from .._base.options import Options
+from .._base.result import Result, attempt
+from .._base.times import now
+from .._db.deployment import Deployment
+from .._db.errors import DatabaseError
+from .._engine.output import not_checked_note
+from .._engine.services import LISTS, Services
+from .._engine.sweep import Step
+from .._nova.info import cell_info
+from .._nova.policy import CloudPolicy
+from .._report.plan import Plan, read_plan
+from .._report.report import Json
+from .._steps import batches, sweeps
+from .._steps.kinds import KINDS
+from .._steps.options import options_of
+from .._steps.table import NO_STEP, STEPS
+from . import narrowing, scratch
+from .calls import Call, make_calls
+from .gate import Gate
+from .group import Group
+from .merge import remarks
+from .places import Places
+from .unseen import Unseen
+from .unseen import entries as unseen_entries
+
+_KINDS = {kind.step.name: kind for kind in KINDS}
+_SHOWN_FINDINGS = 5
+_FOR_THE_MODULES = 0.2
+"""Once there is work, a slow service may not use up this share of the time that is left."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    setup: Json
+    """The result of nova_cell_info, or the reason why nothing could run."""
+    calls: list[Call] = field(default_factory=list)
+    options: Json = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    plan: Json | None = None
+    folder: str | None = None
+    """The temporary folder for the findings. The report task removes it."""
+    seconds: float = 0.0
+    """How long the survey took, as measured by the controller."""
+    barred: str | None = None
+    """Why max_purge or a wrong clock forbids discarding and purging. The run then fails."""
+    unseen: list[Unseen] = field(default_factory=list)
+    seconds_on_limits: float = 0.0
+    """The part of `seconds` spent on `barred` and `unseen`. It does not count against the sweeps' budget."""
+
+    @classmethod
+    def of(cls, values: Json) -> Survey:
+        calls, unseen = [Call(**call) for call in values["calls"]], [Unseen(*entry) for entry in values["unseen"]]
+        return cls(**{**values, "calls": calls, "unseen": unseen})
+
+    @property
+    def every_cell_read(self) -> bool:
+        return "cells" in self.setup and not self.setup["unreadable"]
+
+
+class PlanFile(NamedTuple):
+    path: Path
+    origin: str | None
+    """The plan's path on the controller, if `path` is a copy that exists only during the task."""
+
+    @classmethod
+    def of(cls, group: Group, sent: Json | None) -> PlanFile | None:
+        if "plan" not in group.leader.settings:
+            return None
+        own = expanded(group.leader.settings["plan"])
+        use_sent = sent and (sent["in_fetch_dir"] or not os.path.lexists(own))
+        return cls(Path(sent["copy"]), sent["origin"]) if sent and use_sent else cls(own, None)
+
+
+def take(
+    group: Group,
+    plan_file: PlanFile | None,
+    lists: str | None,
+    deployment: Deployment,
+    services: Services,
+    progress: Path | None,
+) -> Survey:
+    """Take the survey. `lists` is the path of the file with the hypervisors' guest lists."""
+    try:
+        plan = read_plan(plan_file.path, deployment) if plan_file else None
+        calls, options, choices, about_ages = make_calls(group, plan, now())
+    except CleanupError as error:
+        text = str(error).replace(str(plan_file.path), plan_file.origin) if plan_file and plan_file.origin else error
+        raise CleanupError(f"{named('plan')}: {text}") from None
+    if not (calls or about_ages):
+        rule = (
+            "A run with a plan has only the steps of its audit"
+            if plan
+            else "If several hosts have the same cells, only the steps of the first host run"
+        )
+        raise CleanupError(f"{NO_STEP} {rule}. Check your tags, and the variables that switch steps on and off.")
+    calls, about_lists = narrowing.with_hypervisors(calls, lists, deployment)
+    services.steps = {call.step for call in calls if not call.only_looks}
+    subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
+    calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
+    calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
+    # Store ids, so that a run of this plan still excludes a project that was renamed or deleted after the audit.
+    options.update(subject=scope and str(scope), exclude_projects=held_projects or options["exclude_projects"])
+    policy = reduce(
+        CloudPolicy.joined, (CloudPolicy(**host.policy) for host in group.hosts), CloudPolicy.read(deployment.config)
+    )
+    calls, about_policy = narrowing.with_policy(calls, policy)
+    if not deployment.failures:
+        services.start(name for call in calls for name in STEPS[call.step].lists)
+    setup = {**cell_info(deployment, count=not scope).values, "policy": policy._asdict()}
+    folder = scratch.new_folder()
+    try:
+        calls = _with_files(calls, Places.of(group), deployment, folder)
+        calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
+        began = time.monotonic()
+        with BUDGET.set_aside():
+            removes = any(STEPS[call.step].by_cell or STEPS[call.step].purges for call in calls)
+            unseen = unseen_entries(options["accepted"], deployment) if removes else []
+            too_many = narrowing.over_the_limit(replace(_as_if_done(calls, deployment), unseen=unseen), deployment)
+        seconds = time.monotonic() - began
+        _note_project_names(calls, services, folder)
+        if plan_file and plan_file.origin:
+            with file_errors("keep a copy of", plan_file.path):
+                shutil.copyfile(plan_file.path, folder / scratch.SENT_PLAN)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    notes = [
+        *about_ages,
+        *about_policy,
+        *about_subject,
+        *about_holds,
+        *about_lists,
+        *(remarks(plan, choices, now()) if plan else ()),
+        *deployment.unwritable,
+    ]
+    if too_many and (plan or group.audit):
+        too_many += " A plan keeps the limit of its audit, so you then need a new audit."
+    if too_many and group.audit:  # an audit counts everything, and notes what a run would refuse
+        notes, too_many = [f"A run would fail. {too_many}", *notes], None
+    applied = _applied(plan, plan_file, choices) if plan and plan_file else None
+    barred = (deployment.wrong_clock if any(STEPS[call.step].purges for call in calls) else None) or too_many
+    return Survey(
+        setup, calls, options, notes, applied, str(folder), barred=barred, unseen=unseen, seconds_on_limits=seconds
+    )
+
+
+def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:
+    """Return the gate as it would be if each module returned what the survey found."""
+    done = {(one.step, one.host): one.result for one in calls if one.result}
+    return Gate(calls, not deployment.failures, done, barred=bool(deployment.wrong_clock))
+
+
+def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
+    """Save the project names for the report, which does not log in.
+
+    They are saved if a sweep has findings, or has not looked yet and so may still find some.
+    """
+    sweeps = [call for call in calls if not (STEPS[call.step].by_cell or call.only_looks)]
+    found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in sweeps)
+    if found and any(STEPS[call.step].cloud for call in sweeps):
+        write_atomically(folder / scratch.PROJECT_NAMES, [json.dumps(services.project_names())], 0o600)
+
+
+def _applied(plan: Plan, file: PlanFile, choices: list[Any]) -> Json:
+    path = file.origin or file.path
+    return {"path": str(path), "started": plan.started, "choices": [choice._asdict() for choice in choices]}
+
+
+def _with_files(calls: list[Call], places: Places, deployment: Deployment, folder: Path) -> list[Call]:
+    has = {call.step: {option.name for option in options_of(STEPS[call.step])} for call in calls}
+    ledger = places.ledger(deployment) if any("ledger" in names for names in has.values()) else None
+
+    def files(call: Call) -> dict[str, Any]:
+        paths = {"journal": places.journal, "ledger": ledger, "findings_file": folder / f"{call.step}.jsonl"}
+        values = {**{name: path and str(path) for name, path in paths.items()}, "max_findings": _SHOWN_FINDINGS}
+        return {name: value for name, value in values.items() if name in has[call.step]}
+
+    return [replace(call, arguments={**call.arguments, **files(call)}) for call in calls]
+
+
+def _after_repairs(calls: list[Call]) -> list[Call]:
+    """Make later steps judge their findings again after a repair.
+
+    Otherwise the report would ask the operator to fix a server that an earlier step has just repaired.
+    """
+    repairs = [STEPS[call.step].order for call in calls if call.work and STEPS[call.step].request]
+
+    def outdated(call: Call) -> bool:
+        step = STEPS[call.step]
+        return (
+            step.after_repairs
+            and not call.only_looks
+            and "survey" in call.arguments
+            and any(order < step.order for order in repairs)
+        )
+
+    return [replace(call, work=True) if outdated(call) else call for call in calls]
+
+
+@dataclass(frozen=True)
+class _Surveyor:
+    deployment: Deployment
+    services: Services
+    folder: Path
+    progress: Path | None
+    check_mode: bool
+
+    def look_at(self, calls: list[Call]) -> list[Call]:
+        """Look for the work of each call.
+
+        Steps that need no API list come first, and the purges last. The survey then waits only for the slowest list.
+        """
+
+        def turn(place: int) -> tuple[bool, int]:
+            step = STEPS[calls[place].step]
+            return step.purges, max(map(LISTS.index, step.lists), default=-1)
+
+        calls, found_work = list(calls), False
+        for place in sorted(range(len(calls)), key=turn):
+            gate, call = _as_if_done(calls, self.deployment), calls[place]
+            step = STEPS[call.step]
+            if gate.every_cell_read if call.only_looks else gate.allows(step) and not self._looks_afresh(step, calls):
+                # The survey looks at the archive before the sweeps, so the gate is not yet known for the archive.
+                arguments = gate.arguments(call) if step.purges else call.arguments
+                values = {
+                    **{option.name: option.default for option in options_of(step)},
+                    **arguments,
+                    "progress_file": self.progress,
+                }
+                look = self._by_cell if step.by_cell else self._sweep
+                calls[place] = look(call, step, Options(values, self.check_mode))
+                if calls[place].work and not (step.by_cell or found_work):
+                    found_work = True
+                    BUDGET.give_up(_FOR_THE_MODULES)
+        return _after_repairs(calls)
+
+    def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
+        """Return whether a purge must look for its own work, because an earlier step will archive more rows."""
+        archives = any(call.work for call in calls if call.step in (batches.ARCHIVE.name, batches.TRIM.name))
+        return step.purges and archives and not self.check_mode
+
+    def _by_cell(self, call: Call, step: Step, options: Options) -> Call:
+        if BUDGET.limited:  # this budget is for the sweeps, and this step's module has its own
+            return call
+        # After an error the module starts. It finishes the other cells, and reports the cell that failed.
+        with suppress(DatabaseError):
+            if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
+                return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
+        return call
+
+    def _sweep(self, call: Call, step: Step, options: Options) -> Call:
+        path, work, handed_over = self.folder / f"{step.name}.survey", False, False
+
+        def look() -> Result:
+            nonlocal work, handed_over
+            result, work, handed_over = sweeps.survey(_KINDS[step.name], self.deployment, self.services, options, path)
+            return result
+
+        result = attempt(look)
+        if result.problems and step.only_reports(call.arguments) and not step.part_of:
+            why = result.problems[0]
+            result = Result({"complete": False, "not_checked": why}, warnings=[not_checked_note(step.name, why)])
+        arguments = {**call.arguments, "survey": str(path)} if handed_over else call.arguments
+        return replace(call, arguments=arguments, work=work, result=result.returned(check_mode=self.check_mode))

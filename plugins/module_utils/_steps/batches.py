@@ -1,0 +1,216 @@
+"""Defines the steps that work cell by cell (archive, history trim, shadow purge), and turns their options into jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._archive import scheduler
+from .._archive.archive import archive_jobs, with_discard
+from .._archive.job import Job, JobOptions
+from .._archive.purge import purge_jobs
+from .._archive.trim import Keep, trim_jobs
+from .._base.errors import CleanupError
+from .._base.naming import in_role, named
+from .._base.options import MOST, Option, Options, between, lower_limit
+from .._base.result import Result, counted
+from .._base.times import Cutoff
+from .._base.values import parse_uuids
+from .._db.deployment import Deployment
+from .._db.throttle import Throttle, throttling
+from .._engine.sweep import Step
+from .._hypervisors.witness import Hypervisors
+from .._nova.exclusions import read_exclusions, servers_of
+from .._nova.history import EVIDENCE
+from .._nova.policy import ARCHIVE_AGE, Age, Change, CloudPolicy, with_changes
+from .._report import report
+from .options import a_path, age
+
+DISCARD = ("discard_older_than", "discard_before")
+PURGE_AGE = age(
+    None,
+    "purge_older_than",
+    "How long ago a row must have been deleted before it is removed permanently, such as V(365d). The shadow purge "
+    "deletes such rows, and the archive deletes them without copying them to the shadow tables. If you give no age, "
+    "neither happens.",
+)
+MAX_PURGE = Option(
+    "max_purge",
+    "int",
+    -1,
+    "The most servers whose rows one run may delete permanently, counted over the archive and the shadow purge. If "
+    "there are more, no rows are deleted permanently and the run fails. V(-1) means no limit.",
+    check=between(-1, MOST),
+    safer=lower_limit,
+)
+EXPORT_DIR = Option(
+    "export_dir",
+    "path",
+    role="A folder in which each server is recorded, as one line of JSON, before its rows are deleted permanently. "
+    "The folder is on the host that deletes the rows. By default, no record is written.",
+    check=a_path,
+    safer=lambda one, other: other or one,
+    never_blank=True,
+)
+ARCHIVE = Step(
+    report.ARCHIVE,
+    order=100,
+    module="nova_archive_deleted",
+    title="Archive deleted rows",
+    actions=(),
+    cloud=False,
+    options=(
+        age(
+            "62d",
+            ARCHIVE_AGE,
+            "How long ago a row must have been deleted before it is archived. The default is 62 days, which keeps "
+            "the last full month in Nova's usage report.",
+        ),
+        *(Option(name, "str") for name in DISCARD),
+        Option("task_log", "bool", True, "Whether to archive the C(task_log) table too.", safer=min),
+        MAX_PURGE,
+        EXPORT_DIR,
+    ),
+)
+TRIM = Step(
+    report.TRIM,
+    order=105,
+    module="nova_history_trim",
+    title="Archive old faults and actions of live servers",
+    actions=(),
+    cloud=False,
+    options=(
+        age(
+            "365d",
+            "history_older_than",
+            "How old a fault or an action of a live server must be before the history trim archives it. The default "
+            "is 365 days.",
+        ),
+        Option(
+            "keep",
+            "int",
+            20,
+            "How many of each server's newest actions the history trim always keeps, however old they are.",
+            "history_keep",
+            check=between(1, 1_000_000),
+            safer=max,
+        ),
+    ),
+    by_default=False,
+)
+# The purge runs last, because the shadow row of an instance may be the only proof that its mapping is an orphan.
+PURGE = Step(
+    report.PURGE,
+    order=120,
+    module="nova_shadow_purge",
+    title="Purge the shadow tables",
+    actions=(),
+    cloud=False,
+    options=(PURGE_AGE, MAX_PURGE, EXPORT_DIR),
+    purges=True,
+)
+
+
+_AGES = {
+    ARCHIVE.name: (Age("older_than", "before", ARCHIVE_AGE), Age(*DISCARD, PURGE_AGE.key)),
+    PURGE.name: (Age("older_than", "before", PURGE_AGE.key),),
+}
+
+
+def policy_changes(step: Step, policy: CloudPolicy, values: Mapping[str, Any]) -> list[Change]:
+    return list(policy.changes(values, _AGES.get(step.name, ())))
+
+
+def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
+    if step is PURGE and given["older_than"] is None and given["before"] is None:
+        raise CleanupError(
+            "Nothing was purged, because no age was given. Give older_than, such as 365d, or a date in before. Older "
+            "rows are then deleted permanently."
+        )
+    changes = policy_changes(step, CloudPolicy.read(deployment.config), given.values)
+    options = Options(with_changes(given.values, changes), given.check_mode)
+    if step is PURGE or (step is ARCHIVE and _discard(options)):
+        deployment.require_right_clock()
+    with throttling(options, deployment.parameters, deployment.timeout) as throttle:
+        jobs, warnings = _jobs(step, deployment, options, throttle)
+        # For a preview of the role, the survey has already said whether a run would keep to the limit.
+        limit = -1 if in_role() and options.check_mode else options.values.get(MAX_PURGE.name, -1)
+        if limit >= 0 and (why := too_many(sum(job.to_destroy() for job in jobs if not job.error), limit)):
+            raise CleanupError(why)
+        result = _finished(step, scheduler.run_jobs(jobs), options, warnings)
+        pauses = throttle.preview() if options.check_mode else ()
+    changed = [{"option": one.option, "given": one.given, "applied": one.applied} for one in changes]
+    notes = [*(one.note() for one in changes), *result.warnings, *pauses]
+    return replace(result, values={**result.values, "policy_changes": changed}, warnings=notes)
+
+
+def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
+    """Return the result that the step's module would give if it has no work, or else None. This changes nothing."""
+    with throttling(options, deployment.parameters, deployment.timeout) as throttle:
+        jobs, warnings = _jobs(step, deployment, options, throttle)
+        result = scheduler.result_if_idle(jobs)
+    return result and _finished(step, result, options, warnings)
+
+
+def to_destroy(step: Step, deployment: Deployment, options: Options) -> dict[str, int]:
+    """Return how many servers the step would delete permanently, by the UUID of each cell."""
+    return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, Throttle((), 0, 0))[0]}
+
+
+def too_many(count: int, limit: int) -> str | None:
+    name = named(MAX_PURGE.name)
+    if count <= limit:
+        return None
+    return (
+        f"{counted(count, 'server')} would be deleted permanently, but {name} is {limit}. So no rows are "
+        f"deleted permanently. Check that the age limits are right, then raise {name} wherever it is set."
+    )
+
+
+def without_discard(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name not in DISCARD}
+
+
+def _discard(options: Options) -> Cutoff | None:
+    return options.cutoff(*DISCARD) if any(options[name] for name in DISCARD) else None
+
+
+def _finished(step: Step, result: Result, options: Options, warnings: list[str]) -> Result:
+    result = replace(result, warnings=[*warnings, *result.warnings])
+    return with_discard(result, options.cutoff(), _discard(options)) if step is ARCHIVE else result
+
+
+def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
+    limits = [options.uuids("instance_uuids")]
+    if options["subject"]:
+        limits.append(frozenset(parse_uuids([options["subject"]], named("subject"))))
+    if options["project_ids"] is not None:
+        limits.append(frozenset(servers_of(deployment, options["project_ids"], by_mapping=False)))
+    given = [limit for limit in limits if limit is not None]
+    return frozenset.intersection(*given) if given else None
+
+
+def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
+    """Return the step's jobs, and the warnings about the servers that are held back."""
+    exclusions = read_exclusions(deployment, options)
+    shared = JobOptions(
+        cutoff=options.cutoff(),
+        scope=_scope(deployment, options),
+        excluded=exclusions.reasons,
+        exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
+        hold_down_hosts=options["hold_down_hosts"],
+        hypervisors=Hypervisors.of(deployment, options),
+        export_dir=options.path(EXPORT_DIR.name) if EXPORT_DIR in step.options else None,
+        batch_size=options["batch_size"],
+        workers=options["workers"],
+        sleep=options["sleep"],
+        throttle=throttle,
+        progress_file=options.path("progress_file"),
+        check_mode=options.check_mode,
+    )
+    if step is ARCHIVE:
+        return archive_jobs(deployment, shared, _discard(options), options["task_log"]), exclusions.warnings
+    if step is TRIM:
+        return trim_jobs(deployment, shared, Keep(options["keep"], EVIDENCE)), exclusions.warnings
+    return purge_jobs(deployment, shared), exclusions.warnings

@@ -1,0 +1,136 @@
+"""Reports live servers whose records in Nova's databases only an operator can repair."""
+
+from __future__ import annotations
+
+from ..._db.database import Database
+from ..._db.deployment import CELL0_UUID
+from ..._engine.verdict import ANY_AGE, Report, report
+from ..._nova.census import CellRow, Instance
+from ..._nova.history import busy_with, rows_of
+from ..._nova.revived import REVIVED_ADVICE, revival_signs
+from .delete_marks import UNFINISHED
+
+
+def revived(row: CellRow, uuid: str) -> Report | None:
+    signs = revival_signs(row.cell.schema)
+    found = row.cell.db.rows(f"SELECT {', '.join(signs.values())} FROM instances t WHERE uuid = %s", [uuid])
+    tables = [table for table, damaged in zip(signs, found[0] if found else ()) if damaged]
+    if not tables:
+        return None
+    if tables == ["block_device_mapping"]:
+        return report(
+            "revived_server",
+            "The server is alive, but the block device mapping of its root disk is marked deleted.",
+            "This happens after an undelete by SQL, or after a reboot when the disk's volume attachment was lost. Do "
+            "not reboot the server. Set deleted to 0 in that block device mapping. Then run a new audit, to see "
+            "whether the attachment is missing too.",
+            ANY_AGE,
+        )
+    evidence = f"The server is alive, but its rows in {', '.join(tables)} are marked deleted or are missing."
+    return report("revived_server", evidence, REVIVED_ADVICE, ANY_AGE)
+
+
+def half_deleted(row: CellRow, instance: Instance) -> Report | None:
+    uuid = instance.uuid
+    if row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND deleted IS NULL", [uuid]):
+        return report(
+            "half_deleted_server",
+            "The server's deleted column is NULL, so Nova treats it as neither alive nor deleted.",
+            "The cleanup treats the server as alive. Set deleted to 0 in its instances row. Then keep the server, or "
+            "delete it through Nova.",
+            ANY_AGE,
+        )
+    if row.task_state in UNFINISHED and not busy_with(instance):
+        return report(
+            "half_deleted_server",
+            f"The server's task state has been {row.task_state} for more than a day.",
+            "The server keeps its volumes, ports and allocation. A repeated delete can harm a port or a volume that "
+            "someone has reused. Step stuck_servers, or the module nova_stuck_server_cleanup, checks that and tells "
+            "you how to end the task.",
+            row.updated_at,
+        )
+    if row.vm_state != "deleted":
+        return None
+    return report(
+        "half_deleted_server",
+        "The server's vm_state is deleted, but its row is not marked deleted.",
+        "The server keeps its volumes, ports and allocation. First make sure that nobody has reused them, because a "
+        f"delete would disconnect or destroy them. To finish the delete, run: openstack server delete {uuid}",
+        row.updated_at,
+    )
+
+
+def lost_request_spec(api: Database, row: CellRow, uuid: str) -> Report | None:
+    if api.rows("SELECT 1 FROM request_specs WHERE instance_uuid = %s", [uuid]):
+        return None
+    # The conductor deletes the request spec of a server that fails its second quota check. That server never runs.
+    never_ran = "SELECT 1 FROM instances WHERE uuid = %s AND launched_at IS NULL"
+    if row.vm_state == "error" and not row.host and row.cell.db.rows(never_ran, [uuid]):
+        return None
+    return report(
+        "lost_request_spec",
+        "The server has no request spec, so Nova cannot resize, move, rebuild or unshelve it.",
+        "Nova cannot create the request spec again. Copy the server's request_specs row from a backup of the API "
+        "database, or boot a new server from a snapshot of this server.",
+        row.created_at,
+    )
+
+
+def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
+    """Report a server that was deleted before the conductor mapped it. Such a delete marks only the mapping."""
+    mapping = instance.mapping
+    mapped = instance.mapping_state == "ok"
+    never_ran = not row.host and (row.vm_state == "building" or (row.vm_state == "error" and not mapped))
+    if not (mapping and mapping.queued_for_delete and never_ran):
+        return None
+    steps = f"run: openstack server delete {instance.uuid}"
+    if not mapped:
+        update = f"UPDATE instance_mappings SET cell_id = {row.cell.id} WHERE instance_uuid = '{instance.uuid}';"
+        steps = f"run in the API database: {update} Then {steps}"
+    return report(
+        "unfinished_delete",
+        f"The owner deleted the server before it reached a host, but cell {row.cell.label} still has a live row for "
+        "it.",
+        "Nothing is changed, because repairing the instance mapping would bring the server back. To finish the "
+        f"delete, {steps}",
+        row.created_at,
+    )
+
+
+def twins(row: CellRow, instance: Instance) -> Report | None:
+    """Report a server that is hidden, or alive in several cells. Both are normal only during a resize between cells."""
+    cells = instance.live_cells
+    in_cell0 = any(cell.uuid == CELL0_UUID for cell in cells)
+    hidden = [
+        cell.label
+        for cell in cells
+        if cell.schema.has("instances", "hidden")
+        and cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND hidden", [instance.uuid])
+    ]
+    if len(cells) == 1:
+        evidence = "The server is hidden, as during a resize between cells, but only one cell has it."
+        advice = (
+            "The owner cannot see the server in the server list. If the guest is in this cell, set hidden to 0 in the "
+            "server's instances row."
+        )
+    else:
+        evidence = f"The server is alive in more than one cell: {', '.join(cell.label for cell in cells)}."
+        advice = (
+            "The instance mapping is not changed, because you must decide which cell is right. Find out which cell has "
+            "the host with the guest (cell0 has no hosts). Make sure that no other host has a copy of the guest. Do "
+            "not run nova-manage's archive until the next cleanup has run, because it would remove the live server's "
+            "mapping. Then run in each other cell: UPDATE instances SET deleted = id, host = NULL, cleaned = 1, "
+            "launched_at = NULL, power_state = 0, "
+            f"deleted_at = UTC_TIMESTAMP() - INTERVAL 63 DAY WHERE uuid = '{instance.uuid}'"
+        )
+    if hidden and not in_cell0 and _may_be_resizing(row, instance):
+        return None
+    return report("duplicate_server", evidence, advice, row.updated_at if hidden else row.created_at)
+
+
+def _may_be_resizing(row: CellRow, instance: Instance) -> bool:
+    if row.vm_state == "resized" or busy_with(instance):
+        return True
+    # Without a migration record and without updated_at, nothing shows that the resize has ended.
+    undated = row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND updated_at IS NULL", [instance.uuid])
+    return bool(undated) and not rows_of([instance], "migrations", "id")[instance.uuid]

@@ -1,0 +1,135 @@
+"""The stages that remove the inactive bindings and the migrating_to key that a live migration left on a port."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ..._base.host_names import is_host
+from ..._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
+from ..._cloud.service import CloudError, Json
+from ..._engine.fix import ForbiddenError, OvertakenError, Stage
+from ..live.neighbours import Neighbours
+from ..live.server import OVERTAKEN
+
+_VIF_TYPE = "binding:vif_type"
+
+
+class AgentDownError(ForbiddenError):
+    code = "agent_down"
+
+
+class Leftover(NamedTuple):
+    port: Json
+    spare: list[str]
+    """The hosts on which the port has an inactive binding."""
+    active: bool
+    """Whether the port has an active binding where Nova expects one.
+
+    If it has none, an inactive binding may be the correct one.
+    """
+
+    @classmethod
+    def of(cls, near: Neighbours, port: Json) -> Leftover:
+        bindings, server = near.cloud.neutron.bindings(port), near.server
+        active = [host for host, status in bindings.items() if status == ACTIVE]
+        spare = sorted(host for host, status in bindings.items() if status == INACTIVE)
+        in_place = server.offloaded or any(is_host(host, server.host) for host in active)
+        return cls(port, spare, bool(active) and in_place and not any(is_host(host, server.host) for host in spare))
+
+    def shown(self) -> Json:
+        profile = self.port.get("binding:profile")
+        return {"id": self.port["id"], HOST: self.port.get(HOST), "profile": profile, "inactive_bindings": self.spare}
+
+
+def no_active_binding(near: Neighbours, left: Leftover) -> str:
+    host = near.server.host
+    return (
+        f"Port {left.port['id']} has no active binding on {host or 'any host'}. Its inactive binding may be the "
+        f"correct one, so nothing is changed. Find the guest with virsh domstate {near.server.uuid}. If the guest is "
+        "where Nova says, put a token with the service role into TOKEN, and run: "
+        f"{_binding_again(near, left.port, left.spare, host or '')}"
+    )
+
+
+def _binding_again(near: Neighbours, port: Json, delete: list[str], host: str) -> str:
+    cached = next((entry for entry in near.cache if entry["id"] == port["id"]), None)
+    return near.cloud.neutron.binding_commands(port, delete, host, cached)
+
+
+def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
+    neutron = near.cloud.neutron
+    marked = [left.port for left in leftovers if migrating_to(left.port)]
+
+    def forbidden() -> ForbiddenError:
+        fresh = (Leftover.of(near, port) for left in leftovers if (port := neutron.port(left.port["id"])))
+        commands = [
+            command
+            for port, spare, _active in fresh
+            for command in (migrating_to(port) and neutron.clear_command(port), neutron.binding_commands(port, spare))
+        ]
+        return ForbiddenError(
+            "Neutron lets only the service role change a port's bindings. This login does not have that role, so the "
+            "repair cannot finish. Run again with a login that has the role. Or change the bindings by hand, and the "
+            "next run will do the rest. To do so, make sure that the server is not being migrated, put a token with "
+            f"the service role into TOKEN, and run: {'; '.join(filter(None, commands))}"
+        )
+
+    def delete(port: Json, host: str) -> None:
+        # Check again first: Neutron would also delete an active binding, and the request cannot carry a condition.
+        if neutron.bindings(port).get(host) != INACTIVE:
+            raise OvertakenError(OVERTAKEN)
+        near.server.require_unchanged()
+        if not neutron.delete_binding(port, host, once=True):
+            raise forbidden()
+
+    def check(port: Json, host: str) -> None:
+        left = neutron.bindings(port)
+        if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
+            command = _binding_again(near, port, [], host)
+            raise CloudError(
+                "A migration made that binding active just before it was deleted, so the port now has no active "
+                f"binding. To bind the port again, run: {command}"
+            )
+
+    def clear(port_id: str) -> None:
+        if not _clear_profile(near, port_id):
+            raise forbidden()
+
+    # The profiles come first, because only its inactive binding makes the next run find a port again.
+    found = []
+    for port in marked:
+        found.append(Stage(partial(clear, port["id"]), f"Port {port['id']} has migrating_to in its binding profile."))
+        found.append(Stage(partial(_check_bound, near, port), f"migrating_to was removed from port {port['id']}."))
+    for port, host in ((left.port, host) for left in leftovers for host in left.spare):
+        found.append(Stage(partial(delete, port, host), f"Port {port['id']} still has a binding on {host}."))
+        found.append(Stage(partial(check, port, host), f"The binding of port {port['id']} on {host} is deleted."))
+    return found
+
+
+def _clear_profile(near: Neighbours, port_id: str) -> bool:
+    """Remove migrating_to from the port's binding profile, and return False if this login may not do so.
+
+    Neutron binds a port again whenever its profile changes.
+    """
+    neutron, host = near.cloud.neutron, near.server.host
+    if not ((port := neutron.port(port_id)) and migrating_to(port)):
+        return True
+    if host and neutron.has_dead_agent(host):
+        raise AgentDownError(
+            f"One of Neutron's agents on {host} is down, so removing migrating_to could unbind the port. The profile "
+            "is not changed. Start that agent, or delete it if the host no longer uses it. Then run again."
+        )
+    near.server.require_unchanged()
+    return neutron.clear_migrating_to(port)
+
+
+def _check_bound(near: Neighbours, port: Json) -> None:
+    """`port` is the port as it was before its profile was changed."""
+    after, host = near.cloud.neutron.port(port["id"]) or port, near.server.host
+    if after.get(_VIF_TYPE) == "binding_failed" != port.get(_VIF_TYPE):
+        raise CloudError(
+            f"Neutron could not bind the port again, so the port may not work. Fix the network agent on {host}. Then "
+            f"run: openstack port set --host {host} {port['id']}"
+        )

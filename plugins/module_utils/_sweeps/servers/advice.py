@@ -1,0 +1,120 @@
+"""Advice for a server that is stuck in a task. The advice is based on what nova-compute does when it starts."""
+
+from __future__ import annotations
+
+from ..._cloud.service import CloudError
+from ..live.block_devices import disagreement, endangered_by_reboot
+from ..live.neighbours import Neighbours
+from ..live.server import OFFLOADED
+from . import taken_over
+
+# What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
+_AT_RESTART = {
+    "deleting": "finishes the delete",
+    "building": "puts the server into ERROR, and its owner can then delete the server",
+    "spawning": "puts the server into ERROR",
+    "rebuild": "puts the server into ERROR, and its owner can then rebuild the server again",
+    **dict.fromkeys(("image_snapshot", "image_pending_upload", "image_uploading"), "cancels the snapshot"),
+    "powering-": "repeats the request",
+    "reboot": "repeats the reboot, or ends the task",
+    "pausing": "ends the task",
+    "unpausing": "ends the task",
+    "resize_prep": "ends the task",
+}
+_MOVING = ("migrating", "resize_")
+
+
+def cure(near: Neighbours, host_state: str | None) -> str:
+    server = near.server
+    task, uuid, host = server.task or "", server.uuid, server.host
+    restart = next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
+    if "deleting" in task and (harm := _danger_of_delete(near)):
+        return f"The server's delete is stuck. Do not restart nova-compute, because that can repeat the delete. {harm}"
+    if server.state.vm_state == "soft-delete":
+        # A restore clears deleted_at first, and Nova reclaims a soft-deleted server with no such date at once.
+        return (
+            "The soft-deleted server is stuck in a task, so Nova can neither restore it nor reclaim it. A restart of "
+            "nova-compute does not end this task. Make sure that its host is no longer working on the server. Once "
+            "the task is ended, Nova can reclaim the server, which deletes it permanently. So if the owner wants the "
+            "server back, restore it right afterwards. To end the task, run in the cell's database: UPDATE instances "
+            f"SET task_state = NULL, deleted_at = COALESCE(deleted_at, UTC_TIMESTAMP()) WHERE uuid = '{uuid}'"
+        )
+    if task.startswith(_MOVING) and not restart:
+        return (
+            "The server is still marked as migrating or resizing, which can take hours for a large guest. Check the "
+            "logs of both hosts for progress. Even if there is none, do not reboot the server or reset its state, "
+            f"because the guest may be on either host. Find the guest with virsh domstate {uuid}. If this is a live "
+            f"migration and it makes no progress, restart nova-compute on {host or 'its source host'}. The next "
+            "audit will then report what the migration left behind."
+        )
+    shelved = server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in task
+    # When nova-compute starts, it skips servers that are in ERROR.
+    restart_cures = restart and server.state.vm_state != "error"
+    needs_reboot = task.startswith("reboot") or not (restart_cures or shelved or "deleting" in task)
+    if host and needs_reboot and (danger := _danger_of_reboot(near)):
+        return (
+            f"Do not reboot the server. A reboot could disconnect a disk, because {danger}. Note that a restart of "
+            f"nova-compute repeats a stuck reboot. Once {host} is no longer working on the server, end the task. Then "
+            "run an audit, and repair what it finds before any hard reboot. To end the task, run: "
+            f"openstack server set --state error {uuid}"
+        )
+    if host_state == "down":
+        then = f"When nova-compute starts there, it {restart}" if restart else "Then run an audit again"
+        return (
+            f"The server's host is down, so the task cannot finish. Bring {host} back. {then}. If you delete the "
+            "server while the host is down, the guest stays on the host."
+        )
+    if task == "deleting" and host_state == "up":
+        return (
+            f"The server's delete is stuck. Restart nova-compute on {host}, which {restart}. Do not delete the server "
+            "again. Nova ignores a second delete, and if soft delete is enabled, a second delete leaves a state that "
+            "no restart can fix."
+        )
+    if shelved and not (host and restart):
+        return (
+            f"The shelved server is stuck in a task, so it cannot be unshelved. Look for {uuid} in the logs, and make "
+            "sure that no host is starting the guest. Do not reset the server's state, or Nova forgets that the server "
+            "is shelved. You can unshelve the server again after you run in the cell's database: "
+            f"UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}'{'' if host else ' AND host IS NULL'}"
+        )
+    if host_state != "up":
+        return (
+            f"The server is stuck in a task, and no host is working on it. Look for {uuid} in the conductor's log to "
+            "find the cause. You can still delete the server."
+        )
+    first = (
+        f"The server is stuck in a task. Look for {uuid} in the log of nova-compute on {host}. If nova-compute is no "
+        "longer working on the server,"
+    )
+    if restart_cures:
+        return f"{first} restart nova-compute. The restart {restart}."
+    then = (
+        "and delete the server again"
+        if task == "soft-deleting"
+        else "and then repeat the action or hard-reboot the server"
+    )
+    return (
+        f"{first} end the task {then}. A restart of nova-compute does not end this task. To end it, run: "
+        f"openstack server set --state error {uuid}"
+    )
+
+
+def _danger_of_delete(near: Neighbours) -> str | None:
+    try:
+        objection = taken_over.objection(near)
+    except CloudError as error:  # this failure may also be why the delete is stuck
+        return f"Its ports and volumes could not be checked, so fix this error first and run again: {error}"
+    return objection.text if objection else None
+
+
+def _danger_of_reboot(near: Neighbours) -> str | None:
+    if near.server.moves.abandoned(near.server.host):
+        return "a live migration of the server was abandoned"
+    try:
+        attached = [one["id"] for one in near.attachments]
+    except CloudError:  # this Cinder failure may also be why the server is stuck
+        return "Cinder does not answer, so the server's volumes could not be checked" if near.records else None
+    if danger := endangered_by_reboot(near.server, near.records):
+        return danger
+    recorded = [record.attachment_id for record in near.records if not record.blank]
+    return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

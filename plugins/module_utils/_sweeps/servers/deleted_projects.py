@@ -1,0 +1,79 @@
+"""Reports live servers whose Keystone project was deleted.
+
+Their owners cannot log in to delete them, and nobody pays for them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ..._base.errors import NotCheckedError
+from ..._base.values import as_uuid
+from ..._cloud.service import CloudError
+from ..._engine.nova_sweep import ServerKind
+from ..._engine.sweep import Step
+from ..._engine.target import Candidate
+from ..._engine.verdict import ANY_AGE, REPORT, Report, report
+from ..._nova import network_cache
+from ..._nova.census import LIVE, Instance
+from ..._nova.history import rows_of
+
+
+class DeletedProjects(ServerKind):
+    step = Step(
+        "deleted_projects",
+        order=70,
+        module="nova_deleted_project_info",
+        title="Look for servers whose project was deleted",
+        actions=(REPORT,),
+        cloud=True,
+    )
+    name = "deleted_project"
+
+    def find(self) -> Iterator[Candidate]:
+        if self.reach:
+            live = self.census.live(self.reach.servers).values()
+            gone = self._gone({one.project_id for one in live if one.project_id})
+            yield from (Candidate(one.uuid, one.project_id) for one in live if one.project_id in gone)
+            return
+        owners = "SELECT DISTINCT project_id FROM instances WHERE deleted = 0 AND project_id <> ''"
+        gone = self._gone({row[0] for cell in self.cells for row in cell.db.rows(owners)})
+        servers = "SELECT uuid, project_id FROM instances WHERE deleted = 0 AND project_id IN %s"
+        for cell in self.cells:
+            yield from (Candidate(uuid, row[1]) for row in cell.db.rows_for(servers, gone) if (uuid := as_uuid(row[0])))
+
+    def _gone(self, projects: set[str]) -> list[str]:
+        try:
+            unlisted = projects if self.reach else projects - self.services.projects().keys()
+            return [project for project in sorted(unlisted) if self.cloud.keystone.project_is_gone(project)]
+        except CloudError as error:
+            raise NotCheckedError(
+                "Servers of deleted projects cannot be found without Keystone. Check that Keystone answers, and that "
+                f"the login may list and read all projects. {error}"
+            ) from None
+
+    def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        live = [instance for _candidate, instance in suspects if instance.state == LIVE]
+        self._records = rows_of(live, "block_device_mapping", "volume_id, deleted")
+        self._interfaces = rows_of(live, "virtual_interfaces", "uuid, deleted")
+        self._caches = rows_of(live, "instance_info_caches", "network_info")
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
+        if instance.state != LIVE or instance.project_id != candidate.resource:
+            return None
+        uuid = instance.uuid
+        volumes = {volume for volume, deleted in self._records[uuid] if volume and not deleted}
+        ports = {port for port, deleted in self._interfaces[uuid] if port and not deleted}
+        ports.update(str(entry["id"]) for (cache,) in self._caches[uuid] for entry in network_cache.parse(cache) or ())
+        return report(
+            self.name,
+            f"The server is alive, but Keystone has no project {candidate.resource}. The server's volumes: "
+            f"{', '.join(sorted(volumes)) or 'none'}. The server's ports: {', '.join(sorted(ports)) or 'none'}.",
+            "The server's project was deleted, but the server still uses resources. Someone may still need the "
+            "server, so first find out who owns it. If nobody needs it, delete the server as an admin, and then "
+            f"delete the volumes and ports that remain. To delete the server: openstack server delete {uuid}",
+            ANY_AGE,
+            server_name=instance.name,
+            volume_ids=sorted(volumes),
+            port_ids=sorted(ports),
+        )

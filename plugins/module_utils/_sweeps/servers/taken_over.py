@@ -1,0 +1,67 @@
+"""Finds ports and volumes that someone has taken over from a server whose delete stopped halfway.
+
+When Nova deletes the server again, it trusts the server's own records, and does not check who has them now.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._cloud.cinder import OWNER
+from ..._cloud.neutron import server_of
+from ..._engine import sight
+from ..._engine.verdict import Reason
+from ..live.block_devices import RECORDS
+from ..live.neighbours import Neighbours
+
+_THEN_AUDIT = (
+    "Run the SQL below. Then run a new audit before you delete the server, because other ports or volumes may be "
+    "affected too. Run in the cell's database:"
+)
+
+
+def objection(near: Neighbours) -> Reason | None:
+    """Return why deleting the server would harm a port or a volume that is in use, or None if it would not."""
+    return next(_ports(near), None) or next(_volumes(near), None)
+
+
+def _ports(near: Neighbours) -> Iterator[Reason]:
+    uuid = near.server.uuid
+    for place, entry in enumerate(near.cache):
+        port = near.cloud.neutron.port(entry["id"])
+        if not port:
+            near.context.services.require_sight(sight.require_neutron)
+        elif port["device_id"] and server_of(port) != uuid:
+            yield Reason(
+                "port_reused",
+                f"Do not delete the server yet. Port {port['id']} now belongs to another device, but is still in this "
+                "server's network info cache. A delete could disconnect the port from its new owner. "
+                f"{_THEN_AUDIT} UPDATE instance_info_caches SET "
+                f"network_info = JSON_REMOVE(network_info, '$[{place}]') WHERE instance_uuid = '{uuid}' "
+                f"AND JSON_UNQUOTE(JSON_EXTRACT(network_info, '$[{place}].id')) = '{port['id']}'",
+            )
+
+
+def _volumes(near: Neighbours) -> Iterator[Reason]:
+    for record in near.records:
+        volume = near.volume(record.volume_id)
+        if not volume.body:
+            continue
+        # Nova refuses to detach from a server in ERROR. So people rescue a volume in Cinder, and Nova is not told.
+        rescued = not volume.own or volume.body["status"] == "available"
+        disconnects = record.connected or any(one.id == record.attachment_id for one in volume.own)
+        if disconnects and volume.others and not volume.body.get("multiattach"):
+            harm = "is now attached elsewhere. A delete could disconnect the volume from its new server"
+            # With no attachment id at all, Nova would tell the storage to drop this host's connection.
+            change = "delete_on_termination = 0, connection_info = NULL, attachment_id = UUID()"
+        elif record.deleted_with_server and (rescued or volume.body.get(OWNER) != near.server.owner["project_id"]):
+            sign = "is no longer attached to this server" if rescued else "now belongs to another project"
+            harm = f"{sign}, so someone may have rescued it. A delete would destroy it"
+            change = "delete_on_termination = 0"
+        else:
+            continue
+        yield Reason(
+            "volume_reused",
+            f"Do not delete the server yet. Volume {volume.id} {harm}. {_THEN_AUDIT} "
+            f"UPDATE {RECORDS} SET {change} WHERE id = {record.id}",
+        )

@@ -1,0 +1,259 @@
+"""Compares one server's block device mappings for a volume with Cinder's attachments, and chooses the repair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..._base.host_names import is_host
+from ..._base.times import now, parse_date
+from ..._cloud.attachments import Attachment
+from ..._engine.fix import Stage
+from ..._engine.verdict import ANY_AGE, Facts, Reason, Report
+from ..._nova.history import ABANDONED_AFTER
+from ..live.block_devices import DUPLICATE, LOST, Record, disagreement, endangered_by_reboot
+from ..live.neighbours import Neighbours
+from ..live.sweep import BUSY, Cure
+from . import advice as disk_advice
+from . import writes
+
+RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
+_AT_REST = ("available", "reserved", "in-use")
+_FLOOR = (
+    "An attach that is still in progress looks the same, so such a block device mapping is left alone for its first "
+    "hour."
+)
+
+
+class _Part(NamedTuple):
+    """One thing that is wrong with the disk."""
+
+    state: str
+    outlook: str
+    """What will go wrong, and when."""
+    remedy: str
+    """What the stages do. If there are no stages, what the operator should do."""
+    action: str = ""
+    stages: Callable[[], list[Stage]] | None = None
+    obstacle: Reason | None = None
+    urgent: bool = False
+
+
+class Disk:
+    def __init__(self, near: Neighbours, volume_id: str) -> None:
+        self._near, self._server = near, near.server
+        self._records = [record for record in near.records if record.volume_id == volume_id]
+        self._volume = near.volume(volume_id)
+        self._kept = self._record_to_keep()
+        self._named = self._named_attachment()
+        self._in_use = self._attachment_to_use()
+
+    def diagnose(self) -> Cure | Report | None:
+        found = self._disagreement()
+        parts = [part for part in (self._link(), self._extra_records(), self._extra_attachments()) if part]
+        parts = parts or self._legacy()
+        if not (found and parts):
+            return None
+        (kind, why), first = found, parts[0]
+        facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
+        facts = facts._replace(urgent=facts.urgent or first.urgent)
+        if not first.stages:
+            return Report(facts, first.remedy, about_live=True)
+        cures = [part for part in parts if part.stages]
+        # First remove the extra mappings, then update the mapping that remains, and only then delete attachments.
+        ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
+        before = {
+            "records": [one.shown() for one in self._records],
+            "attachments": [a.shown() for a in self._volume.own],
+        }
+        return Cure(
+            facts,
+            first.action,
+            ", and ".join(part.remedy for part in ordered),
+            before,
+            [stage for part in ordered if part.stages for stage in part.stages()],
+            next(filter(None, (part.obstacle for part in cures)), None),
+        )
+
+    def _disagreement(self) -> tuple[str, str] | None:
+        own = self._volume.own
+        if found := disagreement([record.attachment_id for record in self._records], [one.id for one in own]):
+            return found
+        if len(self._records) > 1:
+            return DUPLICATE, "Nova has several block device mappings"
+        only_reserved = self._server.host and own and all(one.reserved for one in own)
+        if only_reserved:
+            return LOST, "Cinder has only a reservation and no complete attachment, although the server is on a host"
+        return (LOST, "Nova's block device mapping names no attachment") if self._endangered_legacy else None
+
+    @property
+    def _endangered_legacy(self) -> bool:
+        return bool(self._kept and self._server.host and endangered_by_reboot(self._server, [self._kept]))
+
+    def _record_to_keep(self) -> Record | None:
+        ids = {one.id for one in self._volume.own}
+        if real := [record for record in self._records if not record.blank]:
+            return max(real, key=lambda record: (record.root, record.attachment_id in ids, record.id))
+        # Before Queens, Nova also wrote a blank mapping when it attached a volume to a shelved offloaded server.
+        in_use = any(not (one.reserved and self._server.host) for one in self._volume.own)
+        return next(iter(self._records), None) if in_use else None
+
+    def _named_attachment(self) -> Attachment | None:
+        own = sorted(self._volume.own, key=lambda one: one.reserved)
+        if self._kept and not self._kept.attachment_id:  # Nova then finds the attachment by the server's UUID
+            return next(iter(own), None)
+        return next((one for one in own if self._kept and one.id == self._kept.attachment_id), None)
+
+    def _attachment_to_use(self) -> Attachment | None:
+        """Return the attachment that the block device mapping should name.
+
+        A connected attachment is preferred, because the next reboot would delete it if the mapping named another.
+        """
+        named, own = self._named, self._volume.own
+        if not self._kept or (named and not (named.reserved or named.bare)):
+            return named
+        here = [one for one in own if is_host(one.host, self._server.host)]
+        if len(here) == 1 and (self._kept.attachment_id or not named):
+            return here[0]
+        # An interrupted repair leaves an attachment that is not connected, so reuse such an attachment.
+        return named or next((one for one in own if one.reserved or one.bare), None)
+
+    def _link(self) -> _Part | None:
+        record, named, use, hosted = self._kept, self._named, self._in_use, bool(self._server.host)
+        if not record:
+            return None
+        if not self._volume.body:
+            return self._without_volume(record)
+        unfinished = named and named.reserved and hosted and record.connected
+        if named and use == named and not unfinished:
+            return None
+        outlook = disk_advice.outlook(self._server, record)
+        connected = bool(use and use.host)
+        if refusal := disk_advice.why_not_attach(self._near, record, self._volume, use, connected=connected):
+            return _Part(refusal.code, outlook, refusal.text)
+        stages = writes.relink if connected else writes.reattach
+        return _Part(
+            "unlinked_attachment" if connected else "lost_attachment",
+            outlook,
+            f"point the block device mapping at attachment {use.id}"
+            if use and connected
+            else "give the block device mapping a new attachment",
+            RELINK if connected else REATTACH,
+            lambda: stages(self._near, record, use),
+            self._cinder_busy(),
+        )
+
+    def _legacy(self) -> list[_Part]:
+        if not (self._endangered_legacy and self._kept and self._named):
+            return []
+        outlook = (
+            "The disk was attached before Queens. The next reboot deletes its attachment, so the volume looks free "
+            "while the guest uses it, or the guest loses the disk."
+        )
+        advice = disk_advice.legacy(self._server, self._kept, self._named)
+        return [_Part("unnamed_attachment", outlook, advice, urgent=True)]
+
+    def _without_volume(self, record: Record) -> _Part:
+        outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
+        if swap := disk_advice.failed_swap(self._near, record, connected=False):
+            return _Part(swap.code, outlook, swap.text)
+        if not self._server.offloaded or any(one.root for one in self._records):
+            return _Part("lost_volume", outlook, disk_advice.no_volume(self._records))
+        real = [one for one in self._records if not one.blank or one is record]
+        outlook += " The server cannot be unshelved."
+        return _Part(
+            "lost_volume",
+            outlook,
+            "remove the block device mapping",
+            DROP,
+            lambda: writes.forget(self._near, real),
+        )
+
+    def _extra_records(self) -> _Part | None:
+        extra = [record for record in self._records if record is not self._kept]
+        if blank := [record for record in extra if record.blank]:
+            return self._never_attached(blank, extra)
+        if not (extra and self._volume.body):
+            return None
+        outlook = "Nova connects the volume once for each mapping, so a migration or an unshelve can fail."
+        if not self._duplicates_may_go:
+            return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._records, extra))
+        remedy = "remove the duplicate block device mapping"
+        return _Part("duplicate_record", outlook, remedy, DROP, lambda: writes.drop(self._server, extra))
+
+    @property
+    def _duplicates_may_go(self) -> bool:
+        return self._server.offloaded and not any(record.root for record in self._records)
+
+    def _never_attached(self, blank: list[Record], extra: list[Record]) -> _Part | None:
+        outlook = (
+            f"The attach of block device mapping {blank[-1].id} never finished, so Nova refuses to attach or detach "
+            f"the volume. {_FLOOR}"
+        )
+        young = any(record.changed and now() - record.changed < ABANDONED_AFTER for record in blank)
+        if any(record.root for record in blank) or not self._server.launched:
+            return None if young else _Part("never_attached", outlook, disk_advice.FAILED_BUILD)
+        going = extra if self._duplicates_may_go and self._volume.body else blank
+        # Delete the reservation first. Without a mapping, the reservation would look like a disk that is in use.
+        reserved = [] if self._kept else self._volume.own
+        return _Part(
+            "never_attached",
+            outlook,
+            "mark the block device mapping as deleted",
+            DROP,
+            lambda: [*writes.release(self._near, reserved), *writes.drop(self._server, going)],
+            Reason(BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
+        )
+
+    def _extra_attachments(self) -> _Part | None:
+        staying = self._records if not self._duplicates_may_go else []
+        named = {record.attachment_id for record in staying if record is not self._kept}
+        extra = [one for one in self._volume.own if one != self._in_use and one.id not in named]
+        if not extra or (self._records and not self._kept):
+            return None
+        spare = [one for one in extra if one.reserved]
+        if not (spare and self._kept and (self._kept.connected or self._server.offloaded)):
+            outlook = (
+                "In Nova 28 and later, the next reboot deletes that attachment. If the guest uses the attachment, the "
+                "guest loses a disk."
+            )
+            swap = None if self._records else disk_advice.swap_target(self._server, self._volume, extra)
+            return _Part("no_record", outlook, swap or disk_advice.no_record(self._server, extra), urgent=bool(swap))
+        return _Part(
+            "spare_attachment",
+            "The extra attachment is only a reservation. It keeps the volume reserved after a detach.",
+            "delete the extra attachment",
+            RELEASE,
+            lambda: writes.release(self._near, spare),
+            self._cinder_busy(),
+        )
+
+    def _cinder_busy(self) -> Reason | None:
+        """Return a reason to wait if Cinder is busy with the volume, or the volume has an error.
+
+        Each of our writes sets the volume's status, which would hide an error or disturb a backup or a migration.
+        """
+        body = self._volume.body
+        if not body or (body["status"] in _AT_REST and body.get("migration_status") in (None, "success", "error")):
+            return None
+        state = body["status"] if body["status"] not in _AT_REST else "migrating"
+        return Reason(
+            "volume_state",
+            f"The volume's state is {state}. A repair would overwrite the volume's status, so nothing is changed yet. "
+            "Run again once the volume is available, reserved or in-use.",
+        )
+
+    def _facts(self, kind: str, evidence: str, state: str) -> Facts:
+        body = self._volume.body
+        of_records = [record.changed for record in self._records if record.changed]
+        of_volume = [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
+        # An interrupted repair has changed these dates itself. The next run must not wait for them to be old enough.
+        resumed = state == "lost_attachment" and self._in_use
+        by_state = {"never_attached": of_records, "spare_attachment": of_volume}
+        dates = [] if resumed else by_state.get(state, [*of_records, *of_volume])
+        details = {"volume_id": self._volume.id, "attachment_ids": [one.id for one in self._volume.own], "state": state}
+        lost = bool(self._kept and (not self._named or self._in_use != self._named))
+        names = {"volume": body["name"] if body else None}
+        return Facts(
+            kind, evidence, max(dates, default=ANY_AGE), None, details, names, bool(lost and self._server.launched)
+        )

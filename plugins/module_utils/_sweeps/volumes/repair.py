@@ -1,0 +1,92 @@
+"""Finds live servers whose block device mappings disagree with Cinder, for the kinds that report and repair them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ..._db.deployment import Cell
+from ..._db.session import Row
+from ..._engine.scope import VOLUME
+from ..._engine.sweep import Step
+from ..._engine.target import Candidate
+from ..._engine.verdict import REPORT, Report
+from ..live.block_devices import LOST, NO_CONNECTION, RECORDS, attachment_column, disagreement, reboot_drops_attachments
+from ..live.neighbours import Neighbours
+from ..live.sweep import REPAIR_LIVE, Cure, LiveKind
+from .disk import DROP, REATTACH, RELEASE, RELINK, Disk
+
+
+class VolumeKind(LiveKind):
+    name = LOST
+
+    def find(self) -> list[Candidate]:
+        return self.services.shared("disks that disagree", lambda: list(self._disagreeing()))
+
+    def _disagreeing(self) -> Iterator[Candidate]:
+        if not self.services.has_cinder:
+            return
+        recorded, attached = defaultdict(list), defaultdict(set)
+        on_a_host, suspects = set[Candidate](), set[Candidate]()
+        for cell in self.deployment.cells:
+            needs_ids = reboot_drops_attachments(cell)
+            for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
+                pair = Candidate(uuid.lower(), volume_id.lower())
+                recorded[pair].append(attachment_id)
+                on_a_host.update([pair] if expects_connection else ())
+                suspects.update([pair] if needs_ids and expects_connection and not attachment_id else ())
+        for attachment in self.services.attachments():
+            if attachment.server:
+                pair = Candidate(attachment.server, attachment.volume_id)
+                attached[pair].add(attachment.id)
+                suspects.update([pair] if attachment.reserved and pair in on_a_host else ())
+        for pair in sorted({*recorded, *attached}):
+            if pair in suspects or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
+                yield pair
+
+    def _records_in(self, cell: Cell) -> Iterable[Row]:
+        owner = f"FROM instances i WHERE i.uuid = {cell.schema.as_in('instances', 'uuid', 'instance_uuid')}"
+        in_use = f"deleted = 0 AND volume_id IS NOT NULL AND EXISTS (SELECT 1 {owner} AND i.deleted = 0)"
+        attachment = attachment_column(cell)
+        # A mapping with an attachment id but no connection details belongs to an attach that is still in progress.
+        settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION})"
+        columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
+        if not self.reach:
+            return (row for page in cell.db.pages(columns, RECORDS, in_use) for row in page)
+        volumes = {one.volume_id for one in self.services.attachments()}
+        volumes.update([self.reach.scope.id] if self.reach.scope.type == VOLUME else ())
+        select = f"SELECT id, {columns} FROM {RECORDS} WHERE {in_use} AND"
+        by_server = cell.db.rows_for(f"{select} instance_uuid IN %s", self.reach.servers)
+        return {*by_server, *cell.db.rows_for(f"{select} volume_id IN %s", volumes)}
+
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
+        return Disk(near, candidate.resource).diagnose()
+
+
+class VolumeRepair(VolumeKind):
+    step = Step(
+        "volume_repair",
+        order=44,
+        module="nova_volume_repair",
+        title="Repair the volumes of live servers",
+        actions=(RELINK, REATTACH, DROP, RELEASE),
+        cloud=True,
+        lists=("attachments",),
+        options=(REPAIR_LIVE,),
+        request=REPAIR_LIVE,
+        after_repairs=True,
+    )
+
+
+class VolumeMismatches(VolumeKind):
+    step = Step(
+        "volume_mismatches",
+        order=60,
+        module="nova_volume_mismatch_info",
+        title="Compare the volumes of live servers with Cinder",
+        actions=(REPORT,),
+        cloud=True,
+        lists=("attachments",),
+        part_of="volumes",
+        after_repairs=True,
+    )
