@@ -58,8 +58,8 @@ def _kinds() -> File:
     names = "".join(f"    {name},\n" for name in found)
     text = (
         f'"""Lists every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
-        f"from .._engine.nova_sweep import NovaKind\n{imports}\n"
-        f"KINDS: tuple[type[NovaKind[Any]], ...] = (\n{names})\n"
+        f"from .._engine.nova_sweep import NovaSweep\n{imports}\n"
+        f"SWEEPS: tuple[type[NovaSweep[Any]], ...] = (\n{names})\n"
     )
     return "plugins/module_utils/_steps/kinds.py", text
 

@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils._command import show_plainly
 from ..plugin_utils._hypervisors import ask
-from ..plugin_utils._progress import execute_watched
+from ..plugin_utils._leash import execute_on_leash
 from ..plugin_utils._role import RoleTask
 from ..plugin_utils._schedule import check_schedule
 
@@ -26,7 +26,7 @@ class ActionModule(ActionBase):
 
         def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
             if phase in ("survey", "explain", "undo"):
-                return execute_watched(self, variables, arguments, folder)
+                return execute_on_leash(self, variables, arguments, folder)
             return dict(self._execute_module(module_args=arguments, task_vars=variables))
 
         task = RoleTask(self, variables, execute)

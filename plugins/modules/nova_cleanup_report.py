@@ -128,7 +128,7 @@ from ..module_utils._base.times import now, parse_date
 from ..module_utils._report.findings_files import FindingsFiles
 from ..module_utils._report.plan import left_alone
 from ..module_utils._report.publish import Destination, publish
-from ..module_utils._report.report import Run
+from ..module_utils._report.report import RunResults
 
 OPTIONS = (
     Option("report_dir", "path", required=True),
@@ -152,7 +152,7 @@ def work(options: Options) -> Result:
     left = left_alone(plan) if (plan := options.path("plan")) else []
     parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left, options["name"])
     destination = Destination(options.required_path("report_dir"), label=options["name"])
-    done = Run(options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every)
+    done = RunResults(options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every)
     published = publish(done, destination, options["keep"], check_mode=options.check_mode)
     return Result(published.values)
 

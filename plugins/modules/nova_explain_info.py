@@ -117,8 +117,8 @@ from ..module_utils._base.options import Options
 from ..module_utils._base.result import Result
 from ..module_utils._db.deployment import Deployment
 from ..module_utils._db.options import CONNECTION
-from ..module_utils._engine.scope import SUBJECT
-from ..module_utils._explain.explain import Desk, explain
+from ..module_utils._engine.subject import SUBJECT
+from ..module_utils._explain.explain import Ticket, explain
 from ..module_utils._role.arguments import as_arguments, may_be_shown
 from ..module_utils._steps.batches import EXPORT_DIR
 from ..module_utils._steps.options import CLOUD, SWEEP
@@ -136,7 +136,7 @@ def work(deployment: Deployment, options: Options) -> Result:
     for key, value in settings.items():
         if key != SUBJECT.key and may_be_shown(PREFIX + key, value):
             words += as_arguments(PREFIX + key, value)
-    return explain(Desk(deployment.keeping_to(None), services_for(deployment, options), settings, shlex.join(words)))
+    return explain(Ticket(deployment.keeping_to(None), services_for(deployment, options), settings, shlex.join(words)))
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._role import keeping
-from ..module_utils._role.group import Host, names_of
+from ..module_utils._role.group import PlayHost, names_of
 from ..module_utils._role.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
 from ..module_utils._steps.table import Settings
 from . import _earlier_tasks, _hypervisors, _layers
@@ -111,7 +111,7 @@ def _skipped(task: Any, variables: Mapping[str, Any]) -> Iterator[str]:
     )
 
 
-def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]) -> list[Host]:
+def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]) -> list[PlayHost]:
     """Return the hosts that the play names, that ask to keep something, and that are not `present`.
 
     `serial`, `--limit`, `run_once` and `when` all leave such hosts out, and `delegate_to` hides its host's variables.
@@ -150,7 +150,7 @@ def _never_set(task: Any, variables: Mapping[str, Any]) -> str | None:
     )
 
 
-def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: str | None, *, later: bool) -> Host:
+def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: str | None, *, later: bool) -> PlayHost:
     task, mine = action._task, set_by_user(action._task, variables)
     theirs = task.get_variable_manager().get_vars(play=task.get_play(), host=host, task=task)
     templar, raw = action._templar.copy_with_new_env(available_variables=theirs), set_by_user(task, theirs)
@@ -166,7 +166,7 @@ def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: st
     settings, hidden = _with_lists(own.settings, _layers.of_host(task, host.name), templar)
     if unknown:
         problems.append(f"Host {host.name} {unknown}")
-    return Host(
+    return PlayHost(
         host.name,
         "",
         [],

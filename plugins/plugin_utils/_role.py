@@ -22,7 +22,7 @@ from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.report import Json
 from ..module_utils._role import outcome, waiting
 from ..module_utils._role.gate import SECONDS, Gate
-from ..module_utils._role.group import Group, Host, groups_of, label_of, names_of
+from ..module_utils._role.group import Group, PlayHost, groups_of, label_of, names_of
 from ..module_utils._role.survey import Survey
 from ..module_utils._steps.batches import ARCHIVE, PURGE
 from ..module_utils._steps.options import CLOUD, options_of
@@ -73,7 +73,7 @@ class RoleTask:
             ]
         absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
         hypervisors, about_groups = _hypervisors.hosts_of(settings, variables["groups"])
-        host = Host(
+        host = PlayHost(
             self._host,
             iso(now()),
             chosen_steps([*tagged, ARCHIVE.name] if only_discards else tagged, settings),
@@ -225,7 +225,7 @@ class RoleTask:
     def project_ids(self, settings: Settings) -> Json:
         """Ask the host for the ids of the held projects. `settings` are the timer's, and not this task's."""
         self._checked = Checked(dict(settings), [])
-        host = Host(self._host, iso(now()), [], _without_secrets(settings))
+        host = PlayHost(self._host, iso(now()), [], _without_secrets(settings))
         return self._phase(Group([host]), self._connection(cloud=True))
 
     @cached_property
@@ -240,12 +240,12 @@ class RoleTask:
     @cached_property
     def _groups(self) -> list[Group]:
         found = (self._board.get(name, "host") for name in self._variables["ansible_play_batch"])
-        present = [Host(**host) for host in found if host]
+        present = [PlayHost(**host) for host in found if host]
         key = " ".join(f"{host.name} {host.started}" for host in present)
         if (others := self._board.get(key, "bystanders")) is None and present:
             others = list(map(asdict, _holds.bystanders(self._action, self._variables, [one.name for one in present])))
             self._board.put(key, "bystanders", others)
-        groups = groups_of(present, [Host(**host) for host in others or ()])
+        groups = groups_of(present, [PlayHost(**host) for host in others or ()])
         return [one for one in groups if any(host.steps for host in one.hosts)]
 
     @property

@@ -11,7 +11,7 @@ import yaml
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._nova.exclusions import looks_like_id
 from ..module_utils._report.report import Json
-from ..module_utils._role.group import Host, groups_of, names_of
+from ..module_utils._role.group import PlayHost, groups_of, names_of
 from ..module_utils._steps.table import Settings
 from . import _holds, _timer
 from ._board import Board
@@ -91,7 +91,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
 def _with_all_holds(action: Any, variables: Mapping[str, Any], settings: Settings) -> _holds.Kept:
     """The timer runs with no play around it, so it must store whatever this play asks to keep, on any host."""
     kept, name = _holds.with_hidden(action, variables, settings), variables["inventory_hostname"]
-    host = Host(name, "", [], kept.settings, names=names_of(settings))
+    host = PlayHost(name, "", [], kept.settings, names=names_of(settings))
     (own,) = groups_of([host], _holds.bystanders(action, variables, [name]))
     problems = [*kept.problems, *(problem for other in own.bystanders for problem in other.problems)]
     return _holds.Kept(own.settings_of(host), problems, kept.notes)

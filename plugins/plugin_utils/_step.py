@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ._progress import execute_watched
+from ._leash import execute_on_leash
 
 
 class StepAction(ActionBase):
@@ -22,9 +22,9 @@ class StepAction(ActionBase):
             return dict(self._execute_module(module_args=arguments, task_vars=variables, wrap_async=True))
         try:
             if "_step" not in arguments:
-                return execute_watched(self, variables, arguments)
+                return execute_on_leash(self, variables, arguments)
             from ._role import RoleTask  # noqa: PLC0415 - slow, and a direct call does not need it
 
-            return RoleTask(self, variables, partial(execute_watched, self, variables)).step(arguments["_step"])
+            return RoleTask(self, variables, partial(execute_on_leash, self, variables)).step(arguments["_step"])
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)

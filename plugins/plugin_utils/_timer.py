@@ -11,7 +11,7 @@ from ..module_utils._base.options import union
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.config import POLICY_FOLDER
 from ..module_utils._engine import accepted
-from ..module_utils._nova.policy import ARCHIVE_AGE, DEFAULT_CONFIG_DIR, CloudPolicy
+from ..module_utils._nova.policy import ARCHIVE_AGE, DEFAULT_CONFIG_DIR, Policy
 from ..module_utils._role.calls import NO_AGE
 from ..module_utils._steps.batches import PURGE, PURGE_AGE
 from ..module_utils._steps.table import STEPS, VARIABLES, Settings, chosen_steps, setting
@@ -82,7 +82,7 @@ def policy_text(settings: Settings, project_ids: list[str]) -> str:
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
     servers = [uuid + (f" until {entry.until}" if entry.until else "") for entry in entries for uuid in entry.servers]
     archive_age, purge_age = (" ".join((setting(settings, key) or "").split()) for key in (ARCHIVE_AGE, PURGE_AGE.key))
-    policy = CloudPolicy(
+    policy = Policy(
         archive_age,
         purge_age,
         [project.strip() for project in project_ids],

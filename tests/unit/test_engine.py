@@ -1,4 +1,4 @@
-"""Tests the engine with a made-up kind. Its subjects are not servers, but sheds that contain junk."""
+"""Tests the engine with a made-up kind. Its targets are not servers, but sheds that contain junk."""
 
 import json
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import Budget
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import NotCheckedError
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.reasons import Reason
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import (
     CloudError,
@@ -23,15 +24,14 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.fix impo
     remote_fix,
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.journal import Journal
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.limits import Policy
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.limits import Limits
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.output import despite_errors, to_result
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.runner import Mode, Runner
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sweep import Kind, Step
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sweep import Step, Sweep
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.tally import Tally
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.target import Candidate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import (
     Facts,
-    Reason,
     Removal,
     Repair,
     Report,
@@ -40,7 +40,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_holds import Hold
 
 LONG_AGO = now() - timedelta(days=9)
-POLICY = Policy(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
+LIMITS = Limits(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Shed:
     type, name, state, cell = "shed", "The shed", "empty", None
 
 
-class Junk(Kind):
+class Junk(Sweep):
     step = Step("junk", 1, "junk", "Clear out junk", ("clear", "burn", "mend"), cloud=False)
     name = "junk"
     needs_history = True
@@ -73,9 +73,9 @@ class Junk(Kind):
     def look_up(self, ids):
         return {id_: self.sheds[id_] for id_ in ids}
 
-    def look_again(self, subjects):
+    def look_again(self, targets):
         self.meanwhile()
-        return super().look_again(subjects)
+        return super().look_again(targets)
 
     def judge(self, candidate, shed):
         if shed.id not in self.junk:
@@ -91,11 +91,11 @@ class Junk(Kind):
         self.junk.remove(id_)
 
 
-def sweep(kind, mode=Mode.FIX, journal=None, **limits):
-    policy = replace(POLICY, **limits)
+def sweep(kind, mode=Mode.FIX, journal=None, **changes):
+    limits = replace(LIMITS, **changes)
     tally = Tally(100)
-    Runner(kind, policy, journal and Journal(journal, ["cell"]), mode, tally).run(kind.find)
-    return to_result(kind, policy, tally, None, 100)
+    Runner(kind, limits, journal and Journal(journal, ["cell"]), mode, tally).run(kind.find)
+    return to_result(kind, limits, tally, None, 100)
 
 
 def fates(result):
@@ -122,8 +122,8 @@ def test_finding_names_its_subject_and_is_no_instance():
     ("limits", "cleared"),
     [
         ({}, ["a", "b"]),
-        ({"subject_ids": {"b"}}, ["b"]),
-        ({"subject_ids": set()}, []),
+        ({"target_ids": {"b"}}, ["b"]),
+        ({"target_ids": set()}, []),
         ({"project_ids": {"theirs"}}, ["b"]),
         ({"cells": ["cell1"]}, []),
         ({"only": {Candidate("a", "junk"): "clear"}}, ["a"]),
@@ -157,7 +157,7 @@ def test_age_and_each_obstacle_have_a_code_and_a_way_out():
 
 def test_only_a_repair_reaches_a_live_subject():
     live, facts = Shed("a", alive=True, dead_since=None), Facts("junk", "", LONG_AGO)
-    boldest = replace(POLICY, cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
+    boldest = replace(LIMITS, cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
     decide = partial(boldest.decide, Candidate("a", "junk"), live)
     assert decide(Removal(facts, "clear", None, None, None, False, False, True)) is None
     assert decide(Report(facts, "Look.", about_live=False)) is None
@@ -379,7 +379,7 @@ def test_service_that_is_down_stops_the_sweep():
 
 def test_result_that_cannot_be_built_still_says_what_was_changed():
     kind, tally = Junk("a"), Tally(100)
-    Runner(kind, POLICY, None, Mode.FIX, tally).run(kind.find)
+    Runner(kind, LIMITS, None, Mode.FIX, tally).run(kind.find)
     result = despite_errors(tally, raising(MemoryError()))
     assert result.changed
     assert result.values["counts"]["done"] == 1

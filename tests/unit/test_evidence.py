@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.attachments import Attachment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sight import hidden
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.history import Action, end_of
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.history import ServerAction, end_of
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.block_devices import disagreement
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.cache_entry import (
     host_settings,
@@ -32,7 +32,7 @@ def at(seconds):
 
 
 def action(name, requested, began, ended):
-    return Action(name, at(requested), at(began), at(ended))
+    return ServerAction(name, at(requested), at(began), at(ended))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_rule
     Ending,
     History,
     HostFacts,
-    Move,
+    PastMove,
     doubt,
 )
 
@@ -32,7 +32,7 @@ def fate(ending, hosts=UP, now=NOW, named=()):
 
 
 def moved(*moves, ending=BY_HOST):
-    return ending._replace(moves=[Move(*move) for move in moves])
+    return ending._replace(moves=[PastMove(*move) for move in moves])
 
 
 def answered(*hosts, when=DELETED):

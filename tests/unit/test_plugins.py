@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS, KINDS_OF
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.kinds import KINDS
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.kinds import SWEEPS
 
 from tests.lab.commands import PLUGINS, ansible, environment, passed
 from tests.lab.paths import BUILD, ROOT
@@ -173,8 +173,8 @@ def test_no_package_file_makes_every_modules_payload_grow():
 
 
 def test_every_kind_in_the_docs_can_be_accepted_and_every_sweep_names_its_kinds():
-    assert set(KINDS_OF) == {kind.step.name for kind in KINDS}
-    assert [kind.name for kind in KINDS if kind.name not in KINDS_OF[kind.step.name]] == []
+    assert set(KINDS_OF) == {kind.step.name for kind in SWEEPS}
+    assert [kind.name for kind in SWEEPS if kind.name not in KINDS_OF[kind.step.name]] == []
     pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     source = "".join(path.read_text() for path in UTILS.rglob("*.py") if path.name != "kind_names.py")
     assert [kind for kind in ALL_KINDS if f"`{kind}`" not in pages or f'"{kind}"' not in source] == []

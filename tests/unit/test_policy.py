@@ -8,7 +8,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors imp
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options import Options
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.config import NovaConfig
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import CloudPolicy, with_changes
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import Policy, with_changes
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.batches import ARCHIVE, DISCARD, policy_changes
 from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._timer import policy_text
 
@@ -18,13 +18,13 @@ CLEAN = f"[nova_cleanup]\npurge_older_than = 365d\nexclude_instances = {A}, {B}\
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(f"{CloudPolicy.__module__}.DEFAULT_CONFIG_DIR", tmp_path / "etc")
+    monkeypatch.setattr(f"{Policy.__module__}.DEFAULT_CONFIG_DIR", tmp_path / "etc")
     (tmp_path / "etc/policy.d").mkdir(parents=True)
     return tmp_path / "etc/policy.d"
 
 
 def read(*paths):
-    return CloudPolicy.read(NovaConfig.read(list(map(str, paths)), defaults=False))
+    return Policy.read(NovaConfig.read(list(map(str, paths)), defaults=False))
 
 
 def test_longer_age_and_lower_limit_win_and_lists_add_up(folder, tmp_path):
@@ -72,7 +72,7 @@ def test_mistake_is_named_with_its_file(folder, content, why):
 
 def test_missing_folder_is_no_policy_but_a_broken_link_is_an_error(folder):
     folder.rmdir()
-    assert read() == CloudPolicy()
+    assert read() == Policy()
     folder.symlink_to("unmounted")
     with pytest.raises(CleanupError, match="Cannot read the folder"):
         read()
@@ -83,8 +83,8 @@ def test_schedules_folder_has_a_policy_but_novas_own_has_access_rules(folder, tm
         (tmp_path / name / "policy.d").mkdir(parents=True)
         (tmp_path / name / "policy.d/file").write_text(text)
     (tmp_path / "nova/nova.conf").write_text("[DEFAULT]\ndebug = true")
-    assert read(tmp_path / "nova") == CloudPolicy()
-    assert read(tmp_path / "timer") == read(tmp_path / "timer/policy.d") != CloudPolicy()
+    assert read(tmp_path / "nova") == Policy()
+    assert read(tmp_path / "timer") == read(tmp_path / "timer/policy.d") != Policy()
 
 
 def test_timers_policy_reads_back_as_what_the_timer_keeps(folder):
@@ -111,7 +111,7 @@ def test_policy_only_keeps():
 
     rng, pairs = random.Random(4), (("older_than", "before"), DISCARD)
     for _ in range(300):
-        policy = CloudPolicy(age(), age(), [], rng.sample([A, B, C], 2), rng.randrange(-1, 5))
+        policy = Policy(age(), age(), [], rng.sample([A, B, C], 2), rng.randrange(-1, 5))
         given = {**cut_off(pairs[0], optional=False), **cut_off(pairs[1], optional=True)}
         given.update(exclude_instances=rng.choice([None, [A]]), max_purge=rng.randrange(-1, 5))
         applied = with_changes(given, policy_changes(ARCHIVE, policy, given))

@@ -17,7 +17,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.calls impo
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.gate import SECONDS, Gate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.group import (
     Group,
-    Host,
+    PlayHost,
     folder_name,
     groups_of,
     label_of,
@@ -43,9 +43,9 @@ def days_ago(days):
 
 
 def host(name="one", steps=STEPS, identity=("c1",), **more):
-    fields = {key: more.pop(key) for key in list(more) if key in Host.__dataclass_fields__}
+    fields = {key: more.pop(key) for key in list(more) if key in PlayHost.__dataclass_fields__}
     settings = {key: value for key, value in {"purge_older_than": "90d", **more}.items() if value is not None}
-    return Host(name, iso(NOW), list(steps), settings, identity=identity and list(identity), **fields)
+    return PlayHost(name, iso(NOW), list(steps), settings, identity=identity and list(identity), **fields)
 
 
 def calls_of(*members, plan=None, looking=False, bystanders=()):

@@ -1,4 +1,7 @@
-"""Stops the module when the process that started it has ended. With `async`, that process is Ansible's wrapper."""
+"""The module's end of the leash: it stops when the process that started it has ended.
+
+With `async`, that process is Ansible's wrapper.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _SILENT_SECONDS = 60
 _GRACE_SECONDS = 2
 
 
-class ControllerWatch:
+class Leash:
     """Watches for the end of the controller. `own_folder` is the task's folder, which Ansible would have removed."""
 
     def __init__(self, own_folder: str | None) -> None:

@@ -17,7 +17,7 @@ from .._base.naming import ROLE_FOLDER, in_role, named
 from .._base.options import Option, Options
 from .._base.result import Result, attempt
 from .._base.times import parse_budget
-from .leash import ControllerWatch
+from .leash import Leash
 
 # Ansible masks every value of a no_log dict wherever it occurs, so a user called "nova" would garble "nova_cell0"
 # and a password "1234" would garble UUIDs. These dicts are set aside before Ansible sees, logs or masks them.
@@ -40,12 +40,12 @@ class Module(AnsibleModule):
 def run(declared: Sequence[Option], work: Callable[[Options], Result], exclusive: Sequence[Sequence[str]] = ()) -> None:
     spec = {option.name: option.spec() for option in declared}
     module = Module(argument_spec=spec, mutually_exclusive=list(exclusive), supports_check_mode=True)
-    watch = ControllerWatch(None if module._keep_remote_files else module._tmpdir)
-    watch.start()
+    leash = Leash(None if module._keep_remote_files else module._tmpdir)
+    leash.start()
     result = attempt(lambda: work(_options(module, declared)))
     if "max_runtime" in spec:
         result = replace(result, values={**result.values, "pauses": BUDGET.pauses()})
-    if watch.gone and result.values.get("stopped"):
+    if leash.gone and result.values.get("stopped"):
         result = replace(result, problems=[result.values["stopped"], *result.problems])
     if (library := result.values.get("missing_library")) and not in_role():
         result = replace(result, problems=[missing_required_lib(library)])

@@ -13,10 +13,10 @@ from .._base.result import Result
 from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
 from .._db.options import DATABASE
-from .._explain.explain import Desk, explain
+from .._explain.explain import Ticket, explain
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import looks_like_id
-from .._nova.policy import CloudPolicy
+from .._nova.policy import Policy
 from .._report.plan import has_subject
 from .._report.publish import mark_started
 from .._report.report import AUDIT, RUN, Json
@@ -90,7 +90,7 @@ def _explain(group: Group, places: Places, options: Options, request: Json) -> J
         ledger = places.ledger(deployment)
         settings.update(subject=group.subjects[0], exclude_projects=projects, ledger=ledger and str(ledger))
         settings[LISTS.key] = request[LISTS.name]
-        return explain(Desk(deployment, services, settings, request["command"])).values
+        return explain(Ticket(deployment, services, settings, request["command"])).values
 
 
 def _undo(group: Group, places: Places, options: Options, request: Json) -> Json:
@@ -121,7 +121,7 @@ def _identify(databases: DatabaseOptions) -> Result:
     try:
         config = databases.read_config()
         try:
-            answer["policy"] = CloudPolicy.read(config)._asdict()
+            answer["policy"] = Policy.read(config)._asdict()
         except CleanupError as error:
             answer["problems"] = [str(error)]
         with closing(Deployment(databases)) as deployment:

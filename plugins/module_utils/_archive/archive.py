@@ -19,7 +19,7 @@ from .._nova.shares import how_to_release, shares_of_deleted
 from . import api_rows, strays
 from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG
-from .job import JobOptions, Phase, Step, came_back_reason
+from .job import JobOptions, Phase, Work, came_back_reason
 from .mover import Batches, MovingJob
 
 _SAME_AGE = timedelta(minutes=1)
@@ -54,7 +54,7 @@ class ArchiveJob(MovingJob):
         self._discard = discard
         self._task_log = task_log
 
-    def steps(self) -> Iterator[Step]:
+    def work(self) -> Iterator[Work]:
         forest, cutoff = self.forest, self.options.cutoff
         self.total = self.count_in_scope(INSTANCES, due(forest, INSTANCES, cutoff))
         if self.export and self._discard and self.total:
@@ -84,12 +84,12 @@ class ArchiveJob(MovingJob):
             count += len(ids.keys() - young - self.guests(ids, archived=False).keys())
         return count
 
-    def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
         self.count(counts, instances=counts[INSTANCES])
-        if kind.discard:
+        if group.discard:
             self.count(discarded_instances=counts[INSTANCES], discarded_rows=sum(counts.values()))
 
-    def _instances(self, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
+    def _instances(self, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
         """Yield the batches for one window of instances.
 
         Each row has its id, its UUID, whether to discard it, whether it must stay although it is due, and its date.
@@ -115,7 +115,7 @@ class ArchiveJob(MovingJob):
         yield from self.batches(to_copy, [row[:2] for row in roots if row[1] not in old and row[1] not in young])
         yield from self.batches(with_mapping, [row[:2] for row in roots if row[1] in young])
 
-    def _others(self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
+    def _others(self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
         """Yield the batches for one window of another table. The rows are as for instances, with their owner's UUID."""
         reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
         roots = [row for row in window if not self.holds(row[1], reasons.get(row[1])) and not row[3]]

@@ -27,8 +27,8 @@ from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
 T = TypeVar("T")
-# A step of None is a break between two reads. It lets the scheduler check the time and serve other cells.
-Step = Optional[Callable[[], None]]
+# None is a break between two reads. It lets the scheduler check the time and serve other cells.
+Work = Optional[Callable[[], None]]
 
 _MAX_HELD = 10_000
 _MAX_PROBLEMS = 100
@@ -66,20 +66,20 @@ class JobOptions:
 class Phase(Generic[T]):
     """The work on one kind of tree. `remove` handles a batch in one transaction, or returns None if it is too large."""
 
-    remove: Callable[[Sequence[T], Pacer], Removal | None]
+    remove: Callable[[Sequence[T], Pacer], Committed | None]
     describe: Callable[[T], str]
     pacer: Pacer
 
 
 @dataclass(frozen=True)
-class Removal:
+class Committed:
     load: Load
     stopwatch: Stopwatch
     """Started at the beginning of the attempt that was committed."""
 
 
 class Job(ABC):
-    """The work in one cell. Several workers may run the steps of one job at the same time."""
+    """The work in one cell. Several workers may do the work of one job at the same time."""
 
     COUNTS: tuple[str, ...] = ("instances", "rows", "held", "failed")
     NOUN = "instances"
@@ -109,10 +109,10 @@ class Job(ABC):
         self.lock = threading.Lock()
 
     @abstractmethod
-    def steps(self) -> Iterator[Step]: ...
+    def work(self) -> Iterator[Work]: ...
 
-    def all_steps(self) -> Iterator[Step]:
-        yield from self.steps()
+    def all_work(self) -> Iterator[Work]:
+        yield from self.work()
         with self.lock:
             put_off, self._put_off = self._put_off or [], None
         # Use a different order on each run. Otherwise every run could spend its time on the same trees that fail.
@@ -124,8 +124,8 @@ class Job(ABC):
 
     def has_work(self) -> bool:
         """Return whether the job has any batch to run. This changes nothing."""
-        for step in self.steps():
-            if step:
+        for piece in self.work():
+            if piece:
                 return True
             BUDGET.check()
         return False
@@ -190,7 +190,7 @@ class Job(ABC):
         lists = chunks(uuids, min(api.most_values, _LONGEST_LIST))
         return dict(row for some in lists for row in api.rows(select, [some]))
 
-    def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Step]:
+    def batches(self, phase: Phase[T], trees: Sequence[T]) -> Iterator[Work]:
         self._flow = self._flow or FlowControl(self.cell.db)
         start = 0
         while start < len(trees):
@@ -217,7 +217,7 @@ class Job(ABC):
         if not self.options.check_mode:
             self.options.throttle.wait(self.cell.db, self.deployment.api)
         try:
-            removal = phase.remove(batch, phase.pacer)
+            committed = phase.remove(batch, phase.pacer)
         except RowError as error:
             if isinstance(error, TooLargeError):
                 phase.pacer.too_large(len(batch))
@@ -225,12 +225,12 @@ class Job(ABC):
                 self._fail(phase.describe(batch[0]), error)
                 return True
             return not isinstance(error, TooLargeError) and self._put_off_halves(phase, batch)
-        if removal and removal.load.rows:
-            phase.pacer.learn(removal.load, removal.stopwatch.work)
+        if committed and committed.load.rows:
+            phase.pacer.learn(committed.load, committed.stopwatch.work)
             if not self.options.check_mode:
-                self._note_time(removal, phase.describe(batch[0]))
+                self._note_time(committed, phase.describe(batch[0]))
                 self._rest()
-        return removal is not None
+        return committed is not None
 
     def _put_off_halves(self, phase: Phase[T], batch: Sequence[T]) -> bool:
         """Postpone the split of a failed batch, and return whether it was postponed.
@@ -257,10 +257,10 @@ class Job(ABC):
                 "The remaining rows stay where they are. Run again when that session has ended."
             )
 
-    def _note_time(self, removal: Removal, what: str) -> None:
-        load, seconds = removal.load, removal.stopwatch.wall
+    def _note_time(self, committed: Committed, what: str) -> None:
+        load, seconds = committed.load, committed.stopwatch.wall
         self._longest = max(self._longest, seconds)
-        slow = load.rows > FEW_ROWS and removal.stopwatch.work > BOUND_SECONDS
+        slow = load.rows > FEW_ROWS and committed.stopwatch.work > BOUND_SECONDS
         if load.trees == 1 and (slow or load.rows > MAX_ROWS or load.bytes > MAX_BYTES):
             self.warnings.append(
                 f"Cell {self.cell.label}: {what} has {load.rows} rows. These rows cannot be split into batches, so "

@@ -15,7 +15,7 @@ from .._nova.revived import revived_among
 from . import api_rows, trees
 from .eligibility import belongs_to, owner
 from .forest import INSTANCES, Forest, shadow
-from .job import Job, Phase, Removal, Step
+from .job import Committed, Job, Phase, Work
 from .pacing import Load, Pacer, Stopwatch
 
 # No query reads more than this many ids, even if few of the rows can be moved.
@@ -65,8 +65,8 @@ class MovingJob(Job):
         return sorted(found, key=lambda row: tables.index(row[0]))
 
     def walk(
-        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row]], Iterator[Step]]
-    ) -> Iterator[Step]:
+        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row]], Iterator[Work]]
+    ) -> Iterator[Work]:
         """Walk a table in windows of ids.
 
         `ids` is one row from `id_ranges`. `columns` starts with the row's owner. `handle` gets each window's rows.
@@ -87,42 +87,42 @@ class MovingJob(Job):
             yield None
             first = self.cell.db.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0]
 
-    def phase(self, kind: Batches) -> Phase[Row]:
+    def phase(self, group: Batches) -> Phase[Row]:
         """Return the phase for these batches. Each tree is given as (root's id, instance's UUID)."""
 
         def describe(root: Row) -> str:
-            return f"instance {root[1]}" if kind.table == INSTANCES else f"{kind.table} row {root[0]}"
+            return f"instance {root[1]}" if group.table == INSTANCES else f"{group.table} row {root[0]}"
 
-        return Phase(partial(self._remove, kind), describe, Pacer(self.options.batch_size))
+        return Phase(partial(self._remove, group), describe, Pacer(self.options.batch_size))
 
     @abstractmethod
-    def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
         """Count a batch that was committed."""
 
-    def _remove(self, kind: Batches, batch: Sequence[Row], pacer: Pacer) -> Removal | None:
+    def _remove(self, group: Batches, batch: Sequence[Row], pacer: Pacer) -> Committed | None:
         # Ask before anything is locked, because another cell may be slow to answer.
-        uuids = [root[1].lower() for root in batch] if kind.table == INSTANCES and not kind.keep_api_rows else []
+        uuids = [root[1].lower() for root in batch] if group.table == INSTANCES and not group.keep_api_rows else []
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
         admits = pacer.gate()
-        removal: Removal | None = None
+        committed: Committed | None = None
 
         def work(session: Session) -> Counter[str]:
-            nonlocal removal
-            removal, stopwatch = None, Stopwatch()
-            roots = self._lock_roots(session, kind, batch)
-            found = trees.survey(session, self.forest, kind.table, roots) if roots else trees.Trees({}, 0)
+            nonlocal committed
+            committed, stopwatch = None, Stopwatch()
+            roots = self._lock_roots(session, group, batch)
+            found = trees.survey(session, self.forest, group.table, roots) if roots else trees.Trees({}, 0)
             load = Load(len(roots), found.rows, found.bytes)
             if not admits(load):
                 return Counter()
-            counts = self._move(session, kind, found, [root[1] for root in roots])
+            counts = self._move(session, group, found, [root[1] for root in roots])
             # Remove the API rows before this commits. After a crash here, the next run still finds the tree.
             mapped = [root[1] for root in roots if root[1].lower() in unneeded]
             self.count(api_rows=api_rows.remove(self.deployment, self.cell, mapped, check_mode=self.options.check_mode))
-            removal = Removal(load, stopwatch)
+            committed = Committed(load, stopwatch)
             return counts
 
-        tables = [kind.table, *(link.table for level in self.forest.levels(kind.table) for link in level)]
-        tables += [shadow(table) for table in tables if self.forest.shadowed(table) and not kind.discard]
+        tables = [group.table, *(link.table for level in self.forest.levels(group.table) for link in level)]
+        tables += [shadow(table) for table in tables if self.forest.shadowed(table) and not group.discard]
         api_locked = partial(self.deployment.api.wait_for, api_tables.TABLES if uuids else ())
         try:
             counts = self.cell.db.transaction(work, tables, api_locked)
@@ -134,37 +134,37 @@ class MovingJob(Job):
             cure = self.forest.widening(str(error), tables) if len(batch) == 1 else ""
             raise RowError(f"{error} {cure}") from None
         if self.export:
-            self.export.committed(root[0] for root in batch if kind.table == INSTANCES)
-        self.moved(kind, counts, batch)
-        return removal
+            self.export.committed(root[0] for root in batch if group.table == INSTANCES)
+        self.moved(group, counts, batch)
+        return committed
 
-    def _lock_roots(self, session: Session, kind: Batches, batch: Sequence[Row]) -> Sequence[Row]:
+    def _lock_roots(self, session: Session, group: Batches, batch: Sequence[Row]) -> Sequence[Row]:
         """Lock the root rows and check them again, now that they cannot change. Return those that still qualify."""
-        forest, table, keys = self.forest, kind.table, [root[0] for root in batch]
+        forest, table, keys = self.forest, group.table, [root[0] for root in batch]
         select = f"SELECT {forest.key(table)}, COALESCE({owner(forest, table)}, ''), {trees.size_sql(forest, table)}"
         if forest.key(table) == "id":
             lock = "" if self.options.check_mode else "FOR UPDATE"
             lists = (by_id.rows(table, ids) for ids in by_id.lists(session, keys))
             roots = [
-                root for rows in lists for root in session.rows(f"{select} FROM {rows} AND {kind.condition} {lock}")
+                root for rows in lists for root in session.rows(f"{select} FROM {rows} AND {group.condition} {lock}")
             ]
         else:  # tags of an instance that is gone; nothing changes them, so they need no lock
-            where = f"{forest.key(table)} IN %s AND {kind.condition}"
+            where = f"{forest.key(table)} IN %s AND {group.condition}"
             roots = list(session.rows(f"{select} FROM {table} t WHERE {where}", [keys]))
         revived = revived_among(self.cell, (root[1] for root in roots), session.rows) if table != INSTANCES else ()
         return [root for root in roots if root[1].lower() not in revived]
 
-    def _move(self, session: Session, kind: Batches, found: trees.Trees, uuids: list[str]) -> Counter[str]:
+    def _move(self, session: Session, group: Batches, found: trees.Trees, uuids: list[str]) -> Counter[str]:
         forest, check_mode = self.forest, self.options.check_mode
         trees.check_delete(session, forest, found, uuids)
-        careful = not kind.discard and (check_mode or self._look_for_twins)
+        careful = not group.discard and (check_mode or self._look_for_twins)
         twins = trees.twins(session, forest, found) if careful else {}
-        if not check_mode and kind.discard:
+        if not check_mode and group.discard:
             if self.export:
                 self.export.write(session, found.keys)
             return trees.delete(session, forest, found.keys)
         if not check_mode:
-            return trees.move(session, forest, found.keys, twins, kind.stamp)
+            return trees.move(session, forest, found.keys, twins, group.stamp)
         counts: Counter[str] = Counter()
         for table, keys in found.keys.items():
             counts[table] = sum((table, key) not in self._previewed for key in keys)

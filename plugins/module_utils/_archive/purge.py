@@ -14,7 +14,7 @@ from .._db.session import Session
 from . import due, trees
 from .eligibility import date_column
 from .forest import ACTIONS, FAULTS, INSTANCES, Forest, shadow
-from .job import Job, JobOptions, Phase, Removal, Step
+from .job import Committed, Job, JobOptions, Phase, Work
 from .pacing import Load, Pacer, Stopwatch
 from .shadow_index import Roots, ShadowIndex
 
@@ -38,7 +38,7 @@ class PurgeJob(Job):
     def to_destroy(self) -> int:
         return due.find(self, Forest(self.cell.schema)).to_destroy
 
-    def steps(self) -> Iterator[Step]:
+    def work(self) -> Iterator[Work]:
         forest, after = Forest(self.cell.schema), dict[str, int]()
         if self.options.scope is not None:
             self.total = 0
@@ -59,7 +59,7 @@ class PurgeJob(Job):
                 yield from index.read(table)
                 yield from self._purge(forest, index)
 
-    def _in_parts(self, forest: Forest, table: str, after: dict[str, int], *, to_the_end: bool) -> Iterator[Step]:
+    def _in_parts(self, forest: Forest, table: str, after: dict[str, int], *, to_the_end: bool) -> Iterator[Work]:
         """Purge the trees that start in this table, a part at a time. `after` gets the last id that was handled."""
         more = True
         while more:
@@ -76,7 +76,7 @@ class PurgeJob(Job):
             yield from self._purge(forest, index)
             more = len(handled) == most and (to_the_end or BUDGET.left < _WHOLE_READS * seconds)
 
-    def _purge(self, forest: Forest, index: ShadowIndex) -> Iterator[Step]:
+    def _purge(self, forest: Forest, index: ShadowIndex) -> Iterator[Work]:
         for roots in index.roots:
             phase = Phase(
                 partial(self._remove, forest, index, roots),
@@ -87,13 +87,13 @@ class PurgeJob(Job):
 
     def _remove(
         self, forest: Forest, index: ShadowIndex, roots: Roots, batch: Sequence[int], pacer: Pacer
-    ) -> Removal | None:
+    ) -> Committed | None:
         admits, table = pacer.gate(), shadow(roots.table)
-        removal: Removal | None = None
+        committed: Committed | None = None
 
         def work(session: Session) -> Counter[str]:
-            nonlocal removal
-            removal, stopwatch = None, Stopwatch()
+            nonlocal committed
+            committed, stopwatch = None, Stopwatch()
             # Since the index was built, another run may have purged a root row, and an archive may have reused its id.
             lock = "" if self.options.check_mode else "FOR UPDATE"
             answers = session.script(
@@ -107,7 +107,7 @@ class PurgeJob(Job):
             load = Load(len(still_old), sum(map(len, keys.values())), trees.shadow_bytes(session, forest, keys))
             if not admits(load):
                 return Counter()
-            removal = Removal(load, stopwatch)
+            committed = Committed(load, stopwatch)
             if self.options.check_mode:
                 return +Counter({name: len(ids) for name, ids in keys.items()})
             if self.export:
@@ -118,7 +118,7 @@ class PurgeJob(Job):
         if self.export:
             self.export.committed(index.root_ids[tree] for tree in batch if roots.table == INSTANCES)
         self.count(counts, instances=counts[shadow(INSTANCES)])
-        return removal
+        return committed
 
 
 def _describe(index: ShadowIndex, roots: Roots, tree: int) -> str:

@@ -13,7 +13,7 @@ from .._base.errors import describe
 from .._base.progress import showing_progress
 from .._base.result import Result, shortened
 from .._base.times import iso
-from .job import Job, Step
+from .job import Job, Work
 from .progress import Progress
 
 _MAX_MESSAGES = 10
@@ -22,7 +22,7 @@ _MAX_MESSAGES = 10
 @dataclass(eq=False)
 class _Turn:
     job: Job
-    steps: Iterator[Step]
+    steps: Iterator[Work]
     workers: int = 0
     seconds: float = 0.0
     finished: bool = False
@@ -34,9 +34,9 @@ class _Turn:
                 if self.finished:
                     return
                 BUDGET.check()
-                step = next(self.steps)
-            if step:
-                step()
+                piece = next(self.steps)
+            if piece:
+                piece()
         except StopIteration:
             self.finished = True
         except OutOfTimeError as error:
@@ -48,7 +48,7 @@ class _Turn:
 
 class _Scheduler:
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._turns = [_Turn(job, job.all_steps()) for job in jobs]
+        self._turns = [_Turn(job, job.all_work()) for job in jobs]
         self._lock = threading.Lock()
 
     def work(self) -> None:

@@ -15,7 +15,7 @@ from .._db.deployment import Cell, Deployment
 from .._db.session import Row
 from .._nova.revived import REVIVED_REASON, revived_among
 from .forest import ACTIONS, FAULTS
-from .job import JobOptions, Phase, Step
+from .job import JobOptions, Phase, Work
 from .mover import Batches, MovingJob
 
 _CHANGED = first_date_sql("{0}.updated_at", "{0}.created_at")
@@ -66,7 +66,7 @@ class TrimJob(MovingJob):
         """The values that mark a copy as deleted. Our purge uses deleted_at, and so does nova-manage's for faults."""
         return {"deleted": "t.id", "deleted_at": f"'{now().isoformat(' ', 'seconds')}'"}
 
-    def steps(self) -> Iterator[Step]:
+    def work(self) -> Iterator[Work]:
         tables = self.id_ranges([FAULTS, ACTIONS])
         self.total = sum(self.count_in_scope(ids[0], self._old(ids[0])) for ids in tables)
         for ids in _from_anywhere(tables) if BUDGET.limited else tables:
@@ -79,7 +79,7 @@ class TrimJob(MovingJob):
     def done(self) -> int:
         return self._kept + self.counts["actions"] + self.counts["faults"] + self.counts["failed"]
 
-    def moved(self, kind: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
         with self.lock:
             new = {root[1] for root in roots} - self._servers if counts else set()
             self._servers |= new
@@ -106,7 +106,7 @@ class TrimJob(MovingJob):
         young_event = f"{_EVENTS} AND NOT {self.options.cutoff.sql(_CHANGED.format('e'))}"
         return f"(EXISTS ({server} AND ({quiet} OR {ended})) AND NOT EXISTS ({young_event}))"
 
-    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row]) -> Iterator[Step]:
+    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
         settled = [row for row in window if row[3]]
         self._read_oldest_kept(table, {row[1] for row in settled})
         due = [

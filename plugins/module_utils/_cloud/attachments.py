@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._base.reasons import Reason
 from .._base.values import as_uuid
-from .._engine.verdict import Reason
 from .cinder import Cinder
 from .service import Json
 

@@ -63,14 +63,14 @@ _CODES: dict[type[DatabaseError], tuple[int, ...]] = {
     UnfitError: (1048, 1264, 1265, 1366, 1406),
     RowError: (1292, 1644),
 }
-_KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}
+_SWEEPS = {code: kind for kind, codes in _CODES.items() for code in codes}
 _READ_ONLY = (1290, 1792, 1836)
 # Galera reports a write set that is too large under general error codes, so we must match the text.
 _WRITE_SET = ("wsrep_max_ws", "writeset size", "write set size", "message too long")
 
 
 def classify(label: str, code: int, text: str) -> DatabaseError:
-    kind = _KINDS.get(code, DatabaseError)
+    kind = _SWEEPS.get(code, DatabaseError)
     if any(words in text.lower() for words in _WRITE_SET):
         kind = TooLargeError
     elif kind is LostError and "timed out" in text:

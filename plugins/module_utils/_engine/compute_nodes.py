@@ -13,7 +13,7 @@ _COMPUTE_CLASSES = {"VCPU", "PCPU", "MEMORY_MB"}
 
 
 class Providers(NamedTuple):
-    """The compute nodes in Placement. It holds only dictionaries, so that it can be stored in a kind's notes."""
+    """The compute nodes in Placement. It holds only dictionaries, so that it can be stored in a sweep's notes."""
 
     nodes: dict[str, str]
     """Each compute node's name, by its provider's UUID. A purged node is recognised by its resource classes."""

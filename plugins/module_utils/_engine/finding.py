@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.host_names import short_name
+from .._base.reasons import Reason
 from .._nova.census import INSTANCE, Instance
 from .accepted import CODE
-from .target import Candidate, Subject
-from .verdict import Reason, Report, Verdict
+from .target import Candidate, Target
+from .verdict import Report, Verdict
 
 PLANNED, DONE, SKIPPED, FAILED = "planned", "done", "skipped", "failed"
 OUTCOMES = (FAILED, PLANNED, DONE, SKIPPED)
@@ -18,7 +19,7 @@ OUTCOMES = (FAILED, PLANNED, DONE, SKIPPED)
 
 class Finding(NamedTuple):
     candidate: Candidate
-    subject: Subject
+    target: Target
     verdict: Verdict
     action: str
     """The verdict's action, unless another action was asked for. In that case the finding is skipped."""
@@ -28,11 +29,11 @@ class Finding(NamedTuple):
     @property
     def id(self) -> str:
         """The finding's id. It includes the action, so that a reviewed release can never turn into a delete."""
-        return f"{self.action}:{self.candidate.resource}:{self.candidate.subject_id}"
+        return f"{self.action}:{self.candidate.resource}:{self.candidate.target_id}"
 
     @property
     def project_id(self) -> str | None:
-        return self.subject.project_id or self.verdict.facts.project_id
+        return self.target.project_id or self.verdict.facts.project_id
 
     @property
     def counted(self) -> bool:
@@ -48,7 +49,7 @@ class Finding(NamedTuple):
 
     def labels(self) -> dict[str, str | None]:
         """Return the names to show beside the finding's ids. Project names are added later, in bulk."""
-        server = self.subject if isinstance(self.subject, Instance) else None
+        server = self.target if isinstance(self.target, Instance) else None
         own = {key: name for key, name in (self.verdict.facts.names or {}).items() if name}
         host = server.row.host if server and server.row else None
         return {"server": server and server.name, "project": None, "volume": None, "port": None, "host": host, **own}
@@ -58,26 +59,26 @@ class Finding(NamedTuple):
         labels, details = self.labels(), self.verdict.facts.details or {}
         hosts = [f"host:{short_name(host)}" for host in (labels["host"] or "").split(", ") if host]
         ids = (*self.candidate, details.get("volume_id"), self.project_id, *details.get("addresses", ()))
-        return [*ids, self.subject.name, labels["volume"], labels["port"], *hosts]
+        return [*ids, self.target.name, labels["volume"], labels["port"], *hosts]
 
     def names(self) -> dict[str, Any]:
         """Return the fields that are in both the result and the journal entry."""
-        subject = self.subject
+        target = self.target
         return {
             "id": self.id,
             "kind": self.verdict.facts.kind,
             "action": self.action,
-            "subject": {"type": subject.type, "id": subject.id, "name": subject.name},
-            "instance_uuid": subject.id if subject.type == INSTANCE else None,
+            "subject": {"type": target.type, "id": target.id, "name": target.name},
+            "instance_uuid": target.id if target.type == INSTANCE else None,
         }
 
     def result(self) -> dict[str, Any]:
-        subject, facts = self.subject, self.verdict.facts
+        target, facts = self.target, self.verdict.facts
         return {
             **self.names(),
             "resource": self.candidate.resource,
-            "instance_state": subject.state if subject.type == INSTANCE else None,
-            "cell": subject.cell.label if subject.cell else None,
+            "instance_state": target.state if target.type == INSTANCE else None,
+            "cell": target.cell.label if target.cell else None,
             "project_id": self.project_id,
             "names": self.labels(),
             "outcome": self.outcome,
@@ -95,15 +96,15 @@ def parse_id(text: str, actions: Collection[str]) -> tuple[str, Candidate]:
     `actions` are the actions of all kinds, because the same list of ids may be given to every module.
     """
     action, _colon, rest = text.strip().partition(":")
-    resource, _colon, subject = rest.rpartition(":")
-    if not (action and resource and subject):
+    resource, _colon, target = rest.rpartition(":")
+    if not (action and resource and target):
         raise not_an_id(text)
     if action not in actions:
         raise CleanupError(
             f"only: {text!r} starts with an unknown action, so it cannot match a finding. Copy the id from a report. "
             f"The actions are: {', '.join(actions)}."
         )
-    return action, Candidate(subject, resource)
+    return action, Candidate(target, resource)
 
 
 def not_an_id(text: str) -> CleanupError:

@@ -20,7 +20,7 @@ class Change(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """A write that follows a fix's first write. Stopping before any stage must leave the subject no worse off."""
+    """A write that follows a fix's first write. Stopping before any stage must leave the target no worse off."""
 
     apply: Callable[[], None]
     unfinished: str
@@ -42,7 +42,7 @@ class ForbiddenError(Exception):
 
 
 class OvertakenError(Exception):
-    """Someone else has begun to change the subject, so this stage was not run. The message says what happened."""
+    """Someone else has begun to change the target, so this stage was not run. The message says what happened."""
 
     code = "changed"
 

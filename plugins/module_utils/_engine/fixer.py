@@ -7,6 +7,7 @@ from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
+from .._base.reasons import Reason
 from .._base.values import chunks
 from .._cloud.service import CloudError, RefusedError, ServiceDownError
 from .._db.errors import LockedError
@@ -14,10 +15,10 @@ from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fix import Change, Fix, ForbiddenError, OvertakenError
 from .journal import Journal
 from .judging import ERROR, ITEM_ERRORS, NO_LONGER, judge
-from .limits import Policy
-from .sweep import Kind
-from .target import Subject
-from .verdict import Reason, Report, Verdict
+from .limits import Limits
+from .sweep import Sweep
+from .target import Target
+from .verdict import Report, Verdict
 
 _READ_BACKS = 3
 _MAX_LOCKED = 3
@@ -27,10 +28,10 @@ class Fixer:
     """Fixes the planned `findings`, and replaces each one in that list with a finding that has the outcome."""
 
     def __init__(
-        self, kind: Kind[Any], policy: Policy, journal: Journal | None, findings: list[Finding], *, writes: bool
+        self, sweep: Sweep[Any], limits: Limits, journal: Journal | None, findings: list[Finding], *, writes: bool
     ) -> None:
-        self._kind = kind
-        self._policy = policy
+        self._sweep = sweep
+        self._limits = limits
         self._journal = journal
         self._findings = findings
         self._writes = writes
@@ -39,17 +40,17 @@ class Fixer:
         self.changed = False
 
     def fix_all(self) -> None:
-        for action in self._kind.step.actions:
+        for action in self._sweep.step.actions:
             planned = [place for place in self._places(PLANNED) if self._findings[place].action == action]
-            for places in chunks(planned, self._kind.batch_sizes.get(action, 1)):
+            for places in chunks(planned, self._sweep.batch_sizes.get(action, 1)):
                 self._journalled.clear()
                 self._fix(self._recheck(places))
         self._read_back()
 
     def _read_back(self) -> None:
-        unsettled = self._places(DONE) if self._kind.settle_seconds else []
+        unsettled = self._places(DONE) if self._sweep.settle_seconds else []
         for attempts_left in reversed(range(_READ_BACKS if unsettled else 0)):
-            BUDGET.sleep(self._kind.settle_seconds)
+            BUDGET.sleep(self._sweep.settle_seconds)
             self._journalled.clear()
             unsettled = [place for place in unsettled if self._came_back(place)]
             for place in unsettled:
@@ -77,9 +78,9 @@ class Fixer:
 
     def _judged_again(self, places: Sequence[int], *, same_action: bool) -> list[Finding | None]:
         findings = [self._findings[place] for place in places]
-        subjects: Mapping[str, Subject] = self._kind.look_again([finding.subject for finding in findings])
+        targets: Mapping[str, Target] = self._sweep.look_again([finding.target for finding in findings])
         return [
-            judge(self._kind, self._policy, f.candidate, subjects[f.subject.id], f.action if same_action else None)
+            judge(self._sweep, self._limits, f.candidate, targets[f.target.id], f.action if same_action else None)
             for f in findings
         ]
 
@@ -87,7 +88,7 @@ class Fixer:
         """Judge these findings again from fresh data, and ask the witness. Return the places that are still planned."""
         BUDGET.check()
         if self._writes:
-            self._kind.wait_for_turn()  # wait first, because data read before a long pause would be outdated
+            self._sweep.wait_for_turn()  # wait first, because data read before a long pause would be outdated
         for place, again in zip(places, self._judged_again(places, same_action=True)):
             self._findings[place] = again or self._findings[place].ended(SKIPPED, NO_LONGER)
             if again and again.outcome == PLANNED and not isinstance(again.verdict, Report):
@@ -104,7 +105,7 @@ class Fixer:
         if not places or not self._writes:
             return
         findings = [self._findings[place] for place in places]
-        fix = self._kind.fix([(f.subject, f.verdict) for f in findings if not isinstance(f.verdict, Report)])
+        fix = self._sweep.fix([(f.target, f.verdict) for f in findings if not isinstance(f.verdict, Report)])
         if self._journal:
             # When half of a failed batch is retried, it is already in the journal. Add only the rows that changed.
             new = [(f, change) for f, change in zip(findings, fix.changes()) if self._journalled.get(f.id) != change]

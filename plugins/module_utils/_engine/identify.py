@@ -18,7 +18,7 @@ from .._cloud.cinder import SERVICE_TYPES
 from .._cloud.cloud import Cloud
 from .._cloud.neutron import server_of
 from .._db.deployment import Cell, Deployment
-from .scope import ATTACHMENT, HOST, MIGRATION, PORT, PROVIDER, SERVER, TYPES, VOLUME, Scope
+from .subject import ATTACHMENT, HOST, MIGRATION, PORT, PROVIDER, SERVER, TYPES, VOLUME, Subject
 
 API_DATABASE, SHADOW_TABLES = "the API database", "the shadow tables"
 _UNDASHED = re.compile(r"(.{8})(.{4})(.{4})(.{4})(.{12})")
@@ -33,14 +33,14 @@ _IN_CELLS = (
 
 
 class Match(NamedTuple):
-    scope: Scope
+    subject: Subject
     about: str = ""
     """A description that tells this match from others with the same name."""
 
     @property
-    def subject(self) -> str:
+    def spelled(self) -> str:
         """The subject that the operator can give to select exactly this match."""
-        return self.scope.id if self.scope.type == SERVER else str(self.scope)
+        return self.subject.id if self.subject.type == SERVER else str(self.subject)
 
 
 @dataclass
@@ -58,8 +58,8 @@ class Search:
         if place in self.not_checked or (self.by_id and self.matches):
             return
         try:
-            known = {one.scope for one in self.matches}
-            self.matches += {one.scope: one for one in find() if one.scope not in known}.values()
+            known = {one.subject for one in self.matches}
+            self.matches += {one.subject: one for one in find() if one.subject not in known}.values()
             self.looked += [place] * (place not in self.looked)
         except OutOfTimeError:
             raise
@@ -75,23 +75,23 @@ class Search:
         ]
 
     def several_found(self) -> list[str]:
-        listed = shortened([f"{one.subject}: {one.about}" for one in self.matches], _MOST_LISTED)
+        listed = shortened([f"{one.spelled}: {one.about}" for one in self.matches], _MOST_LISTED)
         return [f"{len(self.matches)} things are called {self.text!r}. Give one of these as the subject.", *listed]
 
-    def only_match(self) -> Scope:
+    def only_match(self) -> Subject:
         """Return the one subject for a run, or raise an error.
 
         An id that is not found is no error, because an earlier run may have removed its last record.
         """
         if len(self.matches) == 1 and (self.by_id or not self.not_checked):
-            return self.matches[0].scope
+            return self.matches[0].subject
         if self.by_id and not self.not_checked:
-            return Scope(SERVER, self.text)
+            return Subject(SERVER, self.text)
         lines = self.several_found() if len(self.matches) > 1 else self.nothing_found()
         if len(self.matches) == 1:
             lines[0] = (
                 f"Something else may also be called {self.text!r}, because not every place could be checked. To "
-                f"select the one match that was found, give {self.matches[0].subject} as the subject."
+                f"select the one match that was found, give {self.matches[0].spelled} as the subject."
             )
         raise CleanupError(f"{named('subject')}: {' '.join(lines)}")
 
@@ -101,11 +101,11 @@ def uuid_in(text: str) -> str | None:
     return as_uuid(text) or as_uuid(_UNDASHED.sub(r"\1-\2-\3-\4-\5", text.strip()))
 
 
-def typed(text: str) -> Scope | None:
+def typed(text: str) -> Subject | None:
     """Parse a subject that names its type, such as `volume:ID` or `host:NAME`."""
     kind, _colon, rest = (part.strip() for part in text.partition(":"))
     id_ = rest if kind.lower() == HOST else uuid_in(rest)
-    return Scope(kind.lower(), id_) if id_ and kind.lower() in TYPES else None
+    return Subject(kind.lower(), id_) if id_ and kind.lower() in TYPES else None
 
 
 def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | None, *, trusted: bool = False) -> Search:
@@ -113,19 +113,19 @@ def identify(text: str, deployment: Deployment, login: Callable[[], Cloud] | Non
 
     `trusted` means that an earlier search produced the text, so it is not looked up again.
     """
-    scope = typed(text)
-    if scope and trusted:
-        return Search(scope.id, [Match(scope)], by_id=True)
-    if scope and scope.type == HOST:
-        search = Search(scope.id, of_names="a host")
+    subject = typed(text)
+    if subject and trusted:
+        return Search(subject.id, [Match(subject)], by_id=True)
+    if subject and subject.type == HOST:
+        search = Search(subject.id, of_names="a host")
         _host_by_name(search, deployment, login)
         return search
-    uuid = scope.id if scope else uuid_in(text)
+    uuid = subject.id if subject else uuid_in(text)
     search = Search(uuid or text.strip(), by_id=bool(uuid))
     (_by_id if uuid else _by_name)(search, deployment, login)
-    if scope and search.matches and (found := search.matches[0].scope) != scope:  # an id has one match at most
+    if subject and search.matches and (found := search.matches[0].subject) != subject:  # an id has one match at most
         raise CleanupError(
-            f"{named('subject')}: the id is of type {found.type}, not {scope.type}. Give {found}, or give the id "
+            f"{named('subject')}: the id is of type {found.type}, not {subject.type}. Give {found}, or give the id "
             "without a type."
         )
     return search
@@ -135,7 +135,7 @@ def _by_id(search: Search, deployment: Deployment, login: Callable[[], Cloud] | 
     uuid = search.text
 
     def first(find: Callable[[], Iterable[str]]) -> list[Match]:
-        return [Match(Scope(kind, uuid)) for kind in [next(iter(find()), None)] if kind]
+        return [Match(Subject(kind, uuid)) for kind in [next(iter(find()), None)] if kind]
 
     search.ask(API_DATABASE, partial(first, partial(_in_api, deployment, uuid)))
     for cell in deployment.cells:
@@ -210,7 +210,7 @@ def _by_name(search: Search, deployment: Deployment, login: Callable[[], Cloud] 
 
 
 def _host(name: str) -> Match:
-    return Match(Scope(HOST, name), "a compute host")
+    return Match(Subject(HOST, name), "a compute host")
 
 
 def _hosts_in_api(deployment: Deployment, name: str) -> list[Match]:
@@ -246,7 +246,7 @@ def _servers(cell: Cell, table: str, name: str) -> Iterator[Match]:
             if as_uuid(uuid) and found.strip().lower() == name.lower():
                 state = f"deleted {_day(gone)}" if deleted else "alive"
                 yield Match(
-                    Scope(SERVER, uuid.lower()), f"a server of project {project}, created {_day(created)}, {state}"
+                    Subject(SERVER, uuid.lower()), f"a server of project {project}, created {_day(created)}, {state}"
                 )
 
 

@@ -62,7 +62,7 @@ class Journal:
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     deployment: list[str]
     id: str
     kind: str
@@ -74,7 +74,7 @@ class Entry:
     repair: bool
 
 
-def entries(file: IO[bytes], path: Path) -> Iterator[tuple[int, int, Entry | None]]:
+def entries(file: IO[bytes], path: Path) -> Iterator[tuple[int, int, JournalEntry | None]]:
     """Yield each line's number, offset and entry. The entry is None if a crash cut the line short."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:
@@ -86,7 +86,7 @@ def entries(file: IO[bytes], path: Path) -> Iterator[tuple[int, int, Entry | Non
             yield number, file.tell() - len(line), parse(line, f"Line {number} of {path}")
 
 
-def parse(line: bytes, where: str) -> Entry | None:
+def parse(line: bytes, where: str) -> JournalEntry | None:
     try:
         entry = json.loads(line)
     except (ValueError, RecursionError):
@@ -106,7 +106,7 @@ def parse(line: bytes, where: str) -> Entry | None:
                 raise ValueError("it has a value that no column can store")
         identity = [str(cell) for cell in entry["deployment"]]
         id_, kind, remote = str(entry["id"]), str(entry["kind"]), entry["remote"]
-        return Entry(
+        return JournalEntry(
             identity, id_, kind, uuid, owner, rows, bool(remote), isinstance(remote, dict) and REPAIR in remote
         )
 

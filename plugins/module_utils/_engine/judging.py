@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._base.reasons import Reason
 from .._cloud.service import CloudError, ServiceDownError
 from .._db.errors import RowError
 from .finding import FAILED, SKIPPED, Finding
-from .limits import Policy
-from .sweep import Kind
-from .target import Candidate, Subject
-from .verdict import Facts, Reason, Report
+from .limits import Limits
+from .sweep import Sweep
+from .target import Candidate, Target
+from .verdict import Facts, Report
 
 ITEM_ERRORS = (CloudError, RowError)
 ERROR = "error"
@@ -22,26 +23,26 @@ NO_LONGER = Reason(
 
 
 def judge(
-    kind: Kind[Any], policy: Policy, candidate: Candidate, subject: Subject, expected_action: str | None
+    sweep: Sweep[Any], limits: Limits, candidate: Candidate, target: Target, expected_action: str | None
 ) -> Finding | None:
     try:
-        finding = policy.decide(candidate, subject, kind.judge(candidate, subject))
+        finding = limits.decide(candidate, target, sweep.judge(candidate, target))
     except ServiceDownError:
         raise
     except ITEM_ERRORS as error:
         verdict, action = (
-            no_verdict(kind, "It could not be read, so it was not checked."),
-            expected_action or kind.step.actions[0],
+            no_verdict(sweep, "It could not be read, so it was not checked."),
+            expected_action or sweep.step.actions[0],
         )
-        return Finding(candidate, subject, verdict, action, FAILED, Reason(ERROR, str(error)))
+        return Finding(candidate, target, verdict, action, FAILED, Reason(ERROR, str(error)))
     if finding and not finding.accepted and expected_action and expected_action != finding.action:
         text = f"It has changed in the meantime, so it was left alone. The action would now be {finding.action}."
         text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
         return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))
-    if finding and finding.reason and not finding.accepted and (caution := kind.caution(finding)):
+    if finding and finding.reason and not finding.accepted and (caution := sweep.caution(finding)):
         return finding.ended(finding.outcome, finding.reason._replace(text=f"{caution} {finding.reason.text}"))
     return finding
 
 
-def no_verdict(kind: Kind[Any], evidence: str) -> Report:
-    return Report(Facts(kind.name, evidence, None), evidence, about_live=False)
+def no_verdict(sweep: Sweep[Any], evidence: str) -> Report:
+    return Report(Facts(sweep.name, evidence, None), evidence, about_live=False)

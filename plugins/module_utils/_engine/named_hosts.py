@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from .._base.reasons import Reason
 from .._nova.census import UNKNOWN, Instance
 from .._nova.guest_rule import ANY_HOST, Ending
 from .limits import guest_may_run
 from .nova_sweep import Context
-from .verdict import Reason
 
 Names = Collection["str | None"]
 """Names of hosts or compute nodes. None means a host that the service does not name."""

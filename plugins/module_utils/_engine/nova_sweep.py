@@ -1,4 +1,4 @@
-"""Base classes for kinds: NovaKind has access to a Nova deployment, and ServerKind has servers as its subjects."""
+"""Base classes for sweeps: NovaSweep has access to a Nova deployment, and ServerSweep has servers as its targets."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from .._db.throttle import Throttle
 from .._nova.census import Census, Instance
 from .._nova.evacuations import lost_evacuations
 from .finding import Finding
-from .scope import Reach
 from .services import Services
-from .sweep import Kind, S
+from .subject import Reach
+from .sweep import S, Sweep
 from .target import Candidate
 from .verdict import Witness
 
@@ -36,7 +36,7 @@ class Context:
         return bool(self.options["hold_down_hosts"])
 
 
-class NovaKind(Kind[S]):
+class NovaSweep(Sweep[S]):
     def __init__(self, context: Context) -> None:
         super().__init__(context.deployment.selected)
         self.context = context
@@ -71,26 +71,26 @@ class NovaKind(Kind[S]):
         if not any(hosts):
             return None
         for lost in self.services.shared("evacuations", partial(lost_evacuations, self.deployment)):
-            if lost.server != finding.subject.id and any(is_host(lost.source, host) for host in hosts):
+            if lost.server != finding.target.id and any(is_host(lost.source, host) for host in hosts):
                 return lost.caution
         return None
 
 
-class ServerKind(NovaKind[Instance]):
+class ServerSweep(NovaSweep[Instance]):
     def look_up(self, ids: Collection[str]) -> Mapping[str, Instance]:
         return self.census.take(ids)
 
-    def look_again(self, subjects: Collection[Instance]) -> Mapping[str, Instance]:
-        return self.census.retake(subjects)
+    def look_again(self, targets: Collection[Instance]) -> Mapping[str, Instance]:
+        return self.census.retake(targets)
 
-    def subject_id(self, text: str) -> str | None:
+    def target_id(self, text: str) -> str | None:
         return as_uuid(text)
 
     def not_alive(self, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
         for some in chunks(candidates, 1000):
             BUDGET.check()
-            alive = self.census.alive({candidate.subject_id for candidate in some})
-            yield from (candidate for candidate in some if candidate.subject_id not in alive)
+            alive = self.census.alive({candidate.target_id for candidate in some})
+            yield from (candidate for candidate in some if candidate.target_id not in alive)
 
     def gone_from_api(self, instance: Instance) -> Witness:
         """Return the witness for a removal outside Nova's databases. It checks that Nova's API lacks the server too."""

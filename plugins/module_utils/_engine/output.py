@@ -13,8 +13,8 @@ from .._base.files import write_atomically
 from .._base.result import Result
 from .._base.times import iso
 from .finding import DONE, OUTCOMES, PLANNED
-from .limits import Policy
-from .sweep import Kind
+from .limits import Limits
+from .sweep import Sweep
 from .tally import Tally
 
 _MOST_WAITING = 10_000
@@ -30,8 +30,8 @@ def despite_errors(tally: Tally, result: Callable[[], Result]) -> Result:
 
 
 def to_result(
-    kind: Kind[Any],
-    policy: Policy,
+    sweep: Sweep[Any],
+    limits: Limits,
     tally: Tally,
     findings_file: Path | None,
     max_findings: int,
@@ -43,7 +43,7 @@ def to_result(
         return (json.dumps(with_project(json.loads(line), project_name)) + "\n" for line in tally.lines())
 
     shown = [json.loads(line) for line in islice(lines(), max_findings)]
-    unfixed = tally.unfixed if kind.needs_history else set()
+    unfixed = tally.unfixed if sweep.needs_history else set()
     problems = [*dict.fromkeys(filter(None, [tally.error, tally.unstored])), *tally.failures]
     if findings_file:
         try:
@@ -54,27 +54,27 @@ def to_result(
         "complete": not (tally.error or tally.unstored or tally.stopped or tally.not_checked),
         "stopped": tally.stopped,
         "left": None if tally.error or tally.not_checked else tally.left,
-        "before": iso(policy.cutoff.moment),
+        "before": iso(limits.cutoff.moment),
         "counts": tally.totals(),
         "changes_against_cap": tally.against_cap,
         "cells": [
             {"name": cell.label, "uuid": cell.uuid, "counts": {one: tally.by_cell[cell, one] for one in OUTCOMES}}
-            for cell in kind.cells
+            for cell in sweep.cells
         ],
         "findings": shown,
         "held_instances": sorted(unfixed | tally.evidence),
         "waiting_for_hosts": {uuid: sorted(hosts) for uuid, hosts in islice(tally.guests.items(), _MOST_WAITING)},
         "accepted_instances": sorted(tally.evidence),
-        "accepted": {"findings": tally.accepted, "entries": sorted(policy.accepted.used if policy.accepted else ())},
+        "accepted": {"findings": tally.accepted, "entries": sorted(limits.accepted.used if limits.accepted else ())},
         **({"not_checked": tally.not_checked} if tally.not_checked else {}),
-        **kind.results,
+        **sweep.results,
     }
-    not_checked = tally.not_checked and not_checked_note(kind.step.name, tally.not_checked)
+    not_checked = tally.not_checked and not_checked_note(sweep.step.name, tally.not_checked)
     return Result(
         values,
         changed=tally.changed or tally.counts[PLANNED] > 0,
         problems=problems,
-        warnings=[*filter(None, [tally.stopped]), *kind.warnings, *filter(None, [not_checked])],
+        warnings=[*filter(None, [tally.stopped]), *sweep.warnings, *filter(None, [not_checked])],
         diff=[f"{f['id']}: {f['evidence']}" for f in shown if f["outcome"] in (PLANNED, DONE)],
     )
 

@@ -1,4 +1,4 @@
-"""Runs a kind, and applies the scope, the time limit and the cap. Check mode skips only the writes."""
+"""Runs a sweep, and applies the scope, the time limit and the cap. Check mode skips only the writes."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from typing import Any, Optional
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, NotCheckedError, describe
 from .._base.naming import named
+from .._base.reasons import Reason
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
 from .journal import Journal
 from .judging import NO_LONGER, judge, no_verdict
-from .limits import Policy
-from .sweep import Kind
+from .limits import Limits
+from .sweep import Sweep
 from .tally import Tally
-from .target import Candidate, Subject
-from .verdict import Reason
+from .target import Candidate, Target
 
 Find = Callable[[], Iterable[Optional[Candidate]]]
 
@@ -32,28 +32,28 @@ class Mode(Enum):
 
 
 class Runner:
-    def __init__(self, kind: Kind[Any], policy: Policy, journal: Journal | None, mode: Mode, tally: Tally) -> None:
-        self._kind = kind
-        self._policy = policy
+    def __init__(self, sweep: Sweep[Any], limits: Limits, journal: Journal | None, mode: Mode, tally: Tally) -> None:
+        self._sweep = sweep
+        self._limits = limits
         self._mode = mode
         self._tally = tally
-        self._uncapped = policy.max_changes is None or not kind.may_count
-        self._unmet = dict(policy.only or {})
+        self._uncapped = limits.max_changes is None or not sweep.may_count
+        self._unmet = dict(limits.only or {})
         self._found: dict[Candidate, None] = {}
-        """The candidates whose subjects have not been looked up yet."""
-        self._suspects: list[tuple[Candidate, Subject]] = []
+        """The candidates whose targets have not been looked up yet."""
+        self._suspects: list[tuple[Candidate, Target]] = []
         self._findings: list[Finding] = []
-        self._fixer = Fixer(kind, policy, journal, self._findings, writes=mode is Mode.FIX)
+        self._fixer = Fixer(sweep, limits, journal, self._findings, writes=mode is Mode.FIX)
         self._begun = False
         self._all_found = False
 
     def run(self, find: Find) -> None:
-        """Run the sweep. `find` is the kind's own method, or a function that returns what the survey found."""
+        """Run the sweep. `find` is the sweep's own method, or a function that returns what the survey found."""
         try:
-            self._kind.begin()
-            self._sweep(find)
+            self._sweep.begin()
+            self._sweep_all(find)
         except NotCheckedError as error:
-            self._suspects += ((finding.candidate, finding.subject) for finding in self._findings)
+            self._suspects += ((finding.candidate, finding.target) for finding in self._findings)
             self._findings.clear()
             self._tally.not_checked = str(error)
         except OutOfTimeError as error:
@@ -67,19 +67,19 @@ class Runner:
             self._tally.error = describe(error)
         self._tally.changed = self._fixer.changed
         # Whatever stopped the sweep, the next run needs the rows of every server that this one did not finish.
-        self._tally.unfixed.update(candidate.subject_id for candidate in self._found)
-        for _candidate, subject in self._suspects:
-            self._tally.leave(subject)
+        self._tally.unfixed.update(candidate.target_id for candidate in self._found)
+        for _candidate, target in self._suspects:
+            self._tally.leave(target)
         self._settle()
 
     def status(self) -> list[str]:
         outcomes = [finding.outcome for finding in list(self._findings)]
         done, planned = (self._tally.counts[one] + outcomes.count(one) for one in (DONE, PLANNED))
         if not (outcomes or self._tally.counts or self._suspects):
-            return [f"{self._kind.step.name}: looking for leftovers"]
-        return [f"{self._kind.step.name}: {len(self._suspects):,} to judge, {planned:,} to fix, {done:,} fixed"]
+            return [f"{self._sweep.step.name}: looking for leftovers"]
+        return [f"{self._sweep.step.name}: {len(self._suspects):,} to judge, {planned:,} to fix, {done:,} fixed"]
 
-    def _sweep(self, find: Find) -> None:
+    def _sweep_all(self, find: Find) -> None:
         for candidates in self._slices(iter(find())):
             self._take_up(candidates)
             while self._suspects:
@@ -100,7 +100,7 @@ class Runner:
 
         A cap needs all findings before the first change.
         """
-        in_parts, size = self._uncapped and self._kind.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
+        in_parts, size = self._uncapped and self._sweep.in_parts, _FIRST_SLICE if BUDGET.limited else _SLICE
         candidates, half_time = self._found, BUDGET.left / 2
         for candidate in found:
             if candidate:
@@ -112,54 +112,54 @@ class Runner:
         yield candidates
 
     def _take_up(self, candidates: Iterable[Candidate]) -> None:
-        subjects = self._kind.look_up({candidate.subject_id for candidate in candidates})
+        targets = self._sweep.look_up({candidate.target_id for candidate in candidates})
         for candidate in candidates:
-            subject = subjects[candidate.subject_id]
-            if self._policy.covers(candidate, subject):
-                self._suspects.append((candidate, subject))
+            target = targets[candidate.target_id]
+            if self._limits.covers(candidate, target):
+                self._suspects.append((candidate, target))
             else:
-                self._tally.leave(subject)
+                self._tally.leave(target)
                 self._unmet.pop(candidate, None)
         self._found.clear()
-        self._kind.study(self._suspects)
+        self._sweep.study(self._suspects)
         self._suspects.reverse()  # each is popped from the end when it is judged, to save memory
         if BUDGET.limited:
             # Use a different order on each run. Otherwise every run could spend all its time on the same findings that
             # only a person can fix.
-            turns = {id_: random.random() for id_ in subjects}
-            self._suspects.sort(key=lambda suspect: turns[suspect[0].subject_id])
+            turns = {id_: random.random() for id_ in targets}
+            self._suspects.sort(key=lambda suspect: turns[suspect[0].target_id])
 
     def _judge_some(self) -> None:
         """Judge all candidates, but stop early if no time would be left for fixes.
 
-        The candidates of one subject are always fixed in the same round.
+        The candidates of one target are always fixed in the same round.
         """
-        actions, half_time, planned, counted = self._policy.only or {}, BUDGET.left / 2, False, self._tally.against_cap
+        actions, half_time, planned, counted = self._limits.only or {}, BUDGET.left / 2, False, self._tally.against_cap
         while self._suspects:
             BUDGET.check()
-            candidate, subject = self._suspects[-1]
-            finding = judge(self._kind, self._policy, candidate, subject, actions.get(candidate))
+            candidate, target = self._suspects[-1]
+            finding = judge(self._sweep, self._limits, candidate, target, actions.get(candidate))
             self._suspects.pop()
-            if finding and (finding.outcome == FAILED or self._policy.covers_project(finding)):
+            if finding and (finding.outcome == FAILED or self._limits.covers_project(finding)):
                 self._findings.append(finding)
                 self._unmet.pop(candidate, None)
                 planned, counted = planned or finding.outcome == PLANNED, counted + finding.counted
-            elif finding and not subject.alive:
-                self._tally.leave(subject)
+            elif finding and not target.alive:
+                self._tally.leave(target)
                 self._unmet.pop(candidate, None)
             # Over the cap, more time cannot help a run. Check mode goes on for a while, to list the findings.
             refused = not self._within_cap(counted) and (self._mode is Mode.FIX or BUDGET.left < half_time)
             if planned and BUDGET.limited and (self._mode is Mode.LOOK or refused):
                 return
-            parts_well = planned and self._suspects and self._suspects[-1][0].subject_id != candidate.subject_id
+            parts_well = planned and self._suspects and self._suspects[-1][0].target_id != candidate.target_id
             if parts_well and BUDGET.left < half_time and self._within_cap(counted + len(self._suspects)):
                 return
 
     def _within_cap(self, changes: int) -> bool:
-        return self._uncapped or changes <= (self._policy.max_changes or 0)
+        return self._uncapped or changes <= (self._limits.max_changes or 0)
 
     def _enforce_cap(self) -> None:
-        count, cap = self._tally.against_cap + sum(f.counted for f in self._findings), self._policy.max_changes
+        count, cap = self._tally.against_cap + sum(f.counted for f in self._findings), self._limits.max_changes
         if cap is not None and count > cap:
             name = named("max_changes")
             self._skip_planned(
@@ -172,16 +172,16 @@ class Runner:
             more = f", {len(self._suspects):,} more candidates are not judged yet," if self._suspects else ","
             raise CleanupError(
                 f"{count} findings would be fixed{more} and {name} is {cap}. Nothing was changed in step "
-                f"{self._kind.step.name}. Review the findings, then raise {name} or narrow the scope."
+                f"{self._sweep.step.name}. Review the findings, then raise {name} or narrow the scope."
             )
 
     def _answer_unmet(self) -> None:
         """Add a skipped finding for each id that the operator selected, but that is not a leftover."""
-        subjects = self._kind.look_up({candidate.subject_id for candidate in self._unmet}) if self._unmet else {}
-        verdict = no_verdict(self._kind, "You selected this finding by its id.")
+        targets = self._sweep.look_up({candidate.target_id for candidate in self._unmet}) if self._unmet else {}
+        verdict = no_verdict(self._sweep, "You selected this finding by its id.")
         for candidate, action in self._unmet.items():
-            if self._policy.covers(candidate, subject := subjects[candidate.subject_id]):
-                self._findings.append(Finding(candidate, subject, verdict, action, SKIPPED, NO_LONGER))
+            if self._limits.covers(candidate, target := targets[candidate.target_id]):
+                self._findings.append(Finding(candidate, target, verdict, action, SKIPPED, NO_LONGER))
 
     def _stop(self, why: str) -> None:
         planned, unjudged = self._planned(), len(self._suspects)
@@ -191,7 +191,7 @@ class Runner:
             left += " Its search was cut short, so there may be more."
         if not self._within_cap(self._tally.against_cap + planned + unjudged):
             left += (
-                f" If more than {self._policy.max_changes} of them need a fix, {named('max_changes')} will refuse them "
+                f" If more than {self._limits.max_changes} of them need a fix, {named('max_changes')} will refuse them "
                 "all, however much time there is."
             )
         note = stopped_note(why, left, got_somewhere=self._fixer.changed)

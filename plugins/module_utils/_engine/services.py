@@ -1,4 +1,4 @@
-"""Logs in once and lists each service once, for all the kinds in a process."""
+"""Logs in once and lists each service once, for all the sweeps in a process."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .._cloud.placement import Provider
 from .._cloud.service import Json
 from .._db.deployment import Deployment
 from . import sight
-from .scope import Reach, Scope
+from .subject import Reach, Subject
 from .target import Candidate
 
 T = TypeVar("T")
@@ -86,13 +86,13 @@ class Services:
         self._shared: dict[str, _Once[Any]] = {}
 
     def shared(self, name: str, work: Callable[[], T]) -> T:
-        """Return a result that several kinds compute from the same lists. Only the first caller's `work` is run."""
+        """Return a result that several sweeps compute from the same lists. Only the first caller's `work` is run."""
         once: _Once[T] = self._shared.setdefault(name, _Once(work))
         return once()
 
-    def keep_to(self, scope: Scope) -> None:
+    def keep_to(self, subject: Subject) -> None:
         """Limit the lists to one subject. Call this before any list is read."""
-        self.reach = Reach(scope, self._deployment, self.login)
+        self.reach = Reach(subject, self._deployment, self.login)
 
     def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
         """Return whether the candidate is in scope. `lists` are the lists that the candidate may come from."""
@@ -147,7 +147,7 @@ class Services:
         self.shared(check.__name__, lambda: check(self._deployment, self.cloud(), listed))
 
     def _connect(self) -> Cloud:
-        """Log in, and check that the databases and the cloud are one deployment, before any kind relies on both."""
+        """Log in, and check that the databases and the cloud are one deployment, before any sweep relies on both."""
         cloud = self.login()
         # Read the API first. A service that starts between the two reads is then in the databases too.
         services = cloud.nova.services()

@@ -1,6 +1,6 @@
-"""The base class for a kind of leftover.
+"""The base class of a sweep, which looks for one kind of leftover.
 
-A kind finds candidates, judges each one, and says how to fix it. The runner does everything else.
+A sweep finds candidates, judges each one, and says how to fix it. The runner does everything else.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ from .._base.options import Option
 from .._db.deployment import Cell
 from .finding import Finding
 from .fix import Fix
-from .target import Candidate, Subject
+from .target import Candidate, Target
 from .verdict import REPORT, Removal, Repair, Verdict
 
-S = TypeVar("S", bound=Subject)
+S = TypeVar("S", bound=Target)
 
 PURGE_TAG = "purge"
 
@@ -67,14 +67,14 @@ class Step:
         return not self.actions
 
 
-class Kind(ABC, Generic[S]):
+class Sweep(ABC, Generic[S]):
     step: ClassVar[Step]
     name: ClassVar[str]
-    """The `kind` field of this kind's findings, unless a verdict gives another value."""
+    """The `kind` field of this sweep's findings, unless a verdict gives another value."""
     batch_sizes: ClassVar[Mapping[str, int]] = {}
     """The batch size of each action whose fix covers many findings at once."""
     needs_history: ClassVar[bool] = False
-    """Whether purging the subject would destroy records that the next run needs."""
+    """Whether purging the target would destroy records that the next run needs."""
     settle_seconds: ClassVar[float] = 0
     """If Nova may overwrite a fix: the seconds to wait before reading the fix back."""
     in_parts: ClassVar[bool] = False
@@ -108,12 +108,12 @@ class Kind(ABC, Generic[S]):
 
     @abstractmethod
     def look_up(self, ids: Collection[str]) -> Mapping[str, S]:
-        """Return a subject for each id."""
+        """Return a target for each id."""
 
-    def look_again(self, subjects: Collection[S]) -> Mapping[str, S]:
-        return self.look_up({subject.id for subject in subjects})
+    def look_again(self, targets: Collection[S]) -> Mapping[str, S]:
+        return self.look_up({target.id for target in targets})
 
-    def subject_id(self, text: str) -> str | None:
+    def target_id(self, text: str) -> str | None:
         """Convert an id that the operator typed to the form that `find` uses. Return None if it is not a valid id."""
         return text
 
@@ -121,14 +121,14 @@ class Kind(ABC, Generic[S]):
         """Read evidence that is cheap only when it is read for all candidates at once."""
 
     @abstractmethod
-    def judge(self, candidate: Candidate, subject: S, /) -> Verdict | None:
+    def judge(self, candidate: Candidate, target: S, /) -> Verdict | None:
         """Return a verdict from the candidate's current state. The runner calls this again just before the write."""
 
     def caution(self, finding: Finding, /) -> str | None:
         """Return what the operator must know before following this finding's advice."""
 
     def fix(self, judged: Sequence[tuple[S, Removal | Repair]]) -> Fix:
-        ((_subject, verdict),) = judged
+        ((_target, verdict),) = judged
         if not verdict.fix:
             raise NotImplementedError(verdict.action)
         return verdict.fix

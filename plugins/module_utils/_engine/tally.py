@@ -12,7 +12,7 @@ from typing import IO
 from .._db.deployment import Cell
 from .._nova.census import INSTANCE
 from .finding import FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
-from .target import Subject
+from .target import Target
 
 _IN_MEMORY_BYTES = 8 << 20
 
@@ -50,19 +50,19 @@ class Tally:
         for finding in sorted(findings, key=lambda one: not one.verdict.facts.urgent):
             outcome = finding.outcome
             self.counts[outcome] += 1
-            self.by_cell[finding.subject.cell, outcome] += 1
+            self.by_cell[finding.target.cell, outcome] += 1
             self.against_cap += finding.counted
             if outcome == FAILED and finding.reason:
                 self.failures.append(f"{finding.id}: {finding.reason.text}")
             if outcome in (SKIPPED, FAILED):
-                self.leave(finding.subject)
-            elif outcome == PLANNED and finding.subject.type == INSTANCE and not finding.subject.alive:
-                self.planned.add(finding.subject.id)
+                self.leave(finding.target)
+            elif outcome == PLANNED and finding.target.type == INSTANCE and not finding.target.alive:
+                self.planned.add(finding.target.id)
             if finding.reason and finding.reason.hosts is not None:
-                self.guests.setdefault(finding.subject.id, set()).update(finding.reason.hosts)
+                self.guests.setdefault(finding.target.id, set()).update(finding.reason.hosts)
             if finding.accepted:
                 self.accepted += 1
-                self.evidence.update([finding.subject.id] if finding.subject.type == INSTANCE else ())
+                self.evidence.update([finding.target.id] if finding.target.type == INSTANCE else ())
             if self._files is not None or self.counts[outcome] <= self._most:
                 self._keep(outcome, json.dumps(finding.result()) + "\n")
         try:
@@ -95,9 +95,9 @@ class Tally:
     def totals(self) -> dict[str, int]:
         return {"found": sum(self.counts.values()), **{outcome: self.counts[outcome] for outcome in OUTCOMES}}
 
-    def leave(self, subject: Subject) -> None:
-        if subject.type == INSTANCE and not subject.alive:
-            self.unfixed.add(subject.id)
+    def leave(self, target: Target) -> None:
+        if target.type == INSTANCE and not target.alive:
+            self.unfixed.add(target.id)
 
     def lines(self) -> Iterator[str]:
         """Yield the findings that were kept as JSON lines, the failed ones first."""

@@ -10,13 +10,13 @@ from .._nova.guest_holds import Hold
 
 
 class Candidate(NamedTuple):
-    """Something of a subject that may be a leftover: an attachment, a port, a consumer, or the subject's own rows."""
+    """Something of a target that may be a leftover: an attachment, a port, a consumer, or the target's own rows."""
 
-    subject_id: str
+    target_id: str
     resource: str
 
 
-class Subject(Protocol):
+class Target(Protocol):
     """The current state of a server, host, provider or guest, such as the census's Instance. It must be hashable."""
 
     @property
@@ -24,7 +24,7 @@ class Subject(Protocol):
 
     @property
     def id(self) -> str:
-        """The subject's id. It must not contain a colon."""
+        """The target's id. It must not contain a colon."""
 
     @property
     def name(self) -> str | None: ...
@@ -40,23 +40,23 @@ class Subject(Protocol):
 
     @property
     def alive(self) -> bool:
-        """Whether the subject is alive. A Removal is never applied to a live subject."""
+        """Whether the target is alive. A Removal is never applied to a live target."""
 
     @property
     def dead_since(self) -> datetime | None: ...
 
     @property
     def unknown(self) -> str | None:
-        """The message for the operator, if nothing proves that the subject is alive or dead."""
+        """The message for the operator, if nothing proves that the target is alive or dead."""
 
     @property
     def doubt(self) -> str | None:
-        """The reason why the records that show the subject as dead cannot be trusted, if there is one."""
+        """The reason why the records that show the target as dead cannot be trusted, if there is one."""
 
     @property
     def hold(self) -> Hold | None:
-        """The reason why a guest may still run although the subject is dead, if there is one."""
+        """The reason why a guest may still run although the target is dead, if there is one."""
 
     @property
     def sighting(self) -> str | None:
-        """Where a guest was seen although the subject is dead. No option overrides this."""
+        """Where a guest was seen although the target is dead. No option overrides this."""

@@ -1,4 +1,4 @@
-"""A kind's verdict on a candidate: report it, remove it, or repair it. Fields that affect safety have no default."""
+"""A sweep's verdict on a candidate: report it, remove it, or repair it. Fields that affect safety have no default."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Optional, Union
 
+from .._base.reasons import Reason
 from .fix import Fix
 
 REPORT = "report"
@@ -18,22 +19,13 @@ Witness = Callable[[], Optional[str]]
 """Called just before the write. Returns a reason if a second source disagrees with the verdict, and None otherwise."""
 
 
-class Reason(NamedTuple):
-    """Why a finding is not fixed. The code is for programs, and the text is for people."""
-
-    code: str
-    text: str
-    hosts: tuple[str, ...] | None = None
-    """If a guest may still run: the hosts that may have it."""
-
-
 class Facts(NamedTuple):
     kind: str
     evidence: str
     since: datetime | None
-    """The date that the age counts from, unless the subject has a date of deletion."""
+    """The date that the age counts from, unless the target has a date of deletion."""
     project_id: str | None = None
-    """The project to use if the subject has none."""
+    """The project to use if the target has none."""
     details: Mapping[str, Any] | None = None
     names: Mapping[str, str | None] | None = None
     """The names of the volume, the port or the host that the finding is about."""
@@ -49,7 +41,7 @@ class Report(NamedTuple):
     facts: Facts
     advice: str
     about_live: bool
-    """If this is False, the report is dropped when its subject turns out to be alive."""
+    """If this is False, the report is dropped when its target turns out to be alive."""
 
     @property
     def action(self) -> str:
@@ -57,12 +49,12 @@ class Report(NamedTuple):
 
 
 class Removal(NamedTuple):
-    """A verdict that removes what a dead subject left behind. The engine never applies it to a live subject."""
+    """A verdict that removes what a dead target left behind. The engine never applies it to a live target."""
 
     facts: Facts
     action: str
     fix: Fix | None
-    """None if the kind fixes this action in batches."""
+    """None if the sweep fixes this action in batches."""
     witness: Witness
     obstacle: Reason | None
     """The reason why the finding cannot be fixed now, if there is one."""
@@ -75,7 +67,7 @@ class Removal(NamedTuple):
 
 
 class Repair(NamedTuple):
-    """The only verdict that may change a live subject. Its fields mean the same as those of Removal."""
+    """The only verdict that may change a live target. Its fields mean the same as those of Removal."""
 
     facts: Facts
     action: str
@@ -89,7 +81,7 @@ Verdict = Union[Report, Removal, Repair]
 
 
 def report(kind: str, evidence: str, advice: str, since: datetime | None, **details: Any) -> Report:
-    """Return a report about a live subject, for a person to act on."""
+    """Return a report about a live target, for a person to act on."""
     return Report(Facts(kind, evidence, since, details=details), advice, about_live=True)
 
 

@@ -19,21 +19,21 @@ from .._base.result import Result, attempt, counted, shortened
 from .._base.times import parse_age
 from .._base.values import as_uuid
 from .._db.deployment import Deployment
-from .._engine import scope as scopes
+from .._engine import subject as subjects
 from .._engine.identify import Match, Search, identify
-from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
+from .._engine.subject import SERVER, SUBJECT, Subject
 from .._engine.verdict import NOT_ASKED
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import DEAD, EXCLUDED_REASON, Census
 from .._nova.exclusions import held_reason, spellings
-from .._nova.policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, CloudPolicy
+from .._nova.policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, Policy
 from .._nova.shares import shares_of_deleted
 from .._report.overlaps import each_once
 from .._report.report import Json
 from .._steps import sweeps
-from .._steps.kinds import KINDS
+from .._steps.kinds import SWEEPS
 from .._steps.options import options_of
 from .._steps.table import STEPS, Settings, setting
 from . import ending, hosts, resources, servers
@@ -41,12 +41,12 @@ from .teller import Chapter, Teller, wrapped
 
 _TELLERS: dict[str, Callable[[Teller, str], Chapter]] = {
     SERVER: servers.server,
-    scopes.VOLUME: resources.volume,
-    scopes.ATTACHMENT: resources.attachment,
-    scopes.PORT: resources.port,
-    scopes.MIGRATION: resources.migration,
-    scopes.PROVIDER: hosts.provider,
-    scopes.HOST: hosts.host,
+    subjects.VOLUME: resources.volume,
+    subjects.ATTACHMENT: resources.attachment,
+    subjects.PORT: resources.port,
+    subjects.MIGRATION: resources.migration,
+    subjects.PROVIDER: hosts.provider,
+    subjects.HOST: hosts.host,
 }
 _MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
 _NO_AGE = ("sweep_older_than", "0", "Nova has finished its work on it (for a server, see openstack server event list)")
@@ -69,7 +69,7 @@ _NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runt
 
 
 @dataclass(frozen=True)
-class Desk:
+class Ticket:
     deployment: Deployment
     services: Services
     settings: Settings
@@ -94,31 +94,33 @@ class _Found:
     """For each server whose guest may still run, the hosts that may have it."""
 
 
-def explain(desk: Desk) -> Result:
-    deployment, settings = desk.deployment, desk.settings
+def explain(ticket: Ticket) -> Result:
+    deployment, settings = ticket.deployment, ticket.settings
     for cell in (cell for cell in deployment.cells if not cell.failure):
         cell.db.remember_scans()
     use_cloud = setting(settings, "cloud_steps")
     folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None
-    teller = Teller(deployment, desk.services, use_cloud, folder, desk.hypervisors)
-    search = identify(settings[SUBJECT.key], deployment, desk.services.login if use_cloud else None)
-    if search.by_id and desk.hypervisors.lists:
-        search.ask("the hypervisors", lambda: [Match(Scope(SERVER, search.text))] * desk.hypervisors.knows(search.text))
+    teller = Teller(deployment, ticket.services, use_cloud, folder, ticket.hypervisors)
+    search = identify(settings[SUBJECT.key], deployment, ticket.services.login if use_cloud else None)
+    if search.by_id and ticket.hypervisors.lists:
+        search.ask(
+            "the hypervisors", lambda: [Match(Subject(SERVER, search.text))] * ticket.hypervisors.knows(search.text)
+        )
     if len(search.matches) != 1 and not _is_exported(search, teller):
         lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
         story = [line for text in lines for line in wrapped(text, "")]
         return _result(story, search, None, None, _Found([], {}, []), None, search.not_checked)
-    scope = search.matches[0].scope
+    subject = search.matches[0].subject
     teller.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
-    if unheard := desk.hypervisors.not_checked():
+    if unheard := ticket.hypervisors.not_checked():
         teller.not_checked["Some hypervisors"] = " ".join(shortened(unheard, _MOST_SERVERS))
-    desk.services.keep_to(scope)
-    desk.services.steps = set(STEPS)
-    first = _TELLERS[scope.type](teller, scope.id)
+    ticket.services.keep_to(subject)
+    ticket.services.steps = set(STEPS)
+    first = _TELLERS[subject.type](teller, subject.id)
     others = list(dict.fromkeys(first.servers))
     chapters = [first, *(servers.server(teller, uuid) for uuid in others[:_MOST_SERVERS])]
-    found = _find(desk, settings)
-    command, how = _command(desk, scope, found)
+    found = _find(ticket, settings)
+    command, how = _command(ticket, subject, found)
     found.findings = sorted(each_once(found.findings), key=lambda finding: not finding["urgent"])
     story = [
         *(line for chapter in chapters for line in chapter.lines()),
@@ -126,10 +128,10 @@ def explain(desk: Desk) -> Result:
             found.findings, [*found.notes, *first.hints], all_checked=not (found.not_checked or teller.not_checked)
         ),
         *how,
-        *_outlook(desk, scope),
+        *_outlook(ticket, subject),
         *ending.unchecked({**teller.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}),
     ]
-    return _result(story, search, scope, first.name, found, command, {**teller.not_checked, **found.not_checked})
+    return _result(story, search, subject, first.name, found, command, {**teller.not_checked, **found.not_checked})
 
 
 def _is_exported(search: Search, teller: Teller) -> bool:
@@ -140,7 +142,7 @@ def _is_exported(search: Search, teller: Teller) -> bool:
 
 
 def _in_export(teller: Teller, uuid: str) -> list[Match]:
-    return [Match(Scope(SERVER, uuid))] * bool(teller.export_dir and export.search(teller.export_dir, uuid))
+    return [Match(Subject(SERVER, uuid))] * bool(teller.export_dir and export.search(teller.export_dir, uuid))
 
 
 def _about_export(search: Search, teller: Teller) -> list[str]:
@@ -153,7 +155,7 @@ def _about_export(search: Search, teller: Teller) -> list[str]:
 def _result(
     story: list[str],
     search: Search,
-    scope: Scope | None,
+    subject: Subject | None,
     name: str | None,
     found: _Found,
     command: str | None,
@@ -162,8 +164,8 @@ def _result(
     return Result(
         {
             **with_commands("story", story),
-            "subject": scope and {**scope._asdict(), "name": name},
-            "matches": [{**one.scope._asdict(), "about": one.about} for one in search.matches[:_MOST_FINDINGS]],
+            "subject": subject and {**subject._asdict(), "name": name},
+            "matches": [{**one.subject._asdict(), "about": one.about} for one in search.matches[:_MOST_FINDINGS]],
             "findings": found.findings,
             "command": command,
             "not_checked": dict(not_checked),
@@ -171,15 +173,15 @@ def _result(
     )
 
 
-def _find(desk: Desk, settings: Settings) -> _Found:
+def _find(ticket: Ticket, settings: Settings) -> _Found:
     """Run every sweep in check mode, so that each one judges the subject as it would in a run."""
     found, held = _Found([], {}, []), list(settings.get("exclude_instances", ()))
-    is_server = bool(desk.services.reach and desk.services.reach.scope.type == SERVER)
-    for kind in sorted(KINDS, key=lambda kind: kind.step.order):
-        step = kind.step
+    is_server = bool(ticket.services.reach and ticket.services.reach.subject.type == SERVER)
+    for sweep in sorted(SWEEPS, key=lambda sweep: sweep.step.order):
+        step = sweep.step
         if (step.cloud and not setting(settings, "cloud_steps")) or (step.purges and not is_server):
             continue
-        if not (step.module or desk.hypervisors.lists):
+        if not (step.module or ticket.hypervisors.lists):
             continue
         values: dict[str, Any] = {
             one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
@@ -188,7 +190,9 @@ def _find(desk: Desk, settings: Settings) -> _Found:
         values.update(
             max_changes=-1, max_findings=_MOST_FINDINGS, **({"exclude_instances": held} if step.purges else {})
         )
-        result = attempt(partial(sweeps.look, kind, desk.deployment, desk.services, Options(values, check_mode=True)))
+        result = attempt(
+            partial(sweeps.look, sweep, ticket.deployment, ticket.services, Options(values, check_mode=True))
+        )
         findings = result.values.get("findings", [])
         if not result.values.get("complete"):
             found.not_checked[step.name] = next(iter([*result.problems, *result.warnings]), "")
@@ -207,7 +211,7 @@ def _waiver(finding: Json) -> tuple[str, str, str] | None:
     return _WAIVERS.get(finding["reason_code"])
 
 
-def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[str]]:
+def _command(ticket: Ticket, subject: Subject, found: _Found) -> tuple[str | None, list[str]]:
     """Return the command that fixes the findings, and the lines that present it.
 
     The sweeps are tried again with the command's overrides, so that the command does what the text says.
@@ -218,38 +222,38 @@ def _command(desk: Desk, scope: Scope, found: _Found) -> tuple[str | None, list[
         waiver[0]: waiver[1:] for finding in found.findings if (waiver := _waiver(finding)) and waiver[0] not in waived
     }:
         waived.update(more)
-        found = _find(desk, {**desk.settings, **{key: value for key, (value, _proviso) in waived.items()}})
+        found = _find(ticket, {**ticket.settings, **{key: value for key, (value, _proviso) in waived.items()}})
     planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
     # A finding gives only its first obstacle, so the story has not yet named a hold that an override uncovers.
     held = list(ending.also_held({uuid: hosts for uuid, hosts in found.waiting.items() if uuid not in told}))
     if not planned:
         return None, held
     # Include every step that has a finding, because a finding that is left alone holds back the later steps.
-    asked = {**desk.settings, **waived}
+    asked = {**ticket.settings, **waived}
     steps = list(dict.fromkeys(one["step"] for one in found.findings if not STEPS[one["step"]].only_reports(asked)))
-    variables = {SUBJECT.key: str(scope) if scope.type == scopes.HOST else scope.id}
+    variables = {SUBJECT.key: str(subject) if subject.type == subjects.HOST else subject.id}
     variables.update({key: value for key, (value, _proviso) in waived.items()})
-    variables.update({name: "true" for name in steps if not setting(desk.settings, name)})
-    if 0 <= setting(desk.settings, "max_changes") < found.most_changes:
+    variables.update({name: "true" for name in steps if not setting(ticket.settings, name)})
+    if 0 <= setting(ticket.settings, "max_changes") < found.most_changes:
         variables["max_changes"] = str(found.most_changes)
     words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
-    command = f"{desk.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
+    command = f"{ticket.command} {shlex.join([*words, '--tags', ','.join(steps)])}"
     provisos = [proviso for _value, proviso in waived.values()]
-    limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in desk.settings]
+    limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in ticket.settings]
     return command, [*ending.how_to_fix(command, counted(len(planned), "finding"), provisos, limits), *held]
 
 
-def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
-    if scope.type != SERVER or desk.deployment.failures:
+def _outlook(ticket: Ticket, subject: Subject) -> Iterator[str]:
+    if subject.type != SERVER or ticket.deployment.failures:
         return
-    settings, instance = desk.settings, Census(desk.deployment, desk.hypervisors).take([scope.id])[scope.id]
+    settings, instance = ticket.settings, Census(ticket.deployment, ticket.hypervisors).take([subject.id])[subject.id]
     if not (instance.row and instance.state in DEAD):
         return
-    own = CloudPolicy(
+    own = Policy(
         *(setting(settings, key) for key in (ARCHIVE_AGE, PURGE_AGE)), *(settings.get(key, []) for key in HOLDS)
     )
     try:
-        policy = own.joined(CloudPolicy.read(desk.deployment.config))
+        policy = own.joined(Policy.read(ticket.deployment.config))
     except CleanupError as error:
         yield from wrapped(str(error), "")
         return
@@ -257,9 +261,9 @@ def _outlook(desk: Desk, scope: Scope) -> Iterator[str]:
     kept = instance.sighting or (hold.text if hold and hold.keeps_rows else None)
     if (project := (instance.project_id or "").lower()) in set().union(*map(spellings, policy.exclude_projects)):
         kept = held_reason(project)
-    elif scope.id in map(as_uuid, policy.exclude_instances):
+    elif subject.id in map(as_uuid, policy.exclude_instances):
         kept = EXCLUDED_REASON
-    elif shares := shares_of_deleted(instance.row.cell, [scope.id]).get(scope.id):
+    elif shares := shares_of_deleted(instance.row.cell, [subject.id]).get(subject.id):
         kept = f"It still has the share {min(shares)}."
     purge = parse_age(policy.purge_older_than, PURGE_AGE) if policy.purge_older_than else None
     yield from ending.outlook(instance, kept, parse_age(str(policy.archive_older_than), ARCHIVE_AGE), purge)

@@ -9,7 +9,7 @@ from .._base.result import some_of
 from .._cloud.cloud import Cloud
 from .._db.deployment import Cell
 from .._db.session import Row
-from .._engine.scope import HOST, Reach, Scope
+from .._engine.subject import HOST, Reach, Subject
 from .._hypervisors.lists import HostList
 from .._nova.compute_services import Hosts
 from .teller import CINDER, NEUTRON, PLACEMENT, Chapter, Teller, titled, when
@@ -17,7 +17,7 @@ from .teller import CINDER, NEUTRON, PLACEMENT, Chapter, Teller, titled, when
 
 def host(teller: Teller, name: str) -> Chapter:
     chapter = Chapter(f"Host {name}.", name)
-    reach = Reach(Scope(HOST, name), teller.deployment, teller.services.login)
+    reach = Reach(Subject(HOST, name), teller.deployment, teller.services.login)
 
     def in_cell(cell: Cell) -> Iterator[str]:
         def rows(columns: str, table: str, more: str) -> list[Row]:

@@ -33,7 +33,7 @@ class _Row(NamedTuple):
     deleted_at: datetime | None
 
 
-class _Server:
+class _Story:
     def __init__(self, teller: Teller, uuid: str) -> None:
         self._teller = teller
         self._uuid = uuid
@@ -163,7 +163,7 @@ class _Server:
 
 
 def server(teller: Teller, uuid: str) -> Chapter:
-    return _Server(teller, uuid).tell()
+    return _Story(teller, uuid).tell()
 
 
 def port_place(port: Json) -> str:

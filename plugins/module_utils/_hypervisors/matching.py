@@ -26,7 +26,7 @@ class NovaHost(NamedTuple):
     """If true, `node` is the host name that libvirt reports."""
 
 
-class Match(NamedTuple):
+class HostMatch(NamedTuple):
     host: str | None
     suspects: frozenset[str] = frozenset()
     """If there is no match, the Nova hosts that this machine could be."""
@@ -69,28 +69,28 @@ class _Index:
         hosts = self._called(one.hostname)
         return {host for host in hosts if host not in self._in_libvirt or any(map(fits, self._in_libvirt[host]))}
 
-    def match(self, one: HostList) -> Match | None:
+    def match(self, one: HostList) -> HostMatch | None:
         by_name, by_machine = self._called(one.name) or self._called(one.address), self.machine(one)
         suspects = frozenset(by_name | by_machine)
         agreed = by_name & by_machine if by_name and by_machine else suspects
         if len(agreed) > 1:
-            return Match(None, suspects, f"It could be {_either(agreed)}. {_NAME_IT}")
+            return HostMatch(None, suspects, f"It could be {_either(agreed)}. {_NAME_IT}")
         if suspects and not agreed:
             return _wrong_machine(by_name, by_machine)
         # `connection: local` also causes this, because it runs every task on the controller.
         if one.hostname and not by_machine and agreed & self._in_libvirt.keys():
             itself = one.hostname + f", with the node {one.node_id}" * bool(one.node_id)
             why = f"Its name matches {_either(agreed)}, but the machine that answered calls itself {itself}."
-            return Match(None, suspects, f"{why} {_CHECK_IT} {_NAME_IT}")
-        return Match(min(agreed)) if agreed else None
+            return HostMatch(None, suspects, f"{why} {_CHECK_IT} {_NAME_IT}")
+        return HostMatch(min(agreed)) if agreed else None
 
 
-def _wrong_machine(by_name: set[str], by_machine: set[str]) -> Match:
+def _wrong_machine(by_name: set[str], by_machine: set[str]) -> HostMatch:
     why = (
         f"The inventory says that it is {_either(by_name)}, but the machine that answered is {_either(by_machine)}. "
         f"{_CHECK_IT}"
     )
-    return Match(None, frozenset(by_name | by_machine), why)
+    return HostMatch(None, frozenset(by_name | by_machine), why)
 
 
 def _either(hosts: Iterable[str]) -> str:
@@ -98,18 +98,20 @@ def _either(hosts: Iterable[str]) -> str:
     return " or ".join(first[:3]) + " or another" * len(first[3:])
 
 
-def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, Match]:
+def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, HostMatch]:
     """Return the match for each inventory name. A host that was removed from Nova counts only if no other fits."""
     live, removed = (_Index(one for one in known if one.live == wanted) for wanted in (True, False))
 
-    def alone(one: HostList) -> Match:
+    def alone(one: HostList) -> HostMatch:
         if not (given := (one.nova_host or "").strip().lower()):
-            return live.match(one) or removed.match(one) or Match(None, why_not=f"Nova has no such host. {_NAME_IT}")
+            return (
+                live.match(one) or removed.match(one) or HostMatch(None, why_not=f"Nova has no such host. {_NAME_IT}")
+            )
         if (machine := live.machine(one)) and given not in machine:
             return _wrong_machine({given}, machine)
         if given in live.hosts or given in removed.hosts:
-            return Match(given)
-        return Match(
+            return HostMatch(given)
+        return HostMatch(
             None,
             why_not=(
                 f"Its {NOVA_HOST.variable} is {given}, but Nova has no such host. Correct the variable in the "
@@ -122,5 +124,5 @@ def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, Mat
     for name, (host, _suspects, _why) in list(matches.items()):
         if host and claims[host] > 1:
             why = f"Another host in the inventory also seems to be {host}. Keep only one of them in the group."
-            matches[name] = Match(None, frozenset([host]), why)
+            matches[name] = HostMatch(None, frozenset([host]), why)
     return matches

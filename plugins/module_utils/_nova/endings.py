@@ -10,7 +10,7 @@ from typing import Any
 from .._base.values import chunks
 from .._db.deployment import Cell
 from .._db.session import Row
-from .guest_rule import COMPLETED, TIDY_MOVES, Ending, History, Move
+from .guest_rule import COMPLETED, TIDY_MOVES, Ending, History, PastMove
 
 VANISHED = Ending(power_state=1)
 """For a row that was moved while we read it. Its guest may be on any host."""
@@ -99,13 +99,13 @@ class Endings:
             return self._db.scan_for(columns, f"shadow_{table}", column, wanted)
         return self._db.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE {column} IN %s", wanted)
 
-    def _moves(self, uuids: Collection[str]) -> dict[str, list[Move]]:
+    def _moves(self, uuids: Collection[str]) -> dict[str, list[PastMove]]:
         columns = "id, status, LOWER(source_compute), LOWER(dest_compute), created_at"
         rows = list(self._rows("migrations", "instance_uuid", columns, uuids))
         rows += () if self._archived else self._db.scan_for(columns, "shadow_migrations", "instance_uuid", uuids)
         moves = defaultdict(list)
         for uuid, _id, *move in sorted(rows, key=lambda row: row[1]):
-            moves[uuid.lower()].append(Move(*move))
+            moves[uuid.lower()].append(PastMove(*move))
         return moves
 
     def _histories(self, uuids: Collection[str]) -> dict[str, History]:
@@ -130,7 +130,7 @@ class Endings:
         )
 
 
-def _ending(row: Row, history: History | None, moves: list[Move] | None) -> Ending:
+def _ending(row: Row, history: History | None, moves: list[PastMove] | None) -> Ending:
     host, launched_on, power_state, launched_at, has_node, cleaned, findable, terminated_at, deleted_at, updated = row
     return Ending(
         host,

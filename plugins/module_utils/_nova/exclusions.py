@@ -13,7 +13,7 @@ from .._base.values import as_uuid, parse_uuids
 from .._db.deployment import Deployment
 from .._hypervisors.witness import Hypervisors
 from .census import EXCLUDED_REASON, Census
-from .policy import CloudPolicy, with_changes
+from .policy import Policy, with_changes
 
 _MAX_PROJECTS = 1000
 _KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
@@ -122,7 +122,7 @@ def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, 
 
 def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:
     """Return what the options and the policy hold."""
-    policy = CloudPolicy.read(deployment.config)
+    policy = Policy.read(deployment.config)
     changes = list(policy.changes({one.name: options[one.name] for one in EXCLUSIONS}))
     options = Options(with_changes(options.values, changes), options.check_mode)
     projects, option = options[EXCLUDE_PROJECTS.name] or (), named(EXCLUDE_PROJECTS.name)

@@ -25,7 +25,7 @@ UNFINISHED, MOVED, NAMED, UNRECORDED, SILENT = "unfinished", "moved", "named", "
 """Why a host may have the guest."""
 
 
-class Move(NamedTuple):
+class PastMove(NamedTuple):
     status: str | None
     source: str | None
     destination: str | None
@@ -61,7 +61,7 @@ class Ending(NamedTuple):
     deleted_at: datetime | None = None
     updated_at: datetime | None = None
     history: History = History()
-    moves: Sequence[Move] = ()
+    moves: Sequence[PastMove] = ()
     """The oldest first."""
 
 
@@ -128,7 +128,7 @@ def suspects(ending: Ending) -> dict[str, str]:
     return {ending.launched_on or ANY_HOST: UNRECORDED, **found}
 
 
-def _still_names_the_source(ending: Ending, move: Move) -> bool:
+def _still_names_the_source(ending: Ending, move: PastMove) -> bool:
     """An unshelve brings a server back to that host with no move, but launches it again."""
     launched_since = ending.launched_at and move.began and ending.launched_at > move.began
     return move.status == COMPLETED and ending.host == move.source != move.destination and not launched_since

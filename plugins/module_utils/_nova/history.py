@@ -35,7 +35,7 @@ EVIDENCE = frozenset(
 
 
 @dataclass(frozen=True)
-class Action:
+class ServerAction:
     name: str
     requested: datetime
     began: datetime | None
@@ -71,7 +71,7 @@ def rows_of(instances: Iterable[Instance], table: str, columns: str) -> dict[str
     return rows
 
 
-def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[str, list[Action]]:
+def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[str, list[ServerAction]]:
     if not EVIDENCE.issuperset(names):
         raise ValueError("Add the action to EVIDENCE. Otherwise the history trim archives it, and sweeps miss it.")
     actions = defaultdict(list)
@@ -84,7 +84,7 @@ def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[st
             events[id_].append(tuple(event))
         for uuid, id_, name, requested in wanted.values():
             starts = [start for event, start, _finish in events[id_] if start and (event or "").startswith("compute_")]
-            actions[uuid.lower()].append(Action(name, requested, min(starts, default=None), end_of(events[id_])))
+            actions[uuid.lower()].append(ServerAction(name, requested, min(starts, default=None), end_of(events[id_])))
     return actions
 
 

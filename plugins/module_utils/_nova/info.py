@@ -12,7 +12,7 @@ from .._db.deployment import Cell, Deployment
 from .._db.errors import DatabaseError
 from .._db.space import reclaimable
 from .census import Census
-from .policy import CloudPolicy
+from .policy import Policy
 
 _AGES = {"under 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 days to 1 year": 365}
 _OLDEST = "over 1 year"
@@ -45,7 +45,7 @@ def cell_info(deployment: Deployment, *, count: bool = True) -> Result:
         names = {"name": cell.label, "uuid": cell.uuid, "disabled": cell.disabled}
         cells.append({**names, "reachable": not cell.failure, "error": cell.failure, **contents})
     values = {"cells": cells, "deployment": deployment.identity, "unreadable": deployment.failures}
-    policy = CloudPolicy.read(deployment.config)._asdict()
+    policy = Policy.read(deployment.config)._asdict()
     return Result(
         {**values, "policy": policy}, warnings=[*deployment.failures, *filter(None, [deployment.wrong_clock])]
     )

@@ -38,7 +38,7 @@ class Age(NamedTuple):
     key: str
 
 
-class Change(NamedTuple):
+class PolicyChange(NamedTuple):
     """A value that the policy changed. For a list, `applied` has only the entries that the policy added."""
 
     option: str
@@ -53,7 +53,7 @@ class Change(NamedTuple):
         return f"The policy changed {name} from {self.given} to {self.applied}."
 
 
-class CloudPolicy(NamedTuple):
+class Policy(NamedTuple):
     archive_older_than: str | None = None
     purge_older_than: str | None = None
     exclude_projects: list[str] = []  # noqa: RUF012 - never changed in place
@@ -62,7 +62,7 @@ class CloudPolicy(NamedTuple):
     files: list[str] = []  # noqa: RUF012
 
     @classmethod
-    def read(cls, config: NovaConfig) -> CloudPolicy:
+    def read(cls, config: NovaConfig) -> Policy:
         folders = dict.fromkeys([*config.policy_folders, DEFAULT_CONFIG_DIR / POLICY_FOLDER])
         try:
             usual = NovaConfig.read(list(filter(_may_read, DEFAULT_PATHS)), defaults=False)
@@ -75,13 +75,13 @@ class CloudPolicy(NamedTuple):
         except CleanupError as error:
             raise CleanupError(f"The policy cannot be read, so nothing is archived or purged. {error}") from None
 
-    def joined(self, other: CloudPolicy) -> CloudPolicy:
+    def joined(self, other: Policy) -> Policy:
         """Return the policy that keeps all that either of the two keeps."""
 
         def longer(one: str | None, two: str | None) -> str | None:
             return longer_age(one, two) if one and two else one or two
 
-        return CloudPolicy(
+        return Policy(
             longer(self.archive_older_than, other.archive_older_than),
             longer(self.purge_older_than, other.purge_older_than),
             union(self.exclude_projects, other.exclude_projects),
@@ -90,7 +90,7 @@ class CloudPolicy(NamedTuple):
             union(self.files, other.files),
         )
 
-    def changes(self, values: Mapping[str, Any], ages: tuple[Age, ...] = ()) -> Iterator[Change]:
+    def changes(self, values: Mapping[str, Any], ages: tuple[Age, ...] = ()) -> Iterator[PolicyChange]:
         """Yield what must change in a module's options. `values` has every option of that module."""
         for option, date, key in ages:
             if not (least := getattr(self, key)):
@@ -98,15 +98,15 @@ class CloudPolicy(NamedTuple):
             latest = Cutoff.from_age(least, key).moment
             if values[date] is not None:
                 if Cutoff.from_date(values[date], date).moment > latest:
-                    yield Change(date, key, values[date], iso(latest))
+                    yield PolicyChange(date, key, values[date], iso(latest))
             elif values[option] is not None and longer_age(values[option], least) != values[option]:
-                yield Change(option, key, values[option], least)
+                yield PolicyChange(option, key, values[option], least)
         for key in (key for key in HOLDS if key in values):
             given = set(values[key] or ())
             if added := [entry for entry in getattr(self, key) if entry not in given]:
-                yield Change(key, key, values[key] or [], added)
+                yield PolicyChange(key, key, values[key] or [], added)
         if LIMIT in values and (limit := lower_limit(values[LIMIT], self.max_purge)) != values[LIMIT]:
-            yield Change(LIMIT, LIMIT, values[LIMIT], limit)
+            yield PolicyChange(LIMIT, LIMIT, values[LIMIT], limit)
 
     def as_text(self) -> str:
         """Return the policy as the section of a config file."""
@@ -115,7 +115,7 @@ class CloudPolicy(NamedTuple):
         return f"[{POLICY_SECTION}]\n{''.join(lines)}"
 
 
-def with_changes(values: Mapping[str, Any], changes: list[Change]) -> dict[str, Any]:
+def with_changes(values: Mapping[str, Any], changes: list[PolicyChange]) -> dict[str, Any]:
     new = {one.option: [*one.given, *one.applied] if one.key in HOLDS else one.applied for one in changes}
     return {**values, **new}
 
@@ -137,7 +137,7 @@ def _lines_in(folder: Path) -> Iterator[PolicyLine]:
             yield PolicyLine(file, key, value)
 
 
-def _of_line(line: PolicyLine) -> CloudPolicy:
+def _of_line(line: PolicyLine) -> Policy:
     file, key, text = line
     where = f"{file}, {key}"
     value: Any = text.strip()
@@ -155,7 +155,7 @@ def _of_line(line: PolicyLine) -> CloudPolicy:
         value = int(value)
     else:
         raise CleanupError(f"{file}: there is no key {key} in [{POLICY_SECTION}]. The keys are: {', '.join(_KEYS)}.")
-    return CloudPolicy(files=[str(file)])._replace(**{key: value})
+    return Policy(files=[str(file)])._replace(**{key: value})
 
 
 def _entries(text: str, where: str) -> list[str]:

@@ -20,7 +20,7 @@ from . import spreadsheet
 from .metrics import Labels, metrics, started_metrics
 from .overlaps import each_once
 from .page import page
-from .report import KIND, VERSION, Json, Run, build, verdict
+from .report import KIND, VERSION, Json, RunResults, build, verdict
 from .since import LastAudit
 from .summary import summary
 
@@ -74,7 +74,7 @@ def try_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
 
 
-def publish(run: Run, destination: Destination, keep: int, *, check_mode: bool) -> Published:
+def publish(run: RunResults, destination: Destination, keep: int, *, check_mode: bool) -> Published:
     with shape_errors("A step's result"):
         report = build(run)
     mode = report["mode"]
@@ -120,7 +120,7 @@ def _unwritable(destination: Destination, why: object) -> str:
     )
 
 
-def _write(run: Run, report: Json, paths: dict[str, Path], keep: int) -> None:
+def _write(run: RunResults, report: Json, paths: dict[str, Path], keep: int) -> None:
     last = None if run.subject else LastAudit.read(paths["json"].parent, report)
     every = chain(each_once(run.every_finding()), report["left_by_plan"])
     write_atomically(paths["csv"], spreadsheet.lines(last.counting(every) if last else every), 0o640)

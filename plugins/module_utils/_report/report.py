@@ -38,7 +38,7 @@ _NO_CREDENTIALS = (
 
 
 @dataclass(frozen=True)
-class Run:
+class RunResults:
     audit: bool
     started: datetime
     ended: datetime
@@ -68,7 +68,7 @@ class Run:
     """Yields every finding with its step. `findings` leaves out most of a large group of similar findings."""
 
 
-def build(run: Run) -> Json:
+def build(run: RunResults) -> Json:
     steps = {name: _step(results) for name, results in run.results.items()}
     results = [run.setup, *(result for results in run.results.values() for result in results)]
     audit = run.audit or any(result.get("check_mode") for result in results)
@@ -135,7 +135,7 @@ def _step(results: Sequence[Json]) -> Json:
     return {"status": status, **dates, "counts": dict(counts), "accepted": accepted, **lists}
 
 
-def _notes(run: Run, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
+def _notes(run: RunResults, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
     notes = [note for result in results[1:] for note in result.get("notes", ()) if note != result.get("stopped")]
     cap = run.options.get("max_changes", -1)
     for name, step in steps.items():

@@ -17,14 +17,14 @@ from .._nova.policy import ARCHIVE_AGE
 from .._report.plan import Plan
 from .._report.report import Json
 from .._steps.batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
-from .._steps.kinds import KINDS
+from .._steps.kinds import SWEEPS
 from .._steps.options import options_of
 from .._steps.table import STEPS, Settings, chosen_steps, setting
-from .group import Group, Host
+from .group import Group, PlayHost
 from .keeping import SWITCHES
 from .merge import Choice, Merged, merge, plan_options
 
-NEED_HISTORY = tuple(kind.step.name for kind in KINDS if kind.needs_history)
+NEED_HISTORY = tuple(sweep.step.name for sweep in SWEEPS if sweep.needs_history)
 """The sweeps that need the rows of deleted servers."""
 NO_AGE = f"Nothing is purged until you set {PURGE_AGE.variable}, for example to 365d."
 _SWITCHED_OFF = "switched_off"
@@ -56,17 +56,17 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
     _require_hypervisors(merged[leader.name].settings, settings[leader.name])
 
-    def picked(step: Step, host: Host) -> bool:
+    def picked(step: Step, host: PlayHost) -> bool:
         own = merged[host.name].settings
         # Skip the steps that only report, because the plan already has their findings.
         planned = not plan or (step.name in plan.steps and not step.only_reports(own))
         on = step.name not in SWITCHES or own.get(step.name, True)
         return step.name in host.steps and planned and on and bool(step.module or group.hypervisors)
 
-    def destroys(host: Host) -> bool:
+    def destroys(host: PlayHost) -> bool:
         return picked(PURGE, host) and bool(plan or PURGE_AGE.key in settings[host.name])
 
-    def chosen(step: Step, host: Host) -> bool:
+    def chosen(step: Step, host: PlayHost) -> bool:
         needs_age = step is PURGE or (step is ARCHIVE and host.only_discards)
         return picked(step, host) and (destroys(host) or not needs_age)
 
@@ -113,7 +113,7 @@ def _require_hypervisors(merged: Settings, given: Settings) -> None:
 
 
 def _arguments(
-    step: Step, group: Group, host: Host, merged: Merged, now: datetime, *, discards: bool
+    step: Step, group: Group, host: PlayHost, merged: Merged, now: datetime, *, discards: bool
 ) -> dict[str, Any]:
     settings, planned = merged.settings, merged.arguments.get(step.name)
     arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}

@@ -121,6 +121,6 @@ class Gate:
         return round(left)
 
     def _sweeps_before(self, step: Step) -> list[Call]:
-        """Return the earlier sweeps that can change something. All of them count, so a new kind needs no setting."""
+        """Return the earlier sweeps that can change something. All of them count, so a new sweep needs no setting."""
         earlier = ((call, one) for call in self.calls if (one := STEPS[call.step]).order < step.order)
         return [call for call, one in earlier if not (one.by_cell or one.only_reports(call.arguments))]

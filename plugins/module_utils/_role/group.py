@@ -17,7 +17,7 @@ Looks = list[Any]
 
 
 @dataclass(frozen=True)
-class Host:
+class PlayHost:
     name: str
     started: str
     steps: list[str]
@@ -56,26 +56,26 @@ class Host:
 class Group:
     """The hosts of one deployment, in the play's order."""
 
-    hosts: list[Host]
+    hosts: list[PlayHost]
     name: str | None = None
     one_of_several: bool = False
-    bystanders: list[Host] = field(default_factory=list)
+    bystanders: list[PlayHost] = field(default_factory=list)
     """Hosts of the play that may belong to this deployment, but do not run the role with it. They can only keep."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Group:
-        return cls(**{**values, **{key: [Host(**host) for host in values[key]] for key in ("hosts", "bystanders")}})
+        return cls(**{**values, **{key: [PlayHost(**host) for host in values[key]] for key in ("hosts", "bystanders")}})
 
     @property
-    def everyone(self) -> list[Host]:
+    def everyone(self) -> list[PlayHost]:
         return [*self.hosts, *self.bystanders]
 
     @property
-    def working(self) -> list[Host]:
+    def working(self) -> list[PlayHost]:
         return [host for host in self.hosts if not host.failure]
 
     @property
-    def leader(self) -> Host:
+    def leader(self) -> PlayHost:
         """The host that runs the survey and the sweeps, and keeps the files."""
         return min(self.hosts, key=lambda host: (bool(host.failure), host.unreachable))
 
@@ -146,14 +146,14 @@ class Group:
         return None if None in lists else list(dict.fromkeys(cell for cells in lists for cell in cells or ()))
 
     @property
-    def takers(self) -> list[Host]:
+    def takers(self) -> list[PlayHost]:
         """The hosts that archive and purge their own cells. If several have the same cells, only the first does."""
-        first: dict[frozenset[str] | None, Host] = {}
+        first: dict[frozenset[str] | None, PlayHost] = {}
         for host in self.working:
             first.setdefault(frozenset(host.settings["cells"]) if "cells" in host.settings else None, host)
         return [first[None]] if None in first else list(first.values())
 
-    def settings_of(self, host: Host) -> dict[str, Any]:
+    def settings_of(self, host: PlayHost) -> dict[str, Any]:
         """Return the host's settings, combined with the settings of other hosts that protect data.
 
         A retention period must apply even if it is set on only one controller.
@@ -164,7 +164,7 @@ class Group:
         return settings
 
 
-def _can_stand_in(host: Host, first: Host) -> bool:
+def _can_stand_in(host: PlayHost, first: PlayHost) -> bool:
     """Return whether `host` would do exactly what the first host would do.
 
     It cannot if ports may be deleted, because the ledger that protects ports is on the first host.
@@ -173,18 +173,18 @@ def _can_stand_in(host: Host, first: Host) -> bool:
     return host is first or (mine == theirs and not setting(host.settings, "delete_ports"))
 
 
-def _share_cells(one: Host, other: Host) -> bool:
+def _share_cells(one: PlayHost, other: PlayHost) -> bool:
     lists = [host.settings.get("cells") for host in (one, other)]
     return not (lists[0] and lists[1]) or bool(set(lists[0]) & set(lists[1]))
 
 
-def _may_belong(bystander: Host, leader: Host) -> bool:
+def _may_belong(bystander: PlayHost, leader: PlayHost) -> bool:
     """Go by the most exact name that both hosts have. Without one, nothing shows that the deployments differ."""
     return next((one == other for one, other in zip(bystander.names, leader.names) if one and other), True)
 
 
-def groups_of(hosts: Sequence[Host], bystanders: Sequence[Host] = ()) -> list[Group]:
-    members: list[list[Host]] = []
+def groups_of(hosts: Sequence[PlayHost], bystanders: Sequence[PlayHost] = ()) -> list[Group]:
+    members: list[list[PlayHost]] = []
     for host in sorted(hosts, key=lambda host: host.identity is None):
         homes = [some for some in members if any(_together(host, other) for other in some)]
         # A host that cannot read its database, and that fits several deployments, is put into none of them.
@@ -200,7 +200,7 @@ def groups_of(hosts: Sequence[Host], bystanders: Sequence[Host] = ()) -> list[Gr
     return _named(sorted(groups, key=lambda one: places[one.hosts[0].name]))
 
 
-def _together(host: Host, other: Host) -> bool:
+def _together(host: PlayHost, other: PlayHost) -> bool:
     if host.identity is None or other.identity is None:
         same_place = host.address == other.address if host.address and other.address else host.config == other.config
         return same_place and len({host.label, other.label} - {None}) <= 1

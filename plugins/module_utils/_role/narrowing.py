@@ -11,12 +11,12 @@ from .._base.errors import CleanupError
 from .._base.options import Options
 from .._db.deployment import Deployment
 from .._engine.identify import identify, typed
-from .._engine.scope import SERVER, SUBJECT, Scope
 from .._engine.services import Services
+from .._engine.subject import SERVER, SUBJECT, Subject
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
-from .._nova.policy import CloudPolicy, with_changes
+from .._nova.policy import Policy, with_changes
 from .._steps import batches
 from .._steps.options import options_of
 from .._steps.table import STEPS
@@ -26,7 +26,7 @@ from .gate import Gate
 
 class Narrowed(NamedTuple):
     calls: list[Call]
-    scope: Scope | None
+    subject: Subject | None
     notes: list[str]
 
 
@@ -38,22 +38,22 @@ def to_subject(
         return Narrowed(calls, None, [])
     login = services.login if any(STEPS[call.step].cloud and not call.only_looks for call in calls) else None
     search = identify(text, deployment, login, trusted=not given)
-    scope, notes = search.only_match(), [] if search.matches else search.nothing_found()
-    if planned and (of_plan := typed(planned)) and of_plan.id.lower() != scope.id.lower():
+    subject, notes = search.only_match(), [] if search.matches else search.nothing_found()
+    if planned and (of_plan := typed(planned)) and of_plan.id.lower() != subject.id.lower():
         raise CleanupError(
             f"{SUBJECT.variable} is {text.strip()}, but the plan is about {planned}. Nothing was changed. Give either "
             "the subject or the plan."
         )
-    services.keep_to(scope)
+    services.keep_to(subject)
     purging = [call for call in calls if STEPS[call.step].by_cell or STEPS[call.step].purges]
     kept = [
-        replace(call, arguments={**call.arguments, SUBJECT.name: scope.id if call in purging else str(scope)})
+        replace(call, arguments={**call.arguments, SUBJECT.name: subject.id if call in purging else str(subject)})
         for call in calls
-        if not (call in purging or call.only_looks) or (search.by_id and scope.type == SERVER)
+        if not (call in purging or call.only_looks) or (search.by_id and subject.type == SERVER)
     ]
     if len(kept) < len(calls):
         notes.append("Nothing is archived or purged, because the subject is not a server's UUID.")
-    return Narrowed(kept, scope, notes)
+    return Narrowed(kept, subject, notes)
 
 
 def project_ids(projects: Sequence[str], deployment: Deployment, services: Services) -> dict[str, list[str]]:
@@ -102,7 +102,7 @@ def with_hypervisors(calls: list[Call], lists: str | None, deployment: Deploymen
     return [replace(call, arguments={**call.arguments, LISTS.name: lists}) for call in calls], notes
 
 
-def with_policy(calls: list[Call], policy: CloudPolicy) -> tuple[list[Call], list[str]]:
+def with_policy(calls: list[Call], policy: Policy) -> tuple[list[Call], list[str]]:
     """Return the calls as the policy allows them, and notes. Each module also obeys the policy of its own host."""
     obeying, notes = [], {}
     for call in calls:

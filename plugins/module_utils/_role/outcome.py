@@ -18,7 +18,7 @@ from .._engine.sweep import Step
 from .._report.findings_files import FindingsFiles
 from .._report.plan import left_alone
 from .._report.publish import Destination, Published, publish
-from .._report.report import Json, Run
+from .._report.report import Json, RunResults
 from .._steps.batches import ARCHIVE
 from .._steps.table import NO_STEP, STEPS, setting
 from . import journals, scratch, waiting
@@ -141,7 +141,7 @@ def write_report(group: Group, gathered: Json) -> Published:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _with_findings(run: Run, folder: Path | None) -> Run:
+def _with_findings(run: RunResults, folder: Path | None) -> RunResults:
     if not folder:
         return run
     names, sent = folder / scratch.PROJECT_NAMES, folder / scratch.SENT_PLAN
@@ -160,13 +160,13 @@ def unwritten_report(group: Group, gathered: Json, why: str | None) -> Published
 
 def nothing_picked() -> Json:
     """Return the role's result for a run with no steps. It has the same keys as any other result."""
-    empty = Run(False, now(), now(), {}, {}, {}, {}, (), ())
+    empty = RunResults(False, now(), now(), {}, {}, {}, {}, (), ())
     values = publish(empty, Destination(Path()), 0, check_mode=True).values
     return {**values, "verdict": NO_STEP, "summary": [NO_STEP], "files": {}}
 
 
-def _run(group: Group, gathered: Json, name: str | None) -> Run:
-    return Run(
+def _run(group: Group, gathered: Json, name: str | None) -> RunResults:
+    return RunResults(
         audit=group.check_mode,
         started=parse_date(group.leader.started, "started"),
         ended=now(),

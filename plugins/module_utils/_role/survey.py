@@ -25,11 +25,11 @@ from .._engine.output import not_checked_note
 from .._engine.services import LISTS, Services
 from .._engine.sweep import Step
 from .._nova.info import cell_info
-from .._nova.policy import CloudPolicy
+from .._nova.policy import Policy
 from .._report.plan import Plan, read_plan
 from .._report.report import Json
 from .._steps import batches, sweeps
-from .._steps.kinds import KINDS
+from .._steps.kinds import SWEEPS
 from .._steps.options import options_of
 from .._steps.table import NO_STEP, STEPS
 from . import narrowing, scratch
@@ -41,7 +41,7 @@ from .places import Places
 from .unseen import Unseen
 from .unseen import entries as unseen_entries
 
-_KINDS = {kind.step.name: kind for kind in KINDS}
+_SWEEPS = {sweep.step.name: sweep for sweep in SWEEPS}
 _SHOWN_FINDINGS = 5
 _FOR_THE_MODULES = 0.2
 """Once there is work, a slow service may not use up this share of the time that is left."""
@@ -114,17 +114,15 @@ def take(
     calls, about_lists = narrowing.with_hypervisors(calls, lists, deployment)
     services.steps = {call.step for call in calls if not call.only_looks}
     subjects = next(iter(group.subjects), None), plan.options.get("subject") if plan else None
-    calls, scope, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
+    calls, subject, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
     calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
     # Store ids, so that a run of this plan still excludes a project that was renamed or deleted after the audit.
-    options.update(subject=scope and str(scope), exclude_projects=held_projects or options["exclude_projects"])
-    policy = reduce(
-        CloudPolicy.joined, (CloudPolicy(**host.policy) for host in group.hosts), CloudPolicy.read(deployment.config)
-    )
+    options.update(subject=subject and str(subject), exclude_projects=held_projects or options["exclude_projects"])
+    policy = reduce(Policy.joined, (Policy(**host.policy) for host in group.hosts), Policy.read(deployment.config))
     calls, about_policy = narrowing.with_policy(calls, policy)
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
-    setup = {**cell_info(deployment, count=not scope).values, "policy": policy._asdict()}
+    setup = {**cell_info(deployment, count=not subject).values, "policy": policy._asdict()}
     folder = scratch.new_folder()
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
@@ -271,7 +269,7 @@ class _Surveyor:
 
         def look() -> Result:
             nonlocal work, handed_over
-            result, work, handed_over = sweeps.survey(_KINDS[step.name], self.deployment, self.services, options, path)
+            result, work, handed_over = sweeps.survey(_SWEEPS[step.name], self.deployment, self.services, options, path)
             return result
 
         result = attempt(look)

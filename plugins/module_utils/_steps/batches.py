@@ -23,7 +23,7 @@ from .._engine.sweep import Step
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import read_exclusions, servers_of
 from .._nova.history import EVIDENCE
-from .._nova.policy import ARCHIVE_AGE, Age, Change, CloudPolicy, with_changes
+from .._nova.policy import ARCHIVE_AGE, Age, Policy, PolicyChange, with_changes
 from .._report import report
 from .options import a_path, age
 
@@ -118,7 +118,7 @@ _AGES = {
 }
 
 
-def policy_changes(step: Step, policy: CloudPolicy, values: Mapping[str, Any]) -> list[Change]:
+def policy_changes(step: Step, policy: Policy, values: Mapping[str, Any]) -> list[PolicyChange]:
     return list(policy.changes(values, _AGES.get(step.name, ())))
 
 
@@ -128,7 +128,7 @@ def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
             "Nothing was purged, because no age was given. Give older_than, such as 365d, or a date in before. Older "
             "rows are then deleted permanently."
         )
-    changes = policy_changes(step, CloudPolicy.read(deployment.config), given.values)
+    changes = policy_changes(step, Policy.read(deployment.config), given.values)
     options = Options(with_changes(given.values, changes), given.check_mode)
     if step is PURGE or (step is ARCHIVE and _discard(options)):
         deployment.require_right_clock()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._engine.nova_sweep import NovaKind
+from .._engine.nova_sweep import NovaSweep
 from .._sweeps.allocations.cleanup import AllocationCleanup
 from .._sweeps.allocations.repair import AllocationRepair
 from .._sweeps.guests.check import Guests
@@ -19,7 +19,7 @@ from .._sweeps.servers.stuck import StuckServers
 from .._sweeps.volumes.cleanup import VolumeCleanup
 from .._sweeps.volumes.repair import VolumeMismatches, VolumeRepair
 
-KINDS: tuple[type[NovaKind[Any]], ...] = (
+SWEEPS: tuple[type[NovaSweep[Any]], ...] = (
     AllocationCleanup,
     AllocationRepair,
     Guests,

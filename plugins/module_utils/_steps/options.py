@@ -8,7 +8,7 @@ from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
 from .._db.throttle import THROTTLE
 from .._engine.accepted import ACCEPTED
-from .._engine.scope import SUBJECT
+from .._engine.subject import SUBJECT
 from .._engine.sweep import Step
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import EXCLUSIONS, spellings

@@ -20,12 +20,12 @@ from .._engine import accepted, handover
 from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
 from .._engine.identify import identify
 from .._engine.journal import Journal
-from .._engine.limits import Policy
-from .._engine.nova_sweep import Context, NovaKind
+from .._engine.limits import Limits
+from .._engine.nova_sweep import Context, NovaSweep
 from .._engine.output import despite_errors, to_result
 from .._engine.runner import Find, Mode, Runner
-from .._engine.scope import SERVER, Scope
 from .._engine.services import Services
+from .._engine.subject import SERVER, Subject
 from .._engine.sweep import Step
 from .._engine.tally import Tally
 from .._engine.target import Candidate
@@ -35,14 +35,14 @@ from .._nova.exclusions import spellings
 from .actions import ACTIONS
 from .options import CLOUD, TO_FIX
 
-MakeKind = Callable[[Context], NovaKind[Any]]
+MakeSweep = Callable[[Context], NovaSweep[Any]]
 
 
 def services_for(deployment: Deployment, options: Options) -> Services:
     return Services(deployment, {option.name: options.values.get(option.name) for option in CLOUD})
 
 
-def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -> Result:
+def run(make: type[NovaSweep[Any]], deployment: Deployment, options: Options) -> Result:
     services, step = services_for(deployment, options), make.step
     for name in ("findings_file", "journal"):
         if file := options.path(name):
@@ -51,30 +51,30 @@ def sweep(make: type[NovaKind[Any]], deployment: Deployment, options: Options) -
     notes = _keep_to_subject(step, deployment, services, options["subject"]) if options["subject"] else []
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         context = _context(deployment, services, options, throttle)
-        kind, policy = _set_up(make, context)
+        sweep, limits = _set_up(make, context)
         path, surveyed = options.path("journal"), options.path("survey")
         journal = Journal(path, deployment.identity) if path else None
         mode = Mode.CHECK if options.check_mode else Mode.FIX
-        find = partial(handover.read, surveyed, deployment, kind) if surveyed else kind.find
-        tally = _run(partial(Runner, kind, policy, journal, mode), find, options)
-        kind.warnings += throttle.preview() if options.check_mode else ()
-    kind.warnings += [*notes, *_about_accepted(options)]
+        find = partial(handover.read, surveyed, deployment, sweep) if surveyed else sweep.find
+        tally = _run(partial(Runner, sweep, limits, journal, mode), find, options)
+        sweep.warnings += throttle.preview() if options.check_mode else ()
+    sweep.warnings += [*notes, *_about_accepted(options)]
     # The role looks up the project names itself, once, for its report.
     names = services.project_name if step.cloud and not in_role() else None
     file, most = options.path("findings_file"), options["max_findings"]
-    return despite_errors(tally, partial(to_result, kind, policy, tally, file, most, names))
+    return despite_errors(tally, partial(to_result, sweep, limits, tally, file, most, names))
 
 
-def look(make: MakeKind, deployment: Deployment, services: Services, options: Options) -> Result:
+def look(make: MakeSweep, deployment: Deployment, services: Services, options: Options) -> Result:
     """Return what a sweep would find and do. Nothing is written."""
-    kind, policy = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
-    tally = _run(partial(Runner, kind, policy, None, Mode.CHECK), kind.find, options)
-    return to_result(kind, policy, tally, None, options["max_findings"], services.project_name)
+    sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
+    tally = _run(partial(Runner, sweep, limits, None, Mode.CHECK), sweep.find, options)
+    return to_result(sweep, limits, tally, None, options["max_findings"], services.project_name)
 
 
 def _keep_to_subject(step: Step, deployment: Deployment, services: Services, subject: str) -> list[str]:
     if step.purges:
-        services.keep_to(Scope(SERVER, parse_uuids([subject], named("subject"))[0]))
+        services.keep_to(Subject(SERVER, parse_uuids([subject], named("subject"))[0]))
         return []
     search = identify(subject, deployment, services.login if step.cloud else None, trusted=in_role())
     services.keep_to(search.only_match())
@@ -95,26 +95,26 @@ class Looked(NamedTuple):
     """Whether the candidates were written to the handover file. If not, the module finds them itself."""
 
 
-def survey(make: MakeKind, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
-    kind, policy = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
+def survey(make: MakeSweep, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
+    sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     found: list[Candidate] = []
     all_found = False
 
     def find() -> Iterator[Candidate | None]:
         nonlocal all_found
-        for candidate in kind.find():
+        for candidate in sweep.find():
             found.extend(filter(None, [candidate]))
             yield candidate
         all_found = True
 
-    tally = _run(partial(Runner, kind, policy, None, Mode.CHECK if options.check_mode else Mode.LOOK), find, options)
+    tally = _run(partial(Runner, sweep, limits, None, Mode.CHECK if options.check_mode else Mode.LOOK), find, options)
     work = not options.check_mode and tally.counts[PLANNED] > 0
-    may_be_cured = kind.step.after_repairs and not options.check_mode and tally.counts[SKIPPED] > 0
+    may_be_cured = sweep.step.after_repairs and not options.check_mode and tally.counts[SKIPPED] > 0
     handed_over = all_found and (work or may_be_cured)
     if handed_over:
-        handover.write(path, deployment, kind, found)
-    result = to_result(kind, policy, tally, None if work else options.path("findings_file"), max_findings=0)
-    if work and kind.needs_history:  # the module may fail before it has read what we found
+        handover.write(path, deployment, sweep, found)
+    result = to_result(sweep, limits, tally, None if work else options.path("findings_file"), max_findings=0)
+    if work and sweep.needs_history:  # the module may fail before it has read what we found
         result.values[TO_FIX] = sorted(tally.planned)
     return Looked(result, work, handed_over)
 
@@ -131,28 +131,28 @@ def _context(deployment: Deployment, services: Services, options: Options, throt
     return Context(deployment, Census(deployment, Hypervisors.of(deployment, options)), services, options, throttle)
 
 
-def _set_up(make: MakeKind, context: Context) -> tuple[NovaKind[Any], Policy]:
-    kind, deployment, options = make(context), context.deployment, context.options
-    return kind, Policy(
+def _set_up(make: MakeSweep, context: Context) -> tuple[NovaSweep[Any], Limits]:
+    sweep, deployment, options = make(context), context.deployment, context.options
+    return sweep, Limits(
         cutoff=options.cutoff(),
         include_unknown=options["include_unknown"],
         hold_down_hosts=options["hold_down_hosts"],
         max_changes=None if options["max_changes"] < 0 else options["max_changes"],
         cells=None if deployment.selected == deployment.cells else deployment.selected,
-        subject_ids=options.uuids("instance_uuids"),
+        target_ids=options.uuids("instance_uuids"),
         project_ids=None if options["project_ids"] is None else set().union(*map(spellings, options["project_ids"])),
-        only=None if options["only"] is None else _own_findings(kind, options["only"]),
-        in_scope=partial(context.services.covers, kind.step.lists) if context.services.reach else None,
+        only=None if options["only"] is None else _own_findings(sweep, options["only"]),
+        in_scope=partial(context.services.covers, sweep.step.lists) if context.services.reach else None,
         accepted=accepted.Accepted(accepted.parse(options["accepted"] or (), named("accepted")), now().date()),
     )
 
 
-def _own_findings(kind: NovaKind[Any], ids: list[str]) -> dict[Candidate, str]:
+def _own_findings(sweep: NovaSweep[Any], ids: list[str]) -> dict[Candidate, str]:
     own = {}
     for text in ids:
         action, candidate = parse_id(text, ACTIONS)
-        if action in kind.step.actions:
-            if not (subject_id := kind.subject_id(candidate.subject_id)):
+        if action in sweep.step.actions:
+            if not (target_id := sweep.target_id(candidate.target_id)):
                 raise not_an_id(text)
-            own[Candidate(subject_id, candidate.resource)] = action
+            own[Candidate(target_id, candidate.resource)] = action
     return own

@@ -11,7 +11,7 @@ from .._db.options import DATABASE
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST
 from .batches import ARCHIVE, PURGE, TRIM
-from .kinds import KINDS
+from .kinds import SWEEPS
 from .options import CLOUD, a_path, options_of
 
 Settings = Mapping[str, Any]
@@ -19,7 +19,7 @@ Settings = Mapping[str, Any]
 
 STEPS: dict[str, Step] = {
     step.name: step
-    for step in sorted([ARCHIVE, TRIM, PURGE, *(kind.step for kind in KINDS)], key=lambda step: step.order)
+    for step in sorted([ARCHIVE, TRIM, PURGE, *(sweep.step for sweep in SWEEPS)], key=lambda step: step.order)
 }
 NO_STEP = "No step was picked, so nothing was done."
 _LONGEST_NAME = 100

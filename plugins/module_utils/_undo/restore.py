@@ -24,7 +24,7 @@ from .._db.errors import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.rows import API, Record, RowChange
 from .._engine import journal
 from .._engine.finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED
-from .._engine.journal import Entry
+from .._engine.journal import JournalEntry
 from .._nova.census import Census
 
 _UNCHANGED, _IRREVERSIBLE = "unchanged", "irreversible"
@@ -41,7 +41,7 @@ _A_REPAIR = (
     "earlier state."
 )
 
-_History = list[tuple[Entry, RowChange]]
+_History = list[tuple[JournalEntry, RowChange]]
 """The changes to one row, the oldest first."""
 
 
@@ -139,7 +139,7 @@ def _offsets(
     return offsets
 
 
-def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: bool) -> Iterator[dict[str, Any]]:
+def _restore_batch(deployment: Deployment, entries: list[JournalEntry], check_mode: bool) -> Iterator[dict[str, Any]]:
     histories: dict[tuple[object, ...], _History] = defaultdict(list)
     for entry in entries:
         if entry.remote:
@@ -175,7 +175,7 @@ def _restore_batch(deployment: Deployment, entries: list[Entry], check_mode: boo
 
 
 def _database(
-    deployment: Deployment, change: RowChange, entry: Entry, live_in: Callable[[Cell], set[str]]
+    deployment: Deployment, change: RowChange, entry: JournalEntry, live_in: Callable[[Cell], set[str]]
 ) -> Database | None:
     """Return the database to restore the row in, or None if the row must not be restored."""
     # Restoring the build request of a deleted server would make Nova list that server again.
@@ -190,7 +190,7 @@ def _database(
     return None
 
 
-def _hosts_database(deployment: Deployment, change: RowChange, entry: Entry) -> Database | None:
+def _hosts_database(deployment: Deployment, change: RowChange, entry: JournalEntry) -> Database | None:
     """Return the database to restore a host's row in, or None if the row must not be restored.
 
     A new host with the same name must not get the old host's compute node, cell or aggregates.
@@ -243,7 +243,9 @@ def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> 
         yield from _write(db, undos, [])
 
 
-def _write(db: Database, undos: list[tuple[Entry, RowChange]], locked: list[Entry]) -> Iterator[dict[str, Any]]:
+def _write(
+    db: Database, undos: list[tuple[JournalEntry, RowChange]], locked: list[JournalEntry]
+) -> Iterator[dict[str, Any]]:
     """Restore the rows in one transaction. If that fails, halve the batch until the failing row is alone.
 
     `locked` collects the entries whose rows were locked.
@@ -280,6 +282,6 @@ def _write(db: Database, undos: list[tuple[Entry, RowChange]], locked: list[Entr
         yield from (_finding(entry, change.table, outcome, reason) for entry, change in undos)
 
 
-def _finding(entry: Entry, table: str | None, outcome: str, reason: str) -> dict[str, Any]:
+def _finding(entry: JournalEntry, table: str | None, outcome: str, reason: str) -> dict[str, Any]:
     names = {"id": entry.id, "kind": entry.kind, "instance_uuid": entry.instance_uuid}
     return {**names, "table": table, "outcome": outcome, "reason": reason}

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from ..._base.reasons import Reason
 from ..._base.result import shortened
 from ..._base.values import chunks
 from ..._cloud.placement import Consumer
@@ -13,11 +14,11 @@ from ..._engine.compute_nodes import Providers
 from ..._engine.fix import Fix, remote_fix
 from ..._engine.limits import GUEST_EXISTS, GUEST_MAY_RUN
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import ServerKind
-from ..._engine.scope import SERVER
+from ..._engine.nova_sweep import ServerSweep
+from ..._engine.subject import SERVER
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Reason, Removal, Repair, Report, Verdict, report, with_names
+from ..._engine.verdict import Facts, Removal, Repair, Report, Verdict, report, with_names
 from ..._nova.census import ALIVE, UNKNOWN, CellRow, Instance
 from ..._nova.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
 from ..._nova.migrations import ARRIVED
@@ -30,7 +31,7 @@ _ZUN = "container"  # Zun's consumers have no type, and they use Nova's resource
 _MAX_NOTES = 100
 
 
-class AllocationCleanup(ServerKind):
+class AllocationCleanup(ServerSweep):
     step = Step(
         "allocations",
         order=50,
@@ -65,8 +66,8 @@ class AllocationCleanup(ServerKind):
                     yield Candidate(uuid, uuid)
         owners: dict[str, str] = {}
         # The list then has only the allocations of this server and of its migrations.
-        if self.reach and self.reach.scope.type == SERVER:
-            owners = dict.fromkeys(others, self.reach.scope.id)
+        if self.reach and self.reach.subject.type == SERVER:
+            owners = dict.fromkeys(others, self.reach.subject.id)
         for cell in () if owners else self.deployment.cells:
             if cell.schema.has("migrations", "uuid"):
                 owners.update(lookup(cell, "migrations", "uuid", "instance_uuid", others, shadow=True))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..._cloud.service import Json
 from ..._db.deployment import Cell
 from ..._db.session import Row
-from ..live.block_devices import RECORDS
+from ..live.block_devices import BLOCK_DEVICES
 from ..live.server import Server
 from .flavors import NestedError, resources
 
@@ -43,7 +43,7 @@ def shapes(cell: Cell, uuids: Collection[str]) -> dict[str, Shape]:
     no_image = "SELECT LOWER(uuid), COALESCE(image_ref, '') = '' FROM instances WHERE uuid IN %s"
     from_volume: dict[str, int] = {
         **dict(cell.db.rows_for(no_image, uuids)),
-        **dict(rows("destination_type = 'volume'", RECORDS, "boot_index = 0")),
+        **dict(rows("destination_type = 'volume'", BLOCK_DEVICES, "boot_index = 0")),
     }
     found = {}
     for uuid, text in rows("flavor", "instance_extra"):

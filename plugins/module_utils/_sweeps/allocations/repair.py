@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from ..._base.reasons import Reason
 from ..._base.times import now
 from ..._base.values import chunks
 from ..._cloud.placement import Claim, resources_of
@@ -12,11 +13,11 @@ from ..._cloud.service import Json
 from ..._engine.compute_nodes import Providers
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Reason, Report
+from ..._engine.verdict import Facts, Report
 from ..._nova.history import ABANDONED_AFTER
 from ..live.neighbours import PORT_FIELDS, Neighbours
 from ..live.server import OFFLOADED, Server
-from ..live.sweep import BUSY, REPAIR_LIVE, Cure, LiveKind
+from ..live.sweep import BUSY, REPAIR_LIVE, Cure, LiveSweep
 from . import advice, needs, sizes, writes
 from .flavors import NestedError
 
@@ -30,7 +31,7 @@ _FLOOR = (
 )
 
 
-class AllocationRepair(LiveKind):
+class AllocationRepair(LiveSweep):
     step = Step(
         "allocation_repair",
         order=46,

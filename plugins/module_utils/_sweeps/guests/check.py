@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from ..._base.times import now
-from ..._engine.nova_sweep import ServerKind
-from ..._engine.scope import HOST, SERVER
+from ..._engine.nova_sweep import ServerSweep
+from ..._engine.subject import HOST, SERVER
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import ANY_AGE, REPORT, Facts, Report
@@ -20,7 +20,7 @@ from . import folders as instance_folders
 from .folders import Folder
 
 
-class Guests(ServerKind):
+class Guests(ServerSweep):
     """A candidate's resource is `HOST` for a guest, or `HOST/FOLDER` for an instance folder."""
 
     step = Step(
@@ -34,7 +34,7 @@ class Guests(ServerKind):
     name = "forgotten_guest"
 
     def find(self) -> Iterator[Candidate]:
-        if self.reach and self.reach.scope.type not in (SERVER, HOST):
+        if self.reach and self.reach.subject.type not in (SERVER, HOST):
             return
         if notes := self.census.hypervisors.not_checked():
             self.results["not_checked"] = notes[0]
@@ -48,9 +48,9 @@ class Guests(ServerKind):
         for cell in self.deployment.cells:
             no_guests = {row[0] for row in cell.db.rows(WITHOUT_LIBVIRT)}
             rows = (row[1:] for page in cell.db.sift(columns, "instances", "NOT COALESCE(deleted, 0)") for row in page)
-            if self.reach and self.reach.scope.type == SERVER:
+            if self.reach and self.reach.subject.type == SERVER:
                 one = f"SELECT {columns} FROM instances WHERE NOT COALESCE(deleted, 0) AND uuid = %s"
-                rows = (row for row in cell.db.rows(one, [self.reach.scope.id]))
+                rows = (row for row in cell.db.rows(one, [self.reach.subject.id]))
             live.update({uuid: (host, state == "active" and host not in no_guests) for uuid, host, state in rows})
         return live
 

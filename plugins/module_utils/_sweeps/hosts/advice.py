@@ -14,7 +14,7 @@ from ..._db.deployment import Cell
 from ..._engine.verdict import ANY_AGE, Report, report
 from ..._nova.endings import Endings
 from ..._nova.guest_rule import suspects
-from .records import Host, HostRecords, Service
+from .records import ComputeHost, ComputeService, HostRecords
 
 
 def discover(cell: Cell) -> str:
@@ -25,11 +25,11 @@ def discover(cell: Cell) -> str:
     return f"nova-manage cell_v2 discover_hosts --by-service --cell_uuid {cell.uuid}"
 
 
-def delete_service(service: Service) -> str:
+def delete_service(service: ComputeService) -> str:
     return f"openstack --os-compute-api-version 2.53 compute service delete {service.uuid}"
 
 
-def unmapped(host: Host) -> Report | None:
+def unmapped(host: ComputeHost) -> Report | None:
     service = host.service
     if not (service and service.up) or host.mapped_to is service.cell:
         return None
@@ -46,7 +46,7 @@ def unmapped(host: Host) -> Report | None:
     )
 
 
-def stranded_resize(host: Host, server: str) -> Report | None:
+def stranded_resize(host: ComputeHost, server: str) -> Report | None:
     if host.service or not any(move.server == server and move.awaits_confirmation for move in host.moves):
         return None
     return report(
@@ -62,7 +62,7 @@ def stranded_resize(host: Host, server: str) -> Report | None:
     )
 
 
-def unused_service(host: Host, service: Service) -> Report:
+def unused_service(host: ComputeHost, service: ComputeService) -> Report:
     since = f" since {iso(service.last_seen)}" if service.last_seen else ""
     first = _before_deleting(host, service)
     return report(
@@ -75,7 +75,7 @@ def unused_service(host: Host, service: Service) -> Report:
     )
 
 
-def _before_deleting(host: Host, service: Service) -> str:
+def _before_deleting(host: ComputeHost, service: ComputeService) -> str:
     """Return a warning about the servers that still wait for this host. It is empty, or it ends in a space."""
     if not (waiting := " ".join(_waiting_for(host, service.cell))):
         return ""
@@ -85,7 +85,7 @@ def _before_deleting(host: Host, service: Service) -> str:
     )
 
 
-def _waiting_for(host: Host, cell: Cell) -> Iterator[str]:
+def _waiting_for(host: ComputeHost, cell: Cell) -> Iterator[str]:
     name = [sorted(host.spellings)]
     moved = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
     ids: dict[str, int] = dict(
@@ -112,13 +112,13 @@ def _waiting_for(host: Host, cell: Cell) -> Iterator[str]:
             yield f"These {what}: {some_of(uuids)}."
 
 
-def new_names(records: HostRecords) -> dict[str, Host]:
+def new_names(records: HostRecords) -> dict[str, ComputeHost]:
     """Return the hosts that seem to have been renamed, as a map from the old name in lower case to the new host."""
-    by_sign: dict[tuple[str, str | None], list[Host]] = defaultdict(list)
+    by_sign: dict[tuple[str, str | None], list[ComputeHost]] = defaultdict(list)
     for host in (host for host in records.hosts.values() if host.up):
         for sign in _signs(host, {node.name.lower() for node in host.live_nodes if not node.ironic}):
             by_sign[sign].append(host)
-    found: dict[str, Host] = {}
+    found: dict[str, ComputeHost] = {}
     for name, old in records.hosts.items():
         nodes = {node.name.lower() for node in old.live_nodes}
         if old.up or any(node.ironic for node in old.nodes) or not (nodes or old.servers):
@@ -132,18 +132,18 @@ def new_names(records: HostRecords) -> dict[str, Host]:
     return found
 
 
-def _signs(host: Host, nodes: set[str]) -> Iterator[tuple[str, str | None]]:
+def _signs(host: ComputeHost, nodes: set[str]) -> Iterator[tuple[str, str | None]]:
     yield from (("node", name) for name in sorted(nodes) if name)
     yield "name", short_name(host.name)
     yield from {("address", node.address) for node in host.live_nodes if node.address and not node.ironic}
 
 
-def _is_later(new: Host, old: Host) -> bool:
+def _is_later(new: ComputeHost, old: ComputeHost) -> bool:
     born = [(one.service and one.service.created) or datetime.min for one in (new, old)]
     return born[0] >= born[1]
 
 
-def renamed(old: Host, new: Host) -> Report | None:
+def renamed(old: ComputeHost, new: ComputeHost) -> Report | None:
     if not new.service:
         return None
     count = sum(old.servers.values())
@@ -169,11 +169,11 @@ def renamed(old: Host, new: Host) -> Report | None:
     return report("renamed_host", evidence, advice, new.service.created, new_name=new.name)
 
 
-def _node_id(host: Host) -> str:
+def _node_id(host: ComputeHost) -> str:
     return f", which holds {host.live_nodes[0].uuid}" if len(host.live_nodes) == 1 else ""
 
 
-def renamed_node(host: Host) -> Report | None:
+def renamed_node(host: ComputeHost) -> Report | None:
     """Report a host whose machine was renamed, while its service kept the name that nova.conf sets."""
     nodes = host.live_nodes
     if not host.up or len(nodes) != 1 or nodes[0].ironic:

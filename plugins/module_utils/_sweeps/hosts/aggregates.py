@@ -12,12 +12,12 @@ from ..._base.budget import BUDGET
 from ..._cloud.cloud import Cloud
 from ..._engine.fix import remote_fix
 from ..._engine.verdict import ANY_AGE, Facts, Repair
-from .records import Host, HostRecords
+from .records import ComputeHost, HostRecords
 
 ADD = "add_aggregates"
 
 
-def _own_node(host: Host) -> str | None:
+def _own_node(host: ComputeHost) -> str | None:
     """Return the UUID of the only compute node of a host that has a compute service, or None.
 
     Nova does not copy aggregates to Placement for a service with Ironic nodes.
@@ -39,7 +39,7 @@ def outside(cloud: Cloud, records: HostRecords, providers: Collection[str]) -> I
                 yield name
 
 
-def verdict(cloud: Cloud, host: Host) -> Repair | None:
+def verdict(cloud: Cloud, host: ComputeHost) -> Repair | None:
     node = _own_node(host)
     if not (node and (before := cloud.placement.aggregates(node))):
         return None

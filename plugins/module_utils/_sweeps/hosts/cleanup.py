@@ -11,24 +11,25 @@ from functools import cached_property, partial
 
 from ..._base.host_names import is_host, short_name
 from ..._base.naming import named
+from ..._base.reasons import Reason
 from ..._base.times import Cutoff
 from ..._base.values import as_uuid
 from ..._engine.compute_nodes import Providers
-from ..._engine.nova_sweep import NovaKind
-from ..._engine.scope import HOST, PROVIDER, SERVER
+from ..._engine.nova_sweep import NovaSweep
+from ..._engine.subject import HOST, PROVIDER, SERVER
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import NOT_ASKED, Reason, Repair, Report, Verdict, with_names
+from ..._engine.verdict import NOT_ASKED, Repair, Report, Verdict, with_names
 from . import advice, aggregates, orphans, proof, retired
 from .options import DOWN_FOR, REMOVE_HOSTS, RETIRED_HOSTS
-from .records import Host, HostRecords, Node
-from .target import HostSubject
+from .records import ComputeHost, HostRecords, Node
+from .target import HostTarget
 
-_RECORDS, _AGGREGATES, _MAPPING, _NAME, _SERVICE = "records", "aggregates", "mapping", "name", "service"
+_HOSTS_ROWS, _AGGREGATES, _MAPPING, _NAME, _SERVICE = "records", "aggregates", "mapping", "name", "service"
 
 
-class HostCleanup(NovaKind[HostSubject]):
-    """A subject's id is a resource provider's UUID, or a host's name in lower case."""
+class HostCleanup(NovaSweep[HostTarget]):
+    """A target's id is a resource provider's UUID, or a host's name in lower case."""
 
     step = Step(
         "host_cleanup",
@@ -50,8 +51,8 @@ class HostCleanup(NovaKind[HostSubject]):
 
     def find(self) -> Iterator[Candidate]:
         self.notes.update(providers={}, archived={}, renamed={})
-        if self.reach and self.reach.scope.type not in (HOST, PROVIDER):
-            yield from self._of_server(self.reach.scope.id) if self.reach.scope.type == SERVER else ()
+        if self.reach and self.reach.subject.type not in (HOST, PROVIDER):
+            yield from self._of_server(self.reach.subject.id) if self.reach.subject.type == SERVER else ()
             return
         listed, ours = self.services.providers(), Providers.read(self.deployment, self.services)
         self._everything = records = HostRecords(self.deployment, self.census)
@@ -75,8 +76,8 @@ class HostCleanup(NovaKind[HostSubject]):
         self._everything = HostRecords(self.deployment, self.census, sources) if sources else None
         return (Candidate(source, uuid) for source in sources)
 
-    def _suspicions(self, host: Host) -> Iterator[str]:
-        yield from [_RECORDS] * host.left_over
+    def _suspicions(self, host: ComputeHost) -> Iterator[str]:
+        yield from [_HOSTS_ROWS] * host.left_over
         yield from [_MAPPING] * bool(advice.unmapped(host))
         yield from [_NAME] * (host.name.lower() in self.notes["renamed"] or bool(advice.renamed_node(host)))
         yield from [_SERVICE] * bool(host.service and (not host.up or host.name.lower() in self._retired))
@@ -87,7 +88,7 @@ class HostCleanup(NovaKind[HostSubject]):
 
         A name that matches nothing gets no warning, because an earlier run may have removed that host.
         """
-        near: dict[str, list[tuple[str, Host]]] = defaultdict(list)
+        near: dict[str, list[tuple[str, ComputeHost]]] = defaultdict(list)
         for name, host in records.hosts.items():
             if host.left_over and name not in self._retired:
                 for known in (name, *(node.name for node in host.live_nodes)):
@@ -99,58 +100,58 @@ class HostCleanup(NovaKind[HostSubject]):
                     f"Did you mean {meant.name}? If so, correct the name and run again."
                 )
 
-    def subject_id(self, text: str) -> str | None:
+    def target_id(self, text: str) -> str | None:
         return text.strip().lower()
 
-    def look_up(self, ids: Collection[str]) -> Mapping[str, HostSubject]:
+    def look_up(self, ids: Collection[str]) -> Mapping[str, HostTarget]:
         if not ids:
             return {}
         records = self._everything or HostRecords(self.deployment, self.census)
-        return {id_: self._subject(id_, records) for id_ in ids}
+        return {id_: self._target(id_, records) for id_ in ids}
 
-    def look_again(self, subjects: Collection[HostSubject]) -> Mapping[str, HostSubject]:
-        names = {name for one in subjects for name in (one.id, one.name) if name}
-        names.update(node.host for one in subjects if (node := self._archived(one.id)))
-        names.update(node.uuid for one in subjects for node in one.records.host(one.id).live_nodes if node.uuid)
+    def look_again(self, targets: Collection[HostTarget]) -> Mapping[str, HostTarget]:
+        names = {name for one in targets for name in (one.id, one.name) if name}
+        names.update(node.host for one in targets if (node := self._archived(one.id)))
+        names.update(node.uuid for one in targets for node in one.records.host(one.id).live_nodes if node.uuid)
         records = HostRecords(self.deployment, self.census, names)
-        return {one.id: self._subject(one.id, records) for one in subjects}
+        return {one.id: self._target(one.id, records) for one in targets}
 
     def _archived(self, uuid: str) -> Node | None:
         return proof.archived_node(self.deployment, uuid, self.notes["archived"].get(uuid))
 
-    def _subject(self, id_: str, records: HostRecords) -> HostSubject:
+    def _target(self, id_: str, records: HostRecords) -> HostTarget:
         if id_ in records.hosts or not as_uuid(id_):
             host = records.host(id_)
-            return HostSubject(HOST, id_, host.name, host.cell, bool(host.service), records)
+            return HostTarget(HOST, id_, host.name, host.cell, bool(host.service), records)
         name = self.notes["providers"].get(id_)
         nodes = (*records.nodes.get(id_, ()), self._archived(id_), *records.live_by_name.get((name or "").lower(), ()))
         cell = next((node.cell for node in nodes if node), None)
-        return HostSubject(PROVIDER, id_, name, cell, records.is_live(id_), records)
+        return HostTarget(PROVIDER, id_, name, cell, records.is_live(id_), records)
 
-    def judge(self, candidate: Candidate, subject: HostSubject) -> Verdict | None:
-        if subject.type == HOST:
-            host = subject.records.host(subject.id)
-            return with_names(self._if_asked(self._of_host(candidate.resource, subject, host)), host=host.name)
-        if subject.alive:
+    def judge(self, candidate: Candidate, target: HostTarget) -> Verdict | None:
+        if target.type == HOST:
+            host = target.records.host(target.id)
+            return with_names(self._if_asked(self._of_host(candidate.resource, target, host)), host=host.name)
+        if target.alive:
             return None
-        archived, is_back = self._archived(subject.id), partial(self._is_back, subject)
-        return self._if_asked(orphans.verdict(self.cloud, subject, archived, self._retired, is_back))
+        archived, is_back = self._archived(target.id), partial(self._is_back, target)
+        return self._if_asked(orphans.verdict(self.cloud, target, archived, self._retired, is_back))
 
-    def _of_host(self, resource: str, subject: HostSubject, host: Host) -> Verdict | None:
-        is_named, new_name = subject.id in self._retired, self.notes["renamed"].get(subject.id)
-        if resource == _RECORDS:
-            return retired.verdict(self.context, subject, partial(self._is_back, subject), is_named=is_named)
+    def _of_host(self, resource: str, target: HostTarget, host: ComputeHost) -> Verdict | None:
+        is_named, new_name = target.id in self._retired, self.notes["renamed"].get(target.id)
+        if resource == _HOSTS_ROWS:
+            return retired.verdict(self.context, target, partial(self._is_back, target), is_named=is_named)
         if resource == _AGGREGATES:
             return aggregates.verdict(self.cloud, host)
         if resource == _SERVICE:
             long_ago = Cutoff.from_age(self.options[DOWN_FOR.name], DOWN_FOR.name)
             return None if new_name else retired.of_service(host, long_ago, is_named=is_named)
         if resource == _NAME:
-            return advice.renamed(host, subject.records.host(new_name)) if new_name else advice.renamed_node(host)
+            return advice.renamed(host, target.records.host(new_name)) if new_name else advice.renamed_node(host)
         return advice.unmapped(host) if resource == _MAPPING else advice.stranded_resize(host, resource)
 
-    def _is_back(self, subject: HostSubject) -> bool:
-        return self.look_again([subject])[subject.id].alive
+    def _is_back(self, target: HostTarget) -> bool:
+        return self.look_again([target])[target.id].alive
 
     def _if_asked(self, verdict: Verdict | None) -> Verdict | None:
         if not verdict or isinstance(verdict, Report) or self.options[REMOVE_HOSTS.name]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from ..._base.naming import named
+from ..._base.reasons import Reason
 from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Member
-from ..._engine.verdict import ANY_AGE, Facts, Reason, Removal, Report, Verdict
+from ..._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict
 from . import proof, provider_trees
 from .options import RETIRED_HOSTS
-from .records import Host, Node
-from .target import HostSubject
+from .records import ComputeHost, Node
+from .target import HostTarget
 from .writes import removal
 
 REMOVE = "remove_provider"
@@ -19,18 +20,18 @@ _ORPHANED = "orphaned_provider"
 
 
 def verdict(
-    cloud: Cloud, subject: HostSubject, archived: Node | None, retired: Collection[str], is_back: Callable[[], bool]
+    cloud: Cloud, target: HostTarget, archived: Node | None, retired: Collection[str], is_back: Callable[[], bool]
 ) -> Verdict | None:
-    placement, records = cloud.placement, subject.records
-    if not (tree := placement.tree(subject.id)):
+    placement, records = cloud.placement, target.records
+    if not (tree := placement.tree(target.id)):
         return None
     name = tree[0].name
-    found = proof.find(placement, records, subject.id, name, archived)
+    found = proof.find(placement, records, target.id, name, archived)
     if not found.nodes:
         return _unproven(cloud, tree) if name.lower() in retired and not records.host(name).service else None
 
     def witness() -> str | None:
-        gone = cloud.nova.node_is_gone(subject.id)
+        gone = cloud.nova.node_is_gone(target.id)
         return (
             None
             if gone
@@ -73,7 +74,7 @@ def _maybe_moved(cloud: Cloud, found: proof.Proof, retired: Collection[str]) -> 
     )
 
 
-def _blocks(host: Host, tree: Sequence[Member]) -> str:
+def _blocks(host: ComputeHost, tree: Sequence[Member]) -> str:
     said = [
         f"Host {host.name} cannot register, because an old resource provider has the name of the host's compute node, "
         f"{tree[0].name}. Once the old provider is removed, the host registers by itself."

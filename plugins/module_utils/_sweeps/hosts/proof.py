@@ -7,11 +7,11 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from ..._base.reasons import Reason
 from ..._base.times import iso, now, parse_date
 from ..._cloud.placement import Placement
 from ..._db.deployment import Deployment
-from ..._engine.verdict import Reason
-from .records import NODE_COLUMNS, Host, HostRecords, Node
+from .records import NODE_COLUMNS, ComputeHost, HostRecords, Node
 
 # When an Ironic node moves, one service deletes its row and the next service restores the row. In between, the node
 # looks exactly like a node that was removed.
@@ -34,7 +34,7 @@ class Proof(NamedTuple):
 
 
 def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, list[Any]]:
-    """Return the rows of these compute nodes from the shadow tables, as JSON for a kind's notes."""
+    """Return the rows of these compute nodes from the shadow tables, as JSON for a sweep's notes."""
     return {
         uuid.lower(): [cell.uuid, *(iso(value) if isinstance(value, datetime) else value for value in values)]
         for cell in deployment.cells
@@ -85,7 +85,7 @@ def why_kept(records: HostRecords, proof: Proof) -> Reason | None:
     return None
 
 
-def in_use(host: Host, node: str | None = None) -> Reason | None:
+def in_use(host: ComputeHost, node: str | None = None) -> Reason | None:
     """Return a reason if live servers or unfinished migrations still use the host.
 
     With `node`, only those on that node count. A row that names no node also counts, because it may be on any node.

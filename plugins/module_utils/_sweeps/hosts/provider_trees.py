@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
+from ..._base.reasons import Reason
 from ..._base.result import some_of
 from ..._cloud.placement import Member, Placement
-from ..._engine.verdict import Reason
 
 _SHARES = "MISC_SHARES_VIA_AGGREGATE"
 _NOVAS_TRAITS = {"OWNER_NOVA", "COMPUTE_MANAGED_PCI_DEVICE"}

@@ -24,7 +24,7 @@ NODE_COLUMNS = (
 )
 
 
-class Service(NamedTuple):
+class ComputeService(NamedTuple):
     cell: Cell
     up: bool
     host: str
@@ -61,10 +61,10 @@ class OpenMove(NamedTuple):
 
 
 @dataclass(eq=False)
-class Host:
+class ComputeHost:
     name: str
     """The host's name, as one of its rows spells it."""
-    service: Service | None = None
+    service: ComputeService | None = None
     nodes: list[Node] = field(default_factory=list)
     """The host's compute nodes, including the deleted nodes."""
     mapped_to: Cell | None = None
@@ -101,7 +101,7 @@ class HostRecords:
     """
 
     def __init__(self, deployment: Deployment, census: Census, names: Collection[str] | None = None) -> None:
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, ComputeHost] = {}
         """The hosts, by name in lower case."""
         self.nodes: dict[str, list[Node]] = defaultdict(list)
         """The compute nodes, by UUID."""
@@ -120,15 +120,15 @@ class HostRecords:
             self._read_moves(cell)
             self._read_servers(cell)
 
-    def host(self, name: str) -> Host:
+    def host(self, name: str) -> ComputeHost:
         """Return the host with this name. If nothing is left of the host, return a Host with no records."""
-        return self.hosts.get(name.lower()) or Host(name)
+        return self.hosts.get(name.lower()) or ComputeHost(name)
 
     def is_live(self, node_uuid: str) -> bool:
         return any(not node.deleted for node in self.nodes.get(node_uuid, ()))
 
-    def _add(self, name: str) -> Host:
-        host = self.hosts.setdefault(name.lower(), Host(name))
+    def _add(self, name: str) -> ComputeHost:
+        host = self.hosts.setdefault(name.lower(), ComputeHost(name))
         host.spellings.add(name)
         return host
 
@@ -169,7 +169,7 @@ class HostRecords:
         for row in rows:
             host = self._add(row[0])
             if not host.up:  # a host that has moved to another cell may have left its old service behind
-                host.name, host.service = row[0], Service(cell, row[0].lower() in up, *row)
+                host.name, host.service = row[0], ComputeService(cell, row[0].lower() in up, *row)
 
     def _read_moves(self, cell: Cell) -> None:
         uuid = cell.schema.as_in("instances", "uuid", "m.instance_uuid")

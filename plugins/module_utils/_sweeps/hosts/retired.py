@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._base.naming import named
+from ..._base.reasons import Reason
 from ..._base.result import some_of
 from ..._base.times import Cutoff
 from ..._engine.limits import GUEST_EXISTS
 from ..._engine.nova_sweep import Context
-from ..._engine.verdict import ANY_AGE, Facts, Reason, Removal, Report, Verdict, report
+from ..._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict, report
 from ..._hypervisors.options import HYPERVISORS
 from . import provider_trees
 from .advice import unused_service
 from .options import RETIRED_HOSTS
 from .proof import in_use
-from .records import Host
-from .target import HostSubject
+from .records import ComputeHost
+from .target import HostTarget
 from .writes import removal, rows_of
 
 REMOVE = "remove_host"
@@ -27,8 +28,8 @@ _MAY_RUN_IRONIC = (
 )
 
 
-def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool], *, is_named: bool) -> Verdict | None:
-    host, cloud = subject.records.host(subject.id), context.services.cloud()
+def verdict(context: Context, target: HostTarget, is_back: Callable[[], bool], *, is_named: bool) -> Verdict | None:
+    host, cloud = target.records.host(target.id), context.services.cloud()
     if not host.left_over:
         return None
     facts, nodes = _facts(host), host.live_nodes
@@ -37,7 +38,7 @@ def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool],
     # A machine that has moved to another cell under another name keeps its node's UUID, so it still uses the same
     # provider.
     own = (
-        one.uuid for one in nodes if one.uuid and all(n.deleted or n in nodes for n in subject.records.nodes[one.uuid])
+        one.uuid for one in nodes if one.uuid and all(n.deleted or n in nodes for n in target.records.nodes[one.uuid])
     )
     members = [member for uuid in dict.fromkeys(own) for member in cloud.placement.tree(uuid)]
     if not (rows := rows_of(context.deployment, host)):
@@ -48,7 +49,7 @@ def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool],
         return (
             "Nova's databases have no compute service for this host, but Nova's API shows one. So nothing is removed. "
             "Check whether the host is running again."
-            if subject.id in shown
+            if target.id in shown
             else None
         )
 
@@ -64,7 +65,7 @@ def verdict(context: Context, subject: HostSubject, is_back: Callable[[], bool],
     )
 
 
-def _facts(host: Host) -> Facts:
+def _facts(host: ComputeHost) -> Facts:
     nodes, aggregates = [node.name for node in host.live_nodes], [one.name for one in host.aggregates]
     left = [
         *[f"the compute node {some_of(nodes)}"] * bool(nodes),
@@ -85,7 +86,7 @@ def _not_named() -> Reason:
     )
 
 
-def _taken_over(host: Host) -> Reason | None:
+def _taken_over(host: ComputeHost) -> Reason | None:
     for cell in {node.cell for node in host.live_nodes if node.ironic}:
         for (name,) in cell.db.rows(_MAY_RUN_IRONIC.format(cell.schema.as_in("compute_nodes", "host", "s.host"))):
             text = (
@@ -96,7 +97,7 @@ def _taken_over(host: Host) -> Reason | None:
     return None
 
 
-def _with_guests(context: Context, host: Host) -> Reason | None:
+def _with_guests(context: Context, host: ComputeHost) -> Reason | None:
     hypervisors, name = context.census.hypervisors, host.name.lower()
     own = (one for one in hypervisors.lists if hypervisors.matches[one.name].may_be(name))
     if count := sum(guest["made_by_nova"] for one in own for guest in one.guests):
@@ -109,7 +110,7 @@ def _with_guests(context: Context, host: Host) -> Reason | None:
     return None
 
 
-def of_service(host: Host, long_ago: Cutoff, *, is_named: bool) -> Report | None:
+def of_service(host: ComputeHost, long_ago: Cutoff, *, is_named: bool) -> Report | None:
     service, busy = host.service, in_use(host)
     if not service:
         return None

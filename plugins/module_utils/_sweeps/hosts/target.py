@@ -1,4 +1,4 @@
-"""A host or a resource provider as the subject of a finding."""
+"""A host or a resource provider as the target of a finding."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .records import HostRecords
 
 
 @dataclass(frozen=True)
-class HostSubject:
+class HostTarget:
     """A host is alive while it has a compute service. A provider is alive while a live compute node has its UUID."""
 
     type: str

@@ -12,13 +12,13 @@ from ..._db.database import Database
 from ..._db.deployment import Deployment
 from ..._db.rows import API, Record, RowChange
 from ..._engine.fix import Change, Fix, OvertakenError, Stage
-from .records import Host
+from .records import ComputeHost
 
 Rows = list[tuple[Database, list[RowChange]]]
 """Each list is one transaction."""
 
 
-def rows_of(deployment: Deployment, host: Host) -> Rows:
+def rows_of(deployment: Deployment, host: ComputeHost) -> Rows:
     """Return the row changes that remove the host, with the compute nodes first.
 
     Nova would never discover a node again if the node is marked as mapped but has no host mapping.

@@ -1,4 +1,4 @@
-"""A server's block device mappings (called records in this package), and the edits that a repair makes to them."""
+"""A server's block device mappings, and the edits that a repair makes to them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..._cloud.service import Json
 from ..._db.deployment import Cell
 from .server import Edit, Server
 
-RECORDS = "block_device_mapping"
+BLOCK_DEVICES = "block_device_mapping"
 NO_CONNECTION = ("", "null", "{}")
 LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "duplicate_block_device"
 
@@ -21,7 +21,7 @@ _HOSTS_OWN = ("device_path", "multipath_id")
 
 
 def attachment_column(cell: Cell) -> str:
-    return cell.schema.column_or(RECORDS, "attachment_id", "NULL")
+    return cell.schema.column_or(BLOCK_DEVICES, "attachment_id", "NULL")
 
 
 def reboot_drops_attachments(cell: Cell) -> bool:
@@ -32,7 +32,7 @@ def reboot_drops_attachments(cell: Cell) -> bool:
     return cell.schema.has("instances", "compute_id")
 
 
-class Record(NamedTuple):
+class BlockDevice(NamedTuple):
     id: int
     volume_id: str
     attachment_id: str | None
@@ -106,21 +106,21 @@ class Record(NamedTuple):
         return Edit(self.id, expected, new)
 
 
-def endangered_by_reboot(server: Server, records: Iterable[Record]) -> str | None:
+def endangered_by_reboot(server: Server, devices: Iterable[BlockDevice]) -> str | None:
     """Return why a reboot would delete an attachment, even if Cinder has one for each of these mappings."""
-    if any(record.legacy for record in records) and reboot_drops_attachments(server.cell):
+    if any(device.legacy for device in devices) and reboot_drops_attachments(server.cell):
         return "a block device mapping from before Queens names no attachment"
     return None
 
 
-def records_of(server: Server) -> list[Record]:
+def block_devices_of(server: Server) -> list[BlockDevice]:
     rows = server.cell.db.rows(
         f"SELECT id, LOWER(volume_id), {attachment_column(server.cell)}, connection_info, boot_index <=> 0, "
-        f"created_at, COALESCE(updated_at, created_at), delete_on_termination <=> 1 FROM {RECORDS} "
+        f"created_at, COALESCE(updated_at, created_at), delete_on_termination <=> 1 FROM {BLOCK_DEVICES} "
         "WHERE instance_uuid = %s AND volume_id IS NOT NULL AND deleted = 0 ORDER BY id",
         [server.uuid],
     )
-    return [Record(*row) for row in rows]
+    return [BlockDevice(*row) for row in rows]
 
 
 def disagreement(recorded: Collection[str | None], attached: Collection[str]) -> tuple[str, str] | None:

@@ -14,7 +14,7 @@ from ..._engine import sight
 from ..._engine.nova_sweep import Context
 from ..._nova.compute_services import Hosts
 from ..._nova.network_cache import parse
-from .block_devices import Record, records_of
+from .block_devices import BlockDevice, block_devices_of
 from .server import Server
 
 PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "binding:vif_type", "resource_request"]
@@ -40,8 +40,8 @@ class Neighbours:
         return self.context.census.hosts(self.server.cell)
 
     @cached_property
-    def records(self) -> list[Record]:
-        return records_of(self.server) if self.context.services.has_cinder else []
+    def devices(self) -> list[BlockDevice]:
+        return block_devices_of(self.server) if self.context.services.has_cinder else []
 
     @cached_property
     def ports(self) -> list[Json]:
@@ -64,14 +64,14 @@ class Neighbours:
     def attachments(self) -> list[Json]:
         listed = self.cloud.cinder.attachments(instance_id=self.server.uuid) if self.context.services.has_cinder else ()
         own = [one for one in listed if as_uuid(one["instance"]) == self.server.uuid]
-        if self.records and not own:
+        if self.devices and not own:
             self.context.services.require_sight(sight.require_cinder)
         return own
 
     @property
     def unrecorded_volumes(self) -> list[str]:
         """Return the volumes that have an attachment for this server, but no block device mapping."""
-        return sorted({one["volume_id"] for one in self.attachments} - {record.volume_id for record in self.records})
+        return sorted({one["volume_id"] for one in self.attachments} - {device.volume_id for device in self.devices})
 
     def volume(self, volume_id: str) -> Volume:
         if volume_id not in self._volumes:

@@ -46,7 +46,7 @@ class State(NamedTuple):
     locked: int
 
 
-class Action(NamedTuple):
+class LastAction(NamedTuple):
     id: int
     name: str
     began: datetime | None
@@ -56,7 +56,7 @@ class Mark(NamedTuple):
     """The values that show whether a server has changed. Every action of a user changes at least one of them."""
 
     state: State
-    action: Action | None
+    action: LastAction | None
     """The server's last action."""
     moves: Moves
 
@@ -197,4 +197,4 @@ def _mark(cell: Cell, uuid: str, query: Callable[[str, Sequence[object]], Sequen
     moves = Moves(tuple(Move(*row) for row in query(f"{select_moves(cell)} instance_uuid = %s ORDER BY id", [uuid])))
     states = query(f"SELECT {_STATE} FROM instances WHERE uuid = %s", [uuid])
     state = State(*states[0]) if states else State(1, None, None, None, None, 0)
-    return Mark(state, Action(*actions[0]) if actions else None, moves)
+    return Mark(state, LastAction(*actions[0]) if actions else None, moves)

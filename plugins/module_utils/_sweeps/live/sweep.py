@@ -1,4 +1,4 @@
-"""The base class of the kinds that repair live servers. It enforces the safety rules that they share."""
+"""The base class of the sweeps that repair live servers. It enforces the safety rules that they share."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from ..._base.naming import in_role, named
 from ..._base.options import Option
+from ..._base.reasons import Reason
 from ..._cloud.service import CloudError, Json
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.fix import REPAIR, Stage, remote_fix
-from ..._engine.nova_sweep import ServerKind
+from ..._engine.nova_sweep import ServerSweep
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, NOT_ASKED, Facts, Reason, Repair, Report, Verdict
+from ..._engine.verdict import ANY_AGE, NOT_ASKED, Facts, Repair, Report, Verdict
 from ..._nova.census import LIVE, Instance
 from ..._nova.history import mid_resize
 from ..._nova.revived import revived_among
@@ -42,7 +43,7 @@ BUSY = "busy"
 
 
 class Cure(NamedTuple):
-    """The repair that a kind would make to a server, if the shared safety rules allow it."""
+    """The repair that a sweep would make to a server, if the shared safety rules allow it."""
 
     facts: Facts
     action: str
@@ -55,7 +56,7 @@ class Cure(NamedTuple):
     obstacle: Reason | None = None
 
 
-class LiveKind(ServerKind):
+class LiveSweep(ServerSweep):
     @abstractmethod
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None: ...
 
@@ -64,7 +65,7 @@ class LiveKind(ServerKind):
         return mid_resize(instance) or server.at_work
 
     def waits_for_rollback(self, server: Server) -> bool:
-        """Return whether this kind's advice or repair would be wrong while the server has an abandoned migration."""
+        """Return whether this sweep's advice or repair would be wrong while the server has an abandoned migration."""
         return True
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
@@ -88,7 +89,7 @@ class LiveKind(ServerKind):
     def _about_moves(self, found: Cure | Report, near: Neighbours) -> Report | None:
         """Return a report to use in place of `found`, if a migration of the server must be dealt with first.
 
-        Until then, this kind's repair would do harm, whether we make it or the operator does.
+        Until then, this sweep's repair would do harm, whether we make it or the operator does.
         """
         server = near.server
         moved = (
@@ -100,7 +101,7 @@ class LiveKind(ServerKind):
         except CloudError:
             if self.step.request:
                 raise
-            advice = None  # a kind that only compares with Cinder must still work while Neutron or Placement is down
+            advice = None  # a sweep that only compares with Cinder must still work while Neutron or Placement is down
         if not advice and self.waits_for_rollback(server) and server.moves.abandoned(server.host):
             advice = f"{_stuck(server.task).text} {ROLL_BACK_FIRST}" if server.task else ROLL_BACK_FIRST
         return Report(found.facts._replace(urgent=True), advice, about_live=True) if advice else None

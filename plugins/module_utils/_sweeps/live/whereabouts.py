@@ -100,8 +100,8 @@ def failed_late(near: Neighbours) -> tuple[Move, str] | None:
 
 def _named_hosts(near: Neighbours) -> Iterator[tuple[str, str | None]]:
     yield from ((_BINDING, port.get(HOST)) for port in near.ports)
-    for record in (record for record in near.records if record.attachment_id):
-        named = (one for one in near.volume(record.volume_id).own if one.id == record.attachment_id)
+    for device in (device for device in near.devices if device.attachment_id):
+        named = (one for one in near.volume(device.volume_id).own if one.id == device.attachment_id)
         yield from ((_ATTACHMENT, one.host) for one in named)
 
 

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from ..._base.budget import BUDGET
 from ..._base.options import Option
+from ..._base.reasons import Reason
 from ..._base.times import iso, now, parse_date
 from ..._base.values import as_uuid, chunks, parse_uuids
 from ..._db import api_tables, by_id, rows
@@ -18,10 +19,10 @@ from ..._db.throttle import THROTTLE
 from ..._engine import accepted
 from ..._engine.fix import Change, Fix
 from ..._engine.limits import guest_may_run
-from ..._engine.nova_sweep import Context, ServerKind
+from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Reason, Removal, Repair, no_other_source
+from ..._engine.verdict import Facts, Removal, Repair, no_other_source
 from ..._nova.census import ARCHIVED, UNKNOWN, Instance, InstanceMapping
 from ..._nova.exclusions import EXCLUSIONS, held_reason, read_exclusions
 from ..._nova.history import ABANDONED_AFTER
@@ -38,7 +39,7 @@ def _deleted_before_its_cell(mapping: InstanceMapping) -> bool:
     return old and not mapping.cell and bool(mapping.queued_for_delete)
 
 
-class MappingPurge(ServerKind):
+class MappingPurge(ServerSweep):
     step = Step(
         "mapping_purge",
         order=110,

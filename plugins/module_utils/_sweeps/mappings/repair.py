@@ -14,7 +14,7 @@ from ..._db import rows
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.fix import Fix, row_fix
-from ..._engine.nova_sweep import ServerKind
+from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Facts, Removal, Repair, Report, Verdict, no_other_source
@@ -34,7 +34,7 @@ _FAULTS = {
 }
 
 
-class MappingRepair(ServerKind):
+class MappingRepair(ServerSweep):
     step = Step(
         "mapping_repair",
         order=10,

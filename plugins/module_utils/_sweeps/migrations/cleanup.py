@@ -22,7 +22,7 @@ from ..._nova.migrations import ARRIVED, EVACUATION, FAILED, Move, Moves, select
 from ..live import whereabouts
 from ..live.neighbours import Neighbours
 from ..live.server import Server
-from ..live.sweep import REPAIR_LIVE, Cure, LiveKind
+from ..live.sweep import REPAIR_LIVE, Cure, LiveSweep
 from . import bindings
 from .rollback import ROLL_BACK, closing, roll_back
 
@@ -31,7 +31,7 @@ _LOST_GUEST = "lost_guest"
 _EVACUATION_TAKES = timedelta(minutes=10)
 
 
-class MigrationCleanup(LiveKind):
+class MigrationCleanup(LiveSweep):
     step = Step(
         "migrations",
         order=42,
@@ -168,7 +168,7 @@ class MigrationCleanup(LiveKind):
                 "destination may keep a folder for the server. Unless the hosts share storage, remove that folder on "
                 "the destination, or the next migration fails with DestinationDiskExists."
             )
-            return roll_back(near, move, facts._replace(evidence=evidence, urgent=bool(near.records)))
+            return roll_back(near, move, facts._replace(evidence=evidence, urgent=bool(near.devices)))
         evidence = (
             f"{facts.evidence} The server has moved since then, but both hosts still count this migration as in "
             "progress."

@@ -6,15 +6,16 @@ import re
 from functools import partial
 
 from ..._base.host_names import is_host
+from ..._base.reasons import Reason
 from ..._base.times import now
 from ..._cloud.attachments import Attachment, backend_down
 from ..._cloud.placement import Claim, resources_of
 from ..._engine.fix import Stage
-from ..._engine.verdict import Facts, Reason, Report
+from ..._engine.verdict import Facts, Report
 from ..._nova.history import ABANDONED_AFTER
 from ..._nova.migrations import RUNNING, Move
 from ..allocations import writes as claims
-from ..live.block_devices import Record, endangered_by_reboot
+from ..live.block_devices import BlockDevice, endangered_by_reboot
 from ..live.neighbours import Neighbours
 from ..live.server import Edit, Server
 from ..live.sweep import Cure
@@ -56,15 +57,15 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
     """
     server = near.server
     try:
-        disks = [(record, *_ends(near, record)) for record in near.records if record.attachment_id]
+        disks = [(device, *_ends(near, device)) for device in near.devices if device.attachment_id]
         ports = [bindings.Leftover.of(near, port) for port in near.ports]
         for left in (left for left in ports if left.spare and not left.active):
             raise _UnclearError(bindings.no_active_binding(near, left))
         swap = _swap(near, move)
     except _UnclearError as error:
         return Report(facts, str(error), about_live=True)
-    relinks = [(record, own) for record, own, _foreign in disks if own and own.id != record.attachment_id]
-    foreign = [one for _record, _own, others in disks for one in others]
+    relinks = [(device, own) for device, own, _foreign in disks if own and own.id != device.attachment_id]
+    foreign = [one for _device, _own, others in disks for one in others]
     context = _dropping_context(server, move)
     later = [
         *bindings.stages(near, ports),
@@ -73,21 +74,21 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
         closing(server, move),
     ]
     # Only the step volume_repair can repair these volumes, and only after the rollback.
-    lost = ", ".join(record.volume_id for record, own, _foreign in disks if not (own or _is_attached(near, record)))
+    lost = ", ".join(device.volume_id for device, own, _foreign in disks if not (own or _is_attached(near, device)))
     if lost:
         reboot = f"Do not reboot the server: volume {lost} has lost its attachment."
-    elif danger := endangered_by_reboot(server, near.records):
+    elif danger := endangered_by_reboot(server, near.devices):
         reboot = f"Do not reboot the server: {danger}."
     else:
         reboot = "A reboot is safe now."
     stages = [
-        *(stage for record, own in relinks for stage in disk_writes.relink(near, record, own)),
+        *(stage for device, own in relinks for stage in disk_writes.relink(near, device, own)),
         *disk_writes.release(near, foreign),
         *(stage._replace(unfinished=f"{reboot} {stage.unfinished}") for stage in later),
     ]
     before = {
         "migration": {"id": move.id, "uuid": move.uuid, "status": move.status},
-        "records": [record.shown() for record, _own in relinks],
+        "records": [device.shown() for device, _own in relinks],
         "attachments": [one.shown() for one in foreign],
         "ports": [left.shown() for left in ports],
         "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
@@ -97,16 +98,16 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
     return Cure(facts, ROLL_BACK, "roll the migration back", before, stages, _obstacle(near, move, foreign))
 
 
-def _is_attached(near: Neighbours, record: Record) -> bool:
-    return any(one.id == record.attachment_id for one in near.volume(record.volume_id).own)
+def _is_attached(near: Neighbours, device: BlockDevice) -> bool:
+    return any(one.id == device.attachment_id for one in near.volume(device.volume_id).own)
 
 
-def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Attachment]]:
+def _ends(near: Neighbours, device: BlockDevice) -> tuple[Attachment | None, list[Attachment]]:
     """Return the source's attachment, which the guest uses, and the destination's attachments.
 
     The block device mapping may name either of them.
     """
-    server, volume = near.server, near.volume(record.volume_id)
+    server, volume = near.server, near.volume(device.volume_id)
     destinations = [move.destination for move in server.moves.abandoned(server.host)]
     # The destination completes its attachment as its last step. Cinder names the attachment's host only after that.
     foreign = [
@@ -114,7 +115,7 @@ def _ends(near: Neighbours, record: Record) -> tuple[Attachment | None, list[Att
         for one in volume.own
         if any(is_host(one.host, host) for host in destinations) or one.status in ("attaching", "reserved")
     ]
-    own = [one for one in volume.own if is_host(one.host, server.host) or (one.bare and record.is_rbd)]
+    own = [one for one in volume.own if is_host(one.host, server.host) or (one.bare and device.is_rbd)]
     if not foreign:
         return (own[0] if len(own) == 1 else None), []
     commands = "; ".join(near.cloud.cinder.delete_command(one.id) for one in foreign)

@@ -13,7 +13,7 @@ from ..._cloud.neutron import HOST, server_of
 from ..._cloud.service import CloudError, Json
 from ..._engine.fix import Fix, ForbiddenError, OvertakenError, Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import Context, ServerKind
+from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Facts, Removal, Report, Verdict
@@ -52,7 +52,7 @@ def _still_plugged(instance: Instance, port: Json) -> str:
     )
 
 
-class PortCleanup(ServerKind):
+class PortCleanup(ServerSweep):
     step = Step(
         "ports",
         order=40,

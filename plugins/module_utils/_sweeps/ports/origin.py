@@ -11,7 +11,7 @@ from ..._base.options import Option
 from ..._base.times import longer_age, parse_age, parse_date
 from ..._cloud.service import Json
 from ..._nova.census import Instance
-from ..._nova.history import ABANDONED_AFTER, Action, actions_of, launches_of, rows_of
+from ..._nova.history import ABANDONED_AFTER, ServerAction, actions_of, launches_of, rows_of
 
 CLOCK_SKEW = Option(
     "clock_skew",
@@ -42,7 +42,7 @@ def is_marked(port: Json) -> bool:
 
 
 def origin(
-    created: datetime | None, named: bool, plugged: datetime | None, actions: Sequence[Action], skew: timedelta
+    created: datetime | None, named: bool, plugged: datetime | None, actions: Sequence[ServerAction], skew: timedelta
 ) -> Origin:
     if not created or not actions:
         return Origin.DOUBT
@@ -56,7 +56,7 @@ def origin(
     return next((found for found in (Origin.DOUBT, Origin.LIKELY_NOVA, Origin.NOVA) if found in origins), otherwise)
 
 
-def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedelta) -> Sequence[Action]:
+def _plugging(actions: Sequence[ServerAction], plugged: datetime | None, skew: timedelta) -> Sequence[ServerAction]:
     """Return the actions that may have plugged the port in, because only such an action can have created it.
 
     Nova's conductors write both the date of the action and the date of the plugging, so they use the same clocks.
@@ -67,16 +67,16 @@ def _plugging(actions: Sequence[Action], plugged: datetime | None, skew: timedel
     return during or [action for action in actions if _near(action, plugged, skew)] or actions
 
 
-def _end(action: Action) -> datetime:
+def _end(action: ServerAction) -> datetime:
     # A build may wait in a queue for any length of time.
     return action.ended or (datetime.max if action.name == "create" else action.requested + ABANDONED_AFTER)
 
 
-def _near(action: Action, moment: datetime, skew: timedelta) -> bool:
+def _near(action: ServerAction, moment: datetime, skew: timedelta) -> bool:
     return action.requested <= moment + skew and moment - skew <= _end(action)
 
 
-def _during(action: Action, created: datetime, named: bool, skew: timedelta) -> Origin:
+def _during(action: ServerAction, created: datetime, named: bool, skew: timedelta) -> Origin:
     if not (action.began or action.requested) <= created <= _end(action):
         return Origin.DOUBT
     if not action.ended and (named or not action.began or (action.name != "create" and not action.in_flight)):
@@ -105,7 +105,7 @@ def origin_without_create(
 class PortHistory:
     """The records that show who created the ports of some instances."""
 
-    actions: dict[str, list[Action]]
+    actions: dict[str, list[ServerAction]]
     interfaces: dict[str, list[tuple[int, str, datetime | None]]]
     launches: dict[str, datetime | None]
     skew: timedelta

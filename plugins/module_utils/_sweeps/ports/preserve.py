@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..._base.naming import named
 from ..._base.options import Option, union
+from ..._base.reasons import Reason
 from ..._base.result import shortened
 from ..._base.times import now, parse_age
 from ..._base.values import chunks, parse_uuids
@@ -20,10 +21,10 @@ from ..._cloud.service import Json
 from ..._db import rows
 from ..._db.deployment import Cell
 from ..._engine.fix import Fix, row_fix
-from ..._engine.nova_sweep import Context, ServerKind
+from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, Facts, Reason, Repair, Verdict, no_other_source, report, with_names
+from ..._engine.verdict import ANY_AGE, Facts, Repair, Verdict, no_other_source, report, with_names
 from ..._nova import network_cache
 from ..._nova.census import LIVE, Instance
 from ..._nova.history import busy_with, rows_of
@@ -81,7 +82,7 @@ class _Evidence(NamedTuple):
         return f"{self.source}: {self.why}."
 
 
-class PortPreserve(ServerKind):
+class PortPreserve(ServerSweep):
     step = Step(
         "port_preserve",
         order=20,

@@ -113,8 +113,8 @@ def _danger_of_reboot(near: Neighbours) -> str | None:
     try:
         attached = [one["id"] for one in near.attachments]
     except CloudError:  # this Cinder failure may also be why the server is stuck
-        return "Cinder does not answer, so the server's volumes could not be checked" if near.records else None
-    if danger := endangered_by_reboot(near.server, near.records):
+        return "Cinder does not answer, so the server's volumes could not be checked" if near.devices else None
+    if danger := endangered_by_reboot(near.server, near.devices):
         return danger
-    recorded = [record.attachment_id for record in near.records if not record.blank]
+    recorded = [device.attachment_id for device in near.devices if not device.blank]
     return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

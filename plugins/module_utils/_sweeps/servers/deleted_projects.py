@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from ..._base.errors import NotCheckedError
 from ..._base.values import as_uuid
 from ..._cloud.service import CloudError
-from ..._engine.nova_sweep import ServerKind
+from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import ANY_AGE, REPORT, Report, report
@@ -19,7 +19,7 @@ from ..._nova.census import LIVE, Instance
 from ..._nova.history import rows_of
 
 
-class DeletedProjects(ServerKind):
+class DeletedProjects(ServerSweep):
     step = Step(
         "deleted_projects",
         order=70,

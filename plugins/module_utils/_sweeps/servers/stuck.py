@@ -9,17 +9,18 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._base.options import Option
+from ..._base.reasons import Reason
 from ..._cloud.service import CloudError
 from ..._engine.fix import Stage
 from ..._engine.nova_sweep import Context
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Reason, Report
+from ..._engine.verdict import Facts, Report
 from ..._nova.census import Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
 from ..live.neighbours import Neighbours
 from ..live.server import Server
-from ..live.sweep import Cure, LiveKind
+from ..live.sweep import Cure, LiveSweep
 from . import advice, taken_over
 
 _FINISH = "finish_delete"
@@ -44,7 +45,7 @@ class _Outcome(NamedTuple):
     error: str | None
 
 
-class StuckServers(LiveKind):
+class StuckServers(LiveSweep):
     step = Step(
         "stuck_servers",
         order=65,

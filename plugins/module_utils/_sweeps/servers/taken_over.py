@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._base.reasons import Reason
 from ..._cloud.cinder import OWNER
 from ..._cloud.neutron import server_of
 from ..._engine import sight
-from ..._engine.verdict import Reason
-from ..live.block_devices import RECORDS
+from ..live.block_devices import BLOCK_DEVICES
 from ..live.neighbours import Neighbours
 
 _THEN_AUDIT = (
@@ -43,18 +43,18 @@ def _ports(near: Neighbours) -> Iterator[Reason]:
 
 
 def _volumes(near: Neighbours) -> Iterator[Reason]:
-    for record in near.records:
-        volume = near.volume(record.volume_id)
+    for device in near.devices:
+        volume = near.volume(device.volume_id)
         if not volume.body:
             continue
         # Nova refuses to detach from a server in ERROR. So people rescue a volume in Cinder, and Nova is not told.
         rescued = not volume.own or volume.body["status"] == "available"
-        disconnects = record.connected or any(one.id == record.attachment_id for one in volume.own)
+        disconnects = device.connected or any(one.id == device.attachment_id for one in volume.own)
         if disconnects and volume.others and not volume.body.get("multiattach"):
             harm = "is now attached elsewhere. A delete could disconnect the volume from its new server"
             # With no attachment id at all, Nova would tell the storage to drop this host's connection.
             change = "delete_on_termination = 0, connection_info = NULL, attachment_id = UUID()"
-        elif record.deleted_with_server and (rescued or volume.body.get(OWNER) != near.server.owner["project_id"]):
+        elif device.deleted_with_server and (rescued or volume.body.get(OWNER) != near.server.owner["project_id"]):
             sign = "is no longer attached to this server" if rescued else "now belongs to another project"
             harm = f"{sign}, so someone may have rescued it. A delete would destroy it"
             change = "delete_on_termination = 0"
@@ -63,5 +63,5 @@ def _volumes(near: Neighbours) -> Iterator[Reason]:
         yield Reason(
             "volume_reused",
             f"Do not delete the server yet. Volume {volume.id} {harm}. {_THEN_AUDIT} "
-            f"UPDATE {RECORDS} SET {change} WHERE id = {record.id}",
+            f"UPDATE {BLOCK_DEVICES} SET {change} WHERE id = {device.id}",
         )

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from ..._base.host_names import is_host
+from ..._base.reasons import Reason
 from ..._base.times import parse_date
 from ..._cloud.attachments import Attachment
 from ..._cloud.cinder import OWNER, attachment_command
-from ..._engine.verdict import Reason
-from ..live.block_devices import RECORDS, Record
+from ..live.block_devices import BLOCK_DEVICES, BlockDevice
 from ..live.neighbours import Neighbours, Volume
 from ..live.server import Server
 
@@ -20,10 +20,10 @@ FAILED_BUILD = (
 )
 
 
-def outlook(server: Server, record: Record) -> str:
+def outlook(server: Server, device: BlockDevice) -> str:
     if not server.host:
         return "The server cannot be unshelved, and anyone in its project can attach the volume elsewhere or delete it."
-    disk = "the root disk" if record.root else "the disk"
+    disk = "the root disk" if device.root else "the disk"
     return (
         f"Do not reboot the server. In Nova 28 and later, the next reboot disconnects {disk}, even if it is a soft "
         "reboot."
@@ -31,7 +31,7 @@ def outlook(server: Server, record: Record) -> str:
 
 
 def why_not_attach(
-    near: Neighbours, record: Record, volume: Volume, use: Attachment | None, *, connected: bool
+    near: Neighbours, device: BlockDevice, volume: Volume, use: Attachment | None, *, connected: bool
 ) -> Reason | None:
     """Return why the block device mapping must not be given an attachment, or None if that is safe.
 
@@ -47,38 +47,38 @@ def why_not_attach(
             "A delete of the server failed halfway, so its volume is not attached again. Step stuck_servers, or the "
             "module nova_stuck_server_cleanup, tells you whether it is safe to delete the server again.",
         )
-    if swap := failed_swap(near, record, connected=connected):
+    if swap := failed_swap(near, device, connected=connected):
         return swap
     if _is_shared(volume) and volume.others:
-        return Reason("volume_shared", _shared(server, record, use))
-    if user := _other_user(near, record, volume, connected=connected):
+        return Reason("volume_shared", _shared(server, device, use))
+    if user := _other_user(near, device, volume, connected=connected):
         text = (
             f"The volume {user}. Attaching it to this server again could let two guests write to it, so nothing is "
             "changed. Decide which server should have the volume. If this server should not have it, stop this server, "
-            f"and then {removal([record])}"
+            f"and then {removal([device])}"
         )
         return Reason("volume_reused", text)
     if unclear := [one for one in volume.own if one != use and not (one.reserved or one.bare)]:
         return Reason("unclear_attachment", no_record(server, unclear))
-    if connected or server.offloaded or (server.host and record.is_rbd and not _was_migrated(volume)):
+    if connected or server.offloaded or (server.host and device.is_rbd and not _was_migrated(volume)):
         return None
     why = (
         "Cinder has migrated the volume in the past"
-        if record.is_rbd
+        if device.is_rbd
         else "The storage backend has also removed the volume's export"
     )
-    cure = f"{why}, so a new attachment alone could hide the problem without fixing it. {_reconnect(server, record)}"
+    cure = f"{why}, so a new attachment alone could hide the problem without fixing it. {_reconnect(server, device)}"
     return Reason("lost_export", cure if server.host else _no_host(server))
 
 
-def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason | None:
+def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Reason | None:
     """Return a reason if a volume swap may have failed.
 
     After a failed swap, the block device mapping names the old volume, while the guest uses the new volume.
     """
     server = near.server
     # If the operator has already pointed the mapping at the correct volume, the mapping is newer than the swap.
-    since = (record.changed if connected else record.created) or datetime.min
+    since = (device.changed if connected else device.created) or datetime.min
     if not (_unfinished_swap(server, since) or near.unrecorded_volumes):
         return None
     new = near.unrecorded_volumes
@@ -93,8 +93,8 @@ def failed_swap(near: Neighbours, record: Record, *, connected: bool) -> Reason 
         "host. If the guest has both volumes, this was not a swap: fix the other volume's finding first. If the guest "
         "has only the old volume, delete any attachment of the new volume, and migrate the server. If the guest has "
         "only the new volume, the next repair will link that volume after you run in the cell's database: UPDATE "
-        f"{RECORDS} SET volume_id = '{new[0] if len(new) == 1 else 'NEW_VOLUME_ID'}', updated_at = UTC_TIMESTAMP() "
-        f"WHERE id = {record.id}"
+        f"{BLOCK_DEVICES} SET volume_id = '{new[0] if len(new) == 1 else 'NEW_VOLUME_ID'}', "
+        f"updated_at = UTC_TIMESTAMP() WHERE id = {device.id}"
     )
     return Reason("failed_swap", text)
 
@@ -112,7 +112,7 @@ def swap_target(server: Server, volume: Volume, attachments: Sequence[Attachment
         f"dumpxml {server.uuid} on its host. If a disk has a mirror element, the copy is still running, so wait. If "
         f"the guest does not have this volume at all, delete the attachment ({_deletes(attachments)}). If the "
         "guest has this volume in place of another, put that volume's id in place of OLD_VOLUME_ID below. The next "
-        f"audit will tell you the remaining steps, after you run in the cell's database: UPDATE {RECORDS} SET "
+        f"audit will tell you the remaining steps, after you run in the cell's database: UPDATE {BLOCK_DEVICES} SET "
         f"volume_id = '{volume.id}', updated_at = UTC_TIMESTAMP() WHERE instance_uuid = '{server.uuid}' "
         "AND deleted = 0 AND volume_id = 'OLD_VOLUME_ID'"
     )
@@ -127,22 +127,22 @@ def _unfinished_swap(server: Server, since: datetime) -> bool:
     return bool(server.cell.db.rows(select, [server.uuid, since]))
 
 
-def legacy(server: Server, record: Record, attachment: Attachment) -> str:
+def legacy(server: Server, device: BlockDevice, attachment: Attachment) -> str:
     why = "Do not reboot the server until you have fixed this. It is safe to stop and start the server."
     if is_host(attachment.host, server.host):
         return (
             f"{why} To make the mapping name its attachment, run in the cell's database: "
-            f"UPDATE {RECORDS} SET attachment_id = '{attachment.id}' WHERE id = {record.id}"
+            f"UPDATE {BLOCK_DEVICES} SET attachment_id = '{attachment.id}' WHERE id = {device.id}"
         )
     # If the mapping named an attachment that has no connector, a later detach would leave the export on the storage.
     return (
-        f"{why} Stop the server, and run nova-manage volume_attachment refresh {server.uuid} {record.volume_id} with "
+        f"{why} Stop the server, and run nova-manage volume_attachment refresh {server.uuid} {device.volume_id} with "
         "the connector of the server's host. That makes a new attachment. Then delete the old attachment, and start "
         f"the server. To delete it, run: {_deletes([attachment])}"
     )
 
 
-def _other_user(near: Neighbours, record: Record, volume: Volume, *, connected: bool) -> str | None:
+def _other_user(near: Neighbours, device: BlockDevice, volume: Volume, *, connected: bool) -> str | None:
     for other in volume.others:
         return (
             f"is now attached to server {other.server}" if other.server else f"now has another attachment, {other.id}"
@@ -150,9 +150,9 @@ def _other_user(near: Neighbours, record: Record, volume: Volume, *, connected: 
     for cell in near.context.deployment.cells:
         owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")
         others = cell.db.rows(
-            f"SELECT i.uuid FROM {RECORDS} b JOIN instances i ON i.uuid = {owner} WHERE b.volume_id = %s "
+            f"SELECT i.uuid FROM {BLOCK_DEVICES} b JOIN instances i ON i.uuid = {owner} WHERE b.volume_id = %s "
             "AND i.uuid <> %s AND ((b.deleted = 0 AND i.deleted = 0) OR (b.created_at > %s AND NOT %s))",
-            [volume.id, near.server.uuid, record.created or datetime.min, connected or _is_shared(volume)],
+            [volume.id, near.server.uuid, device.created or datetime.min, connected or _is_shared(volume)],
         )
         if others:
             return f"has also been given to server {others[0][0]}"
@@ -173,18 +173,18 @@ def _was_migrated(volume: Volume) -> bool:
     return bool(volume.body and volume.body.get("migration_status"))
 
 
-def _reconnect(server: Server, record: Record) -> str:
+def _reconnect(server: Server, device: BlockDevice) -> str:
     state, uuid = server.state.vm_state, server.uuid
     if state == "shelved":
         return f"The server gets a new attachment when you offload it. Run: openstack server shelve --offload {uuid}"
     if server.bare_metal:
         return (
             "Stop the server, and use nova-manage volume_attachment refresh "
-            f"{uuid} {record.volume_id} with the connector of the server's bare-metal node."
+            f"{uuid} {device.volume_id} with the connector of the server's bare-metal node."
         )
     cures = (
         "A migration of the server connects the volume again. Or stop the server, and use "
-        f"nova-manage volume_attachment refresh {uuid} {record.volume_id} with the connector of the server's host."
+        f"nova-manage volume_attachment refresh {uuid} {device.volume_id} with the connector of the server's host."
     )
     if state in ("active", "paused"):
         return f"{cures} To migrate the server, run: openstack server migrate --live-migration {uuid}"
@@ -200,13 +200,13 @@ def _reconnect(server: Server, record: Record) -> str:
     )
 
 
-def _shared(server: Server, record: Record, use: Attachment | None) -> str:
+def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> str:
     why = (
         "The volume is shared with other servers. A repair could disturb the volume's status for them, so you must "
         "repair it by hand."
     )
     if use and (use.host or server.offloaded):
-        update = f"UPDATE {RECORDS} SET attachment_id = '{use.id}' WHERE id = {record.id}"
+        update = f"UPDATE {BLOCK_DEVICES} SET attachment_id = '{use.id}' WHERE id = {device.id}"
         condition = (
             "If the guest's disk works"
             if server.host
@@ -214,10 +214,10 @@ def _shared(server: Server, record: Record, use: Attachment | None) -> str:
         )
         return f"{why} {condition}, run in the cell's database: {update}"
     if not server.offloaded:
-        return f"{why} {_reconnect(server, record) if server.host else _no_host(server)}"
+        return f"{why} {_reconnect(server, device) if server.host else _no_host(server)}"
     return (
         f"{why} Reserve the volume for this server again, and the next audit will tell you the last step. Run: "
-        f"{attachment_command('create', record.volume_id, server.uuid)}"
+        f"{attachment_command('create', device.volume_id, server.uuid)}"
     )
 
 
@@ -244,22 +244,22 @@ def _deletes(attachments: Sequence[Attachment]) -> str:
     return "; ".join(attachment_command("delete", one.id) for one in attachments)
 
 
-def no_volume(records: Sequence[Record]) -> str:
-    if any(record.root for record in records):
+def no_volume(devices: Sequence[BlockDevice]) -> str:
+    if any(device.root for device in devices):
         return (
             "The volume no longer exists. It was the root disk, so the server cannot be repaired. Save any data that "
             "you can, and then delete the server."
         )
     return (
         "The volume no longer exists, but the server still has a block device mapping for it, which Nova cannot "
-        f"detach. Stop the server, so that the guest stops using the volume. Then {removal(records)}"
+        f"detach. Stop the server, so that the guest stops using the volume. Then {removal(devices)}"
     )
 
 
-def duplicates(server: Server, records: Sequence[Record], extra: Sequence[Record]) -> str:
+def duplicates(server: Server, devices: Sequence[BlockDevice], extra: Sequence[BlockDevice]) -> str:
     first = (
         "The server has duplicate block device mappings for its root disk, so you must remove them by hand."
-        if any(record.root for record in records)
+        if any(device.root for device in devices)
         else (
             "The guest may have a disk for each duplicate block device mapping, so you must remove the duplicates by "
             "hand."
@@ -269,6 +269,6 @@ def duplicates(server: Server, records: Sequence[Record], extra: Sequence[Record
     return f"{first}{stop} Check that the mapping that will remain has the correct device name. Then {removal(extra)}"
 
 
-def removal(records: Sequence[Record]) -> str:
-    update = f"UPDATE {RECORDS} SET deleted = id, deleted_at = UTC_TIMESTAMP()"
-    return f"run in the cell's database: {update} WHERE id IN ({', '.join(str(record.id) for record in records)})"
+def removal(devices: Sequence[BlockDevice]) -> str:
+    update = f"UPDATE {BLOCK_DEVICES} SET deleted = id, deleted_at = UTC_TIMESTAMP()"
+    return f"run in the cell's database: {update} WHERE id IN ({', '.join(str(device.id) for device in devices)})"

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from ..._base.options import Option
+from ..._base.reasons import Reason
 from ..._base.times import parse_date
 from ..._base.values import as_uuid
 from ..._cloud.attachments import Attachment, backend_down
@@ -18,13 +19,13 @@ from ..._cloud.cinder import OWNER, attachment_command
 from ..._cloud.service import Json
 from ..._engine.fix import Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import Context, ServerKind
+from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Reason, Removal, Report, Verdict
+from ..._engine.verdict import Facts, Removal, Report, Verdict
 from ..._nova.census import DEAD, Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
-from ..._nova.history import Action, actions_of, rows_of
+from ..._nova.history import ServerAction, actions_of, rows_of
 from ..._nova.revived import revived_among
 from .shared import other_user
 
@@ -50,7 +51,7 @@ _UNRECORDED_DELETE = timedelta(minutes=1)
 _AFTERMATH = timedelta(minutes=10)
 
 
-def went_with_server(removed: datetime | None, deleted: datetime | None, actions: Sequence[Action]) -> bool:
+def went_with_server(removed: datetime | None, deleted: datetime | None, actions: Sequence[ServerAction]) -> bool:
     """Return whether a block device mapping was removed by its server's delete, and not by a detach."""
     if not removed:
         return True
@@ -64,7 +65,7 @@ def _last_change(volume: Json) -> datetime:
     return parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date")
 
 
-class VolumeCleanup(ServerKind):
+class VolumeCleanup(ServerSweep):
     step = Step(
         "volumes",
         order=30,

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.reasons import Reason
 from ..._base.times import now, parse_date
 from ..._cloud.attachments import Attachment
 from ..._engine.fix import Stage
-from ..._engine.verdict import ANY_AGE, Facts, Reason, Report
+from ..._engine.verdict import ANY_AGE, Facts, Report
 from ..._nova.history import ABANDONED_AFTER
-from ..live.block_devices import DUPLICATE, LOST, Record, disagreement, endangered_by_reboot
+from ..live.block_devices import DUPLICATE, LOST, BlockDevice, disagreement, endangered_by_reboot
 from ..live.neighbours import Neighbours
 from ..live.sweep import BUSY, Cure
 from . import advice as disk_advice
@@ -42,7 +43,7 @@ class _Part(NamedTuple):
 class Disk:
     def __init__(self, near: Neighbours, volume_id: str) -> None:
         self._near, self._server = near, near.server
-        self._records = [record for record in near.records if record.volume_id == volume_id]
+        self._devices = [device for device in near.devices if device.volume_id == volume_id]
         self._volume = near.volume(volume_id)
         self._kept = self._record_to_keep()
         self._named = self._named_attachment()
@@ -63,7 +64,7 @@ class Disk:
         # First remove the extra mappings, then update the mapping that remains, and only then delete attachments.
         ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
         before = {
-            "records": [one.shown() for one in self._records],
+            "records": [one.shown() for one in self._devices],
             "attachments": [a.shown() for a in self._volume.own],
         }
         return Cure(
@@ -77,9 +78,9 @@ class Disk:
 
     def _disagreement(self) -> tuple[str, str] | None:
         own = self._volume.own
-        if found := disagreement([record.attachment_id for record in self._records], [one.id for one in own]):
+        if found := disagreement([device.attachment_id for device in self._devices], [one.id for one in own]):
             return found
-        if len(self._records) > 1:
+        if len(self._devices) > 1:
             return DUPLICATE, "Nova has several block device mappings"
         only_reserved = self._server.host and own and all(one.reserved for one in own)
         if only_reserved:
@@ -90,13 +91,13 @@ class Disk:
     def _endangered_legacy(self) -> bool:
         return bool(self._kept and self._server.host and endangered_by_reboot(self._server, [self._kept]))
 
-    def _record_to_keep(self) -> Record | None:
+    def _record_to_keep(self) -> BlockDevice | None:
         ids = {one.id for one in self._volume.own}
-        if real := [record for record in self._records if not record.blank]:
-            return max(real, key=lambda record: (record.root, record.attachment_id in ids, record.id))
+        if real := [device for device in self._devices if not device.blank]:
+            return max(real, key=lambda device: (device.root, device.attachment_id in ids, device.id))
         # Before Queens, Nova also wrote a blank mapping when it attached a volume to a shelved offloaded server.
         in_use = any(not (one.reserved and self._server.host) for one in self._volume.own)
-        return next(iter(self._records), None) if in_use else None
+        return next(iter(self._devices), None) if in_use else None
 
     def _named_attachment(self) -> Attachment | None:
         own = sorted(self._volume.own, key=lambda one: one.reserved)
@@ -119,17 +120,17 @@ class Disk:
         return named or next((one for one in own if one.reserved or one.bare), None)
 
     def _link(self) -> _Part | None:
-        record, named, use, hosted = self._kept, self._named, self._in_use, bool(self._server.host)
-        if not record:
+        device, named, use, hosted = self._kept, self._named, self._in_use, bool(self._server.host)
+        if not device:
             return None
         if not self._volume.body:
-            return self._without_volume(record)
-        unfinished = named and named.reserved and hosted and record.connected
+            return self._without_volume(device)
+        unfinished = named and named.reserved and hosted and device.connected
         if named and use == named and not unfinished:
             return None
-        outlook = disk_advice.outlook(self._server, record)
+        outlook = disk_advice.outlook(self._server, device)
         connected = bool(use and use.host)
-        if refusal := disk_advice.why_not_attach(self._near, record, self._volume, use, connected=connected):
+        if refusal := disk_advice.why_not_attach(self._near, device, self._volume, use, connected=connected):
             return _Part(refusal.code, outlook, refusal.text)
         stages = writes.relink if connected else writes.reattach
         return _Part(
@@ -139,7 +140,7 @@ class Disk:
             if use and connected
             else "give the block device mapping a new attachment",
             RELINK if connected else REATTACH,
-            lambda: stages(self._near, record, use),
+            lambda: stages(self._near, device, use),
             self._cinder_busy(),
         )
 
@@ -153,13 +154,13 @@ class Disk:
         advice = disk_advice.legacy(self._server, self._kept, self._named)
         return [_Part("unnamed_attachment", outlook, advice, urgent=True)]
 
-    def _without_volume(self, record: Record) -> _Part:
+    def _without_volume(self, device: BlockDevice) -> _Part:
         outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
-        if swap := disk_advice.failed_swap(self._near, record, connected=False):
+        if swap := disk_advice.failed_swap(self._near, device, connected=False):
             return _Part(swap.code, outlook, swap.text)
-        if not self._server.offloaded or any(one.root for one in self._records):
-            return _Part("lost_volume", outlook, disk_advice.no_volume(self._records))
-        real = [one for one in self._records if not one.blank or one is record]
+        if not self._server.offloaded or any(one.root for one in self._devices):
+            return _Part("lost_volume", outlook, disk_advice.no_volume(self._devices))
+        real = [one for one in self._devices if not one.blank or one is device]
         outlook += " The server cannot be unshelved."
         return _Part(
             "lost_volume",
@@ -170,28 +171,28 @@ class Disk:
         )
 
     def _extra_records(self) -> _Part | None:
-        extra = [record for record in self._records if record is not self._kept]
-        if blank := [record for record in extra if record.blank]:
+        extra = [device for device in self._devices if device is not self._kept]
+        if blank := [device for device in extra if device.blank]:
             return self._never_attached(blank, extra)
         if not (extra and self._volume.body):
             return None
         outlook = "Nova connects the volume once for each mapping, so a migration or an unshelve can fail."
         if not self._duplicates_may_go:
-            return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._records, extra))
+            return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._devices, extra))
         remedy = "remove the duplicate block device mapping"
         return _Part("duplicate_record", outlook, remedy, DROP, lambda: writes.drop(self._server, extra))
 
     @property
     def _duplicates_may_go(self) -> bool:
-        return self._server.offloaded and not any(record.root for record in self._records)
+        return self._server.offloaded and not any(device.root for device in self._devices)
 
-    def _never_attached(self, blank: list[Record], extra: list[Record]) -> _Part | None:
+    def _never_attached(self, blank: list[BlockDevice], extra: list[BlockDevice]) -> _Part | None:
         outlook = (
             f"The attach of block device mapping {blank[-1].id} never finished, so Nova refuses to attach or detach "
             f"the volume. {_FLOOR}"
         )
-        young = any(record.changed and now() - record.changed < ABANDONED_AFTER for record in blank)
-        if any(record.root for record in blank) or not self._server.launched:
+        young = any(device.changed and now() - device.changed < ABANDONED_AFTER for device in blank)
+        if any(device.root for device in blank) or not self._server.launched:
             return None if young else _Part("never_attached", outlook, disk_advice.FAILED_BUILD)
         going = extra if self._duplicates_may_go and self._volume.body else blank
         # Delete the reservation first. Without a mapping, the reservation would look like a disk that is in use.
@@ -206,10 +207,10 @@ class Disk:
         )
 
     def _extra_attachments(self) -> _Part | None:
-        staying = self._records if not self._duplicates_may_go else []
-        named = {record.attachment_id for record in staying if record is not self._kept}
+        staying = self._devices if not self._duplicates_may_go else []
+        named = {device.attachment_id for device in staying if device is not self._kept}
         extra = [one for one in self._volume.own if one != self._in_use and one.id not in named]
-        if not extra or (self._records and not self._kept):
+        if not extra or (self._devices and not self._kept):
             return None
         spare = [one for one in extra if one.reserved]
         if not (spare and self._kept and (self._kept.connected or self._server.offloaded)):
@@ -217,7 +218,7 @@ class Disk:
                 "In Nova 28 and later, the next reboot deletes that attachment. If the guest uses the attachment, the "
                 "guest loses a disk."
             )
-            swap = None if self._records else disk_advice.swap_target(self._server, self._volume, extra)
+            swap = None if self._devices else disk_advice.swap_target(self._server, self._volume, extra)
             return _Part("no_record", outlook, swap or disk_advice.no_record(self._server, extra), urgent=bool(swap))
         return _Part(
             "spare_attachment",
@@ -245,7 +246,7 @@ class Disk:
 
     def _facts(self, kind: str, evidence: str, state: str) -> Facts:
         body = self._volume.body
-        of_records = [record.changed for record in self._records if record.changed]
+        of_records = [device.changed for device in self._devices if device.changed]
         of_volume = [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
         # An interrupted repair has changed these dates itself. The next run must not wait for them to be old enough.
         resumed = state == "lost_attachment" and self._in_use

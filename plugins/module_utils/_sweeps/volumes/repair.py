@@ -1,4 +1,4 @@
-"""Finds live servers whose block device mappings disagree with Cinder, for the kinds that report and repair them."""
+"""Finds live servers whose block device mappings disagree with Cinder, for the sweeps that report and repair them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,24 @@ from collections.abc import Iterable, Iterator
 
 from ..._db.deployment import Cell
 from ..._db.session import Row
-from ..._engine.scope import VOLUME
+from ..._engine.subject import VOLUME
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import REPORT, Report
-from ..live.block_devices import LOST, NO_CONNECTION, RECORDS, attachment_column, disagreement, reboot_drops_attachments
+from ..live.block_devices import (
+    BLOCK_DEVICES,
+    LOST,
+    NO_CONNECTION,
+    attachment_column,
+    disagreement,
+    reboot_drops_attachments,
+)
 from ..live.neighbours import Neighbours
-from ..live.sweep import REPAIR_LIVE, Cure, LiveKind
+from ..live.sweep import REPAIR_LIVE, Cure, LiveSweep
 from .disk import DROP, REATTACH, RELEASE, RELINK, Disk
 
 
-class VolumeKind(LiveKind):
+class DiskSweep(LiveSweep):
     name = LOST
 
     def find(self) -> list[Candidate]:
@@ -52,10 +59,10 @@ class VolumeKind(LiveKind):
         settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION})"
         columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
         if not self.reach:
-            return (row for page in cell.db.pages(columns, RECORDS, in_use) for row in page)
+            return (row for page in cell.db.pages(columns, BLOCK_DEVICES, in_use) for row in page)
         volumes = {one.volume_id for one in self.services.attachments()}
-        volumes.update([self.reach.scope.id] if self.reach.scope.type == VOLUME else ())
-        select = f"SELECT id, {columns} FROM {RECORDS} WHERE {in_use} AND"
+        volumes.update([self.reach.subject.id] if self.reach.subject.type == VOLUME else ())
+        select = f"SELECT id, {columns} FROM {BLOCK_DEVICES} WHERE {in_use} AND"
         by_server = cell.db.rows_for(f"{select} instance_uuid IN %s", self.reach.servers)
         return {*by_server, *cell.db.rows_for(f"{select} volume_id IN %s", volumes)}
 
@@ -63,7 +70,7 @@ class VolumeKind(LiveKind):
         return Disk(near, candidate.resource).diagnose()
 
 
-class VolumeRepair(VolumeKind):
+class VolumeRepair(DiskSweep):
     step = Step(
         "volume_repair",
         order=44,
@@ -78,7 +85,7 @@ class VolumeRepair(VolumeKind):
     )
 
 
-class VolumeMismatches(VolumeKind):
+class VolumeMismatches(DiskSweep):
     step = Step(
         "volume_mismatches",
         order=60,

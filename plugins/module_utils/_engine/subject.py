@@ -44,7 +44,7 @@ SUBJECT = Option(
 )
 
 
-class Scope(NamedTuple):
+class Subject(NamedTuple):
     type: str
     id: str
     """A UUID in lower case, or a host's name."""
@@ -60,26 +60,26 @@ class Reach:
     Each list is read with the service's own filters, and may contain more than `covers` accepts.
     """
 
-    def __init__(self, scope: Scope, deployment: Deployment, cloud: Callable[[], Cloud]) -> None:
-        self.scope = scope
+    def __init__(self, subject: Subject, deployment: Deployment, cloud: Callable[[], Cloud]) -> None:
+        self.subject = subject
         self._deployment = deployment
         self._cloud = cloud
-        self._own: set[object] = {scope.id}
-        self._hosts_and_providers = {scope.id.lower()} if scope.type == HOST else set()
+        self._own: set[object] = {subject.id}
+        self._hosts_and_providers = {subject.id.lower()} if subject.type == HOST else set()
 
     @cached_property
     def servers(self) -> frozenset[str]:
         """The servers whose candidates are all in scope: the subject itself, or the live servers on the host."""
-        if self.scope.type != HOST:
-            return frozenset([self.scope.id] if self.scope.type == SERVER else ())
+        if self.subject.type != HOST:
+            return frozenset([self.subject.id] if self.subject.type == SERVER else ())
         return frozenset(self._on_host("LOWER(uuid)", "instances", "deleted = 0"))
 
     def covers(self, candidate: Candidate) -> bool:
         """Return whether the candidate is in scope. Call this only after reading the lists that it comes from."""
-        if candidate.subject_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource)):
+        if candidate.target_id in self.servers or not self._own.isdisjoint((candidate, candidate.resource)):
             return True
         # A host or a provider can be the subject itself. The resource of a guest or a folder starts with its host.
-        return not self._hosts_and_providers.isdisjoint((candidate.subject_id, candidate.resource.partition("/")[0]))
+        return not self._hosts_and_providers.isdisjoint((candidate.target_id, candidate.resource.partition("/")[0]))
 
     def servers_near(self) -> set[str]:
         """Return `servers`, plus a provider's consumers and a migration's server. Call this after `providers`."""
@@ -88,7 +88,7 @@ class Reach:
 
     def attachments(self) -> list[Json]:
         """Return the subject's attachments, and all others of the same volumes, which show if a volume is shared."""
-        cinder, (kind, id_) = self._cloud().cinder, self.scope
+        cinder, (kind, id_) = self._cloud().cinder, self.subject
         filters = {VOLUME: "volume_id", ATTACHMENT: "id", HOST: "attached_host"}
         own = list(cinder.attachments(**{filters[kind]: id_})) if kind in filters else []
         own = [one for one in own if kind == HOST or one[filters[kind]] == id_]
@@ -101,7 +101,7 @@ class Reach:
         return [one for volume in _each(volumes) for one in cinder.attachments(volume_id=volume)]
 
     def ports(self, fields: list[str]) -> list[Json]:
-        neutron, (kind, id_) = self._cloud().neutron, self.scope
+        neutron, (kind, id_) = self._cloud().neutron, self.subject
         filters = {PORT: "id", HOST: "binding:host_id"}
         own = list(neutron.ports(fields, **{filters[kind]: id_})) if kind in filters else []
         self._own.update(one["id"] for one in own)
@@ -115,7 +115,7 @@ class Reach:
         """
         placement, own = self._cloud().placement, self.own_providers()
         consumers = {consumer for uuid in own for consumer in placement.claims_on(uuid)}
-        consumers.update([self.scope.id] if self.scope.type == MIGRATION else self._migrations())
+        consumers.update([self.subject.id] if self.subject.type == MIGRATION else self._migrations())
         self._own.update(consumers)
         self._hosts_and_providers.update(own)
         owners = self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)
@@ -133,10 +133,10 @@ class Reach:
 
         A removed host may have no row left in Nova. Its provider can then be found only by name.
         """
-        if self.scope.type != HOST:
-            return [self.scope.id] if self.scope.type == PROVIDER else []
+        if self.subject.type != HOST:
+            return [self.subject.id] if self.subject.type == PROVIDER else []
         placement = self._cloud().placement
-        names = {self.scope.id, *self._on_host("hypervisor_hostname", "compute_nodes", "TRUE")}
+        names = {self.subject.id, *self._on_host("hypervisor_hostname", "compute_nodes", "TRUE")}
         by_name = (uuid for name in _each(names) for uuid in placement.providers(name=name))
         return sorted({*by_name, *self._on_host("uuid", "compute_nodes", "deleted = 0")})
 
@@ -156,7 +156,7 @@ class Reach:
         found: set[str] = set()
         for cell in (cell for cell in self._deployment.cells if not cell.failure):
             select = f"SELECT {column} FROM {table} WHERE host = {cell.schema.as_in(table, 'host', '%s')} AND {where}"
-            found.update(row[0] for row in cell.db.rows(select, [self.scope.id]) if row[0])
+            found.update(row[0] for row in cell.db.rows(select, [self.subject.id]) if row[0])
         return found
 
 
