@@ -36,3 +36,39 @@ action_groups:
     - nova_stuck_server_cleanup
     - nova_volume_mismatch_info
     - nova_volume_repair
+plugin_routing:
+  modules:
+    nova_allocation_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_allocation_repair:
+      action_plugin: stacktidy.cleanup._step
+    nova_archive_deleted:
+      action_plugin: stacktidy.cleanup._step
+    nova_deleted_project_info:
+      action_plugin: stacktidy.cleanup._step
+    nova_history_trim:
+      action_plugin: stacktidy.cleanup._step
+    nova_host_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_instance_mapping_purge:
+      action_plugin: stacktidy.cleanup._step
+    nova_instance_mapping_repair:
+      action_plugin: stacktidy.cleanup._step
+    nova_journal_restore:
+      action_plugin: stacktidy.cleanup._step
+    nova_migration_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_port_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_port_preserve:
+      action_plugin: stacktidy.cleanup._step
+    nova_shadow_purge:
+      action_plugin: stacktidy.cleanup._step
+    nova_shelved_volume_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_stuck_server_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_volume_mismatch_info:
+      action_plugin: stacktidy.cleanup._step
+    nova_volume_repair:
+      action_plugin: stacktidy.cleanup._step

@@ -1,6 +1,6 @@
 """Runs a module in a test, and checks what must be true of every run."""
 
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.catalog import ALL_KINDS
 
 from tests.lab.commands import finish_module, start_module, succeeded
 from tests.lab.forked import run_module

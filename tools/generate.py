@@ -1,10 +1,9 @@
-"""Writes the files that Ansible needs as static text, from the kinds and the table of steps. Run `make generate`."""
+"""Writes the files that Ansible needs as static text, from the table of steps. Run `make generate`."""
 
-import ast
 import importlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ import yaml
 ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "Written by `make generate`."
 _UTILS = "ansible_collections.stacktidy.cleanup.plugins.module_utils"
-_LICENCE = "# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)\n"
 _FUTURE = "from __future__ import annotations\n"
 _SHARED_RETURNS = "# `make generate` writes the rest, from tools/returns.\n"
 _ROLE = "roles/nova_cleanup"
@@ -43,45 +41,44 @@ def _yaml(document: object, *comments: str) -> str:
     return f"---\n{head}{yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=110)}"
 
 
-def _kinds() -> File:
-    """Return the file that lists all kinds.
+def _catalog(steps: list[Any]) -> File:
+    def listed(name: str, values: Iterable[str]) -> str:
+        return f"{name} = (\n" + "".join(f'    "{value}",\n' for value in sorted(set(values))) + ")\n"
 
-    The file has static imports, because Ansible sends a host only the files that a module imports.
-    """
-    found = {
-        node.name: f"{path.parent.name}.{path.stem}"
-        for path in sorted((ROOT / "plugins/module_utils/_sweeps").glob("*/*.py"))
-        for node in ast.parse(path.read_text()).body
-        if isinstance(node, ast.ClassDef) and "step = Step(" in ast.unparse(node)
-    }
-    imports = "".join(f"from .._sweeps.{file} import {name}\n" for name, file in found.items())
-    names = "".join(f"    {name},\n" for name in found)
-    text = (
-        f'"""Lists every kind of leftover. {NOTICE}"""\n\n{_FUTURE}\nfrom typing import Any\n\n'
-        f"from .._engine.nova_sweep import NovaSweep\n{imports}\n"
-        f"SWEEPS: tuple[type[NovaSweep[Any]], ...] = (\n{names})\n"
+    actions = [action for step in steps for action in step.actions]
+    of_steps = "".join(f'    ("{step.name}", "{kind}"),\n' for step in steps for kind in step.kinds)
+    about = f"What all sweeps declare. A module loads only its own sweep, so it cannot ask the others.\n\n{NOTICE}"
+    parts = (
+        f'"""{about}\n"""\n\n{_FUTURE}\n',
+        listed("ACTIONS", (action.name for action in actions)),
+        listed("DESTROYING", (action.name for action in actions if action.destroys)),
+        f"_KINDS = (\n{of_steps})\n",
+        "KINDS_OF = {step: [kind for own, kind in _KINDS if own == step] for step, _kind in _KINDS}\n",
+        "ALL_KINDS = sorted({kind for _step, kind in _KINDS})\n",
     )
-    return "plugins/module_utils/_steps/kinds.py", text
+    return "plugins/module_utils/_engine/catalog.py", "".join(parts)
 
 
-def _actions(steps: list[Any]) -> File:
-    names = "".join(f'    "{action}",\n' for action in sorted({action for step in steps for action in step.actions}))
-    about = f"Lists the actions of all kinds, because a module loads only its own kind. {NOTICE}"
-    return "plugins/module_utils/_steps/actions.py", f'"""{about}"""\n\n{_FUTURE}\nACTIONS = (\n{names})\n'
+def _reason_codes(codes: Iterable[Any]) -> File:
+    rows = (
+        f"| `{code.key}` | {code.gist}. | {'yes' if code.needs_person else 'no'} | {code.what_to_do} |\n"
+        for code in sorted(codes, key=lambda code: code.key)
+    )
+    return (
+        "docs/reason-codes.md",
+        f"<!-- {NOTICE} -->\n# Reason codes\n\n"
+        "A finding that is not fixed has a `reason_code`, as has each server that the archive or the purge keeps.\n"
+        "Test the code in your playbooks, because the words in `reason` may change.\n\n"
+        f"| Code | Meaning | Needs a person | What to do |\n|---|---|---|---|\n{''.join(rows)}",
+    )
 
 
-def _action(module: str) -> File:
-    action = "from ..plugin_utils._step import StepAction\n\n\nclass ActionModule(StepAction):\n    pass\n"
-    return f"plugins/action/{module}.py", f'{_LICENCE}"""{NOTICE}"""\n\n{_FUTURE}\n{action}'
-
-
-def _plugins(step: Any) -> Iterator[File]:
-    yield _action(step.module)
+def _returns(step: Any) -> File:
     path = f"plugins/modules/{step.module}.py"
     parts = ("batches" if step.by_cell else "sweep", "budget")
     shared = "".join((ROOT / f"tools/returns/{part}.yml").read_text() for part in parts)
     block = re.compile(rf'(RETURN = r"""\n.*?)(?:{re.escape(_SHARED_RETURNS)}.*?)?"""', re.DOTALL)
-    yield path, block.sub(lambda own: f'{own[1]}{_SHARED_RETURNS}{shared}"""', (ROOT / path).read_text(), count=1)
+    return path, block.sub(lambda own: f'{own[1]}{_SHARED_RETURNS}{shared}"""', (ROOT / path).read_text(), count=1)
 
 
 def _runtime(steps: list[Any]) -> File:
@@ -98,7 +95,10 @@ def _runtime(steps: list[Any]) -> File:
         "The modules in the group sweep also take the options that all sweeps share.",
         "The modules in the group cloud also take the options for the OpenStack login.",
     )
-    return "meta/runtime.yml", _yaml({"requires_ansible": ">=2.19.0", "action_groups": groups}, *about)
+    long_running = sorted(["nova_journal_restore", *(step.module for step in steps)])
+    routing = {"modules": {name: {"action_plugin": "stacktidy.cleanup._step"} for name in long_running}}
+    runtime = {"requires_ansible": ">=2.19.0", "action_groups": groups, "plugin_routing": routing}
+    return "meta/runtime.yml", _yaml(runtime, *about)
 
 
 def _variables(table: Any) -> Iterator[File]:
@@ -140,17 +140,12 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
 
 
 def files() -> Iterator[File]:
-    """Yield the path and the text of each generated file.
-
-    Write the first file, the list of kinds, before you ask for the next file. The table of steps imports that list.
-    """
-    yield _kinds()
+    """Yield the path and the text of each generated file."""
     table = importlib.import_module(f"{_UTILS}._steps.table")
     steps = list(table.STEPS.values())
     called = [step for step in steps if step.module]
-    yield from (_actions(steps), _runtime(called), *_variables(table), *_tasks(steps), _action("nova_journal_restore"))
-    for step in called:
-        yield from _plugins(step)
+    yield from (_catalog(steps), _runtime(called), *_variables(table), *_tasks(steps), *map(_returns, called))
+    yield _reason_codes(importlib.import_module(f"{_UTILS}._base.reasons").Code)
 
 
 if __name__ == "__main__":

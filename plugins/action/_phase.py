@@ -4,34 +4,37 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Mapping
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._cloud.service import Json
 from ..plugin_utils._command import show_plainly
 from ..plugin_utils._hypervisors import ask
+from ..plugin_utils._internals import RunningTask, Variables
 from ..plugin_utils._leash import execute_on_leash
 from ..plugin_utils._role import RoleTask
 from ..plugin_utils._schedule import check_schedule
 
 
 class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+    def run(self, tmp: None = None, task_vars: Variables | None = None) -> Mapping[str, object]:
         super().run(tmp, task_vars)
-        phase, variables = self._task.args["phase"], task_vars or {}
+        action = RunningTask(self)
+        phase, variables = action.task.args["phase"], task_vars or {}
         if phase == "ask_hypervisor":
-            return ask(self, variables)
+            return ask(action, variables)
         if phase == "commands":
-            return show_plainly([] if self._task.no_log else json.loads(self._task.args["request"]))
+            return show_plainly([] if action.task.no_log else json.loads(action.task.args["request"]))
 
-        def execute(arguments: dict[str, Any], folder: str | None) -> dict[str, Any]:
+        def execute(arguments: Json, folder: str | None) -> Json:
             if phase in ("survey", "explain", "undo"):
-                return execute_on_leash(self, variables, arguments, folder)
-            return dict(self._execute_module(module_args=arguments, task_vars=variables))
+                return execute_on_leash(action, variables, arguments, folder)
+            return action.run_module(arguments, variables)
 
-        task = RoleTask(self, variables, execute)
+        task = RoleTask(action, variables, execute)
         try:
-            result = check_schedule(self, variables, task) if phase == "schedule" else dict(getattr(task, phase)())
+            result = check_schedule(action, variables, task) if phase == "schedule" else dict(getattr(task, phase)())
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            action.remove_temporary_folder()
         return {**result, "ansible_facts": task.facts} if task.facts else result

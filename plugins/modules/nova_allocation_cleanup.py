@@ -98,7 +98,8 @@ findings:
       known is null. A module that does not log in to OpenStack knows no project names.
     - C(urgent) is true if a reboot or an unshelve of the server would cause damage. Among findings with the
       same outcome, urgent ones are listed first.
-    - C(reason_code) is a short code that says why the finding is not fixed, or is null.
+    - C(reason_code) is a short code that says why the finding is not fixed, or is null. docs/reason-codes.md lists
+      the codes. If C(reason) ends in a shell command, C(command) has that command alone.
   returned: when the search finished
   type: list
   elements: dict

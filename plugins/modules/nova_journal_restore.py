@@ -85,8 +85,8 @@ from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._base.options import Option, Options
 from ..module_utils._base.result import Result
 from ..module_utils._db.deployment import Deployment
+from ..module_utils._engine.catalog import ACTIONS
 from ..module_utils._engine.finding import parse_id
-from ..module_utils._steps.actions import ACTIONS
 from ..module_utils._steps.options import SELECTION
 from ..module_utils._undo.restore import RestoreOptions, restore
 

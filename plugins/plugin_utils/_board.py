@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.playbook.task import Task
 
 from ..module_utils._base.files import write_atomically
+from ._internals import id_of, own_role
 
 
 class Board:
@@ -19,8 +21,8 @@ class Board:
     The timer's variables are the only thing on it that may have a password.
     """
 
-    def __init__(self, task: Any) -> None:
-        self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{task._role._uuid}"
+    def __init__(self, task: Task) -> None:
+        self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{id_of(own_role(task))}"
 
     def put(self, host: str, topic: str, value: Any) -> None:
         self.write(host, topic, [json.dumps(value)])

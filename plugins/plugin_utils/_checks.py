@@ -82,9 +82,8 @@ def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = (
             )
         elif name.startswith(PREFIX):
             unknown.append(name)
-    return Names(
-        problems, [f"The role does not know these variables, and ignored them: {', '.join(unknown)}."] * bool(unknown)
-    )
+    note = f"The role does not know these variables, and ignored them: {', '.join(unknown)}."
+    return Names(problems, [note] if unknown else [])
 
 
 def check_tags(tags: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants, context
+from ansible.parsing.dataloader import DataLoader
 from ansible.utils.display import Display
 
 from ..module_utils._role.arguments import as_arguments, may_be_shown
@@ -38,7 +39,7 @@ _SWITCHES = {"become": "--become", "ask_vault_pass": "--ask-vault-pass", "become
 
 
 def same_command(
-    playbook: str, loader: Any, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str] = ()
+    playbook: str, loader: DataLoader, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str] = ()
 ) -> tuple[str, list[str]]:
     """Return the command, and the names of the variables and options that were left out because they may be secret.
 
@@ -73,7 +74,7 @@ def same_command(
     return shlex.join(words), lacking
 
 
-def same_work(loader: Any, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str]) -> str:
+def same_work(loader: DataLoader, without: Collection[str], limit: list[str] | None, more_hosts: Sequence[str]) -> str:
     """Return a run that does no more than this command. It has the same tags, and shows which values it lacks."""
     command, lacking = same_command("run", loader, without, limit, more_hosts)
     tags = {flag: sorted(context.CLIARGS.get(key) or ()) for key, flag in _TAGS.items()}

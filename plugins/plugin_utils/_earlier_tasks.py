@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -15,52 +15,54 @@ from ansible import context
 from ansible.errors import AnsibleError
 from ansible.playbook import Playbook
 from ansible.playbook.role.include import RoleInclude
+from ansible.playbook.task import Task
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._role.keeping import PROTECTIVE
-from ._layers import Layer, lineage, load_file, tasks_of, uses_role
+from ._internals import Variables, id_of, loader_of, own_role, role_folder, role_name, role_of
+from ._layers import lineage, load_file, tasks_of, uses_role
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)[}%]\}", re.DOTALL)
 _WORD = re.compile(r"(?<![\w.|])(?<!\| )[A-Za-z_]\w*")
 _FOLDERS = {"include_vars": "vars", "include_tasks": "tasks"}
 
 
-def setters(task: Any, variables: Mapping[str, Any]) -> list[Any]:
+def setters(task: Task, variables: Variables) -> list[Task]:
     """Return the play's tasks before this one that may set a protective variable, or something that it is made of."""
     names = _names(variables)
     return [one for one in _before(task) if _sets(one, names) or _reads_unknown_file(one)]
 
 
-def setters_that_differ_by_host(task: Any, variables: Mapping[str, Any]) -> list[Any]:
+def setters_that_differ_by_host(task: Task, variables: Variables) -> list[Task]:
     names = _names(variables)
     return [one for one in _before(task) if _sets(one, names) and not _is_the_same_everywhere(one)]
 
 
-def setters_in_earlier_plays(task: Any, variables: Mapping[str, Any]) -> list[Any]:
+def setters_in_earlier_plays(task: Task, variables: Variables) -> list[Task]:
     """A task cannot see the other plays, so this loads the playbooks again."""
     files = filter(os.path.isfile, context.CLIARGS.get("args") or ())
     plays = [
-        play for file in files for play in Playbook.load(file, task.get_variable_manager(), task._loader).get_plays()
+        play for file in files for play in Playbook.load(file, task.get_variable_manager(), loader_of(task)).get_plays()
     ]
     here = max((place for place, play in enumerate(plays) if play.get_path() == task.get_play().get_path()), default=0)
     names = _names(variables)
     return [one for play in plays[:here] for one in tasks_of(play) if _counts(one) and _sets(one, names)]
 
 
-def overwritten(task: Any) -> Iterator[Layer]:
+def overwritten(task: Task) -> Iterator[Variables]:
     """Yield what the earlier tasks have certainly set. Ansible keeps only the last value of each variable."""
     for one in filter(_is_the_same_everywhere, _before(task)):
         if _action(one) == "set_fact":
             yield one.args
         elif _action(one) == "include_vars" and "name" not in one.args and (file := _named_file(one)):
-            yield load_file(one._loader, file) or {}
+            yield load_file(loader_of(one), file) or {}
 
 
-def uses_facts(variables: Mapping[str, Any]) -> bool:
+def uses_facts(variables: Variables) -> bool:
     return not _names(variables).isdisjoint(("ansible_facts", "ansible_local"))
 
 
-def _names(variables: Mapping[str, Any]) -> set[str]:
+def _names(variables: Variables) -> set[str]:
     names = {PREFIX + key for key in PROTECTIVE}
     unread = list(names)
     while unread:
@@ -74,24 +76,24 @@ def _used_in(value: Any) -> Iterator[str]:
     return (word for expression in _TEMPLATE.findall(_as_text(value)) for word in _WORD.findall(expression))
 
 
-def _before(task: Any) -> Iterator[Any]:
-    around = {one._uuid for one in lineage(task)}
-    return filter(_counts, takewhile(lambda one: one._uuid not in around, tasks_of(task.get_play())))
+def _before(task: Task) -> Iterator[Task]:
+    around = {id_of(one) for one in lineage(task)}
+    return filter(_counts, takewhile(lambda one: id_of(one) not in around, tasks_of(task.get_play())))
 
 
-def _counts(task: Any) -> bool:
+def _counts(task: Task) -> bool:
     return not uses_role(task) and "never" not in task.tags
 
 
-def _action(task: Any) -> str:
+def _action(task: Task) -> str:
     return str(task.action).rpartition(".")[2]
 
 
-def _is_the_same_everywhere(task: Any) -> bool:
+def _is_the_same_everywhere(task: Task) -> bool:
     return not (task.when or task.loop or task.register or _TEMPLATE.search(_as_text(task.args)))
 
 
-def _sets(task: Any, names: set[str]) -> bool:
+def _sets(task: Task, names: set[str]) -> bool:
     if task.register in names:
         return True
     if _action(task) not in (*_FOLDERS, "set_fact", "include_role"):
@@ -99,33 +101,33 @@ def _sets(task: Any, names: set[str]) -> bool:
     texts = [_as_text(task.args)]
     for file in _files(task):
         with suppress(AnsibleError):  # the task could not read it either
-            texts.append(_as_text(load_file(task._loader, file)))
+            texts.append(_as_text(load_file(loader_of(task), file)))
     return _assigns(" ".join(texts), names)
 
 
-def _reads_unknown_file(task: Any) -> bool:
-    return _action(task) == "include_vars" and not task._role and not _named_file(task)
+def _reads_unknown_file(task: Task) -> bool:
+    return _action(task) == "include_vars" and not role_of(task) and not _named_file(task)
 
 
-def _named_file(task: Any) -> str | None:
+def _named_file(task: Task) -> str | None:
     with suppress(AnsibleError):
         file, folder = str(task.args.get("file") or task.args.get("_raw_params")), _FOLDERS.get(_action(task))
-        return str(task._loader.path_dwim_relative_stack(task.get_search_path(), folder, file)) if folder else None
+        return str(loader_of(task).path_dwim_relative_stack(task.get_search_path(), folder, file)) if folder else None
     return None
 
 
-def _files(task: Any) -> list[str]:
+def _files(task: Task) -> list[str]:
     """Return the files that the task may read. If only the run can tell which, return all such files of its role."""
     if file := _named_file(task):
         return [file]
     folders = []
     if _action(task) == "include_role":
         with suppress(AnsibleError):
-            where = {"variable_manager": task.get_variable_manager(), "loader": task._loader}
-            role = RoleInclude.load(task._role_name, task.get_play(), collection_list=task.collections, **where)
+            where = {"variable_manager": task.get_variable_manager(), "loader": loader_of(task)}
+            role = RoleInclude.load(role_name(task), task.get_play(), collection_list=task.collections, **where)
             folders = [Path(role.get_role_path(), name) for name in _FOLDERS.values()]
-    elif task._role and _action(task) in _FOLDERS:
-        folders = [Path(task._role._role_path, _FOLDERS[_action(task)])]
+    elif role_of(task) and _action(task) in _FOLDERS:
+        folders = [role_folder(own_role(task)) / _FOLDERS[_action(task)]]
     return [str(file) for folder in folders for file in folder.rglob("*") if file.suffix in (".yml", ".yaml", ".json")]
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from base64 import b64decode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.files import expanded, write_atomically
@@ -14,6 +13,7 @@ from ..module_utils._base.naming import PREFIX
 from ..module_utils._report.publish import make_latest, try_folder
 from ..module_utils._report.report import Json
 from ..module_utils._steps.table import Settings, setting
+from ._internals import RunningTask, Variables
 
 
 def folder_problems(settings: Settings) -> list[str]:
@@ -25,7 +25,7 @@ def folder_problems(settings: Settings) -> list[str]:
     return []
 
 
-def send_plan(action: Any, settings: Settings) -> Json | None:
+def send_plan(action: RunningTask, settings: Settings) -> Json | None:
     """Copy the plan from the controller to the host, if the controller has the file.
 
     The copy is removed together with the task's temporary folder.
@@ -36,22 +36,13 @@ def send_plan(action: Any, settings: Settings) -> Json | None:
     folder = expanded(settings["fetch_dir"]).resolve() if "fetch_dir" in settings else None
     found = next((path for path in (given, folder and folder / given) if path and os.path.isfile(path)), None)  # noqa: PTH113 - Path.is_file can raise PermissionError
     in_fetch_dir = bool(found and folder and folder in found.resolve().parents)
-    if not (found and os.access(found, os.R_OK)) or (action._connection.transport == "local" and not in_fetch_dir):
+    if not (found and os.access(found, os.R_OK)) or (action.is_local and not in_fetch_dir):
         return None
-    copy = copy_to_host(action, found.resolve(), "plan.json")
+    copy = action.copy_to_host(found.resolve(), "plan.json")
     return {"copy": copy, "origin": str(found.absolute()), "in_fetch_dir": in_fetch_dir}
 
 
-def copy_to_host(action: Any, path: Path, name: str) -> str:
-    shell = action._connection._shell
-    temporary = shell.tmpdir or action._make_tmp_path()
-    copy = str(shell.join_path(temporary, name))
-    action._transfer_file(str(path), copy)
-    action._fixup_perms2([temporary, copy], execute=True)
-    return copy
-
-
-def fetch(action: Any, variables: Mapping[str, Any], settings: Settings, paths: Sequence[str], own: str) -> Json:
+def fetch(action: RunningTask, variables: Variables, settings: Settings, paths: Sequence[str], own: str) -> Json:
     """Copy the reports to the controller, and return the path of each copy by its suffix.
 
     `own` is the deployment's subfolder, if the play has several deployments.
@@ -59,7 +50,7 @@ def fetch(action: Any, variables: Mapping[str, Any], settings: Settings, paths: 
     copies = []
     for path in paths:
         # Use a module, because the connection's own file transfer does not use `become`.
-        read = action._execute_module("ansible.legacy.slurp", {"src": path}, task_vars=variables)
+        read = action.run_module({"src": path}, variables, "ansible.legacy.slurp")
         if read.get("failed"):
             raise CleanupError(f"Cannot read {path}: {read.get('msg')}")
         copies.append(expanded(settings["fetch_dir"]).absolute() / own / Path(path).name)

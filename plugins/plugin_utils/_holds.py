@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from ansible import context
 from ansible.errors import AnsibleError
+from ansible.inventory.host import Host
+from ansible.playbook.task import Task
+from ansible.template import Templar
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._role import keeping
@@ -19,6 +22,7 @@ from ..module_utils._role.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
 from ..module_utils._steps.table import Settings
 from . import _earlier_tasks, _hypervisors, _layers
 from ._checks import check_names
+from ._internals import RunningTask, Variables, inventory_of
 from ._variables import checked, in_own_playbook, set_by_user
 
 _OF_BYSTANDERS = (*PROTECTIVE, "cells", "plan")
@@ -39,9 +43,9 @@ class Kept(NamedTuple):
     notes: list[str]
 
 
-def with_hidden(action: Any, variables: Mapping[str, Any], settings: Settings) -> Kept:
+def with_hidden(action: RunningTask, variables: Variables, settings: Settings) -> Kept:
     """Add the holds that a variable of the same name overrides, and the module defaults that keep more."""
-    task, templar = action._task, action._templar
+    task, templar = action.task, action.templar
     files = list(_layers.from_files(task, templar))
     layers = [*files, *_layers.of_host(task, variables["inventory_hostname"]), *_layers.of_play(task)]
     layers += _earlier_tasks.overwritten(task)
@@ -55,11 +59,12 @@ def with_hidden(action: Any, variables: Mapping[str, Any], settings: Settings) -
     if changed := [PREFIX + key for key in kept if (kept[key] or None) != (more.get(key) or None)]:
         notes.append(f"module_defaults keep more, so they apply to {', '.join(changed)}.")
     # Before ansible-core 2.19, the tag marks the names too.
-    problems += [_OLD_TIMER] * any(hasattr(name, "__UNSAFE__") for layer in files for name in layer)
+    if any(hasattr(name, "__UNSAFE__") for layer in files for name in layer):
+        problems.append(_OLD_TIMER)
     return Kept(kept, [*problems, *unmet, *_skipped(task, variables)], notes)
 
 
-def _with_lists(settings: Settings, layers: Iterable[_layers.Layer], templar: Any) -> tuple[dict[str, Any], list[str]]:
+def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templar) -> tuple[dict[str, Any], list[str]]:
     kept, problems = dict(settings), []
     raw = {
         (name, id(layer[name])): layer[name]
@@ -75,7 +80,7 @@ def _with_lists(settings: Settings, layers: Iterable[_layers.Layer], templar: An
     return kept, problems
 
 
-def _with_module_defaults(task: Any, templar: Any, settings: Settings) -> tuple[dict[str, Any], list[str]]:
+def _with_module_defaults(task: Task, templar: Templar, settings: Settings) -> tuple[dict[str, Any], list[str]]:
     kept, problems = dict(settings), []
     for target, raw in (pair for level in task.module_defaults or () for pair in level.items()):
         if not (steps := keeping.steps_with_defaults(target)):
@@ -95,7 +100,7 @@ def _with_module_defaults(task: Any, templar: Any, settings: Settings) -> tuple[
     return kept, problems
 
 
-def _skipped(task: Any, variables: Mapping[str, Any]) -> Iterator[str]:
+def _skipped(task: Task, variables: Variables) -> Iterator[str]:
     tags = variables["ansible_run_tags"], variables["ansible_skip_tags"]
     if in_own_playbook(task):
         return
@@ -111,13 +116,13 @@ def _skipped(task: Any, variables: Mapping[str, Any]) -> Iterator[str]:
     )
 
 
-def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]) -> list[PlayHost]:
+def bystanders(action: RunningTask, variables: Variables, present: Sequence[str]) -> list[PlayHost]:
     """Return the hosts that the play names, that ask to keep something, and that are not `present`.
 
     `serial`, `--limit`, `run_once` and `when` all leave such hosts out, and `delegate_to` hides its host's variables.
     """
-    task = action._task
-    inventory = task.get_variable_manager()._inventory
+    task = action.task
+    inventory = inventory_of(task)
     named = inventory.get_hosts(task.get_play().hosts, ignore_limits=True, ignore_restrictions=True)
     names = dict.fromkeys([*(host.name for host in named), *filter(inventory.hosts.__contains__, [task.delegate_to])])
     remaining = variables["ansible_play_hosts"]
@@ -135,14 +140,15 @@ def bystanders(action: Any, variables: Mapping[str, Any], present: Sequence[str]
     return [host for host in found if host.settings or host.problems]
 
 
-def _not_yet_set(task: Any, variables: Mapping[str, Any]) -> str | None:
+def _not_yet_set(task: Task, variables: Variables) -> str | None:
     causes = [f"the task '{one.get_name()}'" for one in _earlier_tasks.setters(task, variables)]
-    causes += ["its facts"] * _earlier_tasks.uses_facts(variables)
+    if _earlier_tasks.uses_facts(variables):
+        causes.append("its facts")
     advice = "Run the role in a play without serial."
     return next((f"comes in a later batch, and may get a hold from {cause}. {advice}" for cause in causes), None)
 
 
-def _never_set(task: Any, variables: Mapping[str, Any]) -> str | None:
+def _never_set(task: Task, variables: Variables) -> str | None:
     names = (one.get_name() for one in _earlier_tasks.setters_that_differ_by_host(task, variables))
     advice = "Add the host to --limit, or move the hold to the inventory."
     return next(
@@ -150,10 +156,10 @@ def _never_set(task: Any, variables: Mapping[str, Any]) -> str | None:
     )
 
 
-def _bystander(action: Any, variables: Mapping[str, Any], host: Any, unknown: str | None, *, later: bool) -> PlayHost:
-    task, mine = action._task, set_by_user(action._task, variables)
+def _bystander(action: RunningTask, variables: Variables, host: Host, unknown: str | None, *, later: bool) -> PlayHost:
+    task, mine = action.task, set_by_user(action.task, variables)
     theirs = task.get_variable_manager().get_vars(play=task.get_play(), host=host, task=task)
-    templar, raw = action._templar.copy_with_new_env(available_variables=theirs), set_by_user(task, theirs)
+    templar, raw = action.templar.copy_with_new_env(available_variables=theirs), set_by_user(task, theirs)
     values, problems = {}, check_names(theirs).problems
     for key, name in ((key, PREFIX + key) for key in (*_OF_BYSTANDERS, *_NAMES) if PREFIX + key in raw):
         try:

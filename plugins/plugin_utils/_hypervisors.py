@@ -11,7 +11,6 @@ import signal
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import Any
 
 from ansible import constants, context
 
@@ -22,7 +21,7 @@ from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST,
 from ..module_utils._report.report import Json
 from ..module_utils._steps.table import Settings
 from ._board import Board
-from ._fetch import copy_to_host
+from ._internals import RunningTask, Variables
 from ._typos import nearest
 from ._variables import checked
 
@@ -42,7 +41,7 @@ def hosts_of(settings: Settings, groups: Mapping[str, Sequence[str]]) -> tuple[l
     hosts: list[str] = []
     problems = []
     for name in filter(None, map(str.strip, settings.get(HYPERVISORS.key, ()))):
-        if found := groups.get(name) or [name] * (name in groups["all"]):
+        if found := groups.get(name) or ([name] if name in groups["all"] else []):
             hosts += found
         elif name in groups:
             problems.append(
@@ -66,9 +65,9 @@ def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings:
     board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": shared})
 
 
-def ask(action: Any, variables: Mapping[str, Any]) -> Json:
+def ask(action: RunningTask, variables: Variables) -> Json:
     """Start asking one compute host, as one item of the loop. `action` has the connection to that host."""
-    board, leader, name = Board(action._task), variables["inventory_hostname"], action._task.delegate_to
+    board, leader, name = Board(action.task), variables["inventory_hostname"], action.task.delegate_to
     plan = board.get(leader, _PLAN)
     _wait(board, leader, until=(context.CLIARGS.get("forks") or constants.DEFAULT_FORKS) - 1)
     process = multiprocessing.get_context("fork").Process(target=_fetch, args=(action, variables, plan["settings"]))
@@ -89,10 +88,10 @@ def _wait(board: Board, leader: str, until: int) -> None:
                 _shared_storage.add(found["storage"])
 
 
-def _fetch(action: Any, variables: Mapping[str, Any], shared: Settings) -> None:
-    board, name = Board(action._task), action._task.delegate_to
-    key, address = f"{variables['inventory_hostname']} {name}", action._play_context.remote_addr
-    about: Json = {"name": name, "address": address and str(address)}
+def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
+    board, name = Board(action.task), action.task.delegate_to
+    key, address = f"{variables['inventory_hostname']} {name}", action.address
+    about: Json = {"name": name, "address": address}
     try:
         theirs = variables["hostvars"][name]
         given = {one.variable: theirs[one.variable] for one in (*ON_HOST, NOVA_HOST) if one.variable in theirs}
@@ -109,22 +108,20 @@ def _fetch(action: Any, variables: Mapping[str, Any], shared: Settings) -> None:
         # After any error, this host counts as not checked, and the other hosts continue.
         found = {"error": f"{' '.join(str(error).split())[:_MOST_QUOTED].rstrip('.')}."}
     board.put(key, _LIST, {**found, **about})
-    action.cleanup()
+    action.clean_up()
 
 
-def _run_module(action: Any, variables: Mapping[str, Any], settings: Settings) -> Json:
+def _run_module(action: RunningTask, variables: Variables, settings: Settings) -> Json:
     arguments = {option.name: settings[option.key] for option in ON_HOST if option.key in settings}
-    action._task.environment = [*(action._task.environment or ()), {ROLE_FOLDER: "."}]
-    result = action._execute_module(
-        _MODULE, {**arguments, "skip_storage": sorted(_shared_storage)}, task_vars=variables
-    )
+    action.add_environment({ROLE_FOLDER: "."})
+    result = action.run_module({**arguments, "skip_storage": sorted(_shared_storage)}, variables, _MODULE)
     if result.get("failed") or "guests" not in result:
         last_words = result.get("module_stderr", "").strip().rpartition("\n")[2]
         raise CleanupError(f"{result.get('msg') or 'The module cannot start on this host.'} {last_words}")
     return {key: result[key] for key in (*lists.HostList._fields, "folder_count") if key in result}
 
 
-def send(action: Any, board: Board, leader: str, names: Sequence[str]) -> str:
+def send(action: RunningTask, board: Board, leader: str, names: Sequence[str]) -> str:
     """Copy all lists to the task's host, and return the path. The copy is removed with the task's temporary folder."""
     path = board.path(leader, _ALL)
     if not path.exists():
@@ -140,4 +137,4 @@ def send(action: Any, board: Board, leader: str, names: Sequence[str]) -> str:
         }
         found = (board.get(f"{leader} {name}", _LIST) or {"name": name, **unasked} for name in names)
         board.write(leader, _ALL, lists.as_text(plan["taken"], found))
-    return copy_to_host(action, path, "hypervisors.json")
+    return action.copy_to_host(path, "hypervisors.json")

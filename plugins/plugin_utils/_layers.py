@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ansible import context, release
 from ansible.errors import AnsibleError
+from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
 from ansible.playbook.block import Block
+from ansible.playbook.play import Play
+from ansible.playbook.task import Task
+from ansible.template import Templar
 from ansible.vars.plugins import get_vars_from_inventory_sources, get_vars_from_path
 
-Layer = Mapping[str, Any]
+from ._internals import (
+    Variables,
+    inventory_of,
+    inventory_sources,
+    loader_of,
+    parent_of,
+    role_name,
+    role_of,
+    role_variables,
+    set_by_tasks,
+)
+
 ROLE = "nova_cleanup"
 _NEEDS_TRUST = tuple(map(int, release.__version__.split(".")[:2])) >= (2, 19)
 
 
-def load_file(loader: Any, path: str) -> Any:
+def load_file(loader: DataLoader, path: str) -> Any:
     return loader.load_from_file(path, **({"trusted_as_template": True} if _NEEDS_TRUST else {}))
 
 
-def extra_variables(loader: Any, text: str) -> Layer:
+def extra_variables(loader: DataLoader, text: str) -> Variables:
     """Return the variables of one -e argument."""
     if text.startswith("@"):
         return dict(load_file(loader, text[1:]))
     return dict(loader.load(text) if text.startswith("{") else parse_kv(text))
 
 
-def from_files(task: Any, templar: Any) -> Iterator[Layer]:
+def from_files(task: Task, templar: Templar) -> Iterator[Variables]:
     """Yield the variables of each -e argument, and of each of the play's vars_files."""
-    loader, play = task._loader, task.get_play()
+    loader, play = loader_of(task), task.get_play()
     yield from (extra_variables(loader, text) for text in context.CLIARGS.get("extra_vars") or () if text)
     for choices in play.get_vars_files():
         for name in choices if isinstance(choices, list) else [choices]:
@@ -42,22 +57,22 @@ def from_files(task: Any, templar: Any) -> Iterator[Layer]:
                 break
 
 
-def of_host(task: Any, name: str) -> Iterator[Layer]:
+def of_host(task: Task, name: str) -> Iterator[Variables]:
     """Yield the variables of a host and of each of its groups, and those that tasks have set for it."""
-    manager, loader = task.get_variable_manager(), task._loader
-    host, sources = manager._inventory.get_host(name), map(Path, manager._inventory._sources)
+    loader = loader_of(task)
+    host, sources = inventory_of(task).get_host(name), map(Path, inventory_sources(task))
     bases = [Path(loader.get_basedir()), *(one if one.is_dir() else one.parent for one in sources if one.exists())]
     for one in (*host.get_groups(), host):
         yield one.vars
-        yield get_vars_from_inventory_sources(loader, manager._inventory._sources, [one], "task")
+        yield get_vars_from_inventory_sources(loader, inventory_sources(task), [one], "task")
         yield get_vars_from_path(loader, loader.get_basedir(), [one], "task")
         # Ansible merges the files of one host or group before we see them.
         for folder in (base / ("host_vars" if one is host else "group_vars") for base in bases):
             yield from (load_file(loader, file) or {} for file in loader.find_vars_files(str(folder), one.name))
-    yield from (cache.get(name, {}) for cache in (manager._vars_cache, manager._nonpersistent_fact_cache))
+    yield from set_by_tasks(task, name)
 
 
-def of_play(task: Any) -> Iterator[Layer]:
+def of_play(task: Task) -> Iterator[Variables]:
     """Yield the play's variables, and those of each use of the role in the play."""
     yield task.get_play().vars
     own = list(_of_use(task))
@@ -69,33 +84,32 @@ def of_play(task: Any) -> Iterator[Layer]:
             yield from theirs
 
 
-def _of_use(task: Any) -> Iterator[Layer]:
+def _of_use(task: Task) -> Iterator[Variables]:
     yield from (one.vars for one in lineage(task))
-    for role in task.get_dep_chain() or filter(None, [task._role]):
-        yield from (role.get_default_vars(), role._role_vars, role.vars, role._role_params)
+    for role in task.get_dep_chain() or filter(None, [role_of(task)]):
+        yield from role_variables(role)
 
 
-def _deployment(layers: Iterable[Layer]) -> dict[str, Any]:
+def _deployment(layers: Iterable[Variables]) -> dict[str, Any]:
     names = (f"{ROLE}_name", f"{ROLE}_region_name")
     return {name: layer[name] for layer in layers for name in names if name in layer}
 
 
-def lineage(task: Any) -> Iterator[Any]:
+def lineage(task: Task) -> Iterator[Task]:
     """Yield the task, and the blocks and includes around it."""
     while task:
         yield task
-        task = task._parent
+        task = parent_of(task)
 
 
-def uses_role(task: Any) -> bool:
-    name = task._role._role_name if task._role else ""
-    return ROLE in (name, str(getattr(task, "_role_name", "")).rpartition(".")[2])
+def uses_role(task: Task) -> bool:
+    return ROLE in (role_name(role_of(task)), role_name(task).rpartition(".")[2])
 
 
-def tasks_of(play: Any) -> list[Any]:
+def tasks_of(play: Play) -> list[Task]:
     """Return the play's tasks in order, without what its dynamic includes will add."""
 
-    def inside(items: Iterable[Any]) -> Iterator[Any]:
+    def inside(items: Iterable[Task]) -> Iterator[Task]:
         for item in items:
             yield from inside((*item.block, *item.rescue, *item.always)) if isinstance(item, Block) else [item]
 

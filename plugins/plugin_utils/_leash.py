@@ -6,7 +6,6 @@ signal to that group reaches only the processes that the task started. module_ut
 
 from __future__ import annotations
 
-import copy
 import os
 import shlex
 import shutil
@@ -14,15 +13,15 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..module_utils._base.naming import HEARTBEAT
+from ._internals import RunningTask, Variables
 
 _POLL_SECONDS = 0.25
 _FIRST_BEAT_SECONDS, _INTERVAL_SECONDS = 3, 15
@@ -32,26 +31,27 @@ _GUARD = "trap '' HUP; read finished || kill -HUP 0"
 
 
 def execute_on_leash(
-    action: Any, variables: dict[str, Any], arguments: dict[str, Any], folder: str | None = None
+    action: RunningTask, variables: Variables, arguments: dict[str, Any], folder: str | None = None
 ) -> dict[str, Any]:
     """Run the module once, in the normal way, while a thread reads its progress file.
 
     Several short calls would make a purge index the shadow tables again in each call. `folder` is the survey's folder
     on this host. It is removed if the controller dies.
     """
-    shell, finished = action._connection._shell, threading.Event()
-    temporary = shell.tmpdir or action._make_tmp_path()
-    path = arguments.get("progress_file") or _new_progress_file(action, temporary)
-    heartbeat = str(shell.join_path(temporary, "heartbeat"))
-    action._task.environment = [*(action._task.environment or ()), {HEARTBEAT: heartbeat}]
+    finished = threading.Event()
+    path = arguments.get("progress_file") or action.writable_file("progress")
+    heartbeat = action.temporary("heartbeat")
+    action.add_environment({HEARTBEAT: heartbeat})
 
     def watch() -> None:
         beat = f"touch {shlex.quote(heartbeat)}"
         if not finished.wait(_FIRST_BEAT_SECONDS):
-            _run(action, beat)
+            action.run_command(beat)
             finished.wait(_INTERVAL_SECONDS - _FIRST_BEAT_SECONDS)
         while not finished.is_set():
-            for line in _run(action, beat if action._task.no_log else f"{beat}; cat {shlex.quote(path)}").splitlines():
+            for line in action.run_command(
+                beat if action.task.no_log else f"{beat}; cat {shlex.quote(path)}"
+            ).splitlines():
                 # Print to standard error, so that the output of a JSON callback stays valid JSON.
                 Display().display(f"[{variables.get('inventory_hostname')}] {line}", stderr=True)
             finished.wait(_INTERVAL_SECONDS)
@@ -59,30 +59,14 @@ def execute_on_leash(
     threading.Thread(target=watch, daemon=True).start()
     try:
         with on_a_leash(partial(_remove, action, folder)):
-            return dict(action._execute_module(module_args={**arguments, "progress_file": path}, task_vars=variables))
+            return action.run_module({**arguments, "progress_file": path}, variables)
     finally:
         finished.set()
 
 
-def _new_progress_file(action: Any, folder: str) -> str:
-    path = str(action._connection._shell.join_path(folder, "progress"))
-    if action._is_become_unprivileged():
-        # The become user may enter the folder, but may not create files in it. No other user may enter it.
-        action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
-    return path
-
-
-def _remove(action: Any, folder: str | None) -> None:
+def _remove(action: RunningTask, folder: str | None) -> None:
     if folder:
-        _run(action, f"rm -rf {shlex.quote(folder)}")
-
-
-def _run(action: Any, command: str) -> str:
-    # Use a copy, because a connection stores the state of the command that it is running.
-    with suppress(AnsibleError, OSError):
-        code, text, _errors = copy.copy(action._connection).exec_command(command, sudoable=False)
-        return "" if code else str(text.decode(errors="replace"))
-    return ""
+        action.run_command(f"rm -rf {shlex.quote(folder)}")
 
 
 @contextmanager

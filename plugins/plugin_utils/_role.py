@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,7 @@ from . import _fetch, _holds, _hypervisors
 from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
+from ._internals import RunningTask, Variables, loader_of
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
 Execute = Callable[[Json, str | None], Json]
@@ -44,9 +45,9 @@ _ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocati
 class RoleTask:
     """One task of the role on one host. `execute` runs the task's own module on that host."""
 
-    def __init__(self, action: Any, variables: Mapping[str, Any], execute: Execute) -> None:
+    def __init__(self, action: RunningTask, variables: Variables, execute: Execute) -> None:
         self._action = action
-        self._task = action._task
+        self._task = action.task
         self._variables = variables
         self._execute = execute
         self._host: str = variables["inventory_hostname"]
@@ -195,7 +196,7 @@ class RoleTask:
         """Run explain or undo, which is one task on each deployment's first host. It may advise running `playbook`."""
         if not (group := self._led_group):
             return _SKIPPED
-        command, lacking = same_command(playbook, self._task._loader, [PREFIX + key], _limit(group))
+        command, lacking = same_command(playbook, loader_of(self._task), [PREFIX + key], _limit(group))
         self._task.check_mode = group.check_mode
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=cloud), command=command)
         if not (answer := result.get("answer")):
@@ -230,7 +231,7 @@ class RoleTask:
 
     @cached_property
     def _checked(self) -> Checked:
-        return checked(self._action._templar.template(set_by_user(self._task, self._variables)))
+        return checked(self._action.templar.template(set_by_user(self._task, self._variables)))
 
     @property
     def _tag_problems(self) -> list[str]:
@@ -285,7 +286,7 @@ class RoleTask:
 
     def _rerun(self, group: Group, survey: Survey) -> waiting.Rerun | None:
         def command(more_hosts: Sequence[str]) -> str:
-            whole = same_work(self._task._loader, waiting.OWN_VARIABLES, _limit(group), more_hosts)
+            whole = same_work(loader_of(self._task), waiting.OWN_VARIABLES, _limit(group), more_hosts)
             # Our playbook would lack the variables of the operator's own play, and so its holds.
             return whole if in_own_playbook(self._task) else whole.replace("stacktidy.cleanup.run", "YOUR_PLAYBOOK", 1)
 
@@ -328,7 +329,7 @@ class RoleTask:
         environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
         if libraries := self._board.get(self._host, "libraries"):
             environment["PYTHONPATH"] = libraries
-        self._task.environment = [*(self._task.environment or ()), environment]
+        self._action.add_environment(environment)
         try:
             result = self._execute(arguments, folder)
         except AnsibleError as error:
@@ -352,6 +353,6 @@ def _limit(group: Group) -> list[str] | None:
     return [host.name for host in group.hosts] if group.one_of_several else None
 
 
-def local_folder(action: Any) -> Path | None:
+def local_folder(action: RunningTask) -> Path | None:
     """Return the folder in which the operator ran the command, or None if the host is not this machine."""
-    return Path.cwd() if action._connection.transport == "local" else None
+    return Path.cwd() if action.is_local else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -16,6 +15,7 @@ from ..module_utils._steps.table import Settings
 from . import _holds, _timer
 from ._board import Board
 from ._checks import SCHEDULE, check_names
+from ._internals import RunningTask, Variables, own_role
 from ._role import RoleTask, local_folder
 from ._variables import checked, set_by_user
 
@@ -31,13 +31,13 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) -> Json:
+def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) -> Json:
     """Check the timer's variables. They may be passwords, so the result has only the path of a file with them."""
 
     def own(key: str) -> Any:
-        return action._templar.template(variables[f"{PREFIX}{SCHEDULE}{key}"])
+        return action.templar.template(variables[f"{PREFIX}{SCHEDULE}{key}"])
 
-    keys = [name.removeprefix(PREFIX) for name in action._task._role.get_default_vars()]
+    keys = [name.removeprefix(PREFIX) for name in own_role(action.task).get_default_vars()]
     if own("state") != "present":
         # A mistake in the cleanup's variables must not prevent the removal of a timer.
         names = check_names(
@@ -45,7 +45,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
         )
         return _refusal(names.problems) if names.problems else {"warnings": names.notes}
     problems, notes = check_names(variables, keys)
-    plain = action._templar.template(set_by_user(action._task, variables))
+    plain = action.templar.template(set_by_user(action.task, variables))
     listed = {str(name): value for name, value in dict(own("variables")).items()}
     from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
     changes, more = _timer.reconcile(from_plain.settings, from_listed.settings, local_folder(action))
@@ -63,7 +63,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
 
     projects = stored.get("exclude_projects", [])
     if not all(map(looks_like_id, projects)):
-        action._task.environment = [*(action._task.environment or ()), own("environment")]
+        action.add_environment(own("environment"))
         if "answer" not in (result := task.project_ids(stored)):
             return _refusal(result.get("problems") or [result.get("msg")])
         projects = [id_ for ids in result["answer"].values() for id_ in ids]
@@ -77,7 +77,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
         **_timer.with_policy_folder(stored, own("config_dir")),
     }
     text = yaml.dump(json.loads(json.dumps(values, default=str)), Dumper=_Dumper, sort_keys=False, width=2**31)
-    board, host = Board(action._task), variables["inventory_hostname"]
+    board, host = Board(action.task), variables["inventory_hostname"]
     board.write(host, "variables", [_HEADER, text])
     board.write(host, "policy", [_timer.policy_text(stored, projects)])
     return {
@@ -88,7 +88,7 @@ def check_schedule(action: Any, variables: Mapping[str, Any], task: RoleTask) ->
     }
 
 
-def _with_all_holds(action: Any, variables: Mapping[str, Any], settings: Settings) -> _holds.Kept:
+def _with_all_holds(action: RunningTask, variables: Variables, settings: Settings) -> _holds.Kept:
     """The timer runs with no play around it, so it must store whatever this play asks to keep, on any host."""
     kept, name = _holds.with_hidden(action, variables, settings), variables["inventory_hostname"]
     host = PlayHost(name, "", [], kept.settings, names=names_of(settings))

@@ -16,14 +16,15 @@ from ..module_utils._base.errors import CleanupError
 from ..module_utils._role.group import Looks, looks_of
 from ..module_utils._steps.table import VARIABLES
 from ._checks import Checked, check_values
+from ._internals import Variables, is_imported, loader_of, own_role, parent_of, role_name, role_of
 
 _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
-def set_by_user(task: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
+def set_by_user(task: Task, variables: Variables) -> dict[str, Any]:
     """Return the cleanup's variables, not yet templated, except those that still have the role's default."""
-    roles = [task._role, *task.get_play().get_roles()]
-    defaults = [role.get_default_vars() for role in roles if role._role_name == "nova_cleanup"]
+    roles = [own_role(task), *task.get_play().get_roles()]
+    defaults = [role.get_default_vars() for role in roles if role_name(role) == "nova_cleanup"]
     names = (option.variable for option in VARIABLES.values() if option.variable in variables)
     # Compare by identity and not by value, because a user may set a variable to the same value as its default.
     return {
@@ -61,7 +62,7 @@ def checked(values: Mapping[str, Any]) -> Checked:
     return Checked(settings, [*problems, *more])
 
 
-def looks(host: str, variables: Mapping[str, Any]) -> Looks:
+def looks(host: str, variables: Variables) -> Looks:
     """Return what a host's variables say about its deployment.
 
     This uses the inventory and the extra variables, because Ansible shows nothing else of another host.
@@ -73,15 +74,15 @@ def looks(host: str, variables: Mapping[str, Any]) -> Looks:
     return looks_of(checked(values).settings)
 
 
-def picked_by_tags(tags: list[str], task: Any, variables: Mapping[str, Any]) -> bool:
+def picked_by_tags(tags: list[str], task: Task, variables: Variables) -> bool:
     """Return whether Ansible would run a task with these tags next to `task`, with the caller's tags inherited."""
-    probe = Task(block=task._parent, role=task._role)
-    probe.set_loader(task._loader)
+    probe = Task(block=parent_of(task), role=role_of(task))
+    probe.set_loader(loader_of(task))
     probe.tags = tags
     return bool(probe.evaluate_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], variables))
 
 
-def in_own_playbook(task: Any) -> bool:
+def in_own_playbook(task: Task) -> bool:
     """Return whether one of our playbooks was run directly. If another playbook imports it, tags may be the user's."""
     play = task.get_play()
-    return not play._included_path and Path(play.get_path().rpartition(":")[0]).resolve().parent == _PLAYBOOKS
+    return not is_imported(play) and Path(play.get_path().rpartition(":")[0]).resolve().parent == _PLAYBOOKS

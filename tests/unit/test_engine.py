@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import Budget
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import NotCheckedError
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.reasons import Reason
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.reasons import Code, Reason, needs_person
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import Cutoff, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import (
     CloudError,
@@ -31,6 +31,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sweep im
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.tally import Tally
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.target import Candidate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import (
+    Action,
     Facts,
     Removal,
     Repair,
@@ -40,6 +41,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_holds import Hold
 
 LONG_AGO = now() - timedelta(days=9)
+CLEAR, BURN, MEND = (Action(name, destroys=name == "burn", undo_note=None) for name in ("clear", "burn", "mend"))
 LIMITS = Limits(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
 
 
@@ -57,8 +59,7 @@ class Shed:
 
 
 class Junk(Sweep):
-    step = Step("junk", 1, "junk", "Clear out junk", ("clear", "burn", "mend"), cloud=False)
-    name = "junk"
+    step = Step("junk", "junk", "Clear out junk", (CLEAR, BURN, MEND), ("junk",), cloud=False)
     needs_history = True
 
     def __init__(self, *sheds, **verdict):
@@ -81,7 +82,7 @@ class Junk(Sweep):
         if shed.id not in self.junk:
             return None
         fix = remote_fix({"shed": shed.id}, partial(self.write, shed.id), *self.verdict.get("stages", ()))
-        removal = Removal(Facts("junk", "It is junk.", None), "clear", fix, lambda: None, None, True, True, False)
+        removal = Removal(Facts("junk", "It is junk.", None), CLEAR, fix, lambda: None, None, True, True, False)
         return removal._replace(**{key: value for key, value in self.verdict.items() if key != "stages"})
 
     def write(self, id_):
@@ -152,20 +153,20 @@ def test_age_and_each_obstacle_have_a_code_and_a_way_out():
     assert fates(sweep(Junk(*sheds()))) == {**codes, "doubted": "doubt"}
     boldest = sweep(Junk(*sheds()), cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
     assert fates(boldest) == {**dict.fromkeys(codes, "done"), "doubted": "doubt"}
-    assert fates(sweep(Junk("a", obstacle=Reason("busy", "Wait.")))) == {"a": "busy"}
+    assert fates(sweep(Junk("a", obstacle=Reason(Code.BUSY, "Wait.")))) == {"a": "busy"}
 
 
 def test_only_a_repair_reaches_a_live_subject():
     live, facts = Shed("a", alive=True, dead_since=None), Facts("junk", "", LONG_AGO)
     boldest = replace(LIMITS, cutoff=Cutoff.from_age("0", "age"), include_unknown=True, hold_down_hosts=False)
     decide = partial(boldest.decide, Candidate("a", "junk"), live)
-    assert decide(Removal(facts, "clear", None, None, None, False, False, True)) is None
-    assert decide(Report(facts, "Look.", about_live=False)) is None
-    assert decide(report("junk", "", "Look.", LONG_AGO)).outcome == "skipped"
-    assert decide(Repair(facts, "mend", None, None, None, True)).outcome == "planned"
+    assert decide(Removal(facts, CLEAR, None, None, None, False, False, True)) is None
+    assert decide(Report(facts, needs_person("Look."), about_live=False)) is None
+    assert decide(report("junk", "", needs_person("Look."), LONG_AGO)).outcome == "skipped"
+    assert decide(Repair(facts, MEND, None, None, None, True)).outcome == "planned"
 
 
-@pytest.mark.parametrize("verdict", [Report, Removal, Repair])
+@pytest.mark.parametrize("verdict", [Report, Removal, Repair, Action])
 def test_no_safety_field_has_a_default(verdict):
     assert not verdict._field_defaults
 
@@ -187,7 +188,7 @@ def test_each_finding_is_judged_again_just_before_its_write(change):
     changes = {
         "comes alive": lambda: kind.sheds.update(b=Shed("b", alive=True)),
         "is cleared": lambda: kind.junk.discard("b"),
-        "would burn": lambda: kind.verdict.update(action="burn"),
+        "would burn": lambda: kind.verdict.update(action=BURN),
     }
     kind.meanwhile = lambda: kind.writes and changes[change]()
     assert fates(sweep(kind)) == {"a": "done", "b": "changed" if change == "would burn" else "gone"}
@@ -257,7 +258,7 @@ def test_one_bad_item_does_not_block_the_rest(error, code, fails):
 
 def test_batch_is_halved_until_the_bad_item_stands_alone_and_is_journalled_once(tmp_path):
     class InBatches(Junk):
-        batch_sizes = {"clear": 4}  # noqa: RUF012
+        batch_sizes = {CLEAR: 4}  # noqa: RUF012
 
         def fix(self, judged):
             def apply():

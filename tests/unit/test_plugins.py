@@ -6,11 +6,12 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 import yaml
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.kind_names import ALL_KINDS, KINDS_OF
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.kinds import SWEEPS
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.reasons import Code
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.catalog import ALL_KINDS
 
 from tests.lab.commands import PLUGINS, ansible, environment, passed
 from tests.lab.paths import BUILD, ROOT
@@ -172,13 +173,30 @@ def test_no_package_file_makes_every_modules_payload_grow():
     assert list(UTILS.rglob("__init__.py")) == []
 
 
-def test_every_kind_in_the_docs_can_be_accepted_and_every_sweep_names_its_kinds():
-    assert set(KINDS_OF) == {kind.step.name for kind in SWEEPS}
-    assert [kind.name for kind in SWEEPS if kind.name not in KINDS_OF[kind.step.name]] == []
+def test_every_kind_of_finding_is_in_the_docs():
     pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    source = "".join(path.read_text() for path in UTILS.rglob("*.py") if path.name != "kind_names.py")
-    assert [kind for kind in ALL_KINDS if f"`{kind}`" not in pages or f'"{kind}"' not in source] == []
-    assert set(re.findall(r'(?:\b(?:Facts|report)\(\s*|\bkind=)"(\w+)"', source)) <= set(ALL_KINDS)
+    assert [kind for kind in ALL_KINDS if f"`{kind}`" not in pages] == []
+
+
+def test_every_reason_code_is_used():
+    source = "".join(path.read_text() for path in UTILS.rglob("*.py"))
+    assert [code for code in Code if not re.search(rf"\bCode\.{code.name}\b", source)] == []
+
+
+def test_no_two_classes_share_a_name():
+    texts = (path.read_text() for folder in (UTILS, ROOT / "plugins/plugin_utils") for path in folder.rglob("*.py"))
+    names = Counter(name for text in texts for name in re.findall(r"^class (\w+)", text, re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_one_file_on_the_controller_uses_ansibles_private_attributes():
+    def uses(path):
+        attributes = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute))
+        private = {node.attr for node in attributes if node.attr[0] == "_" and ast.unparse(node.value) != "self"}
+        return private - {"__version__", "__contains__", "_asdict", "_exit", "_fields", "_replace"}
+
+    files = [*ROOT.glob("plugins/plugin_utils/*.py"), *ROOT.glob("plugins/action/*.py")]
+    assert [path.name for path in files if uses(path)] == ["_internals.py"]
 
 
 def test_no_example_archives_sooner_than_the_default():

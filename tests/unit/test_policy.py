@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.errors import CleanupError
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.options import Options
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times import iso, now
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.config import NovaConfig
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import Policy, with_changes
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.batches import ARCHIVE, DISCARD, policy_changes
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import Policy
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.ages import DISCARD, Age, Ages
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.batches import ARCHIVE, obeying
 from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._timer import policy_text
 
 A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3))
@@ -114,12 +114,12 @@ def test_policy_only_keeps():
         policy = Policy(age(), age(), [], rng.sample([A, B, C], 2), rng.randrange(-1, 5))
         given = {**cut_off(pairs[0], optional=False), **cut_off(pairs[1], optional=True)}
         given.update(exclude_instances=rng.choice([None, [A]]), max_purge=rng.randrange(-1, 5))
-        applied = with_changes(given, policy_changes(ARCHIVE, policy, given))
-        for pair, least in zip(pairs, policy, strict=False):
+        applied, ages, _changes = obeying(ARCHIVE, policy, given, Ages.of(given))
+        for pair, least, own, kept in zip(pairs, policy, Ages.of(given), ages, strict=False):
             if not any(given[name] for name in pair):
-                assert not any(applied[name] for name in pair)
+                assert kept is None
                 continue
-            asked = (Options(one, False).cutoff(*pair).moment for one in (given, {pair[0]: least, pair[1]: None}))
-            assert abs(Options(applied, False).cutoff(*pair).moment - min(asked)) < timedelta(minutes=1)
+            asked = (one.cutoff(pair).moment for one in (own, Age(least)))
+            assert abs(kept.cutoff(pair).moment - min(asked)) < timedelta(minutes=1)
         assert set(applied["exclude_instances"]) == {*(given["exclude_instances"] or ()), *policy.exclude_instances}
         assert applied["max_purge"] == min({given["max_purge"], policy.max_purge} - {-1}, default=-1)

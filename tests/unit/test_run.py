@@ -24,7 +24,13 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.group impo
 )
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.merge import merge, remarks
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.survey import Survey
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.table import STEPS, VARIABLES, chosen_steps
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.ages import Age, Ages
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.table import (
+    PLACE,
+    STEPS,
+    VARIABLES,
+    chosen_steps,
+)
 from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._checks import check_names, check_tags, check_values
 from ansible_collections.stacktidy.cleanup.plugins.plugin_utils._timer import budgets, reconcile
 
@@ -69,13 +75,12 @@ def plan(audited=1, purge=90, **options):
 
 def test_every_kind_that_changes_something_comes_before_the_archive_and_the_purges():
     assert {"mapping_repair", "port_preserve", "volumes", "ports", "allocations"} <= set(SWEEPS)
-    archive = STEPS["archive"].order
-    assert [step.name for step in STEPS.values() if step.order > archive] == [
+    archive = PLACE["archive"]
+    assert [step.name for step in STEPS.values() if PLACE[step.name] > archive] == [
         "history_trim",
         "mapping_purge",
         "shadow_purge",
     ]
-    assert len({step.order for step in STEPS.values()}) == len(STEPS)
 
 
 @pytest.mark.parametrize(
@@ -146,14 +151,14 @@ def test_holds_of_all_hosts_and_all_earlier_sweeps_reach_each_purge():
 
 def test_each_host_has_its_own_ages_and_discards_only_if_it_purges():
     calls = calls_of(host(cells=["a"], purge_older_than="365d"), host("two", steps=["archive"], cells=["b"]))
-    assert calls["archive", "one"].arguments == {"cells": ["a"], "discard_older_than": "365d"}
-    assert calls["archive", "two"].arguments == {"cells": ["b"]}
+    assert calls["archive", "one"].ages == Ages(Age("62d"), Age("365d"))
+    assert calls["archive", "two"].ages == Ages(Age("62d"))
     assert calls["volumes", "one"].arguments == {"cells": ["a", "b"]}
 
 
 def test_retention_that_is_set_on_one_controller_alone_holds_for_its_cells():
     def age(*members):
-        return calls_of(*members)["archive", "one"].arguments["discard_older_than"]
+        return calls_of(*members)["archive", "one"].ages.discard.span
 
     assert age(host(), host("two", purge_older_than="365d")) == "365d"
     assert age(host(), host("two", purge_older_than="365d", identity=None, failure="Down.")) == "365d"
@@ -207,7 +212,7 @@ def test_what_the_survey_found_is_held_unless_the_module_has_finished():
 def test_bystander_can_only_keep():
     def archive(**theirs):
         calls = calls_of(host(), bystanders=[host("away", **theirs)])
-        return calls["archive", "one"].arguments if ("archive", "one") in calls else None
+        return Gate([], True, {}).arguments(calls["archive", "one"]) if ("archive", "one") in calls else None
 
     assert archive(purge_older_than="7d", archive_older_than="0", hold_down_hosts=False) == archive()
     assert archive(project_ids=["p"], max_purge=5) == {**archive(), "project_ids": ["p"], "max_purge": 5}
@@ -216,7 +221,7 @@ def test_bystander_can_only_keep():
     longer = calls_of(
         host(plan="p", purge_older_than=None), bystanders=[host("away", purge_older_than="365d")], plan=plan()
     )
-    assert longer["shadow_purge", "one"].arguments["before"] == days_ago(365)
+    assert longer["shadow_purge", "one"].ages.main.date == days_ago(365)
     for lost in ({"plan": "p"}, {"hypervisors": ["compute1"]}):
         assert "Give one the same value" in Group([host()], bystanders=[host("away", **lost)]).stoppers[0]
 
@@ -226,8 +231,8 @@ def test_default_never_overrides_a_plan():
     merged = merge(plan(purge=40, **options), {}, NOW)
     assert merged.settings == options
     assert merged.choices == []
-    assert merged.arguments["shadow_purge"] == {"before": days_ago(41)}
-    assert merged.arguments["volumes"]["only"] == [f"delete_volume:x:{A}"]
+    assert merged.ages["shadow_purge"] == Ages(Age(date=days_ago(41)))
+    assert merged.only["volumes"] == [f"delete_volume:x:{A}"]
 
 
 @pytest.mark.parametrize(
@@ -251,7 +256,7 @@ def test_what_destroys_less_wins_from_either_side(key, safe, bold):
 
 def test_volume_that_may_no_longer_be_deleted_is_still_released():
     merged = merge(plan(delete_volumes=True), {"delete_volumes": False}, NOW)
-    assert merged.arguments["volumes"]["only"] == [f"release_volume:x:{A}"]
+    assert merged.only["volumes"] == [f"release_volume:x:{A}"]
 
 
 def test_no_date_is_later_than_the_plan_or_a_variable_allows():
@@ -261,9 +266,9 @@ def test_no_date_is_later_than_the_plan_or_a_variable_allows():
         edited = plan(audited, purge)
         edited.steps["shadow_purge"]["before"] = days_ago(audited + purge + moved)
         given = {f"{step}_older_than": f"{age}d" for step in ("sweep", "archive", "history", "purge")}
-        arguments = merge(edited, given, NOW).arguments
-        assert all(one["before"] == min(days_ago(age), edited.steps[name]["before"]) for name, one in arguments.items())
-        assert arguments["archive"]["discard_before"] == arguments["shadow_purge"]["before"]
+        ages = merge(edited, given, NOW).ages
+        assert all(one.main.date == min(days_ago(age), edited.steps[name]["before"]) for name, one in ages.items())
+        assert ages["archive"].discard == ages["shadow_purge"].main
 
 
 def test_plan_without_a_purge_discards_nothing_and_runs_no_other_step():
@@ -271,7 +276,7 @@ def test_plan_without_a_purge_discards_nothing_and_runs_no_other_step():
     del partial_plan.steps["shadow_purge"], partial_plan.steps["ports"]
     calls = calls_of(host(purge_older_than=None), plan=partial_plan)
     assert {step for step, _host in calls} == {*SWEEPS, "archive", "history_trim", "mapping_purge"} - {"ports"}
-    assert calls["archive", "one"].arguments == {"cells": None, "before": days_ago(31)}
+    assert calls["archive", "one"].ages == Ages(Age(date=days_ago(31)))
 
 
 def test_remarks_name_only_real_disagreements_and_an_old_plan():

@@ -44,7 +44,8 @@ cells:
       type: dict
     held:
       description:
-        - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid) and the C(reason).
+        - Up to 10000 instances whose rows were kept on purpose, each with its C(instance_uuid), the C(reason) and
+          a C(reason_code).
         - If a guest may still run, C(hosts) lists the hosts that may have it. An empty list means any host.
       type: list
       elements: dict

@@ -50,8 +50,9 @@ def run(declared: Sequence[Option], work: Callable[[Options], Result], exclusive
     if (library := result.values.get("missing_library")) and not in_role():
         result = replace(result, problems=[missing_required_lib(library)])
     values = result.returned(check_mode=module.check_mode)
-    for warning in () if in_role() else result.warnings:  # in the role, the summary shows the warnings
-        module.warn(warning)
+    if not in_role():  # in the role, the summary shows the warnings
+        for warning in result.warnings:
+            module.warn(warning)
     if module._diff and result.diff:
         values["diff"] = {"prepared": "".join(f"{line}\n" for line in result.diff)}
     if result.problems:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from .._base.naming import named
+from .._base.reasons import Code, Reason
 from .._base.result import Result
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
-from .._nova.guest_holds import Hold
 from .._nova.revived import REVIVED_REASON, revived_among
 from .._nova.shares import how_to_release, shares_of_deleted
 from . import api_rows, strays
@@ -21,8 +22,25 @@ from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newes
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG
 from .job import JobOptions, Phase, Work, came_back_reason
 from .mover import Batches, MovingJob
+from .trees import Root
 
 _SAME_AGE = timedelta(minutes=1)
+
+
+class _DueRow(NamedTuple):
+    """A row that is old enough to archive."""
+
+    id: int
+    owner: str
+    discard: bool
+    must_stay: bool
+    date: datetime | None
+    node: str | None
+    """The UUID of a compute node."""
+
+    @property
+    def root(self) -> Root:
+        return Root(self.id, self.owner)
 
 
 def archive_jobs(
@@ -60,11 +78,12 @@ class ArchiveJob(MovingJob):
         if self.export and self._discard and self.total:
             yield from self.export.find_split_trees()
         for ids in self.id_ranges([table for table in forest.in_use if self._task_log or table != TASK_LOG]):
-            table, condition = ids[0], eligible(forest, ids[0], cutoff)
+            table, condition = ids.table, eligible(forest, ids.table, cutoff)
             old = self._discard.sql(date_column(table)) if self._discard else "FALSE"
             phases = self.phase(Batches(table, f"{condition} AND {old}", True)), self.phase(Batches(table, condition))
-            more = {INSTANCES: date_column(table), COMPUTE_NODES: "LOWER(t.uuid)"}.get(table, "NULL")
-            columns = f"LOWER({owner(forest, table)}), {old}, {kept(forest, table, cutoff)}, {more}"
+            date = date_column(table) if table == INSTANCES else "NULL"
+            node = "LOWER(t.uuid)" if table == COMPUTE_NODES else "NULL"
+            columns = f"LOWER({owner(forest, table)}), {old}, {kept(forest, table, cutoff)}, {date}, {node}"
             handle = partial(self._instances, *phases) if table == INSTANCES else partial(self._others, table, *phases)
             yield from self.walk(ids, columns, due(forest, table, cutoff), handle)
             yield None
@@ -84,49 +103,57 @@ class ArchiveJob(MovingJob):
             count += len(ids.keys() - young - self.guests(ids, archived=False).keys())
         return count
 
-    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Root]) -> None:
         self.count(counts, instances=counts[INSTANCES])
         if group.discard:
             self.count(discarded_instances=counts[INSTANCES], discarded_rows=sum(counts.values()))
 
-    def _instances(self, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
-        """Yield the batches for one window of instances.
-
-        Each row has its id, its UUID, whether to discard it, whether it must stay although it is due, and its date.
-        """
-        cutoff, ids = self.options.cutoff, {row[1]: row[0] for row in window}
+    def _instances(self, to_discard: Phase[Root], to_copy: Phase[Root], rows: Sequence[Row]) -> Iterator[Work]:
+        """Yield the batches for one window of instances."""
+        window = list(map(_DueRow._make, rows))
+        cutoff, ids = self.options.cutoff, {row.owner: row.id for row in window}
         dates = self.unarchived(ids)
-        back = {row[1]: dates[row[1]] for row in window if row[1] in dates and row[4] and dates[row[1]] > row[4]}
-        shares = shares_of_deleted(self.cell, (row[1] for row in window if row[3]))
-        reasons: dict[str, str | Hold] = {
+        back = {
+            row.owner: dates[row.owner]
+            for row in window
+            if row.owner in dates and row.date and dates[row.owner] > row.date
+        }
+        shares = shares_of_deleted(self.cell, (row.owner for row in window if row.must_stay))
+        reasons: dict[str, Reason] = {
             **{uuid: came_back_reason(when) for uuid, when in back.items() if not cutoff.passes(when)},
-            **{row[1]: UNDATED_REASON for row in window if row[3]},
-            **{uuid: how_to_release(self.cell, *min(its_own.items())) for uuid, its_own in shares.items()},
+            **{row.owner: UNDATED_REASON for row in window if row.must_stay},
+            **{
+                uuid: Reason(Code.HAS_SHARE, how_to_release(self.cell, *min(its_own.items())))
+                for uuid, its_own in shares.items()
+            },
             **self.guests(ids, archived=False),
         }
-        roots = [row for row in window if not self.holds(row[1], reasons.get(row[1]))]
+        roots = [row for row in window if not self.holds(row.owner, reasons.get(row.owner))]
         # An unarchived server keeps its mapping, because the purge counts the server's age from there.
         young = {uuid for uuid, when in back.items() if not (self._discard and self._discard.passes(when))}
-        old = {row[1] for row in roots if row[2]} - young
+        old = {row.owner for row in roots if row.discard} - young
         # Do not discard a tree whose instance mapping will stay. The mapping purge needs it as proof of the delete.
         old -= api_rows.mapped_elsewhere(self.deployment, self.cell, old)
         with_mapping = self.phase(Batches(INSTANCES, eligible(self.forest, INSTANCES, cutoff), keep_api_rows=True))
-        yield from self.batches(to_discard, [row[:2] for row in roots if row[1] in old])
-        yield from self.batches(to_copy, [row[:2] for row in roots if row[1] not in old and row[1] not in young])
-        yield from self.batches(with_mapping, [row[:2] for row in roots if row[1] in young])
+        yield from self.batches(to_discard, [row.root for row in roots if row.owner in old])
+        yield from self.batches(to_copy, [row.root for row in roots if row.owner not in old and row.owner not in young])
+        yield from self.batches(with_mapping, [row.root for row in roots if row.owner in young])
 
-    def _others(self, table: str, to_discard: Phase[Row], to_copy: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
-        """Yield the batches for one window of another table. The rows are as for instances, with their owner's UUID."""
-        reasons = dict.fromkeys(revived_among(self.cell, (row[1] for row in window)), REVIVED_REASON)
-        roots = [row for row in window if not self.holds(row[1], reasons.get(row[1])) and not row[3]]
+    def _others(self, table: str, to_discard: Phase[Root], to_copy: Phase[Root], rows: Sequence[Row]) -> Iterator[Work]:
+        """Yield the batches for one window of another table."""
+        window = list(map(_DueRow._make, rows))
+        reasons = dict.fromkeys(revived_among(self.cell, (row.owner for row in window)), REVIVED_REASON)
+        roots = [row for row in window if not self.holds(row.owner, reasons.get(row.owner)) and not row.must_stay]
         if table == COMPUTE_NODES:
-            needed = self._with_held_devices([row[0] for row in roots])
-            roots = [row for row in roots if row[4] not in self.options.exclude_compute_nodes and row[0] not in needed]
+            needed = self._with_held_devices([row.id for row in roots])
+            roots = [
+                row for row in roots if row.node not in self.options.exclude_compute_nodes and row.id not in needed
+            ]
         if table == TASK_LOG and roots:
             newest = newest_tasks(self.cell)
-            roots = [row for row in roots if row[0] not in newest]
-        yield from self.batches(to_discard, [row[:2] for row in roots if row[2]])
-        yield from self.batches(to_copy, [row[:2] for row in roots if not row[2]])
+            roots = [row for row in roots if row.id not in newest]
+        yield from self.batches(to_discard, [row.root for row in roots if row.discard])
+        yield from self.batches(to_copy, [row.root for row in roots if not row.discard])
 
     def _with_held_devices(self, nodes: Sequence[int]) -> set[int]:
         """Return the compute nodes that must stay, because one of their PCI devices belongs to a held server."""

@@ -8,23 +8,24 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .._nova.guest_holds import Hold
+from .._base.reasons import Code, Reason
 from .._nova.revived import REVIVED_REASON, revived_among
 from .eligibility import belongs_to, date_column
 from .forest import INSTANCES, Forest
 from .job import Job, came_back_reason
 
-_ALIVE = (
+_ALIVE = Reason(
+    Code.ALSO_ALIVE,
     "It is alive, but also has a row in shadow_instances, for example after an undelete by SQL. Its newer shadow "
     "rows cannot be told from the old ones, so none of them is purged. If you do not need that row, delete it from "
-    "shadow_instances."
+    "shadow_instances.",
 )
 
 
 class Due(NamedTuple):
     ids: Sequence[int]
     """The ids in shadow_instances that were checked, in rising order. A row that was archived later must stay."""
-    held: Mapping[str, str | Hold]
+    held: Mapping[str, Reason]
     to_destroy: int
 
     def has(self, id_: int) -> bool:
@@ -54,7 +55,7 @@ def find(job: Job, forest: Forest, after: int = -1, most: int | None = None) -> 
             alive.add(uuid)
     by_uuid.pop(None, None)
     back = job.unarchived(by_uuid)
-    held: dict[str, str | Hold] = {
+    held: dict[str, Reason] = {
         **{uuid: came_back_reason(when) for uuid, when in back.items() if not options.cutoff.passes(when)},
         **job.guests(by_uuid, archived=True),
         **dict.fromkeys(alive, _ALIVE),

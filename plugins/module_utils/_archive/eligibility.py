@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from .._base.reasons import Code, Reason
 from .._base.times import Cutoff, first_date_sql
 from .._db.deployment import Cell
 from .._db.session import quote
 from .._nova.shares import has_share
 from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG, Forest
 
-UNDATED_REASON = (
+UNDATED_REASON = Reason(
+    Code.NO_AGE,
     "It is marked deleted but has no date at all, so its age is unknown and it is not archived. Set its deleted_at, "
-    "or archive with an age of 0."
+    "or archive with an age of 0.",
 )
 
 _MOST_LISTED = 10  # one statement repeats the list for every table

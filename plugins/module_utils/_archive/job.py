@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Generic, Optional, TypeVar
 
 from .._base.budget import BUDGET
+from .._base.reasons import Code, Reason
 from .._base.times import Cutoff
 from .._base.values import chunks
 from .._db.deployment import Cell, Deployment
@@ -22,7 +23,6 @@ from .._db.errors import DatabaseError, LockedError, RowError, TooLargeError
 from .._db.throttle import Throttle
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census, unarchived
-from .._nova.guest_holds import Hold
 from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 
@@ -36,8 +36,8 @@ _MAX_LOCKED = 10
 _LONGEST_LIST = 20_000
 
 
-def came_back_reason(when: datetime) -> str:
-    return f"It was unarchived, so its age counts from that day: {when:%Y-%m-%d}."
+def came_back_reason(when: datetime) -> Reason:
+    return Reason(Code.CAME_BACK, f"It was unarchived, so its age counts from that day: {when:%Y-%m-%d}.")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class JobOptions:
     cutoff: Cutoff
     scope: frozenset[str] | None
     """The UUIDs of the servers that the job is limited to."""
-    excluded: Mapping[str, str]
+    excluded: Mapping[str, Reason]
     """The servers that must stay, each with the reason."""
     exclude_compute_nodes: frozenset[str]
     hold_down_hosts: bool
@@ -99,7 +99,7 @@ class Job(ABC):
         self.stopped: str | None = None
         self.problems: list[str] = []
         self.warnings: list[str] = []
-        self._held: dict[str, dict[str, Any]] = {}
+        self._held: dict[str, Reason] = {}
         self._longest = 0.0
         self._throttled = 0.0
         self._locked = 0
@@ -154,7 +154,7 @@ class Job(ABC):
             "left": self.left,
             "counts": {name: self.counts[name] for name in self.COUNTS},
             "tables": dict(sorted(self.tables.items())),
-            "held": [{"instance_uuid": uuid, **why} for uuid, why in islice(self._held.items(), _MAX_HELD)],
+            "held": [_held(uuid, why) for uuid, why in islice(self._held.items(), _MAX_HELD)],
             "longest_transaction": round(self._longest, 3),
             "throttled_seconds": round(self._throttled, 3),
         }
@@ -165,20 +165,22 @@ class Job(ABC):
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
 
-    def holds(self, uuid: str, why: str | Hold | None) -> bool:
+    def holds(self, uuid: str, why: Reason | None) -> bool:
         """Return whether this instance's rows must stay although they are old enough. If so, record the reason."""
         excluded = self.options.excluded.get(uuid)
-        reason = excluded if isinstance(why, Hold) and excluded else why or excluded
+        reason = excluded if excluded and (not why or why.code is Code.GUEST_MAY_RUN) else why
         if reason and uuid not in self._held:
-            self._held[uuid] = (
-                {"reason": reason.text, "hosts": list(reason.hosts)} if isinstance(reason, Hold) else {"reason": reason}
-            )
+            self._held[uuid] = reason
             self.count(held=1)
         return bool(reason)
 
-    def guests(self, ids: Mapping[str, int], *, archived: bool) -> dict[str, Hold]:
+    def guests(self, ids: Mapping[str, int], *, archived: bool) -> dict[str, Reason]:
         """Return the deleted servers whose rows stay for a guest. `ids` has each server's row id."""
-        return self.census.guests.rows_held(self.cell, ids, archived=archived) if self.options.hold_down_hosts else {}
+        if not self.options.hold_down_hosts:
+            return {}
+        return {
+            uuid: hold.reason for uuid, hold in self.census.guests.rows_held(self.cell, ids, archived=archived).items()
+        }
 
     def unarchived(self, uuids: Iterable[str]) -> dict[str, datetime]:
         """Return the date of each mapping that an unarchive may have written. The server's age counts from it."""
@@ -273,3 +275,10 @@ class Job(ABC):
             with BUDGET.pausing() as pause:
                 pause(f"{self.cell.db.label}'s Galera cluster", "is under flow control", backoff)
         BUDGET.sleep(self.options.sleep)
+
+
+def _held(uuid: str, why: Reason) -> dict[str, Any]:
+    held: dict[str, Any] = {"instance_uuid": uuid, "reason": str(why), "reason_code": why.code.key}
+    if why.hosts is not None:
+        held["hosts"] = list(why.hosts)
+    return held

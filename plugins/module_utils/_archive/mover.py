@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from .._db import api_tables, by_id
 from .._db.errors import DuplicateError, ReferencedError, RowError, UnfitError
@@ -17,6 +18,7 @@ from .eligibility import belongs_to, owner
 from .forest import INSTANCES, Forest, shadow
 from .job import Committed, Job, Phase, Work
 from .pacing import Load, Pacer, Stopwatch
+from .trees import Root
 
 # No query reads more than this many ids, even if few of the rows can be moved.
 _WINDOW_IDS = 200_000
@@ -34,6 +36,12 @@ class Batches:
     keep_api_rows: bool = False
     stamp: Mapping[str, str] = field(default_factory=dict)
     """SQL values for the columns that get a new value in the shadow copy."""
+
+
+class IdRange(NamedTuple):
+    table: str
+    first: int
+    last: int
 
 
 class MovingJob(Job):
@@ -56,20 +64,20 @@ class MovingJob(Job):
             return int(self.cell.db.rows(select)[0][0])
         return sum(row[0] for row in self.cell.db.rows_for(f"{select} AND {owner(self.forest, table)} IN %s", scope))
 
-    def id_ranges(self, tables: Sequence[str]) -> list[Row]:
-        """Return the name, the first id and the last id of each of these tables that has rows."""
+    def id_ranges(self, tables: Sequence[str]) -> list[IdRange]:
+        """Return the ids of each of these tables that has rows."""
         ranges = " UNION ALL ".join(
             f"SELECT '{table}', MIN(id), MAX(id) FROM {table} t WHERE {self.in_scope(table)}" for table in tables
         )
-        found = (row for row in self.cell.db.rows(ranges) if row[1] is not None)
-        return sorted(found, key=lambda row: tables.index(row[0]))
+        found = (IdRange(*row) for row in self.cell.db.rows(ranges))
+        return sorted((ids for ids in found if ids.first is not None), key=lambda ids: tables.index(ids.table))
 
     def walk(
-        self, ids: Row, columns: str, where: str, handle: Callable[[Sequence[Row]], Iterator[Work]]
+        self, ids: IdRange, columns: str, where: str, handle: Callable[[Sequence[Row]], Iterator[Work]]
     ) -> Iterator[Work]:
         """Walk a table in windows of ids.
 
-        `ids` is one row from `id_ranges`. `columns` starts with the row's owner. `handle` gets each window's rows.
+        `columns` starts with the row's owner. `handle` gets each window's rows.
         """
         table, first, last = ids
         while first is not None and first <= last:
@@ -87,21 +95,21 @@ class MovingJob(Job):
             yield None
             first = self.cell.db.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0]
 
-    def phase(self, group: Batches) -> Phase[Row]:
-        """Return the phase for these batches. Each tree is given as (root's id, instance's UUID)."""
+    def phase(self, group: Batches) -> Phase[Root]:
+        """Return the phase for these batches."""
 
-        def describe(root: Row) -> str:
-            return f"instance {root[1]}" if group.table == INSTANCES else f"{group.table} row {root[0]}"
+        def describe(root: Root) -> str:
+            return f"instance {root.owner}" if group.table == INSTANCES else f"{group.table} row {root.key}"
 
         return Phase(partial(self._remove, group), describe, Pacer(self.options.batch_size))
 
     @abstractmethod
-    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Root]) -> None:
         """Count a batch that was committed."""
 
-    def _remove(self, group: Batches, batch: Sequence[Row], pacer: Pacer) -> Committed | None:
+    def _remove(self, group: Batches, batch: Sequence[Root], pacer: Pacer) -> Committed | None:
         # Ask before anything is locked, because another cell may be slow to answer.
-        uuids = [root[1].lower() for root in batch] if group.table == INSTANCES and not group.keep_api_rows else []
+        uuids = [root.owner.lower() for root in batch] if group.table == INSTANCES and not group.keep_api_rows else []
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
         admits = pacer.gate()
         committed: Committed | None = None
@@ -114,9 +122,9 @@ class MovingJob(Job):
             load = Load(len(roots), found.rows, found.bytes)
             if not admits(load):
                 return Counter()
-            counts = self._move(session, group, found, [root[1] for root in roots])
+            counts = self._move(session, group, found, [root.owner for root in roots])
             # Remove the API rows before this commits. After a crash here, the next run still finds the tree.
-            mapped = [root[1] for root in roots if root[1].lower() in unneeded]
+            mapped = [root.owner for root in roots if root.owner.lower() in unneeded]
             self.count(api_rows=api_rows.remove(self.deployment, self.cell, mapped, check_mode=self.options.check_mode))
             committed = Committed(load, stopwatch)
             return counts
@@ -134,25 +142,27 @@ class MovingJob(Job):
             cure = self.forest.widening(str(error), tables) if len(batch) == 1 else ""
             raise RowError(f"{error} {cure}") from None
         if self.export:
-            self.export.committed(root[0] for root in batch if group.table == INSTANCES)
+            self.export.committed(root.key for root in batch if group.table == INSTANCES)
         self.moved(group, counts, batch)
         return committed
 
-    def _lock_roots(self, session: Session, group: Batches, batch: Sequence[Row]) -> Sequence[Row]:
+    def _lock_roots(self, session: Session, group: Batches, batch: Sequence[Root]) -> list[Root]:
         """Lock the root rows and check them again, now that they cannot change. Return those that still qualify."""
-        forest, table, keys = self.forest, group.table, [root[0] for root in batch]
+        forest, table, keys = self.forest, group.table, [root.key for root in batch]
         select = f"SELECT {forest.key(table)}, COALESCE({owner(forest, table)}, ''), {trees.size_sql(forest, table)}"
         if forest.key(table) == "id":
             lock = "" if self.options.check_mode else "FOR UPDATE"
             lists = (by_id.rows(table, ids) for ids in by_id.lists(session, keys))
             roots = [
-                root for rows in lists for root in session.rows(f"{select} FROM {rows} AND {group.condition} {lock}")
+                Root(*row)
+                for rows in lists
+                for row in session.rows(f"{select} FROM {rows} AND {group.condition} {lock}")
             ]
         else:  # tags of an instance that is gone; nothing changes them, so they need no lock
             where = f"{forest.key(table)} IN %s AND {group.condition}"
-            roots = list(session.rows(f"{select} FROM {table} t WHERE {where}", [keys]))
-        revived = revived_among(self.cell, (root[1] for root in roots), session.rows) if table != INSTANCES else ()
-        return [root for root in roots if root[1].lower() not in revived]
+            roots = [Root(*row) for row in session.rows(f"{select} FROM {table} t WHERE {where}", [keys])]
+        revived = revived_among(self.cell, (root.owner for root in roots), session.rows) if table != INSTANCES else ()
+        return [root for root in roots if root.owner.lower() not in revived]
 
     def _move(self, session: Session, group: Batches, found: trees.Trees, uuids: list[str]) -> Counter[str]:
         forest, check_mode = self.forest, self.options.check_mode

@@ -48,9 +48,10 @@ class PurgeJob(Job):
             0
         ][0]
         # Reading all shadow tables could use up a short time limit on every run, so purge in small parts first.
-        for table in (INSTANCES, ACTIONS, FAULTS) if BUDGET.limited and not self.options.check_mode else ():
-            if self.total or table != INSTANCES:
-                yield from self._in_parts(forest, table, after, to_the_end=False)
+        if BUDGET.limited and not self.options.check_mode:
+            for table in (INSTANCES, ACTIONS, FAULTS):
+                if self.total or table != INSTANCES:
+                    yield from self._in_parts(forest, table, after, to_the_end=False)
         for table in (*forest.in_use, *forest.retired):
             if not forest.parents(table):
                 start = after.get(table, -1)

@@ -12,10 +12,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
+from .._base.reasons import Reason
 from .._base.times import first_date_sql
 from .._db.schema import Link
 from .._db.session import Row, quote
-from .._nova.guest_holds import Hold
 from .._nova.revived import REVIVED_REASON, revived_among
 from .due import Due
 from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
@@ -141,7 +141,10 @@ class ShadowIndex:
             return db.sift(columns, f"{table} t", f"{old} AND deleted_at IS NOT NULL" if link else old)
         if link and link.parent == COMPUTE_NODES:  # a node's PCI device may belong to a held server
             pages = db.pages(f"{name}, {roots.condition}, LOWER({owner})", table)
-            return ([row for row in page if row[3] not in self._job.options.excluded] for page in pages)
+            return (
+                [(id_, name, old) for id_, name, old, server in page if server not in self._job.options.excluded]
+                for page in pages
+            )
         if not self._most:
             return db.pages(f"{name}, {roots.condition}", table)
         if isinstance(parents, _ById):  # these ids may be too many for one statement
@@ -156,11 +159,10 @@ class ShadowIndex:
         stays, descendants, tree_of = self._keeper(roots.table), self._descendants, parents.get
         most = self._most if len(self._tables) == 1 else None
         for page in self._pages(roots, link, parents):
-            for row in page:
-                id_, name = row[:2]
+            for id_, name, old in page:
                 tree = tree_of(name)
                 if tree is None:
-                    tree = self._new_tree(id_) if row[2] and not stays(row) else _STAYS
+                    tree = self._new_tree(id_) if old and not stays(id_, name) else _STAYS
                     if link and name is not None and tree != _STAYS:
                         claimed.setdefault(name, []).append(tree)
                 elif tree != _STAYS:
@@ -183,21 +185,22 @@ class ShadowIndex:
     def _mind_doubles(self, owners: dict[Any, int]) -> None:
         """Keep the children of any UUID that also has a row outside this index. A partial scan can miss such rows."""
         going, db = set(self.root_ids), self._job.cell.db
-        for page in db.sift("LOWER(uuid)", shadow(INSTANCES), "uuid IN %s", [list(owners)]) if owners else ():
-            for id_, uuid in page:
-                if id_ not in going:
-                    owners.pop(uuid, None)
+        if owners:
+            for page in db.sift("LOWER(uuid)", shadow(INSTANCES), "uuid IN %s", [list(owners)]):
+                for id_, uuid in page:
+                    if id_ not in going:
+                        owners.pop(uuid, None)
 
-    def _keeper(self, table: str) -> Callable[[Row], bool]:
+    def _keeper(self, table: str) -> Callable[[int, str], bool]:
         """Return a function that says whether a root row of this table must stay although it is old enough."""
         job, servers = self._job, self._servers
 
-        def stays(row: Row) -> bool:
+        def stays(id_: int, uuid: str) -> bool:
             if table == COMPUTE_NODES:
-                return row[1] in job.options.exclude_compute_nodes
+                return uuid in job.options.exclude_compute_nodes
             if table == INSTANCES:
-                return not servers.has(row[0]) or job.holds(row[1], servers.held.get(row[1]))
-            return row[1] in job.options.excluded
+                return not servers.has(id_) or job.holds(uuid, servers.held.get(uuid))
+            return uuid in job.options.excluded
 
         return stays
 
@@ -209,7 +212,7 @@ class ShadowIndex:
             revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
             select = "SELECT LOWER(uuid), id FROM instances WHERE deleted <> 0 AND uuid IN %s"
             guests = job.guests(dict(job.cell.db.rows_for(select, claimed)), archived=False)
-            reasons: dict[str, str | Hold] = {**guests, **revived}
+            reasons: dict[str, Reason] = {**guests, **revived}
             yield from (uuid for uuid, why in reasons.items() if job.holds(uuid, why))
         elif link.parent == ACTIONS and job.options.excluded:
             # nova-manage may have archived an event and left its action in the main table.

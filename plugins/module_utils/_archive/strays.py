@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from .._db.session import Row
 from .._nova.census import ALIVE, ARCHIVED
 from .eligibility import belongs_to
 from .forest import UNDECLARED, Forest
 from .job import Job
+from .trees import Root
 
 
 @dataclass(frozen=True)
 class Strays:
     table: str
     condition: str
-    roots: list[Row]
+    roots: list[Root]
 
 
 def find(job: Job, forest: Forest) -> Iterator[Strays]:
@@ -34,8 +34,8 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
             condition += f" AND {job.options.cutoff.sql('t.created_at')}"
         query, key = (link.column, f"{link.table} t", condition), forest.key(link.table)
         pages = job.cell.db.sift(*query) if key == "id" else job.cell.db.pages(*query, key=key)
-        found.append(Strays(link.table, condition, list(dict.fromkeys(row for page in pages for row in page))))
-    uuids = {root[1].lower() for strays in found for root in strays.roots} - job.options.excluded.keys()
+        found.append(Strays(link.table, condition, list(dict.fromkeys(Root(*row) for page in pages for row in page))))
+    uuids = {root.owner.lower() for strays in found for root in strays.roots} - job.options.excluded.keys()
     uuids = set(filter(job.options.covers, uuids))
     # The metadata service may keep a live instance's id mapping in a cell that is not the instance's own.
     gone = {
@@ -47,4 +47,4 @@ def find(job: Job, forest: Forest) -> Iterator[Strays]:
         and job.options.cutoff.passes(instance.dead_since or datetime.min)
     }
     for strays in found:
-        yield Strays(strays.table, strays.condition, [root for root in strays.roots if root[1].lower() in gone])
+        yield Strays(strays.table, strays.condition, [root for root in strays.roots if root.owner.lower() in gone])

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Union
+from typing import NamedTuple, Union
 
 from .._db import by_id
 from .._db.errors import RowError, TooLargeError
 from .._db.schema import Link
-from .._db.session import Answer, Row, Session, quote
+from .._db.session import Answer, Session, quote
 from .forest import Forest, shadow
 
 MAX_TREE_ROWS = 1_000_000
@@ -33,15 +33,24 @@ class Trees:
         return sum(map(len, self.keys.values()))
 
 
+class Root(NamedTuple):
+    """The first row of a tree."""
+
+    key: Key
+    owner: str
+    """The UUID of its instance, if it has one."""
+    size: int = 0
+
+
 def size_sql(forest: Forest, table: str) -> str:
     return " + ".join([str(_ROW_BYTES), *(f"COALESCE(LENGTH({quote(c)}), 0)" for c in forest.long_columns(table))])
 
 
-def survey(session: Session, forest: Forest, root: str, roots: Sequence[Row]) -> Trees:
-    """Find all rows that depend on `roots`, with one query for each level. Each root is (id, uuid, size)."""
-    keys: dict[str, list[Key]] = {root: [row[0] for row in roots]}
-    size = sum(int(row[2]) for row in roots)
-    uuids = sorted(row[1] for row in roots)  # otherwise the database server sorts them again for each table
+def survey(session: Session, forest: Forest, root: str, roots: Sequence[Root]) -> Trees:
+    """Find all rows that depend on `roots`, with one query for each level."""
+    keys: dict[str, list[Key]] = {root: [one.key for one in roots]}
+    size = sum(int(one.size) for one in roots)
+    uuids = sorted(one.owner for one in roots)  # otherwise the database server sorts them again for each table
     for links in forest.levels(root):
         for table, found, found_size in _children(session, forest, links, keys, uuids):
             # Two links may lead to the same row.

@@ -16,7 +16,8 @@ from .._db.session import Row
 from .._nova.revived import REVIVED_REASON, revived_among
 from .forest import ACTIONS, FAULTS
 from .job import JobOptions, Phase, Work
-from .mover import Batches, MovingJob
+from .mover import Batches, IdRange, MovingJob
+from .trees import Root
 
 _CHANGED = first_date_sql("{0}.updated_at", "{0}.created_at")
 _EVENTS = "SELECT 1 FROM instance_actions_events e WHERE e.action_id = t.id"
@@ -38,15 +39,15 @@ def trim_jobs(deployment: Deployment, options: JobOptions, keep: Keep) -> list[T
     return [TrimJob(deployment, cell, options, keep) for cell in deployment.selected]
 
 
-def _from_anywhere(tables: list[Row]) -> list[Row]:
+def _from_anywhere(tables: list[IdRange]) -> list[IdRange]:
     """Split each table's id range at a random point, and shuffle the parts.
 
     Otherwise every run could spend all its time on the same rows that must stay.
     """
-    parts: list[Row] = []
+    parts: list[IdRange] = []
     for table, first, last in tables:
         cut = random.randint(first, last)
-        parts += [(table, first, cut), (table, cut + 1, last)]
+        parts += [IdRange(table, first, cut), IdRange(table, cut + 1, last)]
     return random.sample(parts, len(parts))
 
 
@@ -68,20 +69,20 @@ class TrimJob(MovingJob):
 
     def work(self) -> Iterator[Work]:
         tables = self.id_ranges([FAULTS, ACTIONS])
-        self.total = sum(self.count_in_scope(ids[0], self._old(ids[0])) for ids in tables)
+        self.total = sum(self.count_in_scope(ids.table, self._old(ids.table)) for ids in tables)
         for ids in _from_anywhere(tables) if BUDGET.limited else tables:
-            condition = f"{self._old(ids[0])} AND {self._settled(ids[0])}"
-            columns = f"LOWER(t.instance_uuid), t.created_at, {self._settled(ids[0])}"
-            handle = partial(self._trim, ids[0], self.phase(Batches(ids[0], condition, stamp=self._stamp)))
-            yield from self.walk(ids, columns, self._old(ids[0]), handle)
+            condition = f"{self._old(ids.table)} AND {self._settled(ids.table)}"
+            columns = f"LOWER(t.instance_uuid), t.created_at, {self._settled(ids.table)}"
+            handle = partial(self._trim, ids.table, self.phase(Batches(ids.table, condition, stamp=self._stamp)))
+            yield from self.walk(ids, columns, self._old(ids.table), handle)
 
     @property
     def done(self) -> int:
         return self._kept + self.counts["actions"] + self.counts["faults"] + self.counts["failed"]
 
-    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Row]) -> None:
+    def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Root]) -> None:
         with self.lock:
-            new = {root[1] for root in roots} - self._servers if counts else set()
+            new = {root.owner for root in roots} - self._servers if counts else set()
             self._servers |= new
         self.count(counts, instances=len(new), actions=counts[ACTIONS], faults=counts[FAULTS])
 
@@ -106,16 +107,16 @@ class TrimJob(MovingJob):
         young_event = f"{_EVENTS} AND NOT {self.options.cutoff.sql(_CHANGED.format('e'))}"
         return f"(EXISTS ({server} AND ({quiet} OR {ended})) AND NOT EXISTS ({young_event}))"
 
-    def _trim(self, table: str, phase: Phase[Row], window: Sequence[Row]) -> Iterator[Work]:
-        settled = [row for row in window if row[3]]
-        self._read_oldest_kept(table, {row[1] for row in settled})
+    def _trim(self, table: str, phase: Phase[Root], window: Sequence[Row]) -> Iterator[Work]:
+        settled = [(id_, uuid, created) for id_, uuid, created, is_settled in window if is_settled]
+        self._read_oldest_kept(table, {uuid for _id, uuid, _created in settled})
         due = [
-            (id_, uuid)
-            for id_, uuid, created, _settled in settled
+            Root(id_, uuid)
+            for id_, uuid, created in settled
             if (kept := self._oldest_kept[table, uuid]) and (created or datetime.min, id_) < kept[0] and id_ != kept[1]
         ]
-        revived = revived_among(self.cell, (uuid for _id, uuid in due))
-        roots = [root for root in due if not self.holds(root[1], REVIVED_REASON if root[1] in revived else None)]
+        revived = revived_among(self.cell, (root.owner for root in due))
+        roots = [root for root in due if not self.holds(root.owner, REVIVED_REASON if root.owner in revived else None)]
         self._kept += len(window) - len(roots)
         yield from self.batches(phase, roots)
 

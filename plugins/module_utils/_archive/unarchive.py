@@ -116,7 +116,7 @@ def _refusal(deployment: Deployment, server: _Server, homes: dict[Cell, _Tree], 
     copies = [cell for cell, tree in homes.items() for _id in tree.get(INSTANCES, ())]
     in_main = instance.state == DELETED
     if len(copies) + in_main > 1:
-        cells = ", ".join(cell.label for cell in (*copies, *[instance.row.cell] * in_main))
+        cells = ", ".join(cell.label for cell in ([*copies, instance.row.cell] if in_main else copies))
         return (
             f"It has more than one row in instances and shadow_instances, in {cells}. Only one row can be right, so "
             "it is not brought back. Remove the wrong rows, then run again."

@@ -9,7 +9,6 @@ from typing import Any
 
 from .errors import CleanupError
 from .naming import PREFIX
-from .times import Cutoff
 from .values import parse_uuids
 
 Check = Callable[[Any, str], object]
@@ -66,9 +65,10 @@ class Option:
 
     def require_text(self, given: Any, name: str) -> None:
         """Check a value before Ansible turns it into text."""
-        for entry in (given if isinstance(given, list) else [given]) if self.quoted else ():
-            if not (entry is None or isinstance(entry, str)):
-                raise CleanupError(f"{name}: YAML has read an entry as {entry}, and not as text. Put it in quotes.")
+        if self.quoted:
+            for entry in given if isinstance(given, list) else [given]:
+                if not (entry is None or isinstance(entry, str)):
+                    raise CleanupError(f"{name}: YAML has read an entry as {entry}, and not as text. Put it in quotes.")
 
     def spec(self) -> dict[str, Any]:
         """Return the option's entry for Ansible's argument spec."""
@@ -116,6 +116,3 @@ class Options:
 
     def uuids(self, name: str) -> frozenset[str] | None:
         return None if self[name] is None else frozenset(parse_uuids(self[name], name))
-
-    def cutoff(self, age: str = "older_than", date: str = "before") -> Cutoff:
-        return Cutoff.from_age(self[age] or "", age) if self[date] is None else Cutoff.from_date(self[date], date)

@@ -56,7 +56,8 @@ def shortened(lines: list[str], most: int) -> list[str]:
 
 def some_of(names: list[str], most: int = 5) -> str:
     """Return the first few names and a count of the rest, for use inside a sentence."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._base.reasons import Reason
+from .._base.reasons import Code, Reason
 from .._base.values import as_uuid
 from .cinder import Cinder
 from .service import Json
@@ -47,7 +47,7 @@ def backend_down(cinder: Cinder, volume: Json) -> Reason | None:
     if not (backend := cinder.backend_down(volume)):
         return None
     return Reason(
-        "backend_down",
+        Code.BACKEND_DOWN,
         f"The storage backend {backend} of volume {volume['id']} is down, so Cinder could not finish the change. Start "
         "its cinder-volume, and run again. If the backend is gone for good, accept this finding.",
     )

@@ -175,11 +175,12 @@ class Throttle:
             return self._behind
 
     def _busy(self, databases: Sequence[Database]) -> tuple[str, str] | None:
-        for db in {db.server: db for db in reversed(databases)}.values() if self._max_threads else ():
-            running = int(db.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
-            if running > self._max_threads:
-                limit = f"{named('max_threads_running')} is {self._max_threads}"
-                return f"{db.label}'s server", f"has {running} threads running, and {limit}"
+        if self._max_threads:
+            for db in {db.server: db for db in reversed(databases)}.values():
+                running = int(db.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
+                if running > self._max_threads:
+                    limit = f"{named('max_threads_running')} is {self._max_threads}"
+                    return f"{db.label}'s server", f"has {running} threads running, and {limit}"
         return None
 
 

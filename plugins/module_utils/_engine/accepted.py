@@ -14,10 +14,8 @@ from .._base.host_names import short_name
 from .._base.options import Option
 from .._base.times import parse_date
 from .._base.values import as_uuid
-from .kind_names import ALL_KINDS, KINDS_OF
+from .catalog import ALL_KINDS, KINDS_OF
 
-CODE = "accepted"
-"""The reason_code of an accepted finding."""
 _MAX_ENTRIES = 10_000
 _SELECTORS = ("id", "kind", "subject")
 _KEYS = (*_SELECTORS, "reason", "until")

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.host_names import short_name
-from .._base.reasons import Reason
+from .._base.reasons import Code, Reason
 from .._nova.census import INSTANCE, Instance
-from .accepted import CODE
 from .target import Candidate, Target
 from .verdict import Report, Verdict
 
@@ -42,7 +41,7 @@ class Finding(NamedTuple):
 
     @property
     def accepted(self) -> bool:
-        return bool(self.reason and self.reason.code == CODE)
+        return bool(self.reason and self.reason.code == Code.ACCEPTED)
 
     def ended(self, outcome: str, reason: Reason | None = None) -> Finding:
         return self._replace(outcome=outcome, reason=reason)
@@ -84,8 +83,9 @@ class Finding(NamedTuple):
             "outcome": self.outcome,
             "urgent": facts.urgent,
             "evidence": facts.evidence,
-            "reason": self.reason.text if self.reason else facts.evidence,
-            "reason_code": self.reason.code if self.reason else None,
+            "reason": str(self.reason) if self.reason else facts.evidence,
+            "reason_code": self.reason.code.key if self.reason else None,
+            "command": self.reason.command if self.reason else None,
             "details": dict(facts.details or {}),
         }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .._base.reasons import Code
 from .._db.deployment import Cell, Deployment
 from .._db.rows import API, Record, RowChange, swap
 
@@ -38,13 +39,13 @@ class Fix(NamedTuple):
 class ForbiddenError(Exception):
     """This write is not allowed, so it was not made. The message says what the operator can do."""
 
-    code = "forbidden"
+    code = Code.FORBIDDEN
 
 
 class OvertakenError(Exception):
     """Someone else has begun to change the target, so this stage was not run. The message says what happened."""
 
-    code = "changed"
+    code = Code.CHANGED
 
 
 def remote_fix(before: Mapping[str, Any], write: Callable[[], None], *stages: Stage) -> Fix:

@@ -7,14 +7,14 @@ from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
-from .._base.reasons import Reason
+from .._base.reasons import Code, Reason
 from .._base.values import chunks
 from .._cloud.service import CloudError, RefusedError, ServiceDownError
 from .._db.errors import LockedError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fix import Change, Fix, ForbiddenError, OvertakenError
 from .journal import Journal
-from .judging import ERROR, ITEM_ERRORS, NO_LONGER, judge
+from .judging import ITEM_ERRORS, NO_LONGER, judge
 from .limits import Limits
 from .sweep import Sweep
 from .target import Target
@@ -41,7 +41,7 @@ class Fixer:
 
     def fix_all(self) -> None:
         for action in self._sweep.step.actions:
-            planned = [place for place in self._places(PLANNED) if self._findings[place].action == action]
+            planned = [place for place in self._places(PLANNED) if self._findings[place].action == action.name]
             for places in chunks(planned, self._sweep.batch_sizes.get(action, 1)):
                 self._journalled.clear()
                 self._fix(self._recheck(places))
@@ -59,7 +59,7 @@ class Fixer:
                         [place],
                         FAILED,
                         Reason(
-                            "overwritten",
+                            Code.OVERWRITTEN,
                             "Nova keeps overwriting the fix, so the problem is still there. Run again later.",
                         ),
                     )
@@ -94,11 +94,11 @@ class Fixer:
             if again and again.outcome == PLANNED and not isinstance(again.verdict, Report):
                 try:
                     if objection := again.verdict.witness():
-                        self._end([place], SKIPPED, Reason("witness", objection))
+                        self._end([place], SKIPPED, Reason(Code.WITNESS, objection))
                 except ServiceDownError:
                     raise
                 except CloudError as error:
-                    self._end([place], FAILED, Reason(ERROR, str(error)))
+                    self._end([place], FAILED, Reason(Code.ERROR, str(error)))
         return [place for place in places if self._findings[place].outcome == PLANNED]
 
     def _fix(self, places: Sequence[int]) -> None:
@@ -136,7 +136,7 @@ class Fixer:
                 places,
                 FAILED,
                 Reason(
-                    ERROR,
+                    Code.ERROR,
                     "The sweep stopped during this change, so the change may or may not have been made. The next run "
                     "checks it again.",
                 ),
@@ -154,12 +154,12 @@ class Fixer:
         if len(places) > 1:
             self._fix_halves(places)
             return
-        self._end(places, FAILED, Reason(ERROR, str(error)))
+        self._end(places, FAILED, Reason(Code.ERROR, str(error)))
         # The service may have made the change, and only its answers were lost.
         if isinstance(error, CloudError) and not any(self._judged_again(places, same_action=True)):
             self.changed = True
             self._end(
-                places, FAILED, Reason(ERROR, f"{error} But the problem is gone, so the change was probably made.")
+                places, FAILED, Reason(Code.ERROR, f"{error} But the problem is gone, so the change was probably made.")
             )
         self._locked += isinstance(error, LockedError)
         if self._locked >= _MAX_LOCKED:
@@ -180,7 +180,7 @@ class Fixer:
                 self._end(places, SKIPPED, Reason(error.code, f"{stage.unfinished} {error}"))
                 return
             except Exception as error:
-                self._end(places, FAILED, Reason("unfinished", f"{stage.unfinished} {describe(error)}"))
+                self._end(places, FAILED, Reason(Code.UNFINISHED, f"{stage.unfinished} {describe(error)}"))
                 if isinstance(error, ITEM_ERRORS) and not isinstance(error, ServiceDownError):
                     return
                 raise
@@ -201,10 +201,10 @@ class Fixer:
                     f"{answer} A second check shows the resource just as it was, so this was no race. The finding is "
                     "not fixed. Find out why the change was refused, then run again."
                 )
-                self._end([place], FAILED, Reason(ERROR, text))
+                self._end([place], FAILED, Reason(Code.ERROR, text))
             else:
                 text = "Someone else changed it first, so this run left it alone. The next run checks it again."
-                self._end([place], SKIPPED, Reason("changed", text))
+                self._end([place], SKIPPED, Reason(Code.CHANGED, text))
 
     def _end(self, places: Sequence[int], outcome: str, reason: Reason | None) -> None:
         for place in places:

@@ -60,7 +60,8 @@ class Search:
         try:
             known = {one.subject for one in self.matches}
             self.matches += {one.subject: one for one in find() if one.subject not in known}.values()
-            self.looked += [place] * (place not in self.looked)
+            if place not in self.looked:
+                self.looked.append(place)
         except OutOfTimeError:
             raise
         except CleanupError as error:
@@ -145,7 +146,7 @@ def _by_id(search: Search, deployment: Deployment, login: Callable[[], Cloud] | 
             search.ask(place, partial(first, partial(find, login, uuid)))
     search.ask(SHADOW_TABLES, partial(first, partial(_in_shadows, deployment, uuid)))
     if login:  # ask this last, because a consumer may be an archived migration and not a server
-        search.ask("Placement", partial(first, lambda: [SERVER] * bool(login().placement.consumer(uuid))))
+        search.ask("Placement", partial(first, lambda: [SERVER] if login().placement.consumer(uuid) else []))
 
 
 def _in_api(deployment: Deployment, uuid: str) -> Iterator[str]:
@@ -181,7 +182,7 @@ def _in_neutron(login: Callable[[], Cloud], uuid: str) -> Iterator[str]:
 
 
 def _in_placement(login: Callable[[], Cloud], uuid: str) -> list[str]:
-    return [PROVIDER] * bool(login().placement.providers(uuid=uuid))
+    return [PROVIDER] if login().placement.providers(uuid=uuid) else []
 
 
 def _in_shadows(deployment: Deployment, uuid: str) -> Iterator[str]:

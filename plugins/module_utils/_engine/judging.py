@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._base.reasons import Reason
+from .._base.errors import CleanupError
+from .._base.reasons import Code, Reason, needs_person
 from .._cloud.service import CloudError, ServiceDownError
 from .._db.errors import RowError
 from .finding import FAILED, SKIPPED, Finding
 from .limits import Limits
-from .sweep import Sweep
+from .sweep import Step, Sweep
 from .target import Candidate, Target
-from .verdict import Facts, Report
+from .verdict import REPORT, Facts, Report, Verdict
 
 ITEM_ERRORS = (CloudError, RowError)
-ERROR = "error"
 NO_LONGER = Reason(
-    "gone",
+    Code.GONE,
     "This run no longer finds the problem, so it changed nothing. The problem may be fixed, or the resource may be "
     "gone, in use or busy. The next audit reports the problem if it remains.",
 )
@@ -26,23 +26,33 @@ def judge(
     sweep: Sweep[Any], limits: Limits, candidate: Candidate, target: Target, expected_action: str | None
 ) -> Finding | None:
     try:
-        finding = limits.decide(candidate, target, sweep.judge(candidate, target))
+        finding = limits.decide(candidate, target, _declared(sweep.step, sweep.judge(candidate, target)))
     except ServiceDownError:
         raise
     except ITEM_ERRORS as error:
         verdict, action = (
             no_verdict(sweep, "It could not be read, so it was not checked."),
-            expected_action or sweep.step.actions[0],
+            expected_action or sweep.step.actions[0].name,
         )
-        return Finding(candidate, target, verdict, action, FAILED, Reason(ERROR, str(error)))
+        return Finding(candidate, target, verdict, action, FAILED, Reason(Code.ERROR, str(error)))
     if finding and not finding.accepted and expected_action and expected_action != finding.action:
         text = f"It has changed in the meantime, so it was left alone. The action would now be {finding.action}."
-        text += f" {finding.verdict.facts.evidence} {finding.reason.text}" if finding.reason else ""
-        return finding._replace(action=expected_action).ended(SKIPPED, Reason("changed", text))
+        text += f" {finding.verdict.facts.evidence} {finding.reason}" if finding.reason else ""
+        return finding._replace(action=expected_action).ended(SKIPPED, Reason(Code.CHANGED, text))
     if finding and finding.reason and not finding.accepted and (caution := sweep.caution(finding)):
-        return finding.ended(finding.outcome, finding.reason._replace(text=f"{caution} {finding.reason.text}"))
+        return finding.ended(finding.outcome, finding.reason.after(caution))
     return finding
 
 
 def no_verdict(sweep: Sweep[Any], evidence: str) -> Report:
-    return Report(Facts(sweep.name, evidence, None), evidence, about_live=False)
+    return Report(Facts(sweep.step.kinds[0], evidence, None), needs_person(evidence), about_live=False)
+
+
+def _declared(step: Step, verdict: Verdict | None) -> Verdict | None:
+    """An action that the step does not list would never be made, and a kind could never be accepted."""
+    if verdict and not (verdict.action in (REPORT, *step.actions) and verdict.facts.kind in step.kinds):
+        raise CleanupError(
+            f"Step {step.name} lacks the action {verdict.action.name} or the kind {verdict.facts.kind} in its Step. "
+            "This is a bug in stacktidy.cleanup."
+        )
+    return verdict

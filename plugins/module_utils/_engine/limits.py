@@ -6,20 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from .._base.naming import named
-from .._base.reasons import Reason
+from .._base.reasons import Code, Reason
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell
-from .._nova.guest_holds import Hold
-from .accepted import CODE, Accepted
+from .accepted import Accepted
 from .finding import SKIPPED, Finding
 from .target import Candidate, Target
 from .verdict import ANY_AGE, Removal, Repair, Report, Verdict
-
-GUEST_MAY_RUN, GUEST_EXISTS = "guest_may_run", "guest_exists"
-
-
-def guest_may_run(hold: Hold) -> Reason:
-    return Reason(GUEST_MAY_RUN, hold.text, hold.hosts)
 
 
 @dataclass(frozen=True)
@@ -50,33 +43,32 @@ class Limits:
         finding = self._finding(candidate, target, verdict)
         if finding and self.accepted:
             entry = self.accepted.match(finding.id, finding.verdict.facts.kind, finding.about())
-            return finding.ended(SKIPPED, Reason(CODE, entry.text)) if entry else finding
+            return finding.ended(SKIPPED, Reason(Code.ACCEPTED, entry.text)) if entry else finding
         return finding
 
     def _finding(self, candidate: Candidate, target: Target, verdict: Verdict | None) -> Finding | None:
         about_live = isinstance(verdict, Repair) or (isinstance(verdict, Report) and verdict.about_live)
         if not verdict or (target.alive and not about_live):
             return None
-        finding = Finding(candidate, target, verdict, verdict.action)
+        finding = Finding(candidate, target, verdict, verdict.action.name)
         too_young = self._too_young(target, verdict)
         if isinstance(verdict, Report):
             # A recent finding on a live target is most likely an operation that is still in progress.
-            reason = Reason(verdict.facts.report_code, verdict.advice)
-            return None if too_young and target.alive else finding.ended(SKIPPED, reason)
+            return None if too_young and target.alive else finding.ended(SKIPPED, verdict.reason)
         obstacle = self._obstacle(target, verdict) or too_young
         return finding.ended(SKIPPED, obstacle) if obstacle else finding
 
     def _obstacle(self, target: Target, verdict: Removal | Repair) -> Reason | None:
         removal = verdict if isinstance(verdict, Removal) else None
         if removal and target.sighting:
-            return Reason(GUEST_EXISTS, target.sighting)
+            return Reason(Code.GUEST_EXISTS, target.sighting)
         if target.doubt:
-            return Reason("doubt", target.doubt)
+            return Reason(Code.DOUBT, target.doubt)
         if target.unknown and not (self.include_unknown or (removal and removal.proven)):
-            return Reason("unknown", target.unknown)
-        names_more_hosts = verdict.obstacle and verdict.obstacle.code == GUEST_MAY_RUN
+            return Reason(Code.UNKNOWN, target.unknown)
+        names_more_hosts = verdict.obstacle and verdict.obstacle.code == Code.GUEST_MAY_RUN
         if self.hold_down_hosts and target.hold and removal and removal.needed_by_guest and not names_more_hosts:
-            return guest_may_run(target.hold)
+            return target.hold.reason
         return verdict.obstacle
 
     def _too_young(self, target: Target, verdict: Verdict) -> Reason | None:
@@ -85,6 +77,6 @@ class Limits:
             return None
         if not since:
             age = named("older_than", "sweep_older_than")
-            return Reason("no_age", f"Its age is not known, so it is left alone. To have it fixed, set {age} to 0.")
+            return Reason(Code.NO_AGE, f"Its age is not known, so it is left alone. To have it fixed, set {age} to 0.")
         dates = f"it dates from {iso(since)}, and the cut-off is {iso(self.cutoff.moment)}"
-        return Reason("too_recent", f"It is too recent: {dates}. It is left alone until it is old enough.")
+        return Reason(Code.TOO_RECENT, f"It is too recent: {dates}. It is left alone until it is old enough.")

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from .._base.reasons import Reason
 from .._nova.census import UNKNOWN, Instance
 from .._nova.guest_rule import ANY_HOST, Ending
-from .limits import guest_may_run
 from .nova_sweep import Context
 
 Names = Collection["str | None"]
@@ -43,7 +42,7 @@ def guest_on(context: Context, instance: Instance, in_use: Names, spare: Names =
         named.update(instance.hold.hosts or [ANY_HOST])
     since = instance.dead_since
     hold = census.guests.holds({instance.uuid: Ending(deleted_at=since)}, named).get(instance.uuid) if named else None
-    return guest_may_run(hold) if hold else None
+    return hold.reason if hold else None
 
 
 def _hosts_called(context: Context, names: Names, known: set[str]) -> set[str]:
@@ -60,13 +59,14 @@ def _hosts_called(context: Context, names: Names, known: set[str]) -> set[str]:
 
 def foreign_host(context: Context, instance: Instance, names: Names) -> str | None:
     """Return why an unknown server may be alive in another region, or in a service that shares Cinder or Neutron."""
-    for name in names if instance.state == UNKNOWN else ():
-        if not (name and _is_ours(context, name)):
-            where = f"{name} is not one of its hosts" if name else "nothing says which host it is on"
-            return (
-                f"This Nova has no record of the server, and {where}. The server may be alive in another region or "
-                "service, so nothing is changed. Find out who owns the server before you remove anything by hand."
-            )
+    if instance.state == UNKNOWN:
+        for name in names:
+            if not (name and _is_ours(context, name)):
+                where = f"{name} is not one of its hosts" if name else "nothing says which host it is on"
+                return (
+                    f"This Nova has no record of the server, and {where}. The server may be alive in another region or "
+                    "service, so nothing is changed. Find out who owns the server before you remove anything by hand."
+                )
     return None
 
 

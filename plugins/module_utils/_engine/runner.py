@@ -10,7 +10,7 @@ from typing import Any, Optional
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, NotCheckedError, describe
 from .._base.naming import named
-from .._base.reasons import Reason
+from .._base.reasons import Code, Reason
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
 from .journal import Journal
@@ -62,7 +62,7 @@ class Runner:
             if not (self._begun or self._found or self._suspects or self._findings):
                 raise
             self._give_up(
-                Reason("stopped", "Not tried, because an error stopped the sweep. Fix that error, then run again.")
+                Reason(Code.STOPPED, "Not tried, because an error stopped the sweep. Fix that error, then run again.")
             )
             self._tally.error = describe(error)
         self._tally.changed = self._fixer.changed
@@ -164,7 +164,7 @@ class Runner:
             name = named("max_changes")
             self._skip_planned(
                 Reason(
-                    "over_cap",
+                    Code.OVER_CAP,
                     f"Not tried, because there are more findings than {name}. Review them, then raise that limit or "
                     "narrow the scope.",
                 )
@@ -196,7 +196,7 @@ class Runner:
             )
         note = stopped_note(why, left, got_somewhere=self._fixer.changed)
         self._tally.stopped, self._tally.left = note, planned + unjudged if searched else None
-        self._give_up(Reason("out_of_time", "Not tried, because the sweep ran out of time. A later run can fix it."))
+        self._give_up(Reason(Code.OUT_OF_TIME, "Not tried, because the sweep ran out of time. A later run can fix it."))
 
     def _give_up(self, reason: Reason) -> None:
         if self._mode is Mode.FIX:

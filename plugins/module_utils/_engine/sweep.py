@@ -8,18 +8,25 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from .._base.options import Option
 from .._db.deployment import Cell
 from .finding import Finding
 from .fix import Fix
 from .target import Candidate, Target
-from .verdict import REPORT, Removal, Repair, Verdict
+from .verdict import REPORT, Action, Removal, Repair, Verdict
 
 S = TypeVar("S", bound=Target)
 
 PURGE_TAG = "purge"
+
+
+class Request(NamedTuple):
+    option: Option
+    """The switch that asks for the step's fixes."""
+    check_first: str
+    """Completes "First make sure that", which explain says before it sets the switch."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,13 @@ class Step:
 
     name: str
     """The step's name. This is also its tag, and the name of its switch after the prefix."""
-    order: int
     module: str | None
     """None for a step that only reports and that only the survey can run."""
     title: str
-    actions: tuple[str, ...]
+    actions: tuple[Action, ...]
     """The step's actions, in the order in which they are applied. Steps that work cell by cell have none."""
+    kinds: tuple[str, ...]
+    """Each kind of finding that it can give. A candidate that cannot be read gets the first."""
     cloud: bool
     """Whether the step logs in to OpenStack."""
     lists: tuple[str, ...] = ()
@@ -46,8 +54,8 @@ class Step:
     """Whether the step's switch is on by default."""
     part_of: str | None = None
     """For a step that only reports: a run does it only together with this other step, and fails if it fails."""
-    request: Option | None = None
-    """For a step that changes nothing unless asked: the option that asks. Without it, the step only reports."""
+    request: Request | None = None
+    """For a step that changes nothing unless asked: how to ask. Until then, the step only reports."""
     after_repairs: bool = False
     """Whether a repair by an earlier step may fix this step's findings.
 
@@ -59,7 +67,7 @@ class Step:
         return ["cloud" if self.cloud else "database", self.name, *([PURGE_TAG] if self.purges else [])]
 
     def only_reports(self, arguments: Mapping[str, Any]) -> bool:
-        return self.actions == (REPORT,) or bool(self.request and not arguments.get(self.request.name))
+        return self.actions == (REPORT,) or bool(self.request and not arguments.get(self.request.option.name))
 
     @property
     def by_cell(self) -> bool:
@@ -69,9 +77,7 @@ class Step:
 
 class Sweep(ABC, Generic[S]):
     step: ClassVar[Step]
-    name: ClassVar[str]
-    """The `kind` field of this sweep's findings, unless a verdict gives another value."""
-    batch_sizes: ClassVar[Mapping[str, int]] = {}
+    batch_sizes: ClassVar[Mapping[Action, int]] = {}
     """The batch size of each action whose fix covers many findings at once."""
     needs_history: ClassVar[bool] = False
     """Whether purging the target would destroy records that the next run needs."""

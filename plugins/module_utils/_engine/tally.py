@@ -53,7 +53,7 @@ class Tally:
             self.by_cell[finding.target.cell, outcome] += 1
             self.against_cap += finding.counted
             if outcome == FAILED and finding.reason:
-                self.failures.append(f"{finding.id}: {finding.reason.text}")
+                self.failures.append(f"{finding.id}: {finding.reason}")
             if outcome in (SKIPPED, FAILED):
                 self.leave(finding.target)
             elif outcome == PLANNED and finding.target.type == INSTANCE and not finding.target.alive:

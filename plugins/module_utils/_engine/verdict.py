@@ -9,11 +9,21 @@ from typing import Any, NamedTuple, Optional, Union
 from .._base.reasons import Reason
 from .fix import Fix
 
-REPORT = "report"
+
+class Action(NamedTuple):
+    """One kind of fix. No field has a default, so that nobody can add a fix without saying what it does."""
+
+    name: str
+    """The first part of a finding's id. Plans and journals store it, so never rename one."""
+    destroys: bool
+    """Whether a user's volume, port, server or data is gone for good afterwards. The report then says so."""
+    undo_note: str | None
+    """What undo says about a change in another service, which it cannot reverse. None gives a general note."""
+
+
+REPORT = Action("report", destroys=False, undo_note=None)
 """The action of a finding that is never fixed."""
 ANY_AGE = datetime.min
-NOT_ASKED = "not_asked"
-"""The reason code of a report that would be a repair if the operator had asked for repairs."""
 
 Witness = Callable[[], Optional[str]]
 """Called just before the write. Returns a reason if a second source disagrees with the verdict, and None otherwise."""
@@ -31,20 +41,18 @@ class Facts(NamedTuple):
     """The names of the volume, the port or the host that the finding is about."""
     urgent: bool = False
     """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
-    report_code: str = "needs_person"
-    """The reason code to use if the finding is only reported."""
 
 
 class Report(NamedTuple):
     """A verdict that changes nothing, because a person must decide or act."""
 
     facts: Facts
-    advice: str
+    reason: Reason
     about_live: bool
     """If this is False, the report is dropped when its target turns out to be alive."""
 
     @property
-    def action(self) -> str:
+    def action(self) -> Action:
         return REPORT
 
 
@@ -52,7 +60,7 @@ class Removal(NamedTuple):
     """A verdict that removes what a dead target left behind. The engine never applies it to a live target."""
 
     facts: Facts
-    action: str
+    action: Action
     fix: Fix | None
     """None if the sweep fixes this action in batches."""
     witness: Witness
@@ -70,7 +78,7 @@ class Repair(NamedTuple):
     """The only verdict that may change a live target. Its fields mean the same as those of Removal."""
 
     facts: Facts
-    action: str
+    action: Action
     fix: Fix | None
     witness: Witness
     obstacle: Reason | None
@@ -80,9 +88,9 @@ class Repair(NamedTuple):
 Verdict = Union[Report, Removal, Repair]
 
 
-def report(kind: str, evidence: str, advice: str, since: datetime | None, **details: Any) -> Report:
+def report(kind: str, evidence: str, reason: Reason, since: datetime | None, **details: Any) -> Report:
     """Return a report about a live target, for a person to act on."""
-    return Report(Facts(kind, evidence, since, details=details), advice, about_live=True)
+    return Report(Facts(kind, evidence, since, details=details), reason, about_live=True)
 
 
 def with_names(verdict: Verdict | None, **names: str | None) -> Verdict | None:

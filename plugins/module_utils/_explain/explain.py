@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .._archive import export
 from .._base.commands import with_commands
 from .._base.errors import CleanupError
 from .._base.files import expanded
 from .._base.naming import PREFIX
-from .._base.options import Options
+from .._base.reasons import Code
 from .._base.result import Result, attempt, counted, shortened
 from .._base.times import parse_age
 from .._base.values import as_uuid
@@ -23,19 +22,21 @@ from .._engine import subject as subjects
 from .._engine.identify import Match, Search, identify
 from .._engine.services import Services
 from .._engine.subject import SERVER, SUBJECT, Subject
-from .._engine.verdict import NOT_ASKED
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
-from .._nova.census import DEAD, EXCLUDED_REASON, Census
-from .._nova.exclusions import held_reason, spellings
+from .._nova.census import DEAD, Census
+from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
 from .._nova.policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, Policy
 from .._nova.shares import shares_of_deleted
 from .._report.overlaps import each_once
 from .._report.report import Json
+from .._role.calls import Call, arguments_from
+from .._role.gate import Gate
+from .._role.looking import look_in_turn, options_to_look
 from .._steps import sweeps
-from .._steps.kinds import SWEEPS
-from .._steps.options import options_of
-from .._steps.table import STEPS, Settings, setting
+from .._steps.ages import Age, Ages
+from .._steps.options import age_option
+from .._steps.table import STEPS, SWEEPS, Settings, setting
 from . import ending, hosts, resources, servers
 from .teller import Chapter, Teller, wrapped
 
@@ -52,18 +53,13 @@ _MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
 _NO_AGE = ("sweep_older_than", "0", "Nova has finished its work on it (for a server, see openstack server event list)")
 # For each reason code: the variable that overrides it, its value, and what the operator must check first.
 _WAIVERS = {
-    "too_recent": _NO_AGE,
-    "no_age": _NO_AGE,
-    "unknown": (
+    Code.TOO_RECENT: _NO_AGE,
+    Code.NO_AGE: _NO_AGE,
+    Code.UNKNOWN: (
         "include_unknown",
         "true",
         "each server that Nova has no record of is really deleted, and does not belong to another cloud",
     ),
-}
-_REQUESTS = {
-    "repair_live": "nobody else is repairing this server by hand",
-    "finish_deletes": "the server's owner still wants it deleted",
-    "remove_hosts": "the host or the node was removed permanently, or was reinstalled",
 }
 _NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
 
@@ -88,7 +84,6 @@ class _Found:
     findings: list[Json]
     not_checked: dict[str, str]
     """For each step that could not check, the reason."""
-    notes: list[str]
     most_changes: int = 0
     waiting: dict[str, list[str]] = field(default_factory=dict)
     """For each server whose guest may still run, the hosts that may have it."""
@@ -104,12 +99,13 @@ def explain(ticket: Ticket) -> Result:
     search = identify(settings[SUBJECT.key], deployment, ticket.services.login if use_cloud else None)
     if search.by_id and ticket.hypervisors.lists:
         search.ask(
-            "the hypervisors", lambda: [Match(Subject(SERVER, search.text))] * ticket.hypervisors.knows(search.text)
+            "the hypervisors",
+            lambda: [Match(Subject(SERVER, search.text))] if ticket.hypervisors.knows(search.text) else [],
         )
     if len(search.matches) != 1 and not _is_exported(search, teller):
         lines = search.several_found() if search.matches else [*search.nothing_found(), *_about_export(search, teller)]
         story = [line for text in lines for line in wrapped(text, "")]
-        return _result(story, search, None, None, _Found([], {}, []), None, search.not_checked)
+        return _result(story, search, None, None, _Found([], {}), None, search.not_checked)
     subject = search.matches[0].subject
     teller.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
     if unheard := ticket.hypervisors.not_checked():
@@ -124,9 +120,7 @@ def explain(ticket: Ticket) -> Result:
     found.findings = sorted(each_once(found.findings), key=lambda finding: not finding["urgent"])
     story = [
         *(line for chapter in chapters for line in chapter.lines()),
-        *ending.what_is_wrong(
-            found.findings, [*found.notes, *first.hints], all_checked=not (found.not_checked or teller.not_checked)
-        ),
+        *ending.what_is_wrong(found.findings, first.hints, all_checked=not (found.not_checked or teller.not_checked)),
         *how,
         *_outlook(ticket, subject),
         *ending.unchecked({**teller.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}),
@@ -142,14 +136,18 @@ def _is_exported(search: Search, teller: Teller) -> bool:
 
 
 def _in_export(teller: Teller, uuid: str) -> list[Match]:
-    return [Match(Subject(SERVER, uuid))] * bool(teller.export_dir and export.search(teller.export_dir, uuid))
+    return [Match(Subject(SERVER, uuid))] if teller.export_dir and export.search(teller.export_dir, uuid) else []
 
 
 def _about_export(search: Search, teller: Teller) -> list[str]:
     kept = (
         "" if teller.export_dir else f" Set {PREFIX}export_dir to keep a record of the servers that later runs purge."
     )
-    return [f"Check the id and the region. Nova keeps no record of a server that was purged.{kept}"] * search.by_id
+    return (
+        [f"Check the id and the region. Nova keeps no record of a server that was purged.{kept}"]
+        if search.by_id
+        else []
+    )
 
 
 def _result(
@@ -175,40 +173,38 @@ def _result(
 
 def _find(ticket: Ticket, settings: Settings) -> _Found:
     """Run every sweep in check mode, so that each one judges the subject as it would in a run."""
-    found, held = _Found([], {}, []), list(settings.get("exclude_instances", ()))
+    settings = {key: value for key, value in settings.items() if key not in _NOT_FOR_A_TICKET}
     is_server = bool(ticket.services.reach and ticket.services.reach.subject.type == SERVER)
-    for sweep in sorted(SWEEPS, key=lambda sweep: sweep.step.order):
-        step = sweep.step
-        if (step.cloud and not setting(settings, "cloud_steps")) or (step.purges and not is_server):
-            continue
-        if not (step.module or ticket.hypervisors.lists):
-            continue
-        values: dict[str, Any] = {
-            one.name: one.default if one.key in _NOT_FOR_A_TICKET else settings.get(one.key, one.default)
-            for one in options_of(step)
-        }
-        values.update(
-            max_changes=-1, max_findings=_MOST_FINDINGS, **({"exclude_instances": held} if step.purges else {})
-        )
-        result = attempt(
-            partial(sweeps.look, sweep, ticket.deployment, ticket.services, Options(values, check_mode=True))
-        )
-        findings = result.values.get("findings", [])
-        if not result.values.get("complete"):
-            found.not_checked[step.name] = next(iter([*result.problems, *result.warnings]), "")
-        found.findings += ({"step": step.name, **finding} for finding in findings)
-        found.notes += result.warnings if step.name == "allocations" and result.values.get("complete") else ()
-        found.most_changes = max(found.most_changes, result.values.get("changes_against_cap", 0))
-        found.waiting.update(result.values.get("waiting_for_hosts", {}))
-        held += result.values.get("held_instances", ())
+    calls = [
+        Call(name, "", arguments_from(settings, step), Ages(Age(setting(settings, age_option(step).key))))
+        for name, step in STEPS.items()
+        if name in SWEEPS
+        and (setting(settings, "cloud_steps") or not step.cloud)
+        and (is_server or not step.purges)
+        and (step.module or ticket.hypervisors.lists)
+    ]
+
+    def look(call: Call, gate: Gate) -> Call:
+        options = options_to_look(call, gate, check_mode=True, max_changes=-1, max_findings=_MOST_FINDINGS)
+        result = attempt(partial(sweeps.look, SWEEPS[call.step], ticket.deployment, ticket.services, options))
+        return replace(call, work=False, result=result.returned(check_mode=True))
+
+    found = _Found([], {})
+    for call in look_in_turn(calls, ticket.deployment, look):
+        result = call.result or {}
+        if not result.get("complete"):
+            found.not_checked[call.step] = next(iter([*result.get("problems", ()), *result.get("notes", ())]), "")
+        found.findings += ({"step": call.step, **finding} for finding in result.get("findings", ()))
+        found.most_changes = max(found.most_changes, result.get("changes_against_cap", 0))
+        found.waiting.update(result.get("waiting_for_hosts", {}))
     return found
 
 
 def _waiver(finding: Json) -> tuple[str, str, str] | None:
     request = STEPS[finding["step"]].request
-    if request and finding["reason_code"] == NOT_ASKED:
-        return request.key, "true", _REQUESTS[request.key]
-    return _WAIVERS.get(finding["reason_code"])
+    if request and Code.of(finding["reason_code"]) is Code.NOT_ASKED:
+        return request.option.key, "true", request.check_first
+    return _WAIVERS.get(Code.of(finding["reason_code"]))
 
 
 def _command(ticket: Ticket, subject: Subject, found: _Found) -> tuple[str | None, list[str]]:
@@ -260,9 +256,9 @@ def _outlook(ticket: Ticket, subject: Subject) -> Iterator[str]:
     hold = instance.hold if setting(settings, "hold_down_hosts") else None
     kept = instance.sighting or (hold.text if hold and hold.keeps_rows else None)
     if (project := (instance.project_id or "").lower()) in set().union(*map(spellings, policy.exclude_projects)):
-        kept = held_reason(project)
+        kept = held_reason(project).text
     elif subject.id in map(as_uuid, policy.exclude_instances):
-        kept = EXCLUDED_REASON
+        kept = EXCLUDED_REASON.text
     elif shares := shares_of_deleted(instance.row.cell, [subject.id]).get(subject.id):
         kept = f"It still has the share {min(shares)}."
     purge = parse_age(policy.purge_older_than, PURGE_AGE) if policy.purge_older_than else None

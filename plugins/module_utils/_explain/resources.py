@@ -20,9 +20,10 @@ _HELD = ("reserved", "attaching", "in-use", "detaching")
 def _records(chapter: Chapter, table: str, column: str, uuid: str, cell: Cell) -> Iterator[str]:
     """Yield Nova's own rows for a volume or a port. Only a row that is not deleted adds its server to the chapter."""
     select = f"SELECT LOWER(instance_uuid), deleted FROM {table} WHERE {column} = %s ORDER BY id DESC"
-    for server, deleted in cell.db.rows(select, [uuid]) if cell.schema.has(table, column) else ():
-        chapter.servers += [server] * bool(server and not deleted)
-        yield f"server {server} used it in the past" if deleted else f"Nova lists it for server {server}"
+    if cell.schema.has(table, column):
+        for server, deleted in cell.db.rows(select, [uuid]):
+            chapter.servers += [server] * bool(server and not deleted)
+            yield f"server {server} used it in the past" if deleted else f"Nova lists it for server {server}"
 
 
 def volume(teller: Teller, uuid: str) -> Chapter:

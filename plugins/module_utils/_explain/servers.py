@@ -173,6 +173,7 @@ def port_place(port: Json) -> str:
 
 def allocations(consumer: str, cloud: Cloud) -> Iterator[str]:
     found = cloud.placement.consumer(consumer)
-    for uuid, amounts in found.resources.items() if found else ():
-        names = [provider.name for provider in cloud.placement.providers(uuid=uuid).values()]
-        yield f"{', '.join(f'{n} {name}' for name, n in sorted(amounts.items()))} on {next(iter(names), uuid)}"
+    if found:
+        for uuid, amounts in found.resources.items():
+            names = [provider.name for provider in cloud.placement.providers(uuid=uuid).values()]
+            yield f"{', '.join(f'{n} {name}' for name, n in sorted(amounts.items()))} on {next(iter(names), uuid)}"

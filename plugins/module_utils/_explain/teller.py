@@ -74,7 +74,7 @@ class Teller:
                 empty.append(cell.label)
                 del chapter.says[place]
         if empty:
-            chapter.says[f"Cell{'s' * (len(empty) > 1)} {', '.join(empty)}"] = "nothing."
+            chapter.says[f"Cell{'s' if len(empty) > 1 else ''} {', '.join(empty)}"] = "nothing."
 
     def ask_cloud(
         self, chapter: Chapter, place: str, read: Callable[[Cloud], Iterable[str]], nothing: str = "nothing"
@@ -111,7 +111,7 @@ def when(moment: datetime | str | None) -> str:
 
 
 def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = [f"and {len(items) - _MOST_ITEMS:,} more"] * (len(items) > _MOST_ITEMS)
+    more = [f"and {len(items) - _MOST_ITEMS:,} more"] if len(items) > _MOST_ITEMS else []
     return separator.join([*items[:_MOST_ITEMS], *more])
 
 

@@ -76,5 +76,6 @@ def _bytes_in(folder: str) -> int:
         with suppress(FileNotFoundError), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 total += entry.stat(follow_symlinks=False).st_blocks * _BLOCK
-                folders += [entry.path] * entry.is_dir(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
     return total

@@ -39,7 +39,7 @@ def as_text(taken: str, lists: Iterable[Json]) -> Iterator[str]:
     """Yield the file's text one host at a time, to save the controller's memory. `taken` is when the asking began."""
     yield json.dumps({**header(_KIND, _VERSION), "taken": taken})[:-1] + ', "hosts": ['
     for number, one in enumerate(lists):
-        yield "," * bool(number) + json.dumps({key: one[key] for key in HostList._fields if key in one})
+        yield ("," if number else "") + json.dumps({key: one[key] for key in HostList._fields if key in one})
     yield "]}"
 
 

@@ -79,7 +79,7 @@ class _Index:
             return _wrong_machine(by_name, by_machine)
         # `connection: local` also causes this, because it runs every task on the controller.
         if one.hostname and not by_machine and agreed & self._in_libvirt.keys():
-            itself = one.hostname + f", with the node {one.node_id}" * bool(one.node_id)
+            itself = f"{one.hostname}, with the node {one.node_id}" if one.node_id else one.hostname
             why = f"Its name matches {_either(agreed)}, but the machine that answered calls itself {itself}."
             return HostMatch(None, suspects, f"{why} {_CHECK_IT} {_NAME_IT}")
         return HostMatch(min(agreed)) if agreed else None
@@ -95,7 +95,7 @@ def _wrong_machine(by_name: set[str], by_machine: set[str]) -> HostMatch:
 
 def _either(hosts: Iterable[str]) -> str:
     first = sorted(hosts)[:4]
-    return " or ".join(first[:3]) + " or another" * len(first[3:])
+    return " or ".join(first[:3]) + (" or another" if first[3:] else "")
 
 
 def match(lists: Sequence[HostList], known: Sequence[NovaHost]) -> dict[str, HostMatch]:

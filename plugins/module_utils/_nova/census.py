@@ -22,10 +22,6 @@ LIVE, BUILDING, DELETED, ARCHIVED, UNKNOWN = "live", "building", "deleted", "arc
 INSTANCE = "instance"
 ALIVE = (LIVE, BUILDING)
 DEAD = (DELETED, ARCHIVED)
-EXCLUDED_REASON = (
-    f"It is held, by {named('exclude_instances')}, by the policy, or by the role for a leftover that is not yet fixed. "
-    "Its rows are kept until the hold ends."
-)
 _UNKNOWN_REASON = (
     "Nova has no record of this server, so nothing proves that it was deleted and its leftovers are kept. It may "
     "have been purged long ago, or deleted before it reached a cell, or it may belong to another Nova. If you know "
@@ -160,10 +156,11 @@ class Census:
         """Return the state of each instance. Each call may scan the shadow tables, so ask for all instances at once."""
         instances = {instance.uuid: instance for instance in self._current(uuids)}
         rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
-        for cell in self._deployment.cells if rowless else ():
-            for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
-                instance = instances[uuid.lower()]
-                instances[instance.uuid] = self._archived(instance, _cell_row(cell, values))
+        if rowless:
+            for cell in self._deployment.cells:
+                for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
+                    instance = instances[uuid.lower()]
+                    instances[instance.uuid] = self._archived(instance, _cell_row(cell, values))
         return self._with_holds(instances, {})
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:

@@ -9,11 +9,18 @@ from typing import NamedTuple
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.options import Option, Options, union
+from .._base.reasons import Code, Reason
 from .._base.values import as_uuid, parse_uuids
 from .._db.deployment import Deployment
 from .._hypervisors.witness import Hypervisors
-from .census import EXCLUDED_REASON, Census
+from .census import Census
 from .policy import Policy, with_changes
+
+EXCLUDED_REASON = Reason(
+    Code.EXCLUDED,
+    f"It is held, by {named('exclude_instances')}, by the policy, or by the role for a leftover that is not yet fixed. "
+    "Its rows are kept until the hold ends.",
+)
 
 _MAX_PROJECTS = 1000
 _KEYSTONE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
@@ -58,7 +65,7 @@ EXCLUSIONS = (EXCLUDE_INSTANCES, EXCLUDE_PROJECTS)
 
 
 class Exclusions(NamedTuple):
-    reasons: dict[str, str]
+    reasons: dict[str, Reason]
     """The reason for each excluded server, by its UUID."""
     project_ids: set[str]
     warnings: list[str]
@@ -88,10 +95,11 @@ def spellings(project: str) -> set[str]:
     return {text, text.replace("-", "")} if as_uuid(text) else {text} if _ANY_ID.fullmatch(text) else set()
 
 
-def held_reason(project_id: str) -> str:
-    return (
+def held_reason(project_id: str) -> Reason:
+    return Reason(
+        Code.EXCLUDED,
         f"Its project is held, by {named(EXCLUDE_PROJECTS.name)} or by the policy: {project_id}. Its rows are kept "
-        "until you remove the project from there."
+        "until you remove the project from there.",
     )
 
 
@@ -113,11 +121,11 @@ def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
     return [project for project in projects if spellings(project).isdisjoint(found)]
 
 
-def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, str]:
+def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, Reason]:
     """Return the servers that are not alive but have a guest. Old rows of live servers may be removed as usual."""
     seen, census = hypervisors.guests.keys(), Census(deployment)
     alive = set().union(*(census.live_in(cell, seen) for cell in deployment.cells if not cell.failure))
-    return {uuid: str(hypervisors.sighting(uuid)) for uuid in seen - alive}
+    return {uuid: Reason(Code.GUEST_EXISTS, str(hypervisors.sighting(uuid))) for uuid in seen - alive}
 
 
 def read_exclusions(deployment: Deployment, options: Options) -> Exclusions:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from .._base.naming import named
+from .._base.reasons import Code, Reason
 from .._base.times import now
 from .._db.deployment import Cell, Deployment
 from .._hypervisors.options import HYPERVISORS
@@ -30,6 +31,10 @@ class Hold(NamedTuple):
     hosts: tuple[str, ...]
     """The hosts that may have the guest. It is empty if it could be any."""
     keeps_rows: bool
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(Code.GUEST_MAY_RUN, self.text, hosts=self.hosts)
 
 
 class GuestHolds:

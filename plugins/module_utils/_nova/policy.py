@@ -17,7 +17,7 @@ from .._base.errors import CleanupError
 from .._base.files import file_errors
 from .._base.naming import named
 from .._base.options import lower_limit, union
-from .._base.times import Cutoff, iso, longer_age, now, parse_age, parse_date
+from .._base.times import longer_age, now, parse_age, parse_date
 from .._base.values import parse_uuids
 from .._db.config import DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
 
@@ -28,14 +28,6 @@ LIMIT = "max_purge"
 _KEYS = (ARCHIVE_AGE, PURGE_AGE, *HOLDS, LIMIT)
 _ENTRY = re.compile(r"([^\s,]+)(?:\s+until\s+([^\s,]+))?")
 _PROJECT_ID = re.compile(r"[\w.@-]{1,255}", re.ASCII)
-
-
-class Age(NamedTuple):
-    """Two options of a module that give one cut-off, and the key of the policy that limits them."""
-
-    option: str
-    date: str
-    key: str
 
 
 class PolicyChange(NamedTuple):
@@ -90,17 +82,8 @@ class Policy(NamedTuple):
             union(self.files, other.files),
         )
 
-    def changes(self, values: Mapping[str, Any], ages: tuple[Age, ...] = ()) -> Iterator[PolicyChange]:
-        """Yield what must change in a module's options. `values` has every option of that module."""
-        for option, date, key in ages:
-            if not (least := getattr(self, key)):
-                continue
-            latest = Cutoff.from_age(least, key).moment
-            if values[date] is not None:
-                if Cutoff.from_date(values[date], date).moment > latest:
-                    yield PolicyChange(date, key, values[date], iso(latest))
-            elif values[option] is not None and longer_age(values[option], least) != values[option]:
-                yield PolicyChange(option, key, values[option], least)
+    def changes(self, values: Mapping[str, Any]) -> Iterator[PolicyChange]:
+        """Yield what must change in a module's holds and limit. `values` has every option of that module."""
         for key in (key for key in HOLDS if key in values):
             given = set(values[key] or ())
             if added := [entry for entry in getattr(self, key) if entry not in given]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from .._base.reasons import Code, Reason
 from .._base.values import chunks
 from .._db.deployment import Cell
 from .._db.schema import Schema
@@ -14,7 +15,9 @@ REVIVED_ADVICE = (
     "deleted_at to NULL in the rows that were marked when it was deleted, and copy back any of its rows that are in "
     "the shadow tables. If you do not want the server, delete it through Nova's API."
 )
-REVIVED_REASON = f"It is alive, but rows that it needs are marked deleted or gone. {REVIVED_ADVICE}"
+REVIVED_REASON = Reason(
+    Code.REVIVED, f"It is alive, but rows that it needs are marked deleted or gone. {REVIVED_ADVICE}"
+)
 _WINDOW_IDS = 10_000  # each live server costs a lookup in five tables
 _LIST = 200  # short enough for the smallest max_allowed_packet
 

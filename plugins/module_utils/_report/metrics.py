@@ -74,8 +74,9 @@ def _backlog(report: Json) -> Iterator[Sample]:
     """Yield the backlog after the run. The cells were counted before the run, so subtract what the run did."""
     done: Counter[tuple[str, str, str]] = Counter()
     for name, step in report["steps"].items():
-        for cell in step["cells"] if report["mode"] == RUN else ():
-            done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
+        if report["mode"] == RUN:
+            for cell in step["cells"]:
+                done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
     for cell in counted_cells(report):
         uuid, found = cell["uuid"], cell["instances"]
         moved = done[ARCHIVE, uuid, "instances"]

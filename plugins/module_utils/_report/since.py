@@ -71,8 +71,9 @@ class LastAudit:
         steps, cells = _looked(report), {"", None, *(cell["name"] for cell in report["cells"])}
         count, listed = 0, list[Json]()
         with suppress(OSError):  # another run may have removed the old CSV file
-            for old in self._findings() if whole else ():
-                if old.get("step") in steps and old.get("cell") in cells and _key(old) not in self._now:
-                    count += 1
-                    listed += [{key: old.get(key) or None for key in _SHOWN}] if count <= _MOST_GONE else []
+            if whole:
+                for old in self._findings():
+                    if old.get("step") in steps and old.get("cell") in cells and _key(old) not in self._now:
+                        count += 1
+                        listed += [{key: old.get(key) or None for key in _SHOWN}] if count <= _MOST_GONE else []
         return {"started": self._started, "new": self._new, "gone": count if whole else None, "gone_findings": listed}

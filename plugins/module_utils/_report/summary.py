@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections import Counter
 
+from .._base.reasons import Code
 from .._base.result import counted, shortened
-from .._engine.limits import GUEST_MAY_RUN
-from .._engine.verdict import NOT_ASKED
 from .groups import ACCEPTED, group_of
 from .report import AUDIT, IDLE, NOT_RUN, Json, describe_step, may_have_guests, since_text, weight
 
@@ -30,25 +28,12 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     for text, names in quiet.items():
         listed = textwrap.wrap(", ".join(names), _WIDTH, initial_indent=f"  {text:<19}", subsequent_indent=" " * 21)
         lines += [line.replace("_", " ") for line in listed]
-    skips: Counter[tuple[str, str]] = Counter()
-    gists: dict[tuple[str, str], str] = {}
-    for finding in (*report["findings"], *report["left_by_plan"]):
-        in_a_group = report["held_by_host"] and finding.get("reason_code") == GUEST_MAY_RUN
-        if finding["outcome"] == "skipped" and group_of(finding) != ACCEPTED and not in_a_group:
-            for_a_person = finding["action"] == "report" and finding.get("reason_code") != NOT_ASKED
-            gist = "It needs a person" if for_a_person else _gist(finding["reason"])
-            # A plan from an older release has no reason codes.
-            key = (finding["kind"], finding.get("reason_code") or gist)
-            skips[key] += weight(finding)
-            gists.setdefault(key, gist)
-    held = (one for step in report["steps"].values() for cell in step["cells"] for one in cell.get("held", ()))
-    holds = Counter(_gist(one["reason"]) for one in held if not (report["held_by_host"] and "hosts" in one))
     remarks = [
         *_urgent(report),
         *(f"Problem: {problem}" for problem in report["problems"]),
         *(f"Note: {note}" for note in report["notes"]),
-        *(f"Left alone: {count:,} {key[0].replace('_', ' ')}. {gists[key]}." for key, count in skips.most_common()),
-        *(f"Held back: {counted(count, 'instance')}. {why}." for why, count in holds.most_common()),
+        *_left_alone(report),
+        *_held_back(report),
         *_fixed(report),
     ]
     for remark in shortened(remarks, _MAX_REMARKS):
@@ -87,9 +72,20 @@ def _named(finding: Json) -> str:
     return ", ".join(f"{noun} {name}" for noun, name in shown.items() if name)
 
 
-def _gist(reason: str) -> str:
-    """Return the start of a reason, up to the first full stop or colon. The HTML page has the full reason."""
-    return re.split(r"(?<=[a-z])[.:] ", reason)[0].rstrip(".")
+def _left_alone(report: Json) -> list[str]:
+    skips: Counter[tuple[str, Code]] = Counter()
+    for finding in (*report["findings"], *report["left_by_plan"]):
+        code = Code.of(finding.get("reason_code"))
+        in_a_group = report["held_by_host"] and code is Code.GUEST_MAY_RUN
+        if finding["outcome"] == "skipped" and code is not Code.ACCEPTED and not in_a_group:
+            skips[finding["kind"].replace("_", " "), code] += weight(finding)
+    return [f"Left alone: {count:,} {kind}. {code.gist}." for (kind, code), count in skips.most_common()]
+
+
+def _held_back(report: Json) -> list[str]:
+    held = (one for step in report["steps"].values() for cell in step["cells"] for one in cell.get("held", ()))
+    holds = Counter(Code.of(one.get("reason_code")) for one in held if not (report["held_by_host"] and "hosts" in one))
+    return [f"Held back: {counted(count, 'instance')}. {code.gist}." for code, count in holds.most_common()]
 
 
 def _wrapped(text: str) -> list[str]:

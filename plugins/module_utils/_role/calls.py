@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.options import union
-from .._base.times import longer_age
+from .._base.options import Options, union
 from .._engine import accepted
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS
-from .._nova.policy import ARCHIVE_AGE
 from .._report.plan import Plan
 from .._report.report import Json
-from .._steps.batches import ARCHIVE, PURGE, PURGE_AGE, without_discard
-from .._steps.kinds import SWEEPS
-from .._steps.options import options_of
-from .._steps.table import STEPS, Settings, chosen_steps, setting
+from .._steps.ages import MAIN, Age, Ages
+from .._steps.batches import ARCHIVE, PURGE, PURGE_AGE
+from .._steps.options import age_option, defaults_of, options_of
+from .._steps.table import PLACE, STEPS, SWEEPS, Settings, chosen_steps, setting
 from .group import Group, PlayHost
 from .keeping import SWITCHES
 from .merge import Choice, Merged, merge, plan_options
 
-NEED_HISTORY = tuple(sweep.step.name for sweep in SWEEPS if sweep.needs_history)
+NEED_HISTORY = tuple(name for name, sweep in SWEEPS.items() if sweep.needs_history)
 """The sweeps that need the rows of deleted servers."""
 NO_AGE = f"Nothing is purged until you set {PURGE_AGE.variable}, for example to 365d."
 _SWITCHED_OFF = "switched_off"
@@ -35,12 +33,23 @@ class Call:
     step: str
     host: str
     arguments: dict[str, Any]
-    """The module's options, without the connection options and without the changes that the purge gate makes."""
+    """The module's options, without the ages, the connection options, and the holds that the purge gate adds."""
+    ages: Ages
     work: bool = True
     result: Json | None = None
     """The survey's result. It is the step's final result if the step has no work."""
     only_looks: bool = False
     """For a sweep that the tags or the plan leave out. It fixes and reports nothing, but holds its servers."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Call:
+        return cls(**{**values, "ages": Ages(*(age and Age(*age) for age in values["ages"]))})
+
+    def options(self, *, check_mode: bool, **more: object) -> Options:
+        """Return the options that the step's module would see."""
+        return Options(
+            {**defaults_of(STEPS[self.step]), **self.arguments, **self.ages.as_options(), **more}, check_mode
+        )
 
 
 class Calls(NamedTuple):
@@ -53,7 +62,7 @@ class Calls(NamedTuple):
 def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     leader, takers = group.leader, group.takers
     settings = {host.name: group.settings_of(host) for host in (leader, *takers)}
-    merged = {name: merge(plan, own, now) if plan else Merged(own, {}, []) for name, own in settings.items()}
+    merged = {name: merge(plan, own, now) if plan else Merged(own, {}, {}, []) for name, own in settings.items()}
     _require_hypervisors(merged[leader.name].settings, settings[leader.name])
 
     def picked(step: Step, host: PlayHost) -> bool:
@@ -71,7 +80,12 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
         return picked(step, host) and (destroys(host) or not needs_age)
 
     calls = [
-        Call(step.name, host.name, _arguments(step, group, host, merged[host.name], now, discards=destroys(host)))
+        Call(
+            step.name,
+            host.name,
+            _arguments(step, group, merged[host.name], now),
+            _ages(step, host, merged[host.name], destroys=destroys(host)),
+        )
         for step in STEPS.values()
         for host in (takers if step.by_cell else [leader])
         if chosen(step, host)
@@ -81,11 +95,12 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
     on = [name for name in chosen_steps(NEED_HISTORY, leader.settings) if name not in waived or name in own.settings]
     called = {call.step for call in calls}
     for name in left_to_look(called, on, own.settings):
-        arguments = _arguments(STEPS[name], group, leader, own._replace(arguments={}), now, discards=False)
-        calls.append(Call(name, leader.name, {**arguments, "only": []}, work=False, only_looks=True))
+        step, unplanned = STEPS[name], own._replace(ages={}, only={name: []})
+        arguments, ages = _arguments(step, group, unplanned, now), _ages(step, leader, unplanned, destroys=False)
+        calls.append(Call(name, leader.name, arguments, ages, work=False, only_looks=True))
     choices = {repr(choice): choice for one in merged.values() for choice in one.choices}
     return Calls(
-        sorted(calls, key=lambda call: STEPS[call.step].order),
+        sorted(calls, key=lambda call: PLACE[call.step]),
         {**plan_options(own.settings), _SWITCHED_OFF: [name for name in NEED_HISTORY if name not in on]},
         list(choices.values()),
         [NO_AGE] if any(picked(PURGE, host) and not destroys(host) for host in takers) else [],
@@ -97,8 +112,8 @@ def left_to_look(called: Collection[str], switched_on: Collection[str], settings
     waiting = [
         STEPS[name] for name in called if STEPS[name].purges or (name == ARCHIVE.name and settings.get("accepted"))
     ]
-    last = max((step.order for step in waiting), default=0)
-    return [name for name in NEED_HISTORY if name in switched_on and name not in called and STEPS[name].order < last]
+    last = max((PLACE[step.name] for step in waiting), default=0)
+    return [name for name in NEED_HISTORY if name in switched_on and name not in called and PLACE[name] < last]
 
 
 def _require_hypervisors(merged: Settings, given: Settings) -> None:
@@ -112,13 +127,28 @@ def _require_hypervisors(merged: Settings, given: Settings) -> None:
         )
 
 
-def _arguments(
-    step: Step, group: Group, host: PlayHost, merged: Merged, now: datetime, *, discards: bool
-) -> dict[str, Any]:
-    settings, planned = merged.settings, merged.arguments.get(step.name)
-    arguments = {option.name: settings[option.key] for option in options_of(step) if option.key in settings}
+def _ages(step: Step, host: PlayHost, merged: Merged, *, destroys: bool) -> Ages:
+    """Work out what a step may touch and destroy. `destroys` says whether this host runs the shadow purge."""
+    purge = merged.settings.get(PURGE_AGE.key)
+    given = Ages(Age(setting(merged.settings, age_option(step).key)), Age(purge) if purge and step is ARCHIVE else None)
+    main, discard = ages = merged.ages.get(step.name, given)
+    if host.only_discards and main and discard:
+        ages = Ages(main.at_least(discard), discard)
+    return ages if destroys else ages.without_discard()
+
+
+def arguments_from(settings: Settings, step: Step) -> dict[str, Any]:
+    """Return the options that the variables give to a step's module, without the ages."""
+    arguments = {
+        one.name: settings[one.key] for one in options_of(step) if one.key in settings and one.name not in MAIN
+    }
     if step.request:  # always pass it, because the module's default differs from the role's
-        arguments[step.request.name] = setting(settings, step.request.key)
+        arguments[step.request.option.name] = setting(settings, step.request.option.key)
+    return arguments
+
+
+def _arguments(step: Step, group: Group, merged: Merged, now: datetime) -> dict[str, Any]:
+    settings, arguments = merged.settings, arguments_from(merged.settings, step)
     arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
     # Hold the servers of accepted findings, even if the step that would find them does not run.
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)
@@ -127,15 +157,8 @@ def _arguments(
         arguments["exclude_instances"] = union(arguments.get("exclude_instances", []), evidence)
     elif evidence and step.purges:
         arguments["accepted_instances"] = evidence
-    if planned:
-        arguments.pop("older_than", None)
-        arguments.update(planned)
-    elif step is ARCHIVE:
-        arguments["discard_older_than"] = setting(settings, PURGE_AGE.key)
-    if step is ARCHIVE and host.only_discards and "discard_before" in arguments:
-        arguments["before"] = min(arguments["before"], arguments["discard_before"])
-    elif step is ARCHIVE and host.only_discards and not planned:
-        arguments["older_than"] = longer_age(setting(settings, ARCHIVE_AGE), settings[PURGE_AGE.key])
+    if step.name in merged.only:
+        arguments["only"] = merged.only[step.name]
     if group.audit and not step.by_cell:
         arguments["max_changes"] = -1  # an audit lists every finding, and notes what a run would refuse
-    return arguments if discards else without_discard(arguments)
+    return arguments

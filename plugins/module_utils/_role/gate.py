@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._base.times import parse_budget
 from .._engine.sweep import Step
 from .._report.report import Json
-from .._steps.batches import ARCHIVE, without_discard
-from .._steps.options import SWEEP_BUDGET, TO_FIX, options_of
-from .._steps.table import STEPS
+from .._steps.batches import ARCHIVE
+from .._steps.options import SWEEP_BUDGET, TO_FIX, defaults_of
+from .._steps.table import PLACE, STEPS
 from .calls import Call
 from .unseen import Unseen
 
@@ -61,7 +61,7 @@ class Gate:
         return [
             entry
             for entry in self.unseen
-            if any(name not in looked and STEPS[name].order < step.order for name in entry.steps)
+            if any(name not in looked and PLACE[name] < PLACE[step.name] for name in entry.steps)
         ]
 
     def is_open(self, step: Step) -> bool:
@@ -78,19 +78,24 @@ class Gate:
             return all(entry.servers for entry in self.unseen_before(step))
         return self.is_open(step) if step.purges else self.every_cell_read
 
-    def arguments(self, call: Call) -> dict[str, Any]:
-        """Return the call's options, with the servers and nodes that the earlier sweeps hold back."""
-        step = STEPS[call.step]
-        arguments = dict(call.arguments) if self.is_open(step) else without_discard(call.arguments)
-        for key, option in HOLDS.items() if step.by_cell or step.purges else ():
-            if option in {one.name for one in options_of(step)}:
-                arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *self._held(key, step)]))
+    def passed(self, call: Call) -> Call:
+        """Return the call as the gate lets it through: with what the earlier sweeps hold back, and its time."""
+        step, arguments = STEPS[call.step], dict(call.arguments)
+        if step.by_cell or step.purges:
+            for key, option in HOLDS.items():
+                if option in defaults_of(step):
+                    arguments[option] = list(dict.fromkeys([*arguments.get(option, ()), *self._held(key, step)]))
         if seconds := self._seconds_left(call):
             arguments[SWEEP_BUDGET.name] = f"{seconds}s"
-        return arguments
+        return replace(call, arguments=arguments, ages=call.ages if self.is_open(step) else call.ages.without_discard())
+
+    def arguments(self, call: Call) -> dict[str, Any]:
+        """Return the options for the call's module."""
+        call = self.passed(call)
+        return {**call.arguments, **call.ages.as_options()}
 
     def _held(self, key: str, step: Step) -> Iterator[str]:
-        for call in (call for call in self.calls if STEPS[call.step].order < step.order):
+        for call in (call for call in self.calls if PLACE[call.step] < PLACE[step.name]):
             yield from (self.result(call) or {}).get(key, ())
             if call.result and not self._is_complete(call):  # the module may know less than the survey did
                 yield from call.result.get(key, ())
@@ -113,14 +118,14 @@ class Gate:
         sweeps = [one for one in self.calls if one.work and not STEPS[one.step].by_cell]
         left = max(0.0, budget - self.survey_seconds)
         least = left / 2 / max(1, len(sweeps))
-        for place, one in enumerate(sorted(sweeps, key=lambda one: STEPS[one.step].order), 1):
+        for place, one in enumerate(sorted(sweeps, key=lambda one: PLACE[one.step]), 1):
             share = left - least * (len(sweeps) - place)
-            if STEPS[one.step].order >= step.order:
+            if PLACE[one.step] >= PLACE[step.name]:
                 return round(share)
             left -= min(share, self.done.get((one.step, one.host), {}).get(SECONDS, 0))
         return round(left)
 
     def _sweeps_before(self, step: Step) -> list[Call]:
         """Return the earlier sweeps that can change something. All of them count, so a new sweep needs no setting."""
-        earlier = ((call, one) for call in self.calls if (one := STEPS[call.step]).order < step.order)
+        earlier = ((call, STEPS[call.step]) for call in self.calls if PLACE[call.step] < PLACE[step.name])
         return [call for call, one in earlier if not (one.by_cell or one.only_reports(call.arguments))]

@@ -16,7 +16,7 @@ from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._engine import journal
 from .._report.report import Json
-from .._steps.table import VARIABLES, setting
+from .._steps.table import STEPS, VARIABLES, setting
 from .._undo.restore import RestoreOptions, restore
 from .places import Places
 
@@ -27,20 +27,7 @@ _NOT_IN_A_JOURNAL = (
     "The archive and the purges write no journal. To bring an archived server back, use "
     "stacktidy.cleanup.nova_instance_unarchive. Rows that were deleted permanently cannot be brought back."
 )
-_BY_HAND = {
-    "release_volume": "The attachment was deleted. The volume and its data still exist.",
-    "finish_delete": "The server was deleted permanently, as the original delete request asked.",
-    "delete_volume": "The volume and its data were deleted permanently.",
-    "unbind_port": "The port was unbound from the server. It still has its addresses.",
-    "delete_port": "The port was deleted. The journal has its addresses, so you can create a new port with them.",
-    "remove_allocation": "The allocation was deleted. The journal has its amounts.",
-    "remove_provider": "The resource provider was deleted. The journal has its inventories, traits and aggregates.",
-    "remove_host": (
-        "The host's resource provider was deleted. A running host creates a new provider, and the journal has the "
-        "traits of the old one."
-    ),
-    "add_aggregates": "The resource provider stays in its host's aggregates.",
-}
+_UNDO_NOTES = {action.name: action.undo_note for step in STEPS.values() for action in step.actions if action.undo_note}
 
 
 def _own(places: Places) -> list[Path]:
@@ -53,9 +40,10 @@ def prune(places: Places) -> list[str]:
     """Remove old journals. Errors are returned as notes, because they should not fail a cleanup."""
     keep = setting(places.settings, "keep_journals")
     try:
-        for path in _own(places)[:-keep] if keep else ():
-            with file_errors("remove the old journal", path):
-                path.unlink(missing_ok=True)
+        if keep:
+            for path in _own(places)[:-keep]:
+                with file_errors("remove the old journal", path):
+                    path.unlink(missing_ok=True)
     except CleanupError as error:
         return [str(error)]
     return []
@@ -70,7 +58,7 @@ def listing(places: Places, command: str) -> Json:
             "journals": [],
         }
     names = [path.name if path.parent == places.journals else str(path) for path in paths]
-    older = [f"  And {len(paths) - _MOST_LISTED} older ones."] * (len(paths) > _MOST_LISTED)
+    older = [f"  And {len(paths) - _MOST_LISTED} older ones."] if len(paths) > _MOST_LISTED else []
     lines = [
         f"Journals in {places.journals}, oldest first:",
         *older,
@@ -89,7 +77,7 @@ def _contents(path: Path) -> str:
     except CleanupError as error:
         return str(error)
     parts = (
-        f"{count:,} {action.replace('_', ' ')}{' (cannot be undone)' * remote}"
+        f"{count:,} {action.replace('_', ' ')}{' (cannot be undone)' if remote else ''}"
         for (action, remote), count in found.most_common()
     )
     return ", ".join(parts) or "empty"
@@ -141,11 +129,12 @@ def _told(path: Path, values: Json, check_mode: bool) -> list[str]:
         ]
         lines += _some(title, rows, sum(counts[outcome] for outcome in outcomes))
     rows = [
-        f"  {one['id']}. {_BY_HAND.get(one['id'].partition(':')[0], one['reason'])}" for one in values["irreversible"]
+        f"  {one['id']}. {_UNDO_NOTES.get(one['id'].partition(':')[0], one['reason'])}"
+        for one in values["irreversible"]
     ]
     return lines + _some("Cannot be undone", rows, counts["irreversible"])
 
 
 def _some(title: str, rows: list[str], total: int) -> list[str]:
-    more = [f"  And {total - _MOST_LINES:,} more."] * (total > _MOST_LINES)
+    more = [f"  And {total - _MOST_LINES:,} more."] if total > _MOST_LINES else []
     return [f"{title}: {total:,}", *rows[:_MOST_LINES], *more] if total else []

@@ -9,8 +9,9 @@ from .._base.options import Option, lower_limit
 from .._db.config import DEFAULT_PATHS
 from .._db.options import CELLS
 from .._engine.sweep import Step
-from .._steps.batches import DISCARD, PURGE_AGE
-from .._steps.options import MAX_CHANGES, SCOPES, SWEEP, options_of
+from .._steps.ages import DISCARD
+from .._steps.batches import PURGE_AGE
+from .._steps.options import MAX_CHANGES, SCOPES, SWEEP, age_option, options_of
 from .._steps.table import STEPS, VARIABLES, Settings
 
 SWITCHES = tuple(name for name, step in STEPS.items() if step.by_cell or step.purges)
@@ -73,7 +74,7 @@ def unmet_defaults(step: Step, defaults: Mapping[str, Any], settings: Settings) 
     def as_set(value: Any) -> set[str]:
         return {str(one).strip().lower() for one in (value.split(",") if isinstance(value, str) else value)}
 
-    age = next(option.key for option in options_of(step) if option.name == "older_than")
+    age = age_option(step).key
     keys = {**_INSTEAD, "before": age, DISCARD[1]: PURGE_AGE.key}
     for key in (CELLS.key, "subject"):
         if defaults.get(key) and not (key in settings and as_set(settings[key]) <= as_set(defaults[key])):

@@ -15,8 +15,9 @@ from .._base.options import Option
 from .._base.times import iso, parse_age, parse_date
 from .._engine.sweep import Step
 from .._report.plan import Plan
+from .._steps.ages import Age, Ages
 from .._steps.batches import ARCHIVE, PURGE
-from .._steps.options import MAX_CHANGES, SCOPES, options_of
+from .._steps.options import MAX_CHANGES, SCOPES, age_option
 from .._steps.table import STEPS, VARIABLES, Settings, setting
 
 # The ages are left out, because a plan stores each age as a date.
@@ -37,8 +38,10 @@ class Choice(NamedTuple):
 
 class Merged(NamedTuple):
     settings: dict[str, Any]
-    arguments: dict[str, dict[str, Any]]
-    """For each step in the plan, its cut-off dates and the ids of its findings."""
+    ages: dict[str, Ages]
+    """The cut-off dates of each step in the plan."""
+    only: dict[str, list[str]]
+    """The ids of the findings of each sweep in the plan."""
     choices: list[Choice]
 
 
@@ -61,19 +64,20 @@ def merge(plan: Plan, given: Settings, now: datetime) -> Merged:
             settings[option.key] = value = option.safer(planned, mine) if option.safer else mine
             applied = "the plan" if value == planned else "the variable" if value == mine else "both"
             choices.append(Choice(option.variable, mine, planned, applied))
-    arguments: dict[str, dict[str, Any]] = {}
+    ages: dict[str, Ages] = {}
+    only: dict[str, list[str]] = {}
     for step in (step for step in STEPS.values() if step.name in plan.steps):
         before, choice = _before(step, plan, given, now)
-        arguments[step.name] = {"before": iso(before)}
+        ages[step.name] = Ages(Age(date=iso(before)))
         if not step.by_cell:
-            arguments[step.name]["only"] = _milder(step, plan.steps[step.name]["only"], settings)
+            only[step.name] = _milder(step, plan.steps[step.name]["only"], settings)
         if choice and choice.variable not in {one.variable for one in choices}:
             choices.append(choice)
     # The archive may discard only the rows that the purge would remove anyway.
-    if {ARCHIVE.name, PURGE.name} <= arguments.keys() and (discard := plan.steps[ARCHIVE.name]["discard_before"]):
-        dates = (iso(parse_date(discard, "discard_before")), arguments[PURGE.name]["before"])
-        arguments[ARCHIVE.name]["discard_before"] = min(dates)
-    return Merged(settings, arguments, choices)
+    if {ARCHIVE.name, PURGE.name} <= ages.keys() and (discard := plan.steps[ARCHIVE.name]["discard_before"]):
+        date = min(parse_date(discard, "discard_before"), _before(PURGE, plan, given, now)[0])
+        ages[ARCHIVE.name] = Ages(ages[ARCHIVE.name].main, Age(date=iso(date)))
+    return Merged(settings, ages, only, choices)
 
 
 def remarks(plan: Plan, choices: Sequence[Choice], now: datetime) -> list[str]:
@@ -101,7 +105,7 @@ def _planned_value(option: Option, value: Any) -> Any:
 
 
 def _before(step: Step, plan: Plan, given: Settings, now: datetime) -> tuple[datetime, Choice | None]:
-    option = next(option for option in options_of(step) if option.name == "older_than")
+    option = age_option(step)
     planned = parse_date(plan.steps[step.name]["before"], "before")
     if option.key not in given:
         return planned, None

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.options import Options
 from .._db.deployment import Deployment
 from .._engine.identify import identify, typed
 from .._engine.services import Services
@@ -16,9 +15,8 @@ from .._engine.subject import SERVER, SUBJECT, Subject
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
-from .._nova.policy import Policy, with_changes
+from .._nova.policy import Policy
 from .._steps import batches
-from .._steps.options import options_of
 from .._steps.table import STEPS
 from .calls import Call
 from .gate import Gate
@@ -107,10 +105,9 @@ def with_policy(calls: list[Call], policy: Policy) -> tuple[list[Call], list[str
     obeying, notes = [], {}
     for call in calls:
         step = STEPS[call.step]
-        values = {**{one.name: one.default for one in options_of(step)}, **call.arguments}
-        changes = batches.policy_changes(step, policy, values)
+        arguments, ages, changes = batches.obeying(step, policy, call.arguments, call.ages)
         notes.update({change.key: change.note() for change in changes if step.by_cell})
-        obeying.append(replace(call, arguments=with_changes(call.arguments, changes)))
+        obeying.append(replace(call, arguments=arguments, ages=ages))
     return obeying, list(notes.values())
 
 
@@ -126,9 +123,8 @@ def over_the_limit(gate: Gate, deployment: Deployment) -> str | None:
     counts: dict[tuple[str, str], int] = {}
     try:
         for call in calls:
-            step = STEPS[call.step]
-            values = {**{one.name: one.default for one in options_of(step)}, **call.arguments, **gate.arguments(call)}
-            found = batches.to_destroy(step, deployment.keeping_to(values["cells"]), Options(values, check_mode=True))
+            step, options = STEPS[call.step], gate.passed(call).options(check_mode=True)
+            found = batches.to_destroy(step, deployment.keeping_to(options["cells"]), options, call.ages)
             counts.update({(step.name, cell): max(n, counts.get((step.name, cell), 0)) for cell, n in found.items()})
     except CleanupError as error:
         return (

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -22,26 +23,25 @@ from .._base.times import now
 from .._db.deployment import Deployment
 from .._db.errors import DatabaseError
 from .._engine.output import not_checked_note
-from .._engine.services import LISTS, Services
+from .._engine.services import Services
 from .._engine.sweep import Step
 from .._nova.info import cell_info
 from .._nova.policy import Policy
 from .._report.plan import Plan, read_plan
 from .._report.report import Json
 from .._steps import batches, sweeps
-from .._steps.kinds import SWEEPS
 from .._steps.options import options_of
-from .._steps.table import NO_STEP, STEPS
+from .._steps.table import NO_STEP, PLACE, STEPS, SWEEPS
 from . import narrowing, scratch
 from .calls import Call, make_calls
 from .gate import Gate
 from .group import Group
+from .looking import as_if_done, look_in_turn, options_to_look
 from .merge import remarks
 from .places import Places
 from .unseen import Unseen
 from .unseen import entries as unseen_entries
 
-_SWEEPS = {sweep.step.name: sweep for sweep in SWEEPS}
 _SHOWN_FINDINGS = 5
 _FOR_THE_MODULES = 0.2
 """Once there is work, a slow service may not use up this share of the time that is left."""
@@ -67,7 +67,7 @@ class Survey:
 
     @classmethod
     def of(cls, values: Json) -> Survey:
-        calls, unseen = [Call(**call) for call in values["calls"]], [Unseen(*entry) for entry in values["unseen"]]
+        calls, unseen = [Call.of(call) for call in values["calls"]], [Unseen(*entry) for entry in values["unseen"]]
         return cls(**{**values, "calls": calls, "unseen": unseen})
 
     @property
@@ -126,12 +126,14 @@ def take(
     folder = scratch.new_folder()
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
-        calls = _Surveyor(deployment, services, folder, progress, group.check_mode).look_at(calls)
+        calls = _after_repairs(
+            look_in_turn(calls, deployment, _Surveyor(deployment, services, folder, progress, group.check_mode).look)
+        )
         began = time.monotonic()
         with BUDGET.set_aside():
             removes = any(STEPS[call.step].by_cell or STEPS[call.step].purges for call in calls)
             unseen = unseen_entries(options["accepted"], deployment) if removes else []
-            too_many = narrowing.over_the_limit(replace(_as_if_done(calls, deployment), unseen=unseen), deployment)
+            too_many = narrowing.over_the_limit(replace(as_if_done(calls, deployment), unseen=unseen), deployment)
         seconds = time.monotonic() - began
         _note_project_names(calls, services, folder)
         if plan_file and plan_file.origin:
@@ -158,12 +160,6 @@ def take(
     return Survey(
         setup, calls, options, notes, applied, str(folder), barred=barred, unseen=unseen, seconds_on_limits=seconds
     )
-
-
-def _as_if_done(calls: list[Call], deployment: Deployment) -> Gate:
-    """Return the gate as it would be if each module returned what the survey found."""
-    done = {(one.step, one.host): one.result for one in calls if one.result}
-    return Gate(calls, not deployment.failures, done, barred=bool(deployment.wrong_clock))
 
 
 def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
@@ -199,7 +195,7 @@ def _after_repairs(calls: list[Call]) -> list[Call]:
 
     Otherwise the report would ask the operator to fix a server that an earlier step has just repaired.
     """
-    repairs = [STEPS[call.step].order for call in calls if call.work and STEPS[call.step].request]
+    repairs = [PLACE[call.step] for call in calls if call.work and STEPS[call.step].request]
 
     def outdated(call: Call) -> bool:
         step = STEPS[call.step]
@@ -207,50 +203,35 @@ def _after_repairs(calls: list[Call]) -> list[Call]:
             step.after_repairs
             and not call.only_looks
             and "survey" in call.arguments
-            and any(order < step.order for order in repairs)
+            and any(order < PLACE[step.name] for order in repairs)
         )
 
     return [replace(call, work=True) if outdated(call) else call for call in calls]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Surveyor:
     deployment: Deployment
     services: Services
     folder: Path
     progress: Path | None
     check_mode: bool
+    found_work: bool = False
 
-    def look_at(self, calls: list[Call]) -> list[Call]:
-        """Look for the work of each call.
+    def look(self, call: Call, gate: Gate) -> Call:
+        step = STEPS[call.step]
+        if not (
+            gate.every_cell_read if call.only_looks else gate.allows(step) and not self._looks_afresh(step, gate.calls)
+        ):
+            return call
+        options = options_to_look(call, gate, check_mode=self.check_mode, progress_file=self.progress)
+        call = (self._by_cell if step.by_cell else self._sweep)(call, step, options)
+        if call.work and not (step.by_cell or self.found_work):
+            self.found_work = True
+            BUDGET.give_up(_FOR_THE_MODULES)
+        return call
 
-        Steps that need no API list come first, and the purges last. The survey then waits only for the slowest list.
-        """
-
-        def turn(place: int) -> tuple[bool, int]:
-            step = STEPS[calls[place].step]
-            return step.purges, max(map(LISTS.index, step.lists), default=-1)
-
-        calls, found_work = list(calls), False
-        for place in sorted(range(len(calls)), key=turn):
-            gate, call = _as_if_done(calls, self.deployment), calls[place]
-            step = STEPS[call.step]
-            if gate.every_cell_read if call.only_looks else gate.allows(step) and not self._looks_afresh(step, calls):
-                # The survey looks at the archive before the sweeps, so the gate is not yet known for the archive.
-                arguments = gate.arguments(call) if step.purges else call.arguments
-                values = {
-                    **{option.name: option.default for option in options_of(step)},
-                    **arguments,
-                    "progress_file": self.progress,
-                }
-                look = self._by_cell if step.by_cell else self._sweep
-                calls[place] = look(call, step, Options(values, self.check_mode))
-                if calls[place].work and not (step.by_cell or found_work):
-                    found_work = True
-                    BUDGET.give_up(_FOR_THE_MODULES)
-        return _after_repairs(calls)
-
-    def _looks_afresh(self, step: Step, calls: list[Call]) -> bool:
+    def _looks_afresh(self, step: Step, calls: Sequence[Call]) -> bool:
         """Return whether a purge must look for its own work, because an earlier step will archive more rows."""
         archives = any(call.work for call in calls if call.step in (batches.ARCHIVE.name, batches.TRIM.name))
         return step.purges and archives and not self.check_mode
@@ -260,7 +241,7 @@ class _Surveyor:
             return call
         # After an error the module starts. It finishes the other cells, and reports the cell that failed.
         with suppress(DatabaseError):
-            if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options):
+            if idle := batches.result_if_idle(step, self.deployment.keeping_to(options["cells"]), options, call.ages):
                 return replace(call, work=False, result=idle.returned(check_mode=self.check_mode))
         return call
 
@@ -269,7 +250,7 @@ class _Surveyor:
 
         def look() -> Result:
             nonlocal work, handed_over
-            result, work, handed_over = sweeps.survey(_SWEEPS[step.name], self.deployment, self.services, options, path)
+            result, work, handed_over = sweeps.survey(SWEEPS[step.name], self.deployment, self.services, options, path)
             return result
 
         result = attempt(look)

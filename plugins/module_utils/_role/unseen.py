@@ -12,7 +12,7 @@ from .._base.times import now
 from .._base.values import as_uuid
 from .._db.deployment import Cell, Deployment
 from .._engine import accepted
-from .._engine.kind_names import KINDS_OF
+from .._engine.catalog import KINDS_OF
 from .._report.report import Json
 from .calls import NEED_HISTORY
 

@@ -15,7 +15,6 @@ from .._base.errors import CleanupError
 from .._base.naming import in_role, named
 from .._base.options import MOST, Option, Options, between, lower_limit
 from .._base.result import Result, counted
-from .._base.times import Cutoff
 from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
@@ -23,11 +22,11 @@ from .._engine.sweep import Step
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import read_exclusions, servers_of
 from .._nova.history import EVIDENCE
-from .._nova.policy import ARCHIVE_AGE, Age, Policy, PolicyChange, with_changes
+from .._nova.policy import ARCHIVE_AGE, Policy, PolicyChange, with_changes
 from .._report import report
-from .options import a_path, age
+from .ages import DISCARD, Ages
+from .options import a_path, age, defaults_of
 
-DISCARD = ("discard_older_than", "discard_before")
 PURGE_AGE = age(
     None,
     "purge_older_than",
@@ -55,10 +54,10 @@ EXPORT_DIR = Option(
 )
 ARCHIVE = Step(
     report.ARCHIVE,
-    order=100,
     module="nova_archive_deleted",
     title="Archive deleted rows",
     actions=(),
+    kinds=(),
     cloud=False,
     options=(
         age(
@@ -75,10 +74,10 @@ ARCHIVE = Step(
 )
 TRIM = Step(
     report.TRIM,
-    order=105,
     module="nova_history_trim",
     title="Archive old faults and actions of live servers",
     actions=(),
+    kinds=(),
     cloud=False,
     options=(
         age(
@@ -99,63 +98,61 @@ TRIM = Step(
     ),
     by_default=False,
 )
-# The purge runs last, because the shadow row of an instance may be the only proof that its mapping is an orphan.
 PURGE = Step(
     report.PURGE,
-    order=120,
     module="nova_shadow_purge",
     title="Purge the shadow tables",
     actions=(),
+    kinds=(),
     cloud=False,
     options=(PURGE_AGE, MAX_PURGE, EXPORT_DIR),
     purges=True,
 )
 
 
-_AGES = {
-    ARCHIVE.name: (Age("older_than", "before", ARCHIVE_AGE), Age(*DISCARD, PURGE_AGE.key)),
-    PURGE.name: (Age("older_than", "before", PURGE_AGE.key),),
-}
+_POLICY_AGES = {ARCHIVE.name: ARCHIVE_AGE, PURGE.name: PURGE_AGE.key}
 
 
-def policy_changes(step: Step, policy: Policy, values: Mapping[str, Any]) -> list[PolicyChange]:
-    return list(policy.changes(values, _AGES.get(step.name, ())))
+def obeying(
+    step: Step, policy: Policy, values: Mapping[str, Any], ages: Ages
+) -> tuple[dict[str, Any], Ages, list[PolicyChange]]:
+    """Return a step's options and ages as the policy allows them, and what the policy has changed."""
+    of_ages: list[PolicyChange] = []
+    if step.name in _POLICY_AGES:
+        ages, of_ages = ages.obeying(policy, _POLICY_AGES[step.name])
+    changes = list(policy.changes({**defaults_of(step), **values}))
+    return with_changes(values, changes), ages, [*of_ages, *changes]
 
 
 def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
-    if step is PURGE and given["older_than"] is None and given["before"] is None:
-        raise CleanupError(
-            "Nothing was purged, because no age was given. Give older_than, such as 365d, or a date in before. Older "
-            "rows are then deleted permanently."
-        )
-    changes = policy_changes(step, Policy.read(deployment.config), given.values)
-    options = Options(with_changes(given.values, changes), given.check_mode)
-    if step is PURGE or (step is ARCHIVE and _discard(options)):
+    values, ages, changes = obeying(step, Policy.read(deployment.config), given.values, Ages.of(given.values))
+    options = Options(values, given.check_mode)
+    if step is PURGE or ages.discard:
         deployment.require_right_clock()
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
-        jobs, warnings = _jobs(step, deployment, options, throttle)
+        jobs, warnings = _jobs(step, deployment, options, ages, throttle)
         # For a preview of the role, the survey has already said whether a run would keep to the limit.
         limit = -1 if in_role() and options.check_mode else options.values.get(MAX_PURGE.name, -1)
         if limit >= 0 and (why := too_many(sum(job.to_destroy() for job in jobs if not job.error), limit)):
             raise CleanupError(why)
-        result = _finished(step, scheduler.run_jobs(jobs), options, warnings)
+        result = _finished(step, scheduler.run_jobs(jobs), ages, warnings)
         pauses = throttle.preview() if options.check_mode else ()
     changed = [{"option": one.option, "given": one.given, "applied": one.applied} for one in changes]
     notes = [*(one.note() for one in changes), *result.warnings, *pauses]
     return replace(result, values={**result.values, "policy_changes": changed}, warnings=notes)
 
 
-def result_if_idle(step: Step, deployment: Deployment, options: Options) -> Result | None:
+def result_if_idle(step: Step, deployment: Deployment, options: Options, ages: Ages) -> Result | None:
     """Return the result that the step's module would give if it has no work, or else None. This changes nothing."""
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
-        jobs, warnings = _jobs(step, deployment, options, throttle)
+        jobs, warnings = _jobs(step, deployment, options, ages, throttle)
         result = scheduler.result_if_idle(jobs)
-    return result and _finished(step, result, options, warnings)
+    return result and _finished(step, result, ages, warnings)
 
 
-def to_destroy(step: Step, deployment: Deployment, options: Options) -> dict[str, int]:
+def to_destroy(step: Step, deployment: Deployment, options: Options, ages: Ages) -> dict[str, int]:
     """Return how many servers the step would delete permanently, by the UUID of each cell."""
-    return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, Throttle((), 0, 0))[0]}
+    return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, ages, Throttle((), 0, 0))[0]}
 
 
 def too_many(count: int, limit: int) -> str | None:
@@ -168,17 +165,9 @@ def too_many(count: int, limit: int) -> str | None:
     )
 
 
-def without_discard(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name not in DISCARD}
-
-
-def _discard(options: Options) -> Cutoff | None:
-    return options.cutoff(*DISCARD) if any(options[name] for name in DISCARD) else None
-
-
-def _finished(step: Step, result: Result, options: Options, warnings: list[str]) -> Result:
+def _finished(step: Step, result: Result, ages: Ages, warnings: list[str]) -> Result:
     result = replace(result, warnings=[*warnings, *result.warnings])
-    return with_discard(result, options.cutoff(), _discard(options)) if step is ARCHIVE else result
+    return with_discard(result, ages.cutoff, ages.discard_cutoff) if step is ARCHIVE else result
 
 
 def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
@@ -191,11 +180,13 @@ def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
     return frozenset.intersection(*given) if given else None
 
 
-def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Throttle) -> tuple[Sequence[Job], list[str]]:
+def _jobs(
+    step: Step, deployment: Deployment, options: Options, ages: Ages, throttle: Throttle
+) -> tuple[Sequence[Job], list[str]]:
     """Return the step's jobs, and the warnings about the servers that are held back."""
     exclusions = read_exclusions(deployment, options)
     shared = JobOptions(
-        cutoff=options.cutoff(),
+        cutoff=ages.cutoff,
         scope=_scope(deployment, options),
         excluded=exclusions.reasons,
         exclude_compute_nodes=options.uuids("exclude_compute_nodes") or frozenset(),
@@ -210,7 +201,7 @@ def _jobs(step: Step, deployment: Deployment, options: Options, throttle: Thrott
         check_mode=options.check_mode,
     )
     if step is ARCHIVE:
-        return archive_jobs(deployment, shared, _discard(options), options["task_log"]), exclusions.warnings
+        return archive_jobs(deployment, shared, ages.discard_cutoff, options["task_log"]), exclusions.warnings
     if step is TRIM:
         return trim_jobs(deployment, shared, Keep(options["keep"], EVIDENCE)), exclusions.warnings
     return purge_jobs(deployment, shared), exclusions.warnings

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._base.errors import CleanupError
 from .._base.options import MOST, Option, between
 from .._base.times import longer_age, parse_age, parse_budget
@@ -174,3 +176,11 @@ BATCHES = (
 def options_of(step: Step) -> tuple[Option, ...]:
     """Return the options of the step's module, except those for connecting to the databases and the cloud."""
     return (*(BATCHES if step.by_cell else SWEEP), *step.options)
+
+
+def defaults_of(step: Step) -> dict[str, Any]:
+    return {option.name: option.default for option in options_of(step)}
+
+
+def age_option(step: Step) -> Option:
+    return next(option for option in options_of(step) if option.name == "older_than")

@@ -17,6 +17,7 @@ from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine import accepted, handover
+from .._engine.catalog import ACTIONS
 from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
 from .._engine.identify import identify
 from .._engine.journal import Journal
@@ -32,7 +33,7 @@ from .._engine.target import Candidate
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census
 from .._nova.exclusions import spellings
-from .actions import ACTIONS
+from .ages import Ages
 from .options import CLOUD, TO_FIX
 
 MakeSweep = Callable[[Context], NovaSweep[Any]]
@@ -134,7 +135,7 @@ def _context(deployment: Deployment, services: Services, options: Options, throt
 def _set_up(make: MakeSweep, context: Context) -> tuple[NovaSweep[Any], Limits]:
     sweep, deployment, options = make(context), context.deployment, context.options
     return sweep, Limits(
-        cutoff=options.cutoff(),
+        cutoff=Ages.of(options.values).cutoff,
         include_unknown=options["include_unknown"],
         hold_down_hosts=options["hold_down_hosts"],
         max_changes=None if options["max_changes"] < 0 else options["max_changes"],
@@ -151,7 +152,7 @@ def _own_findings(sweep: NovaSweep[Any], ids: list[str]) -> dict[Candidate, str]
     own = {}
     for text in ids:
         action, candidate = parse_id(text, ACTIONS)
-        if action in sweep.step.actions:
+        if action in (one.name for one in sweep.step.actions):
             if not (target_id := sweep.target_id(candidate.target_id)):
                 raise not_an_id(text)
             own[Candidate(target_id, candidate.resource)] = action

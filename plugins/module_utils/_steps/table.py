@@ -8,19 +8,51 @@ from typing import Any
 from .._base.errors import CleanupError
 from .._base.options import Option, between
 from .._db.options import DATABASE
+from .._engine.nova_sweep import NovaSweep
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST
+from .._sweeps.allocations.cleanup import AllocationCleanup
+from .._sweeps.allocations.repair import AllocationRepair
+from .._sweeps.guests.check import Guests
+from .._sweeps.hosts.cleanup import HostCleanup
+from .._sweeps.mappings.purge import MappingPurge
+from .._sweeps.mappings.repair import MappingRepair
+from .._sweeps.migrations.cleanup import MigrationCleanup
+from .._sweeps.ports.cleanup import PortCleanup
+from .._sweeps.ports.preserve import PortPreserve
+from .._sweeps.servers.deleted_projects import DeletedProjects
+from .._sweeps.servers.stuck import StuckServers
+from .._sweeps.volumes.cleanup import VolumeCleanup
+from .._sweeps.volumes.repair import VolumeMismatches, VolumeRepair
 from .batches import ARCHIVE, PURGE, TRIM
-from .kinds import SWEEPS
 from .options import CLOUD, a_path, options_of
 
 Settings = Mapping[str, Any]
 """The variables that the user set, by their names without the prefix. Defaults are not included."""
 
-STEPS: dict[str, Step] = {
-    step.name: step
-    for step in sorted([ARCHIVE, TRIM, PURGE, *(sweep.step for sweep in SWEEPS)], key=lambda step: step.order)
-}
+IN_ORDER: tuple[Step | type[NovaSweep[Any]], ...] = (
+    MappingRepair,  # first, because Nova's API is our witness, and it finds a server through its mapping
+    PortPreserve,  # before the port cleanup, which obeys the ledger
+    VolumeCleanup,
+    PortCleanup,
+    MigrationCleanup,  # before the other repairs, which leave a server with an abandoned migration alone
+    VolumeRepair,
+    AllocationRepair,
+    AllocationCleanup,
+    HostCleanup,  # after the allocations, because a provider that has any cannot be removed
+    VolumeMismatches,
+    StuckServers,
+    DeletedProjects,
+    Guests,
+    # Add a new sweep above this line. The steps below remove rows that sweeps need.
+    ARCHIVE,
+    TRIM,
+    MappingPurge,
+    PURGE,  # last, because an instance's shadow row may be the only proof that its mapping is an orphan
+)
+SWEEPS = {one.step.name: one for one in IN_ORDER if not isinstance(one, Step)}
+STEPS = {step.name: step for step in (one if isinstance(one, Step) else one.step for one in IN_ORDER)}
+PLACE = {name: place for place, name in enumerate(STEPS)}
 NO_STEP = "No step was picked, so nothing was done."
 _LONGEST_NAME = 100
 

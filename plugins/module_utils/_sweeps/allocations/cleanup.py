@@ -6,26 +6,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.result import shortened
 from ..._base.values import chunks
 from ..._cloud.placement import Consumer
 from ..._engine.compute_nodes import Providers
 from ..._engine.fix import Fix, remote_fix
-from ..._engine.limits import GUEST_EXISTS, GUEST_MAY_RUN
 from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.subject import SERVER
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Removal, Repair, Report, Verdict, report, with_names
+from ..._engine.verdict import Action, Facts, Removal, Repair, Report, Verdict, report, with_names
 from ..._nova.census import ALIVE, UNKNOWN, CellRow, Instance
 from ..._nova.history import ENDED_MIGRATIONS, busy_with, lookup, mid_resize
 from ..._nova.migrations import ARRIVED
 from . import advice as misplaced
 from . import needs
 
-_REMOVE = "remove_allocation"
+_REMOVE = Action(
+    "remove_allocation", destroys=False, undo_note="The allocation was deleted. The journal has its amounts."
+)
 _NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")
 _ZUN = "container"  # Zun's consumers have no type, and they use Nova's resource providers
 _MAX_NOTES = 100
@@ -34,15 +35,14 @@ _MAX_NOTES = 100
 class AllocationCleanup(ServerSweep):
     step = Step(
         "allocations",
-        order=50,
         module="nova_allocation_cleanup",
         title="Remove leaked allocations",
         actions=(_REMOVE,),
+        kinds=("leaked_allocation", "migration_allocation", "misplaced_allocation"),
         cloud=True,
         lists=("providers",),
         after_repairs=True,
     )
-    name = "leaked_allocation"
     needs_history = True
 
     @property
@@ -111,7 +111,7 @@ class AllocationCleanup(ServerSweep):
             unproven = [name for name, root in nodes.items() if root not in self._providers.ours]
             if foreign := foreign_host(self.context, instance, unproven):
                 advice = f"{foreign} If you know that the server no longer exists, run: {_delete_command(consumer)}"
-                return Report(facts, advice, about_live=False)
+                return Report(facts, needs_person(advice), about_live=False)
         return Removal(
             facts,
             _REMOVE,
@@ -167,24 +167,24 @@ class AllocationCleanup(ServerSweep):
                 "The migration was abandoned, and its allocation keeps resources from other servers. Check where the "
                 f"guest is. If the guest is only on {row.host}, run: {_delete_command(consumer)}"
             )
-            return report("migration_allocation", evidence, danger or advice, changed)
-        obstacle = Reason("needs_person", danger) if danger else None
+            return report("migration_allocation", evidence, needs_person(danger or advice), changed)
+        obstacle = Reason(Code.NEEDS_PERSON, danger) if danger else None
         if not obstacle and self.context.hold_down_hosts and (source or "").lower() in self.census.hosts(row.cell).down:
             why = (
                 f"The source host {source} is down, so the guest may still be running there. The allocation is not "
                 "removed. Bring that host back, and run again."
             )
-            obstacle = Reason(GUEST_MAY_RUN, why)
+            obstacle = Reason(Code.GUEST_MAY_RUN, why)
         if not obstacle and self.context.hold_down_hosts and (silence := self.census.hypervisors.silence(source)):
             obstacle = Reason(
-                GUEST_MAY_RUN,
+                Code.GUEST_MAY_RUN,
                 "The allocation is not removed, because a copy of the guest may still be on the source host. "
                 f"{silence}",
             )
         copies = self.census.hypervisors.elsewhere(uuid, row.host)
         if not obstacle and (copy := next((one for one in copies if one.guest["active"]), None)):
             obstacle = Reason(
-                GUEST_EXISTS,
+                Code.GUEST_EXISTS,
                 f"The server has a guest that is {copy}, which is not the host that Nova names. This allocation may "
                 "reserve resources for that guest, so it is not removed. Deal with that guest first, and run again.",
             )
@@ -211,7 +211,9 @@ class AllocationCleanup(ServerSweep):
             f"Nova says that the server is on {row.node or 'no host'}. But the server has an allocation on "
             f"{', '.join(left)}."
         )
-        return report("misplaced_allocation", evidence, misplaced.advice(row, uuid, nodes), consumer.modified)
+        return report(
+            "misplaced_allocation", evidence, needs_person(misplaced.advice(row, uuid, nodes)), consumer.modified
+        )
 
     def _removal(self, consumer: Consumer) -> Fix:
         return remote_fix({"consumer": consumer.uuid, **consumer.body}, partial(self.cloud.placement.remove, consumer))
@@ -221,7 +223,7 @@ class AllocationCleanup(ServerSweep):
         for amounts in consumer.resources.values():
             resources.update(amounts)
         return Facts(
-            self.name,
+            "leaked_allocation",
             evidence,
             since=consumer.modified,
             project_id=consumer.body["project_id"],

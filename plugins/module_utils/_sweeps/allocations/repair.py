@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import now
 from ..._base.values import chunks
 from ..._cloud.placement import Claim, resources_of
@@ -13,15 +13,17 @@ from ..._cloud.service import Json
 from ..._engine.compute_nodes import Providers
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Report
+from ..._engine.verdict import Action, Facts, Report
 from ..._nova.history import ABANDONED_AFTER
 from ..live.neighbours import PORT_FIELDS, Neighbours
 from ..live.server import OFFLOADED, Server
-from ..live.sweep import BUSY, REPAIR_LIVE, Cure, LiveSweep
+from ..live.sweep import ASK_TO_REPAIR, REPAIR_LIVE, Cure, LiveSweep
 from . import advice, needs, sizes, writes
 from .flavors import NestedError
 
-_MOVE, _TRIM, _RESTORE = "move_allocation", "trim_allocation", "restore_allocation"
+_MOVE = Action("move_allocation", destroys=False, undo_note=None)
+_TRIM = Action("trim_allocation", destroys=False, undo_note=None)
+_RESTORE = Action("restore_allocation", destroys=False, undo_note=None)
 _MISPLACED = "misplaced_allocation"
 _SERVERS_IN_A_URL = 50
 _FLOOR = (
@@ -34,17 +36,16 @@ _FLOOR = (
 class AllocationRepair(LiveSweep):
     step = Step(
         "allocation_repair",
-        order=46,
         module="nova_allocation_repair",
         title="Repair the allocations of live servers",
         actions=(_TRIM, sizes.CORRECT, _MOVE, _RESTORE),  # the actions that free resources come first
+        kinds=("missing_allocation", "misplaced_allocation", "wrong_allocation", "leaked_bandwidth"),
         cloud=True,
         lists=("providers",),
         options=(REPAIR_LIVE,),
-        request=REPAIR_LIVE,
+        request=ASK_TO_REPAIR,
         after_repairs=True,
     )
-    name = "missing_allocation"
 
     @property
     def _providers(self) -> Providers:
@@ -91,10 +92,10 @@ class AllocationRepair(LiveSweep):
             return None
         facts = self._facts(near, left, missing=bool(server.host) and node not in has)
         if server.host and not node:
-            return Report(facts, writes.unmatched(server), about_live=True)
+            return Report(facts, needs_person(writes.unmatched(server)), about_live=True)
         after = {one: amounts for one, amounts in has.items() if one not in astray}
         if node and node not in has and server.state.vm_state == OFFLOADED:
-            return Report(facts, _half_offloaded(server), about_live=True) if has else None
+            return Report(facts, needs_person(_half_offloaded(server)), about_live=True) if has else None
         if node and node not in has:
             return self._restore(near, facts, node, after, moving=bool(astray))
         if node and not astray and (correction := sizes.correct(near, node, after)):
@@ -110,15 +111,14 @@ class AllocationRepair(LiveSweep):
         try:
             added = self._needs(near, node, kept, moving=moving)
         except NestedError as error:
-            return Report(facts, writes.only_the_scheduler(server, error), about_live=True)
+            return Report(facts, needs_person(writes.only_the_scheduler(server, error)), about_live=True)
         for provider, amounts in added.items():
             usage = placement.usage(provider)
             for name, amount in amounts.items():
                 used, most = usage.get(name, (0, 0))
                 if used + amount > most:
                     why = f"the server needs {amount} {name}, and {used} of {most} are already in use"
-                    facts = facts._replace(report_code=writes.NoRoomError.code)
-                    return Report(facts, writes.no_room(server, why), about_live=True)
+                    return Report(facts, Reason(Code.NO_ROOM, writes.no_room(server, why)), about_live=True)
         claim = Claim(server.uuid, near.consumer, {**kept, **added})
         stages = [writes.stage(near, [claim]), writes.second_look(near, claim)]
         facts = facts._replace(details={**(facts.details or {}), "allocations": claim.after})
@@ -154,7 +154,7 @@ class AllocationRepair(LiveSweep):
         beside_a_port = any(amounts != has[one] and needs.has_bandwidth(amounts) for one, amounts in after.items())
         young = beside_a_port and modified and now() - modified < ABANDONED_AFTER
         stages = [writes.stage(near, [Claim(near.server.uuid, near.consumer, after)])]
-        obstacle = Reason(BUSY, _FLOOR) if young else None
+        obstacle = Reason(Code.BUSY, _FLOOR) if young else None
         return Cure(facts, _TRIM, "free the resources that the server does not use", _before(near), stages, obstacle)
 
     def _facts(self, near: Neighbours, left: list[str], *, missing: bool) -> Facts:
@@ -169,7 +169,7 @@ class AllocationRepair(LiveSweep):
                 f"The server has an allocation on {', '.join(left)}, so no other server can use those resources.",
             )
         elif missing:
-            kind, evidence = self.name, "The server has no allocation on that node."
+            kind, evidence = "missing_allocation", "The server has no allocation on that node."
         else:
             kind, evidence = (
                 "leaked_bandwidth",

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from ..._base.reasons import needs_person
 from ..._cloud.placement import Claim, resources_of
 from ..._cloud.service import Json
 from ..._db.deployment import Cell
 from ..._db.session import Row
-from ..._engine.verdict import Facts, Report
+from ..._engine.verdict import Action, Facts, Report
 from ..live.neighbours import Neighbours
 from ..live.sweep import Cure
 from . import needs, writes
 from .flavors import NestedError
 
-CORRECT = "correct_allocation"
+CORRECT = Action("correct_allocation", destroys=False, undo_note=None)
 
 
 def columns(cell: Cell) -> str:
@@ -62,7 +63,7 @@ def correct(near: Neighbours, node: str, has: dict[str, Json]) -> Cure | Report 
         try:
             right = _on_the_node(near, node, has)
         except NestedError as error:
-            return Report(facts, writes.only_the_scheduler(server, error), about_live=True)
+            return Report(facts, needs_person(writes.only_the_scheduler(server, error)), about_live=True)
     after = {one: dict(amounts) for one, amounts in right.items()}
     for provider, own in has.items():
         if bandwidth := {name: amount for name, amount in own.items() if needs.has_bandwidth([name])}:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._base.reasons import Code
 from ..._cloud.placement import Claim, resources_of
 from ..._cloud.service import CloudError, RefusedError
 from ..._engine.fix import ForbiddenError, OvertakenError, Stage
@@ -17,7 +18,7 @@ _TAKE_BACKS = 3
 
 
 class NoRoomError(ForbiddenError):
-    code = "no_room"
+    code = Code.NO_ROOM
 
 
 def own_node(near: Neighbours) -> str | None:

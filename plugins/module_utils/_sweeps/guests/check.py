@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any
 
+from ..._base.reasons import needs_person
 from ..._base.times import now
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.subject import HOST, SERVER
@@ -25,13 +26,19 @@ class Guests(ServerSweep):
 
     step = Step(
         "guests",
-        order=75,
         module=None,
         title="Compare the guests and instance folders on O(nova_cleanup_hypervisors) with Nova's servers",
         actions=(REPORT,),
+        kinds=(
+            "forgotten_guest",
+            "duplicate_guest",
+            "forgotten_folder",
+            "misplaced_guest",
+            "missing_guest",
+            "stale_folder",
+        ),
         cloud=False,
     )
-    name = "forgotten_guest"
 
     def find(self) -> Iterator[Candidate]:
         if self.reach and self.reach.subject.type not in (SERVER, HOST):
@@ -143,8 +150,8 @@ class Guests(ServerSweep):
         if instance.state == UNKNOWN and not (instance.mapping or (seen.guest["made_by_nova"] and seen.host)):
             return None
         evidence = f"{_fate(instance)}, but its guest is {seen}."
-        facts = Facts(self.name, evidence, ANY_AGE, details=_details(seen), names={"host": seen.where})
-        return Report(facts, guest_advice.forgotten(instance, seen), about_live=False)
+        facts = Facts("forgotten_guest", evidence, ANY_AGE, details=_details(seen), names={"host": seen.where})
+        return Report(facts, needs_person(guest_advice.forgotten(instance, seen)), about_live=False)
 
     def _misplaced(self, row: CellRow, seen: Sighting, changed: datetime | None) -> Report | None:
         hypervisors, uuid = self.census.hypervisors, seen.guest["uuid"]
@@ -158,25 +165,29 @@ class Guests(ServerSweep):
         if not seen.guest["active"]:
             if any(move[:3] == ("done", "evacuation", seen.host) for move in self._moves[uuid]):
                 return None  # that host removes the old guest when its nova-compute next starts
-            return Report(facts._replace(since=changed, urgent=False), guest_advice.spare_copy(seen), about_live=True)
+            return Report(
+                facts._replace(since=changed, urgent=False),
+                needs_person(guest_advice.spare_copy(seen)),
+                about_live=True,
+            )
         if len(running) == 1:
             advice = guest_advice.running_elsewhere(
                 row.host, seen, home_checked=(row.host or "").lower() in hypervisors.checked
             )
-            return Report(facts, advice, about_live=True)
+            return Report(facts, needs_person(advice), about_live=True)
         evidence = (
             f"The server has {len(running)} guests at once: {', '.join(map(str, running))}. Nova says that the server "
             "is on "
         )
         facts = facts._replace(kind="duplicate_guest", evidence=f"{evidence}{row.host or 'no host'}.")
-        return Report(facts, guest_advice.running_twice(seen), about_live=True)
+        return Report(facts, needs_person(guest_advice.running_twice(seen)), about_live=True)
 
     def _missing(self, instance: Instance, changed: datetime | None) -> Report | None:
         host = (instance.row and instance.row.vm_state == "active" and instance.row.host) or ""
         if host.lower() not in self.census.hypervisors.checked or self._may_serve(instance.uuid, host.lower()):
             return None
         facts = Facts("missing_guest", f"Nova says that the server is active, but {host} has no guest for it.", changed)
-        return Report(facts, guest_advice.missing(instance.uuid), about_live=True)
+        return Report(facts, needs_person(guest_advice.missing(instance.uuid)), about_live=True)
 
     def _of_folder(self, instance: Instance, folder: Folder, changed: datetime | None) -> Report | None:
         first = folder.seen_from[0]
@@ -197,7 +208,9 @@ class Guests(ServerSweep):
         own = (instance.uuid, first.name) in self._own_folders
         advice = guest_advice.folder(instance, first.name, folder.path, has_own_folder=own)
         return Report(
-            Facts(kind, evidence, since, None, details, {"host": self._host_of(folder)}), advice, instance.alive
+            Facts(kind, evidence, since, None, details, {"host": self._host_of(folder)}),
+            needs_person(advice),
+            instance.alive,
         )
 
     def _is_on_our_hosts(self, folder: Folder) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from ..._base.host_names import is_host, short_name
+from ..._base.reasons import needs_person
 from ..._base.result import some_of
 from ..._base.times import iso
 from ..._db.deployment import Cell
@@ -41,7 +42,9 @@ def unmapped(host: ComputeHost) -> Report | None:
     return report(
         "unmapped_host",
         evidence,
-        f"The host is not mapped to its cell, so no new server can start on it. To map the host, run: {cure}",
+        needs_person(
+            f"The host is not mapped to its cell, so no new server can start on it. To map the host, run: {cure}"
+        ),
         service.created,
     )
 
@@ -53,10 +56,12 @@ def stranded_resize(host: ComputeHost, server: str) -> Report | None:
         "stranded_resize",
         f"The resize of server {server} is waiting for confirmation, but its source host {host.name} has no compute "
         "service.",
-        "The source host has no compute service, so confirming the resize fails with HTTP 500. Start nova-compute on "
-        "that host again, which creates a new service. If nova-compute refuses to start because the host has guests, "
-        "undefine the old copies of those guests there with virsh. Then run: "
-        f"nova-manage cell_v2 discover_hosts --by-service; openstack server resize confirm {server}",
+        needs_person(
+            "The source host has no compute service, so confirming the resize fails with HTTP 500. Start "
+            "nova-compute on that host again, which creates a new service. If nova-compute refuses to start because "
+            "the host has guests, undefine the old copies of those guests there with virsh. Then run: nova-manage "
+            f"cell_v2 discover_hosts --by-service; openstack server resize confirm {server}"
+        ),
         ANY_AGE,
         server=server,
     )
@@ -68,9 +73,11 @@ def unused_service(host: ComputeHost, service: ComputeService) -> Report:
     return report(
         "unused_service",
         f"The compute service of host {host.name} is down{since}, and the host has no servers.",
-        "The compute service is down and unused. This collection never deletes a service, so you must decide. "
-        f"{first}If a host comes back with guests but without a service, its nova-compute refuses to start. If this "
-        f"host is permanently gone, run: {delete_service(service)}",
+        needs_person(
+            "The compute service is down and unused. This collection never deletes a service, so you must decide. "
+            f"{first}If a host comes back with guests but without a service, its nova-compute refuses to start. If "
+            f"this host is permanently gone, run: {delete_service(service)}"
+        ),
         ANY_AGE,
     )
 
@@ -166,7 +173,7 @@ def renamed(old: ComputeHost, new: ComputeHost) -> Report | None:
         )
     else:
         return None  # the old host is then handled like any other removed host
-    return report("renamed_host", evidence, advice, new.service.created, new_name=new.name)
+    return report("renamed_host", evidence, needs_person(advice), new.service.created, new_name=new.name)
 
 
 def _node_id(host: ComputeHost) -> str:
@@ -184,9 +191,11 @@ def renamed_node(host: ComputeHost) -> Report | None:
         "renamed_host",
         f"The compute node of host {host.name} is called {nodes[0].name}, but the host's servers name the node "
         f"{', '.join(old)}.",
-        "The host's servers name an old compute node, so the host no longer counts the resources that they use. If "
-        f"the machine was renamed, set its hostname back to {old[0]}, and restart libvirt and nova-compute. The step "
-        "allocation_repair can then repair the allocations of those servers.",
+        needs_person(
+            "The host's servers name an old compute node, so the host no longer counts the resources that they use. "
+            f"If the machine was renamed, set its hostname back to {old[0]}, and restart libvirt and nova-compute. "
+            "The step allocation_repair can then repair the allocations of those servers."
+        ),
         nodes[0].created,
         new_name=nodes[0].name,
     )

@@ -11,10 +11,10 @@ from functools import partial
 from ..._base.budget import BUDGET
 from ..._cloud.cloud import Cloud
 from ..._engine.fix import remote_fix
-from ..._engine.verdict import ANY_AGE, Facts, Repair
+from ..._engine.verdict import ANY_AGE, Action, Facts, Repair
 from .records import ComputeHost, HostRecords
 
-ADD = "add_aggregates"
+ADD = Action("add_aggregates", destroys=False, undo_note="The resource provider stays in its host's aggregates.")
 
 
 def _own_node(host: ComputeHost) -> str | None:
@@ -31,12 +31,13 @@ def outside(cloud: Cloud, records: HostRecords, providers: Collection[str]) -> I
     members: dict[str, Collection[str]] = {}
     for name, host in records.hosts.items():
         node = _own_node(host)
-        for uuid in filter(None, (one.uuid for one in host.aggregates)) if node in providers else ():
-            if uuid not in members:
-                BUDGET.check()
-                members[uuid] = cloud.placement.providers(member_of=uuid).keys()
-            if node not in members[uuid]:
-                yield name
+        if node in providers:
+            for uuid in filter(None, (one.uuid for one in host.aggregates)):
+                if uuid not in members:
+                    BUDGET.check()
+                    members[uuid] = cloud.placement.providers(member_of=uuid).keys()
+                if node not in members[uuid]:
+                    yield name
 
 
 def verdict(cloud: Cloud, host: ComputeHost) -> Repair | None:

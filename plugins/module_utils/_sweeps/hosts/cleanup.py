@@ -11,15 +11,15 @@ from functools import cached_property, partial
 
 from ..._base.host_names import is_host, short_name
 from ..._base.naming import named
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason
 from ..._base.times import Cutoff
 from ..._base.values import as_uuid
 from ..._engine.compute_nodes import Providers
 from ..._engine.nova_sweep import NovaSweep
 from ..._engine.subject import HOST, PROVIDER, SERVER
-from ..._engine.sweep import Step
+from ..._engine.sweep import Request, Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import NOT_ASKED, Repair, Report, Verdict, with_names
+from ..._engine.verdict import Repair, Report, Verdict, with_names
 from . import advice, aggregates, orphans, proof, retired
 from .options import DOWN_FOR, REMOVE_HOSTS, RETIRED_HOSTS
 from .records import ComputeHost, HostRecords, Node
@@ -33,16 +33,25 @@ class HostCleanup(NovaSweep[HostTarget]):
 
     step = Step(
         "host_cleanup",
-        order=55,
         module="nova_host_cleanup",
         title="Remove the records of removed compute hosts",
         actions=(orphans.REMOVE, retired.REMOVE, aggregates.ADD),
+        kinds=(
+            "removed_host",
+            "blocking_provider",
+            "missing_aggregates",
+            "orphaned_provider",
+            "renamed_host",
+            "retired_host_in_use",
+            "stranded_resize",
+            "unmapped_host",
+            "unused_service",
+        ),
         cloud=True,
         lists=("providers",),
         options=(REMOVE_HOSTS, RETIRED_HOSTS, DOWN_FOR),
-        request=REMOVE_HOSTS,
+        request=Request(REMOVE_HOSTS, "the host or the node was removed permanently, or was reinstalled"),
     )
-    name = "removed_host"
     _everything: HostRecords | None = None
 
     @cached_property
@@ -157,7 +166,7 @@ class HostCleanup(NovaSweep[HostTarget]):
         if not verdict or isinstance(verdict, Report) or self.options[REMOVE_HOSTS.name]:
             return verdict
         why = verdict.obstacle or Reason(
-            NOT_ASKED,
+            Code.NOT_ASKED,
             f"This fix is switched off, so the problem remains. Set {named(REMOVE_HOSTS.name)} to true if you want it.",
         )
-        return Report(verdict.facts._replace(report_code=why.code), why.text, isinstance(verdict, Repair))
+        return Report(verdict.facts, why, isinstance(verdict, Repair))

@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from ..._base.naming import named
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Member
-from ..._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict
+from ..._engine.verdict import ANY_AGE, Action, Facts, Removal, Report, Verdict
 from . import proof, provider_trees
 from .options import RETIRED_HOSTS
 from .records import ComputeHost, Node
 from .target import HostTarget
 from .writes import removal
 
-REMOVE = "remove_provider"
+REMOVE = Action(
+    "remove_provider",
+    destroys=False,
+    undo_note="The resource provider was deleted. The journal has its inventories, traits and aggregates.",
+)
 _ORPHANED = "orphaned_provider"
 
 
@@ -67,7 +71,7 @@ def _maybe_moved(cloud: Cloud, found: proof.Proof, retired: Collection[str]) -> 
     if not (cloud.shares_placement and node) or found.blocked or node.ironic or node.host.lower() in retired:
         return None
     return Reason(
-        "shared_placement",
+        Code.SHARED_PLACEMENT,
         "Several regions share this Placement. If the machine has moved to another region, it may still use this "
         f"resource provider, so the provider is not removed. If no region uses the machine, add {node.host} to "
         f"{named(RETIRED_HOSTS.name)} and run again.",
@@ -101,4 +105,4 @@ def _unproven(cloud: Cloud, tree: Sequence[Member]) -> Report:
         f"uses it, run: {provider_trees.delete_command(tree)}"
     )
     kept = provider_trees.why_kept(cloud.placement, tree)
-    return Report(facts, kept.text if kept else advice, about_live=False)
+    return Report(facts, needs_person(kept.text if kept else advice), about_live=False)

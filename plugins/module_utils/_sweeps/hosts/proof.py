@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason
 from ..._base.times import iso, now, parse_date
 from ..._cloud.placement import Placement
 from ..._db.deployment import Deployment
@@ -63,13 +63,13 @@ def why_kept(records: HostRecords, proof: Proof) -> Reason | None:
             return reason
     if any(node.ironic for node in proof.nodes) and not (proof.since and now() - proof.since > _IRONIC_MOVE):
         return Reason(
-            "busy",
+            Code.BUSY,
             "An Ironic node looks removed while it moves to another compute service, so its resource provider is kept "
             "for one hour. Run again after that.",
         )
     if proof.blocked and not proof.deleted and not records.host(proof.blocked.host).up:
         return Reason(
-            "host_down",
+            Code.HOST_DOWN,
             "Only the name of the resource provider links it to this Nova, and the host with that name is not up. The "
             "machine may now belong to another region, so the provider is not removed. If the machine belongs to this "
             "Nova, start its nova-compute and run again.",
@@ -77,7 +77,7 @@ def why_kept(records: HostRecords, proof: Proof) -> Reason | None:
     host = records.host(proof.deleted.host) if proof.deleted and not proof.deleted.ironic else None
     if host and host.service and not host.live_nodes:
         return Reason(
-            "has_service",
+            Code.HAS_SERVICE,
             f"Host {host.name} still has a compute service, which may use this resource provider again when it next "
             "starts. So the provider is not removed. Start nova-compute on the host. If the host is permanently gone, "
             "delete its compute service instead.",
@@ -98,13 +98,13 @@ def in_use(host: ComputeHost, node: str | None = None) -> Reason | None:
             else "Migrate, evacuate or delete those servers first"
         )
         return Reason(
-            "has_servers",
+            Code.HAS_SERVERS,
             f"The host still has live servers ({count}), so it cannot be cleaned up. {cure}. To list them, run: "
             f"openstack server list --all-projects --host {shlex.quote(host.name)}",
         )
     if move := next((move for move in host.moves if nodes is None or move.node in nodes), None):
         return Reason(
-            "has_moves",
+            Code.HAS_MOVES,
             f"A migration of server {move.server} from or to this host is not finished, so the host cannot be cleaned "
             "up. End that migration first, and run again.",
         )

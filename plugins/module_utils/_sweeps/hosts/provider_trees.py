@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason
 from ..._base.result import some_of
 from ..._cloud.placement import Member, Placement
 
@@ -21,13 +21,13 @@ def why_kept(placement: Placement, tree: Sequence[Member]) -> Reason | None:
     """
     if sharing := next((one for one in tree if _SHARES in one.traits), None):
         return Reason(
-            "sharing",
+            Code.SHARING,
             f"Resource provider {sharing.name} shares its resources with other hosts, which may still need them. So "
             "its provider tree is not removed. If no host needs these resources, delete the providers by hand.",
         )
     if consumers := sorted({consumer for one in tree for consumer in placement.claims_on(one.uuid)}):
         return Reason(
-            "allocations",
+            Code.ALLOCATIONS,
             "The resource provider still has allocations, so nothing is removed. The allocations belong to "
             f"{some_of(consumers)}. The step allocations frees the allocations of deleted servers. The step "
             "allocation_repair frees the allocations of live servers that are on other hosts. Run again after those "
@@ -35,7 +35,7 @@ def why_kept(placement: Placement, tree: Sequence[Member]) -> Reason | None:
         )
     if others := [one for one in tree if one.parent_provider_uuid and not _is_made_again(one)]:
         return Reason(
-            "foreign_child",
+            Code.FOREIGN_CHILD,
             "The resource provider has child providers that Cyborg or another service created: "
             f"{some_of([one.name for one in others])}. Cyborg never creates such providers again, so nothing is "
             f"removed. If these devices are permanently gone, run: {delete_command(others)}",

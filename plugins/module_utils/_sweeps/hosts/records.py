@@ -143,7 +143,8 @@ class HostRecords:
         select = f"SELECT LOWER(uuid), {NODE_COLUMNS} FROM compute_nodes WHERE TRUE"
         for node in (Node(cell, *row) for row in self._rows(cell.db, select, "uuid", "host", "hypervisor_hostname")):
             self.nodes[node.uuid or ""].append(node)
-            self.live_by_name[node.name.lower()] += [node] * (not node.deleted)
+            if not node.deleted:
+                self.live_by_name[node.name.lower()].append(node)
             if node.host:
                 self._add(node.host).nodes.append(node)
 

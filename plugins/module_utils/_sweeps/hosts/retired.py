@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._base.naming import named
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.result import some_of
 from ..._base.times import Cutoff
-from ..._engine.limits import GUEST_EXISTS
 from ..._engine.nova_sweep import Context
-from ..._engine.verdict import ANY_AGE, Facts, Removal, Report, Verdict, report
+from ..._engine.verdict import ANY_AGE, Action, Facts, Removal, Report, Verdict, report
 from ..._hypervisors.options import HYPERVISORS
 from . import provider_trees
 from .advice import unused_service
@@ -20,7 +19,12 @@ from .records import ComputeHost
 from .target import HostTarget
 from .writes import removal, rows_of
 
-REMOVE = "remove_host"
+REMOVE = Action(
+    "remove_host",
+    destroys=False,
+    undo_note="The host's resource provider was deleted. A running host creates a new provider, and the journal "
+    "has the traits of the old one.",
+)
 # An Ironic service that has just started has no nodes yet.
 _MAY_RUN_IRONIC = (
     "SELECT s.host FROM services s WHERE s.deleted = 0 AND s.`binary` = 'nova-compute' AND NOT EXISTS (SELECT 1 "
@@ -34,7 +38,7 @@ def verdict(context: Context, target: HostTarget, is_back: Callable[[], bool], *
         return None
     facts, nodes = _facts(host), host.live_nodes
     if why := in_use(host) or _taken_over(host) or _with_guests(context, host) or (None if is_named else _not_named()):
-        return Report(facts._replace(report_code=why.code), why.text, about_live=False)
+        return Report(facts, why, about_live=False)
     # A machine that has moved to another cell under another name keeps its node's UUID, so it still uses the same
     # provider.
     own = (
@@ -79,7 +83,7 @@ def _facts(host: ComputeHost) -> Facts:
 
 def _not_named() -> Reason:
     return Reason(
-        "not_retired",
+        Code.NOT_RETIRED,
         "The host has no compute service, but it may still be running, so its records are not removed. If the host is "
         "running, restart its nova-compute, which creates the service again. If the host is permanently gone, add it "
         f"to {named(RETIRED_HOSTS.name)}.",
@@ -93,7 +97,7 @@ def _taken_over(host: ComputeHost) -> Reason | None:
                 f"The host has Ironic nodes, and another compute service such as {name} may take them over. So nothing "
                 "is removed. Wait until the nodes have moved, and run again."
             )
-            return Reason("ironic_moving", text)
+            return Reason(Code.IRONIC_MOVING, text)
     return None
 
 
@@ -102,7 +106,7 @@ def _with_guests(context: Context, host: ComputeHost) -> Reason | None:
     own = (one for one in hypervisors.lists if hypervisors.matches[one.name].may_be(name))
     if count := sum(guest["made_by_nova"] for one in own for guest in one.guests):
         return Reason(
-            GUEST_EXISTS,
+            Code.GUEST_EXISTS,
             f"The host's hypervisor still has guests that a Nova created ({count}), so nothing is removed. The step "
             "guests tells you which servers they belong to. If the machine now belongs to another region, leave the "
             f"guests alone, and remove the machine from {HYPERVISORS.variable}.",
@@ -125,7 +129,9 @@ def of_service(host: ComputeHost, long_ago: Cutoff, *, is_named: bool) -> Report
         return report(
             "retired_host_in_use",
             evidence,
-            f"The host is listed as retired but is still in use, so none of its records are removed. {advice}",
+            needs_person(
+                f"The host is listed as retired but is still in use, so none of its records are removed. {advice}"
+            ),
             ANY_AGE,
         )
     if service.up or busy or not (is_named or long_ago.passes(service.last_seen)):

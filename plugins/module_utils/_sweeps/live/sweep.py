@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from ..._base.naming import in_role, named
 from ..._base.options import Option
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.service import CloudError, Json
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.fix import REPAIR, Stage, remote_fix
 from ..._engine.nova_sweep import ServerSweep
+from ..._engine.sweep import Request
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, NOT_ASKED, Facts, Repair, Report, Verdict
+from ..._engine.verdict import ANY_AGE, Action, Facts, Repair, Report, Verdict
 from ..._nova.census import LIVE, Instance
 from ..._nova.history import mid_resize
 from ..._nova.revived import revived_among
@@ -39,14 +40,15 @@ ROLL_BACK_FIRST = (
     "roll it back, use the module nova_migration_cleanup, or step migrations of the role."
 )
 
-BUSY = "busy"
+
+ASK_TO_REPAIR = Request(REPAIR_LIVE, "nobody else is repairing this server by hand")
 
 
 class Cure(NamedTuple):
     """The repair that a sweep would make to a server, if the shared safety rules allow it."""
 
     facts: Facts
-    action: str
+    action: Action
     summary: str
     """Completes the sentence "The repair would ..."."""
     before: Json
@@ -104,14 +106,14 @@ class LiveSweep(ServerSweep):
             advice = None  # a sweep that only compares with Cinder must still work while Neutron or Placement is down
         if not advice and self.waits_for_rollback(server) and server.moves.abandoned(server.host):
             advice = f"{_stuck(server.task).text} {ROLL_BACK_FIRST}" if server.task else ROLL_BACK_FIRST
-        return Report(found.facts._replace(urgent=True), advice, about_live=True) if advice else None
+        return Report(found.facts._replace(urgent=True), needs_person(advice), about_live=True) if advice else None
 
     def _verdict(self, cure: Cure | Report, near: Neighbours) -> Verdict | None:
         if isinstance(cure, Report):
             return cure
         server, facts = near.server, cure.facts
         obstacle = _obstacle(near) or cure.obstacle
-        if not (self.step.request and self.options[self.step.request.name]):
+        if not (self.step.request and self.options[self.step.request.option.name]):
             return self._unasked(cure, obstacle)
         dates = (date for date in (facts.since, server.quiet_since) if date and date != ANY_AGE)
         first, *rest = cure.stages
@@ -121,21 +123,26 @@ class LiveSweep(ServerSweep):
 
     def _unasked(self, cure: Cure, obstacle: Reason | None) -> Report | None:
         if obstacle:
-            return None if obstacle.code == BUSY else Report(cure.facts, obstacle.text, about_live=True)
+            return (
+                None if obstacle.code == Code.BUSY else Report(cure.facts, needs_person(obstacle.text), about_live=True)
+            )
         if not self.step.request:
             how = f"Set {named(REPAIR_LIVE.name)}" if in_role() else "Run module nova_volume_repair"
             return Report(
                 cure.facts,
-                f"This step only reports, so the problem remains. {how} to repair it. The repair would {cure.summary}.",
+                needs_person(
+                    f"This step only reports, so the problem remains. {how} to repair it. The repair would "
+                    f"{cure.summary}."
+                ),
                 about_live=True,
             )
         # An operator who asks about one server wants to see its problem, even if the problem is new.
         facts = cure.facts._replace(since=ANY_AGE) if self.reach else cure.facts
         advice = (
-            f"This repair is switched off, so the problem remains. Set {named(self.step.request.name)} to true if you "
-            f"want it. The repair would {cure.summary}."
+            f"This repair is switched off, so the problem remains. Set {named(self.step.request.option.name)} to true "
+            f"if you want it. The repair would {cure.summary}."
         )
-        return Report(facts._replace(report_code=NOT_ASKED), advice, about_live=True)
+        return Report(facts, Reason(Code.NOT_ASKED, advice), about_live=True)
 
     def _idle_in_api(self, server: Server) -> str | None:
         shown = self.cloud.nova.server(server.uuid)
@@ -155,7 +162,7 @@ class LiveSweep(ServerSweep):
 
 def _stuck(state: str) -> Reason:
     return Reason(
-        "stuck",
+        Code.STUCK,
         f"The server is stuck in {state}, so it is not repaired. Fix the stuck state first. Module "
         "nova_stuck_server_cleanup tells you how.",
     )
@@ -172,13 +179,13 @@ def _obstacle(near: Neighbours) -> Reason | None:
             else "The server has no host"
         )
         return Reason(
-            "host_down",
+            Code.HOST_DOWN,
             f"{why}, so nothing is changed. A server is repaired only while its host is up, or while it is shelved "
             "offloaded. Run again once the server is on a host that is up.",
         )
     if revived_among(server.cell, [server.uuid]):
         return Reason(
-            "revived",
+            Code.REVIVED,
             "Database rows that the server needs are marked as deleted or are missing, so the server is not repaired. "
             "Restore those rows first, and run again.",
         )

@@ -45,11 +45,12 @@ def doubt(near: Neighbours) -> str | None:
                 return _warning(near, f"A hypervisor shows the server's guest {seen}", seen.where)
     # An abandoned migration explains an attachment on its destination, but never an active port binding there.
     expected = [move.destination for move in server.moves.abandoned(server.host)]
-    for sign, host in _named_hosts(near) if server.host else ():
-        is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
-        explained = sign == _ATTACHMENT and any(is_host(host, one) for one in expected)
-        if is_ours and not (is_host(host, server.host) or explained):
-            return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
+    if server.host:
+        for sign, host in _named_hosts(near):
+            is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
+            explained = sign == _ATTACHMENT and any(is_host(host, one) for one in expected)
+            if is_ours and not (is_host(host, server.host) or explained):
+                return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
     return None
 
 

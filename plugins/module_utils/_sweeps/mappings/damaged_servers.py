@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._base.reasons import needs_person
 from ..._db.database import Database
 from ..._db.deployment import CELL0_UUID
 from ..._engine.verdict import ANY_AGE, Report, report
@@ -21,13 +22,15 @@ def revived(row: CellRow, uuid: str) -> Report | None:
         return report(
             "revived_server",
             "The server is alive, but the block device mapping of its root disk is marked deleted.",
-            "This happens after an undelete by SQL, or after a reboot when the disk's volume attachment was lost. Do "
-            "not reboot the server. Set deleted to 0 in that block device mapping. Then run a new audit, to see "
-            "whether the attachment is missing too.",
+            needs_person(
+                "This happens after an undelete by SQL, or after a reboot when the disk's volume attachment was "
+                "lost. Do not reboot the server. Set deleted to 0 in that block device mapping. Then run a new "
+                "audit, to see whether the attachment is missing too."
+            ),
             ANY_AGE,
         )
     evidence = f"The server is alive, but its rows in {', '.join(tables)} are marked deleted or are missing."
-    return report("revived_server", evidence, REVIVED_ADVICE, ANY_AGE)
+    return report("revived_server", evidence, needs_person(REVIVED_ADVICE), ANY_AGE)
 
 
 def half_deleted(row: CellRow, instance: Instance) -> Report | None:
@@ -36,17 +39,21 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
         return report(
             "half_deleted_server",
             "The server's deleted column is NULL, so Nova treats it as neither alive nor deleted.",
-            "The cleanup treats the server as alive. Set deleted to 0 in its instances row. Then keep the server, or "
-            "delete it through Nova.",
+            needs_person(
+                "The cleanup treats the server as alive. Set deleted to 0 in its instances row. Then keep the "
+                "server, or delete it through Nova."
+            ),
             ANY_AGE,
         )
     if row.task_state in UNFINISHED and not busy_with(instance):
         return report(
             "half_deleted_server",
             f"The server's task state has been {row.task_state} for more than a day.",
-            "The server keeps its volumes, ports and allocation. A repeated delete can harm a port or a volume that "
-            "someone has reused. Step stuck_servers, or the module nova_stuck_server_cleanup, checks that and tells "
-            "you how to end the task.",
+            needs_person(
+                "The server keeps its volumes, ports and allocation. A repeated delete can harm a port or a volume "
+                "that someone has reused. Step stuck_servers, or the module nova_stuck_server_cleanup, checks that "
+                "and tells you how to end the task."
+            ),
             row.updated_at,
         )
     if row.vm_state != "deleted":
@@ -54,8 +61,11 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
     return report(
         "half_deleted_server",
         "The server's vm_state is deleted, but its row is not marked deleted.",
-        "The server keeps its volumes, ports and allocation. First make sure that nobody has reused them, because a "
-        f"delete would disconnect or destroy them. To finish the delete, run: openstack server delete {uuid}",
+        needs_person(
+            "The server keeps its volumes, ports and allocation. First make sure that nobody has reused them, "
+            "because a delete would disconnect or destroy them. To finish the delete, run: openstack server delete "
+            f"{uuid}"
+        ),
         row.updated_at,
     )
 
@@ -70,8 +80,10 @@ def lost_request_spec(api: Database, row: CellRow, uuid: str) -> Report | None:
     return report(
         "lost_request_spec",
         "The server has no request spec, so Nova cannot resize, move, rebuild or unshelve it.",
-        "Nova cannot create the request spec again. Copy the server's request_specs row from a backup of the API "
-        "database, or boot a new server from a snapshot of this server.",
+        needs_person(
+            "Nova cannot create the request spec again. Copy the server's request_specs row from a backup of the API "
+            "database, or boot a new server from a snapshot of this server."
+        ),
         row.created_at,
     )
 
@@ -91,8 +103,10 @@ def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
         "unfinished_delete",
         f"The owner deleted the server before it reached a host, but cell {row.cell.label} still has a live row for "
         "it.",
-        "Nothing is changed, because repairing the instance mapping would bring the server back. To finish the "
-        f"delete, {steps}",
+        needs_person(
+            "Nothing is changed, because repairing the instance mapping would bring the server back. To finish the "
+            f"delete, {steps}"
+        ),
         row.created_at,
     )
 
@@ -125,7 +139,7 @@ def twins(row: CellRow, instance: Instance) -> Report | None:
         )
     if hidden and not in_cell0 and _may_be_resizing(row, instance):
         return None
-    return report("duplicate_server", evidence, advice, row.updated_at if hidden else row.created_at)
+    return report("duplicate_server", evidence, needs_person(advice), row.updated_at if hidden else row.created_at)
 
 
 def _may_be_resizing(row: CellRow, instance: Instance) -> bool:

@@ -9,26 +9,25 @@ from typing import ClassVar
 
 from ..._base.budget import BUDGET
 from ..._base.options import Option
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason
 from ..._base.times import iso, now, parse_date
 from ..._base.values import as_uuid, chunks, parse_uuids
 from ..._db import api_tables, by_id, rows
 from ..._db.rows import API, RowChange
 from ..._db.session import Session
 from ..._db.throttle import THROTTLE
-from ..._engine import accepted
 from ..._engine.fix import Change, Fix
-from ..._engine.limits import guest_may_run
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Removal, Repair, no_other_source
+from ..._engine.verdict import Action, Facts, Removal, Repair, no_other_source
 from ..._nova.census import ARCHIVED, UNKNOWN, Instance, InstanceMapping
 from ..._nova.exclusions import EXCLUSIONS, held_reason, read_exclusions
 from ..._nova.history import ABANDONED_AFTER
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # nova-manage cell_v2 map_instances marks its progress with this
-_RESOURCE, _PURGE = "api_rows", "purge_mapping"
+_RESOURCE = "api_rows"
+_PURGE = Action("purge_mapping", destroys=False, undo_note=None)
 _MAPPINGS = "instance_mappings"
 _BATCH = 1000
 
@@ -42,10 +41,10 @@ def _deleted_before_its_cell(mapping: InstanceMapping) -> bool:
 class MappingPurge(ServerSweep):
     step = Step(
         "mapping_purge",
-        order=110,
         module="nova_instance_mapping_purge",
         title="Purge orphaned mappings",
         actions=(_PURGE,),
+        kinds=("orphaned_mapping",),
         cloud=False,
         options=(
             *EXCLUSIONS,
@@ -54,8 +53,7 @@ class MappingPurge(ServerSweep):
         ),
         purges=True,
     )
-    name = "orphaned_mapping"
-    batch_sizes: ClassVar[Mapping[str, int]] = {_PURGE: _BATCH}
+    batch_sizes: ClassVar[Mapping[Action, int]] = {_PURGE: _BATCH}
     needs_history = True
     in_parts = True
 
@@ -152,7 +150,7 @@ class MappingPurge(ServerSweep):
         )
         proven = not mapping or _deleted_before_its_cell(mapping)
         return Removal(
-            Facts(self.name, evidence, since),
+            Facts("orphaned_mapping", evidence, since),
             _PURGE,
             None,
             no_other_source,
@@ -165,14 +163,14 @@ class MappingPurge(ServerSweep):
     def _why_kept(self, instance: Instance) -> Reason | None:
         uuid, hold = instance.uuid, instance.hold
         if self.context.hold_down_hosts and hold and hold.keeps_rows:
-            return guest_may_run(hold)
+            return hold.reason
         if uuid in self._accepted:
             return Reason(
-                accepted.CODE,
+                Code.ACCEPTED,
                 "Another finding of this server is accepted, so the server's rows in the API database are kept. They "
                 "can be purged once that finding is no longer accepted.",
             )
-        return Reason("excluded", why) if (why := self._excluded.get(uuid)) else None
+        return self._excluded.get(uuid)
 
     def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
         api, uuids = self.deployment.api, [instance.uuid for instance, _verdict in judged]

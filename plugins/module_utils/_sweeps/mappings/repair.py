@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from ..._base.reasons import needs_person
 from ..._base.times import now
 from ..._base.values import as_uuid
 from ..._db import rows
@@ -17,7 +18,7 @@ from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Removal, Repair, Report, Verdict, no_other_source
+from ..._engine.verdict import Action, Facts, Removal, Repair, Report, Verdict, no_other_source
 from ..._nova.census import BUILDING, DELETED, LIVE, CellRow, Instance
 from ..._nova.history import ABANDONED_AFTER
 from ..._nova.revived import revived_among, revived_in
@@ -26,7 +27,9 @@ from . import damaged_servers, delete_marks
 from .delete_marks import MARK
 
 _MAPPING, _BUILD_REQUEST, _SPEC, _ROWS, _STATE = "mapping", "build_request", "request_spec", "rows", "state"
-_SET_MARK = "set_queued_for_delete"
+_REPAIR = Action("repair_mapping", destroys=False, undo_note=None)
+_DROP = Action("drop_build_request", destroys=False, undo_note=None)
+_SET_MARK = Action("set_queued_for_delete", destroys=False, undo_note=None)
 _FAULTS = {
     "missing": "the server has no instance mapping",
     "no_cell": "the server's instance mapping names no cell",
@@ -37,15 +40,25 @@ _FAULTS = {
 class MappingRepair(ServerSweep):
     step = Step(
         "mapping_repair",
-        order=10,
         module="nova_instance_mapping_repair",
         title="Repair instance mappings",
         # Repair the mapping first. Until then, Nova's API can show the server only from its build request.
-        actions=("repair_mapping", "drop_build_request", _SET_MARK),
+        actions=(_REPAIR, _DROP, _SET_MARK),
+        kinds=(
+            "broken_mapping",
+            "duplicate_server",
+            "half_deleted_server",
+            "leaked_share",
+            "lost_request_spec",
+            "revived_server",
+            "stale_build_request",
+            "stuck_build_request",
+            "unfinished_delete",
+            "wrong_queued_for_delete",
+        ),
         cloud=False,
     )
-    name = "broken_mapping"
-    batch_sizes: ClassVar[Mapping[str, int]] = {_SET_MARK: 200}
+    batch_sizes: ClassVar[Mapping[Action, int]] = {_SET_MARK: 200}
 
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
@@ -145,9 +158,9 @@ class MappingRepair(ServerSweep):
             f"Only cell {row.cell.label} has this live server, but {fault}. So Nova's API cannot find the server in "
             "its cell."
         )
-        facts = Facts(self.name, evidence, row.created_at, details={"mapping": instance.mapping_state})
+        facts = Facts("broken_mapping", evidence, row.created_at, details={"mapping": instance.mapping_state})
         fix = row_fix(self.deployment, None, "instance_mappings", before, after)
-        return Repair(facts, "repair_mapping", fix, no_other_source, obstacle=None, counted=True)
+        return Repair(facts, _REPAIR, fix, no_other_source, obstacle=None, counted=True)
 
     def _new_mapping(self, instance: Instance, cell: Cell, row: CellRow) -> rows.Record:
         users = cell.db.rows("SELECT user_id FROM instances WHERE uuid = %s", [instance.uuid])
@@ -169,7 +182,7 @@ class MappingRepair(ServerSweep):
         evidence = f"The server was created in cell {row.cell.label}, but its build request was never removed."
         facts = Facts("stale_build_request", evidence, row.created_at)
         fix = row_fix(self.deployment, None, "build_requests", request, None)
-        return Repair(facts, "drop_build_request", fix, no_other_source, obstacle=None, counted=True)
+        return Repair(facts, _DROP, fix, no_other_source, obstacle=None, counted=True)
 
     def _stuck(self, instance: Instance) -> Verdict | None:
         found = self.deployment.api.rows(
@@ -186,7 +199,7 @@ class MappingRepair(ServerSweep):
             "The server's build has not reached any cell, so the server stays in BUILD. Check the conductor's log. If "
             "the conductor has lost the build, delete the server through Nova's API."
         )
-        return Report(facts, advice, about_live=True)
+        return Report(facts, needs_person(advice), about_live=True)
 
     def _api_row(self, table: str, instance: Instance) -> rows.Record | None:
         return next(iter(rows.read(self.deployment.api, table, [instance.uuid])), None)
@@ -196,4 +209,4 @@ def _share(uuid: str, row: CellRow, share: str) -> Report | None:
     if not (row_id := shares_of_deleted(row.cell, [uuid]).get(uuid, {}).get(share)):
         return None
     facts = Facts("leaked_share", f"The server is deleted, but Nova still has share {share} attached to it.", None)
-    return Report(facts, how_to_release(row.cell, share, row_id), about_live=False)
+    return Report(facts, needs_person(how_to_release(row.cell, share, row_id)), about_live=False)

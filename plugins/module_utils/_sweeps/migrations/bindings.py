@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.reasons import Code
 from ..._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
 from ..._cloud.service import CloudError, Json
 from ..._engine.fix import ForbiddenError, OvertakenError, Stage
@@ -17,7 +18,7 @@ _VIF_TYPE = "binding:vif_type"
 
 
 class AgentDownError(ForbiddenError):
-    code = "agent_down"
+    code = Code.AGENT_DOWN
 
 
 class Leftover(NamedTuple):

@@ -8,13 +8,14 @@ from datetime import timedelta
 from functools import partial
 
 from ..._base.host_names import is_host
+from ..._base.reasons import needs_person
 from ..._base.times import now
 from ..._cloud.neutron import HOST, server_of
 from ..._cloud.service import CloudError
 from ..._db.deployment import Cell
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, Facts, Report
+from ..._engine.verdict import ANY_AGE, Action, Facts, Report
 from ..._nova.census import Instance
 from ..._nova.evacuations import LostEvacuation, how_to_end, lost_evacuations, lost_evacuations_of
 from ..._nova.history import ENDED_MIGRATIONS
@@ -22,11 +23,12 @@ from ..._nova.migrations import ARRIVED, EVACUATION, FAILED, Move, Moves, select
 from ..live import whereabouts
 from ..live.neighbours import Neighbours
 from ..live.server import Server
-from ..live.sweep import REPAIR_LIVE, Cure, LiveSweep
+from ..live.sweep import ASK_TO_REPAIR, REPAIR_LIVE, Cure, LiveSweep
 from . import bindings
 from .rollback import ROLL_BACK, closing, roll_back
 
-_CLOSE, _UNBIND = "close_migration", "delete_binding"
+_CLOSE = Action("close_migration", destroys=False, undo_note=None)
+_UNBIND = Action("delete_binding", destroys=False, undo_note=None)
 _LOST_GUEST = "lost_guest"
 _EVACUATION_TAKES = timedelta(minutes=10)
 
@@ -34,16 +36,15 @@ _EVACUATION_TAKES = timedelta(minutes=10)
 class MigrationCleanup(LiveSweep):
     step = Step(
         "migrations",
-        order=42,
         module="nova_migration_cleanup",
         title="Clean up after unfinished migrations of live servers",
         actions=(ROLL_BACK, _CLOSE, _UNBIND),
+        kinds=("abandoned_migration", "lost_evacuation", "lost_guest", "spare_binding"),
         cloud=True,
         lists=("providers", "ports", "spare_bindings"),
         options=(REPAIR_LIVE,),
-        request=REPAIR_LIVE,
+        request=ASK_TO_REPAIR,
     )
-    name = "abandoned_migration"
 
     def waits_for_rollback(self, server: Server) -> bool:
         return False
@@ -111,8 +112,9 @@ class MigrationCleanup(LiveSweep):
             return set()
         listed, nodes = self.services.providers(), defaultdict(set)
         for uuid, (provider, claims) in listed.items():
-            for consumer in claims.keys() & places.keys() if uuid == provider.root else ():
-                nodes[consumer].add(provider.name)
+            if uuid == provider.root:
+                for consumer in claims.keys() & places.keys():
+                    nodes[consumer].add(provider.name)
         ports = ((owner, port) for port in self.services.ports() if (owner := server_of(port) or "") in places)
         elsewhere = {uuid for uuid, port in ports if port.get(HOST) and not is_host(port[HOST], places[uuid][0])}
         return elsewhere | {uuid for uuid, (_host, node) in places.items() if nodes[uuid] != set(filter(None, [node]))}
@@ -135,7 +137,7 @@ class MigrationCleanup(LiveSweep):
             details={"migration": lost.name, "status": lost.status, "source": lost.source},
             urgent=True,
         )
-        return Report(facts, how_to_end(server.lost_evacuations), about_live=True)
+        return Report(facts, needs_person(how_to_end(server.lost_evacuations)), about_live=True)
 
     def _of_move(self, near: Neighbours, move: Move) -> Cure | Report | None:
         server = near.server
@@ -146,7 +148,7 @@ class MigrationCleanup(LiveSweep):
             "destination": move.destination,
         }
         what = f"The server's {move.type or 'migration'} from {move.source} to {move.destination or 'another host'}"
-        facts = Facts(self.name, f"{what} is still marked {move.status}.", move.changed, details=details)
+        facts = Facts("abandoned_migration", f"{what} is still marked {move.status}.", move.changed, details=details)
         if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
             return None  # the source host reads this row when it comes back, and then destroys its copy of the guest
         if move.status in ARRIVED:
@@ -180,7 +182,7 @@ class MigrationCleanup(LiveSweep):
 
     def _lost(self, near: Neighbours, facts: Facts) -> Report | None:
         advice = whereabouts.doubt(near)
-        return Report(facts._replace(urgent=True), advice, about_live=True) if advice else None
+        return Report(facts._replace(urgent=True), needs_person(advice), about_live=True) if advice else None
 
     def _of_port(self, near: Neighbours, port_id: str) -> Cure | Report | None:
         server = near.server
@@ -201,7 +203,9 @@ class MigrationCleanup(LiveSweep):
             names={"port": port["name"]},
         )
         if not left.active:
-            return Report(facts, whereabouts.doubt(near) or bindings.no_active_binding(near, left), about_live=True)
+            return Report(
+                facts, needs_person(whereabouts.doubt(near) or bindings.no_active_binding(near, left)), about_live=True
+            )
         return Cure(
             facts, _UNBIND, "delete the inactive port binding", {"port": left.shown()}, bindings.stages(near, [left])
         )

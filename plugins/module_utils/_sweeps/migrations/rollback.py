@@ -6,12 +6,12 @@ import re
 from functools import partial
 
 from ..._base.host_names import is_host
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import now
 from ..._cloud.attachments import Attachment, backend_down
 from ..._cloud.placement import Claim, resources_of
 from ..._engine.fix import Stage
-from ..._engine.verdict import Facts, Report
+from ..._engine.verdict import Action, Facts, Report
 from ..._nova.history import ABANDONED_AFTER
 from ..._nova.migrations import RUNNING, Move
 from ..allocations import writes as claims
@@ -22,7 +22,7 @@ from ..live.sweep import Cure
 from ..volumes import writes as disk_writes
 from . import bindings
 
-ROLL_BACK = "roll_back_migration"
+ROLL_BACK = Action("roll_back_migration", destroys=False, undo_note=None)
 _HAS_CONTEXT = "The server still has the migration's context."
 _AT_REST = ("in-use", "attaching", "reserved")
 
@@ -63,7 +63,7 @@ def roll_back(near: Neighbours, move: Move, facts: Facts) -> Cure | Report:
             raise _UnclearError(bindings.no_active_binding(near, left))
         swap = _swap(near, move)
     except _UnclearError as error:
-        return Report(facts, str(error), about_live=True)
+        return Report(facts, needs_person(str(error)), about_live=True)
     relinks = [(device, own) for device, own, _foreign in disks if own and own.id != device.attachment_id]
     foreign = [one for _device, _own, others in disks for one in others]
     context = _dropping_context(server, move)
@@ -181,14 +181,14 @@ def _obstacle(near: Neighbours, move: Move, foreign: list[Attachment]) -> Reason
     )
     if move.status == "queued" and cell.db.rows(ahead, [move.source, now() - ABANDONED_AFTER]):
         return Reason(
-            "busy",
+            Code.BUSY,
             f"{move.source} may be migrating other servers, so this migration may still be waiting in that host's "
             "queue. It is not rolled back yet. Run again when those migrations have finished.",
         )
     for volume in (near.volume(one.volume_id) for one in foreign):
         if volume.body and volume.body["status"] not in _AT_REST:
             return Reason(
-                "volume_state",
+                Code.VOLUME_STATE,
                 f"The status of volume {volume.id} is {volume.body['status']}, so the migration is not rolled back "
                 "yet. Run again once the volume is in-use.",
             )

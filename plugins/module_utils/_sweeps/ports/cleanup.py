@@ -7,6 +7,7 @@ from functools import partial
 
 from ..._base.naming import named
 from ..._base.options import Option
+from ..._base.reasons import needs_person
 from ..._base.times import parse_age
 from ..._base.values import as_uuid
 from ..._cloud.neutron import HOST, server_of
@@ -16,7 +17,7 @@ from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Removal, Report, Verdict
+from ..._engine.verdict import Action, Facts, Removal, Report, Verdict
 from ..._nova import network_cache
 from ..._nova.census import UNKNOWN, Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
@@ -24,14 +25,21 @@ from ..._nova.history import rows_of
 from . import ledger
 from .origin import CLOCK_SKEW, Origin, PortHistory, port_date
 
-_UNBIND, _DELETE = "unbind_port", "delete_port"
+_UNBIND = Action(
+    "unbind_port", destroys=False, undo_note="The port was unbound from the server. It still has its addresses."
+)
+_DELETE = Action(
+    "delete_port",
+    destroys=True,
+    undo_note="The port was deleted. The journal has its addresses, so you can create a new port with them.",
+)
 _DELETE_PORTS = Option(
     "delete_ports",
     "bool",
     False,
     role="Delete leaked ports if there is proof that Nova created them.",
     safer=min,
-    milder={_DELETE: _UNBIND},
+    milder={_DELETE.name: _UNBIND.name},
 )
 _WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issue -f value -c id) and run"
 
@@ -55,15 +63,14 @@ def _still_plugged(instance: Instance, port: Json) -> str:
 class PortCleanup(ServerSweep):
     step = Step(
         "ports",
-        order=40,
         module="nova_port_cleanup",
         title="Unbind leaked ports",
         actions=(_UNBIND, _DELETE),
+        kinds=("leaked_port",),
         cloud=True,
         lists=("ports",),
         options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW, *EXCLUSIONS),
     )
-    name = "leaked_port"
     needs_history = True
 
     def __init__(self, context: Context) -> None:
@@ -96,7 +103,7 @@ class PortCleanup(ServerSweep):
         spare = neutron.inactive_bindings(port)
         hosts = [host for host in (port.get("binding:host_id"), *spare) if host]
         facts = Facts(
-            self.name,
+            "leaked_port",
             f"The port belongs to a server whose state is {instance.state}, so no other server can use the port.",
             since=port_date(port, "updated_at"),
             project_id=port["project_id"],
@@ -106,7 +113,7 @@ class PortCleanup(ServerSweep):
         if foreign := foreign_host(self.context, instance, hosts):
             return Report(
                 facts,
-                f"{foreign} If you know that the server no longer exists, {neutron.how_to_free(port)}",
+                needs_person(f"{foreign} If you know that the server no longer exists, {neutron.how_to_free(port)}"),
                 about_live=False,
             )
         if tenant := self._next_tenant(port):
@@ -115,13 +122,13 @@ class PortCleanup(ServerSweep):
                 "deleting the port would reset the node's switch port, and cut that server off. So the port stays "
                 "until the node is free. To keep it for good, accept this finding."
             )
-            return Report(facts, advice, about_live=False)
+            return Report(facts, needs_person(advice), about_live=False)
         kept = self._why_kept(instance, port) if self._delete else None
         if self._delete and not kept:  # deleting the port also deletes its bindings
             action, fix = _DELETE, remote_fix({"port": port}, partial(neutron.delete_port, port))
             more = f" The port was {Origin.NOVA.value}."
         elif "binding:vif_type" not in port:
-            return Report(facts, self._rebind_advice(instance, port, spare), about_live=False)
+            return Report(facts, needs_person(self._rebind_advice(instance, port, spare)), about_live=False)
         else:
             action, fix = _UNBIND, self._unbinding(port, spare)
             more = f" The port is not deleted, because {kept}." if kept else ""

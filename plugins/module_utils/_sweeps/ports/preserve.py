@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..._base.naming import named
 from ..._base.options import Option, union
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.result import shortened
 from ..._base.times import now, parse_age
 from ..._base.values import chunks, parse_uuids
@@ -24,13 +24,16 @@ from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, Facts, Repair, Verdict, no_other_source, report, with_names
+from ..._engine.verdict import ANY_AGE, Action, Facts, Repair, Verdict, no_other_source, report, with_names
 from ..._nova import network_cache
 from ..._nova.census import LIVE, Instance
 from ..._nova.history import busy_with, rows_of
 from ..._nova.network_cache import FLAG
 from . import cache_entry, ledger, uncached
 from .origin import CLOCK_SKEW, Origin, PortHistory, is_marked, port_date
+
+PRESERVE = Action("preserve_port", destroys=False, undo_note=None)
+RESTORE = Action("restore_port", destroys=False, undo_note=None)
 
 _PORTS = Option(
     "ports",
@@ -50,7 +53,7 @@ _UNDECIDED = Option(
     safer=lambda one, other: "preserve" if "preserve" in (one, other) else one,
 )
 _IN_DOUBT = Reason(
-    "undecided",
+    Code.UNDECIDED,
     "It is not clear whether a user or Nova created this port, so nothing is changed. Nova will delete the port "
     f"together with its server. If a user created the port, add it to {named('ports', _PORTS.key)}, or set "
     f"{named('undecided')} to preserve.",
@@ -59,15 +62,19 @@ _CACHES = "instance_info_caches"
 _DAMAGED = report(
     "damaged_cache",
     "The server's network info cache is damaged: it is not a list of ports.",
-    "The server's ports cannot be checked or repaired while its network info cache is damaged. In the server's "
-    "instance_info_caches row, set network_info to [] and deleted to 0. Then run again.",
+    needs_person(
+        "The server's ports cannot be checked or repaired while its network info cache is damaged. In the server's "
+        "instance_info_caches row, set network_info to [] and deleted to 0. Then run again."
+    ),
     ANY_AGE,
 )
 _MARKED = report(
     "damaged_cache",
     "The server's network info cache is marked as deleted, so Nova cannot update the cache.",
-    "The server's ports cannot be checked or repaired while its network info cache is marked as deleted. In the "
-    "server's instance_info_caches row, set deleted to 0 and deleted_at to NULL. Then run again.",
+    needs_person(
+        "The server's ports cannot be checked or repaired while its network info cache is marked as deleted. In the "
+        "server's instance_info_caches row, set deleted to 0 and deleted_at to NULL. Then run again."
+    ),
     ANY_AGE,
 )
 
@@ -85,15 +92,14 @@ class _Evidence(NamedTuple):
 class PortPreserve(ServerSweep):
     step = Step(
         "port_preserve",
-        order=20,
         module="nova_port_preserve",
         title="Preserve the ports that users created",
-        actions=("preserve_port", "restore_port"),
+        actions=(PRESERVE, RESTORE),
+        kinds=("lost_preserve_flag", "lost_cache_entry", "damaged_cache", "unplugged_port"),
         cloud=True,
         lists=("ports",),
         options=(_PORTS, _UNDECIDED, ledger.LEDGER, CLOCK_SKEW),
     )
-    name = "lost_preserve_flag"
     settle_seconds = 3  # if Nova read the cache before our write, its refresh writes the old flags back
 
     def __init__(self, context: Context) -> None:
@@ -173,7 +179,7 @@ class PortPreserve(ServerSweep):
         busy = busy_with(instance, ("attach_interface", "detach_interface"))
         obstacle = (
             Reason(
-                "busy",
+                Code.BUSY,
                 f"The server is busy ({busy}), so its network info cache is not repaired yet. Run again when the "
                 "server has finished.",
             )
@@ -186,8 +192,8 @@ class PortPreserve(ServerSweep):
             if evidence.source == "undecided" and self.options["undecided"] != "preserve":
                 obstacle = _IN_DOUBT
             fix = self._write(cell, instance, cache, [{**e, FLAG: True} if e in cached else e for e in entries])
-            facts = Facts(self.name, str(evidence), ANY_AGE)
-            return Repair(facts, "preserve_port", fix, no_other_source, obstacle, counted=True)
+            facts = Facts("lost_preserve_flag", str(evidence), ANY_AGE)
+            return Repair(facts, PRESERVE, fix, no_other_source, obstacle, counted=True)
         # Nova itself caches a port only when the port is complete and the server's build has ended.
         if busy == "building" or not port["device_owner"]:
             return None
@@ -206,7 +212,7 @@ class PortPreserve(ServerSweep):
             "lost_cache_entry", text, port_date(port, "updated_at"), None, {FLAG: bool(evidence)}, urgent=urgent
         )
         fix = self._write(cell, instance, cache, cache_entry.with_entry(entries, entry, history.plug_order(instance)))
-        return Repair(facts, "restore_port", fix, no_other_source, obstacle, counted=True)
+        return Repair(facts, RESTORE, fix, no_other_source, obstacle, counted=True)
 
     def _write(self, cell: Cell, instance: Instance, cache: rows.Record | None, entries: list[Json]) -> Fix:
         blank = {"created_at": str(now().replace(microsecond=0)), "instance_uuid": instance.uuid, "deleted": 0}

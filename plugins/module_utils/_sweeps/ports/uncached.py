@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 
+from ..._base.reasons import needs_person
 from ..._cloud.neutron import Neutron
 from ..._cloud.service import Json
 from ..._engine.verdict import Report, report
@@ -48,7 +49,7 @@ def unplugged(neutron: Neutron, row: CellRow, uuid: str, port: Json) -> Report |
     return report(
         "unplugged_port",
         evidence,
-        f"The cleanup does not add the port to the cache. {advice}",
+        needs_person(f"The cleanup does not add the port to the cache. {advice}"),
         port_date(port, "updated_at"),
     )
 

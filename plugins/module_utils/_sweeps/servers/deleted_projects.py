@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._base.errors import NotCheckedError
+from ..._base.reasons import needs_person
 from ..._base.values import as_uuid
 from ..._cloud.service import CloudError
 from ..._engine.nova_sweep import ServerSweep
@@ -22,13 +23,12 @@ from ..._nova.history import rows_of
 class DeletedProjects(ServerSweep):
     step = Step(
         "deleted_projects",
-        order=70,
         module="nova_deleted_project_info",
         title="Look for servers whose project was deleted",
         actions=(REPORT,),
+        kinds=("deleted_project",),
         cloud=True,
     )
-    name = "deleted_project"
 
     def find(self) -> Iterator[Candidate]:
         if self.reach:
@@ -66,12 +66,14 @@ class DeletedProjects(ServerSweep):
         ports = {port for port, deleted in self._interfaces[uuid] if port and not deleted}
         ports.update(str(entry["id"]) for (cache,) in self._caches[uuid] for entry in network_cache.parse(cache) or ())
         return report(
-            self.name,
+            "deleted_project",
             f"The server is alive, but Keystone has no project {candidate.resource}. The server's volumes: "
             f"{', '.join(sorted(volumes)) or 'none'}. The server's ports: {', '.join(sorted(ports)) or 'none'}.",
-            "The server's project was deleted, but the server still uses resources. Someone may still need the "
-            "server, so first find out who owns it. If nobody needs it, delete the server as an admin, and then "
-            f"delete the volumes and ports that remain. To delete the server: openstack server delete {uuid}",
+            needs_person(
+                "The server's project was deleted, but the server still uses resources. Someone may still need the "
+                "server, so first find out who owns it. If nobody needs it, delete the server as an admin, and then "
+                f"delete the volumes and ports that remain. To delete the server: openstack server delete {uuid}"
+            ),
             ANY_AGE,
             server_name=instance.name,
             volume_ids=sorted(volumes),

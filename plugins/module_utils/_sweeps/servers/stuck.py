@@ -9,13 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._base.options import Option
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.service import CloudError
 from ..._engine.fix import Stage
 from ..._engine.nova_sweep import Context
-from ..._engine.sweep import Step
+from ..._engine.sweep import Request, Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Report
+from ..._engine.verdict import Action, Facts, Report
 from ..._nova.census import Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
 from ..live.neighbours import Neighbours
@@ -23,7 +23,11 @@ from ..live.server import Server
 from ..live.sweep import Cure, LiveSweep
 from . import advice, taken_over
 
-_FINISH = "finish_delete"
+_FINISH = Action(
+    "finish_delete",
+    destroys=True,
+    undo_note="The server was deleted permanently, as the original delete request asked.",
+)
 _FINISH_DELETES = Option(
     "finish_deletes",
     "bool",
@@ -48,15 +52,14 @@ class _Outcome(NamedTuple):
 class StuckServers(LiveSweep):
     step = Step(
         "stuck_servers",
-        order=65,
         module="nova_stuck_server_cleanup",
         title="Look for stuck servers",
         actions=(_FINISH,),
+        kinds=("stuck_server", "failed_delete"),
         cloud=True,
         options=(_FINISH_DELETES, *EXCLUSIONS),
-        request=_FINISH_DELETES,
+        request=Request(_FINISH_DELETES, "the server's owner still wants it deleted"),
     )
-    name = "stuck_server"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -96,8 +99,8 @@ class StuckServers(LiveSweep):
             evidence = (
                 f"The server is stuck in the task {server.task}, so Nova refuses most other actions on it. {story}"
             )
-            facts = Facts(self.name, evidence, server.updated, details=details)
-            return Report(facts, advice.cure(near, host_state), about_live=True)
+            facts = Facts("stuck_server", evidence, server.updated, details=details)
+            return Report(facts, needs_person(advice.cure(near, host_state)), about_live=True)
         if (server.state.vm_state, server.last_action) != ("error", "delete") or not outcome.failed:
             return None
         evidence = (
@@ -111,7 +114,7 @@ class StuckServers(LiveSweep):
         before = {**details, "host": server.host}
         obstacle = taken_over.objection(near) or _objection(server, outcome.failed)
         if protected := self._protection.why(server.uuid, None):
-            obstacle = Reason("excluded", f"The delete is not repeated, because {protected}.")
+            obstacle = Reason(Code.EXCLUDED, f"The delete is not repeated, because {protected}.")
         return Cure(facts, _FINISH, "delete the server permanently", before, stages, obstacle)
 
     def _delete(self, server: Server) -> None:
@@ -140,12 +143,13 @@ def _objection(server: Server, failed: datetime) -> Reason | None:
     by_hand = f"Ask the server's owner. If the server should be deleted, run: openstack server delete {server.uuid}"
     if server.state.locked:  # Nova would let an admin delete a locked server, so we check the lock ourselves
         return Reason(
-            "locked", f"The server's delete failed, but the server is locked, so the delete is not repeated. {by_hand}"
+            Code.LOCKED,
+            f"The server's delete failed, but the server is locked, so the delete is not repeated. {by_hand}",
         )
     # Nova records no action when someone resets a server's state, so compare the dates instead.
     if server.running and server.updated and server.updated - failed > _AFTERMATH:
         return Reason(
-            "taken_back",
+            Code.TAKEN_BACK,
             "The server's guest is running, and the server has changed since its delete failed. Someone may be using "
             f"the server again, so the delete is not repeated. {by_hand}",
         )

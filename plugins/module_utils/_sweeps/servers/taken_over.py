@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason
 from ..._cloud.cinder import OWNER
 from ..._cloud.neutron import server_of
 from ..._engine import sight
@@ -33,7 +33,7 @@ def _ports(near: Neighbours) -> Iterator[Reason]:
             near.context.services.require_sight(sight.require_neutron)
         elif port["device_id"] and server_of(port) != uuid:
             yield Reason(
-                "port_reused",
+                Code.PORT_REUSED,
                 f"Do not delete the server yet. Port {port['id']} now belongs to another device, but is still in this "
                 "server's network info cache. A delete could disconnect the port from its new owner. "
                 f"{_THEN_AUDIT} UPDATE instance_info_caches SET "
@@ -61,7 +61,7 @@ def _volumes(near: Neighbours) -> Iterator[Reason]:
         else:
             continue
         yield Reason(
-            "volume_reused",
+            Code.VOLUME_REUSED,
             f"Do not delete the server yet. Volume {volume.id} {harm}. {_THEN_AUDIT} "
             f"UPDATE {BLOCK_DEVICES} SET {change} WHERE id = {device.id}",
         )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from ..._base.host_names import is_host
-from ..._base.reasons import Reason
 from ..._base.times import parse_date
 from ..._cloud.attachments import Attachment
 from ..._cloud.cinder import OWNER, attachment_command
@@ -18,6 +18,12 @@ FAILED_BUILD = (
     "The server's build failed, so the server never had this disk, and there is nothing to repair. Delete the server "
     "and create it again."
 )
+
+
+class Refusal(NamedTuple):
+    state: str
+    """The disk's state, for the finding's details."""
+    text: str
 
 
 def outlook(server: Server, device: BlockDevice) -> str:
@@ -32,17 +38,17 @@ def outlook(server: Server, device: BlockDevice) -> str:
 
 def why_not_attach(
     near: Neighbours, device: BlockDevice, volume: Volume, use: Attachment | None, *, connected: bool
-) -> Reason | None:
+) -> Refusal | None:
     """Return why the block device mapping must not be given an attachment, or None if that is safe.
 
-    The reason's code names the disk's state. `use` is the attachment that the mapping would get, and `connected` says
+    `use` is the attachment that the mapping would get, and `connected` says
     whether that attachment is connected to a host.
     """
     server = near.server
     if not server.launched:
-        return Reason("failed_build", FAILED_BUILD)
+        return Refusal("failed_build", FAILED_BUILD)
     if server.last_action == "delete" and server.state.vm_state == "error":
-        return Reason(
+        return Refusal(
             "failed_delete",
             "A delete of the server failed halfway, so its volume is not attached again. Step stuck_servers, or the "
             "module nova_stuck_server_cleanup, tells you whether it is safe to delete the server again.",
@@ -50,16 +56,16 @@ def why_not_attach(
     if swap := failed_swap(near, device, connected=connected):
         return swap
     if _is_shared(volume) and volume.others:
-        return Reason("volume_shared", _shared(server, device, use))
+        return Refusal("volume_shared", _shared(server, device, use))
     if user := _other_user(near, device, volume, connected=connected):
         text = (
             f"The volume {user}. Attaching it to this server again could let two guests write to it, so nothing is "
             "changed. Decide which server should have the volume. If this server should not have it, stop this server, "
             f"and then {removal([device])}"
         )
-        return Reason("volume_reused", text)
+        return Refusal("volume_reused", text)
     if unclear := [one for one in volume.own if one != use and not (one.reserved or one.bare)]:
-        return Reason("unclear_attachment", no_record(server, unclear))
+        return Refusal("unclear_attachment", no_record(server, unclear))
     if connected or server.offloaded or (server.host and device.is_rbd and not _was_migrated(volume)):
         return None
     why = (
@@ -68,10 +74,10 @@ def why_not_attach(
         else "The storage backend has also removed the volume's export"
     )
     cure = f"{why}, so a new attachment alone could hide the problem without fixing it. {_reconnect(server, device)}"
-    return Reason("lost_export", cure if server.host else _no_host(server))
+    return Refusal("lost_export", cure if server.host else _no_host(server))
 
 
-def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Reason | None:
+def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Refusal | None:
     """Return a reason if a volume swap may have failed.
 
     After a failed swap, the block device mapping names the old volume, while the guest uses the new volume.
@@ -96,7 +102,7 @@ def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Re
         f"{BLOCK_DEVICES} SET volume_id = '{new[0] if len(new) == 1 else 'NEW_VOLUME_ID'}', "
         f"updated_at = UTC_TIMESTAMP() WHERE id = {device.id}"
     )
-    return Reason("failed_swap", text)
+    return Refusal("failed_swap", text)
 
 
 def swap_target(server: Server, volume: Volume, attachments: Sequence[Attachment]) -> str | None:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from ..._base.options import Option
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import parse_date
 from ..._base.values import as_uuid
 from ..._cloud.attachments import Attachment, backend_down
@@ -22,24 +22,27 @@ from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Facts, Removal, Report, Verdict
+from ..._engine.verdict import Action, Facts, Removal, Report, Verdict
 from ..._nova.census import DEAD, Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
 from ..._nova.history import ServerAction, actions_of, rows_of
 from ..._nova.revived import revived_among
 from .shared import other_user
 
-_RELEASE, _DELETE = "release_volume", "delete_volume"
+_RELEASE = Action(
+    "release_volume", destroys=False, undo_note="The attachment was deleted. The volume and its data still exist."
+)
+_DELETE = Action("delete_volume", destroys=True, undo_note="The volume and its data were deleted permanently.")
 _DELETE_VOLUMES = Option(
     "delete_volumes",
     "bool",
     False,
     role="After a volume is released, also delete it if it was set to be deleted together with its server.",
     safer=min,
-    milder={_DELETE: _RELEASE},
+    milder={_DELETE.name: _RELEASE.name},
 )
 _BUSY = Reason(
-    "busy", "Cinder is busy with the volume, so the volume is not released yet. Run again when Cinder has finished."
+    Code.BUSY, "Cinder is busy with the volume, so the volume is not released yet. Run again when Cinder has finished."
 )
 # Deleting an attachment resets the volume's status. In any other status, that reset would hide an error, or disturb a
 # backup or a migration.
@@ -68,15 +71,14 @@ def _last_change(volume: Json) -> datetime:
 class VolumeCleanup(ServerSweep):
     step = Step(
         "volumes",
-        order=30,
         module="nova_shelved_volume_cleanup",
         title="Release the volumes of deleted servers",
         actions=(_RELEASE, _DELETE),
+        kinds=("leaked_attachment",),
         cloud=True,
         lists=("attachments",),
         options=(_DELETE_VOLUMES, *EXCLUSIONS),
     )
-    name = "leaked_attachment"
     needs_history = True
 
     def __init__(self, context: Context) -> None:
@@ -121,7 +123,7 @@ class VolumeCleanup(ServerSweep):
             return None
         own, others = Attachment.of(found, volume), [Attachment.of(one, volume) for one in listed if one is not found]
         facts = Facts(
-            self.name,
+            "leaked_attachment",
             f"Volume {volume['id']} is {volume['status']}, and is still attached to this {instance.state} server.",
             since=_last_change(volume),
             project_id=volume.get(OWNER),
@@ -130,7 +132,7 @@ class VolumeCleanup(ServerSweep):
         )
         recorded = self._live_records(volume["id"])
         if danger := self._danger(instance, volume, own, others, recorded):
-            return Report(facts, danger, about_live=False)
+            return Report(facts, needs_person(danger), about_live=False)
         kept = self._why_kept(candidate, instance, volume, bool(others or recorded)) if self._delete else None
         delete, evidence = self._delete and not kept, facts.evidence
         if self._delete:

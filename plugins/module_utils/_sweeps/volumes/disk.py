@@ -6,19 +6,22 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
-from ..._base.reasons import Reason
+from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import now, parse_date
 from ..._cloud.attachments import Attachment
 from ..._engine.fix import Stage
-from ..._engine.verdict import ANY_AGE, Facts, Report
+from ..._engine.verdict import ANY_AGE, REPORT, Action, Facts, Report
 from ..._nova.history import ABANDONED_AFTER
 from ..live.block_devices import DUPLICATE, LOST, BlockDevice, disagreement, endangered_by_reboot
 from ..live.neighbours import Neighbours
-from ..live.sweep import BUSY, Cure
+from ..live.sweep import Cure
 from . import advice as disk_advice
 from . import writes
 
-RELINK, REATTACH, DROP, RELEASE = "relink_volume", "reattach_volume", "drop_block_device", "drop_attachment"
+RELINK = Action("relink_volume", destroys=False, undo_note=None)
+REATTACH = Action("reattach_volume", destroys=False, undo_note=None)
+DROP = Action("drop_block_device", destroys=False, undo_note=None)
+RELEASE = Action("drop_attachment", destroys=False, undo_note=None)
 _AT_REST = ("available", "reserved", "in-use")
 _FLOOR = (
     "An attach that is still in progress looks the same, so such a block device mapping is left alone for its first "
@@ -34,7 +37,7 @@ class _Part(NamedTuple):
     """What will go wrong, and when."""
     remedy: str
     """What the stages do. If there are no stages, what the operator should do."""
-    action: str = ""
+    action: Action = REPORT
     stages: Callable[[], list[Stage]] | None = None
     obstacle: Reason | None = None
     urgent: bool = False
@@ -59,7 +62,7 @@ class Disk:
         facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
         facts = facts._replace(urgent=facts.urgent or first.urgent)
         if not first.stages:
-            return Report(facts, first.remedy, about_live=True)
+            return Report(facts, needs_person(first.remedy), about_live=True)
         cures = [part for part in parts if part.stages]
         # First remove the extra mappings, then update the mapping that remains, and only then delete attachments.
         ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
@@ -131,7 +134,7 @@ class Disk:
         outlook = disk_advice.outlook(self._server, device)
         connected = bool(use and use.host)
         if refusal := disk_advice.why_not_attach(self._near, device, self._volume, use, connected=connected):
-            return _Part(refusal.code, outlook, refusal.text)
+            return _Part(refusal.state, outlook, refusal.text)
         stages = writes.relink if connected else writes.reattach
         return _Part(
             "unlinked_attachment" if connected else "lost_attachment",
@@ -157,7 +160,7 @@ class Disk:
     def _without_volume(self, device: BlockDevice) -> _Part:
         outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
         if swap := disk_advice.failed_swap(self._near, device, connected=False):
-            return _Part(swap.code, outlook, swap.text)
+            return _Part(swap.state, outlook, swap.text)
         if not self._server.offloaded or any(one.root for one in self._devices):
             return _Part("lost_volume", outlook, disk_advice.no_volume(self._devices))
         real = [one for one in self._devices if not one.blank or one is device]
@@ -203,7 +206,7 @@ class Disk:
             "mark the block device mapping as deleted",
             DROP,
             lambda: [*writes.release(self._near, reserved), *writes.drop(self._server, going)],
-            Reason(BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
+            Reason(Code.BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
         )
 
     def _extra_attachments(self) -> _Part | None:
@@ -239,7 +242,7 @@ class Disk:
             return None
         state = body["status"] if body["status"] not in _AT_REST else "migrating"
         return Reason(
-            "volume_state",
+            Code.VOLUME_STATE,
             f"The volume's state is {state}. A repair would overwrite the volume's status, so nothing is changed yet. "
             "Run again once the volume is available, reserved or in-use.",
         )

@@ -13,20 +13,20 @@ from ..._engine.target import Candidate
 from ..._engine.verdict import REPORT, Report
 from ..live.block_devices import (
     BLOCK_DEVICES,
+    DUPLICATE,
     LOST,
     NO_CONNECTION,
+    UNRECORDED,
     attachment_column,
     disagreement,
     reboot_drops_attachments,
 )
 from ..live.neighbours import Neighbours
-from ..live.sweep import REPAIR_LIVE, Cure, LiveSweep
+from ..live.sweep import ASK_TO_REPAIR, REPAIR_LIVE, Cure, LiveSweep
 from .disk import DROP, REATTACH, RELEASE, RELINK, Disk
 
 
 class DiskSweep(LiveSweep):
-    name = LOST
-
     def find(self) -> list[Candidate]:
         return self.services.shared("disks that disagree", lambda: list(self._disagreeing()))
 
@@ -73,14 +73,14 @@ class DiskSweep(LiveSweep):
 class VolumeRepair(DiskSweep):
     step = Step(
         "volume_repair",
-        order=44,
         module="nova_volume_repair",
         title="Repair the volumes of live servers",
         actions=(RELINK, REATTACH, DROP, RELEASE),
+        kinds=(LOST, UNRECORDED, DUPLICATE),
         cloud=True,
         lists=("attachments",),
         options=(REPAIR_LIVE,),
-        request=REPAIR_LIVE,
+        request=ASK_TO_REPAIR,
         after_repairs=True,
     )
 
@@ -88,10 +88,10 @@ class VolumeRepair(DiskSweep):
 class VolumeMismatches(DiskSweep):
     step = Step(
         "volume_mismatches",
-        order=60,
         module="nova_volume_mismatch_info",
         title="Compare the volumes of live servers with Cinder",
         actions=(REPORT,),
+        kinds=(LOST, UNRECORDED, DUPLICATE),
         cloud=True,
         lists=("attachments",),
         part_of="volumes",

@@ -1,0 +1,140 @@
+"""Every use of Ansible's private attributes on the controller. Check this file first for a new ansible-core."""
+
+from __future__ import annotations
+
+import copy
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
+from ansible.playbook.play import Play
+from ansible.playbook.role import Role
+from ansible.playbook.task import Task
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._cloud.service import Json
+
+Variables = Mapping[str, Any]
+"""Variables as Ansible has them. Nothing is known about their values."""
+
+
+class RunningTask:
+    """A task while its action plugin runs, with the connection to its host."""
+
+    def __init__(self, action: ActionBase) -> None:
+        self._action = action
+        self._connection = action._connection
+        self.task: Task = action._task
+        self.templar = action._templar
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
+    @property
+    def address(self) -> str | None:
+        address = self._action._play_context.remote_addr
+        return str(address) if address else None
+
+    @property
+    def needs_async_wrapper(self) -> bool:
+        return bool(self.task.async_val and not self._connection.has_native_async)
+
+    def add_environment(self, environment: object) -> None:
+        self.task.environment = [*(self.task.environment or ()), environment]
+
+    def run_module(
+        self, arguments: Variables, variables: Variables, name: str | None = None, *, wrap_async: bool = False
+    ) -> Json:
+        """Run the task's own module, or the one with this name."""
+        return dict(self._action._execute_module(name, arguments, task_vars=variables, wrap_async=wrap_async))
+
+    def run_command(self, command: str) -> str:
+        """Return a shell command's output, which is empty after any failure. A module may be running meanwhile."""
+        # Use a copy, because a connection stores the state of the command that it is running.
+        with suppress(AnsibleError, OSError):
+            code, text, _errors = copy.copy(self._connection).exec_command(command, sudoable=False)
+            return "" if code else str(text.decode(errors="replace"))
+        return ""
+
+    def temporary(self, name: str) -> str:
+        """Return a path in the task's temporary folder on the host."""
+        return str(self._connection._shell.join_path(self._folder(), name))
+
+    def writable_file(self, name: str) -> str:
+        path = self.temporary(name)
+        if self._action._is_become_unprivileged():
+            # The become user may enter the folder, but may not create files in it. No other user may enter it.
+            self._action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
+        return path
+
+    def copy_to_host(self, path: Path, name: str) -> str:
+        there = self.temporary(name)
+        self._action._transfer_file(str(path), there)
+        self._action._fixup_perms2([self._folder(), there], execute=True)
+        return there
+
+    def remove_temporary_folder(self) -> None:
+        self._action._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def clean_up(self) -> None:
+        self._action.cleanup()
+
+    def _folder(self) -> str:
+        return str(self._connection._shell.tmpdir or self._action._make_tmp_path())
+
+
+def id_of(thing: Task | Role) -> str:
+    return str(thing._uuid)
+
+
+def loader_of(task: Task) -> DataLoader:
+    return task._loader
+
+
+def parent_of(task: Task) -> Task | None:
+    return task._parent
+
+
+def role_of(task: Task) -> Role | None:
+    return task._role
+
+
+def own_role(task: Task) -> Role:
+    """Return the role of one of our own tasks."""
+    return task._role
+
+
+def role_name(thing: Task | Role | None) -> str:
+    """Return the name of a role, or of the role that a task includes. It is empty for anything else."""
+    return str(getattr(thing, "_role_name", ""))
+
+
+def role_folder(role: Role) -> Path:
+    return Path(role._role_path)
+
+
+def role_variables(role: Role) -> tuple[Variables, ...]:
+    return role.get_default_vars(), role._role_vars, role.vars, role._role_params
+
+
+def inventory_of(task: Task) -> InventoryManager:
+    return task.get_variable_manager()._inventory
+
+
+def inventory_sources(task: Task) -> list[str]:
+    return list(inventory_of(task)._sources)
+
+
+def set_by_tasks(task: Task, host: str) -> list[Variables]:
+    manager = task.get_variable_manager()
+    return [cache.get(host, {}) for cache in (manager._vars_cache, manager._nonpersistent_fact_cache)]
+
+
+def is_imported(play: Play) -> bool:
+    return bool(play._included_path)
