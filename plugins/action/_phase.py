@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._cloud.service import Json
+from ..module_utils._base.options import Settings
+from ..module_utils._base.values import Json
 from ..plugin_utils._command import show_plainly
 from ..plugin_utils._hypervisors import ask
 from ..plugin_utils._internals import RunningTask, Variables
@@ -27,7 +28,7 @@ class ActionModule(ActionBase):
         if phase == "commands":
             return show_plainly([] if action.task.no_log else json.loads(action.task.args["request"]))
 
-        def execute(arguments: Json, folder: str | None) -> Json:
+        def execute(arguments: Settings, folder: str | None) -> Json:
             if phase in ("survey", "explain", "undo"):
                 return execute_on_leash(action, variables, arguments, folder)
             return action.run_module(arguments, variables)

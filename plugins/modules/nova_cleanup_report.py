@@ -123,7 +123,7 @@ files:
 
 from ..module_utils._ansible.module import run
 from ..module_utils._base.options import Option, Options, between
-from ..module_utils._base.result import Result
+from ..module_utils._base.result import Result, Values
 from ..module_utils._base.times import now, parse_date
 from ..module_utils._report.findings_files import FindingsFiles
 from ..module_utils._report.plan import left_alone
@@ -145,7 +145,7 @@ OPTIONS = (
 )
 
 
-def work(options: Options) -> Result:
+def work(options: Options) -> Result[Values]:
     started = parse_date(options["started"], "started") if options["started"] else now()
     files = FindingsFiles(options.path("findings_dir"), list(options["steps"]))
     findings = files.listed()

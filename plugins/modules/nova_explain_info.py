@@ -114,7 +114,7 @@ from dataclasses import replace
 from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Options
-from ..module_utils._base.result import Result
+from ..module_utils._base.result import Result, Values
 from ..module_utils._db.deployment import Deployment
 from ..module_utils._db.options import CONNECTION
 from ..module_utils._engine.subject import SUBJECT
@@ -129,7 +129,7 @@ from ..module_utils._sweeps.ports.origin import CLOCK_SKEW
 OPTIONS = (*CLOUD, *SWEEP, replace(SUBJECT, required=True), LEDGER, CLOCK_SKEW, EXPORT_DIR)
 
 
-def work(deployment: Deployment, options: Options) -> Result:
+def work(deployment: Deployment, options: Options) -> Result[Values]:
     given = (one for one in (*CONNECTION, *OPTIONS) if one.role and options[one.name] not in (None, one.default))
     settings = {option.key: options[option.name] for option in given}
     words = ["ansible-playbook", "stacktidy.cleanup.run"]

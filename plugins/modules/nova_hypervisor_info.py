@@ -114,18 +114,18 @@ from pathlib import Path
 
 from ..module_utils._ansible.module import run
 from ..module_utils._base.options import Option, Options
-from ..module_utils._base.result import Result
+from ..module_utils._base.result import Result, Values
 from ..module_utils._hypervisors.folders import read_folders
 from ..module_utils._hypervisors.options import ON_HOST
 from ..module_utils._hypervisors.virsh import Virsh
 
 
-def work(options: Options) -> Result:
+def work(options: Options) -> Result[Values]:
     path, timeout = options["instances_path"], options["timeout"]
     virsh = Virsh(shlex.split(options["command_prefix"] or ""), options["libvirt_uri"].strip(), timeout)
     libvirt = {"hostname": virsh.hostname(), "guests": virsh.guests(), "virsh": virsh.command}
     folders = read_folders(Path(path), options["skip_storage"] or (), timeout)
-    warnings = [*filter(None, [folders["folders_not_checked"]])]
+    warnings = [str(why)] if (why := folders["folders_not_checked"]) else []
     return Result({**libvirt, **folders, "instances_path": path}, warnings=warnings)
 
 

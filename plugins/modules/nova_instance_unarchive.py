@@ -69,13 +69,13 @@ advice:
 from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._archive.unarchive import unarchive
 from ..module_utils._base.options import Option, Options
-from ..module_utils._base.result import Result
+from ..module_utils._base.result import Result, Values
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.deployment import Deployment
 from ..module_utils._steps.options import HOLD_DOWN_HOSTS
 
 
-def work(deployment: Deployment, options: Options) -> Result:
+def work(deployment: Deployment, options: Options) -> Result[Values]:
     uuids = parse_uuids(options["instance_uuids"], "instance_uuids")
     return unarchive(deployment, uuids, hold_down_hosts=options["hold_down_hosts"], check_mode=options.check_mode)
 

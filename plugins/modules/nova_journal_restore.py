@@ -83,7 +83,7 @@ irreversible:
 
 from ..module_utils._ansible.database import run_with_databases
 from ..module_utils._base.options import Option, Options
-from ..module_utils._base.result import Result
+from ..module_utils._base.result import Result, Values
 from ..module_utils._db.deployment import Deployment
 from ..module_utils._engine.catalog import ACTIONS
 from ..module_utils._engine.finding import parse_id
@@ -91,7 +91,7 @@ from ..module_utils._steps.options import SELECTION
 from ..module_utils._undo.restore import RestoreOptions, restore
 
 
-def work(deployment: Deployment, options: Options) -> Result:
+def work(deployment: Deployment, options: Options) -> Result[Values]:
     only = None if options["only"] is None else set(options["only"])
     for id_ in only or ():
         parse_id(id_, ACTIONS)  # a mistyped id would match nothing, and the task would seem to succeed

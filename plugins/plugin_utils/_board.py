@@ -24,7 +24,7 @@ class Board:
     def __init__(self, task: Task) -> None:
         self._folder = Path(constants.DEFAULT_LOCAL_TMP) / f"nova-cleanup-{id_of(own_role(task))}"
 
-    def put(self, host: str, topic: str, value: Any) -> None:
+    def put(self, host: str, topic: str, value: object) -> None:
         self.write(host, topic, [json.dumps(value)])
 
     def write(self, host: str, topic: str, parts: Iterable[str]) -> None:

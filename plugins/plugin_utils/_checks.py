@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX
-from ..module_utils._base.options import Option
-from ..module_utils._steps.table import STEPS, VARIABLES, Settings
+from ..module_utils._base.options import Option, Settings
+from ..module_utils._steps.table import STEPS, VARIABLES
+from ._internals import Variables
 from ._typos import meant_variable, nearest
 
 TAGS = tuple(dict.fromkeys(tag for step in STEPS.values() for tag in step.tags))
@@ -20,7 +21,7 @@ _OUR_RESULTS = ("result", "deployments", "explanation", "undone")
 
 
 class Checked(NamedTuple):
-    settings: dict[str, Any]
+    settings: Settings
     """The valid settings only."""
     problems: list[str]
 
@@ -45,7 +46,7 @@ def check_values(values: Settings) -> Checked:
     return Checked(settings, problems)
 
 
-def _left_empty(option: Option) -> Any:
+def _left_empty(option: Option) -> object:
     """Return the value of a variable that was left empty.
 
     An empty switch is off, unless on is its safer default. An empty age or path must not fall back to its default, and
@@ -56,7 +57,7 @@ def _left_empty(option: Option) -> Any:
     return "" if option.never_blank or option.type == "path" or (option.type == "str" and option.check) else None
 
 
-def check_names(variables: Mapping[Any, Any], schedule_keys: Collection[str] = ()) -> Names:
+def check_names(variables: Variables, schedule_keys: Collection[str] = ()) -> Names:
     """Report names that look like typos of our variables. `variables` are all of the play's, not yet templated."""
     keys = [*VARIABLES, *_OF_PLAYBOOKS, *schedule_keys]
     real = {PREFIX + key for key in (*keys, *_OUR_RESULTS)}

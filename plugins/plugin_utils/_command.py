@@ -6,12 +6,12 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from ansible import constants, context
 from ansible.parsing.dataloader import DataLoader
 from ansible.utils.display import Display
 
+from ..module_utils._base.result import Values
 from ..module_utils._role.arguments import as_arguments, may_be_shown
 from ._layers import extra_variables
 
@@ -84,7 +84,7 @@ def same_work(loader: DataLoader, without: Collection[str], limit: list[str] | N
     return f"{command} {shlex.join(words)}".rstrip()
 
 
-def show_plainly(commands: list[str]) -> dict[str, Any]:
+def show_plainly(commands: list[str]) -> Values:
     """Print the commands as they are. Ansible shows a result as JSON, whose backslashes change what a shell runs."""
     for command in filter(str.isprintable, commands):
         # Print to standard error, so that the output of a JSON callback stays valid JSON.

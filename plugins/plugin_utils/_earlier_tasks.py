@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 from ansible import context
 from ansible.errors import AnsibleError
@@ -72,7 +71,7 @@ def _names(variables: Variables) -> set[str]:
     return names
 
 
-def _used_in(value: Any) -> Iterator[str]:
+def _used_in(value: object) -> Iterator[str]:
     return (word for expression in _TEMPLATE.findall(_as_text(value)) for word in _WORD.findall(expression))
 
 
@@ -131,7 +130,7 @@ def _files(task: Task) -> list[str]:
     return [str(file) for folder in folders for file in folder.rglob("*") if file.suffix in (".yml", ".yaml", ".json")]
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     # Do not use str(). It would decrypt a vaulted value.
     return json.dumps(value, default=lambda _other: None, skipkeys=True)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.files import expanded, write_atomically
 from ..module_utils._base.naming import PREFIX
+from ..module_utils._base.options import Settings
 from ..module_utils._report.publish import make_latest, try_folder
-from ..module_utils._report.report import Json
-from ..module_utils._steps.table import Settings, setting
+from ..module_utils._role.survey import SentPlan
+from ..module_utils._steps.table import setting
 from ._internals import RunningTask, Variables
 
 
@@ -25,7 +26,7 @@ def folder_problems(settings: Settings) -> list[str]:
     return []
 
 
-def send_plan(action: RunningTask, settings: Settings) -> Json | None:
+def send_plan(action: RunningTask, settings: Settings) -> SentPlan | None:
     """Copy the plan from the controller to the host, if the controller has the file.
 
     The copy is removed together with the task's temporary folder.
@@ -42,7 +43,9 @@ def send_plan(action: RunningTask, settings: Settings) -> Json | None:
     return {"copy": copy, "origin": str(found.absolute()), "in_fetch_dir": in_fetch_dir}
 
 
-def fetch(action: RunningTask, variables: Variables, settings: Settings, paths: Sequence[str], own: str) -> Json:
+def fetch(
+    action: RunningTask, variables: Variables, settings: Settings, paths: Sequence[str], own: str
+) -> dict[str, str]:
     """Copy the reports to the controller, and return the path of each copy by its suffix.
 
     `own` is the deployment's subfolder, if the play has several deployments.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ansible import context
 from ansible.errors import AnsibleError
@@ -16,10 +16,10 @@ from ansible.playbook.task import Task
 from ansible.template import Templar
 
 from ..module_utils._base.naming import PREFIX
+from ..module_utils._base.options import Settings
 from ..module_utils._role import keeping
 from ..module_utils._role.group import PlayHost, names_of
 from ..module_utils._role.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
-from ..module_utils._steps.table import Settings
 from . import _earlier_tasks, _hypervisors, _layers
 from ._checks import check_names
 from ._internals import RunningTask, Variables, inventory_of
@@ -38,7 +38,7 @@ _STARTED_LATE = (
 
 
 class Kept(NamedTuple):
-    settings: dict[str, Any]
+    settings: Settings
     problems: list[str]
     notes: list[str]
 
@@ -64,8 +64,8 @@ def with_hidden(action: RunningTask, variables: Variables, settings: Settings) -
     return Kept(kept, [*problems, *unmet, *_skipped(task, variables)], notes)
 
 
-def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templar) -> tuple[dict[str, Any], list[str]]:
-    kept, problems = dict(settings), []
+def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templar) -> tuple[Settings, list[str]]:
+    kept, problems = settings, []
     raw = {
         (name, id(layer[name])): layer[name]
         for layer in layers
@@ -80,8 +80,8 @@ def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templa
     return kept, problems
 
 
-def _with_module_defaults(task: Task, templar: Templar, settings: Settings) -> tuple[dict[str, Any], list[str]]:
-    kept, problems = dict(settings), []
+def _with_module_defaults(task: Task, templar: Templar, settings: Settings) -> tuple[Settings, list[str]]:
+    kept, problems = settings, []
     for target, raw in (pair for level in task.module_defaults or () for pair in level.items()):
         if not (steps := keeping.steps_with_defaults(target)):
             continue

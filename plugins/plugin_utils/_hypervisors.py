@@ -16,10 +16,10 @@ from ansible import constants, context
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import ROLE_FOLDER
+from ..module_utils._base.options import Settings
+from ..module_utils._base.result import Values
 from ..module_utils._hypervisors import lists
 from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST, TIMEOUT
-from ..module_utils._report.report import Json
-from ..module_utils._steps.table import Settings
 from ._board import Board
 from ._internals import RunningTask, Variables
 from ._typos import nearest
@@ -65,7 +65,7 @@ def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings:
     board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": shared})
 
 
-def ask(action: RunningTask, variables: Variables) -> Json:
+def ask(action: RunningTask, variables: Variables) -> Values:
     """Start asking one compute host, as one item of the loop. `action` has the connection to that host."""
     board, leader, name = Board(action.task), variables["inventory_hostname"], action.task.delegate_to
     plan = board.get(leader, _PLAN)
@@ -91,7 +91,7 @@ def _wait(board: Board, leader: str, until: int) -> None:
 def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
     board, name = Board(action.task), action.task.delegate_to
     key, address = f"{variables['inventory_hostname']} {name}", action.address
-    about: Json = {"name": name, "address": address}
+    about: dict[str, object] = {"name": name, "address": address}
     try:
         theirs = variables["hostvars"][name]
         given = {one.variable: theirs[one.variable] for one in (*ON_HOST, NOVA_HOST) if one.variable in theirs}
@@ -111,7 +111,7 @@ def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
     action.clean_up()
 
 
-def _run_module(action: RunningTask, variables: Variables, settings: Settings) -> Json:
+def _run_module(action: RunningTask, variables: Variables, settings: Settings) -> Values:
     arguments = {option.name: settings[option.key] for option in ON_HOST if option.key in settings}
     action.add_environment({ROLE_FOLDER: "."})
     result = action.run_module({**arguments, "skip_storage": sorted(_shared_storage)}, variables, _MODULE)

@@ -17,7 +17,7 @@ from ansible.playbook.role import Role
 from ansible.playbook.task import Task
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._cloud.service import Json
+from ..module_utils._base.values import Json
 
 Variables = Mapping[str, Any]
 """Variables as Ansible has them. Nothing is known about their values."""

@@ -17,6 +17,7 @@ from ansible.playbook.task import Task
 from ansible.template import Templar
 from ansible.vars.plugins import get_vars_from_inventory_sources, get_vars_from_path
 
+from ..module_utils._base.values import Json
 from ._internals import (
     Variables,
     inventory_of,
@@ -90,7 +91,7 @@ def _of_use(task: Task) -> Iterator[Variables]:
         yield from role_variables(role)
 
 
-def _deployment(layers: Iterable[Variables]) -> dict[str, Any]:
+def _deployment(layers: Iterable[Variables]) -> Json:
     names = (f"{ROLE}_name", f"{ROLE}_region_name")
     return {name: layer[name] for layer in layers for name in names if name in layer}
 

@@ -15,12 +15,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from ansible import constants
 from ansible.utils.display import Display
 
 from ..module_utils._base.naming import HEARTBEAT
+from ..module_utils._base.options import Settings
+from ..module_utils._base.values import Json
 from ._internals import RunningTask, Variables
 
 _POLL_SECONDS = 0.25
@@ -30,9 +31,7 @@ _FIRST_BEAT_SECONDS, _INTERVAL_SECONDS = 3, 15
 _GUARD = "trap '' HUP; read finished || kill -HUP 0"
 
 
-def execute_on_leash(
-    action: RunningTask, variables: Variables, arguments: dict[str, Any], folder: str | None = None
-) -> dict[str, Any]:
+def execute_on_leash(action: RunningTask, variables: Variables, arguments: Settings, folder: str | None = None) -> Json:
     """Run the module once, in the normal way, while a thread reads its progress file.
 
     Several short calls would make a purge index the shadow tables again in each call. `folder` is the survey's folder

@@ -8,25 +8,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
+from ..module_utils._base.options import Settings
+from ..module_utils._base.result import Values
+from ..module_utils._base.shapes import Setup
 from ..module_utils._base.times import iso, now
+from ..module_utils._base.values import Json
 from ..module_utils._db.options import CONNECTION
 from ..module_utils._db.throttle import REPLICA_URLS
 from ..module_utils._engine.sweep import PURGE_TAG
 from ..module_utils._hypervisors.options import LISTS
-from ..module_utils._report.report import Json
+from ..module_utils._report.shapes import ReportResult
 from ..module_utils._role import outcome, waiting
-from ..module_utils._role.gate import SECONDS, Gate
+from ..module_utils._role.gate import Gate
 from ..module_utils._role.group import Group, PlayHost, groups_of, label_of, names_of
 from ..module_utils._role.survey import Survey
 from ..module_utils._steps.batches import ARCHIVE, PURGE
 from ..module_utils._steps.options import CLOUD, options_of
-from ..module_utils._steps.table import NO_STEP, STEPS, Settings, chosen_steps, setting
+from ..module_utils._steps.table import NO_STEP, STEPS, chosen_steps, setting
 from . import _fetch, _holds, _hypervisors
 from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
@@ -34,7 +38,7 @@ from ._command import same_command, same_work, show_plainly
 from ._internals import RunningTask, Variables, loader_of
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
 
-Execute = Callable[[Json, str | None], Json]
+Execute = Callable[[Settings, str | None], Json]
 """Runs a module. It takes the module's options, and the survey's folder if that folder is on this host."""
 
 _SKIPPED = {"skipped": True}
@@ -52,10 +56,10 @@ class RoleTask:
         self._execute = execute
         self._host: str = variables["inventory_hostname"]
         self._board = Board(self._task)
-        self.facts: Json = {}
+        self.facts: dict[str, object] = {}
         """Facts that Ansible discovered while it ran the module, such as the host's Python interpreter."""
 
-    def prepare(self) -> Json:
+    def prepare(self) -> Values:
         variables, batch = self._variables, self._variables["ansible_play_batch"]
         # Ansible may give a second use of the role the same board.
         self._board.forget(self._host, ["host", "survey", "report", "commands", *(f"step-{name}" for name in STEPS)])
@@ -105,24 +109,27 @@ class RoleTask:
         self._board.put(self._host, "host", asdict(host))
         return {"started": host.started, "hypervisors": bool(hypervisors)}
 
-    def list_hypervisors(self) -> Json:
+    def list_hypervisors(self) -> Values:
         if not (group := self._led_group) or group.stoppers or not group.hypervisors:
             return {"hosts": []}
         _hypervisors.begin(self._board, self._host, iso(now()), group.hypervisors, group.leader.settings)
         return {"hosts": group.hypervisors}
 
-    def survey(self) -> Json:
+    def survey(self) -> Values:
         if not (group := self._led_group):
             return _SKIPPED
         started = time.monotonic()
         result = {} if group.stoppers else self._phase(group, self._connection(cloud=True), send_plan=True)
-        failure = {"failed": True, "problems": group.stoppers or result.get("problems") or [result.get("msg")]}
+        failure: Setup = {
+            "failed": True,
+            "problems": group.stoppers or result.get("problems") or [str(result.get("msg"))],
+        }
         survey = {**(result.get("answer") or asdict(Survey(failure))), "seconds": time.monotonic() - started}
         self._board.put(self._host, "survey", survey)
         gate = self._gate(group, Survey.of(survey))
         return {"work": any(map(gate.starts, gate.calls))}
 
-    def step(self, name: str) -> Json:
+    def step(self, name: str) -> Values:
         if not (group := self._group):
             return _SKIPPED
         survey = self._survey(group)
@@ -142,7 +149,7 @@ class RoleTask:
             result = {"failed": True, "msg": str(error)}
         kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
         try:
-            self._board.put(self._host, f"step-{name}", {**kept, SECONDS: time.monotonic() - started})
+            self._board.put(self._host, f"step-{name}", {**kept, "task_seconds": time.monotonic() - started})
         except CleanupError as error:  # the report cannot tell what this step did, so its task must
             return {
                 "failed": True,
@@ -158,7 +165,7 @@ class RoleTask:
             }
         return result
 
-    def report(self) -> Json:
+    def report(self) -> Values:
         if not (group := self._led_group):
             return _SKIPPED
         survey = self._survey(group)
@@ -181,7 +188,7 @@ class RoleTask:
         self._board.put(self._host, "report", values)
         return {"lines": lines}
 
-    def explain(self) -> Json:
+    def explain(self) -> Values:
         if (group := self._led_group) and not (group.subjects or group.stoppers):
             return {
                 "failed": True,
@@ -189,10 +196,10 @@ class RoleTask:
             }
         return self._answer("run", "subject", "story", cloud=True)
 
-    def undo(self) -> Json:
+    def undo(self) -> Values:
         return self._answer("undo", "undo_journal", "lines", cloud=False)
 
-    def _answer(self, playbook: str, key: str, lines: str, *, cloud: bool) -> Json:
+    def _answer(self, playbook: str, key: str, lines: str, *, cloud: bool) -> Values:
         """Run explain or undo, which is one task on each deployment's first host. It may advise running `playbook`."""
         if not (group := self._led_group):
             return _SKIPPED
@@ -208,13 +215,13 @@ class RoleTask:
             )
         return {**answer, "failed": False}  # a later task fails, after the lines have been printed
 
-    def result(self) -> Json:
+    def result(self) -> Values:
         if not (group := self._group):
             return {**outcome.nothing_picked(), **_SKIPPED}
         reports = [(one, self._report(one)) for one in self._groups]
         return {**self._report(group), "check_mode": False, "stats": outcome.stats(reports)}
 
-    def finish(self) -> Json:
+    def finish(self) -> Values:
         if group := self._group:
             show_plainly([] if self._task.no_log else self._board.get(self._host, "commands") or [])
             return outcome.ending(group, self._host, self._report(group))
@@ -265,9 +272,9 @@ class RoleTask:
         )
         return Survey.of(survey) if survey else Survey({"failed": True, "msg": missing})
 
-    def _report(self, group: Group) -> Json:
+    def _report(self, group: Group) -> ReportResult:
         if report := self._board.get(group.leader.name, "report"):
-            return dict(report)
+            return cast("ReportResult", report)
         survey = self._survey(group)
         gathered = outcome.gather(group, survey, self._gate(group, survey))
         return outcome.unwritten_report(group, gathered, f"Host {group.leader.name} did not write a report.").values
@@ -294,7 +301,7 @@ class RoleTask:
             return None
         return waiting.Rerun(command, self._variables["groups"]["all"], survey.options.get("hypervisors") or ())
 
-    def _connection(self, *, cloud: bool) -> Json:
+    def _connection(self, *, cloud: bool) -> Settings:
         settings = self._checked.settings
         return {one.name: settings[one.key] for one in (*CONNECTION, *(CLOUD if cloud else ())) if one.key in settings}
 
@@ -306,7 +313,7 @@ class RoleTask:
         except AnsibleError as error:
             raise CleanupError(f"Cannot send the hypervisors' guest lists to {self._host}: {error}") from None
 
-    def _phase(self, group: Group, connection: Json, *, send_plan: bool = False, **more: Any) -> Json:
+    def _phase(self, group: Group, connection: Settings, *, send_plan: bool = False, **more: object) -> Json:
         def call(*, may_install: bool) -> Json:
             try:
                 sent = _fetch.send_plan(self._action, group.leader.settings) if send_plan else None
@@ -324,7 +331,7 @@ class RoleTask:
         self._board.put(self._host, "libraries", result["python_path"])
         return call(may_install=False)
 
-    def _run(self, arguments: Json, folder: str | None = None) -> Json:
+    def _run(self, arguments: Settings, folder: str | None = None) -> Json:
         # Pass the folder on, because a local task starts in the playbooks folder of the installed collection.
         environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
         if libraries := self._board.get(self._host, "libraries"):
@@ -344,7 +351,7 @@ class RoleTask:
         return result
 
 
-def _without_secrets(settings: Settings) -> Json:
+def _without_secrets(settings: Settings) -> Settings:
     secret = {option.key for option in (*CONNECTION, *CLOUD, REPLICA_URLS)}
     return {key: value for key, value in settings.items() if key not in secret}
 

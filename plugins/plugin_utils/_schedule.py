@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from ..module_utils._base.naming import PREFIX
+from ..module_utils._base.options import Settings
+from ..module_utils._base.result import Values
 from ..module_utils._nova.exclusions import looks_like_id
-from ..module_utils._report.report import Json
 from ..module_utils._role.group import PlayHost, groups_of, names_of
-from ..module_utils._steps.table import Settings
 from . import _holds, _timer
 from ._board import Board
 from ._checks import SCHEDULE, check_names
@@ -31,7 +31,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) -> Json:
+def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) -> Values:
     """Check the timer's variables. They may be passwords, so the result has only the path of a file with them."""
 
     def own(key: str) -> Any:
@@ -97,6 +97,6 @@ def _with_all_holds(action: RunningTask, variables: Variables, settings: Setting
     return _holds.Kept(own.settings_of(host), problems, kept.notes)
 
 
-def _refusal(problems: list[str]) -> Json:
+def _refusal(problems: list[str]) -> Values:
     msg = "The timer was not changed. Fix the listed problems, then run again."
     return {"failed": True, "msg": msg, "problems": list(dict.fromkeys(problems))}

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..module_utils._base.naming import PREFIX
-from ..module_utils._base.options import union
+from ..module_utils._base.options import Settings, union
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.config import POLICY_FOLDER
 from ..module_utils._engine import accepted
 from ..module_utils._nova.policy import ARCHIVE_AGE, DEFAULT_CONFIG_DIR, Policy
 from ..module_utils._role.calls import NO_AGE
 from ..module_utils._steps.batches import PURGE, PURGE_AGE
-from ..module_utils._steps.table import STEPS, VARIABLES, Settings, chosen_steps, setting
+from ..module_utils._steps.table import STEPS, VARIABLES, chosen_steps, setting
 
 WRITTEN_BY = "Written by role stacktidy.cleanup.nova_cleanup_schedule."
 
 
 class Scheduled(NamedTuple):
-    changes: dict[str, Any]
+    changes: Settings
     """For each variable, the value to store in place of the value that was set. It contains no password."""
     notes: list[str]
 
@@ -92,7 +92,7 @@ def policy_text(settings: Settings, project_ids: list[str]) -> str:
     return f"# {WRITTEN_BY} It replaces this file, so put your own holds into another.\n{policy.as_text()}"
 
 
-def with_policy_folder(settings: Settings, config_dir: str) -> dict[str, Any]:
+def with_policy_folder(settings: Settings, config_dir: str) -> Settings:
     """Return the variable with which the timer reads its own policy folder, if that is not the usual one."""
     folder = Path(config_dir) / POLICY_FOLDER
     if folder.parent == DEFAULT_CONFIG_DIR:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.task import Task
 
 from ..module_utils._base.errors import CleanupError
+from ..module_utils._base.options import Settings
 from ..module_utils._role.group import Looks, looks_of
 from ..module_utils._steps.table import VARIABLES
 from ._checks import Checked, check_values
@@ -21,7 +20,7 @@ from ._internals import Variables, is_imported, loader_of, own_role, parent_of, 
 _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
-def set_by_user(task: Task, variables: Variables) -> dict[str, Any]:
+def set_by_user(task: Task, variables: Variables) -> Settings:
     """Return the cleanup's variables, not yet templated, except those that still have the role's default."""
     roles = [own_role(task), *task.get_play().get_roles()]
     defaults = [role.get_default_vars() for role in roles if role_name(role) == "nova_cleanup"]
@@ -34,7 +33,7 @@ def set_by_user(task: Task, variables: Variables) -> dict[str, Any]:
     }
 
 
-def checked(values: Mapping[str, Any]) -> Checked:
+def checked(values: Settings) -> Checked:
     """Convert and check the variables. `values` are already templated, and have their full names as keys."""
     typed, problems = {}, []
     for key, option in VARIABLES.items():

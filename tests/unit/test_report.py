@@ -29,7 +29,12 @@ def write(folder, findings=1, **options):
     }
     lines = (
         json.dumps(
-            {**finding, "reason": f"reason {n}.", "details": {"volume_id": n, "volume_name": HOSTILE, "size_gb": 2}}
+            {
+                **finding,
+                "reason": f"reason {n}.",
+                "reason_code": ("busy", "doubt", "unknown")[n],
+                "details": {"volume_id": n, "volume_name": HOSTILE, "size_gb": 2},
+            }
         )
         + "\n"
         for n in range(findings)
@@ -115,8 +120,13 @@ def test_audit_warns_when_an_age_reaches_into_the_last_full_month(tmp_path, toda
 
 
 def test_summary_and_page_name_instances_that_are_held_back(tmp_path):
-    cell = {"name": "n", "uuid": "c", "counts": {}, "held": [{"instance_uuid": "u-1", "reason": "It is down. Wait."}]}
+    cell = {
+        "name": "n",
+        "uuid": "c",
+        "counts": {},
+        "held": [{"instance_uuid": "u-1", "reason": "It is down. Wait.", "reason_code": "doubt"}],
+    }
     result = write(tmp_path, steps={"archive": [{"complete": True, "counts": {"held": 1}, "cells": [cell]}]})
     assert result["verdict"] == "Cleanup: 1 instance held back."
-    assert "Held back: 1 instance. It is down." in result["summary"]
+    assert "Held back: 1 instance. The server may still be alive." in result["summary"]
     assert "<td>u-1</td><td>It is down. Wait.</td>" in (tmp_path / "run-latest.html").read_text()

@@ -14,7 +14,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.times impo
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._report.plan import Plan
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role import outcome, scratch
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.calls import make_calls
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.gate import SECONDS, Gate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.gate import Gate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.group import (
     Group,
     PlayHost,
@@ -487,7 +487,7 @@ def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
     calls = calls_of(host(sweep_max_runtime="100s", max_runtime="1h"))
 
     def with_done(survey=10, **seconds):
-        done = {(step, "one"): {"complete": True, SECONDS: used} for step, used in seconds.items()}
+        done = {(step, "one"): {"complete": True, "task_seconds": used} for step, used in seconds.items()}
         return Gate(list(calls.values()), True, done, survey_seconds=survey)
 
     early = with_done(**dict.fromkeys(SWEEPS, 5), archive=3000)

@@ -7,16 +7,18 @@ from contextlib import closing
 from dataclasses import replace
 
 from .._base.options import Option, Options
-from .._base.result import Result
+from .._base.result import Result, Values
 from .._db.deployment import DatabaseOptions, Deployment
 from .._db.options import DATABASE
 from .module import run
 
 
 def run_with_databases(
-    declared: Sequence[Option], work: Callable[[Deployment, Options], Result], exclusive: Sequence[Sequence[str]] = ()
+    declared: Sequence[Option],
+    work: Callable[[Deployment, Options], Result[Values]],
+    exclusive: Sequence[Sequence[str]] = (),
 ) -> None:
-    def connected(options: Options) -> Result:
+    def connected(options: Options) -> Result[Values]:
         with closing(Deployment(database_options(options, options["cells"]))) as deployment:
             result = work(deployment, options)
             # Warn even if there is no work, so that an audit shows the problem before the first run fails on it.

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 from ansible.module_utils.common.validation import check_type_dict
@@ -15,7 +14,7 @@ from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import ROLE_FOLDER, in_role, named
 from .._base.options import Option, Options
-from .._base.result import Result, attempt
+from .._base.result import Result, Values, attempt
 from .._base.times import parse_budget
 from .leash import Leash
 
@@ -29,7 +28,7 @@ class Module(AnsibleModule):
     def _load_params(self) -> None:
         super()._load_params()
         self.given = dict(self.params)
-        self.set_aside: dict[str, Any] = {}
+        self.set_aside: dict[str, object] = {}
         for name in _SECRET_DICTS:
             value = self.params.get(name)
             is_cloud_name = name == "cloud" and isinstance(value, str) and not value.lstrip().startswith("{")
@@ -37,19 +36,21 @@ class Module(AnsibleModule):
                 self.set_aside[name], self.params[name] = value, {}
 
 
-def run(declared: Sequence[Option], work: Callable[[Options], Result], exclusive: Sequence[Sequence[str]] = ()) -> None:
+def run(
+    declared: Sequence[Option], work: Callable[[Options], Result[Values]], exclusive: Sequence[Sequence[str]] = ()
+) -> None:
     spec = {option.name: option.spec() for option in declared}
     module = Module(argument_spec=spec, mutually_exclusive=list(exclusive), supports_check_mode=True)
     leash = Leash(None if module._keep_remote_files else module._tmpdir)
     leash.start()
-    result = attempt(lambda: work(_options(module, declared)))
+    result: Result[Values] = attempt(lambda: work(_options(module, declared)))
     if "max_runtime" in spec:
         result = replace(result, values={**result.values, "pauses": BUDGET.pauses()})
     if leash.gone and result.values.get("stopped"):
-        result = replace(result, problems=[result.values["stopped"], *result.problems])
+        result = replace(result, problems=[str(result.values["stopped"]), *result.problems])
     if (library := result.values.get("missing_library")) and not in_role():
         result = replace(result, problems=[missing_required_lib(library)])
-    values = result.returned(check_mode=module.check_mode)
+    values = dict(result.returned(check_mode=module.check_mode))
     if not in_role():  # in the role, the summary shows the warnings
         for warning in result.warnings:
             module.warn(warning)
@@ -79,7 +80,7 @@ def _options(module: Module, declared: Sequence[Option]) -> Options:
     return Options(values, module.check_mode)
 
 
-def enter_folder(values: Iterable[tuple[Option, Any]]) -> None:
+def enter_folder(values: Iterable[tuple[Option, object]]) -> None:
     """Enter the folder in which the operator ran the command.
 
     After `become`, this user may have no access to it. That is an error only if an option has a relative path.
@@ -96,7 +97,7 @@ def enter_folder(values: Iterable[tuple[Option, Any]]) -> None:
                 ) from None
 
 
-def _paths(option: Option, value: Any) -> list[str]:
+def _paths(option: Option, value: object) -> list[str]:
     if isinstance(value, Mapping):
         files = (
             "ssl_ca",
@@ -112,7 +113,7 @@ def _paths(option: Option, value: Any) -> list[str]:
         return [str(value[name]) for name in files if value.get(name)]
     if not value or not (option.is_path or option.name in _CERTIFICATES):
         return []
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list) else [str(value)]
 
 
 def _is_absolute(path: str) -> bool:

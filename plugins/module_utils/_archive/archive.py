@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .._base.naming import named
 from .._base.reasons import Code, Reason
 from .._base.result import Result
+from .._base.shapes import StepResult
 from .._base.times import Cutoff, iso
 from .._db.deployment import Cell, Deployment
 from .._db.session import Row
@@ -49,7 +50,7 @@ def archive_jobs(
     return [ArchiveJob(deployment, cell, options, discard, task_log) for cell in deployment.selected]
 
 
-def with_discard(result: Result, cutoff: Cutoff, discard: Cutoff | None) -> Result:
+def with_discard(result: Result[StepResult], cutoff: Cutoff, discard: Cutoff | None) -> Result[StepResult]:
     warnings = result.warnings
     if discard and discard.moment > cutoff.moment + _SAME_AGE:
         warnings = [
@@ -58,7 +59,7 @@ def with_discard(result: Result, cutoff: Cutoff, discard: Cutoff | None) -> Resu
             f"{named('discard_older_than', 'purge_older_than')} above the archive's age.",
             *warnings,
         ]
-    values = {**result.values, "discard_before": iso(discard.moment) if discard else None}
+    values: StepResult = {**result.values, "discard_before": iso(discard.moment) if discard else None}
     return replace(result, values=values, warnings=warnings)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.files import check_header, file_errors, header, lock, open_file, sync_folder
@@ -17,11 +16,10 @@ from .._base.naming import named
 from .._base.times import iso, now
 from .._db import by_id
 from .._db.deployment import Cell
-from .._db.session import Session
+from .._db.session import Record, Session
 from .forest import ACTIONS, INSTANCES, shadow
 from .trees import Key, Keys
 
-Fields = dict[str, Any]
 VERSION = 1
 _KIND = "export"
 _EXTRA, _DISKS, _INTERFACES = "instance_extra", "block_device_mapping", "virtual_interfaces"
@@ -72,7 +70,7 @@ class Export:
         for server in servers:
             for table, id_ in self._gone_ahead.get(server["uuid"].lower(), ()):
                 wanted.setdefault(table, []).append(id_)
-        parts: dict[str, dict[str, list[Fields]]] = defaultdict(lambda: defaultdict(list))
+        parts: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
         for table in (table for table in _COLUMNS if table != INSTANCES):
             for row in (row for one in (table, shadow(table)) for row in self._read(session, one, wanted.get(one, ()))):
                 parts[(row.pop("instance_uuid") or "").lower()][table].append(row)
@@ -82,13 +80,13 @@ class Export:
     def committed(self, root_ids: Iterable[Key]) -> None:
         self._written.difference_update(root_ids)
 
-    def _read(self, session: Session, table: str, ids: Sequence[Key]) -> list[Fields]:
+    def _read(self, session: Session, table: str, ids: Sequence[Key]) -> list[Record]:
         names = _COLUMNS[table.removeprefix(shadow(""))]
         columns = ", ".join(f"{self._cell.schema.column_or(table, name, 'NULL')} AS {name}" for name in names)
         selects = (f"SELECT {columns} FROM {by_id.rows(table, some)}" for some in by_id.lists(session, ids))
         return [as_json(row) for select in selects for row in session.records(select)]
 
-    def _line(self, server: Fields, parts: Mapping[str, list[Fields]]) -> str:
+    def _line(self, server: Record, parts: Mapping[str, list[Record]]) -> str:
         record = {
             **header(_KIND, VERSION),
             "time": iso(now()),
@@ -118,18 +116,18 @@ class Export:
                 sync_folder(self._folder)
 
 
-def as_json(row: Fields) -> Fields:
+def as_json(row: Record) -> Record:
     return {name: iso(value) if isinstance(value, datetime) else value for name, value in row.items()}
 
 
-def _flavor_names(extras: Sequence[Fields]) -> Fields:
+def _flavor_names(extras: Sequence[Record]) -> Record:
     with suppress(LookupError, TypeError, ValueError):  # the row may be missing or edited; the sizes are still exported
         flavor = json.loads(extras[0]["flavor"])["cur"]["nova_object.data"]
         return {"id": flavor["flavorid"], "name": flavor["name"]}
     return {"id": None, "name": None}
 
 
-def search(folder: Path, uuid: str) -> Fields | None:
+def search(folder: Path, uuid: str) -> Record | None:
     """Return the newest export record of this server, or None."""
     with file_errors("read the export in", folder):
         for path in sorted(folder.glob("servers-*.jsonl"), reverse=True):
@@ -137,7 +135,7 @@ def search(folder: Path, uuid: str) -> Fields | None:
             with open_file(path, encoding="utf-8", errors="replace") as file:
                 for line in (line for line in file if uuid in line.lower()):
                     with suppress(ValueError):  # a full disk cut the line short, so its server was not deleted then
-                        record: Fields = json.loads(line)
+                        record: Record = json.loads(line)
                         check_header(record, _KIND, VERSION, str(path))
                         if str(record.get("uuid")).lower() == uuid:
                             return record

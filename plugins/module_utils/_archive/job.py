@@ -12,10 +12,11 @@ from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Generic, Optional, TypeVar
+from typing import Generic, Optional, TypeVar
 
 from .._base.budget import BUDGET
 from .._base.reasons import Code, Reason
+from .._base.shapes import CellResult, HeldServer
 from .._base.times import Cutoff
 from .._base.values import chunks
 from .._db.deployment import Cell, Deployment
@@ -145,7 +146,7 @@ class Job(ABC):
     def complete(self) -> bool:
         return not (self.error or self.stopped or self.counts["failed"])
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> CellResult:
         return {
             "name": self.cell.label,
             "uuid": self.cell.uuid,
@@ -277,8 +278,8 @@ class Job(ABC):
         BUDGET.sleep(self.options.sleep)
 
 
-def _held(uuid: str, why: Reason) -> dict[str, Any]:
-    held: dict[str, Any] = {"instance_uuid": uuid, "reason": str(why), "reason_code": why.code.key}
+def _held(uuid: str, why: Reason) -> HeldServer:
+    held: HeldServer = {"instance_uuid": uuid, "reason": str(why), "reason_code": why.code.key}
     if why.hosts is not None:
         held["hosts"] = list(why.hosts)
     return held

@@ -12,6 +12,7 @@ from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import describe
 from .._base.progress import showing_progress
 from .._base.result import Result, shortened
+from .._base.shapes import StepResult
 from .._base.times import iso
 from .job import Job, Work
 from .progress import Progress
@@ -73,7 +74,7 @@ class _Scheduler:
             return turn
 
 
-def run_jobs(jobs: Sequence[Job]) -> Result:
+def run_jobs(jobs: Sequence[Job]) -> Result[StepResult]:
     options = jobs[0].options
     scheduler = _Scheduler(jobs)
     with showing_progress(options.progress_file, Progress(jobs).lines), ThreadPoolExecutor(options.workers) as pool:
@@ -85,14 +86,14 @@ def run_jobs(jobs: Sequence[Job]) -> Result:
     return _summed_up(jobs)
 
 
-def result_if_idle(jobs: Sequence[Job]) -> Result | None:
+def result_if_idle(jobs: Sequence[Job]) -> Result[StepResult] | None:
     """Return what `run_jobs` would return if there is no batch to run, and None otherwise. This changes nothing."""
     if jobs[0].deployment.failures or any(job.has_work() for job in jobs):
         return None
     return _summed_up(jobs)
 
 
-def _summed_up(jobs: Sequence[Job]) -> Result:
+def _summed_up(jobs: Sequence[Job]) -> Result[StepResult]:
     counts = {name: sum(job.counts[name] for job in jobs) for name in jobs[0].COUNTS}
     errors = [*jobs[0].deployment.failures, *(job.error for job in jobs if job.error)]
     lefts = [job.left for job in jobs]

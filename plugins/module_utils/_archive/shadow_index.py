@@ -10,7 +10,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Union
 
 from .._base.reasons import Reason
 from .._base.times import first_date_sql
@@ -20,6 +20,7 @@ from .._nova.revived import REVIVED_REASON, revived_among
 from .due import Due
 from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, Forest, shadow
 from .job import Job
+from .trees import Key
 
 # To save memory, several trees share one array. Each row is packed into one number: its id, its table and its tree.
 _TREE_BITS, _TABLE_BITS = 5, 8
@@ -55,7 +56,7 @@ class _ById:
         return self._trees[place] if place < len(self._ids) and self._ids[place] == id_ else None
 
 
-_Owners = Union[dict[Any, int], _ById]
+_Owners = Union[dict[Key, int], _ById]
 """Maps each row of a table to its tree, by the key that the row's children refer to."""
 
 
@@ -95,7 +96,7 @@ class ShadowIndex:
         self.roots.append(roots)
         self._tables.append(table)
         owners: _Owners = {} if table == INSTANCES else _ById()
-        claimed: dict[Any, list[int]] = {}
+        claimed: dict[Key, list[int]] = {}
         yield from self._scan(roots, link, {} if parents is None else parents, owners if below else None, claimed)
         roots.trees = range(first, len(self.root_ids))
         if self._most and isinstance(owners, dict):
@@ -153,7 +154,7 @@ class ShadowIndex:
         return db.sift(f"{name}, FALSE", table, f"{key} IN %s", [list(parents)]) if parents else ()
 
     def _scan(
-        self, roots: Roots, link: Link | None, parents: _Owners, owners: _Owners | None, claimed: dict[Any, list[int]]
+        self, roots: Roots, link: Link | None, parents: _Owners, owners: _Owners | None, claimed: dict[Key, list[int]]
     ) -> Iterator[None]:
         table_bits, is_instances = len(self._tables) - 1 << _TREE_BITS, roots.table == INSTANCES
         stays, descendants, tree_of = self._keeper(roots.table), self._descendants, parents.get
@@ -182,7 +183,7 @@ class ShadowIndex:
         self.root_ids.append(root_id)
         return len(self.root_ids) - 1
 
-    def _mind_doubles(self, owners: dict[Any, int]) -> None:
+    def _mind_doubles(self, owners: dict[Key, int]) -> None:
         """Keep the children of any UUID that also has a row outside this index. A partial scan can miss such rows."""
         going, db = set(self.root_ids), self._job.cell.db
         if owners:
@@ -204,7 +205,7 @@ class ShadowIndex:
 
         return stays
 
-    def _still_owned(self, link: Link, claimed: Collection[Any]) -> Iterator[Any]:
+    def _still_owned(self, link: Link, claimed: Collection[Key]) -> Iterator[Key]:
         """Yield the keys of the parents whose child rows looked like orphans, but must stay."""
         job = self._job
         if link.parent_column == "uuid":

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from .._base.errors import CleanupError
 from .._base.naming import named
-from .._base.result import Result
+from .._base.result import Result, Values
 from .._base.times import now
 from .._db import rows
 from .._db.deployment import Cell, Deployment
@@ -36,7 +35,7 @@ class _Server:
     outcome: str = _PLANNED
     reason: str | None = None
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Values:
         return {
             "uuid": self.instance.uuid,
             "name": self.instance.name,
@@ -47,7 +46,9 @@ class _Server:
         }
 
 
-def unarchive(deployment: Deployment, uuids: Sequence[str], *, hold_down_hosts: bool, check_mode: bool) -> Result:
+def unarchive(
+    deployment: Deployment, uuids: Sequence[str], *, hold_down_hosts: bool, check_mode: bool
+) -> Result[Values]:
     """Bring these servers back. All are checked before any is moved, so that one refusal means no changes at all."""
     if len(uuids) > MAX_SERVERS:
         raise CleanupError(
@@ -88,7 +89,7 @@ def _shadow_trees(cell: Cell, forest: Forest, uuids: Collection[str]) -> dict[st
     for uuid, id_ in cell.db.scan_for("id", shadow(INSTANCES), "uuid", uuids):
         found[uuid.lower()].setdefault(INSTANCES, []).append(id_)
     here = {*found, *(row[0] for row in cell.db.rows_for("SELECT LOWER(uuid) FROM instances WHERE uuid IN %s", uuids))}
-    owners: dict[str, dict[Any, str]] = {INSTANCES: {uuid: uuid for uuid in here}}
+    owners: dict[str, dict[object, str]] = {INSTANCES: {uuid: uuid for uuid in here}}
     for link in (link for level in forest.levels(INSTANCES) for link in level):
         if not forest.shadowed(link.table) or link != forest.parents(link.table)[0]:
             continue
@@ -189,7 +190,7 @@ def _write(deployment: Deployment, mapping: rows.RowChange) -> bool:
     return True
 
 
-def _result(servers: Sequence[_Server], changed: bool) -> Result:
+def _result(servers: Sequence[_Server], changed: bool) -> Result[Values]:
     counts = Counter(server.outcome for server in servers)
     back = [one.instance.uuid for one in servers if one.outcome in (_PLANNED, _DONE, _UNCHANGED) and not one.reason]
     advice = back and (

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from .errors import CleanupError
+from .shapes import PauseResult
 
 Pause = Callable[[str, str, float], None]
 """Takes what we wait for, what is wrong with it, and the seconds to wait.
@@ -126,7 +126,7 @@ class Budget:
             now, waits = time.monotonic(), self._waits.items()
             return [f"Paused for {now - one.since:.0f} s: {what} {one.state}." for what, one in waits if one.threads]
 
-    def pauses(self) -> list[dict[str, Any]]:
+    def pauses(self) -> list[PauseResult]:
         """Return the reason and the total length of each pause, for the module's result."""
         with self._lock:
             waits = self._waits.items()

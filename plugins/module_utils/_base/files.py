@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from .budget import BUDGET
 from .errors import CleanupError
+from .values import Json
 
 MAX_DOCUMENT_BYTES = 1 << 30
 _NOT_A_FILE = "it is a folder, a device or a pipe, and not a regular file"
@@ -70,7 +71,7 @@ def read_text(path: Path, what: str, most_bytes: int) -> str:
         return str(file.read(most_bytes))
 
 
-def header(kind: str, version: int) -> dict[str, Any]:
+def header(kind: str, version: int) -> dict[str, object]:
     return {"format": f"stacktidy.cleanup.{kind}", "version": version}
 
 
@@ -87,9 +88,9 @@ def check_header(document: object, kind: str, version: int, where: str) -> None:
         )
 
 
-def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+def read_document(path: Path, kind: str, version: int) -> Json:
     with shape_errors(f"The {kind} {path}"):
-        document: dict[str, Any] = json.loads(read_text(path, kind, MAX_DOCUMENT_BYTES))
+        document: Json = json.loads(read_text(path, kind, MAX_DOCUMENT_BYTES))
     check_header(document, kind, version, str(path))
     return document
 

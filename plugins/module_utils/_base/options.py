@@ -11,6 +11,8 @@ from .errors import CleanupError
 from .naming import PREFIX
 from .values import parse_uuids
 
+Settings = Mapping[str, Any]
+"""The values of options or variables, by name. Each has passed its option's check."""
 Check = Callable[[Any, str], object]
 """Takes a value and the name to use in messages. Raises a CleanupError if the value is not valid."""
 MOST = 1_000_000_000
@@ -57,20 +59,20 @@ class Option:
     def is_path(self) -> bool:
         return "path" in (self.type, self.elements)
 
-    def validate(self, value: Any, name: str) -> None:
+    def validate(self, value: object, name: str) -> None:
         if self.never_blank and self.type == "list" and value == "":
             raise CleanupError(f"{name} has no value. Give a list, or leave it out to work on everything.")
         if self.check and value is not None:
             self.check(value, name)
 
-    def require_text(self, given: Any, name: str) -> None:
+    def require_text(self, given: object, name: str) -> None:
         """Check a value before Ansible turns it into text."""
         if self.quoted:
             for entry in given if isinstance(given, list) else [given]:
                 if not (entry is None or isinstance(entry, str)):
                     raise CleanupError(f"{name}: YAML has read an entry as {entry}, and not as text. Put it in quotes.")
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> dict[str, object]:
         """Return the option's entry for Ansible's argument spec."""
         facts = {"type": self.type, "elements": self.elements, "default": self.default, "no_log": self.no_log}
         lists = {"choices": list(self.choices), "aliases": list(self.aliases), "required": self.required}
@@ -100,7 +102,7 @@ def lower_limit(one: int, other: int) -> int:
 class Options:
     """The option values of one task. Each value has passed its option's check."""
 
-    values: Mapping[str, Any]
+    values: Settings
     check_mode: bool
 
     def __getitem__(self, name: str) -> Any:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._base.reasons import Code, Reason
+from .._base.result import Values
 from .._base.values import as_uuid
 from .cinder import Cinder
-from .service import Json
+from .shapes import AttachmentEntry, Volume
 
 
 class Attachment(NamedTuple):
@@ -19,7 +20,7 @@ class Attachment(NamedTuple):
     """Cinder names the host only after an attach with a connector is complete."""
 
     @classmethod
-    def of(cls, listed: Json, volume: Json | None) -> Attachment:
+    def of(cls, listed: AttachmentEntry, volume: Volume | None) -> Attachment:
         hosts = {one["attachment_id"]: one["host_name"] for one in (volume["attachments"] if volume else ())}
         id_ = listed["id"]
         return cls(id_, listed["volume_id"], as_uuid(listed["instance"]), listed["status"], hosts.get(id_))
@@ -38,11 +39,11 @@ class Attachment(NamedTuple):
         """Whether the attachment is complete but has no host. Either we created it, or it is older than Queens."""
         return self.status == "attached" and not self.host
 
-    def shown(self) -> Json:
+    def shown(self) -> Values:
         return {"id": self.id, "volume_id": self.volume_id, "instance": self.server, "status": self.status}
 
 
-def backend_down(cinder: Cinder, volume: Json) -> Reason | None:
+def backend_down(cinder: Cinder, volume: Volume) -> Reason | None:
     """Return a reason if the volume cannot be disconnected or deleted, because its backend would never answer."""
     if not (backend := cinder.backend_down(volume)):
         return None

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Final, cast
 
-from .service import NOT_FOUND, CloudError, Json, Microversion, Service, ServiceDownError
+from .._base.values import Json
+from .service import NOT_FOUND, CloudError, Microversion, Proxy, Service, ServiceDownError
+from .shapes import AttachmentEntry, Volume
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
-OWNER = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
-_BACKEND, _FORBIDDEN = "os-vol-host-attr:host", 403
+OWNER: Final = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
+_FORBIDDEN = 403
 _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
 
 
@@ -21,25 +23,26 @@ def attachment_command(verb: str, *ids: str) -> str:
 
 
 class Cinder:
-    def __init__(self, proxy: Callable[[], Any], *, delegated: bool) -> None:
+    def __init__(self, proxy: Proxy, *, delegated: bool) -> None:
         self._delegated = delegated
         self._api = Service("Cinder", proxy, _VERSION, "itemNotFound")
 
-    def attachments(self, **filters: str) -> Iterator[Json]:
+    def attachments(self, **filters: str) -> Iterator[AttachmentEntry]:
         """List attachments. This is the only reliable way to read them, and it shows no storage passwords.
 
         A volume's own list of attachments leaves out the reserved ones. A request by id gets a 400 from Cinder for some
         attachments of NFS volumes.
         """
         # This list has no link to its next page, and Cinder may return short pages. Only an empty page marks the end.
-        return self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
+        listed = self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
+        return cast("Iterator[AttachmentEntry]", listed)
 
-    def volume(self, volume_id: str) -> Json | None:
-        return self._api.get_or_none(f"/volumes/{volume_id}", "volume")
+    def volume(self, volume_id: str) -> Volume | None:
+        return cast("Volume | None", self._api.get_or_none(f"/volumes/{volume_id}", "volume"))
 
-    def backend_down(self, volume: Json) -> str | None:
+    def backend_down(self, volume: Volume) -> str | None:
         """Return the volume's backend if no cinder-volume serves it. A request for it would wait for minutes."""
-        backend = (volume.get(_BACKEND) or "").partition("#")[0]
+        backend = (volume.get("os-vol-host-attr:host") or "").partition("#")[0]
         if not backend or self._served is None:
             return None
         return None if self._served & {backend, backend.partition("@")[2]} else backend
@@ -94,7 +97,7 @@ class Cinder:
     def has_snapshots(self, volume_id: str) -> bool:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))
 
-    def delete_attachment(self, attachment: Json) -> None:
+    def delete_attachment(self, attachment: Mapping[str, object]) -> None:
         """Delete the attachment. No service token is sent, so Cinder still protects the attachments of live servers."""
         try:
             reply = self._api.request("DELETE", f"/attachments/{attachment['id']}", accept=[NOT_FOUND])
@@ -107,7 +110,7 @@ class Cinder:
                 f"{error} Cinder cannot release a connected volume if you log in with an application credential or a "
                 "trust, so the attachment stays. Log in as a user, then run again."
             ) from None
-        left = self.attachments(volume_id=attachment["volume_id"])
+        left = self.attachments(volume_id=str(attachment["volume_id"]))
         reply.confirm(lambda: all(one["id"] != attachment["id"] for one in left))
 
     def delete_volume(self, volume_id: str) -> None:

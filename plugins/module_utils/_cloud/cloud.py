@@ -10,12 +10,14 @@ from typing import Any
 
 from .._base.errors import MissingLibraryError, NoCredentialsError
 from .._base.naming import named
+from .._base.options import Settings
+from .._base.values import Json
 from .cinder import SERVICE_TYPES, Cinder
 from .keystone import Keystone
 from .neutron import Neutron
 from .nova import Nova
 from .placement import Placement
-from .service import CloudError, Json
+from .service import CloudError
 
 _DEFAULT_TIMEOUT = 60
 _USED_TYPES = {"compute", "network", "placement", *SERVICE_TYPES}
@@ -24,7 +26,7 @@ _USED_TYPES = {"compute", "network", "placement", *SERVICE_TYPES}
 class Cloud:
     """A login to one cloud. `options` are the authentication options of the openstack.cloud collection."""
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Settings) -> None:
         connection, access = _log_in(options)
         if not access.project_scoped:
             raise CloudError(
@@ -94,7 +96,7 @@ def _require_one_region(catalog: Sequence[Json]) -> None:
         )
 
 
-def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
+def _log_in(options: Settings) -> tuple[Any, Any]:
     warnings.simplefilter("ignore")  # the SDK's deprecation warnings would appear in the task's output
     try:
         import openstack  # noqa: PLC0415 - a slow import, which the database modules do not need
@@ -132,7 +134,7 @@ def _log_in(options: Mapping[str, Any]) -> tuple[Any, Any]:
         ) from None
 
 
-def _sdk_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+def _sdk_arguments(options: Settings) -> dict[str, Any]:
     renamed = {"validate_certs": "verify", "ca_cert": "cacert", "client_cert": "cert", "client_key": "key"}
     arguments = {renamed.get(name, name): value for name, value in options.items() if value is not None}
     if isinstance(arguments.get("cloud"), Mapping):

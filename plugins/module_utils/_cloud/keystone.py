@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
 from urllib.parse import quote
 
-from .service import Service
+from .service import Proxy, Service
 
 
 class Keystone:
-    def __init__(self, proxy: Callable[[], Any]) -> None:
+    def __init__(self, proxy: Proxy) -> None:
         self._api = Service("Keystone", proxy, None, "error")
 
     def projects(self, **filters: str) -> dict[str, str]:

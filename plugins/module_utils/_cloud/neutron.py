@@ -5,17 +5,20 @@ from __future__ import annotations
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Final, cast
 from urllib.parse import quote
 
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
-from .._base.values import as_uuid, chunks
-from .service import BAD_REQUEST, NOT_FOUND, CloudError, Json, Service
+from .._base.result import Values
+from .._base.values import Json, as_uuid, chunks
+from .service import BAD_REQUEST, NOT_FOUND, CloudError, Proxy, Service
+from .shapes import Port
 
-HOST, ACTIVE, INACTIVE = "binding:host_id", "ACTIVE", "INACTIVE"
+HOST: Final = "binding:host_id"
+ACTIVE, INACTIVE = "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
 _IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
@@ -39,14 +42,15 @@ _NOVAS_PROFILE = (
 
 
 class Neutron:
-    def __init__(self, proxy: Callable[[], Any]) -> None:
+    def __init__(self, proxy: Proxy) -> None:
         self._api = Service("Neutron", proxy, None, "NeutronError")
 
-    def ports(self, fields: list[str], **filters: str | list[str]) -> Iterator[Json]:
-        return self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
+    def ports(self, fields: list[str], **filters: str | list[str]) -> Iterator[Port]:
+        listed = self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
+        return cast("Iterator[Port]", listed)
 
-    def port(self, port_id: str) -> Json | None:
-        return self._api.get_or_none(f"/ports/{port_id}", "port")
+    def port(self, port_id: str) -> Port | None:
+        return cast("Port | None", self._api.get_or_none(f"/ports/{port_id}", "port"))
 
     def network(self, network_id: str) -> Json:
         return dict(self._api.get(f"/networks/{network_id}", "network"))
@@ -60,14 +64,14 @@ class Neutron:
         reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
 
-    def bindings(self, port: Json) -> dict[str, str]:
+    def bindings(self, port: Port) -> dict[str, str]:
         """Return the status of each port binding, by host.
 
         Neutron shows bindings only for a port that belongs to a server, and only with some plugins.
         """
         return {binding["host"]: binding["status"] for binding in self._bindings(port)}
 
-    def _bindings(self, port: Json) -> list[Json]:
+    def _bindings(self, port: Port) -> list[Json]:
         if not port["device_owner"]:
             return []
         reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[BAD_REQUEST, NOT_FOUND])
@@ -76,10 +80,10 @@ class Neutron:
             raise CloudError(reply.summary)
         return [] if reply.status >= BAD_REQUEST else list(self._api.field(reply, "bindings"))
 
-    def inactive_bindings(self, port: Json) -> list[str]:
+    def inactive_bindings(self, port: Port) -> list[str]:
         return [host for host, status in self.bindings(port).items() if status == INACTIVE]
 
-    def bound_elsewhere(self, ports: Sequence[Json], hosts: Sequence[str]) -> set[str]:
+    def bound_elsewhere(self, ports: Sequence[Port], hosts: Sequence[str]) -> set[str]:
         """Return the ids of the ports that have a binding on one of these hosts in addition to their active binding.
 
         Neutron's host filter also matches an inactive binding, but the port shows only its active host. So we list each
@@ -101,7 +105,7 @@ class Neutron:
                 found.update(port["id"] for port in self.ports([], id=some, **{HOST: others}))
         return found
 
-    def delete_binding(self, port: Json, host: str, *, once: bool = False) -> bool:
+    def delete_binding(self, port: Port, host: str, *, once: bool = False) -> bool:
         """Delete the port's binding on this host. Return False if Neutron's policy forbids that.
 
         The caller must check that the binding is inactive, because Neutron also deletes an active binding.
@@ -109,7 +113,7 @@ class Neutron:
         reply = self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
         return reply.status != _FORBIDDEN
 
-    def clear_migrating_to(self, port: Json) -> bool:
+    def clear_migrating_to(self, port: Port) -> bool:
         """Remove migrating_to from the port's binding profile. Return False if Neutron's policy forbids that.
 
         Neutron refuses the request if the port has changed since it was read.
@@ -127,18 +131,18 @@ class Neutron:
         binding = [one for one in reply.body.get("agents", ()) if one["agent_type"].startswith(_BINDING_AGENTS)]
         return not all(one["alive"] for one in binding)
 
-    def clear_command(self, port: Json) -> str:
+    def clear_command(self, port: Port) -> str:
         return self._update_command(port, _not_migrating(port))
 
-    def how_to_free(self, port: Json) -> str:
+    def how_to_free(self, port: Port) -> str:
         """Return the end of a sentence, with a command. Older openstack clients cannot free a port."""
         return f"put an admin's token into TOKEN, and run: {self._update_command(port, {'port': _freed(port)})}"
 
-    def _update_command(self, port: Json, body: Json) -> str:
+    def _update_command(self, port: Port, body: Values) -> str:
         return _curl(["-X", "PUT", *_json_arguments(body), self._api.url(f"/ports/{port['id']}")])
 
     def binding_commands(
-        self, port: Json, delete: list[str], create: str | None = None, cached: Json | None = None
+        self, port: Port, delete: list[str], create: str | None = None, cached: Json | None = None
     ) -> str:
         """Return curl commands for a user with the service role. The openstack client cannot change bindings.
 
@@ -150,7 +154,7 @@ class Neutron:
             requests.append([*body, self._api.url(f"/ports/{port['id']}/bindings")])
         return "; ".join(map(_curl, requests))
 
-    def _new_binding(self, port: Json, host: str, cached: Json | None) -> Json:
+    def _new_binding(self, port: Port, host: str, cached: Json | None) -> Values:
         """Neutron copies nothing into a new binding, so an SR-IOV port would lose its type and its PCI slot."""
         listed = self._bindings(port)
         model = next((one for one in listed if is_host(one["host"], host)), cached) or {}
@@ -158,7 +162,7 @@ class Neutron:
         profile = {key: value for key, value in (model.get("profile") or {}).items() if key != "migrating_to"}
         return {"host": host, "vnic_type": vnic_type, "profile": profile}
 
-    def unbind(self, port: Json) -> None:
+    def unbind(self, port: Port) -> None:
         """Detach the port from its server. Neutron refuses if the port has changed since it was read."""
         update = _freed(port)
         put = partial(self._api.request, "PUT", f"/ports/{port['id']}", headers=_same(port))
@@ -171,30 +175,30 @@ class Neutron:
             reply = put(body={"port": update}, accept=[NOT_FOUND, _STALE])
         reply.confirm(lambda: (current := self.port(port["id"])) and not current["device_id"])
 
-    def delete_port(self, port: Json) -> None:
+    def delete_port(self, port: Port) -> None:
         reply = self._api.request("DELETE", f"/ports/{port['id']}", headers=_same(port), accept=[NOT_FOUND, _STALE])
         reply.confirm(lambda: not self.port(port["id"]))
 
 
-def migrating_to(port: Json) -> str | None:
+def migrating_to(port: Port) -> str | None:
     """Return the destination host that a live migration wrote into the port's binding profile."""
     return (port.get("binding:profile") or {}).get("migrating_to")
 
 
-def _freed(port: Json) -> Json:
+def _freed(port: Port) -> Values:
     """Return the update that frees a port. Nova wrote its DNS name, and no other server can boot with that name."""
     return {"device_id": "", "device_owner": "", HOST: None, **({"dns_name": ""} if port.get("dns_name") else {})}
 
 
-def _host_of(port: Json) -> str:
+def _host_of(port: Port) -> str:
     return (port.get(HOST) or "").lower()
 
 
-def _not_migrating(port: Json) -> Json:
+def _not_migrating(port: Port) -> Values:
     return {"port": {"binding:profile": {k: v for k, v in port["binding:profile"].items() if k != "migrating_to"}}}
 
 
-def _json_arguments(body: Json) -> list[str]:
+def _json_arguments(body: Values) -> list[str]:
     return ["-H", "Content-Type: application/json", "-d", json.dumps(body)]
 
 
@@ -202,7 +206,7 @@ def _curl(arguments: list[str]) -> str:
     return f'curl -H "X-Auth-Token: $TOKEN" {shlex.join(arguments)}'
 
 
-def _binding(port: Json, host: str) -> str:
+def _binding(port: Port, host: str) -> str:
     return f"/ports/{port['id']}/bindings/{quote(host, safe='')}"
 
 
@@ -210,11 +214,11 @@ def _has_next(key: str, body: Json) -> bool:
     return any(link["rel"] == "next" for link in body.get(f"{key}_links", ()))
 
 
-def _same(port: Json) -> dict[str, str]:
+def _same(port: Port) -> dict[str, str]:
     return {"If-Match": f"revision_number={port['revision_number']}"}
 
 
-def server_of(port: Json) -> str | None:
+def server_of(port: Port) -> str | None:
     """Return the UUID of the server that the port names. A port that Nova is still setting up has no owner yet."""
     owner = port["device_owner"] or "compute:"
     if not owner.startswith("compute:") or owner in _OTHER_OWNERS:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from .service import CONFLICT, NOT_FOUND, Json, Microversion, Service
+from .._base.values import Json
+from .service import CONFLICT, NOT_FOUND, Microversion, Proxy, Service
 
 _VERSION = Microversion("compute 2.59", "Queens")  # gives UUIDs for services and migrations
 
 
 class Nova:
-    def __init__(self, proxy: Callable[[], Any]) -> None:
+    def __init__(self, proxy: Proxy) -> None:
         self._api = Service("Nova", proxy, _VERSION, "itemNotFound")
 
     def services(self) -> list[Json]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .service import CONFLICT, NO_SUCH_VERSION, NOT_FOUND, Json, Microversion, Service
+from .._base.result import Values
+from .._base.values import Json
+from .service import CONFLICT, NO_SUCH_VERSION, NOT_FOUND, Microversion, Proxy, Service
+from .shapes import Allocations
 
 _VERSION = Microversion("placement 1.28", "Rocky")  # has consumer generations, which make our writes conditional
 _RACE = "placement.concurrent_update"
@@ -27,12 +30,12 @@ class Consumer:
     modified: datetime | None
 
     @property
-    def resources(self) -> dict[str, Json]:
+    def resources(self) -> Allocations:
         """The allocated resources, by provider UUID."""
         return {provider: allocation["resources"] for provider, allocation in self.body["allocations"].items()}
 
 
-def resources_of(consumer: Consumer | None) -> dict[str, Json]:
+def resources_of(consumer: Consumer | None) -> Allocations:
     return consumer.resources if consumer else {}
 
 
@@ -42,7 +45,7 @@ class Member(NamedTuple):
     uuid: str
     name: str
     parent_provider_uuid: str | None
-    inventories: Json
+    inventories: Values
     traits: list[str]
     aggregates: list[str]
 
@@ -52,11 +55,11 @@ class Claim(NamedTuple):
 
     uuid: str
     before: Consumer | None
-    after: dict[str, Json]
+    after: Allocations
 
 
 class Placement:
-    def __init__(self, proxy: Callable[[], Any]) -> None:
+    def __init__(self, proxy: Proxy) -> None:
         self._api = Service("Placement", proxy, _VERSION, "errors")
 
     def providers(self, **filters: str) -> dict[str, Provider]:
@@ -108,7 +111,7 @@ class Placement:
             for name, one in (self._api.get_or_none(f"{path}/inventories", "inventories") or {}).items()
         }
 
-    def claims_on(self, provider: str) -> dict[str, Json]:
+    def claims_on(self, provider: str) -> Allocations:
         """Return the resources that each consumer has on this provider."""
         claims = self._api.get_or_none(f"/resource_providers/{provider}/allocations", "allocations") or {}
         return {consumer.lower(): claim["resources"] for consumer, claim in claims.items()}
@@ -124,7 +127,7 @@ class Placement:
         modified = reply.headers.get("Last-Modified")
         return Consumer(uuid, reply.body, parsedate_to_datetime(modified).replace(tzinfo=None) if modified else None)
 
-    def replace(self, owner: Json, claims: Sequence[Claim]) -> bool:
+    def replace(self, owner: Mapping[str, str], claims: Sequence[Claim]) -> bool:
         """Replace these consumers' allocations in one request. Return False if a provider lacks the capacity.
 
         Placement refuses the request if any consumer has changed. `owner` has the project_id and the user_id.

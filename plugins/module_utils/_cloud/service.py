@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from .._base.budget import BUDGET, OutOfTimeError
 from .._base.errors import CleanupError, NotCheckedError
+from .._base.result import Values
+from .._base.values import Json
 
-Json = dict[str, Any]
-
+Proxy = Callable[[], Any]
+"""Returns the SDK's adapter for a service. It is called late, because that may cost a request."""
 BAD_REQUEST, NOT_FOUND, NO_SUCH_VERSION, CONFLICT = 400, 404, 406, 409
 _ITS_OWN_ERROR = 500
 _PASSING = (429, _ITS_OWN_ERROR, 502, 503, 504)
@@ -79,7 +81,7 @@ class Service:
     The SDK is used only for authentication and discovery, because its resource objects are slower than the requests.
     """
 
-    def __init__(self, name: str, proxy: Callable[[], Any], version: Microversion | None, error_key: str) -> None:
+    def __init__(self, name: str, proxy: Proxy, version: Microversion | None, error_key: str) -> None:
         """`error_key` is in the body of the service's own 404. Any other 404 is a proxy's, and proves no absence."""
         self._error_key = error_key
         self._name = name
@@ -133,7 +135,7 @@ class Service:
         path: str,
         *,
         query: Mapping[str, object] | None = None,
-        body: Json | None = None,
+        body: Values | None = None,
         headers: Mapping[str, str] | None = None,
         accept: Collection[int] = (),
         once: bool = False,

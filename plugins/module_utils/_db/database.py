@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from .._base.budget import BUDGET, OutOfTimeError
 from .._base.naming import named
 from .._base.values import chunks
 from .errors import ConflictError, CrowdedError, DatabaseError, LockedError, LostError, SilentError
 from .pool import Pool
-from .session import Row, Session, quote
+from .session import Record, Row, Session, quote
+from .url import ConnectArguments
 
 T = TypeVar("T")
 
@@ -42,13 +43,13 @@ class Database:
     After we give up on the database, every call fails at once with the same message.
     """
 
-    def __init__(self, label: str, arguments: Mapping[str, Any], pool: Pool) -> None:
+    def __init__(self, label: str, arguments: ConnectArguments, pool: Pool) -> None:
         self.label = label
         self.failure: str | None = None
         self.server: str | None = None
         self._arguments = arguments
         self._pool = pool
-        self._scanned: dict[tuple[str, str], dict[Any, list[int]]] | None = None
+        self._scanned: dict[tuple[str, str], dict[object, list[int]]] | None = None
         # Do not wait for a database server that is already down at the start.
         first = self._retrying(lambda session: session, passing=(CrowdedError,))
         self.galera = first.galera
@@ -65,7 +66,7 @@ class Database:
     def rows(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
         return self._once_unlocked(lambda session: session.rows(sql, values))[0]
 
-    def records(self, sql: str, values: Sequence[object] = ()) -> list[dict[str, Any]]:
+    def records(self, sql: str, values: Sequence[object] = ()) -> list[Record]:
         return self._once_unlocked(lambda session: session.records(sql, values))[0]
 
     def lists(self, values: Iterable[T]) -> Iterator[list[T]]:
@@ -111,7 +112,7 @@ class Database:
         """
         self._scanned = {}
 
-    def scan_for(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
+    def scan_for(self, columns: str, table: str, column: str, wanted: Collection[object]) -> Iterator[Row]:
         """Like `rows_for`, for a column with no index. It scans the table once, however many values are wanted.
 
         Each row starts with that column. Text values in `wanted` must be in lower case.
@@ -121,14 +122,14 @@ class Database:
             yield from self._scan(columns, table, column, wanted)
             return
         known = self._scanned.setdefault((table.strip("`"), column.strip("`")), {})
-        new: dict[Any, list[int]] = {value: [] for value in wanted if value not in known}
+        new: dict[object, list[int]] = {value: [] for value in wanted if value not in known}
         for value, id_ in self._scan("id", table, column, new):
             new[_lower(value)].append(id_)
         known.update(new)
         ids = sorted(id_ for value in wanted for id_ in known[value])
         yield from self.rows_for(f"SELECT {column}, {columns} FROM {table} WHERE id IN %s ORDER BY id", ids)
 
-    def _scan(self, columns: str, table: str, column: str, wanted: Collection[Any]) -> Iterator[Row]:
+    def _scan(self, columns: str, table: str, column: str, wanted: Collection[object]) -> Iterator[Row]:
         def is_wanted(value: object) -> bool:
             return _lower(value) in wanted
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from .errors import CrowdedError
 from .session import Session
+from .url import ConnectArguments
 
 # Up to this many connections to a server, each database has its own. That saves a round trip to switch databases.
 _UNSHARED = 8
@@ -22,7 +21,7 @@ class Pool:
         self._unshared = _UNSHARED
         self._lock = threading.Lock()
 
-    def take(self, label: str, arguments: Mapping[str, Any], server: str | None) -> Session:
+    def take(self, label: str, arguments: ConnectArguments, server: str | None) -> Session:
         """Return an idle session, or a new one.
 
         `server` comes from an earlier session of this database. A proxy may route by database name, so only a session
@@ -72,7 +71,7 @@ class Pool:
         for session in closing:
             self.drop(session)
 
-    def _connect(self, label: str, arguments: Mapping[str, Any]) -> Session:
+    def _connect(self, label: str, arguments: ConnectArguments) -> Session:
         try:
             session = Session(label, arguments, self.timeout)
         except CrowdedError:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from .._base.values import chunks
 from . import by_id
 from .database import Database
-from .session import Session, quote
-
-Record = dict[str, Any]
+from .session import Record, Session, quote
 
 API = "api"
 # The tables that sweeps change, each with the columns that identify a row even if its id differs. The first column
@@ -62,7 +59,7 @@ def place(table: str, row: Record) -> tuple[object, ...]:
     return (table, *(str(row[column]).lower() for column in KEYS[table]))
 
 
-def plain(record: Mapping[str, Any]) -> Record:
+def plain(record: Record) -> Record:
     """Return the row with values that JSON can store and MySQL accepts again."""
     return {name: str(value) if isinstance(value, datetime) else value for name, value in record.items()}
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from .._base.errors import MissingLibraryError
 from .errors import DatabaseError, TooLargeError, classify
+from .url import ConnectArguments
 
 try:
     import pymysql
@@ -37,6 +38,8 @@ else:
                 unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
             return super()._create_ssl_ctx(sslp)  # type: ignore[misc]
 
+
+Record = dict[str, Any]
 
 Row = tuple[Any, ...]
 
@@ -103,7 +106,7 @@ def _replica_status(version: str) -> str:
 
 
 class Session:
-    def __init__(self, label: str, arguments: Mapping[str, Any], timeout: float) -> None:
+    def __init__(self, label: str, arguments: ConnectArguments, timeout: float) -> None:
         self.label = label
         self._round_trips: deque[float] = deque(maxlen=_ROUND_TRIP_SAMPLES)
         self._round_trip = 0.0
@@ -191,7 +194,7 @@ class Session:
     def rows(self, sql: str, values: Sequence[object] = ()) -> Sequence[Row]:
         return self._run(sql, values).fetchall()
 
-    def records(self, sql: str, values: Sequence[object] = ()) -> list[dict[str, Any]]:
+    def records(self, sql: str, values: Sequence[object] = ()) -> list[Record]:
         cursor = self._run(sql, values)
         names = [column[0] for column in cursor.description or ()]
         return [dict(zip(names, row)) for row in cursor.fetchall()]

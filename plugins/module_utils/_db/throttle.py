@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
@@ -17,8 +17,8 @@ from .._base.options import Option, Options, between
 from .._base.times import parse_budget
 from .database import Database
 from .errors import DatabaseError
-from .session import Session
-from .url import check_form, connect_arguments
+from .session import Record, Session
+from .url import ConnectArguments, check_form, connect_arguments
 
 _POLL_SECONDS = 0.5
 _REPLICA_TIMEOUT = 3
@@ -83,7 +83,7 @@ THROTTLE = (
 )
 
 
-def trouble(channels: Sequence[Mapping[str, Any]], max_lag: float) -> str | None:
+def trouble(channels: Sequence[Record], max_lag: float) -> str | None:
     """Return what is wrong with a replica, or None. `channels` are its status rows, one for each source."""
     if not channels:
         return "replicates from no server"
@@ -99,7 +99,7 @@ def trouble(channels: Sequence[Mapping[str, Any]], max_lag: float) -> str | None
 
 
 class _Replica:
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: ConnectArguments) -> None:
         address = arguments.get("unix_socket") or f"{arguments.get('host', 'localhost')}:{arguments.get('port', 3306)}"
         self.label = f"Replica {address}"
         # Select no database, because this user may only have the right to read the replica's status.
@@ -127,7 +127,7 @@ class Throttle:
     """
 
     def __init__(
-        self, replicas: Sequence[Mapping[str, Any]], max_lag: float, max_threads: int, timeout: float = 0
+        self, replicas: Sequence[ConnectArguments], max_lag: float, max_threads: int, timeout: float = 0
     ) -> None:
         self._timeout = timeout
         self._given_up: str | None = None

@@ -48,7 +48,11 @@ def fill_template(template: str, base: str | None) -> str:
         return template
 
 
-def connect_arguments(url: str, overrides: Mapping[str, str]) -> dict[str, Any]:
+ConnectArguments = dict[str, Any]
+"""The keyword arguments of PyMySQL's connect."""
+
+
+def connect_arguments(url: str, overrides: Mapping[str, str]) -> ConnectArguments:
     """Return the arguments for PyMySQL. An override replaces a query parameter, and an empty override removes it."""
     if "\n" in url.strip():
         raise CleanupError(
@@ -74,7 +78,7 @@ def connect_arguments(url: str, overrides: Mapping[str, str]) -> dict[str, Any]:
         **{name: value for name, value in query.items() if value},
     }
     # All other parameters (plugin, collectd_*, ...) are meant for SQLAlchemy.
-    arguments: dict[str, Any] = {name: given[name] for name in _TEXT if given.get(name)}
+    arguments: ConnectArguments = {name: given[name] for name in _TEXT if given.get(name)}
     for name in ("port", "connect_timeout"):
         if given.get(name):
             if not given[name].isdecimal():
@@ -91,7 +95,7 @@ def check_form(url: str) -> None:
     connect_arguments(url, dict.fromkeys((*_TLS_FILES, "read_default_file"), ""))
 
 
-def _tls(given: dict[str, str]) -> dict[str, Any]:
+def _tls(given: dict[str, str]) -> ConnectArguments:
     if unknown := sorted(set(given) - set(_TLS_NAMES)):
         raise CleanupError(
             f"its URL has the unknown TLS parameter {unknown[0]}, so the URL cannot be used. Use only these TLS "
@@ -100,7 +104,7 @@ def _tls(given: dict[str, str]) -> dict[str, Any]:
     switches = {name: _boolean(name, given[name]) for name in _TLS_SWITCHES if name in given}
     if switches.get("ssl_disabled"):
         return {"ssl_disabled": True}
-    tls: dict[str, Any] = {name[4:]: _readable(name, given[name]) for name in _TLS_FILES if name in given}
+    tls: ConnectArguments = {name[4:]: _readable(name, given[name]) for name in _TLS_FILES if name in given}
     if "ssl_cipher" in given:
         tls["cipher"] = given["ssl_cipher"]
     if not tls and not any(switches.values()):

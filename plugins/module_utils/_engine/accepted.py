@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.host_names import short_name
 from .._base.options import Option
+from .._base.result import Values
 from .._base.times import parse_date
 from .._base.values import as_uuid
 from .catalog import ALL_KINDS, KINDS_OF
@@ -48,7 +49,7 @@ class Entry(NamedTuple):
         return bool(self.until and self.until < today)
 
 
-def parse(entries: Sequence[Mapping[str, Any]], name: str) -> list[Entry]:
+def parse(entries: Sequence[Values], name: str) -> list[Entry]:
     if len(entries) > _MAX_ENTRIES:
         raise CleanupError(
             f"{name}: there are {len(entries)} entries, and the limit is {_MAX_ENTRIES}. Use fewer entries: one entry "
@@ -57,7 +58,7 @@ def parse(entries: Sequence[Mapping[str, Any]], name: str) -> list[Entry]:
     return [_entry(entry, f"{name}, entry {number}") for number, entry in enumerate(entries, 1)]
 
 
-def _entry(given: Mapping[str, Any], where: str) -> Entry:
+def _entry(given: Values, where: str) -> Entry:
     if not isinstance(given, Mapping):
         raise CleanupError(
             f"{where}: the entry is not a dictionary. Give a dictionary with a reason, and with an id, a kind or a "

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from .._base.errors import CleanupError
 from .._base.host_names import short_name
 from .._base.reasons import Code, Reason
+from .._base.shapes import AddedByReport, Details, FindingNames, FindingResult, Labels
 from .._nova.census import INSTANCE, Instance
 from .target import Candidate, Target
 from .verdict import Report, Verdict
@@ -46,21 +47,34 @@ class Finding(NamedTuple):
     def ended(self, outcome: str, reason: Reason | None = None) -> Finding:
         return self._replace(outcome=outcome, reason=reason)
 
-    def labels(self) -> dict[str, str | None]:
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """The hosts or nodes that the finding is about."""
+        row = self.target.row if isinstance(self.target, Instance) else None
+        return tuple(filter(None, self.verdict.facts.hosts)) or ((row.host,) if row and row.host else ())
+
+    def labels(self) -> Labels:
         """Return the names to show beside the finding's ids. Project names are added later, in bulk."""
-        server = self.target if isinstance(self.target, Instance) else None
-        own = {key: name for key, name in (self.verdict.facts.names or {}).items() if name}
-        host = server.row.host if server and server.row else None
-        return {"server": server and server.name, "project": None, "volume": None, "port": None, "host": host, **own}
+        facts = self.verdict.facts
+        return {
+            "server": self.target.name if self.target.type == INSTANCE else None,
+            "project": None,
+            "volume": facts.volume or None,
+            "port": facts.port or None,
+            "host": ", ".join(self.hosts) or None,
+        }
+
+    @property
+    def details(self) -> Details:
+        return cast("Details", dict(self.verdict.facts.details or {}))
 
     def about(self) -> list[str | None]:
         """Return the ids and names that an operator may use to refer to this finding."""
-        labels, details = self.labels(), self.verdict.facts.details or {}
-        hosts = [f"host:{short_name(host)}" for host in (labels["host"] or "").split(", ") if host]
+        facts, details = self.verdict.facts, self.details
         ids = (*self.candidate, details.get("volume_id"), self.project_id, *details.get("addresses", ()))
-        return [*ids, self.target.name, labels["volume"], labels["port"], *hosts]
+        return [*ids, self.target.name, facts.volume, facts.port, *(f"host:{short_name(host)}" for host in self.hosts)]
 
-    def names(self) -> dict[str, Any]:
+    def names(self) -> FindingNames:
         """Return the fields that are in both the result and the journal entry."""
         target = self.target
         return {
@@ -71,10 +85,12 @@ class Finding(NamedTuple):
             "instance_uuid": target.id if target.type == INSTANCE else None,
         }
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> FindingResult:
         target, facts = self.target, self.verdict.facts
+        later: AddedByReport = {}
         return {
             **self.names(),
+            **later,
             "resource": self.candidate.resource,
             "instance_state": target.state if target.type == INSTANCE else None,
             "cell": target.cell.label if target.cell else None,
@@ -86,7 +102,7 @@ class Finding(NamedTuple):
             "reason": str(self.reason) if self.reason else facts.evidence,
             "reason_code": self.reason.code.key if self.reason else None,
             "command": self.reason.command if self.reason else None,
-            "details": dict(facts.details or {}),
+            "details": self.details,
         }
 
 

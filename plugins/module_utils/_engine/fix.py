@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from .._base.reasons import Code
+from .._base.result import Values
 from .._db.deployment import Cell, Deployment
-from .._db.rows import API, Record, RowChange, swap
+from .._db.rows import API, RowChange, swap
+from .._db.session import Record
 
 REPAIR = "repair"
 """This key in a change's `remote` marks the repair of a live server. Undo never reverses such a repair."""
@@ -17,7 +19,7 @@ class Change(NamedTuple):
     """What the journal records before a change: database rows, or the state that another service reported."""
 
     rows: Sequence[RowChange] = ()
-    remote: Mapping[str, Any] | None = None
+    remote: Values | None = None
 
 
 class Stage(NamedTuple):
@@ -48,7 +50,7 @@ class OvertakenError(Exception):
     code = Code.CHANGED
 
 
-def remote_fix(before: Mapping[str, Any], write: Callable[[], None], *stages: Stage) -> Fix:
+def remote_fix(before: Values, write: Callable[[], None], *stages: Stage) -> Fix:
     def apply() -> bool:
         write()  # raises if the service refuses
         return True

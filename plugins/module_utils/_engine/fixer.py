@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
@@ -16,7 +15,7 @@ from .fix import Change, Fix, ForbiddenError, OvertakenError
 from .journal import Journal
 from .judging import ITEM_ERRORS, NO_LONGER, judge
 from .limits import Limits
-from .sweep import Sweep
+from .sweep import AnySweep
 from .target import Target
 from .verdict import Report, Verdict
 
@@ -28,7 +27,7 @@ class Fixer:
     """Fixes the planned `findings`, and replaces each one in that list with a finding that has the outcome."""
 
     def __init__(
-        self, sweep: Sweep[Any], limits: Limits, journal: Journal | None, findings: list[Finding], *, writes: bool
+        self, sweep: AnySweep, limits: Limits, journal: Journal | None, findings: list[Finding], *, writes: bool
     ) -> None:
         self._sweep = sweep
         self._limits = limits

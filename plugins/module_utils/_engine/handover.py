@@ -5,24 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from .._base.errors import CleanupError
 from .._base.files import header, read_document, shape_errors, write_atomically
 from .._db.deployment import Deployment
-from .sweep import Sweep
+from .sweep import AnySweep
 from .target import Candidate
 
 _KIND, _VERSION = "survey", 1
 
 
-def write(path: Path, deployment: Deployment, sweep: Sweep[Any], candidates: Sequence[Candidate]) -> None:
+def write(path: Path, deployment: Deployment, sweep: AnySweep, candidates: Sequence[Candidate]) -> None:
     learned = {"candidates": candidates, "notes": sweep.notes, "warnings": sweep.warnings, "results": sweep.results}
     document = {**header(_KIND, _VERSION), "deployment": deployment.identity, "step": sweep.step.name, **learned}
     write_atomically(path, [json.dumps(document)], 0o600)
 
 
-def read(path: Path, deployment: Deployment, sweep: Sweep[Any]) -> list[Candidate]:
+def read(path: Path, deployment: Deployment, sweep: AnySweep) -> list[Candidate]:
     """Return the candidates, and put `sweep` into the same state as its own `find` would."""
     document = read_document(path, _KIND, _VERSION)
     with shape_errors(f"The survey {path}"):

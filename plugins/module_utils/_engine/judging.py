@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._base.errors import CleanupError
 from .._base.reasons import Code, Reason, needs_person
 from .._cloud.service import CloudError, ServiceDownError
 from .._db.errors import RowError
 from .finding import FAILED, SKIPPED, Finding
 from .limits import Limits
-from .sweep import Step, Sweep
+from .sweep import AnySweep, Step
 from .target import Candidate, Target
 from .verdict import REPORT, Facts, Report, Verdict
 
@@ -23,7 +21,7 @@ NO_LONGER = Reason(
 
 
 def judge(
-    sweep: Sweep[Any], limits: Limits, candidate: Candidate, target: Target, expected_action: str | None
+    sweep: AnySweep, limits: Limits, candidate: Candidate, target: Target, expected_action: str | None
 ) -> Finding | None:
     try:
         finding = limits.decide(candidate, target, _declared(sweep.step, sweep.judge(candidate, target)))
@@ -44,7 +42,7 @@ def judge(
     return finding
 
 
-def no_verdict(sweep: Sweep[Any], evidence: str) -> Report:
+def no_verdict(sweep: AnySweep, evidence: str) -> Report:
     return Report(Facts(sweep.step.kinds[0], evidence, None), needs_person(evidence), about_live=False)
 
 

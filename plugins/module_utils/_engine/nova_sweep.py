@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
@@ -67,7 +68,7 @@ class NovaSweep(Sweep[S]):
 
     def caution(self, finding: Finding) -> str | None:
         """Much advice ends in a start of nova-compute, which can destroy another server's guest on that host."""
-        hosts = [*(finding.labels()["host"] or "").split(", "), *((finding.reason and finding.reason.hosts) or ())]
+        hosts = [*finding.hosts, *((finding.reason and finding.reason.hosts) or ())]
         if not any(hosts):
             return None
         for lost in self.services.shared("evacuations", partial(lost_evacuations, self.deployment)):
@@ -103,3 +104,6 @@ class ServerSweep(NovaSweep[Instance]):
             "Nova's databases say that the server is gone, but its API still shows it. Nothing is removed while they "
             "disagree. Check that the database URLs lead to the databases that Nova uses."
         )
+
+
+SweepClass = type[NovaSweep[Any]]

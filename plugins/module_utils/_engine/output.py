@@ -6,43 +6,44 @@ import json
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from .._base.errors import CleanupError, describe
 from .._base.files import write_atomically
 from .._base.result import Result
+from .._base.shapes import FindingResult, StepResult
 from .._base.times import iso
 from .finding import DONE, OUTCOMES, PLANNED
 from .limits import Limits
-from .sweep import Sweep
+from .sweep import AnySweep
 from .tally import Tally
 
 _MOST_WAITING = 10_000
 
 
-def despite_errors(tally: Tally, result: Callable[[], Result]) -> Result:
+def despite_errors(tally: Tally, result: Callable[[], Result[StepResult]]) -> Result[StepResult]:
     """Return the result. If building it fails, still say what was changed."""
     try:
         return result()
     except Exception as error:
-        values = {"complete": False, "counts": tally.totals(), "findings": []}
+        values: StepResult = {"complete": False, "counts": tally.totals(), "findings": []}
         return Result(values, changed=tally.changed, problems=[describe(error)])
 
 
 def to_result(
-    sweep: Sweep[Any],
+    sweep: AnySweep,
     limits: Limits,
     tally: Tally,
     findings_file: Path | None,
     max_findings: int,
     project_name: Callable[[str], str | None] | None = None,
-) -> Result:
+) -> Result[StepResult]:
     def lines() -> Iterable[str]:
         if not project_name:
             return tally.lines()
         return (json.dumps(with_project(json.loads(line), project_name)) + "\n" for line in tally.lines())
 
-    shown = [json.loads(line) for line in islice(lines(), max_findings)]
+    shown: list[FindingResult] = [json.loads(line) for line in islice(lines(), max_findings)]
     unfixed = tally.unfixed if sweep.needs_history else set()
     problems = [*dict.fromkeys(filter(None, [tally.error, tally.unstored])), *tally.failures]
     if findings_file:
@@ -50,7 +51,7 @@ def to_result(
             write_atomically(findings_file, lines(), 0o600)
         except CleanupError as error:
             problems.append(str(error))
-    values = {
+    values: StepResult = {
         "complete": not (tally.error or tally.unstored or tally.stopped or tally.not_checked),
         "stopped": tally.stopped,
         "left": None if tally.error or tally.not_checked else tally.left,
@@ -66,9 +67,10 @@ def to_result(
         "waiting_for_hosts": {uuid: sorted(hosts) for uuid, hosts in islice(tally.guests.items(), _MOST_WAITING)},
         "accepted_instances": sorted(tally.evidence),
         "accepted": {"findings": tally.accepted, "entries": sorted(limits.accepted.used if limits.accepted else ())},
-        **({"not_checked": tally.not_checked} if tally.not_checked else {}),
-        **sweep.results,
     }
+    if tally.not_checked:
+        values["not_checked"] = tally.not_checked
+    values.update(cast("StepResult", sweep.results))
     not_checked = tally.not_checked and not_checked_note(sweep.step.name, tally.not_checked)
     return Result(
         values,
@@ -79,9 +81,9 @@ def to_result(
     )
 
 
-def with_project(finding: dict[str, Any], project_name: Callable[[str], str | None]) -> dict[str, Any]:
-    if finding.get("project_id") and "names" in finding:
-        finding["names"]["project"] = finding["names"]["project"] or project_name(finding["project_id"])
+def with_project(finding: FindingResult, project_name: Callable[[str], str | None]) -> FindingResult:
+    if (project := finding.get("project_id")) and "names" in finding:
+        finding["names"]["project"] = finding["names"]["project"] or project_name(project)
     return finding
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
-from typing import Any, Optional
+from typing import Optional
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, NotCheckedError, describe
@@ -16,7 +16,7 @@ from .fixer import Fixer
 from .journal import Journal
 from .judging import NO_LONGER, judge, no_verdict
 from .limits import Limits
-from .sweep import Sweep
+from .sweep import AnySweep
 from .tally import Tally
 from .target import Candidate, Target
 
@@ -32,7 +32,7 @@ class Mode(Enum):
 
 
 class Runner:
-    def __init__(self, sweep: Sweep[Any], limits: Limits, journal: Journal | None, mode: Mode, tally: Tally) -> None:
+    def __init__(self, sweep: AnySweep, limits: Limits, journal: Journal | None, mode: Mode, tally: Tally) -> None:
         self._sweep = sweep
         self._limits = limits
         self._mode = mode

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import named
+from .._base.options import Settings
 from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
 from .._cloud.neutron import HOST
 from .._cloud.placement import Provider
-from .._cloud.service import Json
+from .._cloud.shapes import Allocations, Port
 from .._db.deployment import Deployment
 from . import sight
 from .subject import Reach, Subject
@@ -37,7 +38,7 @@ class ListedAttachment(NamedTuple):
 
 class ListedProvider(NamedTuple):
     provider: Provider
-    claims: dict[str, Json]
+    claims: Allocations
     """The resources that each consumer has on this provider."""
 
 
@@ -64,7 +65,7 @@ class _Once(Generic[T]):
 class Services:
     """The shared login and lists. `login` has the authentication options of the openstack.cloud collection."""
 
-    def __init__(self, deployment: Deployment, login: Mapping[str, Any]) -> None:
+    def __init__(self, deployment: Deployment, login: Settings) -> None:
         self._deployment = deployment
         self._login = login
         self.down_hosts: set[str] = set()
@@ -181,13 +182,13 @@ class Services:
     def _projects(self) -> dict[str, str]:
         return self.login().keystone.projects()
 
-    def _ports(self) -> list[Json]:
+    def _ports(self) -> list[Port]:
         neutron = self.cloud().neutron
         ports = self.reach.ports(_PORT_FIELDS) if self.reach else list(neutron.ports(_PORT_FIELDS))
         self.require_sight(sight.require_neutron, {port["id"] for port in ports if HOST in port})
         return ports
 
-    def _spare_bindings(self) -> list[Json]:
+    def _spare_bindings(self) -> list[Port]:
         """Return the ports of servers that have an inactive port binding."""
         neutron = self.cloud().neutron
         ports = [port for port in self.ports() if (port["device_owner"] or "").startswith("compute:")]

@@ -12,7 +12,7 @@ from .._base.options import Option
 from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
 from .._cloud.placement import Provider
-from .._cloud.service import Json
+from .._cloud.shapes import Allocations, AttachmentEntry, Port
 from .._db.deployment import Deployment
 from .._nova.census import Census
 from .target import Candidate
@@ -86,12 +86,12 @@ class Reach:
         consumers = {one for one in self._own if isinstance(one, str) and as_uuid(one)}
         return {*self.servers, *consumers, *self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)}
 
-    def attachments(self) -> list[Json]:
+    def attachments(self) -> list[AttachmentEntry]:
         """Return the subject's attachments, and all others of the same volumes, which show if a volume is shared."""
         cinder, (kind, id_) = self._cloud().cinder, self.subject
         filters = {VOLUME: "volume_id", ATTACHMENT: "id", HOST: "attached_host"}
         own = list(cinder.attachments(**{filters[kind]: id_})) if kind in filters else []
-        own = [one for one in own if kind == HOST or one[filters[kind]] == id_]
+        own = [one for one in own if kind == HOST or id_ in (one["id"], one["volume_id"])]
         self._own.update(one["id"] for one in own)
         self._own.update(Candidate(as_uuid(one["instance"]) or "", one["volume_id"]) for one in own)
         if kind == VOLUME:
@@ -100,7 +100,7 @@ class Reach:
         volumes = {one["volume_id"] for one in own}
         return [one for volume in _each(volumes) for one in cinder.attachments(volume_id=volume)]
 
-    def ports(self, fields: list[str]) -> list[Json]:
+    def ports(self, fields: list[str]) -> list[Port]:
         neutron, (kind, id_) = self._cloud().neutron, self.subject
         filters = {PORT: "id", HOST: "binding:host_id"}
         own = list(neutron.ports(fields, **{filters[kind]: id_})) if kind in filters else []
@@ -108,7 +108,7 @@ class Reach:
         own += (one for server in _each(self.servers) for one in neutron.ports(fields, device_id=server))
         return list({one["id"]: one for one in own}.values())
 
-    def providers(self) -> dict[str, tuple[Provider, dict[str, Json]]]:
+    def providers(self) -> dict[str, tuple[Provider, Allocations]]:
         """Return each relevant provider with the allocations of the consumers in scope.
 
         The allocations of a migration's server are included, because they are needed to judge the migration.
@@ -119,7 +119,7 @@ class Reach:
         self._own.update(consumers)
         self._hosts_and_providers.update(own)
         owners = self._in_cells("migrations", "LOWER(instance_uuid)", "uuid", consumers)
-        claims: dict[str, dict[str, Json]] = {uuid: {} for uuid in own}
+        claims: dict[str, Allocations] = {uuid: {} for uuid in own}
         for uuid in _each({*consumers, *owners, *self.servers}):
             for provider, resources in (found.resources if (found := placement.consumer(uuid)) else {}).items():
                 claims.setdefault(provider, {})[uuid] = resources

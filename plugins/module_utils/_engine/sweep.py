@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from .._base.options import Option
+from .._base.options import Option, Settings
+from .._base.values import Json
 from .._db.deployment import Cell
 from .finding import Finding
 from .fix import Fix
@@ -66,7 +67,7 @@ class Step:
     def tags(self) -> list[str]:
         return ["cloud" if self.cloud else "database", self.name, *([PURGE_TAG] if self.purges else [])]
 
-    def only_reports(self, arguments: Mapping[str, Any]) -> bool:
+    def only_reports(self, arguments: Settings) -> bool:
         return self.actions == (REPORT,) or bool(self.request and not arguments.get(self.request.option.name))
 
     @property
@@ -89,9 +90,9 @@ class Sweep(ABC, Generic[S]):
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
         self.warnings: list[str] = []
-        self.results: dict[str, Any] = {}
+        self.results: dict[str, object] = {}
         """What the module returns in addition to the keys that all sweeps return."""
-        self.notes: dict[str, Any] = {}
+        self.notes: Json = {}
         """What `find` learned and `judge` needs. It must be JSON, because the role runs them in different processes."""
 
     @property
@@ -138,3 +139,7 @@ class Sweep(ABC, Generic[S]):
         if not verdict.fix:
             raise NotImplementedError(verdict.action)
         return verdict.fix
+
+
+AnySweep = Sweep[Any]
+"""A sweep with any type of target. The engine hands each sweep only its own targets."""

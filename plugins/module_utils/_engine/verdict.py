@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, Optional, Union
+from typing import NamedTuple, Optional, Union
 
 from .._base.reasons import Reason
 from .fix import Fix
@@ -36,9 +36,11 @@ class Facts(NamedTuple):
     """The date that the age counts from, unless the target has a date of deletion."""
     project_id: str | None = None
     """The project to use if the target has none."""
-    details: Mapping[str, Any] | None = None
-    names: Mapping[str, str | None] | None = None
-    """The names of the volume, the port or the host that the finding is about."""
+    details: Mapping[str, object] | None = None
+    volume: str | None = None
+    port: str | None = None
+    hosts: Sequence[str | None] = ()
+    """The names of the volume, the port and the hosts that the finding is about."""
     urgent: bool = False
     """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
 
@@ -88,13 +90,13 @@ class Repair(NamedTuple):
 Verdict = Union[Report, Removal, Repair]
 
 
-def report(kind: str, evidence: str, reason: Reason, since: datetime | None, **details: Any) -> Report:
+def report(kind: str, evidence: str, reason: Reason, since: datetime | None, **details: object) -> Report:
     """Return a report about a live target, for a person to act on."""
     return Report(Facts(kind, evidence, since, details=details), reason, about_live=True)
 
 
-def with_names(verdict: Verdict | None, **names: str | None) -> Verdict | None:
-    return verdict and verdict._replace(facts=verdict.facts._replace(names=names))
+def with_names(verdict: Verdict | None, *, port: str | None = None, hosts: Sequence[str] = ()) -> Verdict | None:
+    return verdict and verdict._replace(facts=verdict.facts._replace(port=port, hosts=hosts))
 
 
 def no_other_source() -> None:

@@ -8,15 +8,15 @@ from datetime import timedelta
 
 from .._base.commands import CommandLine
 from .._base.naming import PREFIX
+from .._base.shapes import FindingResult
 from .._base.times import now
-from .._cloud.service import Json
 from .._nova.census import ARCHIVED, Instance
 from .teller import advised, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
 
 
-def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked: bool) -> Iterator[str]:
+def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[str], *, all_checked: bool) -> Iterator[str]:
     if not (findings or hints):
         yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
         return
@@ -40,13 +40,13 @@ def what_is_wrong(findings: Sequence[Json], hints: Sequence[str], *, all_checked
         yield from advised(hint, "  ")
 
 
-def _whose(finding: Json) -> str:
+def _whose(finding: FindingResult) -> str:
     """Return the words that name the finding's server. For a host or a provider, the evidence already names it."""
     uuid = finding["instance_uuid"]
     return f" of server {titled(finding['names']['server'], uuid)}" if uuid else ""
 
 
-def _why_not(finding: Json) -> str | None:
+def _why_not(finding: FindingResult) -> str | None:
     # One text for all, because each finding's own reason has different dates and would prevent grouping.
     if finding["reason_code"] == "too_recent":
         return (

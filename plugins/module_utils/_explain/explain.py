@@ -13,8 +13,10 @@ from .._base.commands import with_commands
 from .._base.errors import CleanupError
 from .._base.files import expanded
 from .._base.naming import PREFIX
+from .._base.options import Settings
 from .._base.reasons import Code
-from .._base.result import Result, attempt, counted, shortened
+from .._base.result import Result, Values, attempt, counted, shortened
+from .._base.shapes import FindingResult
 from .._base.times import parse_age
 from .._base.values import as_uuid
 from .._db.deployment import Deployment
@@ -29,14 +31,13 @@ from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
 from .._nova.policy import ARCHIVE_AGE, HOLDS, PURGE_AGE, Policy
 from .._nova.shares import shares_of_deleted
 from .._report.overlaps import each_once
-from .._report.report import Json
 from .._role.calls import Call, arguments_from
 from .._role.gate import Gate
 from .._role.looking import look_in_turn, options_to_look
 from .._steps import sweeps
 from .._steps.ages import Age, Ages
 from .._steps.options import age_option
-from .._steps.table import STEPS, SWEEPS, Settings, setting
+from .._steps.table import STEPS, SWEEPS, setting
 from . import ending, hosts, resources, servers
 from .teller import Chapter, Teller, wrapped
 
@@ -81,7 +82,7 @@ class Ticket:
 
 @dataclass
 class _Found:
-    findings: list[Json]
+    findings: list[FindingResult]
     not_checked: dict[str, str]
     """For each step that could not check, the reason."""
     most_changes: int = 0
@@ -89,7 +90,7 @@ class _Found:
     """For each server whose guest may still run, the hosts that may have it."""
 
 
-def explain(ticket: Ticket) -> Result:
+def explain(ticket: Ticket) -> Result[Values]:
     deployment, settings = ticket.deployment, ticket.settings
     for cell in (cell for cell in deployment.cells if not cell.failure):
         cell.db.remember_scans()
@@ -158,7 +159,7 @@ def _result(
     found: _Found,
     command: str | None,
     not_checked: Mapping[str, str],
-) -> Result:
+) -> Result[Values]:
     return Result(
         {
             **with_commands("story", story),
@@ -200,7 +201,7 @@ def _find(ticket: Ticket, settings: Settings) -> _Found:
     return found
 
 
-def _waiver(finding: Json) -> tuple[str, str, str] | None:
+def _waiver(finding: FindingResult) -> tuple[str, str, str] | None:
     request = STEPS[finding["step"]].request
     if request and Code.of(finding["reason_code"]) is Code.NOT_ASKED:
         return request.option.key, "true", request.check_first

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from .._archive import export
 from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
-from .._cloud.service import Json
+from .._cloud.shapes import Port
 from .._db.deployment import Cell
+from .._db.session import Record
 from .._nova.history import lookup
 from .teller import CINDER, NEUTRON, PLACEMENT, Chapter, Teller, titled, when
 
@@ -65,7 +66,7 @@ class _Story:
         )
         if not (row.deleted or row.archived):
             return "is deleted, and can still be restored" if row.vm_state == "soft-delete" else "is alive"
-        actions: list[Json] = []
+        actions: list[Record] = []
 
         def history() -> Iterator[str]:
             columns = ", ".join(export.ACTION_COLUMNS)
@@ -80,7 +81,7 @@ class _Story:
             chapter.facts.append("It was archived some time after that. Nova does not record the date of archiving.")
         return "is deleted and archived" if row.archived else "is deleted"
 
-    def _deleted(self, date: datetime | str | None, actions: list[Json]) -> str:
+    def _deleted(self, date: datetime | str | None, actions: list[Record]) -> str:
         delete = next((action for action in reversed(actions) if action["action"] in _DELETES), None)
         if not delete:
             return (
@@ -92,7 +93,7 @@ class _Story:
 
     def _without_row(self) -> str:
         chapter, folder, owner = self._chapter, self._teller.export_dir, self._teller.owner
-        records: list[Json] = []
+        records: list[Record] = []
 
         def exported() -> Iterator[str]:
             records.extend(filter(None, [export.search(folder, self._uuid)] if folder else ()))
@@ -166,7 +167,7 @@ def server(teller: Teller, uuid: str) -> Chapter:
     return _Story(teller, uuid).tell()
 
 
-def port_place(port: Json) -> str:
+def port_place(port: Port) -> str:
     addresses = " and ".join(ip["ip_address"] for ip in port["fixed_ips"]) or "no address"
     return f"with {addresses}, is bound to {port.get('binding:host_id') or 'no host'}"
 

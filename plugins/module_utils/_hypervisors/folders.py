@@ -8,18 +8,18 @@ import threading
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from .._base.naming import named
 from .._base.values import as_uuid
+from .lists import ListedFolder
 
 _NAME = re.compile(r"([0-9a-f-]{36})(?:_del|_resize)?")
 _BLOCK = 512
 
 
-def read_folders(path: Path, skip_storage: Collection[str], timeout: int) -> dict[str, Any]:
+def read_folders(path: Path, skip_storage: Collection[str], timeout: int) -> dict[str, object]:
     """Read the folders in a thread, because a dead NFS server blocks every read and we still need the guest list."""
-    found: dict[str, Any] = dict.fromkeys(("folders", "folder_count", "storage", "node_id", "folders_not_checked"))
+    found: dict[str, object] = dict.fromkeys(("folders", "folder_count", "storage", "node_id", "folders_not_checked"))
 
     def work() -> None:
         try:
@@ -38,7 +38,7 @@ def read_folders(path: Path, skip_storage: Collection[str], timeout: int) -> dic
     return found
 
 
-def _read(path: Path, skip_storage: Collection[str], found: dict[str, Any]) -> None:
+def _read(path: Path, skip_storage: Collection[str], found: dict[str, object]) -> None:
     with suppress(OSError), (path.parent / "compute_id").open(errors="replace") as file:  # since Nova 2023.1
         found["node_id"] = as_uuid(file.read(100))
     with os.scandir(path) as entries:
@@ -60,13 +60,13 @@ def _identity(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_mtime_ns}"
 
 
-def _folder(path: Path) -> dict[str, Any] | None:
+def _folder(path: Path) -> ListedFolder | None:
     try:
         status = path.stat()
     except FileNotFoundError:  # its server was deleted a moment ago
         return None
     size = status.st_blocks * _BLOCK + _bytes_in(str(path))
-    return {"name": path.name, "instance_uuid": _server(path.name), "bytes": size, "id": _identity(status)}
+    return {"name": path.name, "instance_uuid": _server(path.name) or "", "bytes": size, "id": _identity(status)}
 
 
 def _bytes_in(folder: str) -> int:

@@ -3,16 +3,33 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .._base.files import header, read_document, shape_errors
+from .._base.result import Values
 from .._base.times import parse_date
 
 _KIND, _VERSION = "hypervisors", 1
-Json = Mapping[str, Any]
+
+
+class Guest(TypedDict):
+    uuid: str
+    name: str | None
+    state: str
+    active: bool
+    memory_mb: int
+    made_by_nova: bool
+    disks: list[dict[str, str | None]]
+
+
+class ListedFolder(TypedDict):
+    name: str
+    instance_uuid: str
+    bytes: int
+    id: str
 
 
 class HostList(NamedTuple):
@@ -28,14 +45,14 @@ class HostList(NamedTuple):
     hostname: str | None = None
     node_id: str | None = None
     virsh: str = "virsh"
-    guests: tuple[Json, ...] = ()
+    guests: tuple[Guest, ...] = ()
     instances_path: str = ""
     storage: str | None = None
-    folders: tuple[Json, ...] | None = None
+    folders: tuple[ListedFolder, ...] | None = None
     folders_not_checked: str | None = None
 
 
-def as_text(taken: str, lists: Iterable[Json]) -> Iterator[str]:
+def as_text(taken: str, lists: Iterable[Values]) -> Iterator[str]:
     """Yield the file's text one host at a time, to save the controller's memory. `taken` is when the asking began."""
     yield json.dumps({**header(_KIND, _VERSION), "taken": taken})[:-1] + ', "hosts": ['
     for number, one in enumerate(lists):

@@ -8,12 +8,12 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 from xml.etree import ElementTree
 
 from .._base.errors import CleanupError
 from .._base.naming import named
 from .._base.values import as_uuid, chunks
+from .lists import Guest
 
 _STATES = ("unknown", "running", "blocked", "paused", "shutting down", "shut off", "crashed", "suspended")
 _STATE = re.compile(r"^Domain: '(.*)'\n\s+state\.state=(\d+)$", re.MULTILINE)
@@ -42,7 +42,7 @@ class Virsh:
             raise CleanupError(f"{self.command} did not print the host's name. Check {_prefix_option()}.")
         return words[0]
 
-    def guests(self) -> list[dict[str, Any]]:
+    def guests(self) -> list[Guest]:
         """Return all guests, or raise an error. Start again if a guest appears or disappears between two commands."""
         for _attempt in range(_ATTEMPTS):
             uuids = self._ask("list --all --uuid").split()
@@ -97,9 +97,9 @@ def _prefix_option() -> str:
     return named("command_prefix", "libvirt_prefix")
 
 
-def _guest(domain: ElementTree.Element, state: int) -> dict[str, Any]:
+def _guest(domain: ElementTree.Element, state: int) -> Guest:
     return {
-        "uuid": as_uuid(domain.findtext("uuid")),
+        "uuid": as_uuid(domain.findtext("uuid")) or "",
         "name": domain.findtext("name"),
         "state": _STATES[state if state < len(_STATES) else 0],
         "active": domain.get("id", "-1") != "-1",

@@ -13,7 +13,7 @@ from .._base.options import Options
 from .._base.result import shortened, some_of
 from .._db.deployment import Deployment
 from . import lists
-from .lists import HostList, Json
+from .lists import Guest, HostList
 from .matching import NovaHost, match
 from .options import HYPERVISORS, LISTS
 
@@ -30,7 +30,7 @@ class Sighting(NamedTuple):
     on: HostList
     host: str | None
     """The host's name in Nova, in lower case, or None if it is not known."""
-    guest: Json
+    guest: Guest
 
     @property
     def where(self) -> str:

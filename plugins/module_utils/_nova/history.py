@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from .._base.times import now
 from .._db.deployment import CELL0_UUID, Cell
@@ -48,7 +47,7 @@ class ServerAction:
 
 
 def lookup(
-    cell: Cell, table: str, column: str, columns: str, wanted: Collection[Any], *, shadow: bool
+    cell: Cell, table: str, column: str, columns: str, wanted: Collection[object], *, shadow: bool
 ) -> Iterator[Row]:
     """Yield the rows whose `column` is in `wanted`. Each row starts with that column.
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
-from .._base.result import Result
+from .._base.result import Result, Values
+from .._base.shapes import CellContents, CellInfo, Setup
 from .._base.times import Cutoff, first_date_sql, iso, now
 from .._db.deployment import Cell, Deployment
 from .._db.errors import DatabaseError
@@ -18,7 +18,7 @@ _AGES = {"under 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 days to
 _OLDEST = "over 1 year"
 
 
-def instance_info(deployment: Deployment, uuids: Sequence[str]) -> Result:
+def instance_info(deployment: Deployment, uuids: Sequence[str]) -> Result[Values]:
     instances = [
         {
             "uuid": instance.uuid,
@@ -34,24 +34,32 @@ def instance_info(deployment: Deployment, uuids: Sequence[str]) -> Result:
     return Result({"instances": instances})
 
 
-def cell_info(deployment: Deployment, *, count: bool = True) -> Result:
-    cells = []
+def cell_info(deployment: Deployment, *, count: bool = True) -> Result[Setup]:
+    cells: list[CellInfo] = []
     for cell in deployment.selected:
         try:
-            contents = _contents(cell) if count else {}
+            contents: CellContents = _contents(cell) if count else {}
         except DatabaseError as error:
             cell.give_up(str(error))
             contents = {}
-        names = {"name": cell.label, "uuid": cell.uuid, "disabled": cell.disabled}
-        cells.append({**names, "reachable": not cell.failure, "error": cell.failure, **contents})
-    values = {"cells": cells, "deployment": deployment.identity, "unreadable": deployment.failures}
+        cells.append(
+            {
+                "name": cell.label,
+                "uuid": cell.uuid,
+                "disabled": cell.disabled,
+                "reachable": not cell.failure,
+                "error": cell.failure,
+                **contents,
+            }
+        )
+    values: Setup = {"cells": cells, "deployment": deployment.identity, "unreadable": deployment.failures}
     policy = Policy.read(deployment.config)._asdict()
     return Result(
         {**values, "policy": policy}, warnings=[*deployment.failures, *filter(None, [deployment.wrong_clock])]
     )
 
 
-def _contents(cell: Cell) -> dict[str, Any]:
+def _contents(cell: Cell) -> CellContents:
     live = cell.db.rows("SELECT COUNT(*) FROM instances WHERE deleted = 0")[0][0]
     backlog = {"deleted": _by_age(cell, "instances"), "archived": _by_age(cell, "shadow_instances")}
     storage = cell.schema.storage()

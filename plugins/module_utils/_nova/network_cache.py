@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
-
-from .._cloud.service import Json
+from typing import Any
 
 FLAG = "preserve_on_delete"
 
 
-def parse(network_info: str | None) -> list[Json] | None:
+CacheEntry = dict[str, Any]
+"""One port, as Nova serialises it. We change only the flag, and keep all else as it is."""
+
+
+def parse(network_info: str | None) -> list[CacheEntry] | None:
     """Return the entries of a network info cache, or None if the cache is damaged."""
     try:
         entries = json.loads(network_info or "[]")

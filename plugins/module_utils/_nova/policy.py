@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .._base.errors import CleanupError
 from .._base.files import file_errors
 from .._base.naming import named
-from .._base.options import lower_limit, union
+from .._base.options import Settings, lower_limit, union
 from .._base.times import longer_age, now, parse_age, parse_date
 from .._base.values import parse_uuids
 from .._db.config import DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
@@ -82,7 +82,7 @@ class Policy(NamedTuple):
             union(self.files, other.files),
         )
 
-    def changes(self, values: Mapping[str, Any]) -> Iterator[PolicyChange]:
+    def changes(self, values: Settings) -> Iterator[PolicyChange]:
         """Yield what must change in a module's holds and limit. `values` has every option of that module."""
         for key in (key for key in HOLDS if key in values):
             given = set(values[key] or ())
@@ -98,7 +98,7 @@ class Policy(NamedTuple):
         return f"[{POLICY_SECTION}]\n{''.join(lines)}"
 
 
-def with_changes(values: Mapping[str, Any], changes: list[PolicyChange]) -> dict[str, Any]:
+def with_changes(values: Settings, changes: list[PolicyChange]) -> Settings:
     new = {one.option: [*one.given, *one.applied] if one.key in HOLDS else one.applied for one in changes}
     return {**values, **new}
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._base.files import file_errors, open_file, shape_errors
+from .._base.shapes import FindingResult
 from .._engine.output import with_project
-from .report import MORE, Json
+from .report import MORE
 
 _MOST_ALIKE = 1000
 
@@ -23,26 +24,26 @@ class FindingsFiles:
     steps: Sequence[str]
     project_names: Mapping[str, str] = field(default_factory=dict)
 
-    def listed(self) -> dict[str, list[Json]]:
+    def listed(self) -> dict[str, list[FindingResult]]:
         return {step: _listed(self._read(step)) for step in self.steps}
 
-    def every(self) -> Iterator[Json]:
+    def every(self) -> Iterator[FindingResult]:
         return ({"step": step, **finding} for step in self.steps for finding in self._read(step))
 
-    def _read(self, step: str) -> Iterator[Json]:
+    def _read(self, step: str) -> Iterator[FindingResult]:
         path = self.folder / f"{step}.jsonl" if self.folder else None
         if path and path.exists():
             with file_errors("read", path), shape_errors(str(path)), open_file(path, encoding="utf-8") as file:
                 yield from (with_project(json.loads(line), self.project_names.get) for line in file)
 
 
-def _listed(findings: Iterable[Json]) -> list[Json]:
+def _listed(findings: Iterable[FindingResult]) -> list[FindingResult]:
     """Return the findings, but only the first of those that are skipped for the same reason.
 
     The last one that is listed says how many more there are.
     """
-    listed: list[Json] = []
-    last: dict[tuple[str, str], Json] = {}
+    listed: list[FindingResult] = []
+    last: dict[tuple[str, str], FindingResult] = {}
     seen: Counter[tuple[str, str]] = Counter()
     for finding in findings:
         # Keep every finding that has details, because the report adds up the space that they use.

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from .._base.reasons import Code
+from .._base.shapes import FindingResult
 from .._engine.catalog import DESTROYING
 
 PERSON, FIX, DESTROY, WAITING, ACCEPTED = "needs a person", "fix", "destroy", "waiting", "accepted"
 
 
-def group_of(finding: Mapping[str, Any]) -> str:
+def group_of(finding: FindingResult) -> str:
     code = Code.of(finding.get("reason_code"))
     if finding["outcome"] in ("planned", "done"):
         return DESTROY if finding["action"] in DESTROYING else FIX

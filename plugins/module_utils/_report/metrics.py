@@ -9,10 +9,11 @@ from datetime import timezone
 
 from .._base.times import parse_date
 from .groups import ACCEPTED, PERSON, group_of
-from .report import ARCHIVE, PURGE, RUN, Json, counted_cells, reclaimable, succeeded, weight
+from .report import ARCHIVE, PURGE, RUN, counted_cells, reclaimable, succeeded, weight
+from .shapes import JsonReport
 
-Labels = dict[str, str]
-Sample = tuple[Labels, float]
+MetricLabels = dict[str, str]
+Sample = tuple[MetricLabels, float]
 
 _PREFIX = "nova_cleanup_"
 _LAST_SUCCESS = "last_success_timestamp_seconds"
@@ -29,7 +30,7 @@ _MEANINGS = {
 }
 
 
-def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
+def metrics(report: JsonReport, labels: MetricLabels, earlier: str) -> Iterator[str]:
     """Return the metrics. `earlier` is the old file's text, so a failed run keeps the time of the last success."""
     ended = (
         parse_date(report["started"], "started").replace(tzinfo=timezone.utc).timestamp() + report["duration_seconds"]
@@ -55,14 +56,14 @@ def metrics(report: Json, labels: Labels, earlier: str) -> Iterator[str]:
     return _text(families, labels)
 
 
-def started_metrics(labels: Labels, earlier: str) -> Iterator[str]:
+def started_metrics(labels: MetricLabels, earlier: str) -> Iterator[str]:
     """Return the metrics for the start of a run. Success is set to 0 now, because a killed run writes nothing more."""
     yield from _text({"success": [({}, 0)], "running": [({}, 1)]}, labels)
     ours = re.compile(rf"(# \w+ )?{_PREFIX}(success|running)\b")
     yield from (f"{line}\n" for line in earlier.split("\n") if line and not ours.match(line))
 
 
-def _text(families: dict[str, list[Sample]], labels: Labels) -> Iterator[str]:
+def _text(families: dict[str, list[Sample]], labels: MetricLabels) -> Iterator[str]:
     for name, samples in families.items():
         yield f"# HELP {_PREFIX}{name} {_MEANINGS[name]}\n# TYPE {_PREFIX}{name} gauge\n"
         for own, value in samples:
@@ -70,19 +71,19 @@ def _text(families: dict[str, list[Sample]], labels: Labels) -> Iterator[str]:
             yield f"{_PREFIX}{name}{{{pairs}}} {value}\n"
 
 
-def _backlog(report: Json) -> Iterator[Sample]:
+def _backlog(report: JsonReport) -> Iterator[Sample]:
     """Yield the backlog after the run. The cells were counted before the run, so subtract what the run did."""
     done: Counter[tuple[str, str, str]] = Counter()
     for name, step in report["steps"].items():
         if report["mode"] == RUN:
             for cell in step["cells"]:
                 done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
-    for cell in counted_cells(report):
-        uuid, found = cell["uuid"], cell["instances"]
+    for counted in counted_cells(report):
+        label, uuid, found = counted["name"], counted["uuid"], counted["instances"]
         moved = done[ARCHIVE, uuid, "instances"]
         kept = moved - done[ARCHIVE, uuid, "discarded_instances"] - done[PURGE, uuid, "instances"]
-        yield {"cell": cell["name"], "state": "deleted"}, max(0, found["deleted"] - moved)
-        yield {"cell": cell["name"], "state": "archived"}, max(0, found["archived"] + kept)
+        yield {"cell": label, "state": "deleted"}, max(0, found["deleted"] - moved)
+        yield {"cell": label, "state": "archived"}, max(0, found["archived"] + kept)
 
 
 def _escaped(text: str) -> str:

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+
+from .._base.shapes import FindingResult
 
 # Maps the step that repairs a kind of fault to the step that only reports it.
 _STEPS = {"volume_repair": "volume_mismatches", "allocation_repair": "allocations"}
-_FULLER = ("evidence", "reason", "urgent")
 
 
-def each_once(findings: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def each_once(findings: Iterable[FindingResult]) -> Iterator[FindingResult]:
     """Yield each finding once. They arrive in the order of their steps, so those of the repair step come first.
 
     A finding that is only reported stays under the reporting step, where playbooks and alerts expect it.
     """
-    waiting: dict[tuple[str, ...], dict[str, Any]] = {}
+    waiting: dict[tuple[str | None, ...], FindingResult] = {}
     for finding in findings:
         if finding["step"] in _STEPS:
             waiting[_key(_STEPS[finding["step"]], finding)] = finding
         elif waiting and finding["action"] == "report" and (twin := waiting.pop(_key(finding["step"], finding), None)):
-            yield {**finding, **{key: twin[key] for key in _FULLER}} if twin["action"] == "report" else twin
+            yield _fuller(finding, twin) if twin["action"] == "report" else twin
         else:
             yield finding
     yield from waiting.values()
 
 
-def _key(step: str, finding: dict[str, Any]) -> tuple[str, ...]:
+def _key(step: str, finding: FindingResult) -> tuple[str | None, ...]:
     return step, finding["kind"], finding["resource"], finding["instance_uuid"]
+
+
+def _fuller(finding: FindingResult, twin: FindingResult) -> FindingResult:
+    return {
+        **finding,
+        "evidence": twin["evidence"],
+        "reason": twin["reason"],
+        "command": twin.get("command"),
+        "urgent": twin["urgent"],
+    }

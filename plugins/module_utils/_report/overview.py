@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from .._base.result import counted
+from .._base.shapes import CellInfo
 from .markup import section, table
-from .report import AUDIT, NOT_CHECKED, Json, counted_cells, describe_step, reclaimable
+from .report import AUDIT, NOT_CHECKED, counted_cells, describe_step, reclaimable
+from .shapes import JsonReport
 
 
-def overview(report: Json) -> Iterator[str]:
+def overview(report: JsonReport) -> Iterator[str]:
     cells = counted_cells(report)
     ages: dict[str, Counter[str]] = defaultdict(Counter)
     for cell in cells:
@@ -53,7 +55,7 @@ def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     return section(title, [key, '<table class="chart">', *rows, "</table>"])
 
 
-def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
+def _space(cells: Sequence[CellInfo], report: JsonReport) -> Iterator[tuple[str, str]]:
     deleted = sum(
         cell["bytes"]["main"]
         * cell["instances"]["deleted"]
@@ -78,7 +80,7 @@ def _space(cells: Sequence[Json], report: Json) -> Iterator[tuple[str, str]]:
         ("ports", "IP addresses on ports", addresses, f"{addresses:,}"),
         ("allocations", "Placement", resources, claimed or "nothing"),
     ):
-        looked = "found" in report["steps"].get(step, {}).get("counts", {})
+        looked = step in report["steps"] and "found" in report["steps"][step]["counts"]
         yield what, text if found or looked else NOT_CHECKED
     if sizes := [one["bytes"] for one in details if "bytes" in one]:
         yield "Instance folders on hypervisors", f"{sum(sizes) / 2**20:,.1f} MiB in {counted(len(sizes), 'folder')}"

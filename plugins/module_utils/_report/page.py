@@ -8,11 +8,13 @@ from html import escape
 from itertools import chain, islice, zip_longest
 
 from .._base.result import counted
+from .._base.shapes import FindingResult
 from . import markup
 from .groups import ACCEPTED, DESTROY, FIX, PERSON, WAITING, group_of
 from .markup import cells, section
 from .overview import overview
-from .report import ARCHIVE, AUDIT, PURGE, Json, held, may_have_guests, since_text, weight
+from .report import ARCHIVE, AUDIT, PURGE, held, may_have_guests, since_text, weight
+from .shapes import HeldByHost, JsonReport, SinceLastAudit
 from .spreadsheet import names_of
 
 # The page stays fast because lists are limited, and long lists start closed, so the browser does not lay them out.
@@ -28,10 +30,11 @@ _TITLES = {
 }
 
 
-def page(report: Json, csv_name: str) -> Iterator[str]:
+def page(report: JsonReport, csv_name: str) -> Iterator[str]:
     audit = report["mode"] == AUDIT
-    groups: dict[str, list[Json]] = {group: [] for group in _TITLES}
-    for finding in (*report["findings"], *({**one, "of_plan": True} for one in report["left_by_plan"])):
+    groups: dict[str, list[FindingResult]] = {group: [] for group in _TITLES}
+    left: list[FindingResult] = [{**one, "of_plan": True} for one in report["left_by_plan"]]
+    for finding in (*report["findings"], *left):
         groups[group_of(finding)].append(finding)
     shown = {group: _fair_share(findings) for group, findings in groups.items()}
     unlisted = {group: sum(map(weight, groups[group])) - len(shown[group]) for group in groups}
@@ -52,7 +55,7 @@ def page(report: Json, csv_name: str) -> Iterator[str]:
     yield f"<script>{markup.SCRIPT}</script></body></html>\n"
 
 
-def _header(report: Json, has_findings: bool, link: str) -> Iterator[str]:
+def _header(report: JsonReport, has_findings: bool, link: str) -> Iterator[str]:
     totals = report["totals"]
     left = totals["planned"] or totals["skipped"] > totals["accepted"] or totals["held_instances"]
     mood = "failed" if not report["ok"] else "work" if left or (has_findings and report["left_by_plan"]) else "clean"
@@ -66,9 +69,9 @@ def _header(report: Json, has_findings: bool, link: str) -> Iterator[str]:
     yield "</ul></header>\n"
 
 
-def _fair_share(findings: Sequence[Json]) -> list[Json]:
+def _fair_share(findings: Sequence[FindingResult]) -> list[FindingResult]:
     """Pick the findings to show, so that many of one kind do not hide a rare kind, another project or a new finding."""
-    kinds: dict[object, dict[object, list[Json]]] = defaultdict(lambda: defaultdict(list))
+    kinds: dict[object, dict[object, list[FindingResult]]] = defaultdict(lambda: defaultdict(list))
     for finding in findings:
         key = (finding["kind"], finding["outcome"], finding.get("new"), finding.get("urgent"))
         kinds[key][finding["project_id"]].append(finding)
@@ -78,11 +81,11 @@ def _fair_share(findings: Sequence[Json]) -> list[Json]:
     )
 
 
-def _in_turn(queues: list[list[Json]]) -> list[Json]:
+def _in_turn(queues: list[list[FindingResult]]) -> list[FindingResult]:
     return list(islice(filter(None, chain.from_iterable(zip_longest(*queues))), _MOST_ROWS))
 
 
-def _by_kind(findings: Sequence[Json]) -> str:
+def _by_kind(findings: Sequence[FindingResult]) -> str:
     kinds: Counter[str] = Counter()
     for finding in findings:
         kinds[finding["kind"]] += weight(finding)
@@ -93,16 +96,18 @@ def _left_out(count: int, where: str) -> list[str]:
     return [f"<p><b>This page leaves out {count:,} of them.</b> They are in {where}.</p>"] if count else []
 
 
-def _purges(report: Json) -> Iterator[str]:
-    for name, count, date in ((ARCHIVE, "discarded_", "discard_before"), (PURGE, "", "before")):
-        step = report["steps"].get(name, {})
-        for cell in step.get("cells", ()):
+def _purges(report: JsonReport) -> Iterator[str]:
+    for name, step in report["steps"].items():
+        if name not in (ARCHIVE, PURGE):
+            continue
+        count, date = ("discarded_", step["discard_before"]) if name == ARCHIVE else ("", step["before"])
+        for cell in step["cells"]:
             if rows := cell["counts"].get(f"{count}rows"):
                 servers = counted(cell["counts"].get(f"{count}instances", 0), "server")
                 tables = "main tables, with no copy in the shadow tables" if name == ARCHIVE else "shadow tables"
                 yield (
                     f"<p>Cell {escape(cell['name'])}: <b>{servers}</b> and {counted(rows, 'row')} in all, from the "
-                    f"{tables}. They were deleted before {escape(str(step[date]))}.</p>"
+                    f"{tables}. They were deleted before {escape(str(date))}.</p>"
                 )
 
 
@@ -131,7 +136,7 @@ def _project(name: str | None, id_: str | None) -> str | None:
     return f"{name} ({id_[:8]})" if name and id_ else id_
 
 
-def _finding(finding: Json) -> str:
+def _finding(finding: FindingResult) -> str:
     names, project, uuid = names_of(finding), finding["project_id"], finding["instance_uuid"]
     if finding["outcome"] in ("planned", "done"):
         fate = f"<b>{escape(_words(finding['action']).capitalize())}.</b>"
@@ -151,12 +156,12 @@ def _finding(finding: Json) -> str:
     return _row(finding["kind"], _project(names.get("project"), project), finding["cell"], "".join(columns))
 
 
-def _other_subject(finding: Json) -> str:
+def _other_subject(finding: FindingResult) -> str:
     subject = finding["subject"]
     return _named(subject["name"], subject["id"] if subject["id"] != subject["name"] else None, after=subject["type"])
 
 
-def _gone(since: Json | None) -> Iterator[str]:
+def _gone(since: SinceLastAudit | None) -> Iterator[str]:
     if not (since and since["gone"]):
         return
     rows = [
@@ -175,7 +180,7 @@ def _gone(since: Json | None) -> Iterator[str]:
     yield from section(f"Gone since the last audit: {since['gone']:,}", body)
 
 
-def _by_host(groups: Sequence[Json]) -> Iterator[str]:
+def _by_host(groups: Sequence[HeldByHost]) -> Iterator[str]:
     body = []
     for group in groups:
         where, listed = escape(" and ".join(group["hosts"]) or "every host"), len(group["instances"])
@@ -189,7 +194,7 @@ def _by_host(groups: Sequence[Json]) -> Iterator[str]:
     return section("Guests that may still run", body) if groups else iter(())
 
 
-def _held(report: Json) -> Iterator[str]:
+def _held(report: JsonReport) -> Iterator[str]:
     rows = [_row(None, None, row[1], cells(row)) for row in held(report)[:_MOST_ROWS]]
     if rows:
         total = report["totals"]["held_instances"]

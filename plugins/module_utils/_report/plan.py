@@ -4,27 +4,34 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .._base.errors import CleanupError
-from .._base.files import read_document, shape_errors
-from .._base.options import union
+from .._base.files import shape_errors
+from .._base.options import Settings, union
+from .._base.shapes import FindingResult
 from .._base.times import Cutoff, parse_date
 from .._db.deployment import Deployment
 from .._engine.identify import typed
 from .._nova.policy import HOLDS
-from .report import AUDIT, INCOMPLETE, KIND, NOT_CHECKED, NOT_RUN, VERSION, Json
+from .report import AUDIT, INCOMPLETE, NOT_CHECKED, NOT_RUN, read_report
+
+
+class PlannedStep(TypedDict):
+    before: str
+    discard_before: str | None
+    only: list[str]
+    """The ids of its planned findings."""
 
 
 class Plan(NamedTuple):
     started: str
-    options: dict[str, Any]
-    steps: dict[str, Json]
-    """For each step: `before`, `discard_before`, and in `only` the ids of its planned findings."""
+    options: Settings
+    steps: dict[str, PlannedStep]
 
 
 def read_plan(path: Path, deployment: Deployment) -> Plan:
-    report = read_document(path, KIND, VERSION)
+    report = read_report(path)
     with shape_errors(f"The plan {path}"):
         if report["mode"] != AUDIT:
             raise CleanupError(
@@ -40,20 +47,20 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
                 f"{path} is the report of an audit that ran out of time, so it is incomplete and cannot be used as a "
                 "plan. Run a new audit with a higher time limit."
             )
-        deployment.require_own(report["deployment"], f"The plan {path}")
+        deployment.require_own(report["deployment"] or (), f"The plan {path}")
         audited = {cell["uuid"] for cell in report["cells"]}
         if others := [cell.label for cell in deployment.selected if cell.uuid not in audited]:
             raise CleanupError(
                 f"The plan {path} does not cover {', '.join(others)}, so it cannot be used for this run. Choose only "
                 "the cells that were audited, or run a new audit."
             )
-        steps = {
-            name: {"before": step["before"], "discard_before": step["discard_before"], "only": []}
+        steps: dict[str, PlannedStep] = {
+            name: {"before": str(step["before"]), "discard_before": step["discard_before"], "only": []}
             for name, step in report["steps"].items()
             if step["status"] not in (NOT_RUN, NOT_CHECKED)
         }
-        for name, step in steps.items():
-            for date in (step["before"], step["discard_before"] or step["before"]):
+        for name, planned in steps.items():
+            for date in (planned["before"], planned["discard_before"] or planned["before"]):
                 Cutoff.from_date(date, f"The plan {path}, step {name}")
         for finding in report["findings"]:
             if finding["outcome"] == "planned":
@@ -64,7 +71,7 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
         return Plan(report["started"], _with_policy(report["options"], report.get("policy") or {}), steps)
 
 
-def _with_policy(options: Json, policy: Json) -> Json:
+def _with_policy(options: Settings, policy: Settings) -> Settings:
     """Add what the policy held during the audit. It may have changed since, but nobody has reviewed those servers."""
     lists = {key: options.get(key) or [] for key in HOLDS if policy.get(key)}
     return {
@@ -76,11 +83,11 @@ def _with_policy(options: Json, policy: Json) -> Json:
 def has_subject(path: Path | None) -> bool:
     """Return whether the plan has a subject. Errors are ignored here, because `read_plan` reports them later."""
     with suppress(CleanupError, LookupError, TypeError):
-        return bool(path and read_document(path, KIND, VERSION)["options"]["subject"])
+        return bool(path and read_report(path)["options"]["subject"])
     return False
 
 
-def left_alone(path: Path) -> list[Json]:
-    report = read_document(path, KIND, VERSION)
+def left_alone(path: Path) -> list[FindingResult]:
+    report = read_report(path)
     with shape_errors(f"The plan {path}"):
         return [finding for finding in report["findings"] if finding["outcome"] == "skipped"]

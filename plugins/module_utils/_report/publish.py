@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.files import file_errors, read_document, require_file, shape_errors, write_atomically
+from .._base.files import file_errors, require_file, shape_errors, write_atomically
 from .._base.naming import named
 from .._db.deployment import same_deployment
 from . import spreadsheet
-from .metrics import Labels, metrics, started_metrics
+from .metrics import MetricLabels, metrics, started_metrics
 from .overlaps import each_once
 from .page import page
-from .report import KIND, VERSION, Json, RunResults, build, verdict
+from .report import RunResults, build, read_report, verdict
+from .shapes import JsonReport, ReportResult
 from .since import LastAudit
 from .summary import summary
 
@@ -47,7 +48,7 @@ class Destination(NamedTuple):
 
 
 class Published(NamedTuple):
-    values: Json
+    values: ReportResult
     screen: list[str]
     """The summary without the problems. The role prints the problems when it fails."""
     written: list[str]
@@ -90,9 +91,8 @@ def publish(run: RunResults, destination: Destination, keep: int, *, check_mode:
         except CleanupError as error:
             # The summary is now the only record of the run, so it must still be shown.
             known = any(problem.startswith(_unwritable(destination, "")) for problem in report["problems"])
-            report.update(
-                ok=False, problems=[*report["problems"], *([] if known else [_unwritable(destination, error)])]
-            )
+            report["ok"] = False
+            report["problems"] = [*report["problems"], *([] if known else [_unwritable(destination, error)])]
             report["verdict"] = verdict(report)
             return False
         return True
@@ -104,8 +104,12 @@ def publish(run: RunResults, destination: Destination, keep: int, *, check_mode:
             attempt(partial(_write_metrics, destination, mode, partial(metrics, report)))
             _retire_unnamed_metrics(destination, report)
     shown = (str(paths["html"]) if written else None, destination.label)
-    values = {
-        **{key: report[key] for key in ("name", "ok", "verdict", "problems", "totals")},
+    values: ReportResult = {
+        "name": report["name"],
+        "ok": report["ok"],
+        "verdict": report["verdict"],
+        "problems": report["problems"],
+        "totals": report["totals"],
         "summary": summary(report, *shown),
         "files": {name: str(path) for name, path in {**paths, "metrics": destination.metrics_file(mode)}.items()},
     }
@@ -120,7 +124,7 @@ def _unwritable(destination: Destination, why: object) -> str:
     )
 
 
-def _write(run: RunResults, report: Json, paths: dict[str, Path], keep: int) -> None:
+def _write(run: RunResults, report: JsonReport, paths: dict[str, Path], keep: int) -> None:
     last = None if run.subject else LastAudit.read(paths["json"].parent, report)
     every = chain(each_once(run.every_finding()), report["left_by_plan"])
     write_atomically(paths["csv"], spreadsheet.lines(last.counting(every) if last else every), 0o640)
@@ -144,7 +148,7 @@ def make_latest(paths: list[Path], keep: int) -> None:
     _prune(paths[0].parent, series, keep)
 
 
-def _write_metrics(destination: Destination, mode: str, lines: Callable[[Labels, str], Iterable[str]]) -> None:
+def _write_metrics(destination: Destination, mode: str, lines: Callable[[MetricLabels, str], Iterable[str]]) -> None:
     path, labels = destination.metrics_file(mode), {"cloud": destination.label} if destination.label else {}
     with file_errors("write", path):
         require_file(path)
@@ -152,13 +156,13 @@ def _write_metrics(destination: Destination, mode: str, lines: Callable[[Labels,
     write_atomically(path, lines({"mode": mode, **labels}, earlier), 0o644)
 
 
-def _retire_unnamed_metrics(destination: Destination, report: Json) -> None:
+def _retire_unnamed_metrics(destination: Destination, report: JsonReport) -> None:
     """Remove the metrics file from when this was the only deployment. It would go stale and keep raising alerts."""
     alone = Destination(destination.report_dir)
     with suppress(CleanupError, OSError, KeyError, TypeError):
         if destination.own_folder and report["deployment"] and alone.metrics_file(report["mode"]).exists():
-            last = read_document(alone.folder / f"{report['mode']}-latest.json", KIND, VERSION)
-            if same_deployment(last["deployment"], report["deployment"]):
+            last = read_report(alone.folder / f"{report['mode']}-latest.json")
+            if same_deployment(last["deployment"] or (), report["deployment"]):
                 alone.metrics_file(report["mode"]).unlink()
 
 

@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from pathlib import Path
+from typing import Final, cast
 
-from .._base.files import header
+from .._base.files import header, read_document
+from .._base.options import Settings
 from .._base.result import counted
+from .._base.shapes import CellInfo, FindingResult, Setup, StepResult, TaskResult
 from .._base.times import iso, parse_date
 from .groups import ACCEPTED, group_of
 from .overlaps import each_once
-
-Json = dict[str, Any]
+from .shapes import AppliedPlan, HeldByHost, JsonReport, StepReport, Totals
 
 KIND, VERSION = "report", 1
 AUDIT, RUN = "audit", "run"
@@ -28,7 +30,7 @@ _OUTCOME_WORDS = {
     "skipped": "left alone",
     "accepted": "accepted",
 }
-MORE = "more_like_it"
+MORE: Final = "more_like_it"
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
 _NO_CREDENTIALS = (
@@ -42,21 +44,21 @@ class RunResults:
     audit: bool
     started: datetime
     ended: datetime
-    setup: Json
+    setup: Setup
     """The result of nova_cell_info, or of whatever failed before it."""
-    results: Mapping[str, Sequence[Json]]
+    results: Mapping[str, Sequence[StepResult]]
     """For each step, one result from each host that ran it."""
-    findings: Mapping[str, list[Json]]
-    options: Json
+    findings: Mapping[str, list[FindingResult]]
+    options: Settings
     notes: Sequence[str]
-    left_by_plan: Sequence[Json]
+    left_by_plan: Sequence[FindingResult]
     """If this run applied a plan, the findings that its audit left alone. The run does not look at them again."""
     name: str | None = None
-    plan: Json | None = None
+    plan: AppliedPlan | None = None
     """The plan that was applied, and which value was used where it disagreed with a variable."""
     problems: Sequence[str] = ()
     """The problems that do not belong to any step."""
-    held_by_host: Sequence[Json] = ()
+    held_by_host: Sequence[HeldByHost] = ()
     """The servers whose guest may still run, in groups by host, with the commands that settle each group."""
     rehearsal: bool = False
     """Whether this is a run in check mode. Its report looks like an audit's, but must not replace the reviewed one."""
@@ -64,13 +66,13 @@ class RunResults:
     """What the run was limited to. Such a run does not replace the reports or metrics of the whole cloud."""
     whole: bool = True
     """Whether the run's steps looked at everything in its cells."""
-    every_finding: Callable[[], Iterable[Json]] = tuple
+    every_finding: Callable[[], Iterable[FindingResult]] = tuple
     """Yields every finding with its step. `findings` leaves out most of a large group of similar findings."""
 
 
-def build(run: RunResults) -> Json:
+def build(run: RunResults) -> JsonReport:
     steps = {name: _step(results) for name, results in run.results.items()}
-    results = [run.setup, *(result for results in run.results.values() for result in results)]
+    results: list[TaskResult] = [run.setup, *(result for results in run.results.values() for result in results)]
     audit = run.audit or any(result.get("check_mode") for result in results)
     problems = [*run.setup.get("unreadable", ()), *run.problems]
     for result in results:
@@ -78,7 +80,9 @@ def build(run: RunResults) -> Json:
             problems += result.get("problems") or [str(result.get("msg"))]
         if result.get("no_credentials"):
             problems.append(_NO_CREDENTIALS)
-    findings = [{"step": name, **finding} for name in steps for finding in run.findings.get(name, ())]
+    findings: list[FindingResult] = [
+        {"step": name, **finding} for name in steps for finding in run.findings.get(name, ())
+    ]
     for name, step in steps.items():
         if sum(map(weight, run.findings.get(name, ()))) < step["counts"].get("found", 0):
             problems.append(
@@ -87,8 +91,10 @@ def build(run: RunResults) -> Json:
             )
     findings = sorted(each_once(findings), key=lambda finding: not finding.get("urgent"))
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
-    report = {
-        **header(KIND, VERSION),
+    seen = {finding["id"] for finding in findings}
+    report: JsonReport = {
+        "format": str(header(KIND, VERSION)["format"]),
+        "version": VERSION,
         "mode": AUDIT if audit else RUN,
         "started": iso(run.started),
         "duration_seconds": round((run.ended - run.started).total_seconds(), 1),
@@ -106,18 +112,20 @@ def build(run: RunResults) -> Json:
         "cells": run.setup.get("cells", []),
         "steps": steps,
         "since_last_audit": None,
+        "verdict": "",
+        "findings": findings,
+        "left_by_plan": [finding for finding in run.left_by_plan if finding["id"] not in seen],
     }
-    seen = {finding["id"] for finding in findings}
-    left = [finding for finding in run.left_by_plan if finding["id"] not in seen]
-    return {**report, "verdict": verdict(report), "findings": findings, "left_by_plan": left}
+    report["verdict"] = verdict(report)
+    return report
 
 
-def weight(finding: Json) -> int:
+def weight(finding: FindingResult) -> int:
     """Return how many findings this finding represents, including similar ones that are not listed."""
     return 1 + int(finding.get(MORE, 0))
 
 
-def _step(results: Sequence[Json]) -> Json:
+def _step(results: Sequence[StepResult]) -> StepReport:
     ran = [result for result in results if not result.get("skipped")]
     counts: Counter[str] = Counter()
     for result in ran:
@@ -129,13 +137,20 @@ def _step(results: Sequence[Json]) -> Json:
     else:
         status = NOT_RUN if not ran else OK if all(result.get("complete") for result in ran) else INCOMPLETE
     # Hosts start at slightly different times. Use the earliest cut-off, because every host's preview covers it.
-    dates = {name: min((r[name] for r in ran if r.get(name)), default=None) for name in ("before", "discard_before")}
-    lists = {name: [one for result in ran for one in result.get(name, ())] for name in ("cells", "pauses")}
-    accepted = sum(result.get("accepted", {}).get("findings", 0) for result in ran)
-    return {"status": status, **dates, "counts": dict(counts), "accepted": accepted, **lists}
+    return {
+        "status": status,
+        "before": min(filter(None, (result.get("before") for result in ran)), default=None),
+        "discard_before": min(filter(None, (result.get("discard_before") for result in ran)), default=None),
+        "counts": dict(counts),
+        "accepted": sum(result.get("accepted", {}).get("findings", 0) for result in ran),
+        "cells": [cell for result in ran for cell in result.get("cells", ())],
+        "pauses": [pause for result in ran for pause in result.get("pauses", ())],
+    }
 
 
-def _notes(run: RunResults, steps: Mapping[str, Json], results: Sequence[Json], *, audit: bool) -> list[str]:
+def _notes(
+    run: RunResults, steps: Mapping[str, StepReport], results: Sequence[TaskResult], *, audit: bool
+) -> list[str]:
     notes = [note for result in results[1:] for note in result.get("notes", ()) if note != result.get("stopped")]
     cap = run.options.get("max_changes", -1)
     for name, step in steps.items():
@@ -167,31 +182,31 @@ def _notes(run: RunResults, steps: Mapping[str, Json], results: Sequence[Json], 
     return notes
 
 
-def counted_cells(report: Json) -> list[Json]:
+def counted_cells(report: JsonReport) -> list[CellInfo]:
     """Return the cells whose instances were counted. A run with a subject counts none."""
     return [cell for cell in report["cells"] if cell["reachable"] and "instances" in cell]
 
 
-def since_text(report: Json) -> str | None:
+def since_text(report: JsonReport) -> str | None:
     if not (since := report["since_last_audit"]):
         return None
     gone = "" if since["gone"] is None else f", {since['gone']:,} gone"
     return f"Since the audit of {since['started']}: {counted(since['new'], 'new finding')}{gone}."
 
 
-def reclaimable(cell: Json) -> int | None:
+def reclaimable(cell: CellInfo) -> int | None:
     """Return the bytes that a rebuild would free. None means an unread cell, or a report from an older release."""
-    return cell.get("bytes", {}).get("reclaimable")  # type: ignore[no-any-return]
+    return cell.get("bytes", {}).get("reclaimable")
 
 
-def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
+def usage_note(today: datetime, steps: Mapping[str, StepReport]) -> str | None:
     """Return a warning if the run would remove servers from Nova's usage report for the last full month.
 
     That report reads deleted servers from the main tables, and operators use it for billing.
     """
     month = (today.replace(day=1) - timedelta(days=1)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     for name, verb in ((ARCHIVE, "archive"), (PURGE, "purge")):
-        before = steps.get(name, {}).get("before")
+        before = steps[name]["before"] if name in steps else None
         if before and parse_date(before, "before") > month:
             return (
                 f"Nova's usage report (openstack usage list) for {month:%Y-%m} and later will miss servers that were "
@@ -200,14 +215,17 @@ def usage_note(today: datetime, steps: Mapping[str, Json]) -> str | None:
     return None
 
 
-def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, int]:
+def _totals(steps: Mapping[str, StepReport], findings: Sequence[FindingResult]) -> Totals:
     outcomes: Counter[str] = Counter()
     for finding in findings:
         outcomes[finding["outcome"]] += weight(finding)
     archive, trim, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in (ARCHIVE, TRIM, PURGE))
     return {
         "findings": sum(outcomes.values()),
-        **{outcome: outcomes[outcome] for outcome in ("planned", "done", "skipped", "failed")},
+        "planned": outcomes["planned"],
+        "done": outcomes["done"],
+        "skipped": outcomes["skipped"],
+        "failed": outcomes["failed"],
         "accepted": sum(weight(finding) for finding in findings if group_of(finding) == ACCEPTED),
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
@@ -216,7 +234,7 @@ def _totals(steps: Mapping[str, Json], findings: Sequence[Json]) -> dict[str, in
     }
 
 
-def verdict(report: Json) -> str:
+def verdict(report: JsonReport) -> str:
     totals, audit = report["totals"], report["mode"] == AUDIT
     parts = [
         (totals["planned"] + totals["done"], "finding", "to fix" if audit else "fixed"),
@@ -236,12 +254,12 @@ def verdict(report: Json) -> str:
     return f"{title}: {work or IDLE}." + (" Nothing was changed." if audit else "")
 
 
-def succeeded(report: Json) -> bool:
+def succeeded(report: JsonReport) -> bool:
     """Return whether the run did all of its work. A run that ran out of time has neither failed nor succeeded."""
     return bool(report["ok"]) and all(step["status"] != INCOMPLETE for step in report["steps"].values())
 
 
-def held(report: Json) -> list[tuple[str, str, str, str]]:
+def held(report: JsonReport) -> list[tuple[str, str, str, str]]:
     """Return the step, cell, UUID and reason of each instance that the archive or the purge held back."""
     return [
         (name.replace("_", " "), cell["name"], instance["instance_uuid"], instance["reason"])
@@ -251,12 +269,12 @@ def held(report: Json) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def may_have_guests(group: Json) -> str:
+def may_have_guests(group: HeldByHost) -> str:
     """Return the sentence for one entry of `held_by_host`."""
     return f"{counted(group['count'], 'server')} may still have a guest on {' or '.join(group['hosts']) or 'any host'}."
 
 
-def describe_step(step: Json, *, audit: bool) -> str:
+def describe_step(step: StepReport, *, audit: bool) -> str:
     counts: Counter[str] = Counter(step["counts"])
     if "found" in counts:
         counts.update(skipped=-step["accepted"], accepted=step["accepted"])
@@ -268,3 +286,8 @@ def describe_step(step: Json, *, audit: bool) -> str:
     if step["status"] != OK:
         parts.append(step["status"].replace(FAILED, "FAILED"))
     return ", ".join(parts) or IDLE
+
+
+def read_report(path: Path) -> JsonReport:
+    """Only the header is checked. Use the rest inside `shape_errors`, because people edit these files."""
+    return cast("JsonReport", read_document(path, KIND, VERSION))

@@ -7,10 +7,13 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 from .._base.files import open_file
+from .._base.result import Values
+from .._base.shapes import FindingResult
 from .groups import group_of
-from .report import Json
+from .shapes import OldFinding
 
 _NAMES = ("server", "project", "volume", "port", "host")
 COLUMNS = (
@@ -34,7 +37,7 @@ def _name(value: str | None) -> str:
     return f"'{text}" if _NO_TEXT.fullmatch(text) else text
 
 
-def lines(findings: Iterable[Json]) -> Iterator[str]:
+def lines(findings: Iterable[FindingResult]) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     # Without the byte order mark, Excel garbles all characters that are not ASCII.
@@ -48,11 +51,12 @@ def lines(findings: Iterable[Json]) -> Iterator[str]:
         buffer.truncate()
 
 
-def names_of(finding: Json) -> dict[str, str | None]:
+def names_of(finding: FindingResult) -> dict[str, str | None]:
     """Return the names in a finding. Findings from an earlier release have some names in their details."""
-    return finding.get("names") or {name: finding["details"].get(f"{name}_name") for name in _NAMES}
+    details: Values = finding["details"]
+    return cast("dict[str, str | None]", finding.get("names") or {name: details.get(f"{name}_name") for name in _NAMES})
 
 
-def read(path: Path) -> Iterator[Json]:
+def read(path: Path) -> Iterator[OldFinding]:
     with open_file(path, encoding="utf-8-sig", newline="") as file:
         yield from csv.DictReader(file)

@@ -7,14 +7,16 @@ from collections import Counter
 
 from .._base.reasons import Code
 from .._base.result import counted, shortened
+from .._base.shapes import FindingResult
 from .groups import ACCEPTED, group_of
-from .report import AUDIT, IDLE, NOT_RUN, Json, describe_step, may_have_guests, since_text, weight
+from .report import AUDIT, IDLE, NOT_RUN, describe_step, may_have_guests, since_text, weight
+from .shapes import JsonReport
 
 _WIDTH = 100
 _MAX_REMARKS, _MAX_HOSTS = 5, 3
 
 
-def summary(report: Json, page: str | None, name: str | None) -> list[str]:
+def summary(report: JsonReport, page: str | None, name: str | None) -> list[str]:
     lines = _wrapped(f"{name}: {report['verdict']}" if name else report["verdict"])
     quiet: dict[str, list[str]] = {IDLE: [], NOT_RUN: []}
     for step_name, step in report["steps"].items():
@@ -46,23 +48,23 @@ def summary(report: Json, page: str | None, name: str | None) -> list[str]:
     return [*lines, f"Report: {page}"] if page else lines
 
 
-def _urgent(report: Json) -> list[str]:
+def _urgent(report: JsonReport) -> list[str]:
     servers = {
         finding["instance_uuid"]: finding["names"]["server"] or finding["instance_uuid"]
         for finding in (*report["findings"], *report["left_by_plan"])
         if finding.get("urgent") and finding["outcome"] != "done" and group_of(finding) != ACCEPTED
     }
-    names = ", ".join(shortened(list(servers.values()), _MAX_REMARKS))
+    names = ", ".join(shortened([str(name) for name in servers.values()], _MAX_REMARKS))
     return [f"Urgent: a reboot or an unshelve would harm {counted(len(servers), 'server')}: {names}"] if servers else []
 
 
-def _fixed(report: Json) -> list[str]:
+def _fixed(report: JsonReport) -> list[str]:
     """Name what a run with a subject has fixed, so that the operator can answer the ticket."""
     done = (finding for finding in report["findings"] if finding["outcome"] == "done") if report["subject"] else ()
     return [f"Fixed: {one['kind'].replace('_', ' ')} ({_named(one)})." for one in done]
 
 
-def _named(finding: Json) -> str:
+def _named(finding: FindingResult) -> str:
     names, details, subject = finding["names"], finding["details"], finding["subject"]
     shown = {
         "volume": names["volume"] or details.get("volume_id"),
@@ -72,7 +74,7 @@ def _named(finding: Json) -> str:
     return ", ".join(f"{noun} {name}" for noun, name in shown.items() if name)
 
 
-def _left_alone(report: Json) -> list[str]:
+def _left_alone(report: JsonReport) -> list[str]:
     skips: Counter[tuple[str, Code]] = Counter()
     for finding in (*report["findings"], *report["left_by_plan"]):
         code = Code.of(finding.get("reason_code"))
@@ -82,7 +84,7 @@ def _left_alone(report: Json) -> list[str]:
     return [f"Left alone: {count:,} {kind}. {code.gist}." for (kind, code), count in skips.most_common()]
 
 
-def _held_back(report: Json) -> list[str]:
+def _held_back(report: JsonReport) -> list[str]:
     held = (one for step in report["steps"].values() for cell in step["cells"] for one in cell.get("held", ()))
     holds = Counter(Code.of(one.get("reason_code")) for one in held if not (report["held_by_host"] and "hosts" in one))
     return [f"Held back: {counted(count, 'instance')}. {code.gist}." for code, count in holds.most_common()]

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.options import Options, union
+from .._base.options import Options, Settings, union
+from .._base.shapes import StepResult
 from .._engine import accepted
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS
 from .._report.plan import Plan
-from .._report.report import Json
 from .._steps.ages import MAIN, Age, Ages
 from .._steps.batches import ARCHIVE, PURGE, PURGE_AGE
 from .._steps.options import age_option, defaults_of, options_of
-from .._steps.table import PLACE, STEPS, SWEEPS, Settings, chosen_steps, setting
+from .._steps.table import PLACE, STEPS, SWEEPS, chosen_steps, setting
 from .group import Group, PlayHost
 from .keeping import SWITCHES
 from .merge import Choice, Merged, merge, plan_options
@@ -32,17 +32,17 @@ _SWITCHED_OFF = "switched_off"
 class Call:
     step: str
     host: str
-    arguments: dict[str, Any]
+    arguments: Settings
     """The module's options, without the ages, the connection options, and the holds that the purge gate adds."""
     ages: Ages
     work: bool = True
-    result: Json | None = None
+    result: StepResult | None = None
     """The survey's result. It is the step's final result if the step has no work."""
     only_looks: bool = False
     """For a sweep that the tags or the plan leave out. It fixes and reports nothing, but holds its servers."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Call:
+    def of(cls, values: Settings) -> Call:
         return cls(**{**values, "ages": Ages(*(age and Age(*age) for age in values["ages"]))})
 
     def options(self, *, check_mode: bool, **more: object) -> Options:
@@ -54,7 +54,7 @@ class Call:
 
 class Calls(NamedTuple):
     calls: list[Call]
-    options: dict[str, Any]
+    options: Settings
     choices: list[Choice]
     notes: list[str]
 
@@ -137,7 +137,7 @@ def _ages(step: Step, host: PlayHost, merged: Merged, *, destroys: bool) -> Ages
     return ages if destroys else ages.without_discard()
 
 
-def arguments_from(settings: Settings, step: Step) -> dict[str, Any]:
+def arguments_from(settings: Settings, step: Step) -> Settings:
     """Return the options that the variables give to a step's module, without the ages."""
     arguments = {
         one.name: settings[one.key] for one in options_of(step) if one.key in settings and one.name not in MAIN
@@ -147,8 +147,8 @@ def arguments_from(settings: Settings, step: Step) -> dict[str, Any]:
     return arguments
 
 
-def _arguments(step: Step, group: Group, merged: Merged, now: datetime) -> dict[str, Any]:
-    settings, arguments = merged.settings, arguments_from(merged.settings, step)
+def _arguments(step: Step, group: Group, merged: Merged, now: datetime) -> Settings:
+    settings, arguments = merged.settings, dict(arguments_from(merged.settings, step))
     arguments["cells"] = settings.get("cells") if step.by_cell else group.cells
     # Hold the servers of accepted findings, even if the step that would find them does not run.
     entries = accepted.parse(settings.get("accepted", ()), accepted.ACCEPTED.variable)

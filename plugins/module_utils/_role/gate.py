@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Final, Literal
 
+from .._base.options import Settings
+from .._base.shapes import StepResult
 from .._base.times import parse_budget
 from .._engine.sweep import Step
-from .._report.report import Json
 from .._steps.batches import ARCHIVE
-from .._steps.options import SWEEP_BUDGET, TO_FIX, defaults_of
+from .._steps.options import SWEEP_BUDGET, defaults_of
 from .._steps.table import PLACE, STEPS
 from .calls import Call
 from .unseen import Unseen
 
-SECONDS = "task_seconds"
-"""The key under which the controller adds the task's duration to each result."""
 _NOT_STARTED = f"The step did not start, because {SWEEP_BUDGET.variable} is used up. The next run does its work."
-_SERVERS = "held_instances"
-HOLDS = {
+HoldKey = Literal["held_instances", "held_compute_nodes", "accepted_instances"]
+_SERVERS: Final = "held_instances"
+HOLDS: dict[HoldKey, str] = {
     _SERVERS: "exclude_instances",
     "held_compute_nodes": "exclude_compute_nodes",
     "accepted_instances": "accepted_instances",
@@ -32,7 +32,7 @@ class Gate:
     calls: Sequence[Call]
     """One call for each chosen step, whether or not the step has run."""
     every_cell_read: bool
-    done: Mapping[tuple[str, str], Json]
+    done: Mapping[tuple[str, str], StepResult]
     """What each module returned, by its step and host."""
     dropped: Sequence[str] = ()
     """Hosts that dropped out of the play. Their variables may have excluded servers from the purge."""
@@ -41,10 +41,12 @@ class Gate:
     """Whether the survey found that a purge would break the operator's own limits, or that a clock is wrong."""
     unseen: Sequence[Unseen] = ()
 
-    def result(self, call: Call) -> Json | None:
+    def result(self, call: Call) -> StepResult | None:
         if not call.work:
             return call.result
-        no_time = {"complete": False, "stopped": _NOT_STARTED, "left": None} if self._seconds_left(call) == 0 else None
+        no_time: StepResult | None = (
+            {"complete": False, "stopped": _NOT_STARTED, "left": None} if self._seconds_left(call) == 0 else None
+        )
         return self.done.get((call.step, call.host), no_time)
 
     def starts(self, call: Call) -> bool:
@@ -89,17 +91,17 @@ class Gate:
             arguments[SWEEP_BUDGET.name] = f"{seconds}s"
         return replace(call, arguments=arguments, ages=call.ages if self.is_open(step) else call.ages.without_discard())
 
-    def arguments(self, call: Call) -> dict[str, Any]:
+    def arguments(self, call: Call) -> Settings:
         """Return the options for the call's module."""
         call = self.passed(call)
         return {**call.arguments, **call.ages.as_options()}
 
-    def _held(self, key: str, step: Step) -> Iterator[str]:
+    def _held(self, key: HoldKey, step: Step) -> Iterator[str]:
         for call in (call for call in self.calls if PLACE[call.step] < PLACE[step.name]):
             yield from (self.result(call) or {}).get(key, ())
             if call.result and not self._is_complete(call):  # the module may know less than the survey did
                 yield from call.result.get(key, ())
-                yield from call.result.get(TO_FIX, ()) if key == _SERVERS else ()
+                yield from call.result.get("instances_to_fix", ()) if key == _SERVERS else ()
         if key == _SERVERS:
             yield from (uuid for entry in self.unseen_before(step) for uuid in entry.servers)
 
@@ -122,7 +124,7 @@ class Gate:
             share = left - least * (len(sweeps) - place)
             if PLACE[one.step] >= PLACE[step.name]:
                 return round(share)
-            left -= min(share, self.done.get((one.step, one.host), {}).get(SECONDS, 0))
+            left -= min(share, self.done.get((one.step, one.host), {}).get("task_seconds", 0))
         return round(left)
 
     def _sweeps_before(self, step: Step) -> list[Call]:

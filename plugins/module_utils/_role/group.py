@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+from .._base.options import Settings
 from .._db.deployment import same_deployment
-from .._steps.table import Settings, setting
+from .._steps.table import setting
 from .keeping import keeping_more
 
-Looks = list[Any]
+Looks = list[object]
 """What a host's variables say about its deployment: the label and the config files."""
 
 
@@ -22,7 +22,7 @@ class PlayHost:
     started: str
     steps: list[str]
     """The steps that the host's tags and switches pick."""
-    settings: dict[str, Any]
+    settings: Settings
     """The host's settings, without those for the databases and the cloud, because they contain passwords."""
     check_mode: bool = False
     label: str | None = None
@@ -49,7 +49,7 @@ class PlayHost:
     """What its variables call its deployment: the name, and the region."""
     only_discards: bool = False
     """Whether the tags pick the archive only for the rows that it deletes permanently."""
-    policy: dict[str, Any] = field(default_factory=dict)
+    policy: Settings = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Group:
     """Hosts of the play that may belong to this deployment, but do not run the role with it. They can only keep."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Group:
+    def of(cls, values: Settings) -> Group:
         return cls(**{**values, **{key: [PlayHost(**host) for host in values[key]] for key in ("hosts", "bystanders")}})
 
     @property
@@ -153,12 +153,12 @@ class Group:
             first.setdefault(frozenset(host.settings["cells"]) if "cells" in host.settings else None, host)
         return [first[None]] if None in first else list(first.values())
 
-    def settings_of(self, host: PlayHost) -> dict[str, Any]:
+    def settings_of(self, host: PlayHost) -> Settings:
         """Return the host's settings, combined with the settings of other hosts that protect data.
 
         A retention period must apply even if it is set on only one controller.
         """
-        settings = dict(host.settings)
+        settings = host.settings
         for other in self.everyone:
             settings = keeping_more(settings, other.settings, same_cells=_share_cells(host, other))
         return settings

@@ -11,13 +11,12 @@ from .._base.commands import CommandLine, with_commands
 from .._base.errors import CleanupError
 from .._base.files import expanded, file_errors, open_file
 from .._base.naming import named
-from .._base.result import counted
+from .._base.result import Values, counted
 from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._engine import journal
-from .._report.report import Json
 from .._steps.table import STEPS, VARIABLES, setting
-from .._undo.restore import RestoreOptions, restore
+from .._undo.restore import RestoreOptions, UndoResult, restore
 from .places import Places
 
 _OURS = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.jsonl")
@@ -49,7 +48,7 @@ def prune(places: Places) -> list[str]:
     return []
 
 
-def listing(places: Places, command: str) -> Json:
+def listing(places: Places, command: str) -> Values:
     paths = [*_own(places), *([places.journal] if "journal" in places.settings and places.journal else ())]
     paths = [path for path in dict.fromkeys(paths) if path.exists()]
     if not paths:
@@ -83,7 +82,7 @@ def _contents(path: Path) -> str:
     return ", ".join(parts) or "empty"
 
 
-def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bool) -> Json:
+def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bool) -> Values:
     settings, given = places.settings, places.settings["undo_journal"].strip()
     choices = (places.journals / given, places.journals / f"{given}.jsonl", expanded(given))
     with file_errors("read the journal", choices[0]):
@@ -115,7 +114,7 @@ def _subject(places: Places) -> list[str] | None:
     return [places.settings["subject"]] if "subject" in places.settings else None
 
 
-def _told(path: Path, values: Json, check_mode: bool) -> list[str]:
+def _told(path: Path, values: UndoResult, check_mode: bool) -> list[str]:
     counts = values["counts"]
     back = counted(counts["planned"] + counts["done"], "row")
     lines = [f"{path.name}: {back} {'would be put back. Nothing was changed' if check_mode else 'put back'}."]

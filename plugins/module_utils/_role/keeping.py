@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from .._base.options import Option, lower_limit
+from .._base.options import Option, Settings, lower_limit
 from .._db.config import DEFAULT_PATHS
 from .._db.options import CELLS
 from .._engine.sweep import Step
 from .._steps.ages import DISCARD
 from .._steps.batches import PURGE_AGE
 from .._steps.options import MAX_CHANGES, SCOPES, SWEEP, age_option, options_of
-from .._steps.table import STEPS, VARIABLES, Settings
+from .._steps.table import STEPS, VARIABLES
 
 SWITCHES = tuple(name for name, step in STEPS.items() if step.by_cell or step.purges)
 """The steps that remove rows."""
@@ -28,7 +28,7 @@ _COLLECTION = "stacktidy.cleanup."
 _INSTEAD = {"only": "plan", "exclude_compute_nodes": "allocations", "accepted_instances": "accepted"}
 
 
-def keeping_more(mine: Settings, theirs: Settings, *, same_cells: bool = True) -> dict[str, Any]:
+def keeping_more(mine: Settings, theirs: Settings, *, same_cells: bool = True) -> Settings:
     """Return `mine`, with each of their values that keeps more. It never destroys more than `mine` alone would."""
     settings = dict(mine)
     for key, value in theirs.items():
@@ -68,7 +68,7 @@ def variable_for(step: Step, name: str) -> Option | None:
     return next((VARIABLES[key] for key in keys if key in PROTECTIVE and key != "subject"), None)
 
 
-def unmet_defaults(step: Step, defaults: Mapping[str, Any], settings: Settings) -> Iterator[str]:
+def unmet_defaults(step: Step, defaults: Settings, settings: Settings) -> Iterator[str]:
     """Yield a problem for each of a module's defaults that limits the module, and that the role cannot take over."""
 
     def as_set(value: Any) -> set[str]:

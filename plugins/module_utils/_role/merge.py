@@ -8,17 +8,17 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._base.errors import CleanupError
-from .._base.options import Option
+from .._base.options import Option, Settings
 from .._base.times import iso, parse_age, parse_date
 from .._engine.sweep import Step
 from .._report.plan import Plan
 from .._steps.ages import Age, Ages
 from .._steps.batches import ARCHIVE, PURGE
 from .._steps.options import MAX_CHANGES, SCOPES, age_option
-from .._steps.table import STEPS, VARIABLES, Settings, setting
+from .._steps.table import STEPS, VARIABLES, setting
 
 # The ages are left out, because a plan stores each age as a date.
 _IN_PLAN = [*(one for one in VARIABLES.values() if one.safer and one.name != "older_than"), MAX_CHANGES]
@@ -31,13 +31,13 @@ class Choice(NamedTuple):
     """Records which value was used when a variable disagreed with the plan."""
 
     variable: str
-    given: Any
-    planned: Any
+    given: object
+    planned: object
     applied: str
 
 
 class Merged(NamedTuple):
-    settings: dict[str, Any]
+    settings: Settings
     ages: dict[str, Ages]
     """The cut-off dates of each step in the plan."""
     only: dict[str, list[str]]
@@ -45,7 +45,7 @@ class Merged(NamedTuple):
     choices: list[Choice]
 
 
-def plan_options(settings: Settings) -> dict[str, Any]:
+def plan_options(settings: Settings) -> Settings:
     """Return the options that a report stores, so that it can be used as a plan."""
     lists = [one for one in _IN_PLAN if one.type == "list" and one not in SCOPES]
     return {one.key: settings.get(one.key, [] if one in lists else one.default) for one in _IN_PLAN}
@@ -93,7 +93,7 @@ def remarks(plan: Plan, choices: Sequence[Choice], now: datetime) -> list[str]:
     return notes
 
 
-def _planned_value(option: Option, value: Any) -> Any:
+def _planned_value(option: Option, value: object) -> object:
     """Check the type of a plan's option. A plan may be edited by hand, and the text "false" must not count as true."""
     if option.type == "list" and isinstance(value, str):
         value = value.split(",")

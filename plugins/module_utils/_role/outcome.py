@@ -8,17 +8,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypedDict, cast
 
 from .._base.errors import CleanupError
 from .._base.naming import PREFIX
-from .._base.result import counted, some_of
+from .._base.options import Settings
+from .._base.result import Values, counted, some_of
+from .._base.shapes import Setup, StepResult, TaskResult
 from .._base.times import now, parse_date
 from .._engine import accepted
 from .._engine.sweep import Step
 from .._report.findings_files import FindingsFiles
 from .._report.plan import left_alone
 from .._report.publish import Destination, Published, publish
-from .._report.report import Json, RunResults
+from .._report.report import RunResults
+from .._report.shapes import AppliedPlan, HeldByHost, ReportResult
 from .._steps.batches import ARCHIVE
 from .._steps.table import NO_STEP, STEPS, setting
 from . import journals, scratch, waiting
@@ -32,12 +36,24 @@ from .survey import Survey
 _UNREPORTED = ("findings", "waiting_for_hosts", *HOLDS)
 
 
-def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None = None) -> Json:
-    """Return everything that the report needs, except the findings."""
-    results: dict[str, list[Json]] = {name: [] for name in STEPS}
+class Gathered(TypedDict):
+    """All that the report needs, except the findings. The controller sends it to the host that has those."""
+
+    setup: Setup
+    options: Settings
+    plan: AppliedPlan | None
+    folder: str | None
+    results: dict[str, list[StepResult]]
+    problems: list[str]
+    notes: list[str]
+    held_by_host: list[HeldByHost]
+
+
+def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None = None) -> Gathered:
+    results: dict[str, list[StepResult]] = {name: [] for name in STEPS}
     for call in survey.calls:
         if gate.allows(STEPS[call.step]) and not call.only_looks:
-            never_ran = {
+            never_ran: StepResult = {
                 "failed": True,
                 "msg": (
                     f"Step {call.step} had work on {call.host}, but its task did not run. Run again without skipping "
@@ -48,7 +64,10 @@ def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None
             results[call.step].append(result)
     held_by_host = waiting.by_host((result for some in results.values() for result in some), rerun)
     for some in results.values():
-        some[:] = [{key: value for key, value in result.items() if key not in _UNREPORTED} for result in some]
+        some[:] = [
+            cast("StepResult", {key: value for key, value in result.items() if key not in _UNREPORTED})
+            for result in some
+        ]
     left_out = {host.name: f" {host.failure}" for host in group.hosts if host.failure and group.working}
     problems = [
         f"Host {name} dropped out of the play, so its cells were left out.{why}"
@@ -57,8 +76,16 @@ def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None
     problems += filter(None, [survey.barred])
     notes = [*survey.notes, *(note for host in group.hosts for note in host.notes), *_remarks(group, survey, gate)]
     notes += _about_accepted(survey, results)
-    parts = {"setup": survey.setup, "options": survey.options, "plan": survey.plan, "folder": survey.folder}
-    return {**parts, "results": results, "problems": problems, "notes": notes, "held_by_host": held_by_host}
+    return {
+        "setup": survey.setup,
+        "options": survey.options,
+        "plan": survey.plan,
+        "folder": survey.folder,
+        "results": results,
+        "problems": problems,
+        "notes": notes,
+        "held_by_host": held_by_host,
+    }
 
 
 def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
@@ -110,7 +137,7 @@ def _why(gate: Gate, step: Step) -> str:
     return f"a host dropped out. {kept}"
 
 
-def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]:
+def _about_accepted(survey: Survey, results: dict[str, list[StepResult]]) -> list[str]:
     name, today = accepted.ACCEPTED.variable, now().date()
     entries = accepted.parse(survey.options.get("accepted", ()), name)
     sweeps = [result for step, some in results.items() for result in some if not STEPS[step].by_cell]
@@ -124,9 +151,9 @@ def _about_accepted(survey: Survey, results: dict[str, list[Json]]) -> list[str]
     return [*accepted.expired_notes(entries, today, name), *unused]
 
 
-def write_report(group: Group, gathered: Json) -> Published:
+def write_report(group: Group, gathered: Gathered) -> Published:
     """Write the report. This runs on the host that has the files with the findings."""
-    folder, places = gathered["folder"] and Path(gathered["folder"]), Places.of(group)
+    folder, places = Path(gathered["folder"]) if gathered["folder"] else None, Places.of(group)
     run = _run(group, gathered, places.name)
     try:
         try:
@@ -151,21 +178,21 @@ def _with_findings(run: RunResults, folder: Path | None) -> RunResults:
     return replace(run, findings=files.listed(), every_finding=files.every, left_by_plan=left)
 
 
-def unwritten_report(group: Group, gathered: Json, why: str | None) -> Published:
+def unwritten_report(group: Group, gathered: Gathered, why: str | None) -> Published:
     """Return a report without files, for a host that cannot write them. The operator then gets only the summary."""
     gathered = {**gathered, "problems": [*gathered["problems"], *filter(None, [why])]}
     published = publish(_run(group, gathered, group.name), Destination(Path()), 0, check_mode=True)
     return published._replace(values={**published.values, "files": {}})
 
 
-def nothing_picked() -> Json:
+def nothing_picked() -> ReportResult:
     """Return the role's result for a run with no steps. It has the same keys as any other result."""
     empty = RunResults(False, now(), now(), {}, {}, {}, {}, (), ())
     values = publish(empty, Destination(Path()), 0, check_mode=True).values
     return {**values, "verdict": NO_STEP, "summary": [NO_STEP], "files": {}}
 
 
-def _run(group: Group, gathered: Json, name: str | None) -> RunResults:
+def _run(group: Group, gathered: Gathered, name: str | None) -> RunResults:
     return RunResults(
         audit=group.check_mode,
         started=parse_date(group.leader.started, "started"),
@@ -176,20 +203,26 @@ def _run(group: Group, gathered: Json, name: str | None) -> RunResults:
         whole=group.settings_of(group.leader).keys().isdisjoint(("plan", "instance_uuids", "project_ids")),
         name=name,
         rehearsal=group.check_mode and not group.audit,
-        **{key: gathered[key] for key in ("setup", "results", "options", "notes", "problems", "plan", "held_by_host")},
+        setup=gathered["setup"],
+        results=gathered["results"],
+        options=gathered["options"],
+        notes=gathered["notes"],
+        problems=gathered["problems"],
+        plan=gathered["plan"],
+        held_by_host=gathered["held_by_host"],
     )
 
 
-def stats(reports: Sequence[tuple[Group, Json]]) -> Json:
+def stats(reports: Sequence[tuple[Group, ReportResult]]) -> Values:
     """Return the values for set_stats: the play's totals and, if there are several deployments, the totals of each."""
     total: Counter[str] = Counter()
     for _group, report in reports:
-        total.update(report["totals"])
+        total.update(cast("dict[str, int]", report["totals"]))
     each = {group.name: report["totals"] for group, report in reports}
     return {"nova_cleanup": dict(total), **({"nova_cleanup_deployments": each} if len(reports) > 1 else {})}
 
 
-def ending(group: Group, host: str, report: Json) -> Json:
+def ending(group: Group, host: str, report: ReportResult) -> TaskResult:
     """Return the last task's result. The problems are not in `msg`, because Ansible prints `msg` twice."""
     totals, leads = report["totals"], host == group.leader.name
     if not report["ok"] and leads:

@@ -11,14 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.files import expanded, file_errors, write_atomically
 from .._base.naming import named
-from .._base.options import Options
+from .._base.options import Options, Settings
 from .._base.result import Result, attempt
+from .._base.shapes import Setup, StepResult
 from .._base.times import now
 from .._db.deployment import Deployment
 from .._db.errors import DatabaseError
@@ -28,7 +29,7 @@ from .._engine.sweep import Step
 from .._nova.info import cell_info
 from .._nova.policy import Policy
 from .._report.plan import Plan, read_plan
-from .._report.report import Json
+from .._report.shapes import AppliedPlan
 from .._steps import batches, sweeps
 from .._steps.options import options_of
 from .._steps.table import NO_STEP, PLACE, STEPS, SWEEPS
@@ -37,7 +38,7 @@ from .calls import Call, make_calls
 from .gate import Gate
 from .group import Group
 from .looking import as_if_done, look_in_turn, options_to_look
-from .merge import remarks
+from .merge import Choice, remarks
 from .places import Places
 from .unseen import Unseen
 from .unseen import entries as unseen_entries
@@ -49,12 +50,11 @@ _FOR_THE_MODULES = 0.2
 
 @dataclass(frozen=True)
 class Survey:
-    setup: Json
-    """The result of nova_cell_info, or the reason why nothing could run."""
+    setup: Setup
     calls: list[Call] = field(default_factory=list)
-    options: Json = field(default_factory=dict)
+    options: Settings = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    plan: Json | None = None
+    plan: AppliedPlan | None = None
     folder: str | None = None
     """The temporary folder for the findings. The report task removes it."""
     seconds: float = 0.0
@@ -66,7 +66,7 @@ class Survey:
     """The part of `seconds` spent on `barred` and `unseen`. It does not count against the sweeps' budget."""
 
     @classmethod
-    def of(cls, values: Json) -> Survey:
+    def of(cls, values: Settings) -> Survey:
         calls, unseen = [Call.of(call) for call in values["calls"]], [Unseen(*entry) for entry in values["unseen"]]
         return cls(**{**values, "calls": calls, "unseen": unseen})
 
@@ -75,13 +75,21 @@ class Survey:
         return "cells" in self.setup and not self.setup["unreadable"]
 
 
+class SentPlan(TypedDict):
+    """A plan that the controller has copied to the host."""
+
+    copy: str
+    origin: str
+    in_fetch_dir: bool
+
+
 class PlanFile(NamedTuple):
     path: Path
     origin: str | None
     """The plan's path on the controller, if `path` is a copy that exists only during the task."""
 
     @classmethod
-    def of(cls, group: Group, sent: Json | None) -> PlanFile | None:
+    def of(cls, group: Group, sent: SentPlan | None) -> PlanFile | None:
         if "plan" not in group.leader.settings:
             return None
         own = expanded(group.leader.settings["plan"])
@@ -117,12 +125,16 @@ def take(
     calls, subject, about_subject = narrowing.to_subject(calls, *subjects, deployment, services)
     calls, held_projects, about_holds = narrowing.with_project_ids(calls, deployment, services)
     # Store ids, so that a run of this plan still excludes a project that was renamed or deleted after the audit.
-    options.update(subject=subject and str(subject), exclude_projects=held_projects or options["exclude_projects"])
+    options = {
+        **options,
+        "subject": subject and str(subject),
+        "exclude_projects": held_projects or options["exclude_projects"],
+    }
     policy = reduce(Policy.joined, (Policy(**host.policy) for host in group.hosts), Policy.read(deployment.config))
     calls, about_policy = narrowing.with_policy(calls, policy)
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
-    setup = {**cell_info(deployment, count=not subject).values, "policy": policy._asdict()}
+    setup: Setup = {**cell_info(deployment, count=not subject).values, "policy": policy._asdict()}
     folder = scratch.new_folder()
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
@@ -173,7 +185,7 @@ def _note_project_names(calls: list[Call], services: Services, folder: Path) -> 
         write_atomically(folder / scratch.PROJECT_NAMES, [json.dumps(services.project_names())], 0o600)
 
 
-def _applied(plan: Plan, file: PlanFile, choices: list[Any]) -> Json:
+def _applied(plan: Plan, file: PlanFile, choices: list[Choice]) -> AppliedPlan:
     path = file.origin or file.path
     return {"path": str(path), "started": plan.started, "choices": [choice._asdict() for choice in choices]}
 
@@ -182,7 +194,7 @@ def _with_files(calls: list[Call], places: Places, deployment: Deployment, folde
     has = {call.step: {option.name for option in options_of(STEPS[call.step])} for call in calls}
     ledger = places.ledger(deployment) if any("ledger" in names for names in has.values()) else None
 
-    def files(call: Call) -> dict[str, Any]:
+    def files(call: Call) -> Settings:
         paths = {"journal": places.journal, "ledger": ledger, "findings_file": folder / f"{call.step}.jsonl"}
         values = {**{name: path and str(path) for name, path in paths.items()}, "max_findings": _SHOWN_FINDINGS}
         return {name: value for name, value in values.items() if name in has[call.step]}
@@ -248,7 +260,7 @@ class _Surveyor:
     def _sweep(self, call: Call, step: Step, options: Options) -> Call:
         path, work, handed_over = self.folder / f"{step.name}.survey", False, False
 
-        def look() -> Result:
+        def look() -> Result[StepResult]:
             nonlocal work, handed_over
             result, work, handed_over = sweeps.survey(SWEEPS[step.name], self.deployment, self.services, options, path)
             return result

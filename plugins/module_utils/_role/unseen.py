@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from .._base.result import Values
 from .._base.times import now
 from .._base.values import as_uuid
 from .._db.deployment import Cell, Deployment
 from .._engine import accepted
 from .._engine.catalog import KINDS_OF
-from .._report.report import Json
 from .calls import NEED_HISTORY
 
 _BY_ID = (
@@ -32,7 +32,7 @@ class Unseen(NamedTuple):
     """The deleted servers in the main tables that it may be about. Empty if we cannot tell."""
 
 
-def entries(given: Sequence[Json], deployment: Deployment) -> list[Unseen]:
+def entries(given: Sequence[Values], deployment: Deployment) -> list[Unseen]:
     today, cells = now().date(), [cell for cell in deployment.cells if not cell.failure]
     open_ones = {
         entry: steps

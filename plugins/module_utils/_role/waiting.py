@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from .._base.host_names import is_host
 from .._base.naming import PREFIX
-from .._report.report import Json
+from .._base.shapes import StepResult
+from .._report.shapes import HeldByHost
 from .arguments import as_arguments
 
 OWN_VARIABLES = [PREFIX + key for key in ("audit", "instance_uuids", "hold_down_hosts", "hypervisors")]
@@ -28,7 +29,7 @@ class Rerun(NamedTuple):
     """Those that this run has asked."""
 
 
-def by_host(results: Iterable[Json], rerun: Rerun | None) -> list[Json]:
+def by_host(results: Iterable[StepResult], rerun: Rerun | None) -> list[HeldByHost]:
     """Return the groups, the largest first. A server that waits for two hosts is in a group of its own."""
     hosts_of: dict[str, set[str]] = defaultdict(set)
     anywhere = set()
@@ -39,17 +40,17 @@ def by_host(results: Iterable[Json], rerun: Rerun | None) -> list[Json]:
     for uuid, all_hosts in sorted(hosts_of.items()):
         groups[() if uuid in anywhere else tuple(sorted(all_hosts))].append(uuid)
     return [
-        {"hosts": list(hosts), "count": len(uuids), **_commands(hosts, uuids[:_MOST_SERVERS], rerun)}
+        _held(hosts, uuids, rerun)
         for hosts, uuids in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
     ]
 
 
-def to_print(groups: Sequence[Json]) -> list[str]:
+def to_print(groups: Sequence[HeldByHost]) -> list[str]:
     """Return the commands that are short enough for a terminal, each after a shell comment that says when to run it."""
     lines = []
-    for group in (
-        group for group in groups[:_GROUPS_PRINTED] if group["after_virsh"] and group["count"] <= _MOST_PRINTED
-    ):
+    for group in groups[:_GROUPS_PRINTED]:
+        if not group["after_virsh"] or group["count"] > _MOST_PRINTED:
+            continue
         where = " and ".join(group["hosts"]) or "every host"
         lines += [f"# To ask {where} for its guests:", group["ask"]] if group["ask"] else []
         lines += [
@@ -59,15 +60,23 @@ def to_print(groups: Sequence[Json]) -> list[str]:
     return lines
 
 
-def _waiting(result: Json) -> Iterator[tuple[str, list[str]]]:
+def _waiting(result: StepResult) -> Iterator[tuple[str, list[str]]]:
     yield from result.get("waiting_for_hosts", {}).items()
     held = (one for cell in result.get("cells", ()) for one in cell.get("held", ()))
     yield from ((one["instance_uuid"], one["hosts"]) for one in held if "hosts" in one)
 
 
-def _commands(hosts: Sequence[str], uuids: list[str], rerun: Rerun | None) -> Json:
+def _held(hosts: Sequence[str], every_uuid: list[str], rerun: Rerun | None) -> HeldByHost:
+    uuids = every_uuid[:_MOST_SERVERS]
+    held: HeldByHost = {
+        "hosts": list(hosts),
+        "count": len(every_uuid),
+        "instances": uuids,
+        "ask": None,
+        "after_virsh": None,
+    }
     if not rerun:
-        return {"instances": uuids, "ask": None, "after_virsh": None}
+        return held
     command, inventory, hypervisors = rerun
 
     def with_variables(added: Sequence[str], **variables: object) -> str:
@@ -83,7 +92,7 @@ def _commands(hosts: Sequence[str], uuids: list[str], rerun: Rerun | None) -> Js
     asked = list(dict.fromkeys([*hypervisors, *names]))
     can_ask = names and all(map(_HOST_NAME.fullmatch, names))
     return {
-        "instances": uuids,
+        **held,
         "ask": with_variables([name for name in names if name not in inventory], hypervisors=asked)
         if can_ask
         else None,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from .._archive import scheduler
 from .._archive.archive import archive_jobs, with_discard
@@ -13,8 +12,9 @@ from .._archive.purge import purge_jobs
 from .._archive.trim import Keep, trim_jobs
 from .._base.errors import CleanupError
 from .._base.naming import in_role, named
-from .._base.options import MOST, Option, Options, between, lower_limit
+from .._base.options import MOST, Option, Options, Settings, between, lower_limit
 from .._base.result import Result, counted
+from .._base.shapes import StepResult
 from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
@@ -113,9 +113,7 @@ PURGE = Step(
 _POLICY_AGES = {ARCHIVE.name: ARCHIVE_AGE, PURGE.name: PURGE_AGE.key}
 
 
-def obeying(
-    step: Step, policy: Policy, values: Mapping[str, Any], ages: Ages
-) -> tuple[dict[str, Any], Ages, list[PolicyChange]]:
+def obeying(step: Step, policy: Policy, values: Settings, ages: Ages) -> tuple[Settings, Ages, list[PolicyChange]]:
     """Return a step's options and ages as the policy allows them, and what the policy has changed."""
     of_ages: list[PolicyChange] = []
     if step.name in _POLICY_AGES:
@@ -124,7 +122,7 @@ def obeying(
     return with_changes(values, changes), ages, [*of_ages, *changes]
 
 
-def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
+def run_step(step: Step, deployment: Deployment, given: Options) -> Result[StepResult]:
     values, ages, changes = obeying(step, Policy.read(deployment.config), given.values, Ages.of(given.values))
     options = Options(values, given.check_mode)
     if step is PURGE or ages.discard:
@@ -142,7 +140,7 @@ def run_step(step: Step, deployment: Deployment, given: Options) -> Result:
     return replace(result, values={**result.values, "policy_changes": changed}, warnings=notes)
 
 
-def result_if_idle(step: Step, deployment: Deployment, options: Options, ages: Ages) -> Result | None:
+def result_if_idle(step: Step, deployment: Deployment, options: Options, ages: Ages) -> Result[StepResult] | None:
     """Return the result that the step's module would give if it has no work, or else None. This changes nothing."""
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         jobs, warnings = _jobs(step, deployment, options, ages, throttle)
@@ -165,7 +163,7 @@ def too_many(count: int, limit: int) -> str | None:
     )
 
 
-def _finished(step: Step, result: Result, ages: Ages, warnings: list[str]) -> Result:
+def _finished(step: Step, result: Result[StepResult], ages: Ages, warnings: list[str]) -> Result[StepResult]:
     result = replace(result, warnings=[*warnings, *result.warnings])
     return with_discard(result, ages.cutoff, ages.discard_cutoff) if step is ARCHIVE else result
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._base.errors import CleanupError
-from .._base.options import MOST, Option, between
+from .._base.options import MOST, Option, Settings, between
 from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
 from .._db.throttle import THROTTLE
@@ -14,9 +12,6 @@ from .._engine.subject import SUBJECT
 from .._engine.sweep import Step
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import EXCLUSIONS, spellings
-
-TO_FIX = "instances_to_fix"
-"""The key under which the survey lists the servers whose leftovers a module is to fix."""
 
 
 def age(default: str | None, variable: str, role: str) -> Option:
@@ -178,7 +173,7 @@ def options_of(step: Step) -> tuple[Option, ...]:
     return (*(BATCHES if step.by_cell else SWEEP), *step.options)
 
 
-def defaults_of(step: Step) -> dict[str, Any]:
+def defaults_of(step: Step) -> Settings:
     return {option.name: option.default for option in options_of(step)}
 
 

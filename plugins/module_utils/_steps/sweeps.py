@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._base.files import file_errors, require_file
 from .._base.naming import in_role, named
 from .._base.options import Options
 from .._base.progress import showing_progress
 from .._base.result import Result
+from .._base.shapes import StepResult
 from .._base.times import now
 from .._base.values import parse_uuids
 from .._db.deployment import Deployment
@@ -22,28 +23,26 @@ from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
 from .._engine.identify import identify
 from .._engine.journal import Journal
 from .._engine.limits import Limits
-from .._engine.nova_sweep import Context, NovaSweep
+from .._engine.nova_sweep import Context, SweepClass
 from .._engine.output import despite_errors, to_result
 from .._engine.runner import Find, Mode, Runner
 from .._engine.services import Services
 from .._engine.subject import SERVER, Subject
-from .._engine.sweep import Step
+from .._engine.sweep import AnySweep, Step
 from .._engine.tally import Tally
 from .._engine.target import Candidate
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census
 from .._nova.exclusions import spellings
 from .ages import Ages
-from .options import CLOUD, TO_FIX
-
-MakeSweep = Callable[[Context], NovaSweep[Any]]
+from .options import CLOUD
 
 
 def services_for(deployment: Deployment, options: Options) -> Services:
     return Services(deployment, {option.name: options.values.get(option.name) for option in CLOUD})
 
 
-def run(make: type[NovaSweep[Any]], deployment: Deployment, options: Options) -> Result:
+def run(make: SweepClass, deployment: Deployment, options: Options) -> Result[StepResult]:
     services, step = services_for(deployment, options), make.step
     for name in ("findings_file", "journal"):
         if file := options.path(name):
@@ -66,7 +65,7 @@ def run(make: type[NovaSweep[Any]], deployment: Deployment, options: Options) ->
     return despite_errors(tally, partial(to_result, sweep, limits, tally, file, most, names))
 
 
-def look(make: MakeSweep, deployment: Deployment, services: Services, options: Options) -> Result:
+def look(make: SweepClass, deployment: Deployment, services: Services, options: Options) -> Result[StepResult]:
     """Return what a sweep would find and do. Nothing is written."""
     sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     tally = _run(partial(Runner, sweep, limits, None, Mode.CHECK), sweep.find, options)
@@ -89,14 +88,14 @@ def _about_accepted(options: Options) -> list[str]:
 
 
 class Looked(NamedTuple):
-    result: Result
+    result: Result[StepResult]
     work: bool
     """Whether the sweep's module has work to do."""
     handed_over: bool
     """Whether the candidates were written to the handover file. If not, the module finds them itself."""
 
 
-def survey(make: MakeSweep, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
+def survey(make: SweepClass, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
     sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
     found: list[Candidate] = []
     all_found = False
@@ -116,7 +115,7 @@ def survey(make: MakeSweep, deployment: Deployment, services: Services, options:
         handover.write(path, deployment, sweep, found)
     result = to_result(sweep, limits, tally, None if work else options.path("findings_file"), max_findings=0)
     if work and sweep.needs_history:  # the module may fail before it has read what we found
-        result.values[TO_FIX] = sorted(tally.planned)
+        result.values["instances_to_fix"] = sorted(tally.planned)
     return Looked(result, work, handed_over)
 
 
@@ -132,7 +131,7 @@ def _context(deployment: Deployment, services: Services, options: Options, throt
     return Context(deployment, Census(deployment, Hypervisors.of(deployment, options)), services, options, throttle)
 
 
-def _set_up(make: MakeSweep, context: Context) -> tuple[NovaSweep[Any], Limits]:
+def _set_up(make: SweepClass, context: Context) -> tuple[AnySweep, Limits]:
     sweep, deployment, options = make(context), context.deployment, context.options
     return sweep, Limits(
         cutoff=Ages.of(options.values).cutoff,
@@ -148,7 +147,7 @@ def _set_up(make: MakeSweep, context: Context) -> tuple[NovaSweep[Any], Limits]:
     )
 
 
-def _own_findings(sweep: NovaSweep[Any], ids: list[str]) -> dict[Candidate, str]:
+def _own_findings(sweep: AnySweep, ids: list[str]) -> dict[Candidate, str]:
     own = {}
     for text in ids:
         action, candidate = parse_id(text, ACTIONS)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from .._base.errors import CleanupError
-from .._base.options import Option, between
+from .._base.options import Option, Settings, between
 from .._db.options import DATABASE
-from .._engine.nova_sweep import NovaSweep
+from .._engine.nova_sweep import SweepClass
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST
 from .._sweeps.allocations.cleanup import AllocationCleanup
@@ -27,10 +27,7 @@ from .._sweeps.volumes.repair import VolumeMismatches, VolumeRepair
 from .batches import ARCHIVE, PURGE, TRIM
 from .options import CLOUD, a_path, options_of
 
-Settings = Mapping[str, Any]
-"""The variables that the user set, by their names without the prefix. Defaults are not included."""
-
-IN_ORDER: tuple[Step | type[NovaSweep[Any]], ...] = (
+IN_ORDER: tuple[Step | SweepClass, ...] = (
     MappingRepair,  # first, because Nova's API is our witness, and it finds a server through its mapping
     PortPreserve,  # before the port cleanup, which obeys the ledger
     VolumeCleanup,

@@ -9,19 +9,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypedDict
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import describe
 from .._base.files import file_errors, open_file
 from .._base.progress import showing_progress
 from .._base.result import Result
+from .._base.shapes import TaskResult
 from .._base.values import chunks
 from .._db import rows
 from .._db.database import Database
 from .._db.deployment import Cell, Deployment
 from .._db.errors import DatabaseError, LockedError, RowError, TooLargeError
-from .._db.rows import API, Record, RowChange
+from .._db.rows import API, RowChange
+from .._db.session import Record
 from .._engine import journal
 from .._engine.finding import DONE, FAILED, OUTCOMES, PLANNED, SKIPPED
 from .._engine.journal import JournalEntry
@@ -43,6 +45,21 @@ _A_REPAIR = (
 
 _History = list[tuple[JournalEntry, RowChange]]
 """The changes to one row, the oldest first."""
+
+
+class UndoneRow(TypedDict):
+    id: str
+    kind: str
+    instance_uuid: str | None
+    table: str | None
+    outcome: str
+    reason: str
+
+
+class UndoResult(TaskResult):
+    counts: dict[str, int]
+    findings: list[UndoneRow]
+    irreversible: list[UndoneRow]
 
 
 @dataclass(frozen=True)
@@ -67,9 +84,9 @@ def rewind(current: Record | None, changes: Sequence[RowChange]) -> Record | Non
     return current
 
 
-def restore(deployment: Deployment, options: RestoreOptions) -> Result:
+def restore(deployment: Deployment, options: RestoreOptions) -> Result[UndoResult]:
     warnings: list[str] = []
-    listed: dict[str, list[dict[str, Any]]] = {outcome: [] for outcome in _RANKS}
+    listed: dict[str, list[UndoneRow]] = {outcome: [] for outcome in _RANKS}
     counts: Counter[str] = Counter()
     problems: list[str] = []
     offsets: dict[str, list[int]] = {}
@@ -101,7 +118,7 @@ def restore(deployment: Deployment, options: RestoreOptions) -> Result:
         warnings.insert(0, stopped)
     except Exception as error:  # catch bugs too, so that the result still reports the work done so far
         problems.insert(0, describe(error))
-    values = {
+    values: UndoResult = {
         "complete": not (problems or stopped),
         "stopped": stopped,
         "left": left,
@@ -139,7 +156,7 @@ def _offsets(
     return offsets
 
 
-def _restore_batch(deployment: Deployment, entries: list[JournalEntry], check_mode: bool) -> Iterator[dict[str, Any]]:
+def _restore_batch(deployment: Deployment, entries: list[JournalEntry], check_mode: bool) -> Iterator[UndoneRow]:
     histories: dict[tuple[object, ...], _History] = defaultdict(list)
     for entry in entries:
         if entry.remote:
@@ -209,7 +226,7 @@ def _hosts_database(deployment: Deployment, change: RowChange, entry: JournalEnt
     return deployment.api if change.database == API else next(cells, None)
 
 
-def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> Iterator[dict[str, Any]]:
+def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> Iterator[UndoneRow]:
     firsts = [history[0] for history in histories]
     found = {}
     try:
@@ -245,7 +262,7 @@ def _restore_rows(db: Database, histories: list[_History], check_mode: bool) -> 
 
 def _write(
     db: Database, undos: list[tuple[JournalEntry, RowChange]], locked: list[JournalEntry]
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[UndoneRow]:
     """Restore the rows in one transaction. If that fails, halve the batch until the failing row is alone.
 
     `locked` collects the entries whose rows were locked.
@@ -282,6 +299,12 @@ def _write(
         yield from (_finding(entry, change.table, outcome, reason) for entry, change in undos)
 
 
-def _finding(entry: JournalEntry, table: str | None, outcome: str, reason: str) -> dict[str, Any]:
-    names = {"id": entry.id, "kind": entry.kind, "instance_uuid": entry.instance_uuid}
-    return {**names, "table": table, "outcome": outcome, "reason": reason}
+def _finding(entry: JournalEntry, table: str | None, outcome: str, reason: str) -> UndoneRow:
+    return {
+        "id": entry.id,
+        "kind": entry.kind,
+        "instance_uuid": entry.instance_uuid,
+        "table": table,
+        "outcome": outcome,
+        "reason": reason,
+    }

@@ -91,8 +91,8 @@ class AllocationCleanup(ServerSweep):
         consumer = self.cloud.placement.consumer(candidate.resource)
         if not consumer:
             return None
-        nodes = ", ".join(sorted(self._providers.nodes_of(consumer.resources)))
-        return with_names(self._verdict(instance, consumer), host=nodes)
+        nodes = sorted(self._providers.nodes_of(consumer.resources))
+        return with_names(self._verdict(instance, consumer), hosts=nodes)
 
     def _verdict(self, instance: Instance, consumer: Consumer) -> Verdict | None:
         of_migration = consumer.uuid != instance.uuid

@@ -6,7 +6,8 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+
+from ..._base.values import Json
 
 _RESOURCE = re.compile(r"resources([a-zA-Z0-9_-]{1,64})?:(.*)")
 _TRUE = ("1", "t", "true", "on", "y", "yes")
@@ -17,7 +18,7 @@ class NestedError(Exception):
     """The allocation depends on a choice that only Nova's scheduler can make. The message names that choice."""
 
 
-def resources(flavor: Mapping[str, Any], image: Mapping[str, str], *, from_volume: bool, pins: bool) -> dict[str, int]:
+def resources(flavor: Json, image: Mapping[str, str], *, from_volume: bool, pins: bool) -> dict[str, int]:
     """Return the amount of each resource class that Nova would allocate.
 
     `image` holds the image's properties. `pins` is false for a host with no PCPU, where Nova allocates VCPU for pinned

@@ -9,7 +9,8 @@ from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
-from ..._cloud.service import Json
+from ..._base.values import Json
+from ..._cloud.shapes import Allocations, Port
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..live.block_devices import BLOCK_DEVICES
@@ -65,16 +66,16 @@ def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -
         raise NestedError("the server's flavor in table instance_extra cannot be read") from None
 
 
-def totals(claims: Mapping[str, Json]) -> dict[str, int]:
+def totals(claims: Allocations) -> dict[str, int]:
     """Add up an allocation over its providers, without what belongs to ports."""
     return dict(sum((Counter(amounts) for amounts in without_bandwidth(claims).values()), Counter[str]()))
 
 
-def without_bandwidth(claims: Mapping[str, Json]) -> dict[str, Json]:
+def without_bandwidth(claims: Allocations) -> Allocations:
     return without_spare_bandwidth(claims, ())
 
 
-def fits(claims: Mapping[str, Json], shape: Shape | None) -> bool | None:
+def fits(claims: Allocations, shape: Shape | None) -> bool | None:
     """Return whether Nova could have made this allocation for the flavor, or None if we cannot tell.
 
     Devices add classes that the flavor does not name. An older Nova counted pinned CPUs as VCPU, and counted the root
@@ -92,7 +93,7 @@ def fits(claims: Mapping[str, Json], shape: Shape | None) -> bool | None:
     return any(all(has.get(name) == one.get(name) for name in names) for one, names in zip(wanted, compared))
 
 
-def of_ports(ports: Iterable[Json]) -> dict[str | None, Counter[str]]:
+def of_ports(ports: Iterable[Port]) -> dict[str | None, Counter[str]]:
     """Return the resources that the ports need, by provider. A request that names no provider is under None."""
     needs: dict[str | None, Counter[str]] = defaultdict(Counter)
     for port in ports:
@@ -101,7 +102,7 @@ def of_ports(ports: Iterable[Json]) -> dict[str | None, Counter[str]]:
     return dict(needs)
 
 
-def _requests(port: Json) -> Iterator[tuple[str | None, Mapping[str, int]]]:
+def _requests(port: Port) -> Iterator[tuple[str | None, Mapping[str, int]]]:
     request, placed = port.get("resource_request") or {}, (port.get("binding:profile") or {}).get("allocation")
     # Before Yoga, a port had one request and one provider.
     groups = request.get("request_groups", [request] if request else [])
@@ -115,7 +116,7 @@ def has_bandwidth(amounts: Iterable[str]) -> bool:
     return any(name.startswith(_FOR_PORTS) for name in amounts)
 
 
-def without_spare_bandwidth(claims: Mapping[str, Json], ports: Iterable[Json]) -> dict[str, Json]:
+def without_spare_bandwidth(claims: Allocations, ports: Iterable[Port]) -> Allocations:
     """Return the allocations without the bandwidth of ports that the server no longer has.
 
     They are returned unchanged if the share of any port cannot be worked out.

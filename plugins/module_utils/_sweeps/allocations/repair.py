@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..._base.reasons import Code, Reason, needs_person
+from ..._base.result import Values
 from ..._base.times import now
 from ..._base.values import chunks
 from ..._cloud.placement import Claim, resources_of
-from ..._cloud.service import Json
+from ..._cloud.shapes import Allocations
 from ..._engine.compute_nodes import Providers
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
@@ -54,7 +55,7 @@ class AllocationRepair(LiveSweep):
     def find(self) -> Iterator[Candidate]:
         listed = self.services.providers()
         self.notes["providers"] = providers = Providers.read(self.deployment, self.services)
-        held: dict[str, dict[str, Json]] = defaultdict(dict)
+        held: dict[str, Allocations] = defaultdict(dict)
         for provider, one in listed.items():
             for consumer, amounts in one.claims.items():
                 held[consumer][provider] = amounts
@@ -104,9 +105,7 @@ class AllocationRepair(LiveSweep):
             after = needs.without_spare_bandwidth(after, near.ports)
         return self._trim(near, facts, after) if after != has else None
 
-    def _restore(
-        self, near: Neighbours, facts: Facts, node: str, kept: dict[str, Json], *, moving: bool
-    ) -> Cure | Report:
+    def _restore(self, near: Neighbours, facts: Facts, node: str, kept: Allocations, *, moving: bool) -> Cure | Report:
         server, placement = near.server, self.cloud.placement
         try:
             added = self._needs(near, node, kept, moving=moving)
@@ -125,7 +124,7 @@ class AllocationRepair(LiveSweep):
         summary = f"allocate the server's resources on {server.state.node}"
         return Cure(facts, _MOVE if moving else _RESTORE, summary, _before(near), stages)
 
-    def _needs(self, near: Neighbours, node: str, kept: dict[str, Json], *, moving: bool) -> dict[str, Json]:
+    def _needs(self, near: Neighbours, node: str, kept: Allocations, *, moving: bool) -> Allocations:
         """Return the resources that the server needs in addition to `kept`, by provider."""
         tree, offered = self.cloud.placement.providers(in_tree=node), self.cloud.placement.usage(node)
         if moving and kept.keys() - tree.keys():
@@ -148,7 +147,7 @@ class AllocationRepair(LiveSweep):
                 added[provider] = added.get(provider, Counter()) + amounts
         return {provider: dict(amounts) for provider, amounts in added.items()}
 
-    def _trim(self, near: Neighbours, facts: Facts, after: dict[str, Json]) -> Cure:
+    def _trim(self, near: Neighbours, facts: Facts, after: Allocations) -> Cure:
         has, modified = resources_of(near.consumer), near.consumer and near.consumer.modified
         facts = facts._replace(details={**(facts.details or {}), "allocations": after})
         beside_a_port = any(amounts != has[one] and needs.has_bandwidth(amounts) for one, amounts in after.items())
@@ -176,8 +175,7 @@ class AllocationRepair(LiveSweep):
                 "The server holds bandwidth for a port that it no longer has, so no other port can use that bandwidth.",
             )
         since = near.consumer.modified if near.consumer else server.quiet_since
-        names = {"host": ", ".join(left) or None}
-        return Facts(kind, f"{where} {evidence}{overbooked}", since, details={"nodes": left}, names=names)
+        return Facts(kind, f"{where} {evidence}{overbooked}", since, details={"nodes": left}, hosts=left)
 
 
 def _half_offloaded(server: Server) -> str:
@@ -189,5 +187,5 @@ def _half_offloaded(server: Server) -> str:
     )
 
 
-def _before(near: Neighbours) -> Json:
+def _before(near: Neighbours) -> Values:
     return {"consumer": near.server.uuid, "allocations": resources_of(near.consumer)}

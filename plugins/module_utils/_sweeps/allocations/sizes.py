@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ..._base.reasons import needs_person
 from ..._cloud.placement import Claim, resources_of
-from ..._cloud.service import Json
+from ..._cloud.shapes import Allocations
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.verdict import Action, Facts, Report
@@ -25,7 +25,7 @@ def columns(cell: Cell) -> str:
     return f"vcpus, memory_mb, ephemeral_gb + IF(image_ref <> '', root_gb, 0), EXISTS ({taken_back})"
 
 
-def is_plain(has: Mapping[str, Json], sizes: Row) -> bool:
+def is_plain(has: Allocations, sizes: Row) -> bool:
     """Return whether the allocation has just what the server's row says. Then its flavor need not be read."""
     vcpus, memory, disk, taken_back = sizes
     return not taken_back and {"DISK_GB": 0, **needs.totals(has)} == {
@@ -35,12 +35,12 @@ def is_plain(has: Mapping[str, Json], sizes: Row) -> bool:
     }
 
 
-def misfits(cell: Cell, suspects: Mapping[str, Mapping[str, Json]]) -> Iterator[str]:
+def misfits(cell: Cell, suspects: Mapping[str, Allocations]) -> Iterator[str]:
     shapes = needs.shapes(cell, suspects)
     return (uuid for uuid, has in suspects.items() if needs.fits(has, shapes.get(uuid)) is False)
 
 
-def correct(near: Neighbours, node: str, has: dict[str, Json]) -> Cure | Report | None:
+def correct(near: Neighbours, node: str, has: Allocations) -> Cure | Report | None:
     """Return the repair if the size is wrong. `has` is the server's allocation without that on other nodes."""
     server, placement = near.server, near.cloud.placement
     shape = needs.shapes(server.cell, [server.uuid]).get(server.uuid)
@@ -74,7 +74,7 @@ def correct(near: Neighbours, node: str, has: dict[str, Json]) -> Cure | Report 
     return Cure(facts, CORRECT, "give the allocation the flavor's size", before, [writes.stage(near, changes)])
 
 
-def _on_the_node(near: Neighbours, node: str, has: dict[str, Json]) -> dict[str, Json]:
+def _on_the_node(near: Neighbours, node: str, has: Allocations) -> Allocations:
     """Return the allocation with the right amounts on the node, if what is on other providers can stay as it is."""
     placement, others = near.cloud.placement, needs.without_bandwidth({k: v for k, v in has.items() if k != node})
     offered, elsewhere = placement.usage(node), needs.totals(others)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from typing import Any
 
 from ..._base.reasons import needs_person
+from ..._base.result import Values
 from ..._base.times import now
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.subject import HOST, SERVER
@@ -150,7 +150,7 @@ class Guests(ServerSweep):
         if instance.state == UNKNOWN and not (instance.mapping or (seen.guest["made_by_nova"] and seen.host)):
             return None
         evidence = f"{_fate(instance)}, but its guest is {seen}."
-        facts = Facts("forgotten_guest", evidence, ANY_AGE, details=_details(seen), names={"host": seen.where})
+        facts = Facts("forgotten_guest", evidence, ANY_AGE, details=_details(seen), hosts=[seen.where])
         return Report(facts, needs_person(guest_advice.forgotten(instance, seen)), about_live=False)
 
     def _misplaced(self, row: CellRow, seen: Sighting, changed: datetime | None) -> Report | None:
@@ -161,7 +161,7 @@ class Guests(ServerSweep):
         evidence = (
             f"Nova says that the server is on {row.host or 'no host'}. But the server has a guest that is {seen}."
         )
-        facts = Facts("misplaced_guest", evidence, ANY_AGE, None, _details(seen), {"host": seen.where}, urgent=True)
+        facts = Facts("misplaced_guest", evidence, ANY_AGE, None, _details(seen), hosts=[seen.where], urgent=True)
         if not seen.guest["active"]:
             if any(move[:3] == ("done", "evacuation", seen.host) for move in self._moves[uuid]):
                 return None  # that host removes the old guest when its nova-compute next starts
@@ -208,7 +208,7 @@ class Guests(ServerSweep):
         own = (instance.uuid, first.name) in self._own_folders
         advice = guest_advice.folder(instance, first.name, folder.path, has_own_folder=own)
         return Report(
-            Facts(kind, evidence, since, None, details, {"host": self._host_of(folder)}),
+            Facts(kind, evidence, since, None, details, hosts=[self._host_of(folder)]),
             needs_person(advice),
             instance.alive,
         )
@@ -227,6 +227,12 @@ def _fate(instance: Instance) -> str:
     return "Nova has no record of the server" if instance.state == UNKNOWN else f"The server is {instance.state}"
 
 
-def _details(seen: Sighting) -> dict[str, Any]:
-    facts = {key: seen.guest[key] for key in ("state", "memory_mb", "disks")}
-    return {"hypervisor": seen.on.name, "guest_name": seen.guest["name"], **facts}
+def _details(seen: Sighting) -> Values:
+    guest = seen.guest
+    return {
+        "hypervisor": seen.on.name,
+        "guest_name": guest["name"],
+        "state": guest["state"],
+        "memory_mb": guest["memory_mb"],
+        "disks": guest["disks"],
+    }

@@ -140,7 +140,7 @@ class HostCleanup(NovaSweep[HostTarget]):
     def judge(self, candidate: Candidate, target: HostTarget) -> Verdict | None:
         if target.type == HOST:
             host = target.records.host(target.id)
-            return with_names(self._if_asked(self._of_host(candidate.resource, target, host)), host=host.name)
+            return with_names(self._if_asked(self._of_host(candidate.resource, target, host)), hosts=[host.name])
         if target.alive:
             return None
         archived, is_back = self._archived(target.id), partial(self._is_back, target)

@@ -52,7 +52,7 @@ def verdict(
     )
     kind, evidence = ("blocking_provider", _blocks(host, tree)) if found.blocked else (_ORPHANED, evidence)
     return Removal(
-        Facts(kind, evidence, found.since, None, provider_trees.details(tree), {"host": host.name or name}),
+        Facts(kind, evidence, found.since, None, provider_trees.details(tree), hosts=[host.name or name]),
         REMOVE,
         removal(placement, tree, [], is_back),
         witness,
@@ -99,7 +99,7 @@ def _unproven(cloud: Cloud, tree: Sequence[Member]) -> Report:
     evidence = (
         f"Resource provider {tree[0].name} has the name of a retired host, but this Nova has no record of that host."
     )
-    facts = Facts(_ORPHANED, evidence, ANY_AGE, None, provider_trees.details(tree), {"host": tree[0].name})
+    facts = Facts(_ORPHANED, evidence, ANY_AGE, None, provider_trees.details(tree), hosts=[tree[0].name])
     advice = (
         "The resource provider may belong to another region, so it is not removed. If you know that no other region "
         f"uses it, run: {provider_trees.delete_command(tree)}"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._base.reasons import Code, Reason
 from ..._base.times import iso, now, parse_date
 from ..._cloud.placement import Placement
 from ..._db.deployment import Deployment
+from ..._db.session import Row
 from .records import NODE_COLUMNS, ComputeHost, HostRecords, Node
 
 # When an Ironic node moves, one service deletes its row and the next service restores the row. In between, the node
@@ -33,16 +34,16 @@ class Proof(NamedTuple):
         return self.deleted.changed if self.deleted else self.blocked.created if self.blocked else None
 
 
-def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, list[Any]]:
+def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, Row]:
     """Return the rows of these compute nodes from the shadow tables, as JSON for a sweep's notes."""
     return {
-        uuid.lower(): [cell.uuid, *(iso(value) if isinstance(value, datetime) else value for value in values)]
+        uuid.lower(): (cell.uuid, *(iso(value) if isinstance(value, datetime) else value for value in values))
         for cell in deployment.cells
         for uuid, *values in cell.db.scan_for(NODE_COLUMNS, "shadow_compute_nodes", "uuid", uuids)
     }
 
 
-def archived_node(deployment: Deployment, uuid: str, noted: list[Any] | None) -> Node | None:
+def archived_node(deployment: Deployment, uuid: str, noted: Row | None) -> Node | None:
     cell = next((cell for cell in deployment.cells if noted and cell.uuid == noted[0]), None)
     if not (cell and noted):
         return None

@@ -10,7 +10,8 @@ from ..._cloud.placement import Member, Placement
 from ..._db import rows
 from ..._db.database import Database
 from ..._db.deployment import Deployment
-from ..._db.rows import API, Record, RowChange
+from ..._db.rows import API, RowChange
+from ..._db.session import Record
 from ..._engine.fix import Change, Fix, OvertakenError, Stage
 from .records import ComputeHost
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..._base.result import Values
 from ..._base.times import now
-from ..._cloud.service import Json
+from ..._base.values import Json
 from ..._db.deployment import Cell
 from .server import Edit, Server
 
@@ -73,7 +74,7 @@ class BlockDevice(NamedTuple):
         """
         return self.connection.get(_TYPE) == "rbd"
 
-    def shown(self) -> Json:
+    def shown(self) -> Values:
         return {"id": self.id, "volume_id": self.volume_id, "attachment_id": self.attachment_id}
 
     def removal(self) -> Edit:
@@ -99,7 +100,7 @@ class BlockDevice(NamedTuple):
         kept = {key: value for key, value in stored.items() if key not in _HOSTS_OWN}
         return {"serial": self.volume_id, **self.connection, "data": {**kept, **data}}
 
-    def _edit(self, **new: Any) -> Edit:
+    def _edit(self, **new: object) -> Edit:
         expected = {"deleted": 0, "connection_info": self.connection_info}
         if self.attachment_id or "attachment_id" in new:
             expected["attachment_id"] = self.attachment_id

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..._base.result import Values
 from ..._base.times import now
 from ..._db import by_id
 from ..._db.deployment import Cell
@@ -65,8 +66,8 @@ class Edit(NamedTuple):
     """An edit of one row. `expected` has the values that the row must still hold, and `new` the values to set."""
 
     id: int
-    expected: Mapping[str, Any]
-    new: Mapping[str, Any]
+    expected: Values
+    new: Values
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from ..._base.naming import in_role, named
 from ..._base.options import Option
 from ..._base.reasons import Code, Reason, needs_person
-from ..._cloud.service import CloudError, Json
+from ..._base.result import Values
+from ..._cloud.service import CloudError
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.fix import REPAIR, Stage, remote_fix
@@ -51,7 +52,7 @@ class Cure(NamedTuple):
     action: Action
     summary: str
     """Completes the sentence "The repair would ..."."""
-    before: Json
+    before: Values
     """The state before the repair, which the journal records."""
     stages: Sequence[Stage]
     """Each stage checks that the server is unchanged. The next run must be able to continue after any stage."""

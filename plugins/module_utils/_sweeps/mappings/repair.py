@@ -13,7 +13,7 @@ from ..._base.times import now
 from ..._base.values import as_uuid
 from ..._db import rows
 from ..._db.deployment import Cell
-from ..._db.session import Row
+from ..._db.session import Record, Row
 from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
@@ -126,7 +126,7 @@ class MappingRepair(ServerSweep):
         marks = {
             instance.uuid: (
                 instance.mapping and instance.mapping.queued_for_delete,
-                (verdict.facts.details or {})[MARK],
+                bool((verdict.facts.details or {})[MARK]),
             )
             for instance, verdict in judged
         }
@@ -162,7 +162,7 @@ class MappingRepair(ServerSweep):
         fix = row_fix(self.deployment, None, "instance_mappings", before, after)
         return Repair(facts, _REPAIR, fix, no_other_source, obstacle=None, counted=True)
 
-    def _new_mapping(self, instance: Instance, cell: Cell, row: CellRow) -> rows.Record:
+    def _new_mapping(self, instance: Instance, cell: Cell, row: CellRow) -> Record:
         users = cell.db.rows("SELECT user_id FROM instances WHERE uuid = %s", [instance.uuid])
         mapping = {
             "created_at": now().replace(microsecond=0),
@@ -201,7 +201,7 @@ class MappingRepair(ServerSweep):
         )
         return Report(facts, needs_person(advice), about_live=True)
 
-    def _api_row(self, table: str, instance: Instance) -> rows.Record | None:
+    def _api_row(self, table: str, instance: Instance) -> Record | None:
         return next(iter(rows.read(self.deployment.api, table, [instance.uuid])), None)
 
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from ..._base.host_names import is_host
 from ..._base.reasons import Code
+from ..._base.result import Values
 from ..._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
-from ..._cloud.service import CloudError, Json
+from ..._cloud.service import CloudError
+from ..._cloud.shapes import Port
 from ..._engine.fix import ForbiddenError, OvertakenError, Stage
 from ..live.neighbours import Neighbours
 from ..live.server import OVERTAKEN
 
-_VIF_TYPE = "binding:vif_type"
+_VIF_TYPE: Final = "binding:vif_type"
 
 
 class AgentDownError(ForbiddenError):
@@ -22,7 +24,7 @@ class AgentDownError(ForbiddenError):
 
 
 class Leftover(NamedTuple):
-    port: Json
+    port: Port
     spare: list[str]
     """The hosts on which the port has an inactive binding."""
     active: bool
@@ -32,14 +34,14 @@ class Leftover(NamedTuple):
     """
 
     @classmethod
-    def of(cls, near: Neighbours, port: Json) -> Leftover:
+    def of(cls, near: Neighbours, port: Port) -> Leftover:
         bindings, server = near.cloud.neutron.bindings(port), near.server
         active = [host for host, status in bindings.items() if status == ACTIVE]
         spare = sorted(host for host, status in bindings.items() if status == INACTIVE)
         in_place = server.offloaded or any(is_host(host, server.host) for host in active)
         return cls(port, spare, bool(active) and in_place and not any(is_host(host, server.host) for host in spare))
 
-    def shown(self) -> Json:
+    def shown(self) -> Values:
         profile = self.port.get("binding:profile")
         return {"id": self.port["id"], HOST: self.port.get(HOST), "profile": profile, "inactive_bindings": self.spare}
 
@@ -54,7 +56,7 @@ def no_active_binding(near: Neighbours, left: Leftover) -> str:
     )
 
 
-def _binding_again(near: Neighbours, port: Json, delete: list[str], host: str) -> str:
+def _binding_again(near: Neighbours, port: Port, delete: list[str], host: str) -> str:
     cached = next((entry for entry in near.cache if entry["id"] == port["id"]), None)
     return near.cloud.neutron.binding_commands(port, delete, host, cached)
 
@@ -77,7 +79,7 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
             f"the service role into TOKEN, and run: {'; '.join(filter(None, commands))}"
         )
 
-    def delete(port: Json, host: str) -> None:
+    def delete(port: Port, host: str) -> None:
         # Check again first: Neutron would also delete an active binding, and the request cannot carry a condition.
         if neutron.bindings(port).get(host) != INACTIVE:
             raise OvertakenError(OVERTAKEN)
@@ -85,7 +87,7 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
         if not neutron.delete_binding(port, host, once=True):
             raise forbidden()
 
-    def check(port: Json, host: str) -> None:
+    def check(port: Port, host: str) -> None:
         left = neutron.bindings(port)
         if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
             command = _binding_again(near, port, [], host)
@@ -126,7 +128,7 @@ def _clear_profile(near: Neighbours, port_id: str) -> bool:
     return neutron.clear_migrating_to(port)
 
 
-def _check_bound(near: Neighbours, port: Json) -> None:
+def _check_bound(near: Neighbours, port: Port) -> None:
     """`port` is the port as it was before its profile was changed."""
     after, host = near.cloud.neutron.port(port["id"]) or port, near.server.host
     if after.get(_VIF_TYPE) == "binding_failed" != port.get(_VIF_TYPE):

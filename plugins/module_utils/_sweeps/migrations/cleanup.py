@@ -200,7 +200,7 @@ class MigrationCleanup(LiveSweep):
             "such a binding fails.",
             server.quiet_since,
             details={"inactive_bindings": left.spare},
-            names={"port": port["name"]},
+            port=port["name"],
         )
         if not left.active:
             return Report(

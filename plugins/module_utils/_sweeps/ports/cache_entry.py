@@ -6,17 +6,19 @@ import ipaddress
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..._base.result import Values
+from ..._base.values import Json
 from ..._cloud.neutron import Neutron
-from ..._cloud.service import Json
+from ..._cloud.shapes import Port
 from ..._db.config import NovaConfig
-from ..._nova.network_cache import FLAG
+from ..._nova.network_cache import FLAG, CacheEntry
 
 _DEVICE_NAME_LENGTH = 14
 _NOVA_30 = 67  # its version in the services table
 _TUNNELS = ("vxlan", "gre", "geneve")
 
 
-def with_entry(entries: list[Json], entry: Json, plug_order: Mapping[str, int]) -> list[Json]:
+def with_entry(entries: list[CacheEntry], entry: CacheEntry, plug_order: Mapping[str, int]) -> list[CacheEntry]:
     """Return the entries with `entry` at its original position, because the order is that of the guest's interfaces."""
     last = float("inf")
     own = plug_order.get(entry["id"], last)
@@ -33,7 +35,7 @@ class HostSettings(NamedTuple):
     """Whether its Nova surely reads `enable_dhcp`. An older Nova tells a guest to use DHCP only for a `dhcp_server`."""
 
 
-def host_settings(config: NovaConfig, neighbours: Sequence[Json], service_version: int) -> HostSettings:
+def host_settings(config: NovaConfig, neighbours: Sequence[CacheEntry], service_version: int) -> HostSettings:
     """Return the host's settings. A controller's nova.conf often lacks them, so use the host's other entries too."""
     bridge, injected = config.get("neutron", "ovs_bridge"), config.get("DEFAULT", "flat_injected")
     for entry in neighbours:
@@ -45,7 +47,7 @@ def host_settings(config: NovaConfig, neighbours: Sequence[Json], service_versio
     return HostSettings(bridge or "br-int", (injected or "").lower() in ("true", "yes", "on", "1"), knows_enable_dhcp)
 
 
-def _rely_on_enable_dhcp(entries: Sequence[Json]) -> bool:
+def _rely_on_enable_dhcp(entries: Sequence[CacheEntry]) -> bool:
     """Nova 27 to 29 share one service version, and only their later point releases know `enable_dhcp`."""
     subnets = (subnet for entry in entries for subnet in (entry.get("network") or {}).get("subnets") or ())
     metas = [subnet.get("meta") or {} for subnet in subnets]
@@ -54,7 +56,7 @@ def _rely_on_enable_dhcp(entries: Sequence[Json]) -> bool:
     )
 
 
-def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserve: bool) -> Json:
+def build_entry(neutron: Neutron, port: Port, settings: HostSettings, *, preserve: bool) -> CacheEntry:
     network = neutron.network(port["network_id"])
     floating = neutron.floating_ips(port["id"])
     dhcp_ports = neutron.ports(["fixed_ips"], network_id=network["id"], device_owner="network:dhcp")
@@ -98,7 +100,7 @@ def build_entry(neutron: Neutron, port: Json, settings: HostSettings, *, preserv
     }
 
 
-def _bridge(port: Json, ovs_bridge: str) -> tuple[str | None, bool]:
+def _bridge(port: Port, ovs_bridge: str) -> tuple[str | None, bool]:
     kind, details = port.get("binding:vif_type"), port.get("binding:vif_details") or {}
     if kind in ("ovs", "agilio_ovs") or (kind == "vhostuser" and details.get("vhostuser_ovs_plug")):
         return details.get("bridge_name", ovs_bridge)[:_DEVICE_NAME_LENGTH], True
@@ -107,7 +109,7 @@ def _bridge(port: Json, ovs_bridge: str) -> tuple[str | None, bool]:
     return (port["network_id"] if kind == "dvs" else None), False
 
 
-def _subnet(subnet: Json, port: Json, floating: list[Json], dhcp_server: str | None) -> Json:
+def _subnet(subnet: Json, port: Port, floating: list[Json], dhcp_server: str | None) -> Values:
     addresses = [ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"]]
     optional = {"ipv6_address_mode": subnet.get("ipv6_address_mode"), "dhcp_server": dhcp_server}
     return {
@@ -132,6 +134,6 @@ def _subnet(subnet: Json, port: Json, floating: list[Json], dhcp_server: str | N
     }
 
 
-def _ip(address: str | None, kind: str) -> Json:
+def _ip(address: str | None, kind: str) -> Values:
     version = ipaddress.ip_address(address).version if address else None
     return {"address": address, "type": kind, "version": version, "meta": {}}

@@ -11,7 +11,8 @@ from ..._base.reasons import needs_person
 from ..._base.times import parse_age
 from ..._base.values import as_uuid
 from ..._cloud.neutron import HOST, server_of
-from ..._cloud.service import CloudError, Json
+from ..._cloud.service import CloudError
+from ..._cloud.shapes import Port
 from ..._engine.fix import Fix, ForbiddenError, OvertakenError, Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import Context, ServerSweep
@@ -44,12 +45,12 @@ _DELETE_PORTS = Option(
 _WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issue -f value -c id) and run"
 
 
-def _dead_server_of(port: Json) -> str | None:
+def _dead_server_of(port: Port) -> str | None:
     """Octavia gives a load balancer's port to its next server itself, so only a live server's is ours to look at."""
     return None if (port["name"] or "").startswith("octavia-lb-") else server_of(port)
 
 
-def _still_plugged(instance: Instance, port: Json) -> str:
+def _still_plugged(instance: Instance, port: Port) -> str:
     """Nova's own delete marks the interface's row as deleted. A delete by SQL leaves it, and its address is unique."""
     where = f"instance_uuid = '{instance.uuid}' AND uuid = '{as_uuid(port['id'])}' AND deleted = 0"
     if not (instance.row and instance.row.cell.db.rows(f"SELECT 1 FROM virtual_interfaces WHERE {where}")):
@@ -108,7 +109,8 @@ class PortCleanup(ServerSweep):
             since=port_date(port, "updated_at"),
             project_id=port["project_id"],
             details={"port_name": port["name"], "addresses": [ip["ip_address"] for ip in port["fixed_ips"]]},
-            names={"port": port["name"], "host": port.get("binding:host_id")},
+            port=port["name"],
+            hosts=[port.get("binding:host_id")],
         )
         if foreign := foreign_host(self.context, instance, hosts):
             return Report(
@@ -149,20 +151,20 @@ class PortCleanup(ServerSweep):
             proven=False,
         )
 
-    def _next_tenant(self, port: Json) -> str | None:
+    def _next_tenant(self, port: Port) -> str | None:
         if port.get("binding:vnic_type") != "baremetal" or not port.get(HOST):
             return None
         select = "SELECT LOWER(uuid) FROM instances WHERE (deleted = 0 OR deleted IS NULL) AND node = %s LIMIT 1"
         return next((row[0] for cell in self.deployment.cells for row in cell.db.rows(select, [port[HOST]])), None)
 
-    def _rebind_advice(self, instance: Instance, port: Json, spare: list[str]) -> str:
+    def _rebind_advice(self, instance: Instance, port: Port, spare: list[str]) -> str:
         commands = self.cloud.neutron.binding_commands(port, spare, (instance.row and instance.row.host) or "ANY_HOST")
         return (
             "The port has no active binding, so Neutron answers 404 to every update, and the port cannot be freed. "
             f"Give the port a binding again, and the next run will free it. {_WITH_TOKEN}: {commands}"
         )
 
-    def _unbinding(self, port: Json, spare: list[str]) -> Fix:
+    def _unbinding(self, port: Port, spare: list[str]) -> Fix:
         """Return the fix that deletes the port's inactive bindings and then unbinds the port.
 
         An inactive binding makes every later boot with this port fail on that host. Such a binding cannot be deleted
@@ -193,7 +195,7 @@ class PortCleanup(ServerSweep):
         rest = Stage(free, "An inactive binding was deleted, but the port is not yet free.")
         return remote_fix({"port": port, "inactive_bindings": spare}, delete_first_binding, rest)
 
-    def _why_kept(self, instance: Instance, port: Json) -> str | None:
+    def _why_kept(self, instance: Instance, port: Port) -> str | None:
         """Return why the port must not be deleted, or None if it may be deleted.
 
         A true preserve_on_delete flag is evidence. A false flag is not, because Nova may have lost the true value.

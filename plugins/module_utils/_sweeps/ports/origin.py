@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
+from typing import Literal
 
 from ..._base.options import Option
 from ..._base.times import longer_age, parse_age, parse_date
-from ..._cloud.service import Json
+from ..._cloud.shapes import Port
 from ..._nova.census import Instance
 from ..._nova.history import ABANDONED_AFTER, ServerAction, actions_of, launches_of, rows_of
 
@@ -36,9 +37,9 @@ class Origin(Enum):
     NOVA = "created without a name during an action of its server, and later than a clock difference could explain"
 
 
-def is_marked(port: Json) -> bool:
+def is_marked(port: Port) -> bool:
     """Return whether someone has given the port a name, a description or a tag. Nova sets none of these."""
-    return any(port.get(field) for field in ("name", "description", "tags"))
+    return bool(port.get("name") or port.get("description") or port.get("tags"))
 
 
 def origin(
@@ -123,7 +124,7 @@ class PortHistory:
     def plug_order(self, instance: Instance) -> dict[str, int]:
         return {port_id: id_ for id_, port_id, _created in self.interfaces.get(instance.uuid, ())}
 
-    def origin(self, instance: Instance, port: Json) -> Origin:
+    def origin(self, instance: Instance, port: Port) -> Origin:
         row, actions = instance.row, self.actions.get(instance.uuid, [])
         created, named = port_date(port, "created_at"), is_marked(port)
         plugged = {port_id: when for _id, port_id, when in self.interfaces.get(instance.uuid, ())}.get(port["id"])
@@ -134,5 +135,5 @@ class PortHistory:
         return origin_without_create(created, named, row.created_at, self.launches.get(instance.uuid), self.skew)
 
 
-def port_date(port: Json, field: str) -> datetime | None:
+def port_date(port: Port, field: Literal["created_at", "updated_at"]) -> datetime | None:
     return parse_date(port[field], "Neutron's date") if port.get(field) else None

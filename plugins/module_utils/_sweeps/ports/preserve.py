@@ -17,9 +17,10 @@ from ..._base.result import shortened
 from ..._base.times import now, parse_age
 from ..._base.values import chunks, parse_uuids
 from ..._cloud.neutron import server_of
-from ..._cloud.service import Json
+from ..._cloud.shapes import Port
 from ..._db import rows
 from ..._db.deployment import Cell
+from ..._db.session import Record
 from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
@@ -28,7 +29,7 @@ from ..._engine.verdict import ANY_AGE, Action, Facts, Repair, Verdict, no_other
 from ..._nova import network_cache
 from ..._nova.census import LIVE, Instance
 from ..._nova.history import busy_with, rows_of
-from ..._nova.network_cache import FLAG
+from ..._nova.network_cache import FLAG, CacheEntry
 from . import cache_entry, ledger, uncached
 from .origin import CLOCK_SKEW, Origin, PortHistory, is_marked, port_date
 
@@ -149,7 +150,7 @@ class PortPreserve(ServerSweep):
                 lambda uuids: set() if self.reach else uuids - ports_of.keys() - self.census.alive(uuids),
             )
 
-    def _evidence(self, instance: Instance, port: Json, history: PortHistory) -> _Evidence | None:
+    def _evidence(self, instance: Instance, port: Port, history: PortHistory) -> _Evidence | None:
         """Return the strongest evidence that a user created the port, or None if there is no such evidence."""
         if port["id"] in self._named:
             return _Evidence("ports", "you listed this port as one that a user created")
@@ -165,7 +166,7 @@ class PortPreserve(ServerSweep):
         port = self.cloud.neutron.port(candidate.resource)
         return with_names(self._verdict(instance, port), port=port["name"]) if port else None
 
-    def _verdict(self, instance: Instance, port: Json) -> Verdict | None:
+    def _verdict(self, instance: Instance, port: Port) -> Verdict | None:
         if instance.state != LIVE or not instance.row or server_of(port) != instance.uuid:
             return None
         cell = instance.row.cell
@@ -214,6 +215,6 @@ class PortPreserve(ServerSweep):
         fix = self._write(cell, instance, cache, cache_entry.with_entry(entries, entry, history.plug_order(instance)))
         return Repair(facts, RESTORE, fix, no_other_source, obstacle, counted=True)
 
-    def _write(self, cell: Cell, instance: Instance, cache: rows.Record | None, entries: list[Json]) -> Fix:
+    def _write(self, cell: Cell, instance: Instance, cache: Record | None, entries: list[CacheEntry]) -> Fix:
         blank = {"created_at": str(now().replace(microsecond=0)), "instance_uuid": instance.uuid, "deleted": 0}
         return row_fix(self.deployment, cell, _CACHES, cache, {**(cache or blank), "network_info": json.dumps(entries)})

@@ -6,17 +6,18 @@ import shlex
 
 from ..._base.reasons import needs_person
 from ..._cloud.neutron import Neutron
-from ..._cloud.service import Json
+from ..._cloud.shapes import Port
 from ..._engine.verdict import Report, report
 from ..._nova import network_cache
 from ..._nova.census import CellRow
+from ..._nova.network_cache import CacheEntry
 from .origin import port_date
 
 _CACHES = "instance_info_caches"
 _NEIGHBOURS = 20
 
 
-def unplugged(neutron: Neutron, row: CellRow, uuid: str, port: Json) -> Report | None:
+def unplugged(neutron: Neutron, row: CellRow, uuid: str, port: Port) -> Report | None:
     """Report a port that must not be put into the cache.
 
     Any user can create a port that names a server. In the cache, such a port would stop libvirt from starting it.
@@ -66,7 +67,7 @@ def service_version(row: CellRow) -> int:
     return int(row.cell.db.rows(select, [row.host])[0][0] or 0)
 
 
-def neighbours(row: CellRow) -> list[Json]:
+def neighbours(row: CellRow) -> list[CacheEntry]:
     """Return the network info cache entries of the newest servers on the same host."""
     owner = row.cell.schema.as_in(_CACHES, "instance_uuid", "i.uuid")
     caches = row.cell.db.rows(

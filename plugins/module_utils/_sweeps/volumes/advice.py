@@ -11,7 +11,7 @@ from ..._base.times import parse_date
 from ..._cloud.attachments import Attachment
 from ..._cloud.cinder import OWNER, attachment_command
 from ..live.block_devices import BLOCK_DEVICES, BlockDevice
-from ..live.neighbours import Neighbours, Volume
+from ..live.neighbours import AttachedVolume, Neighbours
 from ..live.server import Server
 
 FAILED_BUILD = (
@@ -37,7 +37,7 @@ def outlook(server: Server, device: BlockDevice) -> str:
 
 
 def why_not_attach(
-    near: Neighbours, device: BlockDevice, volume: Volume, use: Attachment | None, *, connected: bool
+    near: Neighbours, device: BlockDevice, volume: AttachedVolume, use: Attachment | None, *, connected: bool
 ) -> Refusal | None:
     """Return why the block device mapping must not be given an attachment, or None if that is safe.
 
@@ -105,7 +105,7 @@ def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Re
     return Refusal("failed_swap", text)
 
 
-def swap_target(server: Server, volume: Volume, attachments: Sequence[Attachment]) -> str | None:
+def swap_target(server: Server, volume: AttachedVolume, attachments: Sequence[Attachment]) -> str | None:
     """Return advice if a volume that has no block device mapping may be one half of a swap.
 
     A swap sets no task state and can copy for hours. If it fails late, Nova's records still agree about the old volume.
@@ -148,7 +148,7 @@ def legacy(server: Server, device: BlockDevice, attachment: Attachment) -> str:
     )
 
 
-def _other_user(near: Neighbours, device: BlockDevice, volume: Volume, *, connected: bool) -> str | None:
+def _other_user(near: Neighbours, device: BlockDevice, volume: AttachedVolume, *, connected: bool) -> str | None:
     for other in volume.others:
         return (
             f"is now attached to server {other.server}" if other.server else f"now has another attachment, {other.id}"
@@ -167,11 +167,11 @@ def _other_user(near: Neighbours, device: BlockDevice, volume: Volume, *, connec
     return None
 
 
-def _is_shared(volume: Volume) -> bool:
+def _is_shared(volume: AttachedVolume) -> bool:
     return bool(volume.body and volume.body.get("multiattach"))
 
 
-def _was_migrated(volume: Volume) -> bool:
+def _was_migrated(volume: AttachedVolume) -> bool:
     """Return whether Cinder has ever migrated the volume.
 
     Cinder may have moved the volume to another pool while the volume looked unused, and it does not say when.

@@ -16,7 +16,7 @@ from ..._base.times import parse_date
 from ..._base.values import as_uuid
 from ..._cloud.attachments import Attachment, backend_down
 from ..._cloud.cinder import OWNER, attachment_command
-from ..._cloud.service import Json
+from ..._cloud.shapes import Volume
 from ..._engine.fix import Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import Context, ServerSweep
@@ -64,7 +64,7 @@ def went_with_server(removed: datetime | None, deleted: datetime | None, actions
     return removed >= max(requests) if requests else bool(deleted and removed >= deleted - _UNRECORDED_DELETE)
 
 
-def _last_change(volume: Json) -> datetime:
+def _last_change(volume: Volume) -> datetime:
     return parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date")
 
 
@@ -128,7 +128,8 @@ class VolumeCleanup(ServerSweep):
             since=_last_change(volume),
             project_id=volume.get(OWNER),
             details={"volume_id": volume["id"], "volume_name": volume["name"], "size_gb": volume["size"]},
-            names={"volume": volume["name"], "host": own.host},
+            volume=volume["name"],
+            hosts=[own.host],
         )
         recorded = self._live_records(volume["id"])
         if danger := self._danger(instance, volume, own, others, recorded):
@@ -160,7 +161,7 @@ class VolumeCleanup(ServerSweep):
         )
 
     def _danger(
-        self, instance: Instance, volume: Json, own: Attachment, others: list[Attachment], recorded: dict[str, str]
+        self, instance: Instance, volume: Volume, own: Attachment, others: list[Attachment], recorded: dict[str, str]
     ) -> str | None:
         """Return why the operator must decide about this attachment, or None if releasing it is safe."""
         if foreign := foreign_host(self.context, instance, [own.host] if own.connected else []):
@@ -197,7 +198,7 @@ class VolumeCleanup(ServerSweep):
     def _in_use(self, instance: Instance, attachment: Attachment) -> Reason | None:
         return guest_on(self.context, instance, [attachment.host] if attachment.connected else [])
 
-    def _why_kept(self, candidate: Candidate, instance: Instance, volume: Json, shared: bool) -> str | None:
+    def _why_kept(self, candidate: Candidate, instance: Instance, volume: Volume, shared: bool) -> str | None:
         if protected := self._protection.why(instance.uuid, volume.get(OWNER)):
             return protected
         if candidate not in self._meant_to_go:

@@ -257,7 +257,13 @@ class Disk:
         dates = [] if resumed else by_state.get(state, [*of_records, *of_volume])
         details = {"volume_id": self._volume.id, "attachment_ids": [one.id for one in self._volume.own], "state": state}
         lost = bool(self._kept and (not self._named or self._in_use != self._named))
-        names = {"volume": body["name"] if body else None}
+        name = body["name"] if body else None
         return Facts(
-            kind, evidence, max(dates, default=ANY_AGE), None, details, names, bool(lost and self._server.launched)
+            kind,
+            evidence,
+            max(dates, default=ANY_AGE),
+            None,
+            details,
+            name,
+            urgent=bool(lost and self._server.launched),
         )
