@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.attachments import Attachment
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.rows import RowChange
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.sight import hidden
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.history import ServerAction, end_of
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.activity import ServerAction, end_of
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.block_devices import disagreement
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.cache_entry import (
     host_settings,
@@ -20,8 +20,10 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.or
     origin,
     origin_without_create,
 )
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes.cleanup import went_with_server
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes.shared import other_user
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.volumes.leaks import (
+    other_user,
+    went_with_server,
+)
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._undo.restore import rewind
 
 SKEW = timedelta(seconds=2)

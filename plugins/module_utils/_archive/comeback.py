@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from .._db.deployment import Cell
 from .._db.session import Row, quote
-from .._nova.census import Instance
+from .._nova.instance import Instance
 from .forest import INSTANCES, shadow
 
 Tree = Mapping[str, Sequence[int]]

@@ -210,7 +210,7 @@ class ShadowIndex:
         job = self._job
         if link.parent_column == "uuid":
             # The server is in the main table. If it was undeleted, these may be the only rows that can repair it.
-            revived = dict.fromkeys(revived_among(job.cell, claimed), REVIVED_REASON)
+            revived = dict.fromkeys(revived_among(job.cell, map(str, claimed)), REVIVED_REASON)
             select = "SELECT LOWER(uuid), id FROM instances WHERE deleted <> 0 AND uuid IN %s"
             guests = job.guests(dict(job.cell.db.rows_for(select, claimed)), archived=False)
             reasons: dict[str, Reason] = {**guests, **revived}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from .._nova.census import ALIVE, ARCHIVED
+from .._nova.instance import ALIVE, ARCHIVED
 from .eligibility import belongs_to
 from .forest import UNDECLARED, Forest
 from .job import Job

@@ -14,7 +14,8 @@ from .._db import rows
 from .._db.deployment import Cell, Deployment
 from .._db.errors import DatabaseError, RowError
 from .._db.session import Session, quote
-from .._nova.census import DELETED, Census, Instance
+from .._nova.census import Census
+from .._nova.instance import DELETED, Instance
 from . import comeback, trees
 from .forest import INSTANCES, Forest, shadow
 

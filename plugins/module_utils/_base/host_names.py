@@ -21,3 +21,8 @@ def is_host(name: str | None, host: str | None) -> bool:
         return False
     short, long = sorted((name.lower(), host.lower()), key=len)
     return short in (long, short_name(long))
+
+
+def same_host(one: str, other: str) -> bool:
+    """Compare only the short names, to be safe: one service may use the short name and another the full name."""
+    return one.lower().partition(".")[0] == other.lower().partition(".")[0]

@@ -1,13 +1,15 @@
-"""A Cinder attachment, combined from the attachment list and the volume. Each of them shows only a part of it."""
+"""A Cinder attachment, from the attachment list and the volume, which each show a part of it. It does no I/O."""
 
 from __future__ import annotations
 
+import shlex
+from datetime import datetime
 from typing import NamedTuple
 
 from .._base.reasons import Code, Reason
 from .._base.result import Values
+from .._base.times import parse_date
 from .._base.values import as_uuid
-from .cinder import Cinder
 from .shapes import AttachmentEntry, Volume
 
 
@@ -43,12 +45,34 @@ class Attachment(NamedTuple):
         return {"id": self.id, "volume_id": self.volume_id, "instance": self.server, "status": self.status}
 
 
-def backend_down(cinder: Cinder, volume: Volume) -> Reason | None:
-    """Return a reason if the volume cannot be disconnected or deleted, because its backend would never answer."""
-    if not (backend := cinder.backend_down(volume)):
+def last_change(volume: Volume) -> datetime:
+    return parse_date(volume["updated_at"] or volume["created_at"], "Cinder's date")
+
+
+def is_migrating(volume: Volume) -> bool:
+    return volume.get("migration_status") not in (None, "success", "error")
+
+
+def backend_down(volume: Volume, backend: str | None) -> Reason | None:
+    """`backend` is the volume's backend if that is down. It would never answer a disconnect or a delete."""
+    if not backend:
         return None
     return Reason(
         Code.BACKEND_DOWN,
         f"The storage backend {backend} of volume {volume['id']} is down, so Cinder could not finish the change. Start "
         "its cinder-volume, and run again. If the backend is gone for good, accept this finding.",
     )
+
+
+def attachment_command(verb: str, *ids: str) -> str:
+    """Return the client's command. Older clients do not find out the microversion by themselves."""
+    return f"openstack --os-volume-api-version 3.27 volume attachment {verb} {' '.join(ids)}"
+
+
+def service_delete_command(endpoint: str, attachment_id: str) -> str:
+    """Return a curl command that deletes an attachment with a service token.
+
+    Cinder lets only a service delete an attachment that Nova's block device mapping refers to.
+    """
+    headers = '-H "X-Auth-Token: $TOKEN" -H "X-Service-Token: $TOKEN" -H "OpenStack-API-Version: volume 3.44"'
+    return f"curl {headers} -X DELETE {shlex.quote(f'{endpoint}/attachments/{attachment_id}')}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Final, cast
@@ -17,15 +16,14 @@ _FORBIDDEN = 403
 _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
 
 
-def attachment_command(verb: str, *ids: str) -> str:
-    """Return the client's command. Older clients do not find out the microversion by themselves."""
-    return f"openstack --os-volume-api-version 3.27 volume attachment {verb} {' '.join(ids)}"
-
-
 class Cinder:
     def __init__(self, proxy: Proxy, *, delegated: bool) -> None:
         self._delegated = delegated
         self._api = Service("Cinder", proxy, _VERSION, "itemNotFound")
+
+    @property
+    def endpoint(self) -> str:
+        return self._api.url("")
 
     def attachments(self, **filters: str) -> Iterator[AttachmentEntry]:
         """List attachments. This is the only reliable way to read them, and it shows no storage passwords.
@@ -85,14 +83,6 @@ class Cinder:
         """Complete the attachment, which sets its volume to in-use. Return False if the attachment is gone."""
         path, body = f"/attachments/{attachment_id}/action", {"os-complete": None}
         return self._api.request("POST", path, body=body, accept=[NOT_FOUND]).status != NOT_FOUND
-
-    def delete_command(self, attachment_id: str) -> str:
-        """Return a curl command that deletes an attachment with a service token.
-
-        Cinder lets only a service delete an attachment that Nova's block device mapping refers to.
-        """
-        headers = '-H "X-Auth-Token: $TOKEN" -H "X-Service-Token: $TOKEN" -H "OpenStack-API-Version: volume 3.44"'
-        return f"curl {headers} -X DELETE {shlex.quote(self._api.url(f'/attachments/{attachment_id}'))}"
 
     def has_snapshots(self, volume_id: str) -> bool:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Final, cast
-from urllib.parse import quote
+from typing import cast
 
 from .._base.budget import BUDGET
-from .._base.host_names import is_host
-from .._base.result import Values
-from .._base.values import Json, as_uuid, chunks
+from .._base.values import Json, chunks
+from .ports import HOST, INACTIVE, Curl, binding_path, freed, hosts_with, migrating_to, not_migrating
 from .service import BAD_REQUEST, NOT_FOUND, CloudError, Proxy, Service
-from .shapes import Port
+from .shapes import Binding, Port
 
-HOST: Final = "binding:host_id"
-ACTIVE, INACTIVE = "ACTIVE", "INACTIVE"
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
 _IDS_IN_A_URL = 75  # some web servers refuse a request line of more than 4 kB
-# The ports of containers look like compute ports, but do not belong to Nova.
-_OTHER_OWNERS = ("compute:kuryr", "compute:zun")
 
 _BINDING_AGENTS = ("Open vSwitch", "OVN Controller", "Linux bridge", "NIC Switch", "Macvtap")
 # Nova adds these keys to a port's binding profile, and removes them when it unbinds the port.
@@ -45,6 +37,10 @@ class Neutron:
     def __init__(self, proxy: Proxy) -> None:
         self._api = Service("Neutron", proxy, None, "NeutronError")
 
+    @property
+    def curl(self) -> Curl:
+        return Curl(self._api.url(""))
+
     def ports(self, fields: list[str], **filters: str | list[str]) -> Iterator[Port]:
         listed = self._api.pages("/ports", "ports", partial(_has_next, "ports"), fields=["id", *fields], **filters)
         return cast("Iterator[Port]", listed)
@@ -64,14 +60,8 @@ class Neutron:
         reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
 
-    def bindings(self, port: Port) -> dict[str, str]:
-        """Return the status of each port binding, by host.
-
-        Neutron shows bindings only for a port that belongs to a server, and only with some plugins.
-        """
-        return {binding["host"]: binding["status"] for binding in self._bindings(port)}
-
-    def _bindings(self, port: Port) -> list[Json]:
+    def bindings(self, port: Port) -> list[Binding]:
+        """Neutron shows bindings only for a port that belongs to a server, and only with some plugins."""
         if not port["device_owner"]:
             return []
         reply = self._api.request("GET", f"/ports/{port['id']}/bindings", accept=[BAD_REQUEST, NOT_FOUND])
@@ -81,7 +71,7 @@ class Neutron:
         return [] if reply.status >= BAD_REQUEST else list(self._api.field(reply, "bindings"))
 
     def inactive_bindings(self, port: Port) -> list[str]:
-        return [host for host, status in self.bindings(port).items() if status == INACTIVE]
+        return hosts_with(self.bindings(port), INACTIVE)
 
     def bound_elsewhere(self, ports: Sequence[Port], hosts: Sequence[str]) -> set[str]:
         """Return the ids of the ports that have a binding on one of these hosts in addition to their active binding.
@@ -110,7 +100,7 @@ class Neutron:
 
         The caller must check that the binding is inactive, because Neutron also deletes an active binding.
         """
-        reply = self._api.request("DELETE", _binding(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
+        reply = self._api.request("DELETE", binding_path(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
         return reply.status != _FORBIDDEN
 
     def clear_migrating_to(self, port: Port) -> bool:
@@ -119,7 +109,7 @@ class Neutron:
         Neutron refuses the request if the port has changed since it was read.
         """
         path, accept = f"/ports/{port['id']}", [NOT_FOUND, _STALE, _FORBIDDEN]
-        reply = self._api.request("PUT", path, headers=_same(port), body=_not_migrating(port), accept=accept)
+        reply = self._api.request("PUT", path, headers=_same(port), body=not_migrating(port), accept=accept)
         if reply.status == _FORBIDDEN:
             return False
         reply.confirm(lambda: (current := self.port(port["id"])) and not migrating_to(current))
@@ -131,40 +121,9 @@ class Neutron:
         binding = [one for one in reply.body.get("agents", ()) if one["agent_type"].startswith(_BINDING_AGENTS)]
         return not all(one["alive"] for one in binding)
 
-    def clear_command(self, port: Port) -> str:
-        return self._update_command(port, _not_migrating(port))
-
-    def how_to_free(self, port: Port) -> str:
-        """Return the end of a sentence, with a command. Older openstack clients cannot free a port."""
-        return f"put an admin's token into TOKEN, and run: {self._update_command(port, {'port': _freed(port)})}"
-
-    def _update_command(self, port: Port, body: Values) -> str:
-        return _curl(["-X", "PUT", *_json_arguments(body), self._api.url(f"/ports/{port['id']}")])
-
-    def binding_commands(
-        self, port: Port, delete: list[str], create: str | None = None, cached: Json | None = None
-    ) -> str:
-        """Return curl commands for a user with the service role. The openstack client cannot change bindings.
-
-        `cached` is the port's entry in Nova's network info cache.
-        """
-        requests = [["-X", "DELETE", self._api.url(_binding(port, host))] for host in delete]
-        if create:
-            body = _json_arguments({"binding": self._new_binding(port, create, cached)})
-            requests.append([*body, self._api.url(f"/ports/{port['id']}/bindings")])
-        return "; ".join(map(_curl, requests))
-
-    def _new_binding(self, port: Port, host: str, cached: Json | None) -> Values:
-        """Neutron copies nothing into a new binding, so an SR-IOV port would lose its type and its PCI slot."""
-        listed = self._bindings(port)
-        model = next((one for one in listed if is_host(one["host"], host)), cached) or {}
-        vnic_type = next(filter(None, (one.get("vnic_type") for one in (model, *listed))), "normal")
-        profile = {key: value for key, value in (model.get("profile") or {}).items() if key != "migrating_to"}
-        return {"host": host, "vnic_type": vnic_type, "profile": profile}
-
     def unbind(self, port: Port) -> None:
         """Detach the port from its server. Neutron refuses if the port has changed since it was read."""
-        update = _freed(port)
+        update = freed(port)
         put = partial(self._api.request, "PUT", f"/ports/{port['id']}", headers=_same(port))
         profile, reply = port.get("binding:profile") or {}, None
         if profile.keys() & _NOVAS_PROFILE:
@@ -180,34 +139,8 @@ class Neutron:
         reply.confirm(lambda: not self.port(port["id"]))
 
 
-def migrating_to(port: Port) -> str | None:
-    """Return the destination host that a live migration wrote into the port's binding profile."""
-    return (port.get("binding:profile") or {}).get("migrating_to")
-
-
-def _freed(port: Port) -> Values:
-    """Return the update that frees a port. Nova wrote its DNS name, and no other server can boot with that name."""
-    return {"device_id": "", "device_owner": "", HOST: None, **({"dns_name": ""} if port.get("dns_name") else {})}
-
-
 def _host_of(port: Port) -> str:
     return (port.get(HOST) or "").lower()
-
-
-def _not_migrating(port: Port) -> Values:
-    return {"port": {"binding:profile": {k: v for k, v in port["binding:profile"].items() if k != "migrating_to"}}}
-
-
-def _json_arguments(body: Values) -> list[str]:
-    return ["-H", "Content-Type: application/json", "-d", json.dumps(body)]
-
-
-def _curl(arguments: list[str]) -> str:
-    return f'curl -H "X-Auth-Token: $TOKEN" {shlex.join(arguments)}'
-
-
-def _binding(port: Port, host: str) -> str:
-    return f"/ports/{port['id']}/bindings/{quote(host, safe='')}"
 
 
 def _has_next(key: str, body: Json) -> bool:
@@ -216,11 +149,3 @@ def _has_next(key: str, body: Json) -> bool:
 
 def _same(port: Port) -> dict[str, str]:
     return {"If-Match": f"revision_number={port['revision_number']}"}
-
-
-def server_of(port: Port) -> str | None:
-    """Return the UUID of the server that the port names. A port that Nova is still setting up has no owner yet."""
-    owner = port["device_owner"] or "compute:"
-    if not owner.startswith("compute:") or owner in _OTHER_OWNERS:
-        return None
-    return as_uuid(port["device_id"])

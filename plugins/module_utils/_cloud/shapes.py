@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Optional, TypedDict
 
+from .._base.result import Values
 from .._base.values import Json
 
 Amounts = dict[str, int]
@@ -47,6 +48,13 @@ Port = TypedDict(
     },
     total=False,
 )
+
+
+class Binding(TypedDict):
+    host: str
+    status: str
+    vnic_type: str
+    profile: Values
 
 
 class AttachmentEntry(TypedDict):

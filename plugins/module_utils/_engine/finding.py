@@ -9,7 +9,7 @@ from .._base.errors import CleanupError
 from .._base.host_names import short_name
 from .._base.reasons import Code, Reason
 from .._base.shapes import AddedByReport, Details, FindingNames, FindingResult, Labels
-from .._nova.census import INSTANCE, Instance
+from .._nova.instance import INSTANCE, Instance
 from .target import Candidate, Target
 from .verdict import Report, Verdict
 

@@ -16,7 +16,7 @@ from .._base.result import shortened
 from .._base.values import as_uuid
 from .._cloud.cinder import SERVICE_TYPES
 from .._cloud.cloud import Cloud
-from .._cloud.neutron import server_of
+from .._cloud.ports import server_of
 from .._db.deployment import Cell, Deployment
 from .subject import ATTACHMENT, HOST, MIGRATION, PORT, PROVIDER, SERVER, TYPES, VOLUME, Subject
 

@@ -2,62 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import defaultdict
 
 from .._base.reasons import Reason
-from .._nova.census import UNKNOWN, Instance
-from .._nova.guest_rule import ANY_HOST, Ending
+from .._nova.guest_rule import Ending
+from .._nova.instance import UNKNOWN, Instance
+from .._nova.named_hosts import HostNames, KnownHosts, hosts_to_clear, not_its_own
 from .nova_sweep import Context
 
-Names = Collection["str | None"]
-"""Names of hosts or compute nodes. None means a host that the service does not name."""
 
-
-def same_host(one: str, other: str) -> bool:
-    """Compare only the short names, to be safe: one service may use the short name and another the full name."""
-    return one.lower().partition(".")[0] == other.lower().partition(".")[0]
-
-
-def guest_on(context: Context, instance: Instance, in_use: Names, spare: Names = ()) -> Reason | None:
-    """Return why the guest may still be on one of these hosts. The census covers the hosts in the server's records.
-
-    `in_use` are the hosts on which a guest would be using the resource. A `spare` binding or allocation is a usual
-    leftover of a move, so its host counts only while it is down or does not answer.
-    """
-    row, census = instance.row, context.census
-
-    def others(names: Names) -> list[str | None]:
-        return [name for name in names if not row or (name and name not in (row.host, row.node))]
-
-    if not (context.hold_down_hosts and others([*in_use, *spare])):
+def guest_on(context: Context, instance: Instance, in_use: HostNames, spare: HostNames = ()) -> Reason | None:
+    """Return why the guest may still be on one of these hosts. `hosts_to_clear` explains the two lists."""
+    census, cells = context.census, context.deployment.cells
+    if not (context.hold_down_hosts and (names := not_its_own(instance, [*in_use, *spare]))):
         return None
-    if row and not row.host:  # before Nova 27.2, an offloaded server's ports stay bound to its last host
-        in_use, spare = (), [*in_use, *spare]
-    cells = [census.hosts(cell) for cell in context.deployment.cells]
-    away = {host for hosts in cells for host in hosts.down} | census.hypervisors.silent
-    known = {host for hosts in cells for host in hosts.up} | away
-    named = _hosts_called(context, others(in_use), known) | (_hosts_called(context, others(spare), known) & away)
-    named -= {row.host.lower()} if row and row.host else set()
-    if named and instance.hold:  # one reason must name every host at which the operator has to look
-        named.update(instance.hold.hosts or [ANY_HOST])
-    since = instance.dead_since
-    hold = census.guests.holds({instance.uuid: Ending(deleted_at=since)}, named).get(instance.uuid) if named else None
+    select = (
+        "SELECT LOWER(hypervisor_hostname), host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
+    )
+    of_node = defaultdict(list)
+    for node, host in (row for cell in cells for row in cell.db.rows_for(select, filter(None, names))):
+        of_node[node].append(host or "")
+    services = [census.hosts(cell) for cell in cells]
+    up, down = {host for one in services for host in one.up}, {host for one in services for host in one.down}
+    named = hosts_to_clear(instance, in_use, spare, KnownHosts(up, down, census.hypervisors, of_node))
+    ending = Ending(deleted_at=instance.dead_since)
+    hold = census.guests.holds({instance.uuid: ending}, named).get(instance.uuid) if named else None
     return hold.reason if hold else None
 
 
-def _hosts_called(context: Context, names: Names, known: set[str]) -> set[str]:
-    """Return Nova's names for these hosts and nodes."""
-    given, select = (
-        list(filter(None, names)),
-        "SELECT host FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s",
-    )
-    given += [row[0] or "" for cell in context.deployment.cells for row in cell.db.rows_for(select, given)]
-    found = {host for host in known if any(same_host(name, host) for name in given)}
-    found.update(name.lower() for name in given if not found and context.census.hypervisors.silence(name))
-    return found | ({ANY_HOST} if None in names else set())
-
-
-def foreign_host(context: Context, instance: Instance, names: Names) -> str | None:
+def foreign_host(context: Context, instance: Instance, names: HostNames) -> str | None:
     """Return why an unknown server may be alive in another region, or in a service that shares Cinder or Neutron."""
     if instance.state == UNKNOWN:
         for name in names:

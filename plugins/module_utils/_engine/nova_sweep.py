@@ -14,14 +14,16 @@ from .._base.values import as_uuid, chunks
 from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle
-from .._nova.census import Census, Instance
+from .._nova.census import Census
 from .._nova.evacuations import lost_evacuations
+from .._nova.instance import Instance
 from .finding import Finding
+from .fix import Fix
 from .services import Services
 from .subject import Reach
 from .sweep import S, Sweep
 from .target import Candidate
-from .verdict import Witness
+from .verdict import Decision, Removal
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,13 @@ class ServerSweep(NovaSweep[Instance]):
             alive = self.census.alive({candidate.target_id for candidate in some})
             yield from (candidate for candidate in some if candidate.target_id not in alive)
 
-    def gone_from_api(self, instance: Instance) -> Witness:
-        """Return the witness for a removal outside Nova's databases. It checks that Nova's API lacks the server too."""
-        return partial(self._still_shown, instance.uuid)
+    def removal(self, decision: Decision, instance: Instance, fix: Fix, *, needed_by_guest: bool) -> Removal:
+        """Return the verdict for what a dead server has left in another service. Nova's API is its witness."""
+        facts, action, obstacle = decision
+        witness = partial(self._still_shown, instance.uuid)
+        return Removal(
+            facts, action, fix, witness, obstacle, counted=True, needed_by_guest=needed_by_guest, proven=False
+        )
 
     def _still_shown(self, uuid: str) -> str | None:
         if self.cloud.nova.server_is_gone(uuid):

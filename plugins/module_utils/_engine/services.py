@@ -13,8 +13,8 @@ from .._base.naming import named
 from .._base.options import Settings
 from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
-from .._cloud.neutron import HOST
 from .._cloud.placement import Provider
+from .._cloud.ports import HOST
 from .._cloud.shapes import Allocations, Port
 from .._db.deployment import Deployment
 from . import sight

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NoReturn
 
 from .._cloud.cloud import Cloud
-from .._cloud.neutron import HOST
+from .._cloud.ports import HOST
 from .._cloud.service import CloudError
 from .._db.deployment import Cell, Deployment
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO
 
 from .._db.deployment import Cell
-from .._nova.census import INSTANCE
+from .._nova.instance import INSTANCE
 from .finding import FAILED, OUTCOMES, PLANNED, SKIPPED, Finding
 from .target import Target
 

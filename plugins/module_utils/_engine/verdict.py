@@ -44,6 +44,9 @@ class Facts(NamedTuple):
     urgent: bool = False
     """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
 
+    def adding(self, evidence: str) -> Facts:
+        return self._replace(evidence=f"{self.evidence} {evidence}")
+
 
 class Report(NamedTuple):
     """A verdict that changes nothing, because a person must decide or act."""
@@ -85,6 +88,14 @@ class Repair(NamedTuple):
     witness: Witness
     obstacle: Reason | None
     counted: bool
+
+
+class Decision(NamedTuple):
+    """What a sweep's rules want done. The sweep turns it into a Removal or a Repair, by adding the write."""
+
+    facts: Facts
+    action: Action
+    obstacle: Reason | None
 
 
 Verdict = Union[Report, Removal, Repair]

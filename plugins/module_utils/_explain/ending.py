@@ -1,22 +1,26 @@
-"""The end of an explanation: what is wrong, how to fix it, what happens to the rows, and what was not checked."""
+"""The end of an explanation: what is wrong, how to fix it, and what happens to the rows. It does no I/O."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from .._base.commands import CommandLine
 from .._base.naming import PREFIX
+from .._base.reasons import Code, Reason
 from .._base.shapes import FindingResult
 from .._base.times import now
-from .._nova.census import ARCHIVED, Instance
-from .teller import advised, titled, wrapped
+from .._base.values import as_uuid
+from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
+from .._nova.instance import ARCHIVED, Instance
+from .._nova.policy import Policy
+from .words import advised, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
 
 
-def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[str], *, all_checked: bool) -> Iterator[str]:
+def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[Reason], *, all_checked: bool) -> Iterator[str]:
     if not (findings or hints):
         yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
         return
@@ -33,11 +37,12 @@ def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[str], *, al
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
         fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
-        yield from advised(f"A normal run {fate}", "    ")
+        command = some[0]["command"]
+        yield from advised(f"A normal run {fate}".removesuffix(f" {command}"), command, "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
         yield f"  And {others:,} more findings. To list all of them, run an audit with this subject."
     for hint in hints:
-        yield from advised(hint, "  ")
+        yield from advised(hint.text, hint.command, "  ")
 
 
 def _whose(finding: FindingResult) -> str:
@@ -48,7 +53,7 @@ def _whose(finding: FindingResult) -> str:
 
 def _why_not(finding: FindingResult) -> str | None:
     # One text for all, because each finding's own reason has different dates and would prevent grouping.
-    if finding["reason_code"] == "too_recent":
+    if finding["reason_code"] == Code.TOO_RECENT.key:
         return (
             f"It is recent, so Nova may still be working on it. A run waits for {PREFIX}sweep_older_than, which is one "
             "hour by default."
@@ -81,11 +86,22 @@ def also_held(waiting: Mapping[str, Sequence[str]]) -> Iterator[str]:
         )
 
 
+def why_kept(instance: Instance, policy: Policy, shares: Collection[str], *, hold_down_hosts: bool) -> str | None:
+    if (project := (instance.project_id or "").lower()) in set().union(*map(spellings, policy.exclude_projects)):
+        return held_reason(project).text
+    if instance.uuid in map(as_uuid, policy.exclude_instances):
+        return EXCLUDED_REASON.text
+    if shares:
+        return f"It still has the share {min(shares)}."
+    hold = instance.hold if hold_down_hosts else None
+    return instance.sighting or (hold.text if hold and hold.keeps_rows else None)
+
+
 def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_age: timedelta | None) -> Iterator[str]:
     """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
     archived, since = instance.state == ARCHIVED, instance.came_back or instance.dead_since
     if kept:
-        yield from advised(f"It is neither archived nor purged. {kept}", "")
+        yield from wrapped(f"It is neither archived nor purged. {kept}", "")
     elif since:
         ages = {} if archived else {"archived": archive_age}
         if purge_age is not None:
@@ -110,4 +126,4 @@ def unchecked(places: Mapping[str, str]) -> Iterator[str]:
     for place, why in places.items():
         by_reason[why].append(place)
     for why, some in by_reason.items():
-        yield from advised(f"Not checked: {', '.join(some)}. {why}", "")
+        yield from wrapped(f"Not checked: {', '.join(some)}. {why}", "")

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 
-from .._base.times import now
-from .._db.deployment import CELL0_UUID, Cell
+from .._db.deployment import Cell
 from .._db.session import Row
-from .census import ALIVE, Instance
+from .activity import Activity, ServerAction, end_of
+from .instance import ALIVE, Instance
+from .migrations import ENDED_MIGRATIONS
 
-# An action never finishes if its compute service dies, so after this time it counts as abandoned.
-ABANDONED_AFTER = timedelta(hours=1)
-# A snapshot or a move of a large disk can take hours, and may not update the server's row during that time.
-STUCK_AFTER = timedelta(days=1)
-ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
 EVIDENCE = frozenset(
     (
         "create",
@@ -33,17 +28,13 @@ EVIDENCE = frozenset(
 """The actions that sweeps read. The history trim keeps them."""
 
 
-@dataclass(frozen=True)
-class ServerAction:
-    name: str
-    requested: datetime
-    began: datetime | None
-    """When a compute host started to work on the action."""
-    ended: datetime | None
-
-    @property
-    def in_flight(self) -> bool:
-        return not self.ended and now() - self.requested < ABANDONED_AFTER
+def select_moves(cell: Cell) -> str:
+    """Return a query for the fields of a Move. The query ends in AND, so the caller must add a condition."""
+    return (
+        f"SELECT id, {cell.schema.column_or('migrations', 'uuid', 'NULL')}, LOWER(instance_uuid), migration_type, "
+        "status, source_compute, dest_compute, source_node, dest_node, COALESCE(updated_at, created_at), "
+        "created_at FROM migrations WHERE NOT COALESCE(deleted, 0) AND"
+    )
 
 
 def lookup(
@@ -87,18 +78,6 @@ def actions_of(instances: Iterable[Instance], names: Collection[str]) -> dict[st
     return actions
 
 
-def end_of(events: Sequence[Row]) -> datetime | None:
-    """Return when an action ended, or None. Each event is a name, a start and an end.
-
-    After a reschedule two events have the same name, and Nova writes both of their ends into one of them.
-    """
-    ends = [(name, end) for name, _start, end in events if end]
-    for name, start, end in events:
-        if not (end or any(name == other and start and start <= later for other, later in ends)):
-            return None
-    return max((end for _name, end in ends), default=None)
-
-
 def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:
     """Return when each instance was last launched, for the instances that are still in the main table."""
     launches: dict[str, datetime | None] = {}
@@ -107,32 +86,11 @@ def launches_of(instances: Iterable[Instance]) -> dict[str, datetime | None]:
     return launches
 
 
-def mid_resize(instance: Instance) -> bool:
-    """Return whether the server is in a resize.
-
-    It then correctly has two of everything, until the resize is confirmed.
-    """
-    copies = [cell for cell in instance.live_cells if cell.uuid != CELL0_UUID]  # nothing is ever resized into cell0
-    return bool(instance.row and (instance.row.vm_state == "resized" or instance.row.hidden or len(copies) > 1))
-
-
-def busy_with(instance: Instance, action_names: Collection[str] = ()) -> str | None:
-    """Return the operation that a live instance is busy with, or None.
-
-    A state or a migration that has not changed for a long time does not count. Attaching and detaching set no task
-    state, so name those actions in `action_names`.
-    """
-    row = instance.row
-    if not row:
-        return "building"
-    state = "building" if row.vm_state == "building" else row.task_state or (mid_resize(instance) and "resizing")
-    if state and not (row.updated_at and now() - row.updated_at > STUCK_AFTER):
-        return state
-    for status, changed in rows_of([instance], "migrations", "status, COALESCE(updated_at, created_at)")[instance.uuid]:
-        if status not in ENDED_MIGRATIONS and changed and now() - changed < ABANDONED_AFTER:
-            return "migrating"
+def activity_of(instance: Instance, action_names: Collection[str] = ()) -> Activity:
+    """Read what Nova is doing with a live instance. Only the actions with these names count."""
+    moves = rows_of([instance], "migrations", "status, COALESCE(updated_at, created_at)")[instance.uuid]
     actions = actions_of([instance], action_names)[instance.uuid] if action_names else []
-    return next((action.name for action in actions if action.in_flight), None)
+    return Activity.of(instance, [changed for status, changed in moves if status not in ENDED_MIGRATIONS], actions)
 
 
 def _by_cell(instances: Iterable[Instance]) -> Iterator[tuple[Cell, set[str], bool]]:

@@ -1,4 +1,4 @@
-"""Interprets a server's rows in the migrations table. This module does no I/O."""
+"""Interprets a server's rows in the migrations table. It does no I/O."""
 
 from __future__ import annotations
 
@@ -7,27 +7,17 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from .._base.host_names import is_host
-from .._base.times import now
-from .._db.deployment import Cell
-from .history import ABANDONED_AFTER, ENDED_MIGRATIONS
 
 LIVE_MIGRATION, EVACUATION = "live-migration", "evacuation"
 FAILED = ("error", "failed")
+ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
+
 ARRIVED = ("completed", "confirmed", "done")
 
 # The source host sets the status "running" before it tells the hypervisor to move the guest.
 NOT_YET_LEFT = ("accepted", "queued", "preparing")
 
 RUNNING = ("running", "running (post-copy)")
-
-
-def select_moves(cell: Cell) -> str:
-    """Return a query for the fields of a Move. The query ends in AND, so the caller must add a condition."""
-    return (
-        f"SELECT id, {cell.schema.column_or('migrations', 'uuid', 'NULL')}, LOWER(instance_uuid), migration_type, "
-        "status, source_compute, dest_compute, source_node, dest_node, COALESCE(updated_at, created_at) "
-        "FROM migrations WHERE NOT COALESCE(deleted, 0) AND"
-    )
 
 
 class End(NamedTuple):
@@ -46,6 +36,7 @@ class Move(NamedTuple):
     source_node: str | None
     destination_node: str | None
     changed: datetime | None
+    began: datetime | None = None
 
     @property
     def name(self) -> str:
@@ -107,13 +98,9 @@ class Moves(NamedTuple):
             return None
         return None if any(is_host(move.destination, host) for move in (last, *self.recent)) else last
 
-    def finishing(self, host: str | None) -> bool:
-        """Return whether a migration to this host may be about to finish.
+    def arriving(self, host: str | None) -> list[Move]:
+        """Return the migrations to this host that are running.
 
         The destination ends the server's task a moment before the source ends the migration.
         """
-        return any(
-            move.status in RUNNING and is_host(move.destination, host) and now() - move.changed < ABANDONED_AFTER
-            for move in self.all
-            if move.changed
-        )
+        return [move for move in self.all if move.status in RUNNING and is_host(move.destination, host)]

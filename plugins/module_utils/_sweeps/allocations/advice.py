@@ -1,82 +1,103 @@
-"""Advice for the operator about a live server whose allocation is not on the host that Nova names."""
+"""Advice for the operator about a live server's allocation. It does no I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from itertools import islice, takewhile
+from collections.abc import Collection, Mapping
 
-from ..._db.deployment import Cell
-from ..._nova.census import CellRow
-from ..._nova.evacuations import AWAITS_SOURCE, how_to_end, lost_evacuations_of
-from ..._nova.history import ENDED_MIGRATIONS
-from ..._nova.migrations import ARRIVED, NOT_YET_LEFT
-from ..live.sweep import ROLL_BACK_FIRST
-
-_TAKEN_BACK = ("cancelled", "reverted")
+from ..._base.reasons import Reason, needs_person
+from ..._nova.evacuations import how_to_end
+from ..._nova.migrations import End
+from ..live.rules import ROLL_BACK_FIRST
+from ..live.server import OFFLOADED, Server
+from ..live.whereabouts import Signs, Whereabouts, elsewhere
 
 
 def heal_command(uuid: str) -> str:
     return f"nova-manage placement heal_allocations --force --instance {uuid}"
 
 
-def lost_guest(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str | None:
-    """Return advice if a failed move may have left the guest on another host.
-
-    If the source host dies after the guest has moved, Nova marks the move as failed and still names the source.
-    """
-    if evacuations := lost_evacuations_of(row.cell, uuid):
-        return how_to_end(evacuations)
-    moves = row.cell.db.rows(
-        "SELECT status, dest_node, migration_type FROM migrations WHERE instance_uuid = %s ORDER BY id DESC", [uuid]
-    )
-    # Look at every move since the last successful one. A later attempt may have failed before a host was chosen.
-    failed = takewhile(lambda move: move[0] not in ARRIVED, moves)
-    # A move that never ended may have claimed resources before it recorded its destination.
-    named = (move for move in failed if move[1] in nodes or not (move[1] or move[0] in ENDED_MIGRATIONS))
-    move = next((move for move in named if move[0] not in _TAKEN_BACK), None)
-    # A move can also be marked as finished while Nova still names its source.
-    arrivals = (move for move in moves if move[0] in ARRIVED)
-    move = move or next((move for move in islice(arrivals, 1) if move[1] in nodes and row.node), None)
-    if not move or row.node in nodes:
+def lost_guest(where: Whereabouts, nodes: Collection[str]) -> Reason | None:
+    """Return advice if a move may have left the guest on another host. The server has an allocation on `nodes`."""
+    server, own = where.server, where.server.state.node
+    if server.lost_evacuations:
+        return needs_person(how_to_end(server.lost_evacuations))
+    if own in nodes:
         return None
-    status, destination, kind = move
-    destination = destination or min(nodes, default="another host")
-    if kind == "live-migration" and status in NOT_YET_LEFT:
-        return ROLL_BACK_FIRST
-    return (
-        f"A move did not end cleanly, and the guest may be on {destination} although Nova says {row.node}. Do not "
-        "reboot or move the server, because that could start a second guest. Look on both hosts with virsh domstate "
-        f"{uuid}. If the guest is on {destination}, the allocation is right and Nova's record of the host is wrong. "
-        f"Only if the guest is on {row.node}, run: {heal_command(uuid)}"
+    if not (found := elsewhere(where, Signs(allocated=[End(None, node) for node in nodes]))):
+        claimed = (move.destination_node in (None, *nodes) for move in server.moves.abandoned(server.host))
+        return ROLL_BACK_FIRST if any(claimed) else None
+    destination = found.other.node or found.other.host or min(nodes, default="another host")
+    return needs_person(
+        f"A move did not end cleanly, and the guest may be on {destination} although Nova says {own}. Do not reboot "
+        "or move the server, because that could start a second guest. Look on both hosts with virsh domstate "
+        f"{server.uuid}. If the guest is on {destination}, the allocation is right and Nova's record of the host is "
+        f"wrong. Only if the guest is on {own}, run:",
+        heal_command(server.uuid),
     )
 
 
-def awaited_source(cell: Cell, uuid: str, nodes: Sequence[str]) -> str | None:
-    """Return the host that the server was evacuated from, if it has one of these nodes and may still come back."""
-    select = (
-        "SELECT source_compute FROM migrations WHERE instance_uuid = %s AND migration_type = 'evacuation' "
-        "AND status IN %s AND source_node IN %s"
-    )
-    sources = cell.db.rows(select, [uuid, AWAITS_SOURCE, nodes]) if nodes else ()
-    has_service = "SELECT 1 FROM services WHERE deleted = 0 AND `binary` = 'nova-compute' AND host = %s"
-    return next((source[0] for source in sources if cell.db.rows(has_service, source)), None)
+def misplaced(where: Whereabouts, nodes: Mapping[str, str], source: str | None) -> Reason:
+    """Return the advice. `nodes` maps each node on which the server has an allocation to its provider.
 
-
-def advice(row: CellRow, uuid: str, nodes: Mapping[str, str]) -> str:
-    """Return the advice. `nodes` maps each node on which the server has an allocation to its provider."""
-    if lost := lost_guest(row, uuid, nodes):
+    `source` is the host that the server was evacuated from, if it may still come back.
+    """
+    uuid, own = where.server.uuid, where.server.state.node
+    if lost := lost_guest(where, nodes):
         return lost
-    left = sorted(set(nodes) - {row.node})
-    if row.node in nodes and (source := awaited_source(row.cell, uuid, left)):
-        return f"The server was evacuated. {source} frees this allocation when its nova-compute next starts."
-    if row.node and row.node not in nodes:
+    left = sorted(set(nodes) - {own})
+    if own in nodes and source:
+        return needs_person(
+            f"The server was evacuated. {source} frees this allocation when its nova-compute next starts."
+        )
+    if own and own not in nodes:
         why = (
             "The server is not counted on its own host, so that host can be overbooked. Nova will not fix this by "
             "itself. Renaming a host causes this."
         )
-        return f"{why} To move the allocation, run: {heal_command(uuid)}"
+        return needs_person(f"{why} To move the allocation, run:", heal_command(uuid))
     unset = f"openstack resource provider allocation unset --provider {nodes[left[0]]} {uuid}"
-    return (
+    return needs_person(
         f"Nova will not free this allocation by itself, so it keeps using capacity. If the guest is not on {left[0]}, "
-        f"run: {unset}"
+        f"run:",
+        unset,
     )
+
+
+def unmatched(server: Server) -> Reason:
+    return needs_person(
+        f"Placement has no provider for node {server.state.node} of host {server.host}, so the server's allocation "
+        "cannot be repaired, and nothing is changed. The host may have been renamed, or may be unable to register. "
+        "Look for ResourceProviderCreationFailed in the log of nova-compute on that host. Once the host has a resource "
+        "provider, the next repair will fix the server."
+    )
+
+
+def no_room(server: Server, why: str) -> str:
+    if server.bare_metal:
+        return (
+            f"Node {server.state.node} has no room for the server's allocation: {why}. So the allocation is not "
+            "repaired. Find out which other server has an allocation on that node, and whether Ironic has reserved it."
+        )
+    return (
+        f"{server.host} has no room for the server's allocation: {why}. So the allocation is not repaired. Move other "
+        "servers away from that host, or raise the host's allocation ratio. The next repair will then fix the "
+        "allocation."
+    )
+
+
+def half_offloaded(server: Server) -> Reason:
+    return needs_person(
+        f"The server is shelved offloaded, but Nova still names {server.host} as its host, so its allocation is not "
+        "changed. Make sure that no host has the server's guest. The next repair will remove the allocation after you "
+        f"run in the cell's database: UPDATE instances SET host = NULL, node = NULL WHERE uuid = '{server.uuid}' "
+        f"AND vm_state = '{OFFLOADED}'"
+    )
+
+
+def only_the_scheduler(server: Server, why: Exception) -> Reason:
+    cure = (
+        needs_person("To have Nova work it out, run:", heal_command(server.uuid))
+        if server.bare_metal
+        else needs_person("A migration makes a new allocation. Run:", f"openstack server migrate {server.uuid}")
+    )
+    return cure.after(f"The correct allocation cannot be worked out, because {why}.")

@@ -1,4 +1,4 @@
-"""Works out the resources that Nova's scheduler allocates for a flavor and an image. This module does no I/O."""
+"""Works out the resources that Nova's scheduler allocates for a flavor and an image. It does no I/O."""
 
 from __future__ import annotations
 

@@ -1,8 +1,7 @@
-"""Works out the allocation that a server should have in Placement, from its flavor, its image and its ports."""
+"""Works out the allocation that a server should have, from its flavor, its image and its ports. It does no I/O."""
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,16 +10,13 @@ from typing import NamedTuple
 
 from ..._base.values import Json
 from ..._cloud.shapes import Allocations, Port
-from ..._db.deployment import Cell
 from ..._db.session import Row
-from ..live.block_devices import BLOCK_DEVICES
-from ..live.server import Server
 from .flavors import NestedError, resources
 
-_FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
+FOR_PORTS = ("NET_BW_", "NET_PACKET_RATE_")
 OF_FLAVORS = {"VCPU", "PCPU", "MEMORY_MB", "DISK_GB", "VGPU"}
 """The resource classes that only a flavor can ask for."""
-_UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
+UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class Shape(NamedTuple):
@@ -31,39 +27,14 @@ class Shape(NamedTuple):
     from_volume: bool
 
 
-def shapes(cell: Cell, uuids: Collection[str]) -> dict[str, Shape]:
-    """Read each server's own copy of its flavor. A server whose flavor cannot be read is left out."""
-
-    def rows(columns: str, table: str, where: str = "TRUE") -> Iterator[Row]:
-        select = f"SELECT LOWER(instance_uuid), {columns} FROM {table} WHERE deleted = 0 AND {where}"
-        return cell.db.rows_for(f"{select} AND instance_uuid IN %s", uuids)
-
-    images: dict[str, dict[str, str]] = defaultdict(dict)
-    for uuid, key, value in rows("`key`, value", "instance_system_metadata", "LEFT(`key`, 9) = 'image_hw_'"):
-        images[uuid][key.removeprefix("image_")] = value
-    no_image = "SELECT LOWER(uuid), COALESCE(image_ref, '') = '' FROM instances WHERE uuid IN %s"
-    from_volume: dict[str, int] = {
-        **dict(cell.db.rows_for(no_image, uuids)),
-        **dict(rows("destination_type = 'volume'", BLOCK_DEVICES, "boot_index = 0")),
-    }
-    found = {}
-    for uuid, text in rows("flavor", "instance_extra"):
-        with suppress(*_UNREADABLE):
-            found[uuid] = Shape(
-                dict(json.loads(text)["cur"]["nova_object.data"]), images[uuid], bool(from_volume[uuid])
-            )
-    return found
-
-
-def of_flavor(server: Server, offered: Collection[str], *, has_children: bool) -> dict[str, int]:
+def of_flavor(shape: Shape | None, offered: Collection[str], *, has_children: bool) -> dict[str, int]:
     """Return the resources that the server needs. `offered` holds the resource classes of its compute node."""
-    try:
-        flavor, image, from_volume = shapes(server.cell, [server.uuid])[server.uuid]
-        if has_children and (flavor.get("extra_specs") or {}).get("pci_passthrough:alias"):
-            raise NestedError("the server's flavor asks for PCI devices, which the host may track in Placement")
-        return resources(flavor, image, from_volume=from_volume, pins="PCPU" in offered)
-    except _UNREADABLE:
-        raise NestedError("the server's flavor in table instance_extra cannot be read") from None
+    if shape:
+        with suppress(*UNREADABLE):
+            if has_children and (shape.flavor.get("extra_specs") or {}).get("pci_passthrough:alias"):
+                raise NestedError("the server's flavor asks for PCI devices, which the host may track in Placement")
+            return resources(shape.flavor, shape.image, from_volume=shape.from_volume, pins="PCPU" in offered)
+    raise NestedError("the server's flavor in table instance_extra cannot be read")
 
 
 def totals(claims: Allocations) -> dict[str, int]:
@@ -87,7 +58,7 @@ def fits(claims: Allocations, shape: Shape | None) -> bool | None:
     try:
         variants = product({shape.from_volume, False}, (True, False))
         wanted = [resources(shape.flavor, shape.image, from_volume=volume, pins=pins) for volume, pins in variants]
-    except (NestedError, *_UNREADABLE):
+    except (NestedError, *UNREADABLE):
         return None
     compared = [{name for name in (*one, *OF_FLAVORS) if not has_bandwidth([name])} for one in wanted]
     return any(all(has.get(name) == one.get(name) for name in names) for one, names in zip(wanted, compared))
@@ -113,7 +84,7 @@ def _requests(port: Port) -> Iterator[tuple[str | None, Mapping[str, int]]]:
 
 
 def has_bandwidth(amounts: Iterable[str]) -> bool:
-    return any(name.startswith(_FOR_PORTS) for name in amounts)
+    return any(name.startswith(FOR_PORTS) for name in amounts)
 
 
 def without_spare_bandwidth(claims: Allocations, ports: Iterable[Port]) -> Allocations:
@@ -135,7 +106,11 @@ def without_spare_bandwidth(claims: Allocations, ports: Iterable[Port]) -> Alloc
     return {provider: amounts for provider, amounts in trimmed.items() if amounts}
 
 
-def flavor_has_bandwidth(server: Server) -> bool:
-    """Return whether the flavor itself asks for bandwidth. If so, not all of the server's bandwidth is for ports."""
-    select = "SELECT 1 FROM instance_extra WHERE instance_uuid = %s AND flavor REGEXP %s"
-    return bool(server.cell.db.rows(select, [server.uuid, f":({'|'.join(_FOR_PORTS)})"]))
+def is_plain(has: Allocations, sizes: Row) -> bool:
+    """Return whether the allocation has just what the server's row says. Then its flavor need not be read."""
+    vcpus, memory, disk, taken_back = sizes
+    return not taken_back and {"DISK_GB": 0, **totals(has)} == {
+        "VCPU": vcpus,
+        "MEMORY_MB": memory,
+        "DISK_GB": disk,
+    }

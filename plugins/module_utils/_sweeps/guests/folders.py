@@ -1,4 +1,4 @@
-"""Lists the instance folders of all hosts. A folder that several hosts share is listed once."""
+"""Lists the instance folders of all hosts. A folder that several hosts share is listed once. It does no I/O."""
 
 from __future__ import annotations
 

@@ -1,11 +1,12 @@
-"""Problems with compute hosts that the operator must fix, each with advice on how to fix it."""
+"""Problems with compute hosts that the operator must fix, each with its advice. It does no I/O."""
 
 from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from ..._base.host_names import is_host, short_name
 from ..._base.reasons import needs_person
@@ -13,9 +14,14 @@ from ..._base.result import some_of
 from ..._base.times import iso
 from ..._db.deployment import Cell
 from ..._engine.verdict import ANY_AGE, Report, report
-from ..._nova.endings import Endings
-from ..._nova.guest_rule import suspects
 from .records import ComputeHost, ComputeService, HostRecords
+
+
+class Waiting(NamedTuple):
+    """The servers whose old guests a host has yet to destroy."""
+
+    deleted: Collection[str] = ()
+    evacuated: Collection[str] = ()
 
 
 def discover(cell: Cell) -> str:
@@ -43,7 +49,7 @@ def unmapped(host: ComputeHost) -> Report | None:
         "unmapped_host",
         evidence,
         needs_person(
-            f"The host is not mapped to its cell, so no new server can start on it. To map the host, run: {cure}"
+            "The host is not mapped to its cell, so no new server can start on it. To map the host, run:", cure
         ),
         service.created,
     )
@@ -59,64 +65,42 @@ def stranded_resize(host: ComputeHost, server: str) -> Report | None:
         needs_person(
             "The source host has no compute service, so confirming the resize fails with HTTP 500. Start "
             "nova-compute on that host again, which creates a new service. If nova-compute refuses to start because "
-            "the host has guests, undefine the old copies of those guests there with virsh. Then run: nova-manage "
-            f"cell_v2 discover_hosts --by-service; openstack server resize confirm {server}"
+            "the host has guests, undefine the old copies of those guests there with virsh. Then run:",
+            f"nova-manage cell_v2 discover_hosts --by-service; openstack server resize confirm {server}",
         ),
         ANY_AGE,
         server=server,
     )
 
 
-def unused_service(host: ComputeHost, service: ComputeService) -> Report:
+def unused_service(host: ComputeHost, service: ComputeService, waiting: Waiting) -> Report:
     since = f" since {iso(service.last_seen)}" if service.last_seen else ""
-    first = _before_deleting(host, service)
+    first = _before_deleting(waiting)
     return report(
         "unused_service",
         f"The compute service of host {host.name} is down{since}, and the host has no servers.",
         needs_person(
             "The compute service is down and unused. This collection never deletes a service, so you must decide. "
             f"{first}If a host comes back with guests but without a service, its nova-compute refuses to start. If "
-            f"this host is permanently gone, run: {delete_service(service)}"
+            f"this host is permanently gone, run:",
+            delete_service(service),
         ),
         ANY_AGE,
     )
 
 
-def _before_deleting(host: ComputeHost, service: ComputeService) -> str:
+def _before_deleting(servers: Waiting) -> str:
     """Return a warning about the servers that still wait for this host. It is empty, or it ends in a space."""
-    if not (waiting := " ".join(_waiting_for(host, service.cell))):
+    groups = (
+        ("deleted servers are still waiting for the host to clean up their guests", servers.deleted),
+        ("servers were evacuated from the host, which still has their old guests", servers.evacuated),
+    )
+    if not (waiting := " ".join(f"These {what}: {some_of(sorted(set(uuids)))}." for what, uuids in groups if uuids)):
         return ""
     return (
         f"{waiting} If you delete the service, the cleanup stops holding these servers back. So first make sure that "
         "none of their guests is running on this host. "
     )
-
-
-def _waiting_for(host: ComputeHost, cell: Cell) -> Iterator[str]:
-    name = [sorted(host.spellings)]
-    moved = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
-    ids: dict[str, int] = dict(
-        cell.db.rows("SELECT LOWER(uuid), id FROM instances WHERE host IN %s AND deleted <> 0", name)
-    )
-    ids.update(
-        cell.db.rows(
-            f"SELECT LOWER(i.uuid), i.id FROM migrations m JOIN instances i ON i.uuid = {moved} "
-            "WHERE i.deleted <> 0 AND (m.source_compute IN %s OR m.dest_compute IN %s)",
-            name * 2,
-        )
-    )
-    endings = Endings(cell, archived=False)
-    deleted = [(uuid,) for uuid, one in endings.read(endings.unusual(ids)) if host.name.lower() in suspects(one)]
-    evacuated = (
-        "SELECT LOWER(instance_uuid) FROM migrations "
-        "WHERE source_compute IN %s AND migration_type = 'evacuation' AND status = 'done' AND deleted = 0"
-    )
-    for what, rows in (
-        ("deleted servers are still waiting for the host to clean up their guests", deleted),
-        ("servers were evacuated from the host, which still has their old guests", cell.db.rows(evacuated, name)),
-    ):
-        if uuids := sorted({row[0] for row in rows if row[0]}):
-            yield f"These {what}: {some_of(uuids)}."
 
 
 def new_names(records: HostRecords) -> dict[str, ComputeHost]:
@@ -150,7 +134,7 @@ def _is_later(new: ComputeHost, old: ComputeHost) -> bool:
     return born[0] >= born[1]
 
 
-def renamed(old: ComputeHost, new: ComputeHost) -> Report | None:
+def renamed(old: ComputeHost, new: ComputeHost, waiting: Waiting) -> Report | None:
     if not new.service:
         return None
     count = sum(old.servers.values())
@@ -159,21 +143,23 @@ def renamed(old: ComputeHost, new: ComputeHost) -> Report | None:
     )
     if count:
         move = f"Move the servers of {new.name} to other hosts. " if new.servers else ""
-        advice = (
+        advice = needs_person(
             "Nobody can manage the servers that have the old host name. If both names are the same machine, give the "
             f"machine its old name back. {move}Stop nova-compute on the machine, set [DEFAULT] host = {old.name}, and "
             f"restore the old hostname. If the machine had a compute_id file, restore the old file{_node_id(old)}. "
-            f"Start nova-compute again. Then run: {delete_service(new.service)}"
+            f"Start nova-compute again. Then run:",
+            delete_service(new.service),
         )
     elif old.service:
-        first, command = _before_deleting(old, old.service), delete_service(old.service)
-        advice = (
+        first, command = _before_deleting(waiting), delete_service(old.service)
+        advice = needs_person(
             f"The records with the old host name can prevent the new host from registering. {first}To remove the old "
-            f"records, run: {command}"
+            f"records, run:",
+            command,
         )
     else:
         return None  # the old host is then handled like any other removed host
-    return report("renamed_host", evidence, needs_person(advice), new.service.created, new_name=new.name)
+    return report("renamed_host", evidence, advice, new.service.created, new_name=new.name)
 
 
 def _node_id(host: ComputeHost) -> str:

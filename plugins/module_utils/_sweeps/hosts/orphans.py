@@ -1,19 +1,19 @@
-"""Decides what to do with a resource provider whose UUID belongs to no live compute node."""
+"""Decides what to do with a resource provider whose UUID belongs to no live compute node. It does no I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ..._base.naming import named
 from ..._base.reasons import Code, Reason, needs_person
-from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Member
-from ..._engine.verdict import ANY_AGE, Action, Facts, Removal, Report, Verdict
+from ..._engine.verdict import ANY_AGE, Action, Decision, Facts, Report
 from . import proof, provider_trees
 from .options import RETIRED_HOSTS
-from .records import ComputeHost, Node
-from .target import HostTarget
-from .writes import removal
+from .proof import Proof
+from .provider_trees import ProviderTree
+from .records import ComputeHost, HostRecords
 
 REMOVE = Action(
     "remove_provider",
@@ -23,52 +23,40 @@ REMOVE = Action(
 _ORPHANED = "orphaned_provider"
 
 
-def verdict(
-    cloud: Cloud, target: HostTarget, archived: Node | None, retired: Collection[str], is_back: Callable[[], bool]
-) -> Verdict | None:
-    placement, records = cloud.placement, target.records
-    if not (tree := placement.tree(target.id)):
-        return None
+class OrphanedProvider(NamedTuple):
+    records: HostRecords
+    tree: ProviderTree
+    proof: Proof
+    retired: Collection[str] = ()
+    shares_placement: bool = False
+
+
+def decide(orphan: OrphanedProvider) -> Report | Decision | None:
+    records, found, tree = orphan.records, orphan.proof, orphan.tree.members
     name = tree[0].name
-    found = proof.find(placement, records, target.id, name, archived)
     if not found.nodes:
-        return _unproven(cloud, tree) if name.lower() in retired and not records.host(name).service else None
-
-    def witness() -> str | None:
-        gone = cloud.nova.node_is_gone(target.id)
-        return (
-            None
-            if gone
-            else (
-                "Nova's databases have no such compute node, but Nova's API still shows it. So the resource provider "
-                "is not removed. Check that the API and the databases belong to the same Nova, and run again."
-            )
-        )
-
+        return _unproven(orphan.tree) if name.lower() in orphan.retired and not records.host(name).service else None
     host = records.host(found.nodes[-1].host)
     evidence = (
         f"Placement still has the resource provider of the deleted compute node {name}. A new host with that name "
         "cannot register while the provider exists."
     )
     kind, evidence = ("blocking_provider", _blocks(host, tree)) if found.blocked else (_ORPHANED, evidence)
-    return Removal(
-        Facts(kind, evidence, found.since, None, provider_trees.details(tree), hosts=[host.name or name]),
-        REMOVE,
-        removal(placement, tree, [], is_back),
-        witness,
-        obstacle=proof.why_kept(records, found)
-        or provider_trees.why_kept(placement, tree)
-        or _maybe_moved(cloud, found, retired),
-        counted=True,
-        needed_by_guest=False,
-        proven=True,
+    facts = Facts(kind, evidence, found.since, None, provider_trees.details(tree), hosts=[host.name or name])
+    return Decision(
+        facts, REMOVE, proof.why_kept(records, found) or provider_trees.why_kept(orphan.tree) or _maybe_moved(orphan)
     )
 
 
-def _maybe_moved(cloud: Cloud, found: proof.Proof, retired: Collection[str]) -> Reason | None:
+def _maybe_moved(orphan: OrphanedProvider) -> Reason | None:
     """Since Nova 27, a machine keeps its compute node's UUID in a file, and takes the UUID along to another region."""
-    node = found.deleted
-    if not (cloud.shares_placement and node) or found.blocked or node.ironic or node.host.lower() in retired:
+    node = orphan.proof.deleted
+    if (
+        not (orphan.shares_placement and node)
+        or orphan.proof.blocked
+        or node.ironic
+        or node.host.lower() in orphan.retired
+    ):
         return None
     return Reason(
         Code.SHARED_PLACEMENT,
@@ -91,18 +79,20 @@ def _blocks(host: ComputeHost, tree: Sequence[Member]) -> str:
     return " ".join([*said, *provider_trees.by_hand(tree, {one.uuid for one in host.aggregates})])
 
 
-def _unproven(cloud: Cloud, tree: Sequence[Member]) -> Report:
+def _unproven(whole: ProviderTree) -> Report:
     """Report a provider that has a retired host's name, but that this Nova has no record of.
 
     It is never removed, because the same list of retired hosts may be used for several regions that share a Placement.
     """
+    tree = whole.members
     evidence = (
         f"Resource provider {tree[0].name} has the name of a retired host, but this Nova has no record of that host."
     )
     facts = Facts(_ORPHANED, evidence, ANY_AGE, None, provider_trees.details(tree), hosts=[tree[0].name])
-    advice = (
+    advice = needs_person(
         "The resource provider may belong to another region, so it is not removed. If you know that no other region "
-        f"uses it, run: {provider_trees.delete_command(tree)}"
+        "uses it, run:",
+        provider_trees.delete_command(tree),
     )
-    kept = provider_trees.why_kept(cloud.placement, tree)
-    return Report(facts, needs_person(kept.text if kept else advice), about_live=False)
+    kept = provider_trees.why_kept(whole)
+    return Report(facts, kept._replace(code=Code.NEEDS_PERSON) if kept else advice, about_live=False)

@@ -1,18 +1,14 @@
-"""Finds the proof that a resource provider was left behind by one of this Nova's compute nodes."""
+"""The proof that one of this Nova's compute nodes left a resource provider behind. It does no I/O."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..._base.reasons import Code, Reason
-from ..._base.times import iso, now, parse_date
-from ..._cloud.placement import Placement
-from ..._db.deployment import Deployment
-from ..._db.session import Row
-from .records import NODE_COLUMNS, ComputeHost, HostRecords, Node
+from ..._base.times import now
+from .records import ComputeHost, HostRecords, Node
 
 # When an Ironic node moves, one service deletes its row and the next service restores the row. In between, the node
 # looks exactly like a node that was removed.
@@ -34,28 +30,11 @@ class Proof(NamedTuple):
         return self.deleted.changed if self.deleted else self.blocked.created if self.blocked else None
 
 
-def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, Row]:
-    """Return the rows of these compute nodes from the shadow tables, as JSON for a sweep's notes."""
-    return {
-        uuid.lower(): (cell.uuid, *(iso(value) if isinstance(value, datetime) else value for value in values))
-        for cell in deployment.cells
-        for uuid, *values in cell.db.scan_for(NODE_COLUMNS, "shadow_compute_nodes", "uuid", uuids)
-    }
-
-
-def archived_node(deployment: Deployment, uuid: str, noted: Row | None) -> Node | None:
-    cell = next((cell for cell in deployment.cells if noted and cell.uuid == noted[0]), None)
-    if not (cell and noted):
-        return None
-    host, name, ironic, address, _deleted, _created, changed = noted[1:]
-    return Node(cell, uuid, host, name, ironic, address, True, None, changed and parse_date(changed, "date"))
-
-
-def find(placement: Placement, records: HostRecords, uuid: str, name: str, archived: Node | None) -> Proof:
+def find(records: HostRecords, uuid: str, archived: Node | None, unregistered: Node | None) -> Proof:
     """Return the proof for a provider whose UUID belongs to no live compute node."""
-    deleted = max(records.nodes.get(uuid, ()), key=lambda node: node.changed or datetime.min, default=archived)
-    namesakes = (node for node in records.live_by_name.get(name.lower(), ()) if node.uuid)
-    return Proof(deleted, next((node for node in namesakes if not placement.providers(uuid=str(node.uuid))), None))
+    return Proof(
+        max(records.nodes.get(uuid, ()), key=lambda node: node.changed or datetime.min, default=archived), unregistered
+    )
 
 
 def why_kept(records: HostRecords, proof: Proof) -> Reason | None:
@@ -100,7 +79,7 @@ def in_use(host: ComputeHost, node: str | None = None) -> Reason | None:
         )
         return Reason(
             Code.HAS_SERVERS,
-            f"The host still has live servers ({count}), so it cannot be cleaned up. {cure}. To list them, run: "
+            f"The host still has live servers ({count}), so it cannot be cleaned up. {cure}. To list them, run:",
             f"openstack server list --all-projects --host {shlex.quote(host.name)}",
         )
     if move := next((move for move in host.moves if nodes is None or move.node in nodes), None):

@@ -1,35 +1,43 @@
-"""Decides whether a compute node's provider tree may be deleted, and says what the operator must do afterwards."""
+"""Decides whether a provider tree may be deleted, and says what the operator must do afterwards. It does no I/O."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from ..._base.reasons import Code, Reason
 from ..._base.result import some_of
-from ..._cloud.placement import Member, Placement
+from ..._cloud.placement import Member
 
 _SHARES = "MISC_SHARES_VIA_AGGREGATE"
 _NOVAS_TRAITS = {"OWNER_NOVA", "COMPUTE_MANAGED_PCI_DEVICE"}
 _NOVAS_CLASSES = {"VCPU", "PCPU", "MEMORY_MB", "VGPU", "MEM_ENCRYPTION_CONTEXT"}
 
 
-def why_kept(placement: Placement, tree: Sequence[Member]) -> Reason | None:
+class ProviderTree(NamedTuple):
+    members: Sequence[Member]
+    """Each parent comes before its children."""
+    consumers: Sequence[str] = ()
+
+
+def why_kept(whole: ProviderTree) -> Reason | None:
     """Return why the provider tree must be kept, or None if all of it can be deleted.
 
     The whole tree is checked first, because Placement would refuse to delete a parent only after we had deleted its
     children.
     """
+    tree, consumers = whole
     if sharing := next((one for one in tree if _SHARES in one.traits), None):
         return Reason(
             Code.SHARING,
             f"Resource provider {sharing.name} shares its resources with other hosts, which may still need them. So "
             "its provider tree is not removed. If no host needs these resources, delete the providers by hand.",
         )
-    if consumers := sorted({consumer for one in tree for consumer in placement.claims_on(one.uuid)}):
+    if consumers:
         return Reason(
             Code.ALLOCATIONS,
             "The resource provider still has allocations, so nothing is removed. The allocations belong to "
-            f"{some_of(consumers)}. The step allocations frees the allocations of deleted servers. The step "
+            f"{some_of(list(consumers))}. The step allocations frees the allocations of deleted servers. The step "
             "allocation_repair frees the allocations of live servers that are on other hosts. Run again after those "
             "steps.",
         )
@@ -38,7 +46,8 @@ def why_kept(placement: Placement, tree: Sequence[Member]) -> Reason | None:
             Code.FOREIGN_CHILD,
             "The resource provider has child providers that Cyborg or another service created: "
             f"{some_of([one.name for one in others])}. Cyborg never creates such providers again, so nothing is "
-            f"removed. If these devices are permanently gone, run: {delete_command(others)}",
+            f"removed. If these devices are permanently gone, run:",
+            delete_command(others),
         )
     return None
 

@@ -1,11 +1,15 @@
-"""The writes that remove a provider tree or a retired host. The next run can continue after any of them."""
+"""The writes that remove a provider tree or a retired host, and their witnesses.
+
+The next run can continue after any write.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from ..._base.times import now
+from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Member, Placement
 from ..._db import rows
 from ..._db.database import Database
@@ -76,3 +80,30 @@ def _swap(db: Database, changes: Sequence[RowChange]) -> None:
             "Someone has just changed the host's database rows, so the removal has stopped. Check that the host is "
             "not running, and run again."
         )
+
+
+def node_witness(cloud: Cloud, uuid: str) -> str | None:
+    if cloud.nova.node_is_gone(uuid):
+        return None
+    return (
+        "Nova's databases have no such compute node, but Nova's API still shows it. So the resource provider "
+        "is not removed. Check that the API and the databases belong to the same Nova, and run again."
+    )
+
+
+def service_witness(cloud: Cloud, name: str) -> str | None:
+    if name not in {one["host"].lower() for one in cloud.nova.services() if one["binary"] == "nova-compute"}:
+        return None
+    return (
+        "Nova's databases have no compute service for this host, but Nova's API shows one. So nothing is removed. "
+        "Check whether the host is running again."
+    )
+
+
+def aggregates_witness(cloud: Cloud, name: str, missing: Collection[str]) -> str | None:
+    if cloud.nova.aggregates_of(name).issuperset(missing):
+        return None
+    return (
+        "Nova's databases say that the host is in that aggregate, but Nova's API does not agree. So the "
+        "resource provider is not added. Check the aggregate's hosts, and run again."
+    )

@@ -1,4 +1,4 @@
-"""A server's block device mappings, and the edits that a repair makes to them."""
+"""A server's block device mappings, and the edits that a repair makes to them. It does no I/O."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import NamedTuple
 from ..._base.result import Values
 from ..._base.times import now
 from ..._base.values import Json
-from ..._db.deployment import Cell
+from ..._cloud.attachments import Attachment
+from ..._cloud.shapes import Volume
 from .server import Edit, Server
 
 BLOCK_DEVICES = "block_device_mapping"
@@ -19,18 +20,6 @@ LOST, UNRECORDED, DUPLICATE = "missing_attachment", "missing_block_device", "dup
 
 _TYPE = "driver_volume_type"
 _HOSTS_OWN = ("device_path", "multipath_id")
-
-
-def attachment_column(cell: Cell) -> str:
-    return cell.schema.column_or(BLOCK_DEVICES, "attachment_id", "NULL")
-
-
-def reboot_drops_attachments(cell: Cell) -> bool:
-    """Return whether a reboot deletes each attachment that no mapping names.
-
-    Nova 28 began to do that, and the same release added the column that is checked here.
-    """
-    return cell.schema.has("instances", "compute_id")
 
 
 class BlockDevice(NamedTuple):
@@ -107,21 +96,19 @@ class BlockDevice(NamedTuple):
         return Edit(self.id, expected, new)
 
 
+class AttachedVolume(NamedTuple):
+    id: str
+    body: Volume | None
+    """None if the volume no longer exists."""
+    own: list[Attachment]
+    others: list[Attachment]
+
+
 def endangered_by_reboot(server: Server, devices: Iterable[BlockDevice]) -> str | None:
     """Return why a reboot would delete an attachment, even if Cinder has one for each of these mappings."""
-    if any(device.legacy for device in devices) and reboot_drops_attachments(server.cell):
+    if any(device.legacy for device in devices) and server.reboot_drops_attachments:
         return "a block device mapping from before Queens names no attachment"
     return None
-
-
-def block_devices_of(server: Server) -> list[BlockDevice]:
-    rows = server.cell.db.rows(
-        f"SELECT id, LOWER(volume_id), {attachment_column(server.cell)}, connection_info, boot_index <=> 0, "
-        f"created_at, COALESCE(updated_at, created_at), delete_on_termination <=> 1 FROM {BLOCK_DEVICES} "
-        "WHERE instance_uuid = %s AND volume_id IS NOT NULL AND deleted = 0 ORDER BY id",
-        [server.uuid],
-    )
-    return [BlockDevice(*row) for row in rows]
 
 
 def disagreement(recorded: Collection[str | None], attached: Collection[str]) -> tuple[str, str] | None:

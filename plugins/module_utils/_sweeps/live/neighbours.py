@@ -1,39 +1,37 @@
-"""Reads what Cinder, Neutron and Placement have for one server. Each request is made only when needed, and once."""
+"""Reads the facts about one live server for the rules. Each request is made only when needed, and once."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 from ..._base.values import as_uuid
 from ..._cloud.attachments import Attachment
-from ..._cloud.neutron import HOST, server_of
+from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Consumer
-from ..._cloud.shapes import AttachmentEntry, Port, Volume
+from ..._cloud.ports import HOST, server_of
+from ..._cloud.shapes import AttachmentEntry, Port
 from ..._engine import sight
 from ..._engine.nova_sweep import Context
 from ..._nova.compute_services import Hosts
+from ..._nova.migrations import End
 from ..._nova.network_cache import CacheEntry, parse
-from .block_devices import BlockDevice, block_devices_of
+from .block_devices import AttachedVolume, BlockDevice
 from .server import Server
+from .server_rows import block_devices_of
+from .whereabouts import ATTACHMENT, BINDING, Signs, Whereabouts, by_moves
 
 PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "binding:vif_type", "resource_request"]
-
-
-class AttachedVolume(NamedTuple):
-    id: str
-    body: Volume | None
-    """None if the volume no longer exists."""
-    own: list[Attachment]
-    others: list[Attachment]
 
 
 class Neighbours:
     def __init__(self, context: Context, server: Server) -> None:
         self.context = context
         self.server = server
-        self.cloud = context.services.cloud()
         self._volumes: dict[str, AttachedVolume] = {}
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.context.services.cloud()
 
     @cached_property
     def hosts(self) -> Hosts:
@@ -84,8 +82,31 @@ class Neighbours:
             self._volumes[volume_id] = AttachedVolume(volume_id, body, own, [one for one in found if one not in own])
         return self._volumes[volume_id]
 
-    def providers_of(self, host: str | None, node: str | None) -> set[str]:
-        """Return the provider UUIDs of a host's compute nodes, including the deleted nodes."""
-        cells = (cell for cell in self.context.deployment.cells if host)
-        select = "SELECT uuid, hypervisor_hostname FROM compute_nodes WHERE host = %s"
-        return {uuid for cell in cells for uuid, name in cell.db.rows(select, [host]) if node in (None, name)}
+    @cached_property
+    def whereabouts(self) -> Whereabouts:
+        server, unshelved = self.server, None
+        if server.moves.ended_elsewhere(server.host, server.launched):
+            select = "SELECT MAX(start_time) FROM instance_actions WHERE instance_uuid = %s AND action = 'unshelve'"
+            unshelved = server.cell.db.rows(select, [server.uuid])[0][0]
+        return Whereabouts(server, self.hosts.up | self.hosts.down, self.context.census.hypervisors, unshelved)
+
+    @cached_property
+    def signs(self) -> Signs:
+        """Ask the other services where the guest is, unless Nova's own records leave a doubt anyway."""
+        server, failed = self.server, self.server.moves.failed
+        if server.lost_evacuations or by_moves(self.whereabouts) or not (server.host or failed):
+            return Signs()
+        named = [(BINDING, port.get(HOST)) for port in self.ports]
+        for device in (device for device in self.devices if device.attachment_id):
+            named += (
+                (ATTACHMENT, one.host) for one in self.volume(device.volume_id).own if one.id == device.attachment_id
+            )
+        if not failed:
+            return Signs(named)
+        if not self.consumer:
+            return Signs(
+                named, (), [move.name for move in failed if move.uuid and self.cloud.placement.consumer(move.name)]
+            )
+        select = "SELECT host, hypervisor_hostname FROM compute_nodes WHERE uuid IN %s"  # the deleted ones too
+        cells = self.context.deployment.cells
+        return Signs(named, [End(*row) for cell in cells for row in cell.db.rows_for(select, self.consumer.resources)])

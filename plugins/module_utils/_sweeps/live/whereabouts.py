@@ -1,117 +1,147 @@
-"""The check that every repair makes first: do we know which host has the guest?"""
+"""The one rule for whether a live server's guest may be on another host than Nova says. It does no I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from ..._base.host_names import is_host
-from ..._cloud.neutron import HOST
-from ..._cloud.placement import resources_of
+from ..._base.reasons import Reason, needs_person
+from ..._hypervisors.witness import Hypervisors
 from ..._nova.evacuations import how_to_end
-from ..._nova.migrations import LIVE_MIGRATION, Move
-from .neighbours import Neighbours
+from ..._nova.migrations import LIVE_MIGRATION, End, Move
+from .server import Server
 
-_BINDING, _ATTACHMENT = "the server's active port binding", "the server's volume attachment"
+BINDING, ATTACHMENT = "the server's active port binding", "the server's volume attachment"
 
 
-def doubt(near: Neighbours) -> str | None:
-    """Return why the guest may not be where Nova says, and what to do about that, or None if there is no doubt.
+class Whereabouts(NamedTuple):
+    """What Nova's databases and the hypervisors say."""
 
-    Nothing of a server is changed while there is such a doubt.
-    """
-    server = near.server
-    if server.lost_evacuations:
-        return how_to_end(server.lost_evacuations)
-    if arrival := ended_elsewhere(near):
-        return _warning(near, f"Migration {arrival.name} is {arrival.status}", arrival.destination)
+    server: Server
+    known_hosts: Collection[str]
+    hypervisors: Hypervisors
+    unshelved: datetime | None = None
+    """When the last unshelve began."""
+
+
+class Signs(NamedTuple):
+    """What the other services say. A caller that has not asked a service leaves its part empty."""
+
+    named: Sequence[tuple[str, str | None]] = ()
+    """Each BINDING or ATTACHMENT, with its host."""
+    allocated: Collection[End] = ()
+    """The compute nodes on which the server has an allocation. A host of None is not known."""
+    kept_by: Collection[str] = ()
+    """If the server has no allocation: the migrations that have one."""
+
+
+class Elsewhere(NamedTuple):
+    why: str
+    other: End
+    move: Move | None = None
+
+
+def elsewhere(where: Whereabouts, signs: Signs) -> Elsewhere | None:
+    return by_moves(where) or failed_late(where.server, signs) or _seen(where) or _disagreeing(where, signs)
+
+
+def by_moves(where: Whereabouts) -> Elsewhere | None:
+    """This needs no signs, so it also works while the other services are down."""
+    server = where.server
+    if move := ended_elsewhere(where):
+        return Elsewhere(f"Migration {move.name} is {move.status}", End(move.destination, move.destination_node), move)
     for move in server.moves.unsettled:
-        warning = _warning(
-            near, f"Migration {move.name} is still marked {move.status}", move.other_end(server.host).host
-        )
-        if move in server.moves.recent:
-            return warning
-        return (
-            f"{warning} The server has moved again since then, so most likely only this migration's row is out of "
-            f"date. If only {server.host} has the guest, run in the cell's database: "
-            f"UPDATE migrations SET status = 'error' WHERE id = {move.id}"
-        )
-    if failure := failed_late(near):
-        move, signs = failure
-        return _warning(near, f"Migration {move.name} failed, and {signs}", move.other_end(server.host).host)
-    hypervisors = near.context.census.hypervisors
-    if not server.quiet_since or server.quiet_since < hypervisors.taken:
-        for seen in hypervisors.elsewhere(server.uuid, server.host):
-            if seen.guest["active"]:
-                return _warning(near, f"A hypervisor shows the server's guest {seen}", seen.where)
-    # An abandoned migration explains an attachment on its destination, but never an active port binding there.
-    expected = [move.destination for move in server.moves.abandoned(server.host)]
-    if server.host:
-        for sign, host in _named_hosts(near):
-            is_ours = any(is_host(host, known) for known in near.hosts.up | near.hosts.down)
-            explained = sign == _ATTACHMENT and any(is_host(host, one) for one in expected)
-            if is_ours and not (is_host(host, server.host) or explained):
-                return _warning(near, f"Nova's records disagree: {sign} is on {host}", host)
+        return Elsewhere(f"Migration {move.name} is still marked {move.status}", move.other_end(server.host), move)
     return None
 
 
-def ended_elsewhere(near: Neighbours) -> Move | None:
+def ended_elsewhere(where: Whereabouts) -> Move | None:
     """Return a finished migration that took the guest to another host than the one that Nova names."""
-    server, hypervisors = near.server, near.context.census.hypervisors
-    move = server.moves.ended_elsewhere(server.host, server.launched)
-    if not move:
+    server, hypervisors = where.server, where.hypervisors
+    if not (move := server.moves.ended_elsewhere(server.host, server.launched)):
         return None
+    destination = (move.destination or "").lower()
     # Someone who renames a host by SQL leaves the old name in the migrations.
-    renamed = not is_host(move.source, server.host) and (move.destination or "").lower() not in (
-        near.hosts.up | near.hosts.down
-    )
+    renamed = not is_host(move.source, server.host) and destination not in where.known_hosts
     # The row of an evacuation changes again when its source comes back, which can be after an unshelve.
-    unshelved = "SELECT 1 FROM instance_actions a, migrations m WHERE a.instance_uuid = %s AND a.action = 'unshelve' "
-    if renamed or server.cell.db.rows(
-        f"{unshelved} AND m.id = %s AND a.start_time >= m.created_at", [server.uuid, move.id]
-    ):
-        return None
+    unshelved = where.unshelved and move.began and where.unshelved >= move.began
     seen = {one.host for one in hypervisors.guests.get(server.uuid, ())}
-    looked = (move.destination or "").lower() in hypervisors.checked and seen == {(server.host or "").lower()}
-    return None if looked else move
+    looked = destination in hypervisors.checked and seen == {(server.host or "").lower()}
+    return None if renamed or unshelved or looked else move
 
 
-def failed_late(near: Neighbours) -> tuple[Move, str] | None:
-    """Return a failed migration during which the guest may have moved, and the signs of that.
+def failed_late(server: Server, signs: Signs) -> Elsewhere | None:
+    """Find a failed migration during which the guest may have moved.
 
     If the source host dies after the guest has left, it marks the migration as failed, and Nova still names the source
     as the server's host.
     """
-    server = near.server
     for move in server.moves.failed:
         other = move.other_end(server.host)
-        if not other.host or is_host(other.host, server.host):
+        if is_host(other.host, server.host):
             continue
-        signs = [sign for sign, host in _named_hosts(near) if is_host(host, other.host)]
-        if near.providers_of(*other) & resources_of(near.consumer).keys():
-            signs.append("the server's allocation")
-        if signs:
-            return move, f"{other.host} has {' and '.join(dict.fromkeys(signs))}"
+        there = [sign for sign, host in signs.named if is_host(host, other.host)]
+        if any(_is_node(node, other) for node in signs.allocated):
+            there.append("the server's allocation")
+        failed = f"Migration {move.name} failed, and"
+        if there:
+            return Elsewhere(
+                f"{failed} {other.host or other.node} has {' and '.join(dict.fromkeys(there))}", other, move
+            )
         # A second attempt makes Nova delete the server's own allocation. A migration that Nova rolled back holds no
         # allocation.
-        live = move.type == LIVE_MIGRATION and move.uuid and server.host and not near.consumer
-        if live and near.cloud.placement.consumer(move.name):
-            return move, "Nova never gave the server its allocation back"
+        if move.type == LIVE_MIGRATION and other.host and server.host and move.name in signs.kept_by:
+            return Elsewhere(f"{failed} Nova never gave the server its allocation back", other, move)
     return None
 
 
-def _named_hosts(near: Neighbours) -> Iterator[tuple[str, str | None]]:
-    yield from ((_BINDING, port.get(HOST)) for port in near.ports)
-    for device in (device for device in near.devices if device.attachment_id):
-        named = (one for one in near.volume(device.volume_id).own if one.id == device.attachment_id)
-        yield from ((_ATTACHMENT, one.host) for one in named)
+def _is_node(node: End, end: End) -> bool:
+    both = [(one.lower(), other.lower()) for one, other in zip(node, end) if one and other]
+    return bool(both) and all(one == other for one, other in both)
 
 
-def _warning(near: Neighbours, why: str, other: str | None) -> str:
-    server = near.server
-    return (
-        f"{why}. So the guest may be on {other or 'another host'}, although Nova says that it is on "
+def _seen(where: Whereabouts) -> Elsewhere | None:
+    server, hypervisors = where.server, where.hypervisors
+    if server.quiet_since and server.quiet_since >= hypervisors.taken:
+        return None
+    for seen in hypervisors.elsewhere(server.uuid, server.host):
+        if seen.guest["active"]:
+            return Elsewhere(f"A hypervisor shows the server's guest {seen}", End(seen.where, None))
+    return None
+
+
+def _disagreeing(where: Whereabouts, signs: Signs) -> Elsewhere | None:
+    server = where.server
+    # An abandoned migration explains an attachment on its destination, but never an active port binding there.
+    expected = [move.destination for move in server.moves.abandoned(server.host)]
+    for sign, host in signs.named:
+        is_ours = any(is_host(host, known) for known in where.known_hosts)
+        explained = sign == ATTACHMENT and any(is_host(host, one) for one in expected)
+        if server.host and is_ours and not (is_host(host, server.host) or explained):
+            return Elsewhere(f"Nova's records disagree: {sign} is on {host}", End(host, None))
+    return None
+
+
+def doubt(where: Whereabouts, signs: Signs) -> Reason | None:
+    """Return why we do not know where the guest is, and what to do. Until we know, nothing of the server is changed."""
+    server = where.server
+    if server.lost_evacuations:
+        return needs_person(how_to_end(server.lost_evacuations))
+    if not (found := elsewhere(where, signs)):
+        return None
+    text = (
+        f"{found.why}. So the guest may be on {found.other.host or 'another host'}, although Nova says that it is on "
         f"{server.host or 'no host'}. Do not reboot, migrate, resize or evacuate the server, because that could start "
         "a second guest on the same disks. No repair changes this server until it is clear where the guest is. Find "
         f'the guest with virsh domstate {server.uuid} on both hosts. Then follow "When the guest may have moved" in '
         "docs/live-servers.md."
     )
+    if found.move and found.move.open and found.move not in server.moves.recent:
+        text += (
+            " The server has moved again since then, so most likely only this migration's row is out of "
+            f"date. If only {server.host} has the guest, run in the cell's database: "
+            f"UPDATE migrations SET status = 'error' WHERE id = {found.move.id}"
+        )
+    return needs_person(text)

@@ -1,24 +1,41 @@
-"""Reports live servers whose records in Nova's databases only an operator can repair."""
+"""Reports live servers whose records only an operator can repair. It does no I/O."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from ..._base.reasons import needs_person
-from ..._db.database import Database
 from ..._db.deployment import CELL0_UUID
+from ..._db.session import Record
 from ..._engine.verdict import ANY_AGE, Report, report
-from ..._nova.census import CellRow, Instance
-from ..._nova.history import busy_with, rows_of
-from ..._nova.revived import REVIVED_ADVICE, revival_signs
-from .delete_marks import UNFINISHED
+from ..._nova.instance import CellRow, Instance
+from ..._nova.revived import REVIVED_ADVICE
+
+UNFINISHED = ("deleting", "soft-deleting", "restoring")
 
 
-def revived(row: CellRow, uuid: str) -> Report | None:
-    signs = revival_signs(row.cell.schema)
-    found = row.cell.db.rows(f"SELECT {', '.join(signs.values())} FROM instances t WHERE uuid = %s", [uuid])
-    tables = [table for table, damaged in zip(signs, found[0] if found else ()) if damaged]
+class ServerRecords(NamedTuple):
+    """What the census does not read. Each part is read only for the candidates that need it."""
+
+    damaged_tables: Sequence[str] = ()
+    deleted_is_null: bool = False
+    launched: bool = True
+    undated: bool = False
+    """Whether the row has no updated_at, and the server has no migration."""
+    busy: bool = False
+    has_spec: bool = True
+    hidden_somewhere: bool = False
+    mapped_cell: int | None = None
+    """The id of the cell that the instance mapping names right now."""
+    build_request: Record | None = None
+    share_row: int | None = None
+
+
+def revived(tables: Sequence[str]) -> Report | None:
     if not tables:
         return None
-    if tables == ["block_device_mapping"]:
+    if list(tables) == ["block_device_mapping"]:
         return report(
             "revived_server",
             "The server is alive, but the block device mapping of its root disk is marked deleted.",
@@ -33,9 +50,9 @@ def revived(row: CellRow, uuid: str) -> Report | None:
     return report("revived_server", evidence, needs_person(REVIVED_ADVICE), ANY_AGE)
 
 
-def half_deleted(row: CellRow, instance: Instance) -> Report | None:
+def half_deleted(row: CellRow, instance: Instance, records: ServerRecords) -> Report | None:
     uuid = instance.uuid
-    if row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND deleted IS NULL", [uuid]):
+    if records.deleted_is_null:
         return report(
             "half_deleted_server",
             "The server's deleted column is NULL, so Nova treats it as neither alive nor deleted.",
@@ -45,7 +62,7 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
             ),
             ANY_AGE,
         )
-    if row.task_state in UNFINISHED and not busy_with(instance):
+    if row.task_state in UNFINISHED and not records.busy:
         return report(
             "half_deleted_server",
             f"The server's task state has been {row.task_state} for more than a day.",
@@ -63,19 +80,18 @@ def half_deleted(row: CellRow, instance: Instance) -> Report | None:
         "The server's vm_state is deleted, but its row is not marked deleted.",
         needs_person(
             "The server keeps its volumes, ports and allocation. First make sure that nobody has reused them, "
-            "because a delete would disconnect or destroy them. To finish the delete, run: openstack server delete "
-            f"{uuid}"
+            "because a delete would disconnect or destroy them. To finish the delete, run:",
+            f"openstack server delete {uuid}",
         ),
         row.updated_at,
     )
 
 
-def lost_request_spec(api: Database, row: CellRow, uuid: str) -> Report | None:
-    if api.rows("SELECT 1 FROM request_specs WHERE instance_uuid = %s", [uuid]):
+def lost_request_spec(row: CellRow, records: ServerRecords) -> Report | None:
+    if records.has_spec:
         return None
     # The conductor deletes the request spec of a server that fails its second quota check. That server never runs.
-    never_ran = "SELECT 1 FROM instances WHERE uuid = %s AND launched_at IS NULL"
-    if row.vm_state == "error" and not row.host and row.cell.db.rows(never_ran, [uuid]):
+    if row.vm_state == "error" and not row.host and not records.launched:
         return None
     return report(
         "lost_request_spec",
@@ -95,7 +111,7 @@ def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
     never_ran = not row.host and (row.vm_state == "building" or (row.vm_state == "error" and not mapped))
     if not (mapping and mapping.queued_for_delete and never_ran):
         return None
-    steps = f"run: openstack server delete {instance.uuid}"
+    steps = "run:"
     if not mapped:
         update = f"UPDATE instance_mappings SET cell_id = {row.cell.id} WHERE instance_uuid = '{instance.uuid}';"
         steps = f"run in the API database: {update} Then {steps}"
@@ -105,22 +121,18 @@ def deleted_by_owner(row: CellRow, instance: Instance) -> Report | None:
         "it.",
         needs_person(
             "Nothing is changed, because repairing the instance mapping would bring the server back. To finish the "
-            f"delete, {steps}"
+            f"delete, {steps}",
+            f"openstack server delete {instance.uuid}",
         ),
         row.created_at,
     )
 
 
-def twins(row: CellRow, instance: Instance) -> Report | None:
+def twins(row: CellRow, instance: Instance, records: ServerRecords) -> Report | None:
     """Report a server that is hidden, or alive in several cells. Both are normal only during a resize between cells."""
     cells = instance.live_cells
     in_cell0 = any(cell.uuid == CELL0_UUID for cell in cells)
-    hidden = [
-        cell.label
-        for cell in cells
-        if cell.schema.has("instances", "hidden")
-        and cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND hidden", [instance.uuid])
-    ]
+    hidden = records.hidden_somewhere
     if len(cells) == 1:
         evidence = "The server is hidden, as during a resize between cells, but only one cell has it."
         advice = (
@@ -137,14 +149,7 @@ def twins(row: CellRow, instance: Instance) -> Report | None:
             "launched_at = NULL, power_state = 0, "
             f"deleted_at = UTC_TIMESTAMP() - INTERVAL 63 DAY WHERE uuid = '{instance.uuid}'"
         )
-    if hidden and not in_cell0 and _may_be_resizing(row, instance):
+    # Without a migration record and without updated_at, nothing shows that the resize has ended.
+    if hidden and not in_cell0 and (row.vm_state == "resized" or records.busy or records.undated):
         return None
     return report("duplicate_server", evidence, needs_person(advice), row.updated_at if hidden else row.created_at)
-
-
-def _may_be_resizing(row: CellRow, instance: Instance) -> bool:
-    if row.vm_state == "resized" or busy_with(instance):
-        return True
-    # Without a migration record and without updated_at, nothing shows that the resize has ended.
-    undated = row.cell.db.rows("SELECT 1 FROM instances WHERE uuid = %s AND updated_at IS NULL", [instance.uuid])
-    return bool(undated) and not rows_of([instance], "migrations", "id")[instance.uuid]

@@ -9,22 +9,9 @@ from ..._db.database import Database
 from ..._db.rows import API, RowChange
 from ..._db.session import Session
 from ..._engine.fix import Change, Fix
+from .rules import MARK
 
-MARK = "queued_for_delete"
-UNFINISHED = ("deleting", "soft-deleting", "restoring")
 _TABLE = "instance_mappings"
-
-
-def wanted(deleted: bool, vm_state: str | None, task_state: str | None) -> bool | None:
-    """Return the correct value of the mark, or None while a delete or a restore is unfinished.
-
-    In that case the mark may be the only record of the request.
-    """
-    if deleted:
-        return True
-    if vm_state == "deleted" or task_state in UNFINISHED:
-        return None
-    return vm_state == "soft-delete"
 
 
 def fix(api: Database, marks: Mapping[str, tuple[bool | None, bool]]) -> Fix:

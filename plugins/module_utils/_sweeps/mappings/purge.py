@@ -9,8 +9,7 @@ from typing import ClassVar
 
 from ..._base.budget import BUDGET
 from ..._base.options import Option
-from ..._base.reasons import Code, Reason
-from ..._base.times import iso, now, parse_date
+from ..._base.times import iso, parse_date
 from ..._base.values import as_uuid, chunks, parse_uuids
 from ..._db import api_tables, by_id, rows
 from ..._db.rows import API, RowChange
@@ -20,22 +19,16 @@ from ..._engine.fix import Change, Fix
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Action, Facts, Removal, Repair, no_other_source
-from ..._nova.census import ARCHIVED, UNKNOWN, Instance, InstanceMapping
+from ..._engine.verdict import Action, Removal, Repair
 from ..._nova.exclusions import EXCLUSIONS, held_reason, read_exclusions
-from ..._nova.history import ABANDONED_AFTER
+from ..._nova.instance import Instance
+from . import orphaned
+from .orphaned import PURGE_MAPPING, OrphanedRows
 
 _MARKER_PROJECT = "INSTANCE_MIGRATION_MARKER"  # nova-manage cell_v2 map_instances marks its progress with this
 _RESOURCE = "api_rows"
-_PURGE = Action("purge_mapping", destroys=False, undo_note=None)
 _MAPPINGS = "instance_mappings"
 _BATCH = 1000
-
-
-def _deleted_before_its_cell(mapping: InstanceMapping) -> bool:
-    """The conductor may still be creating the server's row when the delete comes, so wait until it has given up."""
-    old = mapping.created_at is not None and now() - mapping.created_at > ABANDONED_AFTER
-    return old and not mapping.cell and bool(mapping.queued_for_delete)
 
 
 class MappingPurge(ServerSweep):
@@ -43,7 +36,7 @@ class MappingPurge(ServerSweep):
         "mapping_purge",
         module="nova_instance_mapping_purge",
         title="Purge orphaned mappings",
-        actions=(_PURGE,),
+        actions=(PURGE_MAPPING,),
         kinds=("orphaned_mapping",),
         cloud=False,
         options=(
@@ -53,7 +46,7 @@ class MappingPurge(ServerSweep):
         ),
         purges=True,
     )
-    batch_sizes: ClassVar[Mapping[Action, int]] = {_PURGE: _BATCH}
+    batch_sizes: ClassVar[Mapping[Action, int]] = {PURGE_MAPPING: _BATCH}
     needs_history = True
     in_parts = True
 
@@ -117,60 +110,10 @@ class MappingPurge(ServerSweep):
                 self._excluded[uuid] = held_reason(project)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Removal | None:
-        mapping, unmapped = instance.mapping, self.notes["unmapped"]
-        if instance.state not in (ARCHIVED, UNKNOWN) or not (mapping or instance.uuid in unmapped):
-            return None
-        if instance.came_back:
-            return None  # the shadow purge counts the server's age from this mapping
-        if not mapping:
-            # Nova creates the mapping together with these rows, and finds the rows only through the mapping.
-            evidence = (
-                "No cell has the instance, and it has no instance mapping. But its request spec or server group "
-                "membership is still in the API database."
-            )
-        elif instance.row:
-            evidence = "The instance is in a shadow table, but its instance mapping is still in the API database."
-        elif _deleted_before_its_cell(mapping):
-            evidence = (
-                "The server was deleted before its build reached a cell, but its instance mapping is still in the API "
-                "database."
-            )
-        elif instance.state == ARCHIVED:
-            evidence = (
-                "No cell has the instance. Its instance mapping is marked as queued for delete, but is still in the "
-                "API database."
-            )
-        else:
-            evidence = (
-                "No cell has the instance, and it has no build request. But its instance mapping is still in the API "
-                "database."
-            )
-        since = (
-            mapping.created_at if mapping else unmapped[instance.uuid] and parse_date(unmapped[instance.uuid], "date")
-        )
-        proven = not mapping or _deleted_before_its_cell(mapping)
-        return Removal(
-            Facts("orphaned_mapping", evidence, since),
-            _PURGE,
-            None,
-            no_other_source,
-            obstacle=self._why_kept(instance),
-            counted=instance.state == UNKNOWN and not proven,
-            needed_by_guest=False,
-            proven=proven,
-        )
-
-    def _why_kept(self, instance: Instance) -> Reason | None:
-        uuid, hold = instance.uuid, instance.hold
-        if self.context.hold_down_hosts and hold and hold.keeps_rows:
-            return hold.reason
-        if uuid in self._accepted:
-            return Reason(
-                Code.ACCEPTED,
-                "Another finding of this server is accepted, so the server's rows in the API database are kept. They "
-                "can be purged once that finding is no longer accepted.",
-            )
-        return self._excluded.get(uuid)
+        uuid, unmapped = instance.uuid, self.notes["unmapped"]
+        created = parse_date(unmapped[uuid], "date") if unmapped.get(uuid) else None
+        facts = OrphanedRows(instance, uuid in unmapped, created, uuid in self._accepted, self._excluded.get(uuid))
+        return orphaned.decide(facts, hold_down_hosts=self.context.hold_down_hosts)
 
     def fix(self, judged: Sequence[tuple[Instance, Removal | Repair]]) -> Fix:
         api, uuids = self.deployment.api, [instance.uuid for instance, _verdict in judged]

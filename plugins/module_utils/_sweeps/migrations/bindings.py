@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final
 
-from ..._base.host_names import is_host
 from ..._base.reasons import Code
-from ..._base.result import Values
-from ..._cloud.neutron import ACTIVE, HOST, INACTIVE, migrating_to
+from ..._cloud.ports import ACTIVE, hosts_with, migrating_to
 from ..._cloud.service import CloudError
 from ..._cloud.shapes import Port
 from ..._engine.fix import ForbiddenError, OvertakenError, Stage
 from ..live.neighbours import Neighbours
-from ..live.server import OVERTAKEN
+from ..live.rules import OVERTAKEN
+from ..live.server_rows import mark_now, require_unchanged
+from .leftovers import BoundPort
 
 _VIF_TYPE: Final = "binding:vif_type"
 
@@ -23,54 +23,24 @@ class AgentDownError(ForbiddenError):
     code = Code.AGENT_DOWN
 
 
-class Leftover(NamedTuple):
-    port: Port
-    spare: list[str]
-    """The hosts on which the port has an inactive binding."""
-    active: bool
-    """Whether the port has an active binding where Nova expects one.
-
-    If it has none, an inactive binding may be the correct one.
-    """
-
-    @classmethod
-    def of(cls, near: Neighbours, port: Port) -> Leftover:
-        bindings, server = near.cloud.neutron.bindings(port), near.server
-        active = [host for host, status in bindings.items() if status == ACTIVE]
-        spare = sorted(host for host, status in bindings.items() if status == INACTIVE)
-        in_place = server.offloaded or any(is_host(host, server.host) for host in active)
-        return cls(port, spare, bool(active) and in_place and not any(is_host(host, server.host) for host in spare))
-
-    def shown(self) -> Values:
-        profile = self.port.get("binding:profile")
-        return {"id": self.port["id"], HOST: self.port.get(HOST), "profile": profile, "inactive_bindings": self.spare}
-
-
-def no_active_binding(near: Neighbours, left: Leftover) -> str:
-    host = near.server.host
-    return (
-        f"Port {left.port['id']} has no active binding on {host or 'any host'}. Its inactive binding may be the "
-        f"correct one, so nothing is changed. Find the guest with virsh domstate {near.server.uuid}. If the guest is "
-        "where Nova says, put a token with the service role into TOKEN, and run: "
-        f"{_binding_again(near, left.port, left.spare, host or '')}"
-    )
-
-
-def _binding_again(near: Neighbours, port: Port, delete: list[str], host: str) -> str:
+def read_port(near: Neighbours, port: Port) -> BoundPort:
     cached = next((entry for entry in near.cache if entry["id"] == port["id"]), None)
-    return near.cloud.neutron.binding_commands(port, delete, host, cached)
+    return BoundPort(port, near.cloud.neutron.bindings(port), cached)
 
 
-def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
+def stages(near: Neighbours, leftovers: Sequence[BoundPort]) -> list[Stage]:
     neutron = near.cloud.neutron
     marked = [left.port for left in leftovers if migrating_to(left.port)]
 
     def forbidden() -> ForbiddenError:
-        fresh = (Leftover.of(near, port) for left in leftovers if (port := neutron.port(left.port["id"])))
+        fresh = (read_port(near, port) for left in leftovers if (port := neutron.port(left.port["id"])))
         commands = [
             command
-            for port, spare, _active in fresh
-            for command in (migrating_to(port) and neutron.clear_command(port), neutron.binding_commands(port, spare))
+            for one in fresh
+            for command in (
+                migrating_to(one.port) and neutron.curl.clear_migrating_to(one.port),
+                neutron.curl.delete_bindings(one.port, one.spare),
+            )
         ]
         return ForbiddenError(
             "Neutron lets only the service role change a port's bindings. This login does not have that role, so the "
@@ -81,16 +51,16 @@ def stages(near: Neighbours, leftovers: Sequence[Leftover]) -> list[Stage]:
 
     def delete(port: Port, host: str) -> None:
         # Check again first: Neutron would also delete an active binding, and the request cannot carry a condition.
-        if neutron.bindings(port).get(host) != INACTIVE:
+        if host not in neutron.inactive_bindings(port):
             raise OvertakenError(OVERTAKEN)
-        near.server.require_unchanged()
+        require_unchanged(near.server)
         if not neutron.delete_binding(port, host, once=True):
             raise forbidden()
 
     def check(port: Port, host: str) -> None:
-        left = neutron.bindings(port)
-        if left and ACTIVE not in left.values() and near.server.mark_now().state.host == host:
-            command = _binding_again(near, port, [], host)
+        left = read_port(near, port)
+        if left.bindings and not hosts_with(left.bindings, ACTIVE) and mark_now(near.server).state.host == host:
+            command = neutron.curl.bind_again(port, left.bindings, [], host, left.cached)
             raise CloudError(
                 "A migration made that binding active just before it was deleted, so the port now has no active "
                 f"binding. To bind the port again, run: {command}"
@@ -124,7 +94,7 @@ def _clear_profile(near: Neighbours, port_id: str) -> bool:
             f"One of Neutron's agents on {host} is down, so removing migrating_to could unbind the port. The profile "
             "is not changed. Start that agent, or delete it if the host no longer uses it. Then run again."
         )
-    near.server.require_unchanged()
+    require_unchanged(near.server)
     return neutron.clear_migrating_to(port)
 
 

@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..._base.host_names import is_host
-from ..._base.reasons import needs_person
 from ..._base.times import now
-from ..._cloud.neutron import HOST, server_of
+from ..._cloud.placement import resources_of
+from ..._cloud.ports import HOST, server_of
 from ..._cloud.service import CloudError
 from ..._db.deployment import Cell
+from ..._engine.fix import Stage
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, Action, Facts, Report
-from ..._nova.census import Instance
-from ..._nova.evacuations import LostEvacuation, how_to_end, lost_evacuations, lost_evacuations_of
-from ..._nova.history import ENDED_MIGRATIONS
-from ..._nova.migrations import ARRIVED, EVACUATION, FAILED, Move, Moves, select_moves
-from ..live import whereabouts
+from ..._engine.verdict import Facts, Report
+from ..._nova.activity import ABANDONED_AFTER
+from ..._nova.evacuations import lost_evacuations, lost_evacuations_of
+from ..._nova.history import select_moves
+from ..._nova.instance import Instance
+from ..._nova.migrations import ARRIVED, ENDED_MIGRATIONS, FAILED, RUNNING, Move, Moves
+from ..allocations import reading
+from ..allocations import writes as claims
+from ..live.block_devices import BlockDevice
 from ..live.neighbours import Neighbours
-from ..live.server import Server
-from ..live.sweep import ASK_TO_REPAIR, REPAIR_LIVE, Cure, LiveSweep
-from . import bindings
-from .rollback import ROLL_BACK, closing, roll_back
+from ..live.rules import ASK_TO_REPAIR, REPAIR_LIVE, Cure
+from ..live.server import Edit, Server
+from ..live.server_rows import edit_rows
+from ..live.sweep import LiveSweep
+from ..live.whereabouts import Signs
+from ..volumes import writes as disk_writes
+from . import bindings, leftovers, rollback
+from .leftovers import CLOSE, DELETE_BINDING, ROLL_BACK, MoveWrites
+from .rollback import Rollback, RollbackDisk
 
-_CLOSE = Action("close_migration", destroys=False, undo_note=None)
-_UNBIND = Action("delete_binding", destroys=False, undo_note=None)
-_LOST_GUEST = "lost_guest"
-_EVACUATION_TAKES = timedelta(minutes=10)
 
-
-class MigrationCleanup(LiveSweep):
+class MigrationCleanup(LiveSweep[MoveWrites]):
     step = Step(
         "migrations",
         module="nova_migration_cleanup",
         title="Clean up after unfinished migrations of live servers",
-        actions=(ROLL_BACK, _CLOSE, _UNBIND),
+        actions=(ROLL_BACK, CLOSE, DELETE_BINDING),
         kinds=("abandoned_migration", "lost_evacuation", "lost_guest", "spare_binding"),
         cloud=True,
         lists=("providers", "ports", "spare_bindings"),
@@ -111,101 +114,75 @@ class MigrationCleanup(LiveSweep):
         if not places:
             return set()
         listed, nodes = self.services.providers(), defaultdict(set)
-        for uuid, (provider, claims) in listed.items():
+        for uuid, (provider, held) in listed.items():
             if uuid == provider.root:
-                for consumer in claims.keys() & places.keys():
+                for consumer in held.keys() & places.keys():
                     nodes[consumer].add(provider.name)
         ports = ((owner, port) for port in self.services.ports() if (owner := server_of(port) or "") in places)
         elsewhere = {uuid for uuid, port in ports if port.get(HOST) and not is_host(port[HOST], places[uuid][0])}
         return elsewhere | {uuid for uuid, (_host, node) in places.items() if nodes[uuid] != set(filter(None, [node]))}
 
-    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
-        if lost := next((one for one in near.server.lost_evacuations if one.name == candidate.resource), None):
-            return self._lost_evacuation(near.server, lost)
-        if near.server.task:  # the step stuck_servers reports this server
-            return None
-        move = next((move for move in near.server.moves.all if move.name == candidate.resource), None)
-        return self._of_move(near, move) if move else self._of_port(near, candidate.resource)
-
-    def _lost_evacuation(self, server: Server, lost: LostEvacuation) -> Report:
-        # This cannot wait for the minimum age, because the operator is about to start that host.
-        just_begun = server.task and lost.changed and now() - lost.changed < _EVACUATION_TAKES and not self.reach
-        facts = Facts(
-            "lost_evacuation",
-            f"An evacuation from {lost.source} is marked {lost.status}, but Nova says that the server is on that host.",
-            lost.changed if just_begun else ANY_AGE,
-            details={"migration": lost.name, "status": lost.status, "source": lost.source},
-            urgent=True,
-        )
-        return Report(facts, needs_person(how_to_end(server.lost_evacuations)), about_live=True)
-
-    def _of_move(self, near: Neighbours, move: Move) -> Cure | Report | None:
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure[MoveWrites] | Report | None:
         server = near.server
-        details = {
-            "migration": move.name,
-            "status": move.status,
-            "source": move.source,
-            "destination": move.destination,
-        }
-        what = f"The server's {move.type or 'migration'} from {move.source} to {move.destination or 'another host'}"
-        facts = Facts("abandoned_migration", f"{what} is still marked {move.status}.", move.changed, details=details)
-        if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
-            return None  # the source host reads this row when it comes back, and then destroys its copy of the guest
-        if move.status in ARRIVED:
-            evidence = f"{what} is {move.status}, but Nova says that the server is on {server.host}."
-            lost = whereabouts.ended_elsewhere(near) == move
-            return self._lost(near, facts._replace(kind=_LOST_GUEST, evidence=evidence)) if lost else None
-        if not move.open:
-            failure = whereabouts.failed_late(near)
-            facts = facts._replace(
-                kind=_LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had already left the source host."
-            )
-            return self._lost(near, facts) if failure and failure[0] == move else None
-        if move in server.moves.unsettled:
-            return self._lost(near, facts._replace(kind=_LOST_GUEST))
-        if move in server.moves.abandoned(server.host):
-            evidence = (
-                f"{facts.evidence} Nova has abandoned the migration, and the guest never left the source host. The "
-                "next live migration will fail, and a reboot can disconnect the guest from its volumes. The "
-                "destination may keep a folder for the server. Unless the hosts share storage, remove that folder on "
-                "the destination, or the next migration fails with DestinationDiskExists."
-            )
-            return roll_back(near, move, facts._replace(evidence=evidence, urgent=bool(near.devices)))
-        evidence = (
-            f"{facts.evidence} The server has moved since then, but both hosts still count this migration as in "
-            "progress."
+        if lost := next((one for one in server.lost_evacuations if one.name == candidate.resource), None):
+            return leftovers.of_lost_evacuation(server, lost, has_subject=bool(self.reach))
+        if server.task:  # the step stuck_servers reports this server
+            return None
+        if move := next((move for move in server.moves.all if move.name == candidate.resource), None):
+            found = leftovers.of_move(move, near.whereabouts, near.signs if move.status in FAILED else Signs())
+            return rollback.decide(self._rollback(near, move), found) if isinstance(found, Facts) else found
+        if not (port := next((port for port in near.ports if port["id"] == candidate.resource), None)):
+            return None
+        return leftovers.of_port(bindings.read_port(near, port), near.whereabouts, near.signs, self.cloud.neutron.curl)
+
+    def _rollback(self, near: Neighbours, move: Move) -> Rollback:
+        server, cloud, cell = near.server, self.cloud, near.server.cell
+        owner = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
+        ahead = (
+            f"SELECT 1 FROM migrations m JOIN instances i ON i.uuid = {owner} WHERE m.source_compute = %s "
+            f"AND m.status IN {('preparing', *RUNNING)} AND m.deleted = 0 AND i.deleted = 0 "
+            "AND (i.task_state = 'migrating' OR m.updated_at > %s)"
         )
-        stages = [closing(server, move)]
-        return Cure(
-            facts._replace(evidence=evidence), _CLOSE, "mark the migration as failed", {"migration": details}, stages
+        extra = cell.db.rows("SELECT id, migration_context FROM instance_extra WHERE instance_uuid = %s", [server.uuid])
+        node = reading.own_node(near)
+        tree = cloud.placement.providers(in_tree=node) if node else {}
+        return Rollback(
+            server,
+            move,
+            cloud.neutron.curl,
+            cloud.cinder.endpoint if near.devices else "",
+            near.devices,
+            [self._disk(near, device) for device in near.devices if device.attachment_id],
+            [bindings.read_port(near, port) for port in near.ports],
+            near.consumer,
+            cloud.placement.consumer(move.uuid) if move.uuid else None,
+            node,
+            [one for one in resources_of(near.consumer) if one not in tree and reading.node_of(near, one)],
+            next(((id_, context) for id_, context in extra if context), None),
+            bool(cell.db.rows(ahead, [move.source, now() - ABANDONED_AFTER])),
         )
 
-    def _lost(self, near: Neighbours, facts: Facts) -> Report | None:
-        advice = whereabouts.doubt(near)
-        return Report(facts._replace(urgent=True), needs_person(advice), about_live=True) if advice else None
+    def _disk(self, near: Neighbours, device: BlockDevice) -> RollbackDisk:
+        volume, cinder = near.volume(device.volume_id), self.cloud.cinder
+        if not (volume.body and volume.own[1:]):
+            return RollbackDisk(device, volume)
+        return RollbackDisk(device, volume, cinder.connections(volume.id), cinder.backend_down(volume.body))
 
-    def _of_port(self, near: Neighbours, port_id: str) -> Cure | Report | None:
-        server = near.server
-        port = next((port for port in near.ports if port["id"] == port_id), None)
-        # If a migration has its own finding, that finding also covers the port bindings.
-        if not port or server.moves.abandoned(server.host) or server.moves.unsettled or whereabouts.failed_late(near):
-            return None
-        left = bindings.Leftover.of(near, port)
-        if not left.spare:
-            return None
-        hosts = ", ".join(left.spare)
-        facts = Facts(
-            "spare_binding",
-            f"Port {port_id} has an inactive binding on {hosts}. Every live migration of the server to a host with "
-            "such a binding fails.",
-            server.quiet_since,
-            details={"inactive_bindings": left.spare},
-            port=port["name"],
-        )
-        if not left.active:
-            return Report(
-                facts, needs_person(whereabouts.doubt(near) or bindings.no_active_binding(near, left)), about_live=True
+    def stages(self, near: Neighbours, writes: MoveWrites) -> Sequence[Stage]:
+        server, later = near.server, bindings.stages(near, writes.ports)
+        if writes.claims:
+            later.append(claims.stage(near, writes.claims))
+        if writes.context:
+            drop = partial(edit_rows, server, "instance_extra", [writes.context])
+            later.append(Stage(drop, "The server still has the migration's context."))
+        if move := writes.close:
+            ended = Edit(
+                move.id, {"status": move.status}, {"status": "error", "updated_at": now().replace(microsecond=0)}
             )
-        return Cure(
-            facts, _UNBIND, "delete the inactive port binding", {"port": left.shown()}, bindings.stages(near, [left])
-        )
+            later.append(
+                Stage(
+                    partial(edit_rows, server, "migrations", [ended]), f"The migration is still marked {move.status}."
+                )
+            )
+        told = (stage._replace(unfinished=f"{writes.about_reboot} {stage.unfinished}".lstrip()) for stage in later)
+        return [*disk_writes.stages(near, writes.disks), *told]

@@ -1,4 +1,4 @@
-"""Builds entries of instance_info_caches.network_info in the same way as Nova does when it heals the cache."""
+"""Builds an entry of the network info cache in the same way as Nova does when it heals the cache. It does no I/O."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ..._base.result import Values
 from ..._base.values import Json
-from ..._cloud.neutron import Neutron
 from ..._cloud.shapes import Port
 from ..._db.config import NovaConfig
 from ..._nova.network_cache import FLAG, CacheEntry
@@ -56,13 +55,17 @@ def _rely_on_enable_dhcp(entries: Sequence[CacheEntry]) -> bool:
     )
 
 
-def build_entry(neutron: Neutron, port: Port, settings: HostSettings, *, preserve: bool) -> CacheEntry:
-    network = neutron.network(port["network_id"])
-    floating = neutron.floating_ips(port["id"])
-    dhcp_ports = neutron.ports(["fixed_ips"], network_id=network["id"], device_owner="network:dhcp")
+class PortNetwork(NamedTuple):
+    network: Json
+    subnets: list[Json]
+    floating_ips: list[Json]
+    dhcp_ports: list[Port]
+
+
+def build_entry(port: Port, around: PortNetwork, settings: HostSettings, *, preserve: bool) -> CacheEntry:
+    network, subnets, floating, dhcp_ports = around
     # As Nova does, use the first address of the last DHCP port.
     dhcp_servers = {ip["subnet_id"]: ip["ip_address"] for dhcp in dhcp_ports for ip in reversed(dhcp["fixed_ips"])}
-    subnets = neutron.subnets([ip["subnet_id"] for ip in port["fixed_ips"]])
     if not settings.knows_enable_dhcp:  # such a Nova names the gateway if a subnet has DHCP but no DHCP port, as on OVN
         dhcp_servers = {**{one["id"]: one["gateway_ip"] for one in subnets if one["enable_dhcp"]}, **dhcp_servers}
     bridge, on_ovs = _bridge(port, settings.ovs_bridge)

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from ..._base.naming import named
 from ..._base.options import Option
-from ..._base.reasons import needs_person
 from ..._base.times import parse_age
-from ..._base.values import as_uuid
-from ..._cloud.neutron import HOST, server_of
+from ..._cloud.ports import HOST, INACTIVE, hosts_with
 from ..._cloud.service import CloudError
 from ..._cloud.shapes import Port
 from ..._engine.fix import Fix, ForbiddenError, OvertakenError, Stage, remote_fix
@@ -18,47 +15,23 @@ from ..._engine.named_hosts import foreign_host, guest_on
 from ..._engine.nova_sweep import Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Action, Facts, Removal, Report, Verdict
+from ..._engine.verdict import Report, Verdict
 from ..._nova import network_cache
-from ..._nova.census import UNKNOWN, Instance
 from ..._nova.exclusions import EXCLUSIONS, Protection
 from ..._nova.history import rows_of
-from . import ledger
-from .origin import CLOCK_SKEW, Origin, PortHistory, port_date
+from ..._nova.instance import Instance
+from . import leaks, ledger, reading
+from .leaks import DELETE_PORT, UNBIND, WITH_TOKEN, LeakedPort, PortDeleteFacts, dead_server_of
+from .origin import CLOCK_SKEW, PortHistory
 
-_UNBIND = Action(
-    "unbind_port", destroys=False, undo_note="The port was unbound from the server. It still has its addresses."
-)
-_DELETE = Action(
-    "delete_port",
-    destroys=True,
-    undo_note="The port was deleted. The journal has its addresses, so you can create a new port with them.",
-)
 _DELETE_PORTS = Option(
     "delete_ports",
     "bool",
     False,
     role="Delete leaked ports if there is proof that Nova created them.",
     safer=min,
-    milder={_DELETE.name: _UNBIND.name},
+    milder={DELETE_PORT.name: UNBIND.name},
 )
-_WITH_TOKEN = "As a user with the service role, set TOKEN=$(openstack token issue -f value -c id) and run"
-
-
-def _dead_server_of(port: Port) -> str | None:
-    """Octavia gives a load balancer's port to its next server itself, so only a live server's is ours to look at."""
-    return None if (port["name"] or "").startswith("octavia-lb-") else server_of(port)
-
-
-def _still_plugged(instance: Instance, port: Port) -> str:
-    """Nova's own delete marks the interface's row as deleted. A delete by SQL leaves it, and its address is unique."""
-    where = f"instance_uuid = '{instance.uuid}' AND uuid = '{as_uuid(port['id'])}' AND deleted = 0"
-    if not (instance.row and instance.row.cell.db.rows(f"SELECT 1 FROM virtual_interfaces WHERE {where}")):
-        return ""
-    return (
-        " No server in that cell can boot with the port until the old server is archived, or until you run in the "
-        f"cell's database: UPDATE virtual_interfaces SET deleted = id WHERE {where};"
-    )
 
 
 class PortCleanup(ServerSweep):
@@ -66,7 +39,7 @@ class PortCleanup(ServerSweep):
         "ports",
         module="nova_port_cleanup",
         title="Unbind leaked ports",
-        actions=(_UNBIND, _DELETE),
+        actions=(UNBIND, DELETE_PORT),
         kinds=("leaked_port",),
         cloud=True,
         lists=("ports",),
@@ -83,72 +56,48 @@ class PortCleanup(ServerSweep):
 
     def find(self) -> Iterator[Candidate]:
         ports = self.services.ports()
-        return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := _dead_server_of(port)))
+        return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := dead_server_of(port)))
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         instances = [instance for _candidate, instance in suspects if self._delete]
-        self._history = PortHistory.read(instances, self._history.skew)
+        self._history = reading.port_history(instances, self._history.skew)
         for uuid, caches in rows_of(instances, "instance_info_caches", "network_info").items():
             entries = (entry for (cache,) in caches for entry in network_cache.parse(cache) or ())
             self._preserved.setdefault(uuid, set()).update(e["id"] for e in entries if e.get(network_cache.FLAG))
 
     def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
         neutron = self.cloud.neutron
-        port = neutron.port(candidate.resource)
-        if (
-            not port
-            or _dead_server_of(port) != instance.uuid
-            or (instance.state == UNKNOWN and not port["device_owner"])
-        ):
-            return None  # any user can write any UUID into device_id of a port that has no device_owner
-        spare = neutron.inactive_bindings(port)
-        hosts = [host for host in (port.get("binding:host_id"), *spare) if host]
-        facts = Facts(
-            "leaked_port",
-            f"The port belongs to a server whose state is {instance.state}, so no other server can use the port.",
-            since=port_date(port, "updated_at"),
-            project_id=port["project_id"],
-            details={"port_name": port["name"], "addresses": [ip["ip_address"] for ip in port["fixed_ips"]]},
-            port=port["name"],
-            hosts=[port.get("binding:host_id")],
-        )
-        if foreign := foreign_host(self.context, instance, hosts):
-            return Report(
-                facts,
-                needs_person(f"{foreign} If you know that the server no longer exists, {neutron.how_to_free(port)}"),
-                about_live=False,
-            )
-        if tenant := self._next_tenant(port):
-            advice = (
-                f"The port is bound to bare-metal node {port[HOST]}, which now has live server {tenant}. Freeing or "
-                "deleting the port would reset the node's switch port, and cut that server off. So the port stays "
-                "until the node is free. To keep it for good, accept this finding."
-            )
-            return Report(facts, needs_person(advice), about_live=False)
-        kept = self._why_kept(instance, port) if self._delete else None
-        if self._delete and not kept:  # deleting the port also deletes its bindings
-            action, fix = _DELETE, remote_fix({"port": port}, partial(neutron.delete_port, port))
-            more = f" The port was {Origin.NOVA.value}."
-        elif "binding:vif_type" not in port:
-            return Report(facts, needs_person(self._rebind_advice(instance, port, spare)), about_live=False)
+        if not ((port := neutron.port(candidate.resource)) and leaks.is_leak(port, instance)):
+            return None
+        leak = self._read(instance, port)
+        if isinstance(found := leaks.decide(leak), Report):
+            return found
+        if found.action is DELETE_PORT:
+            fix = remote_fix({"port": port}, partial(neutron.delete_port, port))
         else:
-            action, fix = _UNBIND, self._unbinding(port, spare)
-            more = f" The port is not deleted, because {kept}." if kept else ""
-            more += _still_plugged(instance, port)
-            if spare:
-                more += (
-                    f" The port's inactive binding on {', '.join(spare)} must be deleted first, which may need the "
-                    "service role."
-                )
-        return Removal(
-            facts._replace(evidence=facts.evidence + more),
-            action,
-            fix,
-            self.gone_from_api(instance),
-            obstacle=guest_on(self.context, instance, [host for host in hosts if host not in spare], spare),
-            counted=True,
-            needed_by_guest=bool(hosts) or "binding:vif_type" not in port,
-            proven=False,
+            fix = self._unbinding(port, leak.spare)
+        return self.removal(found, instance, fix, needed_by_guest=leak.needed_by_guest)
+
+    def _read(self, instance: Instance, port: Port) -> LeakedPort:
+        bindings = self.cloud.neutron.bindings(port)
+        spare = hosts_with(bindings, INACTIVE)
+        active = [host for host in [port.get(HOST)] if host and host not in spare]
+        plugged = f"SELECT 1 FROM virtual_interfaces WHERE {leaks.plugged_row(instance, port)}"
+        deleting = PortDeleteFacts(
+            self._protection.why(instance.uuid, port["project_id"]),
+            port["id"] in self._preserved.get(instance.uuid, ()),
+            self._history.origin(instance, port),
+        )
+        return LeakedPort(
+            instance,
+            port,
+            self.cloud.neutron.curl,
+            bindings,
+            foreign_host(self.context, instance, [*active, *spare]),
+            guest_on(self.context, instance, active, spare),
+            self._next_tenant(port),
+            bool(instance.row and instance.row.cell.db.rows(plugged)),
+            deleting if self._delete else None,
         )
 
     def _next_tenant(self, port: Port) -> str | None:
@@ -156,13 +105,6 @@ class PortCleanup(ServerSweep):
             return None
         select = "SELECT LOWER(uuid) FROM instances WHERE (deleted = 0 OR deleted IS NULL) AND node = %s LIMIT 1"
         return next((row[0] for cell in self.deployment.cells for row in cell.db.rows(select, [port[HOST]])), None)
-
-    def _rebind_advice(self, instance: Instance, port: Port, spare: list[str]) -> str:
-        commands = self.cloud.neutron.binding_commands(port, spare, (instance.row and instance.row.host) or "ANY_HOST")
-        return (
-            "The port has no active binding, so Neutron answers 404 to every update, and the port cannot be freed. "
-            f"Give the port a binding again, and the next run will free it. {_WITH_TOKEN}: {commands}"
-        )
 
     def _unbinding(self, port: Port, spare: list[str]) -> Fix:
         """Return the fix that deletes the port's inactive bindings and then unbinds the port.
@@ -178,8 +120,8 @@ class PortCleanup(ServerSweep):
             if not neutron.delete_binding(port, spare[0]):
                 raise ForbiddenError(
                     "Neutron does not let this login delete the port's inactive binding, so the port is not freed. "
-                    f"Delete the binding by hand, and the next run will free the port. {_WITH_TOKEN}: "
-                    f"{neutron.binding_commands(port, spare)}"
+                    f"Delete the binding by hand, and the next run will free the port. {WITH_TOKEN}: "
+                    f"{neutron.curl.delete_bindings(port, spare)}"
                 )
 
         def free() -> None:
@@ -194,18 +136,3 @@ class PortCleanup(ServerSweep):
 
         rest = Stage(free, "An inactive binding was deleted, but the port is not yet free.")
         return remote_fix({"port": port, "inactive_bindings": spare}, delete_first_binding, rest)
-
-    def _why_kept(self, instance: Instance, port: Port) -> str | None:
-        """Return why the port must not be deleted, or None if it may be deleted.
-
-        A true preserve_on_delete flag is evidence. A false flag is not, because Nova may have lost the true value.
-        """
-        if protected := self._protection.why(instance.uuid, port["project_id"]):
-            return protected
-        if port.get("trunk_details"):
-            return "it is the parent port of a trunk"
-        if port["id"] in self._preserved.get(instance.uuid, ()):
-            return "it was marked to be preserved"
-        if self._history.origin(instance, port) is not Origin.NOVA:
-            return f"there is no proof that Nova created it, once {named('clock_skew')} is allowed for"
-        return None

@@ -1,8 +1,11 @@
-"""Finds out who created a port. Nova creates ports only during a create or attach_interface action of the server."""
+"""Finds out who created a port. It does no I/O.
+
+Nova creates ports only during a create or attach_interface action of the server.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
@@ -11,8 +14,8 @@ from typing import Literal
 from ..._base.options import Option
 from ..._base.times import longer_age, parse_age, parse_date
 from ..._cloud.shapes import Port
-from ..._nova.census import Instance
-from ..._nova.history import ABANDONED_AFTER, ServerAction, actions_of, launches_of, rows_of
+from ..._nova.activity import ABANDONED_AFTER, ServerAction
+from ..._nova.instance import Instance
 
 CLOCK_SKEW = Option(
     "clock_skew",
@@ -110,16 +113,6 @@ class PortHistory:
     interfaces: dict[str, list[tuple[int, str, datetime | None]]]
     launches: dict[str, datetime | None]
     skew: timedelta
-
-    @classmethod
-    def read(cls, instances: Collection[Instance], skew: timedelta) -> PortHistory:
-        interfaces = rows_of(instances, "virtual_interfaces", "id, uuid, created_at")
-        return cls(
-            actions_of(instances, ("create", "attach_interface")),
-            {uuid: sorted((row[0], row[1], row[2]) for row in rows) for uuid, rows in interfaces.items()},
-            launches_of(instances),
-            skew,
-        )
 
     def plug_order(self, instance: Instance) -> dict[str, int]:
         return {port_id: id_ for id_, port_id, _created in self.interfaces.get(instance.uuid, ())}

@@ -1,12 +1,12 @@
-"""Advice for a server that is stuck in a task. The advice is based on what nova-compute does when it starts."""
+"""Advice for a server that is stuck in a task, from what nova-compute does when it starts. It does no I/O."""
 
 from __future__ import annotations
 
-from ..._cloud.service import CloudError
-from ..live.block_devices import disagreement, endangered_by_reboot
-from ..live.neighbours import Neighbours
-from ..live.server import OFFLOADED
-from . import taken_over
+from collections.abc import Collection, Sequence
+
+from ..._base.reasons import Reason, needs_person
+from ..live.block_devices import BlockDevice, disagreement, endangered_by_reboot
+from ..live.server import OFFLOADED, Server
 
 # What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
 _AT_RESTART = {
@@ -24,15 +24,39 @@ _AT_RESTART = {
 _MOVING = ("migrating", "resize_")
 
 
-def cure(near: Neighbours, host_state: str | None) -> str:
-    server = near.server
+def _at_restart(task: str) -> str | None:
+    return next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
+
+
+def _restart_cures(server: Server) -> bool:
+    # When nova-compute starts, it skips servers that are in ERROR.
+    return bool(_at_restart(server.task or "")) and server.state.vm_state != "error"
+
+
+def _is_shelved(server: Server) -> bool:
+    return server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in (server.task or "")
+
+
+def ends_in_a_reboot(server: Server) -> bool:
+    """Return whether the usual cure for the server's task would reboot it."""
+    if not (server.task and server.host):
+        return False
+    return server.task.startswith("reboot") or not (
+        _restart_cures(server) or _is_shelved(server) or "deleting" in server.task
+    )
+
+
+def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, danger: str | None) -> Reason:
     task, uuid, host = server.task or "", server.uuid, server.host
-    restart = next((effect for start, effect in _AT_RESTART.items() if task.startswith(start)), None)
-    if "deleting" in task and (harm := _danger_of_delete(near)):
-        return f"The server's delete is stuck. Do not restart nova-compute, because that can repeat the delete. {harm}"
+    restart = _at_restart(task)
+    if "deleting" in task and harm_of_delete:
+        return needs_person(
+            "The server's delete is stuck. Do not restart nova-compute, because that can repeat the delete. "
+            f"{harm_of_delete}"
+        )
     if server.state.vm_state == "soft-delete":
         # A restore clears deleted_at first, and Nova reclaims a soft-deleted server with no such date at once.
-        return (
+        return needs_person(
             "The soft-deleted server is stuck in a task, so Nova can neither restore it nor reclaim it. A restart of "
             "nova-compute does not end this task. Make sure that its host is no longer working on the server. Once "
             "the task is ended, Nova can reclaim the server, which deletes it permanently. So if the owner wants the "
@@ -40,45 +64,41 @@ def cure(near: Neighbours, host_state: str | None) -> str:
             f"SET task_state = NULL, deleted_at = COALESCE(deleted_at, UTC_TIMESTAMP()) WHERE uuid = '{uuid}'"
         )
     if task.startswith(_MOVING) and not restart:
-        return (
+        return needs_person(
             "The server is still marked as migrating or resizing, which can take hours for a large guest. Check the "
             "logs of both hosts for progress. Even if there is none, do not reboot the server or reset its state, "
             f"because the guest may be on either host. Find the guest with virsh domstate {uuid}. If this is a live "
             f"migration and it makes no progress, restart nova-compute on {host or 'its source host'}. The next "
             "audit will then report what the migration left behind."
         )
-    shelved = server.state.vm_state in ("shelved", OFFLOADED) and "deleting" not in task
-    # When nova-compute starts, it skips servers that are in ERROR.
-    restart_cures = restart and server.state.vm_state != "error"
-    needs_reboot = task.startswith("reboot") or not (restart_cures or shelved or "deleting" in task)
-    if host and needs_reboot and (danger := _danger_of_reboot(near)):
-        return (
+    if danger:
+        return needs_person(
             f"Do not reboot the server. A reboot could disconnect a disk, because {danger}. Note that a restart of "
             f"nova-compute repeats a stuck reboot. Once {host} is no longer working on the server, end the task. Then "
-            "run an audit, and repair what it finds before any hard reboot. To end the task, run: "
-            f"openstack server set --state error {uuid}"
+            "run an audit, and repair what it finds before any hard reboot. To end the task, run:",
+            f"openstack server set --state error {uuid}",
         )
     if host_state == "down":
         then = f"When nova-compute starts there, it {restart}" if restart else "Then run an audit again"
-        return (
+        return needs_person(
             f"The server's host is down, so the task cannot finish. Bring {host} back. {then}. If you delete the "
             "server while the host is down, the guest stays on the host."
         )
     if task == "deleting" and host_state == "up":
-        return (
+        return needs_person(
             f"The server's delete is stuck. Restart nova-compute on {host}, which {restart}. Do not delete the server "
             "again. Nova ignores a second delete, and if soft delete is enabled, a second delete leaves a state that "
             "no restart can fix."
         )
-    if shelved and not (host and restart):
-        return (
+    if _is_shelved(server) and not (host and restart):
+        return needs_person(
             f"The shelved server is stuck in a task, so it cannot be unshelved. Look for {uuid} in the logs, and make "
             "sure that no host is starting the guest. Do not reset the server's state, or Nova forgets that the server "
             "is shelved. You can unshelve the server again after you run in the cell's database: "
             f"UPDATE instances SET task_state = NULL WHERE uuid = '{uuid}'{'' if host else ' AND host IS NULL'}"
         )
     if host_state != "up":
-        return (
+        return needs_person(
             f"The server is stuck in a task, and no host is working on it. Look for {uuid} in the conductor's log to "
             "find the cause. You can still delete the server."
         )
@@ -86,35 +106,26 @@ def cure(near: Neighbours, host_state: str | None) -> str:
         f"The server is stuck in a task. Look for {uuid} in the log of nova-compute on {host}. If nova-compute is no "
         "longer working on the server,"
     )
-    if restart_cures:
-        return f"{first} restart nova-compute. The restart {restart}."
+    if _restart_cures(server):
+        return needs_person(f"{first} restart nova-compute. The restart {restart}.")
     then = (
         "and delete the server again"
         if task == "soft-deleting"
         else "and then repeat the action or hard-reboot the server"
     )
-    return (
-        f"{first} end the task {then}. A restart of nova-compute does not end this task. To end it, run: "
-        f"openstack server set --state error {uuid}"
+    return needs_person(
+        f"{first} end the task {then}. A restart of nova-compute does not end this task. To end it, run:",
+        f"openstack server set --state error {uuid}",
     )
 
 
-def _danger_of_delete(near: Neighbours) -> str | None:
-    try:
-        objection = taken_over.objection(near)
-    except CloudError as error:  # this failure may also be why the delete is stuck
-        return f"Its ports and volumes could not be checked, so fix this error first and run again: {error}"
-    return objection.text if objection else None
-
-
-def _danger_of_reboot(near: Neighbours) -> str | None:
-    if near.server.moves.abandoned(near.server.host):
+def danger_of_reboot(server: Server, devices: Sequence[BlockDevice], attached: Collection[str] | None) -> str | None:
+    """`attached` has the ids of the server's attachments, or is None if Cinder does not answer."""
+    if server.moves.abandoned(server.host):
         return "a live migration of the server was abandoned"
-    try:
-        attached = [one["id"] for one in near.attachments]
-    except CloudError:  # this Cinder failure may also be why the server is stuck
-        return "Cinder does not answer, so the server's volumes could not be checked" if near.devices else None
-    if danger := endangered_by_reboot(near.server, near.devices):
+    if attached is None:
+        return "Cinder does not answer, so the server's volumes could not be checked" if devices else None
+    if danger := endangered_by_reboot(server, devices):
         return danger
-    recorded = [device.attachment_id for device in near.devices if not device.blank]
+    recorded = [device.attachment_id for device in devices if not device.blank]
     return "the server's block device mappings disagree with Cinder" if disagreement(recorded, attached) else None

@@ -8,16 +8,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._base.errors import NotCheckedError
-from ..._base.reasons import needs_person
 from ..._base.values import as_uuid
 from ..._cloud.service import CloudError
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import ANY_AGE, REPORT, Report, report
+from ..._engine.verdict import REPORT, Report
 from ..._nova import network_cache
-from ..._nova.census import LIVE, Instance
 from ..._nova.history import rows_of
+from ..._nova.instance import LIVE, Instance
+from . import rules
 
 
 class DeletedProjects(ServerSweep):
@@ -65,17 +65,4 @@ class DeletedProjects(ServerSweep):
         volumes = {volume for volume, deleted in self._records[uuid] if volume and not deleted}
         ports = {port for port, deleted in self._interfaces[uuid] if port and not deleted}
         ports.update(str(entry["id"]) for (cache,) in self._caches[uuid] for entry in network_cache.parse(cache) or ())
-        return report(
-            "deleted_project",
-            f"The server is alive, but Keystone has no project {candidate.resource}. The server's volumes: "
-            f"{', '.join(sorted(volumes)) or 'none'}. The server's ports: {', '.join(sorted(ports)) or 'none'}.",
-            needs_person(
-                "The server's project was deleted, but the server still uses resources. Someone may still need the "
-                "server, so first find out who owns it. If nobody needs it, delete the server as an admin, and then "
-                f"delete the volumes and ports that remain. To delete the server: openstack server delete {uuid}"
-            ),
-            ANY_AGE,
-            server_name=instance.name,
-            volume_ids=sorted(volumes),
-            port_ids=sorted(ports),
-        )
+        return rules.of_deleted_project(instance, volumes, ports)

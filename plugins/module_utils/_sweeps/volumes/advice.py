@@ -1,4 +1,4 @@
-"""Decides when a disk cannot be repaired automatically, and says what the operator can do instead."""
+"""Decides when a disk cannot be repaired, and says what the operator can do instead. It does no I/O."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.reasons import Reason, needs_person
 from ..._base.times import parse_date
-from ..._cloud.attachments import Attachment
-from ..._cloud.cinder import OWNER, attachment_command
-from ..live.block_devices import BLOCK_DEVICES, BlockDevice
-from ..live.neighbours import AttachedVolume, Neighbours
+from ..._cloud.attachments import Attachment, attachment_command
+from ..._cloud.cinder import OWNER
+from ..live.block_devices import BLOCK_DEVICES, AttachedVolume, BlockDevice
 from ..live.server import Server
+from .disk_facts import DiskFacts
 
-FAILED_BUILD = (
+FAILED_BUILD = needs_person(
     "The server's build failed, so the server never had this disk, and there is nothing to repair. Delete the server "
     "and create it again."
 )
@@ -23,7 +24,7 @@ FAILED_BUILD = (
 class Refusal(NamedTuple):
     state: str
     """The disk's state, for the finding's details."""
-    text: str
+    reason: Reason
 
 
 def outlook(server: Server, device: BlockDevice) -> str:
@@ -36,34 +37,34 @@ def outlook(server: Server, device: BlockDevice) -> str:
     )
 
 
-def why_not_attach(
-    near: Neighbours, device: BlockDevice, volume: AttachedVolume, use: Attachment | None, *, connected: bool
-) -> Refusal | None:
+def why_not_attach(disk: DiskFacts, device: BlockDevice, use: Attachment | None, *, connected: bool) -> Refusal | None:
     """Return why the block device mapping must not be given an attachment, or None if that is safe.
 
     `use` is the attachment that the mapping would get, and `connected` says
     whether that attachment is connected to a host.
     """
-    server = near.server
+    server, volume = disk.server, disk.volume
     if not server.launched:
         return Refusal("failed_build", FAILED_BUILD)
     if server.last_action == "delete" and server.state.vm_state == "error":
         return Refusal(
             "failed_delete",
-            "A delete of the server failed halfway, so its volume is not attached again. Step stuck_servers, or the "
-            "module nova_stuck_server_cleanup, tells you whether it is safe to delete the server again.",
+            needs_person(
+                "A delete of the server failed halfway, so its volume is not attached again. Step stuck_servers, or "
+                "the module nova_stuck_server_cleanup, tells you whether it is safe to delete the server again."
+            ),
         )
-    if swap := failed_swap(near, device, connected=connected):
+    if swap := failed_swap(disk, device, connected=connected):
         return swap
     if _is_shared(volume) and volume.others:
         return Refusal("volume_shared", _shared(server, device, use))
-    if user := _other_user(near, device, volume, connected=connected):
+    if user := _other_user(disk, device, connected=connected):
         text = (
             f"The volume {user}. Attaching it to this server again could let two guests write to it, so nothing is "
             "changed. Decide which server should have the volume. If this server should not have it, stop this server, "
             f"and then {removal([device])}"
         )
-        return Refusal("volume_reused", text)
+        return Refusal("volume_reused", needs_person(text))
     if unclear := [one for one in volume.own if one != use and not (one.reserved or one.bare)]:
         return Refusal("unclear_attachment", no_record(server, unclear))
     if connected or server.offloaded or (server.host and device.is_rbd and not _was_migrated(volume)):
@@ -73,21 +74,23 @@ def why_not_attach(
         if device.is_rbd
         else "The storage backend has also removed the volume's export"
     )
-    cure = f"{why}, so a new attachment alone could hide the problem without fixing it. {_reconnect(server, device)}"
+    cure = _reconnect(server, device).after(
+        f"{why}, so a new attachment alone could hide the problem without fixing it."
+    )
     return Refusal("lost_export", cure if server.host else _no_host(server))
 
 
-def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Refusal | None:
+def failed_swap(disk: DiskFacts, device: BlockDevice, *, connected: bool) -> Refusal | None:
     """Return a reason if a volume swap may have failed.
 
     After a failed swap, the block device mapping names the old volume, while the guest uses the new volume.
     """
-    server = near.server
+    server = disk.server
     # If the operator has already pointed the mapping at the correct volume, the mapping is newer than the swap.
     since = (device.changed if connected else device.created) or datetime.min
-    if not (_unfinished_swap(server, since) or near.unrecorded_volumes):
+    if not (disk.swapping_since(since) or disk.unrecorded_volumes):
         return None
-    new = near.unrecorded_volumes
+    new = disk.unrecorded_volumes
     sign = (
         f"Volume {', '.join(new)} is attached to the server, but has no block device mapping"
         if new
@@ -102,17 +105,18 @@ def failed_swap(near: Neighbours, device: BlockDevice, *, connected: bool) -> Re
         f"{BLOCK_DEVICES} SET volume_id = '{new[0] if len(new) == 1 else 'NEW_VOLUME_ID'}', "
         f"updated_at = UTC_TIMESTAMP() WHERE id = {device.id}"
     )
-    return Refusal("failed_swap", text)
+    return Refusal("failed_swap", needs_person(text))
 
 
-def swap_target(server: Server, volume: AttachedVolume, attachments: Sequence[Attachment]) -> str | None:
+def swap_target(disk: DiskFacts, attachments: Sequence[Attachment]) -> Reason | None:
     """Return advice if a volume that has no block device mapping may be one half of a swap.
 
     A swap sets no task state and can copy for hours. If it fails late, Nova's records still agree about the old volume.
     """
-    if not (volume.body and _unfinished_swap(server, parse_date(volume.body["created_at"], "Cinder's date"))):
+    server, volume = disk.server, disk.volume
+    if not (volume.body and disk.swapping_since(parse_date(volume.body["created_at"], "Cinder's date"))):
         return None
-    return (
+    return needs_person(
         "A swap of one of the server's volumes is still running, or has failed, and this volume may be part of it. Do "
         "not stop or reboot the server, because the guest could then start with an outdated disk. Look at virsh "
         f"dumpxml {server.uuid} on its host. If a disk has a mirror element, the copy is still running, so wait. If "
@@ -124,45 +128,33 @@ def swap_target(server: Server, volume: AttachedVolume, attachments: Sequence[At
     )
 
 
-def _unfinished_swap(server: Server, since: datetime) -> bool:
-    select = (
-        "SELECT 1 FROM instance_actions a WHERE a.instance_uuid = %s AND a.action = 'swap_volume' "
-        "AND a.start_time >= %s AND NOT EXISTS "
-        "(SELECT 1 FROM instance_actions_events e WHERE e.action_id = a.id AND e.result = 'Success')"
-    )
-    return bool(server.cell.db.rows(select, [server.uuid, since]))
-
-
-def legacy(server: Server, device: BlockDevice, attachment: Attachment) -> str:
+def legacy(server: Server, device: BlockDevice, attachment: Attachment) -> Reason:
     why = "Do not reboot the server until you have fixed this. It is safe to stop and start the server."
     if is_host(attachment.host, server.host):
-        return (
+        return needs_person(
             f"{why} To make the mapping name its attachment, run in the cell's database: "
             f"UPDATE {BLOCK_DEVICES} SET attachment_id = '{attachment.id}' WHERE id = {device.id}"
         )
     # If the mapping named an attachment that has no connector, a later detach would leave the export on the storage.
-    return (
+    return needs_person(
         f"{why} Stop the server, and run nova-manage volume_attachment refresh {server.uuid} {device.volume_id} with "
         "the connector of the server's host. That makes a new attachment. Then delete the old attachment, and start "
-        f"the server. To delete it, run: {_deletes([attachment])}"
+        f"the server. To delete it, run:",
+        _deletes([attachment]),
     )
 
 
-def _other_user(near: Neighbours, device: BlockDevice, volume: AttachedVolume, *, connected: bool) -> str | None:
+def _other_user(disk: DiskFacts, device: BlockDevice, *, connected: bool) -> str | None:
+    volume = disk.volume
     for other in volume.others:
         return (
             f"is now attached to server {other.server}" if other.server else f"now has another attachment, {other.id}"
         )
-    for cell in near.context.deployment.cells:
-        owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")
-        others = cell.db.rows(
-            f"SELECT i.uuid FROM {BLOCK_DEVICES} b JOIN instances i ON i.uuid = {owner} WHERE b.volume_id = %s "
-            "AND i.uuid <> %s AND ((b.deleted = 0 AND i.deleted = 0) OR (b.created_at > %s AND NOT %s))",
-            [volume.id, near.server.uuid, device.created or datetime.min, connected or _is_shared(volume)],
-        )
-        if others:
-            return f"has also been given to server {others[0][0]}"
-    if not connected and volume.body and volume.body.get(OWNER) != near.server.owner["project_id"]:
+    for use in disk.other_uses:
+        later = use.created and use.created > (device.created or datetime.min)
+        if use.current or (later and not (connected or _is_shared(volume))):
+            return f"has also been given to server {use.server}"
+    if not connected and volume.body and volume.body.get(OWNER) != disk.server.owner["project_id"]:
         return "belongs to another project"
     return None
 
@@ -179,12 +171,14 @@ def _was_migrated(volume: AttachedVolume) -> bool:
     return bool(volume.body and volume.body.get("migration_status"))
 
 
-def _reconnect(server: Server, device: BlockDevice) -> str:
+def _reconnect(server: Server, device: BlockDevice) -> Reason:
     state, uuid = server.state.vm_state, server.uuid
     if state == "shelved":
-        return f"The server gets a new attachment when you offload it. Run: openstack server shelve --offload {uuid}"
+        return needs_person(
+            "The server gets a new attachment when you offload it. Run:", f"openstack server shelve --offload {uuid}"
+        )
     if server.bare_metal:
-        return (
+        return needs_person(
             "Stop the server, and use nova-manage volume_attachment refresh "
             f"{uuid} {device.volume_id} with the connector of the server's bare-metal node."
         )
@@ -193,20 +187,20 @@ def _reconnect(server: Server, device: BlockDevice) -> str:
         f"nova-manage volume_attachment refresh {uuid} {device.volume_id} with the connector of the server's host."
     )
     if state in ("active", "paused"):
-        return f"{cures} To migrate the server, run: openstack server migrate --live-migration {uuid}"
+        return needs_person(f"{cures} To migrate the server, run:", f"openstack server migrate --live-migration {uuid}")
     # In any other state, the server must be stopped before Nova migrates it. Nova stops a server only if it is active
     # or in ERROR.
     steps = [] if state in ("stopped", "error") else [f"openstack server set --state error {uuid}"]
     if state != "stopped":
         steps.append(f"openstack server stop {uuid}")
     steps.append(f"openstack server migrate {uuid}")
-    return (
+    return needs_person(
         f"Do not start the server. {cures} To migrate the server, run these commands in order, and then confirm the "
         f"migration: {'; '.join(steps)}"
     )
 
 
-def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> str:
+def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> Reason:
     why = (
         "The volume is shared with other servers. A repair could disturb the volume's status for them, so you must "
         "repair it by hand."
@@ -218,17 +212,17 @@ def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> str:
             if server.host
             else "To point the block device mapping at the existing attachment"
         )
-        return f"{why} {condition}, run in the cell's database: {update}"
+        return needs_person(f"{why} {condition}, run in the cell's database: {update}")
     if not server.offloaded:
-        return f"{why} {_reconnect(server, device) if server.host else _no_host(server)}"
-    return (
-        f"{why} Reserve the volume for this server again, and the next audit will tell you the last step. Run: "
-        f"{attachment_command('create', device.volume_id, server.uuid)}"
+        return (_reconnect(server, device) if server.host else _no_host(server)).after(why)
+    return needs_person(
+        f"{why} Reserve the volume for this server again, and the next audit will tell you the last step. Run:",
+        attachment_command("create", device.volume_id, server.uuid),
     )
 
 
-def _no_host(server: Server) -> str:
-    return (
+def _no_host(server: Server) -> Reason:
+    return needs_person(
         "The server has no host, but is not shelved offloaded. This can happen after a failed unshelve. Make sure that "
         "no host has the server's guest. The next repair will give the server an attachment after you run in the "
         f"cell's database: UPDATE instances SET vm_state = 'shelved_offloaded' WHERE uuid = '{server.uuid}' AND host "
@@ -236,13 +230,14 @@ def _no_host(server: Server) -> str:
     )
 
 
-def no_record(server: Server, attachments: Sequence[Attachment]) -> str:
-    return (
+def no_record(server: Server, attachments: Sequence[Attachment]) -> Reason:
+    return needs_person(
         "Cinder has an attachment that Nova's records do not explain. The guest may be using that attachment, so it is "
         f"not deleted. Check which disks the guest has, with virsh domblklist {server.uuid} on its host. If the guest "
         "has this disk, unmount the disk and stop the server first. If the server has another attachment of this "
         "volume on the same host, the storage may disconnect both, so migrate the server afterwards. To delete the "
-        f"attachment, run: {_deletes(attachments)}"
+        f"attachment, run:",
+        _deletes(attachments),
     )
 
 
@@ -250,19 +245,19 @@ def _deletes(attachments: Sequence[Attachment]) -> str:
     return "; ".join(attachment_command("delete", one.id) for one in attachments)
 
 
-def no_volume(devices: Sequence[BlockDevice]) -> str:
+def no_volume(devices: Sequence[BlockDevice]) -> Reason:
     if any(device.root for device in devices):
-        return (
+        return needs_person(
             "The volume no longer exists. It was the root disk, so the server cannot be repaired. Save any data that "
             "you can, and then delete the server."
         )
-    return (
+    return needs_person(
         "The volume no longer exists, but the server still has a block device mapping for it, which Nova cannot "
         f"detach. Stop the server, so that the guest stops using the volume. Then {removal(devices)}"
     )
 
 
-def duplicates(server: Server, devices: Sequence[BlockDevice], extra: Sequence[BlockDevice]) -> str:
+def duplicates(server: Server, devices: Sequence[BlockDevice], extra: Sequence[BlockDevice]) -> Reason:
     first = (
         "The server has duplicate block device mappings for its root disk, so you must remove them by hand."
         if any(device.root for device in devices)
@@ -272,7 +267,9 @@ def duplicates(server: Server, devices: Sequence[BlockDevice], extra: Sequence[B
         )
     )
     stop = " Stop the server." if server.host else ""
-    return f"{first}{stop} Check that the mapping that will remain has the correct device name. Then {removal(extra)}"
+    return needs_person(
+        f"{first}{stop} Check that the mapping that will remain has the correct device name. Then {removal(extra)}"
+    )
 
 
 def removal(devices: Sequence[BlockDevice]) -> str:

@@ -1,22 +1,20 @@
-"""Compares one server's block device mappings for a volume with Cinder's attachments, and chooses the repair."""
+"""Compares a live server's block device mappings for one volume with Cinder, and chooses the repair. It does no I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
-from ..._base.reasons import Code, Reason, needs_person
-from ..._base.times import now, parse_date
-from ..._cloud.attachments import Attachment
-from ..._engine.fix import Stage
+from ..._base.reasons import Code, Reason
+from ..._base.times import now
+from ..._cloud.attachments import Attachment, is_migrating, last_change
 from ..._engine.verdict import ANY_AGE, REPORT, Action, Facts, Report
-from ..._nova.history import ABANDONED_AFTER
+from ..._nova.activity import ABANDONED_AFTER
 from ..live.block_devices import DUPLICATE, LOST, BlockDevice, disagreement, endangered_by_reboot
-from ..live.neighbours import Neighbours
-from ..live.sweep import Cure
-from . import advice as disk_advice
-from . import writes
+from ..live.rules import Cure
+from . import advice
+from .disk_facts import DiskFacts, DiskWrite, Drop, Reattach, Release, Relink
 
 RELINK = Action("relink_volume", destroys=False, undo_note=None)
 REATTACH = Action("reattach_volume", destroys=False, undo_note=None)
@@ -35,24 +33,26 @@ class _Part(NamedTuple):
     state: str
     outlook: str
     """What will go wrong, and when."""
-    remedy: str
-    """What the stages do. If there are no stages, what the operator should do."""
+    remedy: str | Reason
+    """What the writes do. If there are none, what the operator should do."""
     action: Action = REPORT
-    stages: Callable[[], list[Stage]] | None = None
+    writes: Sequence[DiskWrite] = ()
     obstacle: Reason | None = None
     urgent: bool = False
 
 
-class Disk:
-    def __init__(self, near: Neighbours, volume_id: str) -> None:
-        self._near, self._server = near, near.server
-        self._devices = [device for device in near.devices if device.volume_id == volume_id]
-        self._volume = near.volume(volume_id)
+def decide(disk: DiskFacts) -> Cure[Sequence[DiskWrite]] | Report | None:
+    return _Disk(disk).decide()
+
+
+class _Disk:
+    def __init__(self, disk: DiskFacts) -> None:
+        self._disk, self._server, self._devices, self._volume = disk, disk.server, disk.devices, disk.volume
         self._kept = self._record_to_keep()
         self._named = self._named_attachment()
         self._in_use = self._attachment_to_use()
 
-    def diagnose(self) -> Cure | Report | None:
+    def decide(self) -> Cure[Sequence[DiskWrite]] | Report | None:
         found = self._disagreement()
         parts = [part for part in (self._link(), self._extra_records(), self._extra_attachments()) if part]
         parts = parts or self._legacy()
@@ -61,9 +61,9 @@ class Disk:
         (kind, why), first = found, parts[0]
         facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
         facts = facts._replace(urgent=facts.urgent or first.urgent)
-        if not first.stages:
-            return Report(facts, needs_person(first.remedy), about_live=True)
-        cures = [part for part in parts if part.stages]
+        if isinstance(first.remedy, Reason):
+            return Report(facts, first.remedy, about_live=True)
+        cures = [part for part in parts if part.writes]
         # First remove the extra mappings, then update the mapping that remains, and only then delete attachments.
         ordered = sorted(cures, key=lambda part: (part.action != DROP) + (part.action == RELEASE))
         before = {
@@ -73,9 +73,9 @@ class Disk:
         return Cure(
             facts,
             first.action,
-            ", and ".join(part.remedy for part in ordered),
+            ", and ".join(str(part.remedy) for part in ordered),
             before,
-            [stage for part in ordered if part.stages for stage in part.stages()],
+            [write for part in ordered for write in part.writes],
             next(filter(None, (part.obstacle for part in cures)), None),
         )
 
@@ -131,11 +131,10 @@ class Disk:
         unfinished = named and named.reserved and hosted and device.connected
         if named and use == named and not unfinished:
             return None
-        outlook = disk_advice.outlook(self._server, device)
+        outlook = advice.outlook(self._server, device)
         connected = bool(use and use.host)
-        if refusal := disk_advice.why_not_attach(self._near, device, self._volume, use, connected=connected):
-            return _Part(refusal.state, outlook, refusal.text)
-        stages = writes.relink if connected else writes.reattach
+        if refusal := advice.why_not_attach(self._disk, device, use, connected=connected):
+            return _Part(refusal.state, outlook, refusal.reason)
         return _Part(
             "unlinked_attachment" if connected else "lost_attachment",
             outlook,
@@ -143,7 +142,7 @@ class Disk:
             if use and connected
             else "give the block device mapping a new attachment",
             RELINK if connected else REATTACH,
-            lambda: stages(self._near, device, use),
+            [Relink(device, use) if use and connected else Reattach(device, use)],
             self._cinder_busy(),
         )
 
@@ -154,15 +153,14 @@ class Disk:
             "The disk was attached before Queens. The next reboot deletes its attachment, so the volume looks free "
             "while the guest uses it, or the guest loses the disk."
         )
-        advice = disk_advice.legacy(self._server, self._kept, self._named)
-        return [_Part("unnamed_attachment", outlook, advice, urgent=True)]
+        return [_Part("unnamed_attachment", outlook, advice.legacy(self._server, self._kept, self._named), urgent=True)]
 
     def _without_volume(self, device: BlockDevice) -> _Part:
         outlook = "The volume no longer exists, so Nova can neither connect nor detach it."
-        if swap := disk_advice.failed_swap(self._near, device, connected=False):
-            return _Part(swap.state, outlook, swap.text)
+        if swap := advice.failed_swap(self._disk, device, connected=False):
+            return _Part(swap.state, outlook, swap.reason)
         if not self._server.offloaded or any(one.root for one in self._devices):
-            return _Part("lost_volume", outlook, disk_advice.no_volume(self._devices))
+            return _Part("lost_volume", outlook, advice.no_volume(self._devices))
         real = [one for one in self._devices if not one.blank or one is device]
         outlook += " The server cannot be unshelved."
         return _Part(
@@ -170,7 +168,7 @@ class Disk:
             outlook,
             "remove the block device mapping",
             DROP,
-            lambda: writes.forget(self._near, real),
+            [Drop(real, volume_is_gone=True)],
         )
 
     def _extra_records(self) -> _Part | None:
@@ -181,9 +179,9 @@ class Disk:
             return None
         outlook = "Nova connects the volume once for each mapping, so a migration or an unshelve can fail."
         if not self._duplicates_may_go:
-            return _Part("duplicate_record", outlook, disk_advice.duplicates(self._server, self._devices, extra))
+            return _Part("duplicate_record", outlook, advice.duplicates(self._server, self._devices, extra))
         remedy = "remove the duplicate block device mapping"
-        return _Part("duplicate_record", outlook, remedy, DROP, lambda: writes.drop(self._server, extra))
+        return _Part("duplicate_record", outlook, remedy, DROP, [Drop(extra)])
 
     @property
     def _duplicates_may_go(self) -> bool:
@@ -196,7 +194,7 @@ class Disk:
         )
         young = any(device.changed and now() - device.changed < ABANDONED_AFTER for device in blank)
         if any(device.root for device in blank) or not self._server.launched:
-            return None if young else _Part("never_attached", outlook, disk_advice.FAILED_BUILD)
+            return None if young else _Part("never_attached", outlook, advice.FAILED_BUILD)
         going = extra if self._duplicates_may_go and self._volume.body else blank
         # Delete the reservation first. Without a mapping, the reservation would look like a disk that is in use.
         reserved = [] if self._kept else self._volume.own
@@ -205,7 +203,7 @@ class Disk:
             outlook,
             "mark the block device mapping as deleted",
             DROP,
-            lambda: [*writes.release(self._near, reserved), *writes.drop(self._server, going)],
+            [*map(Release, reserved), Drop(going)],
             Reason(Code.BUSY, _FLOOR) if young else self._cinder_busy() if reserved else None,
         )
 
@@ -221,14 +219,14 @@ class Disk:
                 "In Nova 28 and later, the next reboot deletes that attachment. If the guest uses the attachment, the "
                 "guest loses a disk."
             )
-            swap = None if self._devices else disk_advice.swap_target(self._server, self._volume, extra)
-            return _Part("no_record", outlook, swap or disk_advice.no_record(self._server, extra), urgent=bool(swap))
+            swap = None if self._devices else advice.swap_target(self._disk, extra)
+            return _Part("no_record", outlook, swap or advice.no_record(self._server, extra), urgent=bool(swap))
         return _Part(
             "spare_attachment",
             "The extra attachment is only a reservation. It keeps the volume reserved after a detach.",
             "delete the extra attachment",
             RELEASE,
-            lambda: writes.release(self._near, spare),
+            list(map(Release, spare)),
             self._cinder_busy(),
         )
 
@@ -238,7 +236,7 @@ class Disk:
         Each of our writes sets the volume's status, which would hide an error or disturb a backup or a migration.
         """
         body = self._volume.body
-        if not body or (body["status"] in _AT_REST and body.get("migration_status") in (None, "success", "error")):
+        if not body or (body["status"] in _AT_REST and not is_migrating(body)):
             return None
         state = body["status"] if body["status"] not in _AT_REST else "migrating"
         return Reason(
@@ -250,7 +248,7 @@ class Disk:
     def _facts(self, kind: str, evidence: str, state: str) -> Facts:
         body = self._volume.body
         of_records = [device.changed for device in self._devices if device.changed]
-        of_volume = [parse_date(body["updated_at"] or body["created_at"], "Cinder's date")] if body else []
+        of_volume = [last_change(body)] if body else []
         # An interrupted repair has changed these dates itself. The next run must not wait for them to be old enough.
         resumed = state == "lost_attachment" and self._in_use
         by_state = {"never_attached": of_records, "spare_attachment": of_volume}

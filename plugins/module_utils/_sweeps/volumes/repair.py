@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..._db.deployment import Cell
 from ..._db.session import Row
+from ..._engine.fix import Stage
 from ..._engine.subject import VOLUME
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import REPORT, Report
-from ..live.block_devices import (
-    BLOCK_DEVICES,
-    DUPLICATE,
-    LOST,
-    NO_CONNECTION,
-    UNRECORDED,
-    attachment_column,
-    disagreement,
-    reboot_drops_attachments,
-)
+from ..live.block_devices import BLOCK_DEVICES, DUPLICATE, LOST, NO_CONNECTION, UNRECORDED, disagreement
 from ..live.neighbours import Neighbours
-from ..live.sweep import ASK_TO_REPAIR, REPAIR_LIVE, Cure, LiveSweep
-from .disk import DROP, REATTACH, RELEASE, RELINK, Disk
+from ..live.rules import ASK_TO_REPAIR, REPAIR_LIVE, Cure
+from ..live.server_rows import attachment_column, reboot_drops_attachments
+from ..live.sweep import LiveSweep
+from . import disk
+from . import writes as disk_writes
+from .disk import DROP, REATTACH, RELEASE, RELINK
+from .disk_facts import DiskFacts, DiskWrite, OtherUse
 
 
-class DiskSweep(LiveSweep):
+class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
     def find(self) -> list[Candidate]:
         return self.services.shared("disks that disagree", lambda: list(self._disagreeing()))
 
@@ -40,13 +37,16 @@ class DiskSweep(LiveSweep):
             for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
                 pair = Candidate(uuid.lower(), volume_id.lower())
                 recorded[pair].append(attachment_id)
-                on_a_host.update([pair] if expects_connection else ())
-                suspects.update([pair] if needs_ids and expects_connection and not attachment_id else ())
+                if expects_connection:
+                    on_a_host.add(pair)
+                if expects_connection and needs_ids and not attachment_id:
+                    suspects.add(pair)
         for attachment in self.services.attachments():
             if attachment.server:
                 pair = Candidate(attachment.server, attachment.volume_id)
                 attached[pair].add(attachment.id)
-                suspects.update([pair] if attachment.reserved and pair in on_a_host else ())
+                if attachment.reserved and pair in on_a_host:
+                    suspects.add(pair)
         for pair in sorted({*recorded, *attached}):
             if pair in suspects or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
                 yield pair
@@ -66,8 +66,33 @@ class DiskSweep(LiveSweep):
         by_server = cell.db.rows_for(f"{select} instance_uuid IN %s", self.reach.servers)
         return {*by_server, *cell.db.rows_for(f"{select} volume_id IN %s", volumes)}
 
-    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure | Report | None:
-        return Disk(near, candidate.resource).diagnose()
+    def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure[Sequence[DiskWrite]] | Report | None:
+        server, volume_id = near.server, candidate.resource
+        swaps = (
+            "SELECT MAX(a.start_time) FROM instance_actions a WHERE a.instance_uuid = %s AND a.action = 'swap_volume' "
+            "AND NOT EXISTS (SELECT 1 FROM instance_actions_events e WHERE e.action_id = a.id AND e.result = 'Success')"
+        )
+        facts = DiskFacts(
+            server,
+            near.volume(volume_id),
+            [device for device in near.devices if device.volume_id == volume_id],
+            near.unrecorded_volumes,
+            server.cell.db.rows(swaps, [server.uuid])[0][0],
+            list(self._other_uses(server.uuid, volume_id)),
+        )
+        return disk.decide(facts)
+
+    def _other_uses(self, uuid: str, volume_id: str) -> Iterator[OtherUse]:
+        for cell in self.deployment.cells:
+            owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")
+            select = (
+                f"SELECT i.uuid, b.deleted = 0 AND i.deleted = 0, b.created_at FROM {BLOCK_DEVICES} b "
+                f"JOIN instances i ON i.uuid = {owner} WHERE b.volume_id = %s AND i.uuid <> %s"
+            )
+            yield from map(OtherUse._make, cell.db.rows(select, [volume_id, uuid]))
+
+    def stages(self, near: Neighbours, writes: Sequence[DiskWrite]) -> Sequence[Stage]:
+        return list(disk_writes.stages(near, writes))
 
 
 class VolumeRepair(DiskSweep):

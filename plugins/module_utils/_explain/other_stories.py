@@ -1,0 +1,159 @@
+"""Tells the story of a volume, an attachment, a port, a migration, a host or a provider. It does no I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .._base.reasons import needs_person
+from .._base.result import some_of
+from .._base.values import as_uuid
+from .._cloud.cinder import OWNER
+from .._cloud.ports import server_of
+from .._cloud.shapes import AttachmentEntry
+from .._hypervisors.lists import HostList
+from .facts import (
+    Allocated,
+    Attached,
+    HostInventory,
+    HostRows,
+    MigrationRow,
+    NodeRow,
+    PortFacts,
+    ProviderUsage,
+    Use,
+    VolumeFacts,
+)
+from .story import allocation, port_place
+from .words import CINDER, NEUTRON, NOT_READ, PLACEMENT, Answer, Chapter, Owners, items, titled, when
+
+_HELD = ("reserved", "attaching", "in-use", "detaching")
+
+
+def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
+    chapter, (found, attachments) = Chapter(), next(iter(items(facts.cinder)), (None, ()))
+    if found:
+        chapter.name, project = found["name"], owners.words("project", found.get(OWNER))
+        chapter.facts.append(
+            f"It has {found['size']} GiB, belongs to {project}, and was created {when(found['created_at'])}."
+        )
+        chapter.servers += filter(None, (as_uuid(one["instance"]) for one in attachments))
+    texts = [f"attachment {one['id']} is {one['status']} for {_holder(one)}" for one in attachments]
+    chapter.say(CINDER, facts.cinder, lambda _volume: texts or ["no attachment"], "no such volume")
+    _add_uses(chapter, facts.cells)
+    status = found and found["status"]
+    chapter.title = f"Volume {titled(chapter.name, facts.uuid)}{f' is {status}' if status else ''}."
+    if status in _HELD and facts.all_checked and not (attachments or chapter.servers):
+        text = (
+            f"Cinder says that the volume is {status}, but it has no attachment and no server has a record of it. "
+            "The cleanup never resets a volume's state, so you must do that. If the storage backend shows no "
+            "connection to the volume, run:"
+        )
+        chapter.hints.append(needs_person(text, f"openstack volume set --state available --detached {facts.uuid}"))
+    return chapter
+
+
+def attachment(uuid: str, cinder: Answer[Attached], owners: Owners) -> Chapter:
+    chapter = Chapter(f"Attachment {uuid}.")
+    for one, found in items(cinder):
+        name, project = (found["name"], found.get(OWNER)) if found else (None, None)
+        chapter.facts.append(
+            f"It belongs to volume {titled(name, one['volume_id'])}, in {owners.words('project', project)}."
+        )
+        chapter.servers += filter(None, [as_uuid(one["instance"])])
+    chapter.say(
+        CINDER, cinder, lambda pair: [f"it is {pair[0]['status']} for {_holder(pair[0])}"], "no such attachment"
+    )
+    return chapter
+
+
+def _holder(entry: AttachmentEntry) -> str:
+    return f"server {entry['instance']}" if entry["instance"] else "no server"
+
+
+def port(facts: PortFacts, owners: Owners) -> Chapter:
+    chapter, state, texts = Chapter(), "", []
+    for found, inactive in items(facts.neutron):
+        chapter.name, server = found["name"], server_of(found)
+        project = owners.words("project", found["project_id"])
+        chapter.facts.append(f"It belongs to {project}, and was created {when(found.get('created_at'))}.")
+        chapter.servers += filter(None, [server])
+        user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
+        state = f" is held by {user}" if user else " is free"
+        texts = [f"the port, {port_place(found)}", *(f"it has an inactive binding on {host}" for host in inactive)]
+    chapter.say(NEUTRON, facts.neutron, lambda _port: texts, "no such port")
+    _add_uses(chapter, facts.cells)
+    chapter.title = f"Port {titled(chapter.name, facts.uuid)}{state}."
+    return chapter
+
+
+def _add_uses(chapter: Chapter, cells: Mapping[str, Answer[Use]]) -> None:
+    chapter.servers += (use.server for uses in cells.values() for use in items(uses) if use.server and not use.deleted)
+    chapter.say_cells(
+        cells,
+        lambda use: [
+            f"server {use.server} used it in the past" if use.deleted else f"Nova lists it for server {use.server}"
+        ],
+    )
+
+
+def migration(uuid: str, cells: Mapping[str, Answer[MigrationRow]], allocations: Answer[Allocated]) -> Chapter:
+    def words(row: MigrationRow) -> Iterator[str]:
+        yield (
+            f"{'an archived' if row.archived else 'a'} move of type {row.type} for server {row.server}, from "
+            f"{row.source or 'no host'} to {row.destination or 'no host'}, started {when(row.created)}, with status "
+            f"{row.status}"
+        )
+
+    chapter = Chapter(f"Migration {uuid}.")
+    chapter.servers += (row.server for rows in cells.values() for row in items(rows) if row.server)
+    chapter.say_cells(cells, words)
+    chapter.say(PLACEMENT, allocations, allocation, "no allocation")
+    return chapter
+
+
+def host(facts: HostInventory) -> Chapter:
+    chapter = Chapter(f"Host {facts.name}.", facts.name)
+    chapter.say_cells(facts.cells, _host_in_cell)
+    chapter.say(CINDER, facts.attachments, lambda count: [f"attachments connected to it: {count}"])
+    chapter.say(NEUTRON, facts.ports, lambda count: [f"ports bound to it: {count}"])
+    chapter.say(PLACEMENT, facts.providers, _usage, "no provider")
+    if facts.hypervisors.lists:
+        found = facts.hypervisors.checked.get(facts.name.lower())
+        chapter.say("Hypervisor", [found] if found else NOT_READ, _guests)
+    return chapter
+
+
+def _host_in_cell(rows: HostRows) -> Iterator[str]:
+    if service := min(rows.services, key=lambda one: bool(one.deleted), default=None):
+        state = f"is {'down' if rows.is_down else 'up'}{', and disabled' if service.disabled else ''}"
+        state = f"was deleted {when(service.gone)}" if service.deleted else state
+        yield f"its compute service, created {when(service.created)}, {state}"
+    if rows.nodes:
+        lone = "" if service and not service.deleted else ", with no service"
+        yield f"compute node {some_of(list(rows.nodes))}{lone}"
+    if service or rows.live or rows.deleted:
+        yield f"live servers: {rows.live}"
+        yield f"deleted servers that are not yet archived: {rows.deleted}"
+
+
+def _guests(found: HostList) -> Iterator[str]:
+    novas = [guest for guest in found.guests if guest["made_by_nova"]]
+    yield f"guests that Nova created: {len(novas):,}, of which {sum(guest['active'] for guest in novas):,} are running"
+    yield f"other guests: {len(found.guests) - len(novas):,}"
+
+
+def provider(uuid: str, placement: Answer[ProviderUsage], cells: Mapping[str, Answer[NodeRow]]) -> Chapter:
+    def words(node: NodeRow) -> Iterator[str]:
+        gone = f", deleted {when(node.gone)}" if node.deleted else ""
+        yield f"compute node of host {node.host}, created {when(node.created)}{gone}"
+
+    name = next((one.name for one in items(placement)), None)
+    chapter = Chapter(f"Provider {titled(name, uuid)}.", name)
+    chapter.say(PLACEMENT, placement, _usage, "no such provider")
+    chapter.say_cells(cells, words)
+    return chapter
+
+
+def _usage(one: ProviderUsage) -> Iterator[str]:
+    used = ", ".join(f"{n:,} of {most:,} {name}" for name, (n, most) in sorted(one.usage.items()))
+    yield f"provider {titled(one.name, one.uuid)} uses {used or 'nothing'}. Consumers: {one.consumers:,}"

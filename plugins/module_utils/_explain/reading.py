@@ -1,0 +1,247 @@
+"""Reads the facts for a story. Each place is asked separately, so one that is down affects only its own line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from .._archive import export
+from .._base.budget import OutOfTimeError
+from .._base.errors import CleanupError
+from .._base.values import as_uuid
+from .._cloud.cinder import OWNER, SERVICE_TYPES
+from .._cloud.cloud import Cloud
+from .._cloud.placement import resources_of
+from .._cloud.ports import HOST
+from .._cloud.shapes import AttachmentEntry, Port, Volume
+from .._db.deployment import Cell, Deployment
+from .._db.session import Record, Row
+from .._engine import subject as subjects
+from .._engine.services import Services
+from .._engine.subject import Reach, Subject
+from .._hypervisors.witness import Hypervisors
+from .._nova.activity import DELETES
+from .._nova.compute_services import Hosts
+from .._nova.history import lookup
+from .facts import (
+    Allocated,
+    ApiRows,
+    Attached,
+    HostInventory,
+    HostRows,
+    MigrationRow,
+    NodeRow,
+    PortFacts,
+    ProviderUsage,
+    ServerFacts,
+    ServerRow,
+    ServiceRow,
+    Use,
+    VolumeFacts,
+)
+from .words import CINDER, NEUTRON, NOT_READ, PLACEMENT, Answer, Owners, items
+
+T = TypeVar("T")
+_COLUMNS = "display_name, project_id, user_id, host, vm_state, task_state, deleted, created_at, deleted_at"
+
+
+@dataclass
+class Reader:
+    deployment: Deployment
+    services: Services
+    use_cloud: bool
+    export_dir: Path | None
+    hypervisors: Hypervisors
+    not_checked: dict[str, str] = field(default_factory=dict)
+    """Why each of these places could not be read. A place that has failed is not asked again."""
+    owners: Owners = field(default_factory=Owners)
+
+    def server(self, uuid: str) -> ServerFacts:
+        def in_api() -> list[ApiRows]:
+            api, labels = self.deployment.api, {cell.id: cell.label for cell in self.deployment.cells}
+            mappings = api.rows("SELECT cell_id FROM instance_mappings WHERE instance_uuid = %s", [uuid])
+            building = api.rows("SELECT 1 FROM build_requests WHERE instance_uuid = %s", [uuid])
+            return [ApiRows(bool(mappings), labels.get(mappings[0][0]) if mappings else None, bool(building))]
+
+        def in_cell(cell: Cell) -> Iterator[ServerRow]:
+            rows = cell.db.rows(f"SELECT {_COLUMNS} FROM instances WHERE uuid = %s", [uuid])
+            return (ServerRow(cell, False, *row) for row in rows)
+
+        def archived() -> Iterator[ServerRow]:
+            for cell in (cell for cell in self.deployment.cells if not cell.failure):
+                yield from (
+                    ServerRow(cell, True, *row[1:])
+                    for row in cell.db.scan_for(_COLUMNS, "shadow_instances", "uuid", [uuid])
+                )
+
+        def volumes(cloud: Cloud) -> Iterator[Attached]:
+            own = (one for one in cloud.cinder.attachments(instance_id=uuid) if as_uuid(one["instance"]) == uuid)
+            return ((one, cloud.cinder.volume(one["volume_id"])) for one in own)
+
+        facts = ServerFacts(
+            uuid,
+            self._ask("API database", in_api),
+            self._ask_cells(in_cell),
+            self._ask("Shadow tables", archived),
+            [cell.label for cell in self.deployment.cells if cell.failure],
+            self._ask_cloud(CINDER, volumes),
+            self._ask_cloud(NEUTRON, lambda cloud: cloud.neutron.ports(["name", "fixed_ips", HOST], device_id=uuid)),
+            self.allocations(uuid),
+            self.hypervisors,
+        )
+        return self._with_history(facts)
+
+    def _with_history(self, facts: ServerFacts) -> ServerFacts:
+        row, folder = facts.row, self.export_dir
+        if row:
+            self._name_owners(row.project_id, row.user_id)
+        if row and (row.deleted or row.archived):
+            facts = facts._replace(actions=self._ask("Last actions", partial(_actions, row.cell, facts.uuid)))
+        if not row and folder:
+            facts = facts._replace(
+                exported=self._ask("Export", lambda: filter(None, [export.search(folder, facts.uuid)]))
+            )
+        records = items(facts.exported or ())
+        actions = (*items(facts.actions), *(action for record in records for action in record["actions"]))
+        for one in (*records, *(action for action in actions if action["action"] in DELETES)):
+            self._name_owners(one["project_id"], one["user_id"])
+        return facts
+
+    def allocations(self, consumer: str) -> Answer[Allocated]:
+        def read(cloud: Cloud) -> Iterator[Allocated]:
+            for uuid, amounts in resources_of(cloud.placement.consumer(consumer)).items():
+                yield next((one.name for one in cloud.placement.providers(uuid=uuid).values()), uuid), amounts
+
+        return self._ask_cloud(PLACEMENT, read)
+
+    def volume(self, uuid: str) -> VolumeFacts:
+        def read(cloud: Cloud) -> Iterator[tuple[Volume, Sequence[AttachmentEntry]]]:
+            if found := cloud.cinder.volume(uuid):
+                self._name_owners(found.get(OWNER))
+                yield found, list(cloud.cinder.attachments(volume_id=uuid))
+
+        cinder, cells = self._ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
+        return VolumeFacts(uuid, cinder, cells, all_checked=not self.not_checked)
+
+    def attachment(self, uuid: str) -> Answer[Attached]:
+        def read(cloud: Cloud) -> Iterator[Attached]:
+            for one in (one for one in cloud.cinder.attachments(id=uuid) if one["id"] == uuid):
+                volume = cloud.cinder.volume(one["volume_id"])
+                self._name_owners(volume.get(OWNER) if volume else None)
+                yield one, volume
+
+        return self._ask_cloud(CINDER, read)
+
+    def port(self, uuid: str) -> PortFacts:
+        def read(cloud: Cloud) -> Iterator[tuple[Port, Sequence[str]]]:
+            if found := cloud.neutron.port(uuid):
+                self._name_owners(found["project_id"])
+                yield found, cloud.neutron.inactive_bindings(found)
+
+        return PortFacts(uuid, self._ask_cloud(NEUTRON, read), self._uses("virtual_interfaces", "uuid", uuid))
+
+    def migration(self, uuid: str) -> Mapping[str, Answer[MigrationRow]]:
+        columns = "LOWER(instance_uuid), migration_type, status, source_compute, dest_compute, created_at"
+        found: list[MigrationRow] = []
+
+        def in_cell(cell: Cell) -> list[MigrationRow]:
+            if not cell.schema.has("migrations", "uuid"):
+                return []
+            rows = [
+                MigrationRow(False, *row)
+                for row in cell.db.rows(f"SELECT {columns} FROM migrations WHERE uuid = %s", [uuid])
+            ]
+            if not (rows or found):
+                rows = [
+                    MigrationRow(True, *row[1:])
+                    for row in cell.db.scan_for(columns, "shadow_migrations", "uuid", [uuid])
+                ]
+            found.extend(rows)
+            return rows
+
+        return self._ask_cells(in_cell)
+
+    def host(self, name: str) -> HostInventory:
+        reach = Reach(Subject(subjects.HOST, name), self.deployment, self.services.login)
+
+        def in_cell(cell: Cell) -> list[HostRows]:
+            def rows(columns: str, table: str, more: str) -> Sequence[Row]:
+                where = f"host = {cell.schema.as_in(table, 'host', '%s')} AND {more}"
+                return cell.db.rows(f"SELECT {columns} FROM {table} WHERE {where}", [name])
+
+            services = list(
+                map(
+                    ServiceRow._make,
+                    rows("deleted, disabled, created_at, deleted_at", "services", "`binary` = 'nova-compute'"),
+                )
+            )
+            live, total = rows("COALESCE(SUM(deleted = 0), 0), COUNT(*)", "instances", "TRUE")[0]
+            nodes = [node or "no name" for (node,) in rows("hypervisor_hostname", "compute_nodes", "deleted = 0")]
+            is_down = bool(services) and name.lower() in Hosts.read(self.deployment, cell).down
+            return [HostRows(services, is_down, nodes, live, total - live)] if services or nodes or total else []
+
+        return HostInventory(
+            name,
+            self._ask_cells(in_cell),
+            self._ask_cloud(CINDER, lambda cloud: [sum(1 for _one in cloud.cinder.attachments(attached_host=name))]),
+            self._ask_cloud(NEUTRON, lambda cloud: [sum(1 for _one in cloud.neutron.ports([], **{HOST: name}))]),
+            self._ask_cloud(
+                PLACEMENT, lambda cloud: (one for uuid in reach.own_providers() for one in _usage(uuid, cloud))
+            ),
+            self.hypervisors,
+        )
+
+    def provider(self, uuid: str) -> tuple[Answer[ProviderUsage], Mapping[str, Answer[NodeRow]]]:
+        select = "SELECT host, deleted, created_at, deleted_at FROM compute_nodes WHERE uuid = %s"
+        usage = self._ask_cloud(PLACEMENT, partial(_usage, uuid))
+        return usage, self._ask_cells(lambda cell: map(NodeRow._make, cell.db.rows(select, [uuid])))
+
+    def _uses(self, table: str, column: str, uuid: str) -> Mapping[str, Answer[Use]]:
+        select = f"SELECT LOWER(instance_uuid), deleted FROM {table} WHERE {column} = %s ORDER BY id DESC"
+        return self._ask_cells(
+            lambda cell: map(Use._make, cell.db.rows(select, [uuid])) if cell.schema.has(table, column) else []
+        )
+
+    def _name_owners(self, project_id: str | None, user_id: str | None = None) -> None:
+        for kind, id_ in (("project", project_id), ("user", user_id)):
+            if id_ and self.use_cloud:
+                self.owners.names[kind, id_] = self.services.name(kind, id_)
+
+    def _ask(self, place: str, read: Callable[[], Iterable[T]]) -> Answer[T]:
+        if place not in self.not_checked:
+            try:
+                return list(read())
+            except OutOfTimeError:
+                raise
+            except CleanupError as error:
+                self.not_checked[place] = str(error)
+        return NOT_READ
+
+    def _ask_cells(self, read: Callable[[Cell], Iterable[T]]) -> Mapping[str, Answer[T]]:
+        return {cell.label: self._ask(f"Cell {cell.label}", partial(read, cell)) for cell in self.deployment.cells}
+
+    def _ask_cloud(self, place: str, read: Callable[[Cloud], Iterable[T]]) -> Answer[T]:
+        def login() -> list[Cloud]:
+            if not self.use_cloud:
+                raise CleanupError("The steps that use OpenStack's APIs are switched off.")
+            return [self.services.login()]
+
+        for cloud in items(self._ask(place, login)):
+            if place == CINDER and not cloud.service_types & SERVICE_TYPES:
+                return "this cloud does not have this service"
+            return self._ask(place, partial(read, cloud))
+        return NOT_READ
+
+
+def _actions(cell: Cell, uuid: str) -> list[Record]:
+    found = lookup(cell, "instance_actions", "instance_uuid", ", ".join(export.ACTION_COLUMNS), [uuid], shadow=True)
+    actions = (export.as_json(dict(zip(export.ACTION_COLUMNS, one[1:]))) for one in found)
+    return sorted(actions, key=lambda action: action["start_time"] or "")
+
+
+def _usage(uuid: str, cloud: Cloud) -> Iterator[ProviderUsage]:
+    for found in cloud.placement.providers(uuid=uuid).values():
+        yield ProviderUsage(uuid, found.name, cloud.placement.usage(uuid), len(cloud.placement.claims_on(uuid)))
