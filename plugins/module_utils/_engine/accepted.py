@@ -1,4 +1,4 @@
-"""Accepted findings: those that the operator knows about and has chosen to leave. This file does no I/O."""
+"""Accepted findings: those that the operator knows about and has chosen to leave. It does no I/O."""
 
 from __future__ import annotations
 

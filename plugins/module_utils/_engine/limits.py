@@ -1,4 +1,4 @@
-"""Decides which findings are in this run's scope, and which of them may be fixed. This file does no I/O."""
+"""Decides which findings are in this run's scope, and which of them may be fixed. It does no I/O."""
 
 from __future__ import annotations
 

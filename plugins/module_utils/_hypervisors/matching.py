@@ -1,4 +1,4 @@
-"""Matches each compute host of the inventory to one of Nova's hosts. It does no input or output."""
+"""Matches each compute host of the inventory to one of Nova's hosts. It does no I/O."""
 
 from __future__ import annotations
 

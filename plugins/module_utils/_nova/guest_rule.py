@@ -1,4 +1,4 @@
-"""The one rule for whether a deleted server's guest is gone. This file does no I/O.
+"""The one rule for whether a deleted server's guest is gone. It does no I/O.
 
 Time is no proof, because a host may be away for any length of time, and may be set up to destroy nothing. `cleaned` is
 no proof either: libvirt sets it on a live server after a shelve or a move, and a host sets it without looking for a

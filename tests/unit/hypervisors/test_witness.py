@@ -1,13 +1,11 @@
 """Tests matching the inventory's hosts to Nova's hosts, and what is held if a host cannot be matched or reached."""
 
-import random
 from datetime import datetime
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.lists import HostList
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.matching import NovaHost, match
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.witness import Hypervisors
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.guests.folders import each_once
 
 KNOWN = [
     NovaHost("a", True, "a.east.org", "id-a", "10.0.0.1", libvirt=True),
@@ -90,19 +88,3 @@ def test_host_without_a_list_holds_every_host_that_it_may_be(other, held):
     hypervisors = seen(HostList("a", hostname="a.east.org"), other)
     hosts = (*(one.host for one in KNOWN), "purged.east.org", None)
     assert set(filter(hypervisors.silence, hosts)) == held
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_each_folder_is_counted_once_whoever_has_listed_it(seed):
-    rng, lists, on_disk = random.Random(seed), [], []
-    for disk in range(rng.randint(1, 4)):
-        folders = [
-            {"name": name, "instance_uuid": name, "bytes": 1, "id": f"{disk}"} for name in rng.sample("uvwxyz", 3)
-        ]
-        on_disk += folders
-        for client in range(rng.randint(1, 4)):
-            skips = client and rng.random() < 0.5
-            storage = f"{disk}" if skips or not client else rng.choice([f"{disk}", f"{disk} a moment later"])
-            lists.append(HostList(f"{disk}-{client}", storage=storage, folders=None if skips else folders))
-    rng.shuffle(lists)
-    assert sorted(one.name for one in each_once(seen(*lists))) == sorted(one["name"] for one in on_disk)

@@ -1,4 +1,4 @@
-"""Tests the engine with a made-up kind. Its targets are not servers, but sheds that contain junk."""
+"""Tests the engine with a made-up sweep. Its targets are not servers, but sheds that contain junk."""
 
 import json
 from dataclasses import dataclass, replace
@@ -288,7 +288,7 @@ def test_bug_is_told_by_all_its_frames_and_never_by_its_text():
     result = sweep(kind)
     assert result.changed, "the write may have been made"
     assert "Unexpected KeyError" in result.problems[0]
-    assert all(file in result.problems[0] for file in ("runner.py", "fix.py", "test_engine.py"))
+    assert all(file in result.problems[0] for file in ("runner.py", "fix.py", "test_runner.py"))
     assert "secret" not in str(result)
 
 

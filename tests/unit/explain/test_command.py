@@ -1,0 +1,39 @@
+import shlex
+
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Subject
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.command import arguments, waivers
+
+from tests.unit.facts import table
+
+
+def found(step, code=None):
+    return {"step": step, "reason_code": code}
+
+
+@table(
+    ("finding", "variables"),
+    {
+        "too recent": (found("ports", "too_recent"), ["sweep_older_than"]),
+        "unknown": (found("ports", "unknown"), ["include_unknown"]),
+        "repair is off": (found("volume_repair", "not_asked"), ["repair_live"]),
+        "delete is off": (found("stuck_servers", "not_asked"), ["finish_deletes"]),
+        **{
+            code: (found("ports", code), [])
+            for code in ("guest_may_run", "guest_exists", "doubt", "excluded", "accepted")
+        },
+    },
+)
+def test_explain_overrides_ages_and_switches_but_never_a_hold(finding, variables):
+    assert [waiver[0] for waiver in waivers([finding], ())] == variables
+    assert waivers([finding], variables) == []
+
+
+def test_command_has_the_subject_and_only_the_steps_that_fix_something():
+    findings = [found("ports"), found("volume_repair"), found("volume_mismatches"), found("stuck_servers")]
+    words = arguments(Subject("host", "a b"), findings, {"ports": False, "max_changes": 1}, {"repair_live": "true"}, 3)
+    variables = ("subject=host:a b", "repair_live=true", "ports=true", "max_changes=3")
+    assert shlex.split(words) == [
+        *(word for one in variables for word in ("-e", f"nova_cleanup_{one}")),
+        "--tags",
+        "ports,volume_repair",
+    ]
