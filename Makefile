@@ -9,15 +9,17 @@ LIBVIRT := libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system
 TEST_PACKAGES := faketime proot galera-4 rsync openssl openssh-server openssh-client systemd prometheus chromium $(LIBVIRT)
 REAL_PACKAGES := $(LIBVIRT) qemu-utils qemu-block-extra python3-libvirt rsync iproute2 \
 	ceph-mon ceph-osd ceph-mgr ceph-common python3-rbd python3-rados openvswitch-switch ovn-central ovn-host
-SECOND_LAB := $(addprefix tests/cloud/test_,volume_repair.py allocation_repair.py ports.py)
+SECOND_LAB := $(addprefix tests/cloud/test_,volumes.py volume_repair.py volume_mismatches.py ports.py port_preserve.py \
+	allocations.py allocation_repair.py migration_cleanup.py)
 SECOND_REAL_LAB := $(addprefix tests/real/test_,repairs.py forgotten_guests.py)
+PURE = $$(grep -rl 'It does no I/O\.' plugins --include='*.py' | paste -sd,)
 REAL := $(BIN)/python -m tests.lab.real pytest -q --durations=5
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-cloud test-rest real real-first real-second soak quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-rest real real-first real-second soak unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -27,15 +29,21 @@ demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 
 test: cloud ## The linters and the tests, on real databases and a real OpenStack
 	@$(APT) $(TEST_PACKAGES)
-	@$(MAKE) --no-print-directory --jobs=2 test-cloud test-rest
+	@$(MAKE) --no-print-directory --jobs=3 test-first test-second test-rest
 
-# The halves take about as long, and each keeps one core busy.
-test-cloud:
+# A lab waits for half of its time, so these three keep two cores busy. They take about as long as each other.
+test-first:
 	$(BIN)/pytest -q --durations=5 tests/cloud $(addprefix --ignore=,$(SECOND_LAB))
 
-test-rest: lint
-	$(BIN)/pytest -q --durations=5 tests/unit tests/database
+test-second:
 	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(SECOND_LAB)
+
+test-rest: lint unit
+	$(BIN)/pytest -q --durations=5 tests/project tests/database
+
+unit: databases ## The unit tests, and how much of the pure decisions they reach
+	$(BIN)/coverage run -m pytest -q tests/unit
+	$(BIN)/coverage report --include=$(PURE)
 
 real: drivers ## The tests on real guests, with libvirt, Ceph and OVN; needs root, and uses sudo
 	@[ "$$(id -u)" = 0 ] || sudo true
@@ -54,7 +62,7 @@ soak: drivers ## 30 minutes of users and outages beside the role, on real guests
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .
 	$(BIN)/mypy -p ansible_collections.stacktidy.cleanup.plugins
-	$(BIN)/pytest -q -m "not slow" tests/unit tests/database
+	$(BIN)/pytest -q -m "not slow" tests/unit tests/project tests/database
 
 lint: tools ## Ruff, mypy, ansible-lint, antsibull-docs and ansible-test sanity
 	$(BIN)/ruff check .
@@ -63,7 +71,7 @@ lint: tools ## Ruff, mypy, ansible-lint, antsibull-docs and ansible-test sanity
 	$(BIN)/mypy tests/lab tests/bench tools
 	tests/lint-collection.sh
 
-generate: tools ## Write the role's static files from the kinds and the table of steps
+generate: tools ## Write the files that follow from the table of steps and the table of reasons
 	@$(BIN)/python tools/generate.py
 
 bench: cloud ## Time us against the peers; see docs/performance.md for ARGS

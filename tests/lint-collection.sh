@@ -12,7 +12,7 @@ export ANSIBLE_COLLECTIONS_PATH="$copy"
 
 ansible-lint -q
 antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .
-# The other sanity tests download their tools; tests/unit/test_plugins.py covers what they would.
+# The other sanity tests download their tools; tests/project/test_modules.py covers what they would.
 rm -rf .ansible
 version=$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 # shellcheck disable=SC2046

@@ -33,7 +33,7 @@ def environment(**more: object) -> dict[str, str]:
     # Only pytest sets LAB_PAYLOADS, so the benchmark still includes the time that Ansible needs to build each module. A
     # copy of the collection that is installed elsewhere does not share the zip files either.
     if "LAB_PAYLOADS" in os.environ and "ANSIBLE_COLLECTIONS_PATH" not in more:
-        ours["ANSIBLE_CALLBACK_PLUGINS"] = LAB / "callbacks"
+        ours |= {"ANSIBLE_CALLBACK_PLUGINS": LAB / "callbacks", "PYTHONPATH": LAB / "bytecode"}
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
 
 

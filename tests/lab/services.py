@@ -1,20 +1,18 @@
 """Starts and stops the OpenStack lab. Its hypervisor, storage and dataplane are fake, unless REAL is set."""
 
 import http.client
-import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
-from . import catalog, config, releases
-from .config import AUTH_URL, CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
+from . import catalog, config, databases, releases
+from .config import CELLS, COMPUTES, ENV, NEW_HOST, PORTS, SQL, config_file
 from .paths import ETC, NOVA, OLD, OPENSTACK, REAL, STATE
 from .processes import HOST, LabError, Process, port_is_taken, run, stop
 from .real import drivers, hosts, layout
-from .sql_server import PASSWORD
 
 LOW_PAGE_LIMIT = 4
 
@@ -143,7 +141,7 @@ def up(page_limit: int = LOW_PAGE_LIMIT) -> None:
     launch("rabbitmq")
     say("MariaDB is up")
     with ThreadPoolExecutor(2) as pool:
-        schemas = pool.map(partial(_initialise, say), *zip(*_schema_commands().items(), strict=True))
+        schemas = pool.map(lambda service: say(f"{databases.set_up(service)}'s database is ready"), databases.SERVICES)
         if REAL:
             drivers.up()
             say("Ceph, OVN and libvirt are up")
@@ -194,39 +192,3 @@ def _require_free_ports() -> None:
                 f"Port {port}, which the lab wants for {name}, is taken. Stop what holds it (another checkout's lab "
                 f"stops with `make clean` there), or move the lab with LAB_FIRST_PORT={config.FIRST_PORT + 100}."
             )
-
-
-def _initialise(say: Callable[[str], None], name: str, commands: Sequence[Sequence[object]]) -> None:
-    for command in commands:
-        run(command, ENV, STATE)
-    say(f"{name}'s database is ready")
-
-
-def _schema_commands() -> dict[str, Sequence[Sequence[object]]]:
-    keystone, nova = ["keystone-manage", *config_file("keystone")], ["nova-manage", *config_file("nova")]
-    owner = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
-    bootstrap = {"password": PASSWORD, "region-id": "RegionOne", "public-url": AUTH_URL, "internal-url": AUTH_URL}
-    # cell1's URL is a template, as TripleO and OpenStack-Ansible write it.
-    urls = {1: "{scheme}://{username}:{password}@{hostname}:{port}/nova_cell1?{query}", 2: SQL.url("nova_cell2")}
-    cells = [
-        [f"--name=cell{n}", f"--database_connection={urls[n]}", f"--transport-url={config.queue_url(f'cell{n}')}"]
-        for n in CELLS
-    ]
-    return {
-        "Nova": [
-            [*nova, "api_db", "sync"],
-            [*nova, "cell_v2", "map_cell0", "--database_connection", SQL.url("nova_cell0")],
-            *([*nova, "cell_v2", "create_cell", *cell] for cell in cells),
-            *(["nova-manage", *config_file(name), "db", "sync", "--local_cell"] for name in ("nova", "cell1", "cell2")),
-        ],
-        "Keystone": [
-            [*keystone, "db_sync"],
-            [*keystone, "fernet_setup", *owner],
-            [*keystone, "credential_setup", *owner],
-            [*keystone, "bootstrap", *(f"--bootstrap-{name}={value}" for name, value in bootstrap.items())],
-        ],
-        "Neutron": [["neutron-db-manage", *config_file("neutron"), "upgrade", "heads"]],
-        "Cinder": [["cinder-manage", *config_file("cinder"), "db", "sync"]],
-        "Glance": [["glance-manage", *config_file("glance-api"), "db", "sync"]],
-        "Placement": [["placement-manage", *config_file("placement"), "db", "sync"]],
-    }

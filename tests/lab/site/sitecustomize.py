@@ -22,7 +22,16 @@ def _find_taps_in_sys(module: Any) -> None:
     module.PyRoute2.exists = lambda _self, device: Path("/sys/class/net", device).exists()
 
 
-_PATCHES = {"oslo_utils.netutils": _use_loopback, "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys}
+def _report_soon(module: Any) -> None:
+    """A test that restarts a host waits for the host's first heartbeat."""
+    module.INITIAL_REPORTING_DELAY = 1
+
+
+_PATCHES = {
+    "oslo_utils.netutils": _use_loopback,
+    "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys,
+    "nova.servicegroup.api": _report_soon,
+}
 
 
 class Finder:
