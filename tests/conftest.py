@@ -43,7 +43,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_payloads(tmp_path_factory):
-    """Set the folder for tests/lab/callbacks. The folder is new in each run, so it never contains older code."""
+    """Set the folder for tests/lab/callbacks and tests/lab/bytecode. It is new in each run, so it has no older code."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAB_PAYLOADS", str(tmp_path_factory.mktemp("payloads")))
         yield

@@ -258,7 +258,7 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     attach = ("nova", "POST", f"/servers/{uuid}/os-interface", {"interfaceAttachment": {"port_id": third}})
     with pytest.raises(LabError, match="allocate additional resources"):
         lab.call(*attach)
-    assert "first hour" in one(lab.run(ALLOCATIONS))["reason"]
+    assert one(lab.run(ALLOCATIONS))["reason_code"] == "too_recent"
     SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
     assert one(lab.converge(ALLOCATIONS))["kind"] == "leaked_bandwidth"
     assert lab.claims(uuid)[card] == {BANDWIDTH: 5}
@@ -282,7 +282,6 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     assert card in lab.claims(own)
 
 
-@pytest.mark.extra
 def test_server_whose_offload_stopped_before_its_host_was_cleared_gets_no_allocation(lab):
     lab.shelve(uuid := lab.boot())
     SQL.query("UPDATE nova_cell1.instances SET host = 'compute1', node = 'compute1'")

@@ -68,7 +68,7 @@ def test_migration_keeps_its_allocation_until_it_has_ended(lab, tmp_path):
         assert lab.run(ALLOCATIONS, include_unknown=True)["findings"] == []
     SQL.query("UPDATE nova_cell1.migrations SET status = 'confirmed'")
     with lab.host_down("compute1"):
-        assert "is down" in by_resource(lab.run(ALLOCATIONS), "reason")[migration]
+        assert by_resource(lab.run(ALLOCATIONS), "reason_code")[migration] == "guest_may_run"
     # With heartbeats in memcached we ignore those in the database, so only Nova's API can say that a host is down.
     (tmp_path / "mc.conf").write_text("[DEFAULT]\nservicegroup_driver = mc\n")
     seen = "UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() - INTERVAL %s HOUR WHERE host = 'compute1'"
@@ -77,7 +77,7 @@ def test_migration_keeps_its_allocation_until_it_has_ended(lab, tmp_path):
         SQL.query(seen, 1)
         result = lab.run(ALLOCATIONS, nova_config=[NOVA_CONF, tmp_path / "mc.conf"])
         SQL.query(seen, 0)
-    assert "is down" in by_resource(result, "reason")[migration]
+    assert by_resource(result, "reason_code")[migration] == "guest_may_run"
     # Nova's API must confirm what the database says, so make that request fail.
     with failing("nova", "/os-migrations"):
         assert by_resource(lab.fail(ALLOCATIONS)) == {migration: "failed"}
@@ -90,7 +90,7 @@ def test_failed_migration_that_alone_covers_its_server_is_kept_until_the_server_
     uuid, migration = resized(lab)
     confirm_while_placement_fails(lab, uuid)
     lab.call("placement", "DELETE", f"/allocations/{uuid}")
-    assert "all that reserves" in by_resource(lab.converge(ALLOCATIONS), "reason")[migration]
+    assert by_resource(lab.converge(ALLOCATIONS), "reason_code")[migration] == "needs_person"
     lab.delete(uuid, leaking=["allocations"])
     lab.run("archive_deleted")
     assert by_resource(lab.run(ALLOCATIONS), "instance_state") == {migration: "archived"}

@@ -14,7 +14,6 @@ def give_to_new_project(lab, uuid, cell=1, **fields):
     return project
 
 
-@pytest.mark.extra
 def test_live_server_of_a_deleted_project_is_reported_with_its_volumes_and_ports(lab, tmp_path):
     volume, port = lab.new_volume(), lab.new_port()
     ownerless, disabled, dead, _healthy = lab.boot(volume, ports=[port], cell=2), lab.boot(), lab.boot(), lab.boot()

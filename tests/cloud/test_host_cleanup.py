@@ -220,7 +220,7 @@ def test_removal_stops_for_a_host_that_comes_back_and_goes_on_after_an_outage(la
     assert child not in providers()
     assert rows_of("gone") == before
     result = meanwhile("placement", f"^DELETE /resource_providers/{root}", run, lambda: estate.service("gone"))
-    assert "has come back" in only(result, "removed_host")["reason"]
+    assert only(result, "removed_host")["reason_code"] == "changed"
     assert result["changed"] is True
     assert rows_of("gone") == before
     SQL.query("DELETE FROM nova_cell1.services WHERE host = 'gone'")
@@ -327,7 +327,6 @@ def test_role_only_reports_and_explain_gives_the_command_for_one_host(lab, estat
     assert [node in providers() for node in nodes] == [False, True]
 
 
-@pytest.mark.extra
 def test_plan_removes_only_the_hosts_that_its_audit_and_the_run_both_name(lab, estate, tmp_path):
     nodes = [estate.host(name) for name in ("both", "audit", "run")]
     passed(lab.playbook("audit", tmp_path, "--tags=host_cleanup", remove_hosts=True, retired_hosts=["both", "audit"]))
@@ -335,7 +334,6 @@ def test_plan_removes_only_the_hosts_that_its_audit_and_the_run_both_name(lab, e
     assert [node in providers() for node in nodes] == [False, True, True]
 
 
-@pytest.mark.extra
 def test_provider_in_a_shared_placement_goes_only_if_its_host_is_named(lab, estate):
     """The machine may have moved to the other region and kept its compute node's UUID."""
     provider = estate.provider("moved", estate.node("moved", deleted=ago(2)))

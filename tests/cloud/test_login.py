@@ -147,7 +147,6 @@ def test_refusal_that_a_fresh_look_does_not_bear_out_is_no_race(lab):
         assert not result["changed"]
 
 
-@pytest.mark.extra
 def test_cache_of_clouds_yaml_never_answers_for_a_service(lab, tmp_path):
     lab.delete(lab.boot(ports=[port := lab.new_port()]), leaking=["ports"])
     cache = {"class": "dogpile.cache.memory", "expiration": {"network.port": 600}}
@@ -157,13 +156,12 @@ def test_cache_of_clouds_yaml_never_answers_for_a_service(lab, tmp_path):
     assert [entry["request"] for entry in requests].count(f"GET /v2.0/ports/{port}?") == 2
 
 
-@pytest.mark.extra
 @pytest.mark.parametrize(
     ("service", "request_", "step", "release"),
     [
-        ("placement", "^GET /resource_providers", "allocations", "Rocky"),
+        pytest.param("placement", "^GET /resource_providers", "allocations", "Rocky", marks=pytest.mark.extra),
         ("cinder", "^GET .*/attachments", "volumes", "Queens"),
-        ("nova", "^GET .*/os-services", "ports", "Queens"),
+        pytest.param("nova", "^GET .*/os-services", "ports", "Queens", marks=pytest.mark.extra),
     ],
 )
 def test_step_that_needs_a_later_release_is_not_checked_and_the_purge_waits(

@@ -409,7 +409,6 @@ def test_binding_that_has_become_the_active_one_is_not_deleted(lab):
     assert lab.bindings(port) == {SPARE_HOST: "ACTIVE"}
 
 
-@pytest.mark.extra
 def test_stopped_removal_of_a_spare_binding_is_finished_by_the_next_run(lab):
     lab.boot(ports=[port := lab.new_port()])
     lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": SPARE_HOST}}, raise_exc=True)
@@ -423,7 +422,6 @@ def test_stopped_removal_of_a_spare_binding_is_finished_by_the_next_run(lab):
     assert lab.port(port)["binding:profile"] == {}
 
 
-@pytest.mark.extra
 @pytest.mark.parametrize("host", ["compute1", SPARE_HOST])
 def test_advised_binding_keeps_the_ports_type_and_profile(lab, host):
     """The type and profile come from the inactive binding if it is on the server's host, or else from Nova's cache."""

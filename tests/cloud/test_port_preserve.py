@@ -135,7 +135,7 @@ def test_busy_server_is_skipped_and_damaged_cache_is_reported(lab):
     SQL.query("UPDATE nova_cell1.instances SET task_state = 'rebooting' WHERE uuid = %s", busy)
     result = lab.converge(PRESERVE)
     assert sorted(by_resource(result, "kind").values()) == ["damaged_cache", "lost_preserve_flag"]
-    assert "busy (rebooting)" in by_resource(result, "reason")[mine]
+    assert by_resource(result, "reason_code")[mine] == "busy"
 
 
 def test_fix_that_a_refresh_overwrites_is_made_again(lab):
@@ -215,7 +215,7 @@ def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
     lab.move(uuid, "migrate", "VERIFY_RESIZE")
     lab.break_server(uuid), lab.act(uuid, "os-resetState", "ACTIVE", {"state": "active"})
     lab.lose_flags(uuid)
-    assert "busy (migrating)" in by_resource(lab.run(PRESERVE), "reason")[mine]
+    assert by_resource(lab.run(PRESERVE), "reason_code") == {mine: "busy"}
     long_ago = "updated_at = updated_at - INTERVAL 2 YEAR"
     SQL.query(f"UPDATE nova_cell1.migrations SET {long_ago}")
     (finding,) = lab.run("allocation_cleanup")["findings"]

@@ -154,7 +154,7 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
 
     # In the first run the binding is lost just before our write. In the second run it is missing from the start.
     for result in (meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)):
-        assert "no active binding" in by_resource(result, "reason")[port]
+        assert by_resource(result, "reason_code")[port] == "needs_person"
     run_curl(lab, {"reason": by_resource(result, "reason")[port]})
     assert by_resource(lab.run(PORTS)) == {port: "done"}
 

@@ -152,7 +152,6 @@ def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
     assert lab.allocations(held) == {}
 
 
-@pytest.mark.extra
 def test_without_credentials_it_says_how_to_run_the_database_steps(lab, tmp_path):
     lab.delete(uuid := lab.boot())
     done = lab.playbook("run", tmp_path, cloud=None)

@@ -89,7 +89,6 @@ def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
         assert len(lab.disks(uuid)) == 1
 
 
-@pytest.mark.extra
 def test_no_restart_is_advised_for_a_stuck_delete_whose_ports_or_volumes_cannot_be_checked(lab):
     lab.boot(lab.new_volume(), nova_ports=1)
     SQL.query("UPDATE nova_cell1.instances SET task_state = 'deleting'")
@@ -132,7 +131,7 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     with outage(("nova", "^DELETE")):
         assert not lab.fail(STUCK, **FINISH)["changed"]
     with failing("neutron", "^DELETE .*/ports/"):
-        assert "failed again" in one(lab.fail(STUCK, **FINISH))["reason"]
+        assert one(lab.fail(STUCK, **FINISH))["reason_code"] == "error"
         lab.wait_for_actions(uuid)
     eager = {"auth": auth("admin", "admin"), "connect_retries": 2, "status_code_retries": 2}
     with failing("nova", "^DELETE", after_effect=True), sdk_requests("nova") as requests:
@@ -141,7 +140,6 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     wait_for(lambda: lab.server(uuid)["status"] == GONE, "the delete")
 
 
-@pytest.mark.extra
 def test_delete_is_not_repeated_while_it_would_take_a_port_from_another_server(lab):
     uuid = lab.boot(ports=[port := lab.new_port()], nova_ports=1)
     # Nova sends this request after it has freed the user's port.
@@ -162,7 +160,6 @@ def test_delete_is_not_repeated_while_it_would_take_a_port_from_another_server(l
     assert lab.port(port)["device_id"] == replacement
 
 
-@pytest.mark.extra
 def test_delete_is_not_repeated_while_it_would_destroy_or_disconnect_a_rescued_volume(lab):
     volumes = rescued, reset, reused, forgotten = [lab.new_volume() for _ in range(4)]
     servers = [lab.boot(volume, delete_on_termination=volume != reused) for volume in volumes]

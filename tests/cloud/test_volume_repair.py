@@ -250,7 +250,6 @@ def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(
     )
 
 
-@pytest.mark.extra
 def test_new_volume_of_a_swap_that_runs_for_hours_or_fails_at_its_end_is_not_called_spare(lab):
     (uuid, old), new = with_disk(lab), lab.new_volume(kind="rbd")
     SQL.query("UPDATE cinder.volumes SET migration_status = 'success', created_at = created_at - INTERVAL 1 DAY")
@@ -273,7 +272,6 @@ def test_new_volume_of_a_swap_that_runs_for_hours_or_fails_at_its_end_is_not_cal
     assert lab.volume_status(old) == "available"
 
 
-@pytest.mark.extra
 @pytest.mark.since(28)
 def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_advice_is_followed(lab, tmp_path):
     disks = dict(with_disk(lab, None) for _ in range(3))
@@ -327,7 +325,6 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
     assert linked(lab, second, volume)
 
 
-@pytest.mark.extra
 def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_that_work(lab):
     (uuid, volume), (doomed, _its_volume) = without_attachment(lab), without_attachment(lab)
     body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid, "connector": {"host": "compute1"}}}
@@ -366,7 +363,7 @@ def test_record_that_was_never_attached_goes_after_an_hour(lab):
         services.crash(worker)
     services.start(worker)
     assert under_way["outcome"] == "skipped"
-    assert "first hour" in under_way["reason"]
+    assert under_way["reason_code"] == "too_recent"
     for action in (lab.attach_volume, lab.detach_volume):
         with pytest.raises(LabError, match="400"):
             action(uuid, volume)
@@ -470,7 +467,6 @@ def test_healthy_look_alikes_are_no_findings(lab):
     lab.wait_for_actions(second)
 
 
-@pytest.mark.extra
 def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cures_that_work(lab):
     (uuid, shared), second = with_disk(lab, "shared"), lab.boot()
     lab.attach_volume(second, shared)

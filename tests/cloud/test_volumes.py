@@ -33,7 +33,7 @@ def test_dead_shelved_servers_volume_boots_again_and_live_look_alikes_keep_their
     with services.stopped("cinder-api"):
         lab.delete(dead)
     assert [lab.volume_status(volume) for volume in volumes] == ["reserved"] * 3
-    assert "too recent" in lab.run(VOLUMES, older_than="1h")["findings"][0]["reason"]
+    assert by_instance(lab.run(VOLUMES, older_than="1h"), "reason_code") == {dead: "too_recent"}
     with sdk_requests("cinder") as requests:
         assert by_instance(lab.converge(VOLUMES, **BOLD), "action") == {dead: "release_volume"}
     assert [r["request"].split("/")[2] for r in requests if not r["request"].startswith("GET")] == ["attachments"]
@@ -196,7 +196,7 @@ def test_paging_survives_the_loss_of_its_marker(lab):
 def test_volume_that_cinder_is_busy_with_is_left(lab):
     _, volume = leaked(lab)
     SQL.query("UPDATE cinder.volumes SET status = 'backing-up'")
-    assert "busy" in lab.run(VOLUMES)["findings"][0]["reason"]
+    assert lab.run(VOLUMES)["findings"][0]["reason_code"] == "busy"
     assert len(lab.attachments(volume)) == 1
 
 
@@ -227,7 +227,8 @@ def test_half_made_attachment_that_a_live_neighbour_may_share_stays_until_that_o
     lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "available"}})
     lab.attach_volume(live, volume)
     result = lab.converge(VOLUMES, **BOLD)
-    assert f"server {live} uses this volume too" in by_instance(result, "reason")[dead]
+    assert by_instance(result, "reason_code") == {dead: "needs_person"}
+    assert live in by_instance(result, "reason")[dead]
     assert lab.backend_calls(volume) == []
     assert result["held_instances"] == [dead]
     lab.delete(live, leaking=["volumes"])
@@ -256,7 +257,7 @@ def test_volume_in_error_is_reported_and_stays_so(lab):
     for status in ("error", "error_deleting"):
         reset(status)
         result = lab.run(VOLUMES, older_than="1h", **BOLD)
-        assert "a volume that has failed" in by_instance(result, "reason")[uuid]
+        assert by_instance(result, "reason_code") == {uuid: "needs_person"}
         assert not lab.run(VOLUMES, **BOLD)["changed"]
         assert lab.volume_status(volume) == status
         assert lab.backend_calls(volume) == []

@@ -234,9 +234,9 @@ def once(pattern, action):
     return hook
 
 
-def held(result):
-    """Return the reason why the archive or the purge kept each instance, by UUID."""
-    return {one["instance_uuid"]: one["reason"] for cell in result["cells"] for one in cell["held"]}
+def held(result, field="reason_code"):
+    """Return why the archive or the purge kept each instance, by UUID."""
+    return {one["instance_uuid"]: one[field] for cell in result["cells"] for one in cell["held"]}
 
 
 def deletes_from(table, statements):

@@ -94,7 +94,7 @@ def test_old_row_of_an_instance_that_stays_does_not_go_ahead(nova):
     assert not result["changed"]
     (held,) = result["cells"][1]["held"]
     assert held["instance_uuid"] == excluded
-    assert "exclude_instances" in held["reason"]
+    assert held["reason_code"] == "excluded"
 
 
 def test_device_that_names_a_deleted_instance_stays(nova):

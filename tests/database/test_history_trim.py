@@ -133,7 +133,7 @@ def test_trimmed_rows_do_not_go_with_an_old_shadow_row_of_their_live_server(nova
     for days in (450, 1):
         nova.insert("instance_faults", instance_uuid=uuid, created_at=ago(days))
     assert nova.run(TRIM)["counts"]["faults"] == 1
-    assert "It is alive" in held(nova.converge(PURGE))[uuid]
+    assert held(nova.converge(PURGE))[uuid] == "also_alive"
     assert nova.count("shadow_instance_faults") == 1
 
 

@@ -188,9 +188,7 @@ def test_guest_or_silent_host_holds_rows_from_the_archive_and_both_purges(nova, 
     passed(nova.playbook("run", tmp_path, *hosts, "--skip-tags=guests"))
     assert places([*seen, *silent]) == [("main", 3), ("shadow", 3)] * 2
     assert places(free) == [("gone", 0)] * 4
-    reasons = held(report(tmp_path)["steps"]["archive"])
-    assert "it is shut off on one" in reasons[seen[0]]
-    assert "Make two.example.org answer" in reasons[silent[0]]
+    assert held(report(tmp_path)["steps"]["archive"]) == {seen[0]: "guest_exists", silent[0]: "guest_may_run"}
     passed(nova.playbook("run", tmp_path, *hosts, hold_down_hosts=False))
     assert places([*seen, *silent]) == [("main", 3), ("shadow", 3), ("gone", 0), ("gone", 0)]
 
@@ -221,7 +219,6 @@ def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nov
         assert f"Forgotten guest of server {purged}" in story
 
 
-@pytest.mark.extra
 def test_role_in_a_callers_play_reaches_hosts_over_ssh_and_outlasts_those_that_hang(nova, hypervisors, ssh, tmp_path):
     one, two = hypervisors
     nova.service("one", up=True), nova.service("two", up=True)

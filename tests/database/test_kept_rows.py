@@ -15,7 +15,7 @@ def test_revived_server_keeps_all_its_rows_and_is_reported_until_they_are_mended
     result = nova.converge(ARCHIVE, discard_older_than="90d")
     assert nova.place(revived) == "main"
     assert nova.sql("SELECT instance_uuid FROM instance_metadata") == [{"instance_uuid": revived}]
-    assert list(held(result)) == [revived]
+    assert held(result) == {revived: "revived"}
     (finding,) = (finding for finding in nova.run(REPAIR)["findings"] if finding["action"] == "report")
     assert finding["kind"] == "revived_server"
     assert finding["instance_uuid"] == revived
@@ -123,7 +123,7 @@ def test_sweeps_count_an_undated_deletes_age_from_its_last_update(nova):
 
 def test_delete_with_no_date_at_all_is_named(nova):
     uuid = nova.instance(70, created_at=None, deleted_at=None)
-    assert "no date at all" in held(nova.converge(ARCHIVE))[uuid]
+    assert held(nova.converge(ARCHIVE))[uuid] == "no_age"
     nova.run(ARCHIVE, older_than="0")
     assert nova.place(uuid) == "shadow"
 

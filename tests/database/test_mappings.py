@@ -105,7 +105,7 @@ def test_mappings_with_no_cell_are_kept_repaired_or_reported(nova):
     assert finding["instance_uuid"] == nothing
     assert finding["instance_state"] == "unknown"
     assert finding["outcome"] == "skipped"
-    assert "include_unknown" in finding["reason"]
+    assert finding["reason_code"] == "unknown"
     assert outcomes(nova.converge(REPAIR)) == {live: "done"}
     assert outcomes(nova.converge(PURGE, **BOLD)) == {nothing: "done"}
     assert mapped_cell(nova, fresh) is None
@@ -137,7 +137,7 @@ def test_empty_or_outdated_cell_database_costs_no_mapping(nova, outdated):
         nova.instance()
     lives_in_the_real_one = nova.api_rows(new_uuid(), "cell1", days=100)
     restorable = nova.api_rows(new_uuid(), "cell1", queued=True, days=99)
-    assert ["empty or outdated" in f["reason"] for f in nova.converge(PURGE, **BOLD)["findings"]] == [True, True]
+    assert [one["reason_code"] for one in nova.converge(PURGE, **BOLD)["findings"]] == ["doubt", "doubt"]
     assert nova.api_count(lives_in_the_real_one) == 3
     assert nova.api_count(restorable) == 3
 

@@ -33,7 +33,7 @@ def test_modules_obey_the_policy_and_say_what_it_changed(nova, tmp_path):
     config = with_policy(nova, tmp_path / "keep.conf", text)
     archive = nova.converge("archive_deleted", older_than="0", discard_before="2026-01-01T00:00", **config)
     assert archive["policy_changes"][0] == {"option": "older_than", "given": "0", "applied": "62d"}
-    assert X in held(archive)[kept[0]]
+    assert held(archive)[kept[0]] == "excluded"
     nova.run("archive_deleted", older_than="0", discard_older_than="0", **config)
     nova.run("instance_mapping_purge", **config)
     purge = nova.run("shadow_purge", older_than="0", **config)

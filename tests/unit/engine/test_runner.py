@@ -171,6 +171,19 @@ def test_no_safety_field_has_a_default(verdict):
     assert not verdict._field_defaults
 
 
+def test_action_cannot_be_declared_without_saying_whether_it_destroys():
+    assert Action._field_defaults == {}
+
+
+@pytest.mark.parametrize(
+    "verdict", [{"action": Action("smash", destroys=False, undo_note=None)}, {"facts": Facts("rubble", "", None)}]
+)
+def test_action_or_kind_that_the_step_has_not_declared_is_never_applied(verdict):
+    junk = Junk("a", **verdict)
+    assert sweep(junk).problems
+    assert junk.writes == []
+
+
 def test_one_finding_over_the_cap_stops_all():
     kind = Junk("a", "b", "c")
     result = sweep(kind, max_changes=2)

@@ -1,4 +1,4 @@
-"""Tests an operator's common mistakes through Ansible itself. tests/unit/test_run.py has more cases of each mistake."""
+"""Tests an operator's common mistakes through Ansible itself. tests/unit/role has more cases of each mistake."""
 
 import json
 import os
@@ -147,7 +147,6 @@ def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_a
     assert nova.place(uuid) == "shadow"
 
 
-@pytest.mark.extra
 def test_role_that_is_included_twice_starts_afresh(nova, tmp_path):
     uuid = nova.instance(200)
     uses = [{"nova_cleanup_audit": True}, {"nova_cleanup_shadow_purge": False}]
@@ -203,7 +202,6 @@ def test_relative_path_is_refused_if_the_commands_folder_cannot_be_entered(nova)
     assert nova.run("instance_mapping_purge", **closed)["changed"]
 
 
-@pytest.mark.extra
 def test_what_was_set_is_scheduled(nova, tmp_path):
     uuid, ancient = nova.archived(200), nova.archived(500)
     plain = "nova_cleanup_purge_older_than=400d nova_cleanup_cloud_steps=false nova_cleanup_state_dir=state"

@@ -105,7 +105,6 @@ def test_work_goes_on_when_the_table_is_free_and_fails_if_it_never_is(nova, tmp_
     backlog.assert_rerun_finishes()
 
 
-@pytest.mark.extra
 def test_sweep_gives_up_on_many_locked_rows_and_journals_each_once(nova, tmp_path):
     for _ in range(6):
         nova.archived()

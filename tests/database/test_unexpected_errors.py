@@ -1,4 +1,4 @@
-"""Tests a bug in the middle of the work. tests/unit/test_engine.py has the same tests for the sweeps."""
+"""Tests a bug in the middle of the work. The unit tests of the runner do the same for the sweeps."""
 
 import itertools
 from contextlib import closing

@@ -148,7 +148,7 @@ def test_dead_server_with_a_share_is_held_and_reported_until_the_share_is_releas
     dead, live, share = nova.instance(400), nova.instance(), new_uuid()
     for uuid in (dead, live):
         nova.insert("share_mapping", uuid=new_uuid(), instance_uuid=uuid, share_id=share, share_proto="NFS")
-    assert share in held(nova.converge("archive_deleted", discard_older_than="90d", max_purge=0))[dead]
+    assert held(nova.converge("archive_deleted", discard_older_than="90d", max_purge=0)) == {dead: "has_share"}
     assert nova.count("share_mapping") == 2
     (finding,) = nova.converge("instance_mapping_repair")["findings"]
     assert (finding["kind"], finding["instance_uuid"], finding["resource"]) == ("leaked_share", dead, share)

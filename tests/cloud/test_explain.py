@@ -2,35 +2,18 @@
 
 import csv
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.cloud.lab import TEARDOWN, by_resource
-from tests.cloud.strict import watched_backend
+from tests.cloud.tickets import explain, follow
 from tests.database.nova import new_uuid
 from tests.hypervisors import inventory
-from tests.lab.commands import NO_CA_BUNDLE, ansible, environment, passed, report
+from tests.lab.commands import ansible, passed, report
 from tests.lab.config import NOVA_CONF, SQL, auth
 from tests.lab.http_faults import failing, sdk_requests
 from tests.lab.sql_server import PASSWORD
-
-
-def explain(lab, subject, **options):
-    """Runs explain_info with the default minimum age, as an operator would."""
-    result = lab.run("explain_info", subject=subject, older_than="1h", **options)
-    return {**result, "text": " ".join(" ".join(result["story"]).split())}
-
-
-def follow(lab, command, home):
-    env = environment(HOME=home, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}", **NO_CA_BUNDLE)
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with watched_backend(lab):
-        return passed(subprocess.run(["sh", "-ec", command], cwd=home, env=env, text=True, check=False, **streams))
 
 
 def rename(uuid, name):
@@ -256,7 +239,6 @@ def test_accepted_leak_keeps_its_evidence_and_a_project_is_held_by_its_name(lab,
     assert SQL.value("SELECT COUNT(*) FROM nova_cell2.instances") == 1
 
 
-@pytest.mark.extra
 def test_mapping_that_stays_for_an_accepted_volume_counts_as_accepted_too(lab, tmp_path):
     volume = lab.new_volume()
     server = lab.boot(volume)

@@ -1,4 +1,4 @@
-"""Deleted servers whose guest may still be on a host. tests/unit/test_guest_rule.py has every case of the rule."""
+"""Deleted servers whose guest may still be on a host. tests/unit/nova/test_guest_rule.py has every case of the rule."""
 
 import json
 import shlex
@@ -76,8 +76,7 @@ def test_server_stays_while_the_other_host_of_a_failed_move_may_have_its_guest(n
     moved(("completed", "other", "own")), moved(("error", "own", "removed")), moved(("error", "own", None))
     moved(("error", "own", "other"), ("completed", "own", "other"), ("completed", "other", "own"))
     reasons = clean_up(nova)
-    assert set(reasons) == set(kept)
-    assert "may still be on other" in reasons[kept[0]]
+    assert reasons == dict.fromkeys(kept, "guest_may_run")
 
 
 @pytest.mark.parametrize("given", ["config", "urls"])
@@ -156,5 +155,5 @@ def test_list_that_lacks_every_live_server_of_its_host_proves_nothing(nova, tmp_
     kept, free = (nova.instance(400, host=host, how=BY_SQL) for host in ("wrong", "empty"))
     lists = [{"name": host, "hostname": host, "guests": []} for host in ("wrong", "empty")]
     (tmp_path / "lists").write_text("".join(as_text(str(ago(0)), lists)))
-    assert "proves nothing" in held(nova.run(ARCHIVE, hypervisor_lists=tmp_path / "lists"))[kept]
+    assert held(nova.run(ARCHIVE, hypervisor_lists=tmp_path / "lists")) == {kept: "guest_may_run"}
     assert [nova.place(kept), nova.place(free)] == ["main", "shadow"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.cloud.live import one
-from tests.cloud.test_tickets import explain, follow
+from tests.cloud.tickets import explain, follow
 from tests.lab.commands import passed, report
 from tests.lab.http_faults import failing
 
@@ -32,7 +32,7 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
         ("volume_mismatches", f"report:{volume}:{uuid}"),
         ("allocation_repair", f"report:{overbooking}:{overbooking}"),
     ]
-    assert all("Set nova_cleanup_repair_live" in finding["reason"] for finding in findings)
+    assert {finding["reason_code"] for finding in findings} == {"not_asked"}
     page = (tmp_path / "reports/run-latest.html").read_text()
     assert page.index("<mark>urgent</mark>") < page.index("<td>missing allocation")
     assert len((tmp_path / "reports/run-latest.csv").read_text().splitlines()) == 3

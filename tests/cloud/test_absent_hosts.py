@@ -18,13 +18,13 @@ EVERYTHING = ["volumes", "ports", "allocations"]
 SOME = {"VCPU": 1, "MEMORY_MB": 64}
 
 
-def reasons(lab, sweeps=SWEEPS, **options):
+def unfixed(lab, sweeps=SWEEPS, **options):
     """Runs the sweeps, checks that they change nothing and give one finding each, and returns the reasons."""
     before = lab.state()
     findings = [finding for sweep in sweeps for finding in lab.run(sweep, **options)["findings"]]
     assert len(findings) == len(sweeps)
     assert lab.state() == before
-    return [finding["reason"] for finding in findings]
+    return findings
 
 
 def remove_rows(uuid):
@@ -64,7 +64,7 @@ def test_leftovers_of_a_server_whose_rows_were_removed_wait_for_the_host_that_th
     uuid = lab.boot(volume := lab.new_volume(), ports=[lab.new_port()])
     SQL.query("UPDATE nova_api.instance_mappings SET queued_for_delete = 1")
     remove_rows(uuid)
-    assert ["may still be on compute1" in reason for reason in reasons(lab)] == [True] * 3
+    assert [one["reason_code"] for one in unfixed(lab)] == ["guest_may_run"] * 3
     assert [lab.run(sweep, hold_down_hosts=False)["counts"]["done"] for sweep in SWEEPS] == [1] * 3
     assert lab.backend_calls(volume) == TEARDOWN
 
@@ -77,9 +77,9 @@ def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
         lab.delete(dead)
         wait_until_cleaned(dead)
         SQL.query("UPDATE nova_cell1.instances SET deleted_at = deleted_at - INTERVAL 100 DAY, updated_at = deleted_at")
-        assert "may still be on compute1" in held(lab.run("archive_deleted"))[dead]
-        (reason,) = reasons(lab, [ALLOCATIONS])
-        assert "compute1 frees this allocation when its nova-compute next starts" in reason
+        assert held(lab.run("archive_deleted")) == {dead: "guest_may_run"}
+        (finding,) = unfixed(lab, [ALLOCATIONS])
+        assert (finding["instance_uuid"], finding["action"]) == (live, "report")
     assert list(lab.allocations(live)) == [lab.provider(SPARE_HOST)]
     # The source has cleaned up both, but Nova records that only for the server that was still alive.
     lab.delete(live)
@@ -119,7 +119,7 @@ def test_unknown_servers_port_and_volume_on_a_host_that_is_not_ours_stay(lab):
             assert not lab.run(sweep, include_unknown=True)["changed"], "nothing proves that its guest is gone"
             (finding,) = lab.run(sweep, include_unknown=True, hold_down_hosts=False)["findings"]
             assert (finding["outcome"] == "done") == fixed
-            assert ("far is not one of its hosts" in finding["reason"]) != fixed
+            assert finding["reason_code"] == (None if fixed else "doubt")
     assert lab.backend_calls(volume) == TEARDOWN
 
 
