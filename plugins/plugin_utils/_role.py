@@ -1,4 +1,4 @@
-"""Runs one task of the role on the controller. module_utils/_run makes the decisions, and this code applies them."""
+"""Runs one task of the role on the controller. module_utils/_role makes the decisions, and this code applies them."""
 
 from __future__ import annotations
 
