@@ -35,7 +35,9 @@ def _ending(how, born, deleted):
         return ran, {"action": "create"}, {}
     action = {"action": "delete", "start_time": deleted}
     if how == LOCALLY:
-        return {**ran, "terminated_at": deleted}, action, {}
+        # The request arrived before the delete, but Nova records it afterwards.
+        late = {"start_time": deleted - timedelta(seconds=2), "created_at": deleted}
+        return {**ran, "terminated_at": deleted}, {**action, **late}, {}
     event = {"event": "compute_terminate_instance", "result": "Success"}
     return {**ran, "terminated_at": deleted, "power_state": 0, "cleaned": True}, action, event
 
@@ -100,7 +102,7 @@ class Nova(Modules):
             self.insert(table, cell, instance_uuid=uuid, flavor=FLAVOR, **mark)
         self.insert("virtual_interfaces", cell, instance_uuid=uuid, address=new_uuid(), created_at=born)
         self.insert("instance_id_mappings", cell, uuid=uuid, **mark)
-        action_id = self.insert("instance_actions", cell, instance_uuid=uuid, created_at=born, **action)
+        action_id = self.insert("instance_actions", cell, instance_uuid=uuid, **{"created_at": born, **action})
         self.insert("instance_actions_events", cell, action_id=action_id, created_at=born, **event)
         if mapped_to != "nothing":
             self.api_rows(uuid, cell if mapped_to == "same" else mapped_to, queued=deleted is not None)

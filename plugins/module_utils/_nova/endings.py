@@ -111,10 +111,13 @@ class Endings:
     def _histories(self, uuids: Collection[str]) -> dict[str, History]:
         histories: dict[str, History] = {}
         owners: dict[int, str] = {}
-        for text, id_, name, began in self._rows(_ACTIONS, "instance_uuid", "id, action, start_time", uuids):
+        for text, id_, name, *dates in self._rows(
+            _ACTIONS, "instance_uuid", "id, action, start_time, created_at", uuids
+        ):
             owners[id_] = uuid = text.lower()
             known = histories.get(uuid, History(has_actions=True))
-            asked = max(filter(None, (known.delete_asked, began if name in _DELETES else None)), default=None)
+            # start_time is when the request arrived. Only created_at shows that the API wrote the row after a delete.
+            asked = max(filter(None, (known.delete_asked, *(dates if name in _DELETES else ()))), default=None)
             histories[uuid] = known._replace(delete_asked=asked)
         for id_, terminated in self._rows(_EVENTS, "action_id", _TERMINATED, owners):
             known = histories[owners[id_]]

@@ -38,7 +38,7 @@ class History(NamedTuple):
     has_actions: bool = False
     has_events: bool = False
     delete_asked: datetime | None = None
-    """When the last delete action began."""
+    """When the last delete action was recorded."""
     terminated: bool = False
     """Whether a host has recorded that it carried out a delete."""
 
