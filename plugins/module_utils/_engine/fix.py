@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from .._base.reasons import Code
 from .._base.result import Values
-from .._db.deployment import Cell, Deployment
+from .._db.deployment import Deployment
+from .._db.errors import RowError
 from .._db.rows import API, RowChange, swap
-from .._db.session import Record
 
 REPAIR = "repair"
 """This key in a change's `remote` marks the repair of a live server. Undo never reverses such a repair."""
@@ -58,8 +58,11 @@ def remote_fix(before: Values, write: Callable[[], None], *stages: Stage) -> Fix
     return Fix(lambda: [Change(remote=before)], apply, stages)
 
 
-def row_fix(deployment: Deployment, cell: Cell | None, table: str, before: Record | None, after: Record | None) -> Fix:
-    """Return a fix that changes one row, in a cell or the API database, only if the row still matches `before`."""
-    change = RowChange(cell.uuid if cell else API, table, before, after)
-    db = cell.db if cell else deployment.api
+def row_fix(deployment: Deployment, server: str, change: RowChange) -> Fix:
+    """Return a fix that changes one row of this server, only if the row is still as it was read."""
+    if change.owner.strip().lower() != server:
+        raise RowError(
+            f"The row in {change.table} belongs to {change.owner}, and not to this server. It is left alone."
+        )
+    db = deployment.api if change.database == API else next(c.db for c in deployment.cells if c.uuid == change.database)
     return Fix(lambda: [Change(rows=[change])], lambda: swap(db, [change]))

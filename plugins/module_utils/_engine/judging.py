@@ -8,7 +8,7 @@ from .._cloud.service import CloudError, ServiceDownError
 from .._db.errors import RowError
 from .finding import FAILED, SKIPPED, Finding
 from .limits import Limits
-from .sweep import AnySweep, Step
+from .sweep import AnySweep
 from .target import Candidate, Target
 from .verdict import REPORT, Facts, Report, Verdict
 
@@ -24,7 +24,7 @@ def judge(
     sweep: AnySweep, limits: Limits, candidate: Candidate, target: Target, expected_action: str | None
 ) -> Finding | None:
     try:
-        finding = limits.decide(candidate, target, _declared(sweep.step, sweep.judge(candidate, target)))
+        finding = limits.decide(candidate, target, _checked(sweep, target, sweep.judge(candidate, target)))
     except ServiceDownError:
         raise
     except ITEM_ERRORS as error:
@@ -46,11 +46,16 @@ def no_verdict(sweep: AnySweep, evidence: str) -> Report:
     return Report(Facts(sweep.step.kinds[0], evidence, None), needs_person(evidence), about_live=False)
 
 
-def _declared(step: Step, verdict: Verdict | None) -> Verdict | None:
-    """An action that the step does not list would never be made, and a kind could never be accepted."""
-    if verdict and not (verdict.action in (REPORT, *step.actions) and verdict.facts.kind in step.kinds):
-        raise CleanupError(
-            f"Step {step.name} lacks the action {verdict.action.name} or the kind {verdict.facts.kind} in its Step. "
-            "This is a bug in stacktidy.cleanup."
-        )
-    return verdict
+def _checked(sweep: AnySweep, target: Target, verdict: Verdict | None) -> Verdict | None:
+    """Apply the rules that no sweep may forget."""
+    if not verdict:
+        return None
+    # An action that the step does not list would never be made, and such a kind could never be accepted.
+    step, bug = sweep.step, "This is a bug in stacktidy.cleanup."
+    if verdict.action not in (REPORT, *step.actions):
+        raise CleanupError(f"Step {step.name} does not list {verdict.action.name} among its actions. {bug}")
+    if verdict.facts.kind not in step.kinds:
+        raise CleanupError(f"Step {step.name} does not list {verdict.facts.kind} among its kinds. {bug}")
+    if isinstance(verdict, Report) or not verdict.action.destroys:
+        return verdict
+    return verdict._replace(obstacle=verdict.obstacle or sweep.why_not_destroy(target, verdict.facts))

@@ -10,12 +10,14 @@ from typing import Any
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
 from .._base.options import Options
+from .._base.reasons import Reason
 from .._base.values import as_uuid, chunks
 from .._cloud.cloud import Cloud
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle
 from .._nova.census import Census
 from .._nova.evacuations import lost_evacuations
+from .._nova.exclusions import EXCLUSIONS, Protection
 from .._nova.instance import Instance
 from .finding import Finding
 from .fix import Fix
@@ -23,7 +25,7 @@ from .services import Services
 from .subject import Reach
 from .sweep import S, Sweep
 from .target import Candidate
-from .verdict import Decision, Removal
+from .verdict import Decision, Facts, Removal
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,19 @@ class NovaSweep(Sweep[S]):
         self.census = context.census
         self.services = context.services
         self.options = context.options
+        self.protection = Protection.read(self.deployment, self.options, self.step.destroy_switch)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        step = vars(cls).get("step")
+        if step and any(action.destroys for action in step.actions):
+            switch = step.destroy_switch
+            if not (switch and switch.default is False and switch.safer is min):
+                raise TypeError(
+                    f"Step {step.name} destroys, so it needs a destroy_switch with default False and safer=min."
+                )
+            if any(option not in step.options for option in (switch, *EXCLUSIONS)):
+                raise TypeError(f"Step {step.name} destroys, so its options must include its switch and EXCLUSIONS.")
 
     @property
     def cloud(self) -> Cloud:
@@ -67,6 +82,9 @@ class NovaSweep(Sweep[S]):
         if self.step.cloud:
             self.services.cloud()
             self.census.guests.known_down = self.services.down_hosts
+
+    def why_not_destroy(self, target: S, facts: Facts, /) -> Reason | None:
+        return self.protection.obstacle(target.id, (target.project_id, facts.project_id))
 
     def caution(self, finding: Finding) -> str | None:
         """Much advice ends in a start of nova-compute, which can destroy another server's guest on that host."""

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from .._base.options import Option, Settings
+from .._base.reasons import Reason, needs_person
 from .._base.values import Json
 from .._db.deployment import Cell
 from .finding import Finding
 from .fix import Fix
 from .target import Candidate, Target
-from .verdict import REPORT, Action, Removal, Repair, Verdict
+from .verdict import REPORT, Action, Facts, Removal, Repair, Verdict
 
 S = TypeVar("S", bound=Target)
 
@@ -57,6 +58,8 @@ class Step:
     """For a step that only reports: a run does it only together with this other step, and fails if it fails."""
     request: Request | None = None
     """For a step that changes nothing unless asked: how to ask. Until then, the step only reports."""
+    destroy_switch: Option | None = None
+    """For a step with an action that destroys: the option that allows that action. It must be off by default."""
     after_repairs: bool = False
     """Whether a repair by an earlier step may fix this step's findings.
 
@@ -130,6 +133,10 @@ class Sweep(ABC, Generic[S]):
     @abstractmethod
     def judge(self, candidate: Candidate, target: S, /) -> Verdict | None:
         """Return a verdict from the candidate's current state. The runner calls this again just before the write."""
+
+    def why_not_destroy(self, target: S, facts: Facts, /) -> Reason | None:
+        """The engine asks this before every action that destroys, whatever the verdict says."""
+        return needs_person("This sweep may destroy nothing.")
 
     def caution(self, finding: Finding, /) -> str | None:
         """Return what the operator must know before following this finding's advice."""

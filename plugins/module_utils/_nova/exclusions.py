@@ -71,18 +71,32 @@ class Exclusions(NamedTuple):
     warnings: list[str]
 
 
-class Protection:
-    """Says why a sweep may not delete a volume, a port or a server, although the operator has asked for deletes."""
+class Protection(NamedTuple):
+    """Says why a sweep may not delete a volume, a port or a server."""
 
-    def __init__(self, deployment: Deployment, options: Options, asked: Option) -> None:
-        self._wrong_clock = deployment.wrong_clock
-        self._exclusions = read_exclusions(deployment, options) if options[asked.name] else Exclusions({}, set(), [])
+    switch: Option | None
+    held: Exclusions | None
+    """None while the switch is off."""
+    wrong_clock: str | None
+
+    @classmethod
+    def read(cls, deployment: Deployment, options: Options, switch: Option | None) -> Protection:
+        held = read_exclusions(deployment, options) if switch and options[switch.name] else None
+        return cls(switch, held, deployment.wrong_clock)
+
+    def obstacle(self, uuid: str, projects: Iterable[str | None]) -> Reason | None:
+        """The last word before a delete. Unlike `why`, it also refuses while the switch is off."""
+        if not self.held:
+            how = f" Set {named(self.switch.name)} to true if you want that." if self.switch else ""
+            return Reason(Code.NOT_ASKED, f"It is not deleted, because you have not asked for deletes.{how}")
+        why = next(filter(None, (self.why(uuid, project) for project in projects)), None)
+        return Reason(Code.EXCLUDED, f"It is not deleted, because {why}.") if why else None
 
     def why(self, uuid: str, project_id: str | None) -> str | None:
         """Return the reason, to follow "because". `project_id` is the owner of the thing to delete."""
-        if uuid in self._exclusions.reasons or (project_id or "").lower() in self._exclusions.project_ids:
+        if self.held and (uuid in self.held.reasons or (project_id or "").lower() in self.held.project_ids):
             return "the server or the project is held"
-        return self._wrong_clock and "this host's clock and the database server's clock disagree"
+        return self.wrong_clock and "this host's clock and the database server's clock disagree"
 
 
 def looks_like_id(project: str) -> bool:

@@ -85,6 +85,9 @@ class Junk(Sweep):
         removal = Removal(Facts("junk", "It is junk.", None), CLEAR, fix, lambda: None, None, True, True, False)
         return removal._replace(**{key: value for key, value in self.verdict.items() if key != "stages"})
 
+    def why_not_destroy(self, shed, facts):
+        return Reason(Code.EXCLUDED, "It is a listed building.") if shed.id == "listed" else None
+
     def write(self, id_):
         if id_ in self.faults:
             raise self.faults[id_]
@@ -182,6 +185,11 @@ def test_action_or_kind_that_the_step_has_not_declared_is_never_applied(verdict)
     junk = Junk("a", **verdict)
     assert sweep(junk).problems
     assert junk.writes == []
+
+
+@pytest.mark.parametrize(("action", "fate"), [(CLEAR, "done"), (BURN, "excluded")])
+def test_engine_asks_before_it_destroys_even_if_the_verdict_names_no_obstacle(action, fate):
+    assert fates(sweep(Junk("listed", "plain", action=action))) == {"listed": fate, "plain": "done"}
 
 
 def test_one_finding_over_the_cap_stops_all():

@@ -12,6 +12,7 @@ from ..._base.times import now
 from ..._base.values import as_uuid
 from ..._db import rows
 from ..._db.deployment import Cell
+from ..._db.rows import API, RowChange
 from ..._db.session import Record, Row
 from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import ServerSweep
@@ -95,9 +96,10 @@ class MappingRepair(ServerSweep):
             return found
         fix = None  # the marks are set in batches
         if found.action is DROP_REQUEST:
-            fix = row_fix(self.deployment, None, "build_requests", request, None)
+            fix = row_fix(self.deployment, instance.uuid, RowChange(API, "build_requests", request, None))
         elif found.action is REPAIR_MAPPING and row:
-            fix = row_fix(self.deployment, None, "instance_mappings", mapping, self._mended(instance, row, mapping))
+            change = RowChange(API, "instance_mappings", mapping, self._mended(instance, row, mapping))
+            fix = row_fix(self.deployment, instance.uuid, change)
         return Repair(
             found.facts, found.action, fix, no_other_source, found.obstacle, counted=found.action is not SET_MARK
         )

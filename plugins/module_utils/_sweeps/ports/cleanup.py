@@ -17,7 +17,7 @@ from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Report, Verdict
 from ..._nova import network_cache
-from ..._nova.exclusions import EXCLUSIONS, Protection
+from ..._nova.exclusions import EXCLUSIONS
 from ..._nova.history import rows_of
 from ..._nova.instance import Instance
 from . import leaks, ledger, reading
@@ -44,13 +44,13 @@ class PortCleanup(ServerSweep):
         cloud=True,
         lists=("ports",),
         options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW, *EXCLUSIONS),
+        destroy_switch=_DELETE_PORTS,
     )
     needs_history = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._delete: bool = self.options["delete_ports"]
-        self._protection = Protection(self.deployment, self.options, _DELETE_PORTS)
         self._preserved = ledger.read(self.options.path("ledger") if self._delete else None, self.deployment)
         self._history = PortHistory({}, {}, {}, parse_age(self.options["clock_skew"], "clock_skew"))
 
@@ -84,7 +84,7 @@ class PortCleanup(ServerSweep):
         active = [host for host in [port.get(HOST)] if host and host not in spare]
         plugged = f"SELECT 1 FROM virtual_interfaces WHERE {leaks.plugged_row(instance, port)}"
         deleting = PortDeleteFacts(
-            self._protection.why(instance.uuid, port["project_id"]),
+            self.protection.why(instance.uuid, port["project_id"]),
             port["id"] in self._preserved.get(instance.uuid, ()),
             self._history.origin(instance, port),
         )

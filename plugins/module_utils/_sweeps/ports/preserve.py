@@ -18,6 +18,7 @@ from ..._cloud.ports import server_of
 from ..._cloud.shapes import Port
 from ..._db import rows
 from ..._db.deployment import Cell
+from ..._db.rows import RowChange
 from ..._db.session import Record
 from ..._engine.fix import Fix, row_fix
 from ..._engine.nova_sweep import Context, ServerSweep
@@ -148,4 +149,5 @@ class PortPreserve(ServerSweep):
 
     def _write(self, cell: Cell, instance: Instance, cache: Record | None, entries: list[CacheEntry]) -> Fix:
         blank = {"created_at": str(now().replace(microsecond=0)), "instance_uuid": instance.uuid, "deleted": 0}
-        return row_fix(self.deployment, cell, CACHES, cache, {**(cache or blank), "network_info": json.dumps(entries)})
+        change = RowChange(cell.uuid, CACHES, cache, {**(cache or blank), "network_info": json.dumps(entries)})
+        return row_fix(self.deployment, instance.uuid, change)

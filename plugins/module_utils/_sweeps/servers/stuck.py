@@ -11,11 +11,10 @@ from ..._base.reasons import Reason, needs_person
 from ..._cloud.service import CloudError
 from ..._engine import sight
 from ..._engine.fix import Stage
-from ..._engine.nova_sweep import Context
 from ..._engine.sweep import Request, Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Report
-from ..._nova.exclusions import EXCLUSIONS, Protection
+from ..._nova.exclusions import EXCLUSIONS
 from ..._nova.instance import Instance
 from ..live.neighbours import Neighbours
 from ..live.rules import Cure
@@ -45,12 +44,9 @@ class StuckServers(LiveSweep[None]):
         kinds=("stuck_server", "failed_delete"),
         cloud=True,
         options=(_FINISH_DELETES, *EXCLUSIONS),
+        destroy_switch=_FINISH_DELETES,
         request=Request(_FINISH_DELETES, "the server's owner still wants it deleted"),
     )
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._protection = Protection(self.deployment, self.options, _FINISH_DELETES)
 
     def find(self) -> Iterator[Candidate]:
         for cell in self.deployment.cells:
@@ -67,7 +63,7 @@ class StuckServers(LiveSweep[None]):
 
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure[None] | Report | None:
         server = near.server
-        stuck = Stuck(server, near.hosts, _outcome(server), protected=self._protection.why(server.uuid, None))
+        stuck = Stuck(server, near.hosts, _outcome(server), protected=self.protection.why(server.uuid, None))
         if rules.has_failed_delete(server, stuck.failure):
             stuck = stuck._replace(harm=self._harm_of_delete(near))
         elif "deleting" in (server.task or ""):

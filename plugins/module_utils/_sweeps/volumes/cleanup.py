@@ -22,7 +22,7 @@ from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Report, Verdict
 from ..._nova.activity import DELETES
-from ..._nova.exclusions import EXCLUSIONS, Protection
+from ..._nova.exclusions import EXCLUSIONS
 from ..._nova.history import actions_of, rows_of
 from ..._nova.instance import Instance
 from ..._nova.revived import revived_among
@@ -49,13 +49,13 @@ class VolumeCleanup(ServerSweep):
         cloud=True,
         lists=("attachments",),
         options=(_DELETE_VOLUMES, *EXCLUSIONS),
+        destroy_switch=_DELETE_VOLUMES,
     )
     needs_history = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._delete: bool = self.options["delete_volumes"]
-        self._protection = Protection(self.deployment, self.options, _DELETE_VOLUMES)
         self._suspects: dict[str, Instance] = {}
         self._meant_to_go: dict[Candidate, datetime | None] = {}  # the value is when the mapping was removed
 
@@ -110,7 +110,7 @@ class VolumeCleanup(ServerSweep):
         own, others = Attachment.of(found, volume), [Attachment.of(one, volume) for one in listed if one is not found]
         meant_to_go = candidate in self._meant_to_go
         deleting = DeleteFacts(
-            self._protection.why(instance.uuid, volume.get(OWNER)),
+            self.protection.why(instance.uuid, volume.get(OWNER)),
             meant_to_go,
             self._meant_to_go.get(candidate),
             self.notes["attachments_of"][volume_id],
