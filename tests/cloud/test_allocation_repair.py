@@ -199,6 +199,7 @@ def test_misplaced_allocation_is_moved_or_removed_in_one_request(lab):
     assert "the guest may be on compute1" in one(lab.converge(ALLOCATIONS))["reason"]
 
 
+@pytest.mark.extra
 def test_full_host_unknown_node_and_nested_provider_are_reported_with_cures_that_work(lab, reserve):
     for host in ("compute1", SPARE_HOST):
         provider_of(lab, f"{host}-fpga", "CUSTOM_FPGA", lab.provider(host))
@@ -312,6 +313,7 @@ def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back
     assert lab.run("allocation_cleanup")["findings"] == []
 
 
+@pytest.mark.extra
 def test_resize_on_one_host_that_failed_has_the_allocation_of_the_flavor_that_it_ended_with(lab):
     early, late = (lab.boot(lab.new_volume(), flavor="small") for _ in range(2))
     small, tiny = lab.claims(early), lab.claims(lab.boot(lab.new_volume()))

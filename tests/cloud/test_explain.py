@@ -90,6 +90,7 @@ def test_server_that_is_listed_but_cannot_be_shown_is_found_by_its_name(lab, tmp
     assert [lab.server(uuid)["status"] for uuid in (server, other)] == ["ACTIVE", "GONE"]
 
 
+@pytest.mark.extra
 def test_full_host_with_no_servers_gets_its_room_back_once_the_host_is_asked(lab, hypervisors, tmp_path):
     host, neighbour = lab.provider("compute2"), lab.provider("compute1")
     cores = lab.call("placement", "GET", f"/resource_providers/{host}/inventories")["inventories"]["VCPU"]

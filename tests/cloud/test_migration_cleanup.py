@@ -422,7 +422,7 @@ def test_stopped_removal_of_a_spare_binding_is_finished_by_the_next_run(lab):
     assert lab.port(port)["binding:profile"] == {}
 
 
-@pytest.mark.parametrize("host", ["compute1", SPARE_HOST])
+@pytest.mark.parametrize("host", ["compute1", pytest.param(SPARE_HOST, marks=pytest.mark.extra)])
 def test_advised_binding_keeps_the_ports_type_and_profile(lab, host):
     """The type and profile come from the inactive binding if it is on the server's host, or else from Nova's cache."""
     uuid = lab.boot(ports=[port := lab.new_port()])

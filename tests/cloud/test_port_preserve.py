@@ -69,6 +69,7 @@ def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path)
     assert lab.port(novas_plugged) is None
 
 
+@pytest.mark.extra
 def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(lab):
     uuid, mine, novas = with_both_ports(lab)
     lab.shelve(uuid)
@@ -210,6 +211,7 @@ def test_port_that_libvirt_could_not_plug_is_reported_and_stays_out_of_the_cache
     assert lab.port(never_plugged)["device_id"] == ""
 
 
+@pytest.mark.extra
 def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
     uuid = lab.boot(ports=[mine := lab.new_port()])
     lab.move(uuid, "migrate", "VERIFY_RESIZE")
@@ -260,6 +262,7 @@ def test_restored_entry_has_the_hosts_own_bridge_and_injection(lab, tmp_path):
         assert entry["network"]["meta"]["injected"] is True
 
 
+@pytest.mark.extra
 def test_restored_entry_with_several_subnets_and_dhcp_ports_equals_novas(lab):
     neutron = lab.admin.network
     network = neutron.create_network(name="wide", is_shared=True).id
@@ -274,6 +277,7 @@ def test_restored_entry_with_several_subnets_and_dhcp_ports_equals_novas(lab):
     assert len(lab.cache(uuid)[0]["network"]["subnets"]) == 3
 
 
+@pytest.mark.extra
 def test_novas_port_is_not_called_the_users_when_the_action_log_has_gaps(lab):
     """Nova 15 recorded no attach_interface, and a reschedule leaves an event that never ends."""
     uuid = lab.boot(nova_ports=1)
@@ -289,6 +293,7 @@ def test_novas_port_is_not_called_the_users_when_the_action_log_has_gaps(lab):
     assert by_resource(lab.converge(PRESERVE), "reason_code") == {plugged: "undecided"}
 
 
+@pytest.mark.extra
 def test_lost_cache_is_urgent_unless_the_server_is_offloaded(lab):
     running, shelved = lab.boot(nova_ports=1), lab.boot(nova_ports=1)
     lab.shelve(shelved)

@@ -325,6 +325,7 @@ def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported
     assert linked(lab, second, volume)
 
 
+@pytest.mark.extra
 def test_half_made_attachment_and_half_deleted_server_are_reported_with_cures_that_work(lab):
     (uuid, volume), (doomed, _its_volume) = without_attachment(lab), without_attachment(lab)
     body = {"attachment": {"volume_uuid": volume, "instance_uuid": uuid, "connector": {"host": "compute1"}}}
@@ -467,6 +468,7 @@ def test_healthy_look_alikes_are_no_findings(lab):
     lab.wait_for_actions(second)
 
 
+@pytest.mark.extra
 def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cures_that_work(lab):
     (uuid, shared), second = with_disk(lab, "shared"), lab.boot()
     lab.attach_volume(second, shared)

@@ -24,7 +24,7 @@ def killed(nova, module, statement):
     wait_for(lambda: not nova.sql("SELECT 1 FROM information_schema.innodb_trx"), "the rollback")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.extra)])
 def test_sigkill_at_random_moments(nova, seed):
     rng, backlog = random.Random(seed), Backlog(nova, 400)
     for _ in range(5):
@@ -135,6 +135,7 @@ def test_two_runs_at_once(nova):
 
 @pytest.mark.slow
 @pytest.mark.since(27)
+@pytest.mark.extra
 def test_run_beside_the_real_nova_manage(nova):
     backlog = Backlog(nova, 300)
     theirs = nova.databases.manage("db", "archive_deleted_rows", "--until-complete", "--all-cells", "--max_rows", "100")

@@ -34,8 +34,8 @@ HELD = ["main", "shadow", "gone", "gone"]
     [
         ({"serial": 1, "roles": [ROLE]}, ()),
         ({"roles": [ROLE]}, ("--limit", "one")),
-        ({"roles": [{"role": ROLE, "run_once": True}]}, ()),
-        ({"roles": [{"role": ROLE, "when": "inventory_hostname == 'one'"}]}, ()),
+        pytest.param({"roles": [{"role": ROLE, "run_once": True}]}, (), marks=pytest.mark.extra),
+        pytest.param({"roles": [{"role": ROLE, "when": "inventory_hostname == 'one'"}]}, (), marks=pytest.mark.extra),
         ({"hosts": "one", "roles": [{"role": ROLE, "delegate_to": "two"}]}, ()),
         ({"roles": [ROLE]}, ()),
     ],

@@ -253,6 +253,7 @@ def test_role_in_a_callers_play_reaches_hosts_over_ssh_and_outlasts_those_that_h
     assert nova.place(uuid) == "main"
 
 
+@pytest.mark.extra
 def test_live_servers_folder_on_a_host_that_it_has_left_is_reported_unless_it_may_be_in_use(
     nova, hypervisors, tmp_path
 ):

@@ -105,7 +105,7 @@ def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
     [
         ({"shadow_purge": False, "database_parameters": {"password": "wrong"}}, "two cannot replace the"),
         ({"purge_older_than": "400d", "workers": "many"}, "because a host dropped out"),
-        ({"shadow_purge": False}, "No step was picked"),
+        pytest.param({"shadow_purge": False}, "No step was picked", marks=pytest.mark.extra),
     ],
 )
 def test_second_controller_does_not_purge_what_the_first_would_have_kept(nova, tmp_path, first, said):

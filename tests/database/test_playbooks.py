@@ -46,15 +46,18 @@ def test_audit_changes_nothing_whatever_the_variables_say(nova, tmp_path):
     assert report(tmp_path, "audit")["totals"]["purged_instances"] == 2
 
 
-def test_archive_does_not_discard_when_the_purge_is_left_out(nova, tmp_path):
-    for arguments, variables in (
-        (["--tags", "archive"], {}),
-        (["--skip-tags", "shadow_purge"], {}),
-        ([], {"shadow_purge": False}),
-    ):
-        uuid = nova.instance(100)
-        passed(nova.playbook("run", tmp_path, *arguments, **variables))
-        assert nova.place(uuid) == "shadow"
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--tags", "archive"],
+        pytest.param(["--skip-tags", "shadow_purge"], marks=pytest.mark.extra),
+        pytest.param(["-e", "nova_cleanup_shadow_purge=false"], marks=pytest.mark.extra),
+    ],
+)
+def test_archive_does_not_discard_when_the_purge_is_left_out(nova, tmp_path, arguments):
+    uuid = nova.instance(100)
+    passed(nova.playbook("run", tmp_path, *arguments))
+    assert nova.place(uuid) == "shadow"
 
 
 def test_relative_paths_start_where_the_command_was_given(nova, tmp_path):

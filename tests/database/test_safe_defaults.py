@@ -58,7 +58,7 @@ def of_project(nova, plant, days=100):
 
 @pytest.mark.slow
 @pytest.mark.own_server
-@pytest.mark.parametrize("scope", ["project_ids", "instance_uuids"])
+@pytest.mark.parametrize("scope", ["project_ids", pytest.param("instance_uuids", marks=pytest.mark.extra)])
 def test_scope_limits_every_step_and_stays_with_its_plan(nova, tmp_path, scope):
     chosen = [of_project(nova, nova.instance), of_project(nova, nova.archived)]
     others = [nova.instance(100), nova.archived(100, mapped_to="nothing")]

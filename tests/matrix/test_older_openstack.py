@@ -4,7 +4,7 @@ import pytest
 
 from tests.matrix.suites import run_tests
 
-REPAIRS = ("volume_repair", "migration_cleanup", "allocation_repair", "stuck_servers")
+REPAIRS = ("volume_repair", "migration_cleanup", "allocation_repair", "stuck_servers", "port_preserve", "guest_proof")
 
 
 def test_cloud_tests_pass_on_2023_1():
