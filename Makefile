@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-first test-second test-rest real real-first real-second soak unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-plays test-rest real real-first real-second soak unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -29,17 +29,20 @@ demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 
 test: cloud ## The linters and the tests, on real databases and a real OpenStack
 	@$(APT) $(TEST_PACKAGES)
-	@$(MAKE) --no-print-directory --jobs=3 test-first test-second test-rest
+	@$(MAKE) --no-print-directory --jobs=4 test-first test-second test-plays test-rest
 
-# A lab waits for half of its time, so these three keep two cores busy. They take about as long as each other.
+# Each of these waits for half of its time, so four keep two cores busy.
 test-first:
 	$(BIN)/pytest -q --durations=5 tests/cloud $(addprefix --ignore=,$(SECOND_LAB))
 
 test-second:
 	LAB_NUMBER=1 $(BIN)/pytest -q --durations=5 $(SECOND_LAB)
 
+test-plays:
+	$(BIN)/pytest -q --durations=5 tests/database -m own_server
+
 test-rest: lint unit
-	$(BIN)/pytest -q --durations=5 tests/project tests/database
+	$(BIN)/pytest -q --durations=5 tests/project tests/database -m "not own_server"
 
 unit: databases ## The unit tests, and how much of the pure decisions they reach
 	$(BIN)/coverage run -m pytest -q tests/unit

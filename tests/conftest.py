@@ -43,7 +43,10 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_payloads(tmp_path_factory):
-    """Set the folder for tests/lab/callbacks and tests/lab/bytecode. It is new in each run, so it has no older code."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LAB_PAYLOADS", str(tmp_path_factory.mktemp("payloads")))
+    """Set up tests/lab/callbacks and tests/lab/quick_start. Their folder is new, so it has no older code."""
+    from tests.lab.forked import serving_ansible  # noqa: PLC0415 - after register_assert_rewrite
+
+    folder = tmp_path_factory.mktemp("payloads")
+    with pytest.MonkeyPatch.context() as patch, serving_ansible(folder / "forks"):
+        patch.setenv("LAB_PAYLOADS", str(folder))
         yield

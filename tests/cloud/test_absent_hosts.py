@@ -119,7 +119,7 @@ def test_unknown_servers_port_and_volume_on_a_host_that_is_not_ours_stay(lab):
             assert not lab.run(sweep, include_unknown=True)["changed"], "nothing proves that its guest is gone"
             (finding,) = lab.run(sweep, include_unknown=True, hold_down_hosts=False)["findings"]
             assert (finding["outcome"] == "done") == fixed
-            assert finding["reason_code"] == (None if fixed else "doubt")
+            assert finding["reason_code"] == (None if fixed else "needs_person")
     assert lab.backend_calls(volume) == TEARDOWN
 
 

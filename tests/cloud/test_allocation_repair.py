@@ -259,7 +259,7 @@ def test_bandwidth_of_a_deleted_port_is_freed_and_that_of_other_ports_stays(lab)
     attach = ("nova", "POST", f"/servers/{uuid}/os-interface", {"interfaceAttachment": {"port_id": third}})
     with pytest.raises(LabError, match="allocate additional resources"):
         lab.call(*attach)
-    assert one(lab.run(ALLOCATIONS))["reason_code"] == "too_recent"
+    assert one(lab.run(ALLOCATIONS))["reason_code"] == "busy"
     SQL.query("UPDATE placement.allocations SET created_at = created_at - INTERVAL 2 HOUR, updated_at = NULL")
     assert one(lab.converge(ALLOCATIONS))["kind"] == "leaked_bandwidth"
     assert lab.claims(uuid)[card] == {BANDWIDTH: 5}

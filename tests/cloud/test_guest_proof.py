@@ -88,6 +88,7 @@ def test_host_that_has_removed_the_files_frees_the_rows_and_nothing_else(lab):
 
 
 @pytest.mark.parametrize("status", ["error", "failed"])
+@pytest.mark.extra
 def test_destination_of_a_failed_move_must_answer_too(lab, server, answer, status):
     move = "INSERT nova_cell1.migrations SET instance_uuid = %s, status = %s, source_compute = 'compute1', deleted = 0"
     SQL.query(f"{move}, dest_compute = %s, migration_type = 'live-migration'", server, status, SPARE_HOST)

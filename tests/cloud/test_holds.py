@@ -105,6 +105,7 @@ def test_accepted_entry_is_read_as_meant_or_refused_before_any_change(lab):
     assert lab.backend_calls(volume) == []
 
 
+@pytest.mark.extra
 def test_doubtful_port_with_a_name_a_description_or_a_tag_is_preserved(lab):
     named, described, tagged, bare = ports = [lab.new_port(name) for name in ("mine", "", "", "")]
     lab.call("neutron", "PUT", f"/ports/{described}", {"port": {"description": "In the firewall"}})

@@ -455,6 +455,7 @@ def test_move_that_never_ended_is_closed_once_the_server_has_moved_again(lab):
     assert moves(uuid) == ["error", "completed"]
 
 
+@pytest.mark.extra
 def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left(lab):
     evacuated, taken_back = (lab.boot(lab.new_volume(), nova_ports=1) for _ in range(2))
     with failing("cinder", "^POST .*/attachments"):

@@ -85,7 +85,9 @@ def test_shelved_server_gets_its_addresses_back_and_its_users_port_outlives_it(l
     assert lab.port(novas) is None
 
 
-@pytest.mark.parametrize("loss", ["UPDATE {} SET network_info = NULL", "DELETE FROM {}"])
+@pytest.mark.parametrize(
+    "loss", [pytest.param("UPDATE {} SET network_info = NULL", marks=pytest.mark.extra), "DELETE FROM {}"]
+)
 def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path, loss):
     mine = lab.new_port()
     outside = lab.admin.network.find_network("outside", ignore_missing=False).id
@@ -229,6 +231,7 @@ def test_old_migration_or_task_does_not_keep_a_flag_from_being_mended(lab):
     assert lab.port(mine)
 
 
+@pytest.mark.extra
 def test_port_from_a_time_whose_actions_were_trimmed_is_in_doubt(lab):
     uuid, early, _novas = with_both_ports(lab)
     named, nameless = (hot_plug(lab, uuid, port_id=lab.new_port(name, age=-5)) for name in ("mine", ""))

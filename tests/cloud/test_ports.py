@@ -153,8 +153,9 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
         lab.service.network.delete(f"/ports/{port}/bindings/compute1", raise_exc=True)
 
     # In the first run the binding is lost just before our write. In the second run it is missing from the start.
-    for result in (meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)):
-        assert by_resource(result, "reason_code")[port] == "needs_person"
+    overtaken, result = meanwhile("neutron", "^PUT", lambda: lab.run(PORTS), lose_binding), lab.run(PORTS)
+    assert by_resource(overtaken, "reason_code") == {port: "changed"}
+    assert by_resource(result, "reason_code") == {port: "needs_person"}
     run_curl(lab, {"reason": by_resource(result, "reason")[port]})
     assert by_resource(lab.run(PORTS)) == {port: "done"}
 

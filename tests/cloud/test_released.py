@@ -58,7 +58,9 @@ def play(ids, folder, tag):
         "ansible_playbook": Path(sys.executable).parent / "ansible-playbook",
     }
     command = ("ansible-playbook", RELEASED / "playbook.yml", "--tags", tag)
-    output = passed(ansible(*command, variables={"lab": settings}, ANSIBLE_SHOW_CUSTOM_STATS="true", **NO_CA_BUNDLE))
+    output = passed(
+        ansible(*command, variables={"lab": settings}, cold=True, ANSIBLE_SHOW_CUSTOM_STATS="true", **NO_CA_BUNDLE)
+    )
     results = json.loads((folder / "results.json").read_text())
     for module, result in results.items():
         for key in MODULES[module]["results"]:

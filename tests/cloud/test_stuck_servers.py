@@ -131,7 +131,7 @@ def test_repeated_delete_yields_to_a_user_and_is_sent_once(lab):
     with outage(("nova", "^DELETE")):
         assert not lab.fail(STUCK, **FINISH)["changed"]
     with failing("neutron", "^DELETE .*/ports/"):
-        assert one(lab.fail(STUCK, **FINISH))["reason_code"] == "error"
+        assert one(lab.fail(STUCK, **FINISH))["reason_code"] == "unfinished"
         lab.wait_for_actions(uuid)
     eager = {"auth": auth("admin", "admin"), "connect_retries": 2, "status_code_retries": 2}
     with failing("nova", "^DELETE", after_effect=True), sdk_requests("nova") as requests:

@@ -364,7 +364,7 @@ def test_record_that_was_never_attached_goes_after_an_hour(lab):
         services.crash(worker)
     services.start(worker)
     assert under_way["outcome"] == "skipped"
-    assert under_way["reason_code"] == "too_recent"
+    assert under_way["reason_code"] == "busy"
     for action in (lab.attach_volume, lab.detach_volume):
         with pytest.raises(LabError, match="400"):
             action(uuid, volume)

@@ -218,6 +218,7 @@ def test_nothing_is_released_on_the_databases_word_alone(lab, answer):
     assert lab.volume_status(volume) == "reserved"
 
 
+@pytest.mark.extra
 def test_half_made_attachment_that_a_live_neighbour_may_share_stays_until_that_one_is_gone(lab):
     volume, dead, live = lab.new_volume(kind="shared"), lab.boot(), lab.boot()
     with failing("cinder", "^(DELETE .*/attachments/|POST .*/attachments/.*/action)"):

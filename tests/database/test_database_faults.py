@@ -51,7 +51,7 @@ def test_connection_lost_at_a_commit_is_retried_and_counted_once(nova, database,
     backlog.assert_rerun_finishes()
 
 
-@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER])
+@pytest.mark.parametrize("fault", [pytest.param(Fault.CUT_BEFORE, marks=pytest.mark.extra), Fault.CUT_AFTER])
 def test_purge_that_loses_its_connection_at_a_commit_counts_each_row_once(nova, fault):
     backlog, commits = Backlog(nova, 60), itertools.count()
     nova.run(ARCHIVE)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .config import CLOUDS_YAML
-from .paths import BUILD, LAB
+from .paths import BUILD, LAB, REAL
 from .sql_server import PASSWORD
 
 PLUGINS = "ansible_collections.stacktidy.cleanup.plugins"
@@ -33,7 +33,7 @@ def environment(**more: object) -> dict[str, str]:
     # Only pytest sets LAB_PAYLOADS, so the benchmark still includes the time that Ansible needs to build each module. A
     # copy of the collection that is installed elsewhere does not share the zip files either.
     if "LAB_PAYLOADS" in os.environ and "ANSIBLE_COLLECTIONS_PATH" not in more:
-        ours |= {"ANSIBLE_CALLBACK_PLUGINS": LAB / "callbacks", "PYTHONPATH": LAB / "bytecode"}
+        ours |= {"ANSIBLE_CALLBACK_PLUGINS": LAB / "callbacks", "PYTHONPATH": LAB / "quick_start"}
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
 
 
@@ -83,9 +83,15 @@ def ansible(
     variables: Mapping[str, object] | None = None,
     cwd: Path | None = None,
     prefix: Sequence[object] = (),
+    cold: bool = False,
     **env: object,
 ) -> "subprocess.CompletedProcess[str]":
-    """Run `command`, which starts with one of Ansible's programs. The result has both output streams in `stdout`."""
+    """Run `command`, which starts with one of Ansible's programs. The result has both output streams in `stdout`.
+
+    With `cold`, each module starts as it does for a user, and not in a fork.
+    """
+    # A fork is outside whatever a prefix sets up. It also has all our code, whether or not Ansible has packed it.
+    env = env if prefix or cold or REAL else {"LAB_FORKS_FOR": sys.prefix, **env}
     program, *arguments = map(str, command)
     extra = ["--extra-vars", json.dumps(variables, default=str)] if variables else []
     return subprocess.run(

@@ -126,7 +126,9 @@ class NovaDatabases:
             self.run_manage("api_db", "sync")
             self.run_manage("db", "sync", "--local_cell")
             cache.parent.mkdir(exist_ok=True)
-            cache.write_text(json.dumps({API: self._dump(API), "cell": self._dump("nova_cell0")}))
+            draft = cache.with_suffix(f".{os.getpid()}")  # another pytest may be reading the cache
+            draft.write_text(json.dumps({API: self._dump(API), "cell": self._dump("nova_cell0")}))
+            draft.rename(cache)
         return dict(json.loads(cache.read_text()))
 
     def _dump(self, database: str) -> dict[str, str]:

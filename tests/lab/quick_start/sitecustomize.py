@@ -1,14 +1,16 @@
-"""Lets the Ansible commands of one pytest run share compiled code.
+"""Makes the Ansible commands of one pytest run start quickly.
 
-Ansible compiles a collection's source in every process, and Python does the same for a module's zip file. That takes
-half of a short playbook's time. The cache goes by the source's content, so it can never serve older code.
+Ansible compiles a collection's source in every process, and each module loads its libraries anew. That takes over half
+of a short playbook's time. So compiled code is cached by its source, and modules run in tests/lab/forked.py.
 """
 
 import builtins
 import gc
 import hashlib
+import json
 import marshal
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import Any
@@ -31,5 +33,16 @@ def _compile_once(source: Any, filename: Any, mode: str, *more: Any, **options: 
     return code
 
 
+def _hand_over(address: str, script: str) -> None:
+    with socket.socket(socket.AF_UNIX) as server:
+        server.connect(address)
+        socket.send_fds(server, [b"."], [0, 1, 2])
+        server.sendall(json.dumps([script, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
+        os._exit((server.recv(1) or b"\1")[0])
+
+
+# Another Python has other libraries, or another ansible-core.
+if os.environ.get("LAB_FORKS_FOR") == sys.prefix and Path(sys.argv[0]).name.startswith("AnsiballZ_"):
+    _hand_over(f"{os.environ['LAB_PAYLOADS']}/forks", sys.argv[0])
 builtins.compile = _compile_once
 gc.set_threshold(100_000, 20, 100)
