@@ -87,6 +87,7 @@ def test_evacuated_servers_keep_what_their_source_needs_on_its_return(lab):
     assert (result["counts"]["instances"], list(held(result))) == (1, [dead])
 
 
+@pytest.mark.extra
 def test_source_that_died_after_the_guest_moved_is_not_told_to_take_its_allocation_back(lab):
     uuid = lab.boot()
     lab.move(uuid, "os-migrateLive", block_migration="auto")

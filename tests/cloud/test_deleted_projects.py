@@ -49,6 +49,7 @@ def test_refusal_or_a_proxys_own_answer_is_not_checked_and_never_a_finding(lab, 
     assert f"Keystone answered {status}" in result["not_checked"]
 
 
+@pytest.mark.extra
 def test_login_that_cannot_list_projects_neither_fails_the_run_nor_holds_the_purge_back(lab, tmp_path):
     lab.delete(lab.boot())
     with failing("keystone", "^GET /v3/projects", 403):

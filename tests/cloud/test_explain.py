@@ -240,6 +240,7 @@ def test_accepted_leak_keeps_its_evidence_and_a_project_is_held_by_its_name(lab,
     assert SQL.value("SELECT COUNT(*) FROM nova_cell2.instances") == 1
 
 
+@pytest.mark.extra
 def test_mapping_that_stays_for_an_accepted_volume_counts_as_accepted_too(lab, tmp_path):
     volume = lab.new_volume()
     server = lab.boot(volume)

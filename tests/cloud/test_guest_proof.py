@@ -46,6 +46,7 @@ def answer(hypervisors, tmp_path):
     return ask
 
 
+@pytest.mark.extra
 def test_local_delete_of_a_server_that_was_marked_cleaned_is_held_until_its_host_answers(
     lab, server, answer, hypervisors
 ):
@@ -141,14 +142,8 @@ def test_ordinary_delete_is_not_held_even_with_its_host_down_and_its_history_gon
         assert codes(lab) == FREED
 
 
-@pytest.mark.parametrize(
-    "lost",
-    [
-        [],
-        pytest.param(["instance_actions_events"], marks=pytest.mark.extra),
-        pytest.param(["instance_actions_events", "instance_actions"], marks=pytest.mark.extra),
-    ],
-)
+@pytest.mark.parametrize("lost", [[], ["instance_actions_events"], ["instance_actions_events", "instance_actions"]])
+@pytest.mark.extra
 def test_delete_from_any_ordinary_state_is_not_held(lab, server, lost):
     stopped, paused, errored, shelved, unshelved, resized, reverted, moved, forced = (lab.boot() for _ in range(9))
     lab.act(stopped, "os-stop", "SHUTOFF"), lab.act(paused, "pause", "PAUSED"), lab.break_server(errored)

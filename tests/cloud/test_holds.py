@@ -50,6 +50,7 @@ def test_sweep_that_stops_at_its_limit_or_fails_holds_its_servers(lab, tmp_path)
     assert rows() == leaky
 
 
+@pytest.mark.extra
 def test_server_of_an_accepted_volume_is_held_while_cinder_is_down(lab, tmp_path):
     (leaky, volume), free = leak(lab), ordinary(lab)
     with failing("cinder", "."):

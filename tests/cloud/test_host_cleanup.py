@@ -40,6 +40,7 @@ def only(result, kind):
     return finding
 
 
+@pytest.mark.extra
 def test_reinstalled_host_registers_after_the_cleanup_and_boots_a_server_in_its_zone(lab, estate, tmp_path):
     estate.wait_until_registered(old := estate.install())
     services.crash(NEW_HOST)

@@ -14,6 +14,7 @@ REPAIR = "instance_mapping_repair"
 BOLD = {"include_unknown": True}
 
 
+@pytest.mark.extra
 def test_verify_instance_goes_from_4_to_1_and_live_servers_stay_at_0(lab):
     live, dead = lab.boot(), lab.boot(cell=2)
     lab.delete(dead)

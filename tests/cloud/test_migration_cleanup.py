@@ -117,10 +117,11 @@ def assert_rolled_back(lab, server, context=None):
 
 
 @pytest.fixture(scope="class")
-def crash(running_lab):
+def crash(running_lab, pytestconfig):
     lab = running_lab
     late, queued = new_server(lab), new_server(lab)
-    early = {name: new_server(lab, name) for name in ("retried", "interrupted", "as_admin", "per-host", "cut")}
+    names = ("as_admin", "per-host", "cut") if pytestconfig.getoption("--extra") else ("retried", "interrupted")
+    early = {name: new_server(lab, name) for name in names}
     with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.start_live_migration(late.uuid)
         arrival()
@@ -143,7 +144,9 @@ def crash(running_lab):
         services.start("compute1")
     for server in (late, queued, *early.values()):
         lab.reach(server.uuid, "ACTIVE")
-    yield SimpleNamespace(lab=lab, late=late, queued=queued, under_way=under_way, per_host=early["per-host"], **early)
+    yield SimpleNamespace(
+        lab=lab, late=late, queued=queued, under_way=under_way, per_host=early.get("per-host"), **early
+    )
     lab.wipe()
 
 
@@ -151,7 +154,7 @@ class TestSourceThatDied:
     """One crash of compute1 leaves a server for each test."""
 
     def test_moves_are_left_while_they_may_be_under_way(self, crash):
-        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 7
+        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 4
         assert all("do not reboot" in finding["reason"].lower() for finding in crash.under_way)
 
     def test_attachment_of_the_source_is_not_called_spare_while_the_task_is_stuck(self, crash):
@@ -230,6 +233,7 @@ class TestSourceThatDied:
 
     # An older Neutron lets any admin delete a port binding.
     @pytest.mark.since(29)
+    @pytest.mark.extra
     def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
         lab, server = crash.lab, crash.as_admin
         claims = lab.claims(server.uuid)
@@ -248,6 +252,7 @@ class TestSourceThatDied:
         assert one(lab.run(MOVES, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server)
 
+    @pytest.mark.extra
     def test_different_connection_details_are_reported_with_a_cure_that_works(self, crash):
         lab, server = crash.lab, crash.per_host
         (finding,) = (one for one in untouched(lab, **server.own) if one["kind"] == "abandoned_migration")
@@ -261,6 +266,7 @@ class TestSourceThatDied:
         target = "SELECT JSON_VALUE(connection_info, '$.data.target_iqn') FROM nova_cell1.block_device_mapping"
         assert SQL.value(f"{target} WHERE volume_id = %s", server.volume) == "compute1"
 
+    @pytest.mark.extra
     def test_move_is_only_reported_while_its_rollback_could_cut_a_guest_off(self, crash):
         lab, server = crash.lab, crash.cut
 
@@ -303,6 +309,7 @@ class TestSourceThatDied:
         assert lab.live_migrate(server.uuid) == "completed"
         assert untouched(lab, **server.own) == []
 
+    @pytest.mark.extra
     def test_queued_move_is_rolled_back_unless_it_may_still_be_in_the_queue(self, crash):
         lab, server = crash.lab, crash.queued
         # Simulate a reset of every server's state while the source host is still working through its queue.
@@ -466,6 +473,7 @@ def test_evacuation_whose_source_is_away_and_a_move_that_nova_took_back_are_left
         assert len(lab.claims(evacuated)) == 2
 
 
+@pytest.mark.extra
 def test_spare_binding_of_a_live_load_balancers_port_is_found(lab):
     lab.boot(ports=[port := lab.new_port("octavia-lb-vrrp-1")])
     lab.service.network.post(f"/ports/{port}/bindings", json={"binding": {"host": SPARE_HOST}}, raise_exc=True)

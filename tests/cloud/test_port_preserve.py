@@ -104,6 +104,7 @@ def test_restored_cache_equals_novas_own_and_the_journal_undoes_it(lab, tmp_path
     assert lab.state() == lost
 
 
+@pytest.mark.extra
 def test_port_that_now_belongs_to_another_server_is_not_flagged(lab, tmp_path):
     first, moved, _ = with_both_ports(lab)
     lab.run(PRESERVE, ledger=tmp_path / "ledger")
@@ -194,6 +195,7 @@ def test_healthy_cloud_gives_no_findings_and_no_request_for_each_thing(lab):
     ]
 
 
+@pytest.mark.extra
 def test_port_that_libvirt_could_not_plug_is_reported_and_stays_out_of_the_cache(lab):
     unbound, elsewhere, detached = ports = [lab.new_port() for _ in range(3)]
     uuid = lab.boot(ports=ports)

@@ -73,6 +73,7 @@ def test_only_ports_that_nova_provably_made_are_deleted(lab, tmp_path):
     assert [lab.port(port)["device_id"] for port in (mine, renamed, parent, in_ledger)] == [""] * 4
 
 
+@pytest.mark.extra
 def test_other_services_ports_are_never_findings(lab):
     dead = lab.boot()
     lab.delete(dead)
@@ -86,6 +87,7 @@ def test_other_services_ports_are_never_findings(lab):
     assert by_resource(lab.converge(PORTS, include_unknown=True, delete_ports=True)) == {half_built: "done"}
 
 
+@pytest.mark.extra
 def test_port_that_vanishes_mid_run_does_not_stop_the_others(lab):
     ports = [lab.new_port() for _ in range(3)]
     lab.delete(lab.boot(ports=ports), leaking=["ports"])

@@ -130,6 +130,7 @@ def test_service_that_is_down_fails_the_run_and_the_evidence_survives(lab, tmp_p
     lab.wait_for_volume(volume, GONE)
 
 
+@pytest.mark.extra
 def test_leftovers_on_a_down_host_and_their_evidence_are_held(lab, tmp_path):
     volume, port = lab.new_volume(), lab.new_port()
     held, free = lab.boot(volume, ports=[port], cell=2), lab.boot()

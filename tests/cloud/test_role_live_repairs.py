@@ -50,6 +50,7 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
     assert "max_changes is 0" in lab.fail("volume_repair", max_changes=0)["msg"]
 
 
+@pytest.mark.extra
 def test_step_that_only_reports_neither_fails_the_run_nor_holds_the_purge_back(lab, tmp_path):
     lab.delete(lab.boot())
     lab.boot(nova_ports=1)

@@ -66,6 +66,7 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
     lab.delete(soft)
 
 
+@pytest.mark.extra
 def test_no_reboot_and_no_reset_is_advised_where_it_would_do_harm(lab):
     sound, shelved, fragile = lab.boot(lab.new_volume()), lab.boot(), lab.boot(root := lab.new_volume(kind="rbd"))
     lab.lose_attachment(root)

@@ -250,6 +250,7 @@ def test_failed_swap_goes_through_all_four_modules_unchanged_and_its_cure_works(
     )
 
 
+@pytest.mark.extra
 def test_new_volume_of_a_swap_that_runs_for_hours_or_fails_at_its_end_is_not_called_spare(lab):
     (uuid, old), new = with_disk(lab), lab.new_volume(kind="rbd")
     SQL.query("UPDATE cinder.volumes SET migration_status = 'success', created_at = created_at - INTERVAL 1 DAY")
@@ -273,6 +274,7 @@ def test_new_volume_of_a_swap_that_runs_for_hours_or_fails_at_its_end_is_not_cal
 
 
 @pytest.mark.since(28)
+@pytest.mark.extra
 def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_advice_is_followed(lab, tmp_path):
     disks = dict(with_disk(lab, None) for _ in range(3))
     unmended, with_connector, bare = disks
@@ -302,6 +304,7 @@ def test_disk_from_before_queens_loses_its_attachment_in_a_reboot_unless_our_adv
     assert list(states(lab.run(VOLUMES))) == [unmended]
 
 
+@pytest.mark.extra
 def test_volume_that_has_changed_hands_or_was_never_the_servers_is_only_reported(lab):
     uuid, volume = without_attachment(lab)
     for change, back, expected in (

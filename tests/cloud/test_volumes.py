@@ -81,6 +81,7 @@ def test_only_volumes_meant_to_go_with_their_server_are_deleted(lab):
     assert sum("has snapshots" in finding["evidence"] for finding in result["findings"]) == 1
 
 
+@pytest.mark.extra
 def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
     reset, used_since, given_away = volumes = [leaked(lab, delete_on_termination=True)[1] for _ in range(3)]
     lab.call("cinder", "POST", f"/volumes/{reset}/action", {"os-reset_status": {"status": "available"}})
@@ -90,6 +91,7 @@ def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
     assert [lab.volume_status(volume) for volume in volumes] == ["available"] * 3
 
 
+@pytest.mark.extra
 def test_volume_whose_release_outlasts_the_budget_is_still_deleted_and_the_next_run_goes_on(lab):
     volumes = [leaked(lab, delete_on_termination=True)[1] for _ in range(2)]
     sweep = partial(lab.run, VOLUMES, delete_volumes=True)
@@ -193,6 +195,7 @@ def test_paging_survives_the_loss_of_its_marker(lab):
     assert {finding["resource"] for finding in result["findings"]} == set(attachments) - {marker}
 
 
+@pytest.mark.extra
 def test_volume_that_cinder_is_busy_with_is_left(lab):
     _, volume = leaked(lab)
     SQL.query("UPDATE cinder.volumes SET status = 'backing-up'")
@@ -249,6 +252,7 @@ def test_attachment_stays_for_a_live_server_on_its_host_that_has_lost_its_own(la
     assert lab.volume_status(volume) == "in-use"
 
 
+@pytest.mark.extra
 def test_volume_in_error_is_reported_and_stays_so(lab):
     uuid, volume = leaked(lab, delete_on_termination=True)
 

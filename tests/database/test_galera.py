@@ -64,6 +64,7 @@ def test_batch_shrinks_to_fit_the_write_set(nova, setting, value):
         assert nova.run("shadow_purge")["counts"]["instances"] == 100
 
 
+@pytest.mark.extra
 def test_archive_backs_off_under_flow_control(nova):
     """The nodes allow almost no queue, so four writers are enough to start flow control."""
     backlog = Backlog(nova, 600)

@@ -219,6 +219,7 @@ def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nov
         assert f"Forgotten guest of server {purged}" in story
 
 
+@pytest.mark.extra
 def test_role_in_a_callers_play_reaches_hosts_over_ssh_and_outlasts_those_that_hang(nova, hypervisors, ssh, tmp_path):
     one, two = hypervisors
     nova.service("one", up=True), nova.service("two", up=True)

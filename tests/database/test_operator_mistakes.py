@@ -58,7 +58,11 @@ def test_default_does_not_override_a_plan_but_the_same_value_does_if_it_is_set(n
     ("arguments", "said"),
     [
         ("-e nova_cleanup_purge_older_then=365d", "Did you mean nova_cleanup_purge_older_than?"),
-        ("-e nova_cleanup_purge_older_than=12m", "nova_cleanup_purge_older_than: cannot read '12m'"),
+        pytest.param(
+            "-e nova_cleanup_purge_older_than=12m",
+            "nova_cleanup_purge_older_than: cannot read '12m'",
+            marks=pytest.mark.extra,
+        ),
         ("-e nova_cleanup_cells=cell9", "nova_cleanup_cells: no single cell is called 'cell9'"),
         ("-e nova_cleanup_plan=/nonexistent", "nova_cleanup_plan: Cannot read the report /nonexistent"),
         ("-e nova_cleanup_report_dir=/dev/null/reports", "or change nova_cleanup_report_dir"),
@@ -202,6 +206,7 @@ def test_relative_path_is_refused_if_the_commands_folder_cannot_be_entered(nova)
     assert nova.run("instance_mapping_purge", **closed)["changed"]
 
 
+@pytest.mark.extra
 def test_what_was_set_is_scheduled(nova, tmp_path):
     uuid, ancient = nova.archived(200), nova.archived(500)
     plain = "nova_cleanup_purge_older_than=400d nova_cleanup_cloud_steps=false nova_cleanup_state_dir=state"

@@ -167,6 +167,7 @@ def test_python_that_cannot_load_our_code_is_named_as_the_problem(nova, tmp_path
     assert "cannot start on localhost: this Python is too old" in done.stdout
 
 
+@pytest.mark.extra
 def test_role_works_over_ssh_and_leaves_no_temporary_folder(nova, ssh, tmp_path):
     old, archived = nova.instance(100), nova.archived(100)
     (tmp_path / "scratch").mkdir()

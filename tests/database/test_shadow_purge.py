@@ -1,3 +1,5 @@
+import pytest
+
 from tests.database.nova import LOCALLY, TREE_ROWS, ago, new_uuid, once
 from tests.lab.processes import free_port
 from tests.lab.seed import seed
@@ -81,6 +83,7 @@ def test_time_budget_leaves_whole_trees_and_the_next_run_carries_on(nova):
     assert {nova.place(uuid) for uuid in uuids} == {"gone"}
 
 
+@pytest.mark.extra
 def test_no_purge_or_census_is_quadratic(nova):
     """The cost is the number of rows that the server reads. Small batches reveal any lookup that is made per batch."""
 

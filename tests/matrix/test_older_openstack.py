@@ -4,7 +4,16 @@ import pytest
 
 from tests.matrix.suites import run_tests
 
-REPAIRS = ("volume_repair", "migration_cleanup", "allocation_repair", "stuck_servers", "port_preserve", "guest_proof")
+REPAIRS = (
+    "volume_repair",
+    "migration_cleanup",
+    "allocation_repair",
+    "stuck_servers",
+    "port_preserve",
+    "guest_proof",
+    "volumes",
+    "ports",
+)
 
 
 def test_cloud_tests_pass_on_2023_1():
