@@ -119,9 +119,12 @@ def assert_rolled_back(lab, server, context=None):
 @pytest.fixture(scope="class")
 def crash(running_lab, pytestconfig):
     lab = running_lab
-    late, queued = new_server(lab), new_server(lab)
-    names = ("as_admin", "per-host", "cut") if pytestconfig.getoption("--extra") else ("retried", "interrupted")
-    early = {name: new_server(lab, name) for name in names}
+    # A move is queued only behind six others. Only the extra tests need that many.
+    extra = pytestconfig.getoption("--extra")
+    late, queued = new_server(lab), extra and new_server(lab)
+    early = {
+        name: new_server(lab, name) for name in ("retried", "interrupted", *("as_admin", "per-host", "cut") * extra)
+    }
     with lab.spare_host(), holding("cinder", "^DELETE .*/attachments/") as arrival:
         lab.start_live_migration(late.uuid)
         arrival()
@@ -129,11 +132,11 @@ def crash(running_lab, pytestconfig):
             for server in early.values():
                 lab.start_live_migration(server.uuid)
                 wait_for(lambda server=server: len(lab.attachments(server.volume)) == 2, "the second attachment")
-            lab.start_live_migration(queued.uuid)
-            wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
-            # Wait until the host ends its action event. An event that a crash leaves open makes the module wait for an
-            # hour.
-            lab.wait_for_actions(queued.uuid)
+            if queued:
+                lab.start_live_migration(queued.uuid)
+                wait_for(lambda: moves(queued.uuid) == ["queued"], "the move to wait for its turn")
+                # An action event that a crash leaves open makes the module wait for an hour.
+                lab.wait_for_actions(queued.uuid)
             services.crash("compute1")
     try:
         for server in early.values():
@@ -142,7 +145,7 @@ def crash(running_lab, pytestconfig):
         under_way = untouched(lab)
     finally:
         services.start("compute1")
-    for server in (late, queued, *early.values()):
+    for server in filter(None, (late, queued, *early.values())):
         lab.reach(server.uuid, "ACTIVE")
     yield SimpleNamespace(
         lab=lab, late=late, queued=queued, under_way=under_way, per_host=early.get("per-host"), **early
@@ -154,7 +157,7 @@ class TestSourceThatDied:
     """One crash of compute1 leaves a server for each test."""
 
     def test_moves_are_left_while_they_may_be_under_way(self, crash):
-        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 4
+        assert [finding["kind"] for finding in crash.under_way] == ["stuck_server"] * 3
         assert all("do not reboot" in finding["reason"].lower() for finding in crash.under_way)
 
     def test_attachment_of_the_source_is_not_called_spare_while_the_task_is_stuck(self, crash):

@@ -1,6 +1,8 @@
-"""Sets up each service's databases with the service's own commands."""
+"""Sets up each service's databases. Each schema comes from the service's own migrations."""
 
+import base64
 import os
+import uuid
 from collections.abc import Sequence
 
 from . import config
@@ -24,8 +26,8 @@ SERVICES = tuple(_SYNCS)
 def set_up(service: str) -> str:
     for database, command in _SYNCS[service].items():
         _sync(database, command)
-    for later in {"Nova": _cells, "Keystone": _first_admin}.get(service, list)():
-        run(later, ENV, STATE)
+    if finish := {"Nova": _cells, "Keystone": _first_admin}.get(service):
+        finish()
     return service
 
 
@@ -45,24 +47,25 @@ def _sync(database: str, command: Sequence[object]) -> None:
         SQL.query(dump.read_text(), database=f"nova_cell{number}")
 
 
-def _cells() -> Sequence[Sequence[object]]:
+def _cells() -> None:
+    """Write the rows that nova-manage cell_v2 would. Each of its calls takes seconds."""
     # cell1's URL is a template, as TripleO and OpenStack-Ansible write it.
-    urls = {1: "{scheme}://{username}:{password}@{hostname}:{port}/nova_cell1?{query}", 2: SQL.url("nova_cell2")}
-    cells = [
-        [f"--name=cell{n}", f"--database_connection={urls[n]}", f"--transport-url={config.queue_url(f'cell{n}')}"]
-        for n in CELLS
-    ]
-    return [
-        [*_NOVA, "cell_v2", "map_cell0", "--database_connection", SQL.url("nova_cell0")],
-        *([*_NOVA, "cell_v2", "create_cell", *cell] for cell in cells),
-    ]
+    template = "{scheme}://{username}:{password}@{hostname}:{port}/nova_cell1?{query}"
+    for number in (0, *CELLS):
+        name = f"cell{number}"
+        SQL.query(
+            "INSERT INTO nova_api.cell_mappings SET created_at = UTC_TIMESTAMP(), disabled = 0, name = %s, uuid = %s, "
+            "transport_url = %s, database_connection = %s",
+            name,
+            str(uuid.uuid4() if number else uuid.UUID(int=0)),
+            config.queue_url(name) if number else "none:///",
+            template if number == 1 else SQL.url(f"nova_{name}"),
+        )
 
 
-def _first_admin() -> Sequence[Sequence[object]]:
-    owner = ["--keystone-user", os.getuid(), "--keystone-group", os.getgid()]
+def _first_admin() -> None:
+    for folder in ("fernet", "credential"):
+        for number in "01":  # as keystone-manage fernet_setup and credential_setup write them
+            (STATE / folder / number).write_bytes(base64.urlsafe_b64encode(os.urandom(32)))
     bootstrap = {"password": PASSWORD, "region-id": "RegionOne", "public-url": AUTH_URL, "internal-url": AUTH_URL}
-    return [
-        [*_KEYSTONE, "fernet_setup", *owner],
-        [*_KEYSTONE, "credential_setup", *owner],
-        [*_KEYSTONE, "bootstrap", *(f"--bootstrap-{name}={value}" for name, value in bootstrap.items())],
-    ]
+    run([*_KEYSTONE, "bootstrap", *(f"--bootstrap-{name}={value}" for name, value in bootstrap.items())], ENV, STATE)
