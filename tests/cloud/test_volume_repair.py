@@ -18,6 +18,7 @@ from tests.cloud.live import (
     states,
     untouched,
 )
+from tests.database.nova import ago
 from tests.lab import services
 from tests.lab.config import NOVA_CONF, SQL
 from tests.lab.http_faults import failing, holding, meanwhile
@@ -143,6 +144,21 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
     with failing(*RESERVE, after_effect=True):
         assert one(lab.run(VOLUMES))["outcome"] == "done"
     assert linked(lab, uuid, volume)
+
+
+def test_server_that_nova_is_working_on_has_no_finding(lab):
+    uuid, volume = without_attachment(lab)
+    unfinished = "UPDATE nova_cell1.instance_actions_events SET finish_time = %s WHERE event LIKE '%%attach_volume'"
+    SQL.query(unfinished, None)
+    assert lab.run(VOLUMES)["findings"] == []
+    SQL.query(unfinished, ago(0))
+
+    def compare():
+        return lab.run("volume_mismatch_info")["findings"]
+
+    assert len(compare()) == 1
+    # What Cinder says may be outdated, if an action has started since we read the server.
+    assert meanwhile("cinder", f"^GET .*/volumes/{volume}", compare, lambda: lab.act(uuid, "pause", "PAUSED")) == []
 
 
 def test_user_who_acts_between_our_look_and_our_write_wins(lab):

@@ -282,3 +282,9 @@ def test_mapping_that_changes_before_the_write_is_not_overwritten(nova):
     assert outcomes(result) == {uuid: "skipped"}
     assert result["changed"] is False
     assert mapped_cell(nova, uuid) == CELLS["cell2"]
+
+
+@pytest.mark.parametrize("module", [PURGE, REPAIR])
+def test_sweep_does_not_begin_while_a_cell_cannot_be_read_even_with_nothing_to_fix(nova, module):
+    nova.set_cell("cell2", database_connection=nova.server.url("nova_cell2", free_port()))
+    assert nova.fail(module, only=[], cells=["cell1"])["changed"] is False

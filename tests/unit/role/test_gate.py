@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.gate import Gate
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._role.unseen import Unseen
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.table import STEPS
 
 from tests.unit.role.plays import COMPLETE, REQUESTS, SWEEPS, A, B, C, calls_of, gate, host, plan
@@ -94,3 +95,11 @@ def test_sweeps_share_one_budget_that_the_archive_does_not_touch():
     assert "nova_cleanup_sweep_max_runtime is used up" in late.result(calls["volumes", "one"])["stopped"]
     assert late.starts(calls["archive", "one"])
     assert not late.is_open(STEPS["shadow_purge"])
+
+
+@pytest.mark.parametrize(("servers", "archives"), [([A], True), ([], False)])
+def test_archive_waits_if_we_cannot_tell_which_server_an_accepted_entry_is_about(servers, archives):
+    plain, calls = gate({})
+    unsure = replace(plain, unseen=[Unseen("subject x", ["volumes"], servers)])
+    assert unsure.allows(STEPS["archive"]) == archives
+    assert unsure.arguments(calls["archive", "one"])["exclude_instances"] == servers
