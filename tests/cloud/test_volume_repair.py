@@ -158,7 +158,7 @@ def test_server_that_nova_is_working_on_has_no_finding(lab):
 
     assert len(compare()) == 1
     # What Cinder says may be outdated, if an action has started since we read the server.
-    assert meanwhile("cinder", f"^GET .*/volumes/{volume}", compare, lambda: lab.act(uuid, "pause", "PAUSED")) == []
+    assert meanwhile("cinder", f"instance_id={uuid}", compare, lambda: lab.act(uuid, "pause", "PAUSED")) == []
 
 
 def test_user_who_acts_between_our_look_and_our_write_wins(lab):
