@@ -147,7 +147,7 @@ def test_interrupted_reattach_leaves_the_server_no_worse_and_the_next_run_finish
 
 
 def test_server_that_nova_is_working_on_has_no_finding(lab):
-    uuid, volume = without_attachment(lab)
+    uuid, _volume = without_attachment(lab)
     unfinished = "UPDATE nova_cell1.instance_actions_events SET finish_time = %s WHERE event LIKE '%%attach_volume'"
     SQL.query(unfinished, None)
     assert lab.run(VOLUMES)["findings"] == []
