@@ -219,7 +219,7 @@ def _nova(page_limit: int) -> None:
             "host": "controller",
             "state_path": STATE / "nova",
             "transport_url": queue_url("top"),
-            "report_interval": 5,
+            "report_interval": 30,
             "service_down_time": 120,
             "allow_resize_to_same_host": True,
         },

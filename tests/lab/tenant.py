@@ -223,13 +223,13 @@ class Tenant:
         return dict(self.call("nova", "GET", f"/servers/{uuid}").get("server", {"status": GONE}))
 
     def reach(self, uuid: str, status: str) -> None:
-        busy = " UNION ".join(
-            f"SELECT 1 FROM nova_cell{cell}.instances WHERE uuid = '{uuid}' AND NOT deleted AND task_state IS NOT NULL"
-            for cell in CELLS
-        )
+        under_way = f"uuid = '{uuid}' AND NOT deleted AND (task_state IS NOT NULL OR vm_state = 'building')"
+        busy = [f"nova_cell{cell}.instances WHERE {under_way}" for cell in CELLS]
+        busy.append(f"nova_api.build_requests WHERE instance_uuid = '{uuid}'")
 
         def reached() -> bool:
-            if SQL.value(busy):  # poll the database, because frequent API calls would slow Nova down
+            # Poll the database, because frequent API calls would slow Nova down.
+            if SQL.value(" UNION ".join(f"SELECT 1 FROM {rows}" for rows in busy)):
                 return False
             server = self.server(uuid)
             if server["status"] == "ERROR" and status not in ("ERROR", GONE):
@@ -255,7 +255,8 @@ class Tenant:
         return str(self.call("cinder", "GET", f"/volumes/{volume}").get("volume", {"status": GONE})["status"])
 
     def wait_for_volume(self, volume: str, status: str) -> None:
-        wait_for(lambda: self.volume_status(volume) == status, f"volume {volume} to be {status}")
+        now = "SELECT IF(deleted, %s, status) FROM cinder.volumes WHERE id = %s"
+        wait_for(lambda: SQL.value(now, GONE, volume) == status, f"volume {volume} to be {status}")
 
     def attachments(self, volume: str) -> list[Json]:
         return list(self.call("cinder", "GET", f"/attachments?all_tenants=1&volume_id={volume}")["attachments"])
