@@ -47,6 +47,7 @@ def shared_payloads(tmp_path_factory):
     from tests.lab.forked import serving_ansible  # noqa: PLC0415 - after register_assert_rewrite
 
     folder = tmp_path_factory.mktemp("payloads")
-    with pytest.MonkeyPatch.context() as patch, serving_ansible(folder / "forks"):
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAB_PAYLOADS", str(folder))
-        yield
+        with serving_ansible(folder):
+            yield

@@ -34,6 +34,7 @@ def environment(**more: object) -> dict[str, str]:
     # copy of the collection that is installed elsewhere does not share the zip files either.
     if "LAB_PAYLOADS" in os.environ and "ANSIBLE_COLLECTIONS_PATH" not in more:
         ours |= {"ANSIBLE_CALLBACK_PLUGINS": LAB / "callbacks", "PYTHONPATH": LAB / "quick_start"}
+        ours["ANSIBLE_CONFIG"] = LAB / "quick_start/ansible.cfg"
     return {**kept, **{name: str(value) for name, value in {**ours, **more}.items()}}
 
 
@@ -88,10 +89,12 @@ def ansible(
 ) -> "subprocess.CompletedProcess[str]":
     """Run `command`, which starts with one of Ansible's programs. The result has both output streams in `stdout`.
 
-    With `cold`, each module starts as it does for a user, and not in a fork.
+    With `cold`, Ansible and each module start as they do for a user, and not in a fork.
     """
     # A fork is outside whatever a prefix sets up. It also has all our code, whether or not Ansible has packed it.
-    env = env if prefix or cold or REAL else {"LAB_FORKS_FOR": sys.prefix, **env}
+    if not (prefix or cold or REAL):
+        usual = {"LAB_USUAL_SETTINGS": 1} if env.keys() <= NO_CA_BUNDLE.keys() else {}
+        env = {"LAB_FORKS_FOR": sys.prefix, **usual, **env}
     program, *arguments = map(str, command)
     extra = ["--extra-vars", json.dumps(variables, default=str)] if variables else []
     return subprocess.run(

@@ -1,7 +1,7 @@
 """Makes the Ansible commands of one pytest run start quickly.
 
 Ansible compiles a collection's source in every process, and each module loads its libraries anew. That takes over half
-of a short playbook's time. So compiled code is cached by its source, and modules run in tests/lab/forked.py.
+of a short playbook's time. So compiled code is cached by its source, and commands and modules run in forks.
 """
 
 import builtins
@@ -33,16 +33,20 @@ def _compile_once(source: Any, filename: Any, mode: str, *more: Any, **options: 
     return code
 
 
-def _hand_over(address: str, script: str) -> None:
+def _hand_over(name: str) -> None:
     with socket.socket(socket.AF_UNIX) as server:
-        server.connect(address)
+        server.connect(f"{os.environ['LAB_PAYLOADS']}/{name}")
         socket.send_fds(server, [b"."], [0, 1, 2])
-        server.sendall(json.dumps([script, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
+        server.sendall(json.dumps([sys.argv, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
         os._exit((server.recv(1) or b"\1")[0])
 
 
 # Another Python has other libraries, or another ansible-core.
-if os.environ.get("LAB_FORKS_FOR") == sys.prefix and Path(sys.argv[0]).name.startswith("AnsiballZ_"):
-    _hand_over(f"{os.environ['LAB_PAYLOADS']}/forks", sys.argv[0])
+if os.environ.get("LAB_FORKS_FOR") == sys.prefix:
+    _program = Path(sys.argv[0]).name
+    if _program.startswith("AnsiballZ_"):
+        _hand_over("modules")
+    if _program in ("ansible", "ansible-playbook") and os.environ.pop("LAB_USUAL_SETTINGS", ""):
+        _hand_over("commands")
 builtins.compile = _compile_once
 gc.set_threshold(100_000, 20, 100)
