@@ -39,24 +39,18 @@ def hot_plug(lab, uuid, **what):
 def test_users_ports_outlive_their_server_with_us_and_not_without(lab, tmp_path):
     """Uses Nova's own cache heal, and a hot-plugged port that only the ledger can tell apart from Nova's ports."""
     ledger = tmp_path / "ledger.json"
+    unprotected, doomed, _ = with_both_ports(lab, cell=2)
+    uuid, mine, novas = with_both_ports(lab, cell=2)
+    novas_plugged = hot_plug(lab, uuid, net_id=lab.network)
+    plugged = hot_plug(lab, uuid, port_id=lab.new_port(name=""))
+    # As if the user had created the port in the same second as the attach.
+    lab.set_port_created(plugged, "(SELECT MAX(start_time) FROM nova_cell2.instance_actions_events)")
+    assert lab.run(PRESERVE, ledger=ledger)["findings"] == []
+    for server in (unprotected, uuid):
+        lab.set_cache(server, [], 2)
     with services.healing("compute2"):
-        unprotected, doomed, _ = with_both_ports(lab, cell=2)
-        uuid, mine, novas = with_both_ports(lab, cell=2)
-        novas_plugged = hot_plug(lab, uuid, net_id=lab.network)
-        plugged = hot_plug(lab, uuid, port_id=lab.new_port(name=""))
-        # As if the user had created the port in the same second as the attach.
-        lab.set_port_created(plugged, "(SELECT MAX(start_time) FROM nova_cell2.instance_actions_events)")
-        assert lab.run(PRESERVE, ledger=ledger)["findings"] == []
-        for server, count in ((unprotected, 2), (uuid, 4)):
-
-            def healed_without_flags(server=server, count=count):
-                flags = lab.flags(server, 2)
-                # A cache heal that is already running may restore the flags.
-                if any(flags.values()):
-                    lab.set_cache(server, [], 2, at_once=True)
-                return list(flags.values()) == [False] * count
-
-            wait_for(healed_without_flags, "the heal")
+        wait_for(lambda: lab.flags(unprotected, 2) and lab.flags(uuid, 2), "the heal")
+    assert [list(lab.flags(server, 2).values()) for server in (unprotected, uuid)] == [[False] * 2, [False] * 4]
     lab.delete(unprotected)
     assert lab.port(doomed) is None
     before = lab.cache(uuid, 2)

@@ -242,7 +242,7 @@ def _nova(page_limit: int) -> None:
     _ini("nova", nova, api_database, _database("nova_cell0"))
     _ini("soft-delete", {"DEFAULT": {"reclaim_instance_interval": 86400}})
     # Nova's periodic heal would race with a test's edits of the cache. So it is on only while a test asks for it.
-    _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1}})
+    _ini("heal", {"DEFAULT": {"heal_instance_info_cache_interval": 1, "periodic_fuzzy_delay": 0}})
     logging: dict[str, object] = {"running_deleted_instance_action": "log", "instance_delete_interval": 1}
     _ini("no-reaping", {"DEFAULT": logging})
     queues: dict[int, Sections] = {n: {"DEFAULT": {"transport_url": queue_url(f"cell{n}")}} for n in CELLS}

@@ -99,9 +99,14 @@ class Tenant:
         else:
             server["imageRef"] = image or self.image
         uuid: str = self.call("nova", "POST", "/servers", {"server": server}, as_user=True)["server"]["id"]
-        if until:
+        if until and not (until == "ACTIVE" and self._built(uuid, cell)):
             self.reach(uuid, until)
         return uuid
+
+    def _built(self, uuid: str, cell: int) -> bool:
+        """Wait for a build to end, and say whether it worked. Nova's API would ask Neutron twice to answer that."""
+        wait_for(lambda: not self._busy(uuid), f"the build of {uuid} to end")
+        return bool(SQL.value(f"SELECT vm_state = 'active' FROM nova_cell{cell}.instances WHERE uuid = %s", uuid))
 
     def act(self, uuid: str, action: str, until: str, arguments: Json | None = None) -> None:
         self.call("nova", "POST", f"/servers/{uuid}/action", {action: arguments})
@@ -222,14 +227,16 @@ class Tenant:
     def server(self, uuid: str) -> Json:
         return dict(self.call("nova", "GET", f"/servers/{uuid}").get("server", {"status": GONE}))
 
-    def reach(self, uuid: str, status: str) -> None:
+    def _busy(self, uuid: str) -> bool:
         under_way = f"uuid = '{uuid}' AND NOT deleted AND (task_state IS NOT NULL OR vm_state = 'building')"
         busy = [f"nova_cell{cell}.instances WHERE {under_way}" for cell in CELLS]
         busy.append(f"nova_api.build_requests WHERE instance_uuid = '{uuid}'")
+        return bool(SQL.value(" UNION ".join(f"SELECT 1 FROM {rows}" for rows in busy)))
 
+    def reach(self, uuid: str, status: str) -> None:
         def reached() -> bool:
             # Poll the database, because frequent API calls would slow Nova down.
-            if SQL.value(" UNION ".join(f"SELECT 1 FROM {rows}" for rows in busy)):
+            if self._busy(uuid):
                 return False
             server = self.server(uuid)
             if server["status"] == "ERROR" and status not in ("ERROR", GONE):
