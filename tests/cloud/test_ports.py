@@ -164,7 +164,7 @@ def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
 
 def test_freed_port_on_a_network_with_a_dns_domain_boots_another_server(lab):
     neutron = lab.admin.network
-    network = neutron.find_network("dns") or neutron.create_network(
+    network = next(neutron.networks(name="dns"), None) or neutron.create_network(
         name="dns", is_shared=True, dns_domain="example.org."
     )
     if not network.subnet_ids:

@@ -16,10 +16,10 @@ from ansible.plugins import loader
 from .commands import PLUGINS
 from .stand_in import stand_in
 
-_PLUGINS = "strategy.linear connection.local action.normal action.set_fact action.debug filter.core test.core"
+_BUILT_IN = "strategy.linear connection.local action.normal action.set_fact action.debug filter.core test.core"
 _PRELOADED = (
     *(f"ansible.cli.{name}" for name in ("adhoc", "playbook")),
-    *(f"ansible.plugins.{name}" for name in _PLUGINS.split()),
+    *(f"ansible.plugins.{name}" for name in _BUILT_IN.split()),
     *(f"{PLUGINS}.plugin_utils.{name}" for name in ("_command", "_hypervisors", "_leash", "_role", "_schedule")),
 )
 

@@ -106,6 +106,8 @@ class Tenant:
     def _built(self, uuid: str, cell: int) -> bool:
         """Wait for a build to end, and say whether it worked. Nova's API would ask Neutron twice to answer that."""
         wait_for(lambda: not self._busy(uuid), f"the build of {uuid} to end")
+        # The host still reads the server's rows after it has set the state. If they are gone, it undoes the build.
+        self.wait_for_actions(uuid)
         return bool(SQL.value(f"SELECT vm_state = 'active' FROM nova_cell{cell}.instances WHERE uuid = %s", uuid))
 
     def act(self, uuid: str, action: str, until: str, arguments: Json | None = None) -> None:
