@@ -58,11 +58,13 @@ class Hypervisor:
     def virsh(self, *words: object) -> str:
         return run(["env", "LIBVIRT_AUTOSTART=0", "virsh", "-c", self.uri, *words])
 
-    def guest(self, uuid: str, *, active: bool = True, nova: bool = True, disk: Sequence[object] = ()) -> str:
-        """Define a guest, and start it paused if `active`. `disk` is a file and a serial number."""
+    def guest(
+        self, uuid: str, *, active: bool = True, running: bool = False, nova: bool = True, disk: Sequence[object] = ()
+    ) -> str:
+        """Define a guest. If `active`, start it, paused unless `running`. `disk` is a file and a serial number."""
         parts = {"metadata": _NOVA * nova, "disks": _DISK.format(*disk) if disk else ""}
         (xml := self.folder / "guest.xml").write_text(_DOMAIN.format(name=f"guest '{uuid[:8]}'", uuid=uuid, **parts))
-        self.virsh(f"define {xml}" + f"; start --paused {uuid}" * active)
+        self.virsh(f"define {xml}" + f"; start {'' if running else '--paused'} {uuid}" * active)
         return uuid
 
     def instance_folder(self, name: str, size: int = 1 << 20) -> Path:

@@ -81,6 +81,7 @@ class Tenant:
         until: str | None = "ACTIVE",
         name: str = "server",
         image: str | None = None,
+        group: str | None = None,
     ) -> str:
         networks = [*({"port": port} for port in ports), *[{"uuid": self.network}] * nova_ports]
         server: Json = {
@@ -98,7 +99,8 @@ class Tenant:
             server["block_device_mapping_v2"] = [{"boot_index": 0, "uuid": volume, **types}]
         else:
             server["imageRef"] = image or self.image
-        uuid: str = self.call("nova", "POST", "/servers", {"server": server}, as_user=True)["server"]["id"]
+        hints = {"os:scheduler_hints": {"group": group}} if group else {}
+        uuid: str = self.call("nova", "POST", "/servers", {"server": server, **hints}, as_user=True)["server"]["id"]
         if until and not (until == "ACTIVE" and self._built(uuid, cell)):
             self.reach(uuid, until)
         return uuid
@@ -153,7 +155,7 @@ class Tenant:
             "nova", "POST", f"/servers/{uuid}/action", {"os-migrateLive": {"host": None, "block_migration": "auto"}}
         )
 
-    def live_migrate(self, uuid: str) -> str:
+    def live_migrate(self, uuid: str, ends_in: str = "ACTIVE") -> str:
         """Live-migrate the server to cell1's other host, and return the migration's final status."""
         last = "FROM nova_cell1.migrations WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1"
         ended = f"SELECT IF(id > %s AND status IN ('completed', 'error', 'failed'), status, NULL) {last}"
@@ -161,7 +163,7 @@ class Tenant:
         with self.spare_host():
             self.start_live_migration(uuid)
             status = str(wait_for(lambda: SQL.value(ended, earlier, uuid), "the live migration to end"))
-        self.reach(uuid, "ACTIVE")
+        self.reach(uuid, ends_in)
         self.wait_for_actions(uuid)
         if status == "completed":
             wait_for(lambda: not self.allocations(SQL.value(f"SELECT uuid {last}", uuid)), "the source to be freed")
@@ -255,7 +257,8 @@ class Tenant:
         unfinished = " UNION ".join(
             f"SELECT 1 FROM nova_cell{cell}.instance_actions a LEFT JOIN nova_cell{cell}.instance_actions_events e "
             f"ON e.action_id = a.id WHERE a.instance_uuid = '{uuid}' AND e.finish_time IS NULL "
-            "AND (e.id IS NOT NULL OR a.action LIKE '%tach_volume')"
+            "AND (e.id IS NOT NULL OR a.action LIKE '%tach_volume') "
+            "AND a.start_time > UTC_TIMESTAMP() - INTERVAL 1 HOUR"  # a crash leaves an event open for ever
             for cell in CELLS
         )
         wait_for(lambda: not SQL.value(unfinished), f"the actions of {uuid} to end")
@@ -278,6 +281,9 @@ class Tenant:
 
     def port(self, port: str) -> Json | None:
         return self.call("neutron", "GET", f"/ports/{port}").get("port")
+
+    def set_port_host(self, port: str, host: str | None) -> None:
+        self.call("neutron", "PUT", f"/ports/{port}", {"port": {"binding:host_id": host}})
 
     def ports_of(self, uuid: str) -> list[str]:
         return [port.id for port in self.admin.network.ports(device_id=uuid)]

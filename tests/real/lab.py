@@ -145,12 +145,16 @@ class RealLab(Lab):
     def role(self, folder, *arguments, **variables):
         """Run the role, and return its findings."""
         passed(self.playbook("run", folder, *arguments, **SERVICE, **variables))
-        return report(folder)["findings"]
+        return report(folder, "subject-run" if "subject" in variables else "run")["findings"]
 
     def follow(self, finding):
         """Run the command with which the finding's advice ends, on the host that the advice names."""
         host, command = re.search(r"on (compute\d),? run: (.*)", finding["reason"]).groups()
         run([*hosts.on(host), "sh", "-ec", command])
+
+    def fence(self, guest, host):
+        """Stop the guest as a power cut would."""
+        hosts.virsh(host, "destroy", guest.uuid)
 
     @contextmanager
     def copying(self, guest, source="compute1"):

@@ -27,7 +27,12 @@ def _report_soon(module: Any) -> None:
     module.INITIAL_REPORTING_DELAY = 1
 
 
+def _add_faults(module: Any) -> None:
+    importlib.import_module("lab_requests").add_faults(module)
+
+
 _PATCHES = {
+    **dict.fromkeys(("nova.compute.manager", "nova.compute.resource_tracker", "nova.conductor.manager"), _add_faults),
     "oslo_utils.netutils": _use_loopback,
     "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys,
     "nova.servicegroup.api": _report_soon,
