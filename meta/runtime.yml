@@ -32,6 +32,7 @@ action_groups:
     - nova_migration_cleanup
     - nova_port_cleanup
     - nova_port_preserve
+    - nova_server_repair
     - nova_shelved_volume_cleanup
     - nova_stuck_server_cleanup
     - nova_volume_mismatch_info
@@ -61,6 +62,8 @@ plugin_routing:
     nova_port_cleanup:
       action_plugin: stacktidy.cleanup._step
     nova_port_preserve:
+      action_plugin: stacktidy.cleanup._step
+    nova_server_repair:
       action_plugin: stacktidy.cleanup._step
     nova_shadow_purge:
       action_plugin: stacktidy.cleanup._step

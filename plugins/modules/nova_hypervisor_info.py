@@ -42,6 +42,13 @@ options:
         list, the module does not measure the folders again.
     type: list
     elements: str
+  second_look:
+    description:
+      - Whether to also ask for the job, such as a migration, of each running guest. The role does that just before a
+        repair that depends on where a guest is.
+    type: bool
+    default: false
+    version_added: 2.0.0
   timeout:
     description: How many seconds to wait for each C(virsh) command, and for reading the folders.
     type: int
@@ -59,6 +66,8 @@ guests:
   description:
     - Every guest, whether it is running or not, with its C(uuid), C(name), C(state) and C(memory_mb).
     - C(active) says whether the guest has a process. C(made_by_nova) says whether the guest has Nova's metadata.
+    - C(saved) says whether the guest is suspended to a file. C(job) is the type of libvirt's job on the guest, or
+      V(none). For a running guest it is null without O(second_look).
     - Each entry in C(disks) has a C(target) and a C(source). If the disk is a volume, the entry also has a
       C(volume_id).
   returned: success
@@ -68,6 +77,7 @@ folders:
   description:
     - Each folder whose name has the form C(UUID), C(UUID_del) or C(UUID_resize). Each entry has the folder's C(name),
       its C(instance_uuid), and the disk space that it uses in C(bytes).
+    - C(has_disk) says whether the folder has the file C(disk).
     - A folder's C(id) is the same on all hosts that share the folder.
     - The list is null if the module could not read the folders, or skipped them because of O(skip_storage).
   returned: success
@@ -103,6 +113,10 @@ node_id:
       O(instances_path).
   returned: success
   type: str
+second_look:
+  description: The value of O(second_look), unchanged.
+  returned: success
+  type: bool
 virsh:
   description: The C(virsh) command that you can use to connect to the same libvirt yourself.
   returned: success
@@ -123,14 +137,15 @@ from ..module_utils._hypervisors.virsh import Virsh
 def work(options: Options) -> Result[Values]:
     path, timeout = options["instances_path"], options["timeout"]
     virsh = Virsh(shlex.split(options["command_prefix"] or ""), options["libvirt_uri"].strip(), timeout)
-    libvirt = {"hostname": virsh.hostname(), "guests": virsh.guests(), "virsh": virsh.command}
+    again = options["second_look"]
+    libvirt = {"hostname": virsh.hostname(), "guests": virsh.guests(with_jobs=again), "virsh": virsh.command}
     folders = read_folders(Path(path), options["skip_storage"] or (), timeout)
     warnings = [str(why)] if (why := folders["folders_not_checked"]) else []
-    return Result({**libvirt, **folders, "instances_path": path}, warnings=warnings)
+    return Result({**libvirt, **folders, "instances_path": path, "second_look": again}, warnings=warnings)
 
 
 def main() -> None:
-    run((*ON_HOST, Option("skip_storage", "list", elements="str")), work)
+    run((*ON_HOST, Option("skip_storage", "list", elements="str"), Option("second_look", "bool", False)), work)
 
 
 if __name__ == "__main__":

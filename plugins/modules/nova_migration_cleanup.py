@@ -6,26 +6,37 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_migration_cleanup
-short_description: Roll back the abandoned migrations of live servers, and delete inactive port bindings
+short_description: End the migrations, resizes and evacuations of live servers that stopped halfway
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - The module rolls back a live migration that was abandoned before the guest could leave the source host. The rollback
-    repairs the server's volume attachments, ports and allocations, and sets the migration's status to C(error). A
-    folder for the server may remain on the destination host.
+  - The module ends an evacuation whose request was lost. Otherwise the source host would destroy the server's only
+    guest when its nova-compute next starts. This is the only repair that is made while the server's host is
+    down.
+  - It rolls back a live migration or a resize that stopped before the guest left the source host, and sets the
+    migration's status to C(error). A folder for the server may remain on the destination host.
+  - It confirms a resize that lacks only its confirm, because someone reset the server's state or the confirm did not
+    finish. The server is locked meanwhile. The module never reverts a resize, and leaves one that waits for its owner.
   - If a migration never ended and the server has moved since then, the module marks the migration as ended. The module
     also deletes the inactive bindings of a port.
-  - If the guest may already have moved to the destination, the module only reports the migration. The module does not
-    change evacuations, or resizes that wait for confirmation.
-  - The module warns urgently about an evacuation that would make a host destroy a server's only guest when its
-    nova-compute next starts.
+  - If the guest may already have moved to the destination, the module only reports the migration. The role can ask the
+    hypervisors, and then repairs more.
   - In Neutron 24 and later, only a user with the C(service) role can change a port binding. Without that role, a
     rollback makes the server's disks safe and then stops. The finding gives you the commands for the rest.
   - Each problem that the module finds is called a finding. A finding's kind is C(abandoned_migration), C(lost_guest),
-    C(lost_evacuation) or C(spare_binding).
-  - A finding's action is C(roll_back_migration), C(close_migration), C(delete_binding) or C(report).
+    C(lost_evacuation), C(stuck_resize) or C(spare_binding).
+  - A finding's action is C(end_evacuation), C(roll_back_migration), C(roll_back_resize), C(close_migration),
+    C(confirm_resize), C(delete_binding) or C(report).
   - For a migration, a finding's details are C(migration), C(status), C(source) and C(destination). For a port, they are
     C(inactive_bindings).
+options:
+  retired_hosts:
+    description:
+      - Compute hosts that are permanently gone. An old migration that is still marked as running is then ended without
+        proof that such a host has no guest.
+    type: list
+    elements: str
+    version_added: 2.0.0
 extends_documentation_fragment:
   - stacktidy.cleanup.database
   - stacktidy.cleanup.cloud

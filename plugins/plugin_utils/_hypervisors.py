@@ -27,6 +27,7 @@ from ._variables import checked
 
 _MODULE = "stacktidy.cleanup.nova_hypervisor_info"
 _PLAN, _LIST, _ALL = "asking", "hypervisor", "hypervisors"
+_SECOND_LOOK = "second_look"
 _MOST_HOSTS, _MOST_QUOTED = 20_000, 300
 _TIMEOUTS_IN_ALL = 3
 _SHARED_ABOVE = 100
@@ -60,9 +61,12 @@ def hosts_of(settings: Settings, groups: Mapping[str, Sequence[str]]) -> tuple[l
     return hosts, problems
 
 
-def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings: Settings) -> None:
+def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings: Settings, *, again: bool) -> None:
     shared = {option.key: settings[option.key] for option in ON_HOST if option.key in settings}
-    board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": shared})
+    board.forget(leader, [_ALL])
+    for name in names:
+        board.forget(f"{leader} {name}", [_LIST])
+    board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": {**shared, _SECOND_LOOK: again}})
 
 
 def ask(action: RunningTask, variables: Variables) -> Values:
@@ -113,6 +117,7 @@ def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
 
 def _run_module(action: RunningTask, variables: Variables, settings: Settings) -> Values:
     arguments = {option.name: settings[option.key] for option in ON_HOST if option.key in settings}
+    arguments[_SECOND_LOOK] = settings[_SECOND_LOOK]
     action.add_environment({ROLE_FOLDER: "."})
     result = action.run_module({**arguments, "skip_storage": sorted(_shared_storage)}, variables, _MODULE)
     if result.get("failed") or "guests" not in result:

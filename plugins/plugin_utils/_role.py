@@ -112,7 +112,10 @@ class RoleTask:
     def list_hypervisors(self) -> Values:
         if not (group := self._led_group) or group.stoppers or not group.hypervisors:
             return {"hosts": []}
-        _hypervisors.begin(self._board, self._host, iso(now()), group.hypervisors, group.leader.settings)
+        again = bool(self._board.get(self._host, "survey"))
+        if again and not self._looks_again(group):
+            return {"hosts": []}
+        _hypervisors.begin(self._board, self._host, iso(now()), group.hypervisors, group.leader.settings, again=again)
         return {"hosts": group.hypervisors}
 
     def survey(self) -> Values:
@@ -127,7 +130,11 @@ class RoleTask:
         survey = {**(result.get("answer") or asdict(Survey(failure))), "seconds": time.monotonic() - started}
         self._board.put(self._host, "survey", survey)
         gate = self._gate(group, Survey.of(survey))
-        return {"work": any(map(gate.starts, gate.calls))}
+        return {"work": any(map(gate.starts, gate.calls)), "look_again": self._looks_again(group)}
+
+    def _looks_again(self, group: Group) -> bool:
+        gate = self._gate(group, self._survey(group))
+        return bool(group.hypervisors) and any(STEPS[call.step].looks_twice for call in gate.calls if gate.starts(call))
 
     def step(self, name: str) -> Values:
         if not (group := self._group):

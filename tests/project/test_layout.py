@@ -30,6 +30,10 @@ SHARED_TOPIC = "live"
 ARROWS = {
     ("migrations", "volumes"): "A rollback points the disks back at the source host's attachments.",
     ("migrations", "allocations"): "A rollback gives the server its allocation on the source host back.",
+    ("migrations", "hosts"): "A host that the operator has called retired can have no guest.",
+    ("servers", "migrations"): "Correcting a server's host finishes the migration that took its guest there.",
+    ("servers", "volumes"): "Correcting a server's host deletes the attachments on the old host.",
+    ("servers", "allocations"): "Correcting a server's host or state moves or frees its allocation.",
 }
 
 LIBRARIES = {

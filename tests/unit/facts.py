@@ -17,6 +17,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.lists import HostList
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.matching import NovaHost
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._hypervisors.witness import Hypervisors
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.compute_services import Hosts
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.evacuations import LostEvacuation
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_holds import Hold
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.instance import (
@@ -34,17 +35,27 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.hosts.re
     HostRecords,
     Node,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.actions import Act, Event, Timeline
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.block_devices import (
     AttachedVolume,
     BlockDevice,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.extra import Extra
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.server import (
     LastAction,
     Mark,
     Server,
     State,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.sightings import locate
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.whereabouts import Whereabouts
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.leftovers import BoundPort
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.rollback import (
+    Rollback,
+    RollbackDisk,
+)
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.stalled import Stalled
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.facts import Standing
 
 CELL0 = Cell(0, CELL0_UUID, "cell0", False, "cell0")
 CELL, OTHER_CELL = (Cell(n, f"uuid-of-cell{n}", f"cell{n}", False, f"cell{n}") for n in (1, 2))
@@ -117,7 +128,7 @@ def lost_evacuation(hours=50):
     return LostEvacuation(0, UUID, "m0", "accepted", "a", ago(hours))
 
 
-def guest(uuid=UUID, *, active=True, made_by_nova=True, disks=()):
+def guest(uuid=UUID, *, active=True, made_by_nova=True, disks=(), **changes):
     state = "running" if active else "shut off"
     return {
         "uuid": uuid,
@@ -127,6 +138,9 @@ def guest(uuid=UUID, *, active=True, made_by_nova=True, disks=()):
         "memory_mb": 1,
         "made_by_nova": made_by_nova,
         "disks": list(disks),
+        "saved": False,
+        "job": "none",
+        **changes,
     }
 
 
@@ -145,6 +159,60 @@ def hypervisors(*lists):
 
 def where(own, *lists, unshelved=None):
     return Whereabouts(own, set("abc"), hypervisors(*lists), unshelved)
+
+
+def on(**guests):
+    """Return the lists of all three hosts."""
+    return [host_list(name, *([guests[name]] if name in guests else [])) for name in "abc"]
+
+
+def located(own, lists=(), **more):
+    return locate(own, hypervisors(*lists), set("abc"), **more)
+
+
+def hosts(down=""):
+    up = frozenset("abc") - set(down)
+    return Hosts(up, frozenset(down), up)
+
+
+def act(name, *results, hours=50, **others):
+    """Return an action with one event on a host for each result. None is an event that never finished."""
+    events = [*((f"compute_{name}", result) for result in results), *others.items()]
+    return Act(name, ago(hours), [Event(event, result and ago(hours), result) for event, result in events])
+
+
+def flavor(id_=1, **specs):
+    return {"nova_object.data": {"id": id_, "extra_specs": specs}}
+
+
+def extra(*, resizing=False, **changes):
+    """During a resize, the context is that of the migration m0."""
+    flavors = {"cur": flavor(), "old": flavor(2) if resizing else None, "new": flavor(3) if resizing else None}
+    return Extra(1, json.dumps(flavors), '{"migration_id": 0}' if resizing else None)._replace(**changes)
+
+
+def bound(host="a", inactive=""):
+    return BoundPort(port(host_id=host), bindings(host or "", inactive))
+
+
+def used_disk(*own, named="att", **changes):
+    return RollbackDisk(device(named), attached(*own or [attachment()], **changes))
+
+
+def stalled(subject, *acts, lists=(), down="", **changes):
+    """Return the facts about the server's last move. `changes` may also have the fields of its records."""
+    last, in_records = subject.moves.all[-1], {key: changes.pop(key) for key in Rollback._fields if key in changes}
+    records = Rollback(subject, last, CURL, "", ports=[bound(subject.host)], node=subject.host.upper())._replace(
+        **in_records
+    )
+    seen = located(subject, lists, excused=last.source if last.type == "evacuation" else None)
+    return Stalled(records, Timeline(acts), hosts(down), seen, hypervisors(*lists))._replace(**changes)
+
+
+def standing(subject, *acts, lists=(), down="", **changes):
+    """Return the facts about a server whose port, disk and allocation are on the host a."""
+    plain = Standing(subject, Timeline(acts), hosts(down), located(subject, lists), extra(), [bound()], [used_disk()])
+    return plain._replace(**{"own": consumer(A=SMALL), "provider": "A", **changes})
 
 
 def port(**changes):

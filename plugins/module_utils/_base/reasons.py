@@ -49,6 +49,9 @@ class Code(Enum):
 
     # Servers, volumes, ports and allocations
     NEEDS_PERSON = _needs("It needs a person", "Follow the advice in the reason.")
+    HARMLESS = _waits("It is old, but harms nothing", "Nothing. The reason says how to tidy it up, if you want to.")
+    NEEDS_LISTS = _needs("Only the hypervisors can show where the guest is", "Run the command in the reason.")
+    NOT_SUBJECT = _needs("An admin may have set ERROR on purpose", "Run with this server as the subject.")
     BUSY = _waits("A service is still working on it")
     STUCK = _needs("The server is stuck in a task", "Follow the advice of the step `stuck_servers` first.")
     HOST_DOWN = _needs("Its host is not up", "Bring the host back.")

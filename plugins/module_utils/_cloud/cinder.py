@@ -38,6 +38,15 @@ class Cinder:
     def volume(self, volume_id: str) -> Volume | None:
         return cast("Volume | None", self._api.get_or_none(f"/volumes/{volume_id}", "volume"))
 
+    def detaching(self) -> list[str]:
+        """Return the ids of the volumes that have the status detaching."""
+        listed = self._api.pages("/volumes", "volumes", lambda _body: True, all_tenants=1, status="detaching")
+        return [one["id"] for one in listed]
+
+    def roll_back_detach(self, volume_id: str) -> None:
+        """Set a volume that is detaching to in-use. Cinder changes no other status, and calls no backend."""
+        self._api.request("POST", f"/volumes/{volume_id}/action", body={"os-roll_detaching": None})
+
     def backend_down(self, volume: Volume) -> str | None:
         """Return the volume's backend if no cinder-volume serves it. A request for it would wait for minutes."""
         backend = (volume.get("os-vol-host-attr:host") or "").partition("#")[0]

@@ -13,6 +13,7 @@ from .._base.naming import named
 from .._base.options import Settings
 from .._base.values import Json
 from .cinder import SERVICE_TYPES, Cinder
+from .glance import Glance
 from .keystone import Keystone
 from .neutron import Neutron
 from .nova import Nova
@@ -56,6 +57,7 @@ class Cloud:
         self.cinder = Cinder(lambda: connection.block_storage, delegated=delegated)
         self.neutron = Neutron(lambda: connection.network)
         self.placement = Placement(lambda: connection.placement)
+        self.glance = Glance(lambda: connection.image)
         self.keystone = Keystone(lambda: _identity(connection))
 
 

@@ -9,8 +9,8 @@ from typing import cast
 
 from .._base.budget import BUDGET
 from .._base.values import Json, chunks
-from .ports import HOST, INACTIVE, Curl, binding_path, freed, hosts_with, migrating_to, not_migrating
-from .service import BAD_REQUEST, NOT_FOUND, CloudError, Proxy, Service
+from .ports import ACTIVE, HOST, INACTIVE, Curl, binding_path, freed, hosts_with, migrating_to, not_migrating
+from .service import BAD_REQUEST, CONFLICT, NOT_FOUND, CloudError, Proxy, Service
 from .shapes import Binding, Port
 
 _FORBIDDEN, _STALE = 403, 412
@@ -102,6 +102,20 @@ class Neutron:
         """
         reply = self._api.request("DELETE", binding_path(port, host), accept=[_FORBIDDEN, NOT_FOUND], once=once)
         return reply.status != _FORBIDDEN
+
+    def activate_binding(self, port: Port, host: str) -> bool:
+        """Make the binding on this host the active one. Return False if Neutron's policy forbids that."""
+        reply = self._api.request("PUT", f"{binding_path(port, host)}/activate", accept=[_FORBIDDEN, CONFLICT])
+        if reply.status == _FORBIDDEN:
+            return False
+        reply.confirm(lambda: host in hosts_with(self.bindings(port), ACTIVE))
+        return True
+
+    def bind(self, port: Port, host: str) -> None:
+        """Move the port's active binding to this host. Neutron refuses if the port has changed since it was read."""
+        path, body = f"/ports/{port['id']}", {"port": {HOST: host}}
+        reply = self._api.request("PUT", path, headers=_same(port), body=body, accept=[NOT_FOUND, _STALE])
+        reply.confirm(lambda: (current := self.port(port["id"])) and current.get(HOST) == host)
 
     def clear_migrating_to(self, port: Port) -> bool:
         """Remove migrating_to from the port's binding profile. Return False if Neutron's policy forbids that.

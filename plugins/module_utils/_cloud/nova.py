@@ -33,6 +33,10 @@ class Nova:
         reply = self._api.request("DELETE", f"/servers/{uuid}", accept=[NOT_FOUND, CONFLICT], once=True)
         reply.confirm(lambda: False)
 
+    def act(self, uuid: str, action: str) -> None:
+        """Ask for an action that has no arguments. The request is never retried."""
+        self._api.request("POST", f"/servers/{uuid}/action", body={action: None}, once=True)
+
     def server_is_gone(self, uuid: str) -> bool:
         return self.server(uuid) is None
 

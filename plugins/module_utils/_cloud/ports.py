@@ -62,6 +62,9 @@ class Curl(NamedTuple):
     def clear_migrating_to(self, port: Port) -> str:
         return self._update(port, not_migrating(port))
 
+    def activate(self, port: Port, host: str) -> str:
+        return _curl(["-X", "PUT", f"{self.endpoint}{binding_path(port, host)}/activate"])
+
     def delete_bindings(self, port: Port, hosts: Sequence[str]) -> str:
         return "; ".join(_curl(["-X", "DELETE", self.endpoint + binding_path(port, host)]) for host in hosts)
 

@@ -72,6 +72,8 @@ class Services:
         """The compute hosts that Nova's API reported as down when we logged in."""
         self.steps: set[str] = set()
         """The steps that share these lists, in a survey or in explain."""
+        self.rehomed: set[str] = set()
+        """The servers whose host this run corrects, so that step guests need not report them."""
         self._compute_hosts: list[str] = []
         self.reach: Reach | None = None
         """If this is set, the lists contain only what concerns one subject."""

@@ -65,6 +65,8 @@ class Step:
 
     If such a step has work, this step judges its findings again.
     """
+    looks_twice: bool = False
+    """Whether a fix may depend on where a guest is. If the step has work, the role asks the hypervisors again."""
 
     @property
     def tags(self) -> list[str]:

@@ -66,7 +66,13 @@ def _folder(path: Path) -> ListedFolder | None:
     except FileNotFoundError:  # its server was deleted a moment ago
         return None
     size = status.st_blocks * _BLOCK + _bytes_in(str(path))
-    return {"name": path.name, "instance_uuid": _server(path.name) or "", "bytes": size, "id": _identity(status)}
+    return {
+        "name": path.name,
+        "instance_uuid": _server(path.name) or "",
+        "bytes": size,
+        "id": _identity(status),
+        "has_disk": os.path.isfile(path / "disk"),  # noqa: PTH113 - Path.is_file raises if it may not look
+    }
 
 
 def _bytes_in(folder: str) -> int:

@@ -23,6 +23,10 @@ class Guest(TypedDict):
     memory_mb: int
     made_by_nova: bool
     disks: list[dict[str, str | None]]
+    saved: bool
+    """Whether libvirt has its memory in a file, as after a suspend."""
+    job: str | None
+    """The type of libvirt's job on it, or "none". None if that was not read."""
 
 
 class ListedFolder(TypedDict):
@@ -30,6 +34,7 @@ class ListedFolder(TypedDict):
     instance_uuid: str
     bytes: int
     id: str
+    has_disk: bool
 
 
 class HostList(NamedTuple):
@@ -50,6 +55,8 @@ class HostList(NamedTuple):
     storage: str | None = None
     folders: tuple[ListedFolder, ...] | None = None
     folders_not_checked: str | None = None
+    second_look: bool = False
+    """Whether the role asked again after its survey. It then also reads the jobs."""
 
 
 def as_text(taken: str, lists: Iterable[Values]) -> Iterator[str]:

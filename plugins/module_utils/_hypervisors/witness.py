@@ -13,7 +13,7 @@ from .._base.options import Options
 from .._base.result import shortened, some_of
 from .._db.deployment import Deployment
 from . import lists
-from .lists import Guest, HostList
+from .lists import Guest, HostList, ListedFolder
 from .matching import NovaHost, match
 from .options import HYPERVISORS, LISTS
 
@@ -61,12 +61,8 @@ class Hypervisors:
             for guest in one.guests:
                 self.guests.setdefault(guest["uuid"], []).append(Sighting(one, self.matches[one.name].host, guest))
         # A list from the wrong libvirt, such as the one outside Nova's container, is empty and proves nothing.
-        running = expected or {}
-        self.believed = {
-            host
-            for host, one in self.checked.items()
-            if host not in running or any(guest["uuid"] in running[host] for guest in one.guests)
-        }
+        self._expected = expected or {}
+        self.believed = {host for host in self.checked if self.believes(host)}
         """The hosts whose list shows what Nova knows to be there. Only such a list proves that a guest is gone."""
         self._silent: dict[str, str] = {}
         self._strangers: dict[str, str] = {}
@@ -91,6 +87,25 @@ class Hypervisors:
             taken, found = lists.read(path)
             _read[path] = cls(taken, found, list(_known_hosts(deployment)), _expected(deployment, taken))
         return _read[path] if path else NONE
+
+    def believes(self, host: str, but_for: str | None = None) -> bool:
+        """Return whether the host's list shows what Nova expects there. `but_for` is a server that may have left it."""
+        if not (listed := self.checked.get(host)):
+            return False
+        expected = self._expected.get(host)
+        if expected is None or (len(expected) == 1 and but_for in expected):
+            return True
+        return any(guest["uuid"] in expected for guest in listed.guests)
+
+    @property
+    def second_look(self) -> bool:
+        return bool(self.checked) and all(one.second_look for one in self.checked.values())
+
+    def folders_on(self, host: str) -> Sequence[ListedFolder] | None:
+        """Return None if they were not read. Only one of the hosts that share their storage lists its folders."""
+        own = self.checked.get(host)
+        sharing = (one for one in self.lists if own and (one is own or (own.storage and one.storage == own.storage)))
+        return next((one.folders for one in sharing if one.folders is not None), None)
 
     def knows(self, uuid: str) -> bool:
         """Return whether any host has a guest or a folder of this server."""

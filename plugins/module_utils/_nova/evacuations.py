@@ -6,7 +6,7 @@ done. It does not look at where the server is now, nor at whether the migration'
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -25,6 +25,14 @@ class LostEvacuation(NamedTuple):
     changed: datetime | None
 
     @property
+    def warning(self) -> str:
+        return (
+            f"Do not start or restart nova-compute on {self.source}, and do not reboot that host. Evacuation "
+            f"{self.name} is still marked {self.status}, so nova-compute would destroy the server's guest there as it "
+            "starts, and may delete its disk. Do not evacuate the server again."
+        )
+
+    @property
     def caution(self) -> str:
         """The warning for any other finding on that host."""
         return (
@@ -33,28 +41,12 @@ class LostEvacuation(NamedTuple):
             "server to see how."
         )
 
-    def statements(self) -> Iterator[str]:
-        ended = "completed" if self.status == "done" else "error"
-        yield f"UPDATE migrations SET status = '{ended}' WHERE id = {self.id} AND status = '{self.status}'"
-        # With the context of an ended migration, Nova would mark the server's next migration as failed.
-        yield (
-            f"UPDATE instance_extra SET migration_context = NULL WHERE instance_uuid = '{self.server}' "
-            f"AND migration_context REGEXP 'migration_id.: *{self.id}[^0-9]'"
-        )
-        if self.status != "done":
-            yield f"UPDATE instances SET task_state = NULL WHERE uuid = '{self.server}' AND task_state = 'rebuilding'"
-
 
 def how_to_end(evacuations: Sequence[LostEvacuation]) -> str:
-    """Return the advice for one server's lost evacuations."""
-    first, statements = evacuations[0], dict.fromkeys(text for one in evacuations for text in one.statements())
+    """Return the advice that any other finding of the server gives."""
     return (
-        f"Do not start or restart nova-compute on {first.source}, and do not reboot that host. Evacuation {first.name} "
-        f"is still marked {first.status}, so nova-compute would destroy the server's guest there as it starts, and may "
-        "delete its disk. Do not evacuate the server again. If the evacuation is still under way, let it finish. "
-        f"Otherwise make sure with virsh domstate {first.server} that no other host has the guest, and that its ports "
-        f"are bound to {first.source}. Then end the evacuation, and run an audit again just before that nova-compute "
-        f"starts. To end it, run in the cell's database: {'; '.join(statements)}"
+        f"{evacuations[0].warning} The evacuation must be ended first. The finding of step migrations, or of the "
+        "module nova_migration_cleanup, says how."
     )
 
 

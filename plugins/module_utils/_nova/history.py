@@ -22,18 +22,30 @@ EVIDENCE = frozenset(
         "attach_volume",
         "detach_volume",
         "swap_volume",
+        "shelve",
+        "shelveOffload",
         "unshelve",
+        "evacuate",
+        "rebuild",
+        "resize",
+        "migrate",
+        "confirmResize",
+        "revertResize",
+        "resetState",
+        "restore",
+        "rescue",
+        "unrescue",
     )
 )
 """The actions that sweeps read. The history trim keeps them."""
 
 
-def select_moves(cell: Cell) -> str:
+def select_moves(cell: Cell, *, deleted_too: bool = False) -> str:
     """Return a query for the fields of a Move. The query ends in AND, so the caller must add a condition."""
     return (
         f"SELECT id, {cell.schema.column_or('migrations', 'uuid', 'NULL')}, LOWER(instance_uuid), migration_type, "
         "status, source_compute, dest_compute, source_node, dest_node, COALESCE(updated_at, created_at), "
-        "created_at FROM migrations WHERE NOT COALESCE(deleted, 0) AND"
+        f"created_at FROM migrations WHERE {'TRUE' if deleted_too else 'NOT COALESCE(deleted, 0)'} AND"
     )
 
 

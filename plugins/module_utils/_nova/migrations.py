@@ -9,6 +9,8 @@ from typing import NamedTuple
 from .._base.host_names import is_host
 
 LIVE_MIGRATION, EVACUATION = "live-migration", "evacuation"
+RESIZES = ("resize", "migration")
+"""A cold migration is a resize to the same flavor."""
 FAILED = ("error", "failed")
 ENDED_MIGRATIONS = ("cancelled", "completed", "confirmed", "done", "error", "failed", "reverted")
 
@@ -51,6 +53,11 @@ class Move(NamedTuple):
     def guest_stayed(self) -> bool:
         return self.type == LIVE_MIGRATION and self.status in NOT_YET_LEFT
 
+    @property
+    def never_arrived(self) -> bool:
+        """Whether this is an evacuation that no host has taken up. A host writes its node before it does anything."""
+        return self.type == EVACUATION and not self.destination_node
+
     def other_end(self, host: str | None) -> End:
         """Return the source or the destination, whichever is not where Nova expects the guest."""
         if is_host(self.destination, host):
@@ -72,7 +79,7 @@ class Moves(NamedTuple):
 
     @property
     def failed(self) -> list[Move]:
-        return [move for move in self.recent if move.status in FAILED]
+        return [move for move in self.recent if move.status in FAILED and not move.never_arrived]
 
     @property
     def unsettled(self) -> list[Move]:
@@ -81,8 +88,22 @@ class Moves(NamedTuple):
         return [
             move
             for move in reversed(self.all)
-            if move.status in RUNNING or (move in recent and move.open and not move.guest_stayed)
+            if move.status in RUNNING
+            or (move in recent and move.open and not (move.guest_stayed or self.arrivals_after(move)))
         ]
+
+    def arrivals_after(self, move: Move) -> list[Move]:
+        """Return the other migrations that have reached their destination since this one was asked for.
+
+        An older row can be among them. If a server is evacuated a second time, Nova uses the row of the first request,
+        and the new row stays accepted.
+        """
+
+        def is_later(one: Move) -> bool:
+            took_its_place = move.never_arrived and one.type == EVACUATION and is_host(one.source, move.source)
+            return one.id > move.id or bool(took_its_place and one.changed and move.began and one.changed >= move.began)
+
+        return [one for one in self.all if one.status in ARRIVED and one.id != move.id and is_later(one)]
 
     def abandoned(self, host: str | None) -> list[Move]:
         """Return the migrations that stopped before the guest could leave this host. The server must be idle."""

@@ -15,4 +15,6 @@ def group_of(finding: FindingResult) -> str:
         return DESTROY if finding["action"] in DESTROYING else FIX
     if code is Code.ACCEPTED:
         return ACCEPTED
-    return WAITING if finding["outcome"] == "skipped" and not code.needs_person else PERSON
+    # Someone may start that host before a later run has ended the evacuation.
+    waits = not (code.needs_person or (finding["kind"] == "lost_evacuation" and code is not Code.GONE))
+    return WAITING if finding["outcome"] == "skipped" and waits else PERSON

@@ -57,7 +57,7 @@ def page(report: JsonReport, csv_name: str) -> Iterator[str]:
 
 def _header(report: JsonReport, has_findings: bool, link: str) -> Iterator[str]:
     totals = report["totals"]
-    left = totals["planned"] or totals["skipped"] > totals["accepted"] or totals["held_instances"]
+    left = totals["planned"] or totals["skipped"] > totals["accepted"] + totals["harmless"] or totals["held_instances"]
     mood = "failed" if not report["ok"] else "work" if left or (has_findings and report["left_by_plan"]) else "clean"
     name = f"{escape(report['name'])}: " if report["name"] else ""
     yield f"{markup.HEAD}<title>{name}Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"

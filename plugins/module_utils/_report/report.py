@@ -11,6 +11,7 @@ from typing import Final, cast
 
 from .._base.files import header, read_document
 from .._base.options import Settings
+from .._base.reasons import Code
 from .._base.result import counted
 from .._base.shapes import CellInfo, FindingResult, Setup, StepResult, TaskResult
 from .._base.times import iso, parse_date
@@ -227,6 +228,7 @@ def _totals(steps: Mapping[str, StepReport], findings: Sequence[FindingResult]) 
         "skipped": outcomes["skipped"],
         "failed": outcomes["failed"],
         "accepted": sum(weight(finding) for finding in findings if group_of(finding) == ACCEPTED),
+        "harmless": sum(weight(finding) for finding in findings if finding.get("reason_code") == Code.HARMLESS.key),
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
         "held_instances": archive["held"] + trim["held"] + purge["held"],

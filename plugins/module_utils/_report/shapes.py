@@ -26,6 +26,7 @@ class Totals(TypedDict):
     skipped: int
     failed: int
     accepted: int
+    harmless: int
     archived_instances: int
     purged_instances: int
     held_instances: int

@@ -15,12 +15,13 @@ from .gate import Gate
 def look_in_turn(calls: Sequence[Call], deployment: Deployment, look: Callable[[Call, Gate], Call]) -> list[Call]:
     """Let `look` add its result to each call. It gets the gate as it is after the calls that were looked at before.
 
-    Steps that need no API list come first, and the purges last. We then wait only for the slowest list.
+    Steps that need no API list come first, and the purges last. We then wait only for the slowest list. A step with no
+    module cannot judge again after a repair, so it comes after the steps that may plan one.
     """
 
-    def turn(place: int) -> tuple[bool, int]:
+    def turn(place: int) -> tuple[bool, bool, int]:
         step = STEPS[calls[place].step]
-        return step.purges, max(map(LISTS.index, step.lists), default=-1)
+        return step.purges, not step.module, max(map(LISTS.index, step.lists), default=-1)
 
     looked = list(calls)
     for place in sorted(range(len(calls)), key=turn):

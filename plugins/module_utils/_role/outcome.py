@@ -232,7 +232,8 @@ def ending(group: Group, host: str, report: ReportResult) -> TaskResult:
             "failed": True,
             "msg": f"The run failed for this host's deployment. See the problems of host {group.leader.name}.",
         }
-    if setting(group.leader.settings, "fail_on_findings") and totals["findings"] > totals["done"] + totals["accepted"]:
+    settled = totals["done"] + totals["accepted"] + totals["harmless"]
+    if setting(group.leader.settings, "fail_on_findings") and totals["findings"] > settled:
         return {
             "failed": True,
             "msg": (

@@ -21,6 +21,7 @@ from .._sweeps.migrations.cleanup import MigrationCleanup
 from .._sweeps.ports.cleanup import PortCleanup
 from .._sweeps.ports.preserve import PortPreserve
 from .._sweeps.servers.deleted_projects import DeletedProjects
+from .._sweeps.servers.repair import ServerRepair
 from .._sweeps.servers.stuck import StuckServers
 from .._sweeps.volumes.cleanup import VolumeCleanup
 from .._sweeps.volumes.repair import VolumeMismatches, VolumeRepair
@@ -32,6 +33,7 @@ IN_ORDER: tuple[Step | SweepClass, ...] = (
     PortPreserve,  # before the port cleanup, which obeys the ledger
     VolumeCleanup,
     PortCleanup,
+    ServerRepair,  # before the other repairs, which leave a server alone until its host and state are right
     MigrationCleanup,  # before the other repairs, which leave a server with an abandoned migration alone
     VolumeRepair,
     AllocationRepair,
@@ -90,7 +92,8 @@ _ROLES_OWN = (
         "fail_on_findings",
         "bool",
         False,
-        "Whether to fail if any finding is neither fixed nor accepted. Use it to stop a pipeline.",
+        "Whether to fail if any finding is neither fixed nor accepted. Old resizes and failed builds do not count. Use "
+        "it to stop a pipeline.",
     ),
     Option(
         "cloud_steps",

@@ -13,6 +13,7 @@ nova_cleanup_mapping_repair: true
 nova_cleanup_port_preserve: true
 nova_cleanup_volumes: true
 nova_cleanup_ports: true
+nova_cleanup_server_repair: true
 nova_cleanup_migrations: true
 nova_cleanup_volume_repair: true
 nova_cleanup_allocation_repair: true

@@ -40,7 +40,8 @@ argument_specs:
           if it is in O(nova_cleanup_fetch_dir), or if the host has no such file.
         type: path
       nova_cleanup_fail_on_findings:
-        description: Whether to fail if any finding is neither fixed nor accepted. Use it to stop a pipeline.
+        description: Whether to fail if any finding is neither fixed nor accepted. Old resizes and failed builds
+          do not count. Use it to stop a pipeline.
         type: bool
         default: false
       nova_cleanup_cloud_steps:
@@ -104,6 +105,10 @@ argument_specs:
         default: true
       nova_cleanup_ports:
         description: Whether to run M(stacktidy.cleanup.nova_port_cleanup).
+        type: bool
+        default: true
+      nova_cleanup_server_repair:
+        description: Whether to run M(stacktidy.cleanup.nova_server_repair).
         type: bool
         default: true
       nova_cleanup_migrations:
@@ -304,12 +309,8 @@ argument_specs:
         description: Delete leaked ports if there is proof that Nova created them.
         type: bool
       nova_cleanup_repair_live:
-        description: Repair the volumes, migrations and allocations of live servers. Without this option, those
-          steps only report.
-        type: bool
-      nova_cleanup_remove_hosts:
-        description: Remove the records and resource providers that removed compute hosts left behind, and add resource
-          providers to their hosts' aggregates. Without this option, the step C(host_cleanup) only reports.
+        description: Repair the state, host, migrations, volumes and allocations of live servers. Without this option,
+          those steps only report.
         type: bool
       nova_cleanup_retired_hosts:
         description: Compute hosts that are permanently gone. Give the name that each host's compute service had.
@@ -317,6 +318,10 @@ argument_specs:
           memberships are removed.
         type: list
         elements: str
+      nova_cleanup_remove_hosts:
+        description: Remove the records and resource providers that removed compute hosts left behind, and add resource
+          providers to their hosts' aggregates. Without this option, the step C(host_cleanup) only reports.
+        type: bool
       nova_cleanup_host_down_for:
         description: How long a compute service with no servers must be down before it is reported. The default
           is 30 days.

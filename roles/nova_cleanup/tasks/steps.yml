@@ -19,6 +19,9 @@
     - name: Unbind leaked ports
       stacktidy.cleanup.nova_port_cleanup: { _step: ports }
 
+    - name: Repair the state, host and request spec of live servers
+      stacktidy.cleanup.nova_server_repair: { _step: server_repair }
+
     - name: Clean up after unfinished migrations of live servers
       stacktidy.cleanup.nova_migration_cleanup: { _step: migrations }
 

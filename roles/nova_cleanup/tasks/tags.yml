@@ -19,6 +19,7 @@
     - port_preserve
     - ports
     - purge
+    - server_repair
     - shadow_purge
     - stuck_servers
     - volume_mismatches

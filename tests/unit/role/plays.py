@@ -16,7 +16,7 @@ A, B, C = (f"aaaaaaaa-0000-4000-8000-00000000000{number}" for number in (1, 2, 3
 SWEEPS = [name for name, step in STEPS.items() if step.actions and not (step.only_reports({}) or step.purges)]
 
 REQUESTS = {
-    **dict.fromkeys(("migrations", "volume_repair", "allocation_repair"), "repair_live"),
+    **dict.fromkeys(("server_repair", "migrations", "volume_repair", "allocation_repair"), "repair_live"),
     "stuck_servers": "finish_deletes",
 }
 

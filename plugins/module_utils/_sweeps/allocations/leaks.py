@@ -80,9 +80,9 @@ def of_migration(move: MoveAllocation, *, hold_down_hosts: bool) -> Report | Dec
             f"The allocation belongs to a migration that is still marked {move.status}, although the server is idle."
         )
         abandoned = needs_person(
-            "The migration was abandoned, and its allocation keeps resources from other servers. Check where the "
-            f"guest is. If the guest is only on {move.where.server.host}, run:",
-            _delete_command(move.consumer),
+            "The migration was abandoned, and its allocation keeps resources from other servers. Do not delete the "
+            "allocation, because Nova needs it to end the migration. The finding of step migrations, or of the module "
+            "nova_migration_cleanup, says how to end it."
         )
         return report("migration_allocation", evidence, danger or abandoned, move.changed)
     facts = _facts("migration_allocation", move.consumer, move.providers, f"a migration that has ended ({move.status})")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ..._cloud.placement import resources_of
 from ..._cloud.shapes import Allocations
 from ..._db.deployment import Cell
 from ..._db.session import Row
@@ -76,6 +77,12 @@ def node_of(near: Neighbours, provider: str) -> str | None:
     roots = [one.root for one in near.cloud.placement.providers(uuid=provider).values()]
     select = "SELECT uuid FROM compute_nodes WHERE uuid IN %s"
     return next((row[0] for cell in near.context.deployment.cells for row in cell.db.rows_for(select, roots)), None)
+
+
+def on_other_nodes(near: Neighbours, node: str | None) -> list[str]:
+    """Return the providers of the server's allocation that belong to another compute node than this one."""
+    tree = near.cloud.placement.providers(in_tree=node) if node else {}
+    return [one for one in resources_of(near.consumer) if one not in tree and node_of(near, one)]
 
 
 def size_columns(cell: Cell) -> str:

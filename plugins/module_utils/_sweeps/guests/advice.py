@@ -8,7 +8,7 @@ from ..._base.reasons import Reason, needs_person
 from ..._hypervisors.witness import Sighting
 from ..._nova.instance import UNKNOWN, Instance
 
-_FOLLOW = 'follow "When the guest may have moved" in docs/live-servers.md'
+_FOLLOW = "step server_repair corrects Nova's records once it is the only guest"
 
 
 def removal(seen: Sighting, *, of_live_server: bool) -> str:

@@ -58,4 +58,6 @@ class Guests(ServerSweep):
         self._moves = rows_of((one for _candidate, one in suspects if one.state == LIVE), "migrations", columns)
 
     def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
+        if instance.uuid in self.services.rehomed:
+            return None
         return self._comparison.judge(candidate, instance, list(map(GuestMove._make, self._moves[instance.uuid])))

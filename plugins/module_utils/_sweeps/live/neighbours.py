@@ -10,14 +10,21 @@ from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Consumer
 from ..._cloud.ports import HOST, server_of
 from ..._cloud.shapes import AttachmentEntry, Port
+from ..._db.rows import RowChange, swap
 from ..._engine import sight
+from ..._engine.fix import OvertakenError, Stage
 from ..._engine.nova_sweep import Context
-from ..._nova.compute_services import Hosts
+from ..._hypervisors.witness import WITHOUT_LIBVIRT
+from ..._nova.compute_services import Hosts, conductors_are_up
 from ..._nova.migrations import End
 from ..._nova.network_cache import CacheEntry, parse
+from .actions import Timeline
 from .block_devices import AttachedVolume, BlockDevice
-from .server import Server
-from .server_rows import block_devices_of
+from .extra import Extra
+from .rules import OVERTAKEN
+from .server import Edits, Server
+from .server_rows import block_devices_of, edit_rows, extra_of, history_of, require_unchanged, system_metadata_of
+from .sightings import Located, locate
 from .whereabouts import ATTACHMENT, BINDING, Signs, Whereabouts, by_moves
 
 PORT_FIELDS = ["device_id", "device_owner", "name", HOST, "binding:profile", "binding:vif_type", "resource_request"]
@@ -36,6 +43,51 @@ class Neighbours:
     @cached_property
     def hosts(self) -> Hosts:
         return self.context.census.hosts(self.server.cell)
+
+    @cached_property
+    def history(self) -> Timeline:
+        return history_of(self.server)
+
+    @cached_property
+    def extra(self) -> Extra:
+        return extra_of(self.server)
+
+    @cached_property
+    def system_metadata(self) -> dict[str, str]:
+        return system_metadata_of(self.server)
+
+    @cached_property
+    def conductors_up(self) -> bool:
+        return conductors_are_up(self.context.deployment, self.server.cell)
+
+    def located(self, *, excused: str | None = None) -> Located:
+        server, hypervisors, hosts = self.server, self.context.census.hypervisors, set[str]()
+        # A resize can take a guest to another cell.
+        named = {(host or "").lower() for move in server.moves.all for host in (move.source, move.destination)}
+        for cell in self.context.deployment.cells if hypervisors.lists else ():
+            there = self.context.census.hosts(cell)
+            if cell is server.cell:
+                hosts |= (there.up | there.down) - {row[0] for row in cell.db.rows(WITHOUT_LIBVIRT)}
+            hosts |= (there.up | there.down) & {*named, (server.host or "").lower()}
+        return locate(server, hypervisors, hosts, excused=excused)
+
+    def editing(self, edits: Edits, unfinished: str) -> Stage:
+        """Return the stage that makes these edits. Later stages then expect the server as it is after them."""
+
+        def write() -> None:
+            self.server = edit_rows(self.server, edits)
+
+        return Stage(write, unfinished)
+
+    def swapping(self, change: RowChange, unfinished: str) -> Stage:
+        """Return the stage that changes one of the server's rows in the API database."""
+
+        def write() -> None:
+            require_unchanged(self.server)
+            if not swap(self.context.deployment.api, [change]):
+                raise OvertakenError(OVERTAKEN)
+
+        return Stage(write, unfinished)
 
     @cached_property
     def devices(self) -> list[BlockDevice]:

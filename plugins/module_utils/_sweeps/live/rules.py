@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Generic, TypeVar
 
 from ..._base.naming import in_role, named
@@ -13,13 +14,15 @@ from ..._base.result import Values
 from ..._engine.sweep import Request
 from ..._engine.verdict import ANY_AGE, Action, Decision, Facts, Report
 from .server import Server
+from .sightings import Located
 
 REPAIR_LIVE = Option(
     "repair_live",
     "bool",
     False,
     role=(
-        "Repair the volumes, migrations and allocations of live servers. Without this option, those steps only report."
+        "Repair the state, host, migrations, volumes and allocations of live servers. Without this option, those steps "
+        "only report."
     ),
     safer=min,
     on_alone=True,
@@ -37,6 +40,19 @@ OVERTAKEN = (
 W = TypeVar("W")
 
 
+class Despite(Flag):
+    """The shared rules that a repair sets aside, because it cures that very fault and has its own proof."""
+
+    NOTHING = 0
+    TASK = auto()
+    NO_HOST = auto()
+    """The server's host is down or gone, or it has none."""
+    DOUBT = auto()
+    """Nova's records leave a doubt about where the guest is."""
+    AGE = auto()
+    """Only for a repair that an earlier run has begun, and that leaves the server locked until it ends."""
+
+
 @dataclass(frozen=True)
 class Cure(Generic[W]):
     """The repair that a sweep would make to a server, if the shared safety rules allow it."""
@@ -50,6 +66,9 @@ class Cure(Generic[W]):
     writes: W
     """What to write, as plain data. The sweep turns it into stages."""
     obstacle: Reason | None = None
+    despite: Despite = Despite.NOTHING
+    located: Located | None = None
+    """Set if the repair depends on where the guest is. A second look must then show the same."""
 
 
 def must_find_guest(server: Server, *, for_a_cure: bool) -> bool:
@@ -72,6 +91,8 @@ def moves_first(facts: Facts, server: Server, doubt: Reason | None, *, waits_for
 
 def asked(cure: Cure[W], server: Server, obstacle: Reason | None) -> Decision:
     """Decide about a repair that the operator has asked for. Its age counts from the server's last activity."""
+    if Despite.AGE in cure.despite:
+        return Decision(cure.facts._replace(since=ANY_AGE), cure.action, obstacle or cure.obstacle)
     dates = (date for date in (cure.facts.since, server.quiet_since) if date and date != ANY_AGE)
     return Decision(cure.facts._replace(since=max(dates, default=None)), cure.action, obstacle or cure.obstacle)
 
@@ -101,20 +122,31 @@ def unasked(cure: Cure[W], obstacle: Reason | None, request: Request | None, *, 
     return Report(facts, Reason(Code.NOT_ASKED, advice), about_live=True)
 
 
-def api_objects(server: Server, shown: Values | None) -> str | None:
+def api_objects(server: Server, shown: Values | None, despite: Despite = Despite.NOTHING) -> str | None:
     """The second witness. `shown` is the server as Nova's API shows it."""
     if not shown:
         return (
             "Nova's databases say that the server is alive, but Nova's API does not show it. So the server is not "
             "repaired. Find out why the API does not show the server, and run again."
         )
-    if shown.get("host_status") in ("DOWN", "UNKNOWN"):
+    if shown.get("host_status") in ("DOWN", "UNKNOWN") and Despite.NO_HOST not in despite:
         return (
             f"Nova's API says that the server's host {server.host} is down, so the server is not repaired. Bring "
             "that host back, and run again."
         )
     state = (shown.get("OS-EXT-SRV-ATTR:host"), shown.get("OS-EXT-STS:task_state"), shown.get("locked"))
-    return None if state == (server.host, None, bool(server.state.locked)) else OVERTAKEN
+    task = server.state.task_state if Despite.TASK in despite else None
+    return None if state == (server.host, task, bool(server.state.locked)) else OVERTAKEN
+
+
+def in_error(server: Server, *, is_subject: bool) -> Reason | None:
+    if server.state.vm_state != "error" or is_subject:
+        return None
+    return Reason(
+        Code.NOT_SUBJECT,
+        "The server is in ERROR, and an admin may have set that on purpose. So it is repaired only in a run for this "
+        f"one server. To repair it, run again with {named('subject')} set to {server.uuid}.",
+    )
 
 
 def _stuck(state: str) -> Reason:
@@ -125,11 +157,13 @@ def _stuck(state: str) -> Reason:
     )
 
 
-def unfit(server: Server, hosts_up: Collection[str], *, revived: bool) -> Reason | None:
+def unfit(
+    server: Server, hosts_up: Collection[str], despite: Despite = Despite.NOTHING, *, revived: bool
+) -> Reason | None:
     """Return why this server gets no repair at all."""
-    if server.task or server.state.vm_state == "deleted":
+    if (server.task and Despite.TASK not in despite) or server.state.vm_state in ("deleted", "building"):
         return _stuck(server.task or "deleted")
-    if not server.offloaded and (server.host or "").lower() not in hosts_up:
+    if not (server.offloaded or Despite.NO_HOST in despite) and (server.host or "").lower() not in hosts_up:
         why = (
             f"The server's host {server.host} is down or has no compute service"
             if server.host

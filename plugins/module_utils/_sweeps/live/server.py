@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from ..._base.result import Values
+from ..._base.times import now
 from ..._db.deployment import Cell
 from ..._nova.activity import Activity
 from ..._nova.evacuations import LostEvacuation
@@ -43,9 +44,20 @@ class Mark(NamedTuple):
 class Edit(NamedTuple):
     """An edit of one row. `expected` has the values that the row must still hold, and `new` the values to set."""
 
-    id: int
+    id: int | None
+    """None adds a row."""
     expected: Values
     new: Values
+    """If this is empty, the row is deleted."""
+
+
+Edits = Mapping[str, Sequence[Edit]]
+"""The edits of one transaction, by table."""
+NO_EDITS: Edits = {}
+
+
+def stamped(**new: object) -> Values:
+    return {**new, "updated_at": now().replace(microsecond=0)}
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,10 @@ class Server:
     def quiet_since(self) -> datetime | None:
         dates = (self.updated, self.mark.action and self.mark.action.began, *(move.changed for move in self.moves.all))
         return max(filter(None, dates), default=None)
+
+    def edit(self, **new: object) -> Edit:
+        """Return an edit of the server's own row. Every edit is made only if its state is unchanged."""
+        return Edit(self.id, {"deleted": 0}, stamped(**new))
 
     @property
     def at_work(self) -> bool:

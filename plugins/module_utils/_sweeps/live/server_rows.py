@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ..._base.times import now
 from ..._db import by_id
@@ -15,9 +16,11 @@ from ..._nova.evacuations import lost_evacuations_of
 from ..._nova.history import select_moves
 from ..._nova.instance import CellRow
 from ..._nova.migrations import Move, Moves
+from .actions import Act, Event, Timeline
 from .block_devices import BLOCK_DEVICES, BlockDevice
+from .extra import Extra
 from .rules import OVERTAKEN
-from .server import Edit, LastAction, Mark, Server, State
+from .server import Edit, Edits, LastAction, Mark, Server, State
 
 # These actions set no task state. They also have no event until a host starts to work on them.
 _TASKLESS = (
@@ -108,28 +111,65 @@ def require_unchanged(server: Server) -> None:
         raise OvertakenError(OVERTAKEN)
 
 
-def edit_rows(server: Server, table: str, edits: Sequence[Edit]) -> None:
-    """Make all of the edits or none of them.
+def edit_rows(server: Server, edits: Edits) -> Server:
+    """Make all of the edits or none of them, and return the server as it then is.
 
     The server's row is locked meanwhile, so no task can start between the check and the write.
     """
+    every = [(table, edit) for table, some in edits.items() for edit in some]
 
-    def work(session: Session) -> bool:
+    def work(session: Session) -> Mark | None:
         session.rows(f"SELECT id FROM {by_id.rows('instances', f'({server.id})')} FOR UPDATE")
-        for id_, expected, _new in edits:
+        for table, (id_, expected, _new) in (pair for pair in every if pair[1].id is not None):
             columns = ", ".join(map(quote, expected))
             found = session.rows(f"SELECT {columns} FROM {by_id.rows(table, f'({id_})')} FOR UPDATE")
             if list(map(tuple, found)) != [tuple(expected.values())]:
-                return False
+                return None
         if _mark(server.cell, server.uuid, session.rows) != server.mark:
-            return False
-        for id_, _expected, new in edits:
-            assignments = ", ".join(f"{quote(name)} = %s" for name in new)
-            session.execute(by_id.update(table, f"({id_})", assignments), list(new.values()))
-        return True
+            return None
+        for table, edit in every:
+            session.execute(_statement(table, edit), list(edit.new.values()))
+        return _mark(server.cell, server.uuid, session.rows)
 
-    if not server.cell.db.transaction(work, ["instances", table]):
+    if not (mark := server.cell.db.transaction(work, list({"instances", *edits}))):
         raise OvertakenError(OVERTAKEN)
+    return replace(server, mark=mark)
+
+
+def _statement(table: str, edit: Edit) -> str:
+    assignments = ", ".join(f"{quote(name)} = %s" for name in edit.new)
+    if edit.id is None:
+        return f"INSERT INTO {quote(table)} SET {assignments}"
+    return by_id.update(table, f"({edit.id})", assignments) if edit.new else by_id.delete(table, f"({edit.id})")
+
+
+def history_of(server: Server) -> Timeline:
+    events: dict[Row, list[Event]] = {}
+    for *act, event, ended, result in server.cell.db.rows(
+        "SELECT a.id, a.action, COALESCE(a.start_time, a.created_at), e.event, e.finish_time, e.result "
+        "FROM instance_actions a LEFT JOIN instance_actions_events e ON e.action_id = a.id "
+        # A move between cells copies the actions in reverse, so the ids alone do not give their order.
+        "WHERE a.instance_uuid = %s ORDER BY a.created_at, a.id, e.id",
+        [server.uuid],
+    ):
+        events.setdefault(tuple(act), []).extend([Event(event, ended, result)] if event else ())
+    return Timeline([Act(name, began, its_own) for (_id, name, began), its_own in events.items()])
+
+
+def extra_of(server: Server) -> Extra:
+    rows = server.cell.db.rows(
+        "SELECT id, flavor, migration_context, numa_topology, pci_requests FROM instance_extra "
+        "WHERE instance_uuid = %s AND deleted = 0",
+        [server.uuid],
+    )
+    devices = server.cell.db.rows("SELECT 1 FROM pci_devices WHERE instance_uuid = %s AND deleted = 0", [server.uuid])
+    return Extra._make((*rows[0], bool(devices))) if rows else Extra()
+
+
+def system_metadata_of(server: Server) -> dict[str, str]:
+    """Nova also reads the rows of this table that are marked deleted."""
+    select = "SELECT `key`, COALESCE(value, '') FROM instance_system_metadata WHERE instance_uuid = %s ORDER BY id"
+    return {row[0]: row[1] for row in server.cell.db.rows(select, [server.uuid])}
 
 
 def _mark(cell: Cell, uuid: str, query: Callable[[str, Sequence[object]], Sequence[Row]]) -> Mark:

@@ -7,11 +7,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.naming import named
 from ..._base.reasons import Reason, needs_person
 from ..._hypervisors.witness import Hypervisors
 from ..._nova.evacuations import how_to_end
-from ..._nova.migrations import LIVE_MIGRATION, End, Move
+from ..._nova.migrations import LIVE_MIGRATION, RESIZES, End, Move
 from .server import Server
+from .sightings import Located, ask_the_hypervisors
 
 BINDING, ATTACHMENT = "the server's active port binding", "the server's volume attachment"
 
@@ -131,17 +133,37 @@ def doubt(where: Whereabouts, signs: Signs) -> Reason | None:
         return needs_person(how_to_end(server.lost_evacuations))
     if not (found := elsewhere(where, signs)):
         return None
-    text = (
-        f"{found.why}. So the guest may be on {found.other.host or 'another host'}, although Nova says that it is on "
-        f"{server.host or 'no host'}. Do not reboot, migrate, resize or evacuate the server, because that could start "
-        "a second guest on the same disks. No repair changes this server until it is clear where the guest is. Find "
-        f'the guest with virsh domstate {server.uuid} on both hosts. Then follow "When the guest may have moved" in '
-        "docs/live-servers.md."
-    )
-    if found.move and found.move.open and found.move not in server.moves.recent:
-        text += (
-            " The server has moved again since then, so most likely only this migration's row is out of "
-            f"date. If only {server.host} has the guest, run in the cell's database: "
-            f"UPDATE migrations SET status = 'error' WHERE id = {found.move.id}"
+    if found.move and found.move.open and found.move.type in RESIZES:
+        return needs_person(
+            f"{found.why}, so a resize has stopped halfway. No other repair changes this server until the resize has "
+            "ended. The finding of step migrations, or of the module nova_migration_cleanup, says what to do."
         )
-    return needs_person(text)
+    return _where_it_is(where, found)
+
+
+def _where_it_is(where: Whereabouts, found: Elsewhere) -> Reason:
+    server, hypervisors, other = where.server, where.hypervisors, found.other.host
+    own, seen = server.host or "no host", hypervisors.guests.get(server.uuid, ())
+    caution = "Do not reboot, migrate, resize or evacuate the server, because that could start a second guest."
+    asked = [host.lower() for host in (server.host, other) if host and host.lower() in where.known_hosts]
+    fresh = not (server.quiet_since and server.quiet_since >= hypervisors.taken)
+    if not (fresh and hypervisors.lists and all(hypervisors.believes(host, but_for=server.uuid) for host in asked)):
+        if found.move and found.move.open and server.moves.arrivals_after(found.move):
+            caution += f" If that host is gone for good, add it to {named('retired_hosts')}, which ends the migration."
+        return ask_the_hypervisors(
+            server.uuid,
+            f"{found.why}. So the guest may be on {other or 'another host'}, although Nova says that it is on {own}. "
+            f"{caution}",
+        )
+    shown = f"{found.why}. Nova says that the server is on {own}, and its guest is {Located(seen, None).shown}."
+    if seen[1:]:
+        return needs_person(f"{shown} {caution} The finding of step guests says how to remove the wrong guest.")
+    if not seen:
+        return needs_person(
+            f"{shown} So the server is down. Its newest disk may be in a folder on {other or 'another host'}, so look "
+            "there before you start it."
+        )
+    return needs_person(
+        f"{shown} {caution} No other repair changes this server until Nova's records agree with that. The findings of "
+        "steps server_repair and migrations say how."
+    )

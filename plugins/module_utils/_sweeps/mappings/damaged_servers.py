@@ -97,8 +97,8 @@ def lost_request_spec(row: CellRow, records: ServerRecords) -> Report | None:
         "lost_request_spec",
         "The server has no request spec, so Nova cannot resize, move, rebuild or unshelve it.",
         needs_person(
-            "Nova cannot create the request spec again. Copy the server's request_specs row from a backup of the API "
-            "database, or boot a new server from a snapshot of this server."
+            "Nova cannot create the request spec again. Step server_repair, or the module nova_server_repair, builds "
+            "one from the server's own rows."
         ),
         row.created_at,
     )

@@ -76,7 +76,8 @@ class MappingRepair(ServerSweep):
         marks = {uuid.lower(): queued for uuid, cell_id, queued in api.rows_for(select, servers) if cell_id == cell.id}
         live = [uuid for uuid, row in servers.items() if not row[0]]
         specs = api.rows_for("SELECT instance_uuid FROM request_specs WHERE instance_uuid IN %s", live)
-        yield from (Candidate(uuid, SPEC) for uuid in sorted(set(live) - {row[0].lower() for row in specs}))
+        if "server_repair" not in self.services.steps:  # that step reports or rebuilds each spec itself
+            yield from (Candidate(uuid, SPEC) for uuid in sorted(set(live) - {row[0].lower() for row in specs}))
         for uuid, (deleted, vm_state, task_state, hidden) in servers.items():
             if not deleted and (hidden or uuid not in marks):
                 yield Candidate(uuid, MAPPING)

@@ -1,4 +1,4 @@
-"""The stages that remove the inactive bindings and the migrating_to key that a live migration left on a port."""
+"""The stages that move a port's active binding, and remove the other bindings and the key migrating_to."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
+from ..._base.host_names import is_host
 from ..._base.reasons import Code
-from ..._cloud.ports import ACTIVE, hosts_with, migrating_to
+from ..._cloud.ports import ACTIVE, hosts_with, migrating_to, server_of
 from ..._cloud.service import CloudError
 from ..._cloud.shapes import Port
 from ..._engine.fix import ForbiddenError, OvertakenError, Stage
@@ -81,19 +82,45 @@ def stages(near: Neighbours, leftovers: Sequence[BoundPort]) -> list[Stage]:
     return found
 
 
+def rebinding(near: Neighbours, left: BoundPort) -> Stage:
+    """Return the stage that gives the port its active binding on the host that the server has by then."""
+
+    def write() -> None:
+        neutron, host = near.cloud.neutron, str(near.server.host)
+        if not ((port := neutron.port(left.port["id"])) and server_of(port) == near.server.uuid):
+            raise OvertakenError(OVERTAKEN)
+        _require_agents(near, "moving the port there could leave it unbound. Its binding is not changed")
+        require_unchanged(near.server)
+        if not (spare := next((one for one in neutron.inactive_bindings(port) if is_host(one, host)), None)):
+            neutron.bind(port, host)
+        elif not neutron.activate_binding(port, spare):
+            raise ForbiddenError(
+                "Neutron lets only the service role activate a binding, and this login does not have that role. Run "
+                "again with a login that has it. Or put a token with that role into TOKEN, and run this first: "
+                f"{neutron.curl.activate(port, spare)}"
+            )
+        _check_bound(near, port)
+
+    return Stage(write, f"Port {left.port['id']} is not on the guest's host yet, so the guest may have no network.")
+
+
+def _require_agents(near: Neighbours, danger: str) -> None:
+    if (host := near.server.host) and near.cloud.neutron.has_dead_agent(host):
+        raise AgentDownError(
+            f"One of Neutron's agents on {host} is down, so {danger}. Start that agent, or delete it if the host no "
+            "longer uses it. Then run again."
+        )
+
+
 def _clear_profile(near: Neighbours, port_id: str) -> bool:
     """Remove migrating_to from the port's binding profile, and return False if this login may not do so.
 
     Neutron binds a port again whenever its profile changes.
     """
-    neutron, host = near.cloud.neutron, near.server.host
+    neutron = near.cloud.neutron
     if not ((port := neutron.port(port_id)) and migrating_to(port)):
         return True
-    if host and neutron.has_dead_agent(host):
-        raise AgentDownError(
-            f"One of Neutron's agents on {host} is down, so removing migrating_to could unbind the port. The profile "
-            "is not changed. Start that agent, or delete it if the host no longer uses it. Then run again."
-        )
+    _require_agents(near, "removing migrating_to could unbind the port. The profile is not changed")
     require_unchanged(near.server)
     return neutron.clear_migrating_to(port)
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
 from ..._base.reasons import Reason, needs_person
 from ..._base.result import Values
-from ..._base.times import now
 from ..._cloud.placement import Claim
 from ..._cloud.ports import ACTIVE, HOST, INACTIVE, Curl, hosts_with
 from ..._cloud.shapes import Binding, Port
-from ..._engine.verdict import ANY_AGE, Action, Facts, Report
-from ..._nova.evacuations import LostEvacuation, how_to_end
-from ..._nova.migrations import ARRIVED, EVACUATION, Move
+from ..._db.rows import RowChange
+from ..._engine.verdict import Action, Facts, Report
+from ..._nova.migrations import ARRIVED, EVACUATION, LIVE_MIGRATION, Move
 from ..._nova.network_cache import CacheEntry
-from ..live.rules import Cure
-from ..live.server import Edit, Server
+from ..live.extra import Extra, ending
+from ..live.rules import Cure, Despite
+from ..live.server import NO_EDITS, Edits, Server
+from ..live.sightings import Located
 from ..live.whereabouts import Signs, Whereabouts, doubt, ended_elsewhere, failed_late
 from ..volumes.disk_facts import DiskWrite
 
@@ -27,9 +28,7 @@ CLOSE = Action("close_migration", destroys=False, undo_note=None)
 
 DELETE_BINDING = Action("delete_binding", destroys=False, undo_note=None)
 
-_LOST_GUEST = "lost_guest"
-
-_EVACUATION_TAKES = timedelta(minutes=10)
+LOST_GUEST = "lost_guest"
 
 
 class BoundPort(NamedTuple):
@@ -53,56 +52,68 @@ class BoundPort(NamedTuple):
         return {"id": self.port["id"], HOST: self.port.get(HOST), "profile": profile, "inactive_bindings": self.spare}
 
 
+class Confirm(NamedTuple):
+    move: Move
+    prepare: Edits
+    """Locks the server, and puts it and the migration into the state in which Nova accepts a confirm."""
+    ask: bool
+    """False if only the lock of an earlier run is left."""
+
+
 class MoveWrites(NamedTuple):
     """The writes, in their order. The row is closed last, so that the next run finds an interrupted rollback again."""
 
+    first: Edits = NO_EDITS
     disks: Sequence[DiskWrite] = ()
     ports: Sequence[BoundPort] = ()
     claims: Sequence[Claim] = ()
-    context: Edit | None = None
-    close: Move | None = None
+    spec: RowChange | None = None
+    last: Edits = NO_EDITS
     about_reboot: str = ""
     """Whether the server may be rebooted, if a write after the disks' fails."""
+    confirm: Confirm | None = None
+    """If this is set, there are no other writes."""
 
 
-def of_lost_evacuation(server: Server, lost: LostEvacuation, *, has_subject: bool) -> Report:
-    # This cannot wait for the minimum age, because the operator is about to start that host.
-    just_begun = server.task and lost.changed and now() - lost.changed < _EVACUATION_TAKES and not has_subject
-    facts = Facts(
-        "lost_evacuation",
-        f"An evacuation from {lost.source} is marked {lost.status}, but Nova says that the server is on that host.",
-        lost.changed if just_begun else ANY_AGE,
-        details={"migration": lost.name, "status": lost.status, "source": lost.source},
-        urgent=True,
+def closing(move: Move, extra: Extra) -> Edits:
+    return {"migrations": [ending(move, "error")], "instance_extra": extra.without_context(move)}
+
+
+def facts_of(move: Move) -> Facts:
+    details = {"migration": move.name, "status": move.status, "source": move.source, "destination": move.destination}
+    return Facts("abandoned_migration", f"{_what(move)} is still marked {move.status}.", move.changed, details=details)
+
+
+def _what(move: Move) -> str:
+    return f"The server's {move.type or 'migration'} from {move.source} to {move.destination or 'another host'}"
+
+
+def overtaken(move: Move, extra: Extra, despite: Despite = Despite.NOTHING) -> Cure[MoveWrites]:
+    facts = facts_of(move).adding(
+        "The server has moved since then, but both hosts still count this migration as in progress, so neither can be "
+        "removed."
     )
-    return Report(facts, needs_person(how_to_end(server.lost_evacuations)), about_live=True)
+    before, writes = {"migration": facts.details}, MoveWrites(last=closing(move, extra))
+    return Cure(facts, CLOSE, "mark the migration as failed", before, writes, despite=despite)
 
 
-def of_move(move: Move, where: Whereabouts, signs: Signs) -> Cure[MoveWrites] | Report | Facts | None:
+def of_move(move: Move, where: Whereabouts, signs: Signs, extra: Extra) -> Cure[MoveWrites] | Report | Facts | None:
     """Return only the facts for a migration that must be rolled back, because that takes more reading."""
-    server = where.server
-    details = {
-        "migration": move.name,
-        "status": move.status,
-        "source": move.source,
-        "destination": move.destination,
-    }
-    what = f"The server's {move.type or 'migration'} from {move.source} to {move.destination or 'another host'}"
-    facts = Facts("abandoned_migration", f"{what} is still marked {move.status}.", move.changed, details=details)
+    server, facts, what = where.server, facts_of(move), _what(move)
     if move.type == EVACUATION and move.open and move not in server.moves.unsettled:
-        return None  # the source host reads this row when it comes back, and then destroys its copy of the guest
+        return _spare_evacuation(server, move, extra)
     if move.status in ARRIVED:
         evidence = f"{what} is {move.status}, but Nova says that the server is on {server.host}."
         lost = ended_elsewhere(where) == move
-        return _lost(where, signs, facts._replace(kind=_LOST_GUEST, evidence=evidence)) if lost else None
+        return _lost(where, signs, facts._replace(kind=LOST_GUEST, evidence=evidence)) if lost else None
     if not move.open:
         failure = failed_late(server, signs)
         facts = facts._replace(
-            kind=_LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had already left the source host."
+            kind=LOST_GUEST, evidence=f"{what} failed, perhaps after the guest had already left the source host."
         )
         return _lost(where, signs, facts) if failure and failure.move == move else None
     if move in server.moves.unsettled:
-        return _lost(where, signs, facts._replace(kind=_LOST_GUEST))
+        return _lost(where, signs, facts._replace(kind=LOST_GUEST))
     if move in server.moves.abandoned(server.host):
         evidence = (
             f"{facts.evidence} Nova has abandoned the migration, and the guest never left the source host. The "
@@ -111,13 +122,43 @@ def of_move(move: Move, where: Whereabouts, signs: Signs) -> Cure[MoveWrites] | 
             "the destination, or the next migration fails with DestinationDiskExists."
         )
         return facts._replace(evidence=evidence)
-    evidence = (
-        f"{facts.evidence} The server has moved since then, but both hosts still count this migration as in progress."
-    )
-    writes = MoveWrites(close=move)
-    return Cure(
-        facts._replace(evidence=evidence), CLOSE, "mark the migration as failed", {"migration": details}, writes
-    )
+    return overtaken(move, extra)
+
+
+def _spare_evacuation(server: Server, move: Move, extra: Extra) -> Cure[MoveWrites] | None:
+    """The source reads the row when it comes back, and destroys its old guest. So another row must do that job."""
+    if not (move.never_arrived and any(is_host(one.source, move.source) for one in server.moves.arrivals_after(move))):
+        return None
+    cure = overtaken(move, extra, Despite.NO_HOST)
+    danger = f"If the server ever returns to {move.source}, the next start of nova-compute there destroys its guest."
+    return replace(cure, facts=cure.facts.adding(danger))
+
+
+def without_a_guest(
+    server: Server, move: Move, located: Located, extra: Extra, retired: Collection[str]
+) -> Cure[MoveWrites] | None:
+    """End a live migration that is still marked running although the server has moved since, if it left no guest."""
+    later = server.moves.arrivals_after(move)
+    if not (move.open and later) or server.lost_evacuations:
+        return None
+    cleared = [server.host, *(one.source for one in later if one.type != EVACUATION), *retired]
+    if all(any(is_host(end, host) for host in cleared) for end in (move.source, move.destination)):
+        return overtaken(move, extra, Despite.DOUBT)
+    if located.only and is_host(located.only.host, server.host):
+        return replace(overtaken(move, extra, Despite.DOUBT), located=located)
+    return None
+
+
+def as_not_begun(server: Server, move: Move, located: Located) -> tuple[Server, Move] | None:
+    """If the guest is proven never to have left, return the server and the move as they are for a rollback."""
+    moves = server.moves
+    stayed = is_host(located.running_on, server.host) and is_host(move.source, server.host)
+    others = [one for one in moves.unsettled if one != move]
+    if not (stayed and move.type == LIVE_MIGRATION and move in moves.recent) or others or server.lost_evacuations:
+        return None
+    early = move._replace(status="preparing")
+    mark = server.mark._replace(moves=moves._replace(all=tuple(early if one == move else one for one in moves.all)))
+    return replace(server, mark=mark), early
 
 
 def _lost(where: Whereabouts, signs: Signs, facts: Facts) -> Report | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,15 +9,17 @@ from ..._base.host_names import is_host
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.attachments import Attachment, backend_down, service_delete_command
 from ..._cloud.placement import Claim, Consumer, resources_of
-from ..._cloud.ports import Curl
+from ..._cloud.ports import HOST, Curl
+from ..._cloud.shapes import Port
 from ..._engine.verdict import Facts, Report
 from ..._nova.migrations import Move
 from ..allocations.advice import unmatched
 from ..live.block_devices import AttachedVolume, BlockDevice, endangered_by_reboot
+from ..live.extra import Extra
 from ..live.rules import Cure
-from ..live.server import Edit, Server
+from ..live.server import Server
 from ..volumes.disk_facts import Release, Relink
-from .leftovers import ROLL_BACK, BoundPort, MoveWrites, no_active_binding
+from .leftovers import ROLL_BACK, BoundPort, MoveWrites, closing, no_active_binding
 
 _AT_REST = ("in-use", "attaching", "reserved")
 
@@ -47,9 +48,12 @@ class Rollback(NamedTuple):
     """The provider of the server's compute node."""
     on_other_nodes: Collection[str] = ()
     """The providers of `own` that belong to another compute node."""
-    context: tuple[int, str | None] | None = None
-    """The id and the migration_context of the server's row in instance_extra."""
+    extra: Extra = Extra()
     source_is_migrating: bool = False
+
+    @property
+    def port_elsewhere(self) -> Port | None:
+        return next((one.port for one in self.ports if not is_host(one.port.get(HOST), self.server.host)), None)
 
 
 class _UnclearError(Exception):
@@ -78,16 +82,16 @@ def decide(rollback: Rollback, facts: Facts) -> Cure[MoveWrites] | Report:
         reboot = f"Do not reboot the server: {danger}."
     else:
         reboot = "A reboot is safe now."
-    context = _dropping_context(rollback)
     before = {
         "migration": {"id": move.id, "uuid": move.uuid, "status": move.status},
         "records": [one.device.shown() for one in relinks],
         "attachments": [one.shown() for one in foreign],
         "ports": [left.shown() for left in rollback.ports],
         "allocations": {claim.uuid: resources_of(claim.before) for claim in swap},
-        **(context.expected if context else {}),
+        **({"migration_context": rollback.extra.context} if rollback.extra.names(move) else {}),
     }
-    writes = MoveWrites([*relinks, *map(Release, foreign)], rollback.ports, swap, context, move, reboot)
+    last = closing(move, rollback.extra)
+    writes = MoveWrites({}, [*relinks, *map(Release, foreign)], rollback.ports, swap, None, last, reboot)
     obstacle = _obstacle(rollback, [disk for disk, _own, others in disks if others])
     return Cure(
         facts._replace(urgent=bool(relinks or lost)), ROLL_BACK, "roll the migration back", before, writes, obstacle
@@ -96,17 +100,6 @@ def decide(rollback: Rollback, facts: Facts) -> Cure[MoveWrites] | Report:
 
 def _is_attached(disk: RollbackDisk) -> bool:
     return any(one.id == disk.device.attachment_id for one in disk.volume.own)
-
-
-def _dropping_context(rollback: Rollback) -> Edit | None:
-    """Return the edit that removes the migration context of a server with a NUMA topology, as Nova's rollback does.
-
-    The context holds the CPUs that were claimed on the destination. Nova would apply them there at a later unshelve.
-    """
-    id_, context = rollback.context or (0, None)
-    if not re.search(rf'"migration_id":\s*{rollback.move.id}\b', context or ""):
-        return None
-    return Edit(id_, {"migration_context": context}, {"migration_context": None})
 
 
 def _ends(rollback: Rollback, disk: RollbackDisk) -> tuple[Attachment | None, list[Attachment]]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ..._base.reasons import Reason, needs_person
+from ..._hypervisors.options import HYPERVISORS
 from ..live.block_devices import BlockDevice, disagreement, endangered_by_reboot
 from ..live.server import OFFLOADED, Server
+from ..migrations.confirming import revert_again
+from .state import POWER_TASKS
 
 # What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
 _AT_RESTART = {
@@ -46,6 +49,33 @@ def ends_in_a_reboot(server: Server) -> bool:
     )
 
 
+def _halfway(server: Server) -> Reason | None:
+    """Return the advice for a task in which a reset of the server's state would lose data."""
+    task, host = server.task or "", server.host
+    if task == "resize_migrating":
+        return needs_person(
+            "Do not reset the server's state, and do not reboot it. The resize has renamed the folder with its disks, "
+            f"and Nova names it back only while this task is set. If {host} is no longer copying them, start or "
+            "restart its nova-compute. Step migrations then rolls the resize back."
+        )
+    if task in ("resize_migrated", "resize_finish"):
+        return needs_person(
+            f"The resize has copied the disks to {host}, which has not started the guest. Do not reset the server's "
+            f"state, and do not reboot it. The request may be waiting for nova-compute on {host}, so start that if it "
+            f"is down. Until the resize has finished, keep the folder {server.uuid}_resize on the source host."
+        )
+    if task == "resize_reverting" and server.moves.all:
+        return revert_again(server, server.moves.all[-1])
+    if task in ("image_pending_upload", "image_uploading"):
+        return needs_person(
+            "The snapshot may still be uploading. If the task is ended before that, Nova deletes the finished image. "
+            f"So wait while its image is queued or saving and {host} is working on it. Otherwise restart nova-compute "
+            f"on {host}, which cancels the snapshot. To see the image, run:",
+            f"openstack image list --property instance_uuid={server.uuid}",
+        )
+    return None
+
+
 def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, danger: str | None) -> Reason:
     task, uuid, host = server.task or "", server.uuid, server.host
     restart = _at_restart(task)
@@ -63,13 +93,15 @@ def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, 
             "server back, restore it right afterwards. To end the task, run in the cell's database: UPDATE instances "
             f"SET task_state = NULL, deleted_at = COALESCE(deleted_at, UTC_TIMESTAMP()) WHERE uuid = '{uuid}'"
         )
+    if halfway := _halfway(server):
+        return halfway
     if task.startswith(_MOVING) and not restart:
         return needs_person(
             "The server is still marked as migrating or resizing, which can take hours for a large guest. Check the "
             "logs of both hosts for progress. Even if there is none, do not reboot the server or reset its state, "
-            f"because the guest may be on either host. Find the guest with virsh domstate {uuid}. If this is a live "
-            f"migration and it makes no progress, restart nova-compute on {host or 'its source host'}. The next "
-            "audit will then report what the migration left behind."
+            "because that could start a second guest. If this is a live migration and it makes no progress, restart "
+            f"nova-compute on {host or 'its source host'}. Then run with {HYPERVISORS.variable}, to find the guest "
+            "and to repair what the migration left behind."
         )
     if danger:
         return needs_person(
@@ -90,6 +122,11 @@ def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, 
             "again. Nova ignores a second delete, and if soft delete is enabled, a second delete leaves a state that "
             "no restart can fix."
         )
+    if _is_shelved(server) and not host and task == "unshelving":
+        return needs_person(
+            "The unshelve is stuck. Do not reset the server's state, and do not unshelve it again, because a host may "
+            "have started the guest. Step server_repair, or the module nova_server_repair, says how to end the task."
+        )
     if _is_shelved(server) and not (host and restart):
         return needs_person(
             f"The shelved server is stuck in a task, so it cannot be unshelved. Look for {uuid} in the logs, and make "
@@ -107,7 +144,10 @@ def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, 
         "longer working on the server,"
     )
     if _restart_cures(server):
-        return needs_person(f"{first} restart nova-compute. The restart {restart}.")
+        ours = f" Or let step server_repair end the task, in a run with {HYPERVISORS.variable}."
+        return needs_person(
+            f"{first} restart nova-compute. The restart {restart}.{ours if task in POWER_TASKS else ''}"
+        )
     then = (
         "and delete the server again"
         if task == "soft-deleting"

@@ -1,28 +1,33 @@
-"""Reports live servers that are stuck in a task, and repeats a delete that has failed if the operator asks."""
+"""Reports live servers that are stuck or have waited for weeks, and repeats a failed delete if the operator asks."""
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from ..._base.options import Option
 from ..._base.reasons import Reason, needs_person
+from ..._base.times import now
 from ..._cloud.service import CloudError
+from ..._db.deployment import CELL0_UUID
 from ..._engine import sight
 from ..._engine.fix import Stage
 from ..._engine.sweep import Request, Step
 from ..._engine.target import Candidate
-from ..._engine.verdict import Report
+from ..._engine.verdict import Report, Verdict
 from ..._nova.exclusions import EXCLUSIONS
-from ..._nova.instance import Instance
+from ..._nova.history import rows_of
+from ..._nova.instance import LIVE, Instance
 from ..live.neighbours import Neighbours
 from ..live.rules import Cure
 from ..live.server import Server
 from ..live.server_rows import mark_now, require_unchanged, unchanged
 from ..live.sweep import LiveSweep
-from . import advice, rules, taken_over
+from . import advice, rules, taken_over, waiting
 from .rules import FINISH, LastFailure, Stuck
+from .waiting import FAILED_BUILD, LONG, OLD_RESIZE, OVERDUE
 
 _FINISH_DELETES = Option(
     "finish_deletes",
@@ -33,6 +38,7 @@ _FINISH_DELETES = Option(
 )
 _WAIT_SECONDS, _POLL_SECONDS = 30, 0.25
 _LONGEST_ERROR = 300
+_WAITING = "waiting"
 
 
 class StuckServers(LiveSweep[None]):
@@ -41,11 +47,12 @@ class StuckServers(LiveSweep[None]):
         module="nova_stuck_server_cleanup",
         title="Look for stuck servers",
         actions=(FINISH,),
-        kinds=("stuck_server", "failed_delete"),
+        kinds=("stuck_server", "failed_delete", OLD_RESIZE, OVERDUE, FAILED_BUILD),
         cloud=True,
         options=(_FINISH_DELETES, *EXCLUSIONS),
         destroy_switch=_FINISH_DELETES,
         request=Request(_FINISH_DELETES, "the server's owner still wants it deleted"),
+        after_repairs=True,
     )
 
     def find(self) -> Iterator[Candidate]:
@@ -54,6 +61,27 @@ class StuckServers(LiveSweep[None]):
             last = f"(SELECT action FROM instance_actions a WHERE a.instance_uuid = {owner} ORDER BY a.id DESC LIMIT 1)"
             where = f"task_state IS NOT NULL OR vm_state = 'building' OR (vm_state = 'error' AND {last} = 'delete')"
             yield from (Candidate(uuid, uuid) for uuid, _host in self.live_rows(cell, "host", where))
+            long_ago = f"COALESCE(updated_at, created_at) < '{(now() - LONG).isoformat(' ', 'seconds')}'"
+            where = (
+                f"vm_state = 'error' AND {long_ago}"
+                if cell.uuid == CELL0_UUID
+                else "vm_state IN ('resized', 'soft-delete')"
+            )
+            yield from (Candidate(uuid, _WAITING) for uuid, _host in self.live_rows(cell, "host", where))
+
+    def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        resized = (one for _candidate, one in suspects if one.alive and one.row and one.row.vm_state == "resized")
+        self._moves = rows_of(resized, "migrations", "id, status, COALESCE(updated_at, created_at)")
+
+    def judge(self, candidate: Candidate, instance: Instance) -> Verdict | None:
+        if candidate.resource != _WAITING:
+            return super().judge(candidate, instance)
+        if not (instance.state == LIVE and instance.row):
+            return None
+        _id, status, changed = max(self._moves[instance.uuid], default=(0, None, None))
+        interval = self.deployment.config.get("DEFAULT", "reclaim_instance_interval") or ""
+        seconds = int(interval) if re.fullmatch("[0-9]{1,9}", interval) else 0
+        return waiting.decide(instance.uuid, instance.row, changed if status == "finished" else None, seconds)
 
     def leaves(self, instance: Instance, server: Server) -> bool:
         return not server.task and super().leaves(instance, server)

@@ -77,7 +77,7 @@ def why_not_attach(disk: DiskFacts, device: BlockDevice, use: Attachment | None,
     cure = _reconnect(server, device).after(
         f"{why}, so a new attachment alone could hide the problem without fixing it."
     )
-    return Refusal("lost_export", cure if server.host else _no_host(server))
+    return Refusal("lost_export", cure if server.host else _no_host())
 
 
 def failed_swap(disk: DiskFacts, device: BlockDevice, *, connected: bool) -> Refusal | None:
@@ -214,19 +214,17 @@ def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> Reas
         )
         return needs_person(f"{why} {condition}, run in the cell's database: {update}")
     if not server.offloaded:
-        return (_reconnect(server, device) if server.host else _no_host(server)).after(why)
+        return (_reconnect(server, device) if server.host else _no_host()).after(why)
     return needs_person(
         f"{why} Reserve the volume for this server again, and the next audit will tell you the last step. Run:",
         attachment_command("create", device.volume_id, server.uuid),
     )
 
 
-def _no_host(server: Server) -> Reason:
+def _no_host() -> Reason:
     return needs_person(
-        "The server has no host, but is not shelved offloaded. This can happen after a failed unshelve. Make sure that "
-        "no host has the server's guest. The next repair will give the server an attachment after you run in the "
-        f"cell's database: UPDATE instances SET vm_state = 'shelved_offloaded' WHERE uuid = '{server.uuid}' AND host "
-        "IS NULL"
+        "The server has no host, but is not shelved offloaded. Step server_repair, or the module nova_server_repair, "
+        "restores that state. The next repair will then give the server an attachment."
     )
 
 

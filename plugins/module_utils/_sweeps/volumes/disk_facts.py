@@ -55,4 +55,8 @@ class Drop(NamedTuple):
     volume_is_gone: bool = False
 
 
-DiskWrite = Union[Relink, Reattach, Release, Drop]
+class RollBackDetach(NamedTuple):
+    volume_id: str
+
+
+DiskWrite = Union[Relink, Reattach, Release, Drop, RollBackDetach]

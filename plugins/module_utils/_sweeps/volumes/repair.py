@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..._base.times import now
 from ..._db.deployment import Cell
 from ..._db.session import Row
 from ..._engine.fix import Stage
@@ -12,15 +13,19 @@ from ..._engine.subject import VOLUME
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import REPORT, Report
+from ..._nova.activity import ABANDONED_AFTER
 from ..live.block_devices import BLOCK_DEVICES, DUPLICATE, LOST, NO_CONNECTION, UNRECORDED, disagreement
 from ..live.neighbours import Neighbours
 from ..live.rules import ASK_TO_REPAIR, REPAIR_LIVE, Cure
 from ..live.server_rows import attachment_column, reboot_drops_attachments
 from ..live.sweep import LiveSweep
-from . import disk
+from . import disk, halfway
 from . import writes as disk_writes
 from .disk import DROP, REATTACH, RELEASE, RELINK
 from .disk_facts import DiskFacts, DiskWrite, OtherUse
+from .halfway import ROLL_BACK_DETACH, STUCK_ATTACH, STUCK_DETACH
+
+_KINDS = (LOST, UNRECORDED, DUPLICATE, STUCK_DETACH, STUCK_ATTACH)
 
 
 class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
@@ -34,18 +39,19 @@ class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
         on_a_host, suspects = set[Candidate](), set[Candidate]()
         for cell in self.deployment.cells:
             needs_ids = reboot_drops_attachments(cell)
-            for _id, uuid, volume_id, attachment_id, expects_connection in self._records_in(cell):
+            for _id, uuid, volume_id, attachment_id, has_host in self._records_in(cell):
                 pair = Candidate(uuid.lower(), volume_id.lower())
                 recorded[pair].append(attachment_id)
-                if expects_connection:
+                if has_host:
                     on_a_host.add(pair)
-                if expects_connection and needs_ids and not attachment_id:
+                if has_host and needs_ids and not attachment_id:
                     suspects.add(pair)
+        detaching = set(self.cloud.cinder.detaching()) if on_a_host else set()
         for attachment in self.services.attachments():
             if attachment.server:
                 pair = Candidate(attachment.server, attachment.volume_id)
                 attached[pair].add(attachment.id)
-                if attachment.reserved and pair in on_a_host:
+                if (attachment.reserved or attachment.volume_id in detaching) and pair in on_a_host:
                     suspects.add(pair)
         for pair in sorted({*recorded, *attached}):
             if pair in suspects or len(recorded[pair]) > 1 or disagreement(recorded[pair], attached[pair]):
@@ -55,8 +61,9 @@ class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
         owner = f"FROM instances i WHERE i.uuid = {cell.schema.as_in('instances', 'uuid', 'instance_uuid')}"
         in_use = f"deleted = 0 AND volume_id IS NOT NULL AND EXISTS (SELECT 1 {owner} AND i.deleted = 0)"
         attachment = attachment_column(cell)
-        # A mapping with an attachment id but no connection details belongs to an attach that is still in progress.
-        settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION})"
+        # A new mapping with an attachment id but no connection details belongs to an attach that is still in progress.
+        old = f"COALESCE(updated_at, created_at) <= '{(now() - ABANDONED_AFTER).isoformat(' ', 'seconds')}'"
+        settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION} OR {old})"
         columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
         if not self.reach:
             return (row for page in cell.db.pages(columns, BLOCK_DEVICES, in_use) for row in page)
@@ -80,7 +87,7 @@ class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
             server.cell.db.rows(swaps, [server.uuid])[0][0],
             list(self._other_uses(server.uuid, volume_id)),
         )
-        return disk.decide(facts)
+        return disk.decide(facts) or halfway.decide(facts, near.history)
 
     def _other_uses(self, uuid: str, volume_id: str) -> Iterator[OtherUse]:
         for cell in self.deployment.cells:
@@ -100,8 +107,8 @@ class VolumeRepair(DiskSweep):
         "volume_repair",
         module="nova_volume_repair",
         title="Repair the volumes of live servers",
-        actions=(RELINK, REATTACH, DROP, RELEASE),
-        kinds=(LOST, UNRECORDED, DUPLICATE),
+        actions=(RELINK, REATTACH, DROP, RELEASE, ROLL_BACK_DETACH),
+        kinds=_KINDS,
         cloud=True,
         lists=("attachments",),
         options=(REPAIR_LIVE,),
@@ -116,7 +123,7 @@ class VolumeMismatches(DiskSweep):
         module="nova_volume_mismatch_info",
         title="Compare the volumes of live servers with Cinder",
         actions=(REPORT,),
-        kinds=(LOST, UNRECORDED, DUPLICATE),
+        kinds=_KINDS,
         cloud=True,
         lists=("attachments",),
         part_of="volumes",

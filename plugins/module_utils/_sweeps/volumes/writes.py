@@ -25,8 +25,10 @@ def stages(near: Neighbours, writes: Iterable[DiskWrite]) -> Iterator[Stage]:
             yield from _reattach(near, *write)
         elif isinstance(write, Release):
             yield _release(near, write.attachment)
-        else:
+        elif isinstance(write, Drop):
             yield _drop(near, write)
+        else:
+            yield _roll_back_detach(near, write.volume_id)
 
 
 def _relink(near: Neighbours, device: BlockDevice, use: Attachment) -> Stage:
@@ -34,7 +36,7 @@ def _relink(near: Neighbours, device: BlockDevice, use: Attachment) -> Stage:
         details = near.cloud.cinder.connections(device.volume_id)
         if use.id not in details:
             raise OvertakenError(OVERTAKEN)
-        edit_rows(near.server, BLOCK_DEVICES, [device.pointing_at(use.id, details[use.id])])
+        edit_rows(near.server, {BLOCK_DEVICES: [device.pointing_at(use.id, details[use.id])]})
 
     return Stage(write, "The block device mapping does not name its attachment yet. Do not reboot the server.")
 
@@ -59,7 +61,7 @@ def _reattach(near: Neighbours, device: BlockDevice, found: Attachment | None) -
 
     def link() -> None:
         try:
-            edit_rows(server, BLOCK_DEVICES, [device.pointing_at(ids[0], {})])
+            edit_rows(server, {BLOCK_DEVICES: [device.pointing_at(ids[0], {})]})
         except OvertakenError:
             # Delete our reservation, or it would block the action that the user has started, such as a delete.
             # Keep a reservation that we only found. It may belong to that action, because a migration and an unshelve
@@ -110,6 +112,14 @@ def _release(near: Neighbours, attachment: Attachment) -> Stage:
     return Stage(write, f"Attachment {attachment.id} is not deleted yet.")
 
 
+def _roll_back_detach(near: Neighbours, volume_id: str) -> Stage:
+    def write() -> None:
+        require_unchanged(near.server)
+        near.cloud.cinder.roll_back_detach(volume_id)
+
+    return Stage(write, "The volume is still detaching.")
+
+
 def _drop(near: Neighbours, drop: Drop) -> Stage:
     def write() -> None:
         if drop.volume_is_gone and near.cloud.cinder.volume(drop.devices[0].volume_id):
@@ -117,6 +127,6 @@ def _drop(near: Neighbours, drop: Drop) -> Stage:
                 "Cinder shows the volume again, so its block device mapping is kept. The next run will check the "
                 "volume again."
             )
-        edit_rows(near.server, BLOCK_DEVICES, [device.removal() for device in drop.devices])
+        edit_rows(near.server, {BLOCK_DEVICES: [device.removal() for device in drop.devices]})
 
     return Stage(write, "The block device mapping is not removed yet.")

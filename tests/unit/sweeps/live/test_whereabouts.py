@@ -7,7 +7,17 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.whe
     elsewhere,
 )
 
-from tests.unit.facts import ago, guest, host_list, lost_evacuation, move, server, table, where
+from tests.unit.facts import (
+    ago,
+    guest,
+    host_list,
+    lost_evacuation,
+    move,
+    server,
+    silent,
+    table,
+    where,
+)
 
 ON_B, NO_SIGNS = End("b", "b"), Signs()
 RUNS_ON_B = (host_list("a"), host_list("b", guest()))
@@ -72,6 +82,22 @@ def test_lost_evacuation_is_a_doubt_by_itself():
     assert doubt(where(server(lost_evacuations=[lost_evacuation()])), NO_SIGNS)
 
 
-def test_only_a_row_that_a_later_move_has_overtaken_may_be_ended_by_sql():
-    assert "WHERE id = 0" in doubt(where(server(move("running"), move("completed", "b", "a"))), NO_SIGNS).text
-    assert "UPDATE" not in doubt(where(server(move("running"))), NO_SIGNS).text
+@table(
+    ("lists", "code", "may_be"),
+    {
+        "no lists": ((), "needs_lists", True),
+        "only Nova's host has answered": ((host_list("a"), silent("b")), "needs_lists", True),
+        "on the destination": ((host_list("a"), host_list("b", guest())), "needs_person", False),
+        "on both": ((host_list("a", guest()), host_list("b", guest())), "needs_person", False),
+        "on neither": ((host_list("a"), host_list("b")), "needs_person", False),
+    },
+)
+def test_advice_says_where_the_guest_is_if_the_lists_show_it(lists, code, may_be):
+    reason = doubt(where(server(move("running")), *lists), NO_SIGNS)
+    assert (reason.code.key, "guest may be on" in reason.text) == (code, may_be)
+
+
+def test_evacuation_that_no_host_took_up_leaves_no_doubt_although_its_claim_stays():
+    ended = move("error", kind="evacuation")._replace(destination_node=None)
+    assert doubt(where(server(ended)), Signs(allocated=[End("b", "b")])) is None
+    assert doubt(where(server(move("error", kind="evacuation"))), Signs(allocated=[End("b", "b")]))

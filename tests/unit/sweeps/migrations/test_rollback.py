@@ -1,4 +1,5 @@
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import Facts
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.extra import Extra
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.leftovers import BoundPort
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.rollback import (
     Rollback,
@@ -98,5 +99,6 @@ def test_allocation_goes_back_to_the_source(own, held, after):
 
 
 def test_only_this_migrations_context_is_dropped():
-    assert decided(context=(3, '{"migration_id": 0}')).writes.context.new == {"migration_context": None}
-    assert decided(context=(3, '{"migration_id": 10}')).writes.context is None
+    (edit,) = decided(extra=Extra(3, context='{"migration_id": 0}')).writes.last["instance_extra"]
+    assert edit.new == {"migration_context": None}
+    assert decided(extra=Extra(3, context='{"migration_id": 10}')).writes.last["instance_extra"] == []

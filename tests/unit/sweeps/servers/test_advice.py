@@ -33,7 +33,7 @@ def advised(own, state="up", harm=None, danger=None):
         "soft-deleted": (advised(server(task="restoring", vm_state="soft-delete")), {"SQL"}),
         "migrating": (advised(server(task="migrating")), {"no reboot", "restart"}),
         "a reboot would lose a disk": (advised(server(task="rebooting"), danger="of this"), {"no reboot", "reset"}),
-        "shelved, which a reset would hide": (advised(offloaded(task="unshelving"), None), {"SQL"}),
+        "shelved, which a reset would hide": (advised(offloaded(task="unshelving"), None), set()),
         "host is down": (advised(server(task="deleting"), "down"), set()),
         "no host": (advised(server(vm_state="building", host=None), None), set()),
     },

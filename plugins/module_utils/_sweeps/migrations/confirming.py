@@ -1,0 +1,129 @@
+"""Decides whether to confirm a resize that its owner can no longer confirm. It does no I/O.
+
+Nova accepts a confirm only in the state in which it also accepts a revert. A revert would discard all work since the
+resize, and one after half a confirm deletes both disks. So the server is locked for as long as it is in that state.
+"""
+
+from __future__ import annotations
+
+from ..._base.host_names import is_host
+from ..._base.reasons import Code, Reason, needs_person
+from ..._base.times import now
+from ..._engine.verdict import Action, Facts, Report
+from ..._nova.migrations import Move
+from ..live.actions import Timeline, may_still_run
+from ..live.extra import ending
+from ..live.rules import Cure, Despite, in_error
+from ..live.server import Edit, Edits, Server
+from .leftovers import Confirm, MoveWrites, facts_of
+from .stalled import Stalled
+
+CONFIRM = Action("confirm_resize", destroys=False, undo_note=None)
+METADATA = "instance_system_metadata"
+LOCK_KEY, OUR_LOCK = "locked_reason", "stacktidy.cleanup is confirming this resize. Do not revert it."
+"""A later run knows its own lock by this text, so never change it."""
+
+_CHANGES_DISKS = ("rebuild", "evacuate", "shelve", "shelveOffload", "attach_volume", "detach_volume", "swap_volume")
+_CHANGES_PORTS = ("attach_interface", "detach_interface")
+_MAY_CONFIRM = ("active", "stopped", "error", "resized")
+
+
+def only_unlock(move: Move) -> Cure[MoveWrites]:
+    evidence = "An earlier run locked the server to confirm its resize, and stopped before it could unlock the server."
+    facts = facts_of(move)._replace(kind="stuck_resize", evidence=evidence)
+    writes, despite = MoveWrites(confirm=Confirm(move, {}, ask=False)), Despite.AGE | Despite.DOUBT | Despite.NO_HOST
+    return Cure(facts, CONFIRM, "unlock the server", {"locked": True}, writes, None, despite)
+
+
+def decide(stalled: Stalled, since: Timeline, facts: Facts, *, locked_by_us: bool) -> Cure[MoveWrites] | Report:
+    server, move = stalled.records.server, stalled.records.move
+    began = since.last("confirmResize")
+    facts = facts.adding(
+        "Its confirm did not finish, and Nova refuses another."
+        if began or move.status == "confirming"
+        else f"The server's state is {server.state.vm_state}, so Nova refuses to confirm it."
+    )
+    if move.status == "reverting" or since.last("revertResize"):
+        facts = facts._replace(evidence=f"{facts_of(move).evidence} Its revert did not finish.", urgent=True)
+        return Report(facts, revert_again(server, move), about_live=True)
+    facts = facts.adding(f"{move.source} keeps the old disks and the old allocation.")
+    if why := _why_not(stalled, since):
+        return Report(facts, _move_away(server, why), about_live=True)
+    obstacle = _obstacle(stalled, locked_by_us=locked_by_us)
+    if move.status == "confirming":
+        obstacle = obstacle or may_still_run(began, move.changed)
+    writes = MoveWrites(confirm=Confirm(move, _prepare(server, move), ask=True))
+    before = {"migration": facts.details, "vm_state": server.state.vm_state}
+    despite = Despite.DOUBT | (Despite.AGE if locked_by_us else Despite.NOTHING)
+    return Cure(facts, CONFIRM, "confirm the resize", before, writes, obstacle, despite)
+
+
+def _prepare(server: Server, move: Move) -> Edits:
+    reason = {"created_at": now().replace(microsecond=0), "deleted": 0, "key": LOCK_KEY, "value": OUR_LOCK}
+    return {
+        "instances": [server.edit(vm_state="resized", locked=1, locked_by="admin")],
+        "migrations": [ending(move, "finished")],
+        METADATA: [Edit(None, {}, {**reason, "instance_uuid": server.uuid})],
+    }
+
+
+def _why_not(stalled: Stalled, since: Timeline) -> str | None:
+    records = stalled.records
+    server, move, extra = records.server, records.move, records.extra
+    running = [seen for seen in stalled.located.guests if seen.guest["active"] and not is_host(seen.host, server.host)]
+    changed = since.last(*_CHANGES_DISKS, *_CHANGES_PORTS)
+    checks = {
+        "it went to another cell": stalled.cross_cell,
+        "the server has another migration that is newer or still open": move != server.moves.all[-1]
+        or any(one.open for one in server.moves.all[:-1]),
+        f"the server is not on {move.destination}": not is_host(move.destination, server.host)
+        or records.port_elsewhere,
+        f"the server's guest is {stalled.located.shown}": running,
+        f"the server is {server.state.vm_state}": server.state.vm_state not in _MAY_CONFIRM,
+        "Nova no longer has the resize's action": not since.acts,
+        f"the action {changed and changed.name} came after it": changed,
+        "Nova no longer has its context and both flavors": not (
+            extra.names(move) and extra.flavor("old") and extra.flavor("new")
+        ),
+        "its allocation is gone": not records.held,
+    }
+    return next((why for why, holds in checks.items() if holds), None)
+
+
+def _obstacle(stalled: Stalled, *, locked_by_us: bool) -> Reason | None:
+    server, move = stalled.records.server, stalled.records.move
+    if not stalled.is_up(move.source):
+        return Reason(
+            Code.HOST_DOWN,
+            f"The source host {move.source} must carry out the confirm, but it is not up. Start its nova-compute, and "
+            "run again.",
+        )
+    if server.state.locked and not locked_by_us:
+        return Reason(
+            Code.LOCKED,
+            "The server is locked, and the repair needs a lock of its own. If the server's owner agrees, run again "
+            "after:",
+            f"openstack server unlock {server.uuid}",
+        )
+    return in_error(server, is_subject=stalled.is_subject)
+
+
+def _move_away(server: Server, why: str) -> Reason:
+    return needs_person(
+        f"The resize is not confirmed, because {why}. Do not set the server's state to resized, and do not revert the "
+        "resize: that can delete its disks. If the server works, shelve and unshelve it. The next run then ends the "
+        "migration, and frees its allocation. To begin, run:",
+        f"openstack server shelve {server.uuid}",
+    )
+
+
+def revert_again(server: Server, move: Move) -> Reason:
+    """Nova has no request that repeats a revert, and we never make one, because it discards the guest's work."""
+    return needs_person(
+        "Never confirm this resize: after half a revert, that deletes both copies of the disk. Only the revert may be "
+        "repeated, and it discards what the guest has written to its local disks since the resize. Make sure that "
+        f"nova-compute is up on {move.source} and {move.destination}, and that neither is still working on the server. "
+        f"Then run in the cell's database: UPDATE instances i, migrations m SET i.vm_state = 'resized', "
+        f"i.task_state = NULL, m.status = 'finished' WHERE i.id = {server.id} AND m.id = {move.id}; and at once run:",
+        f"openstack server resize revert {server.uuid}",
+    )
