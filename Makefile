@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-first test-second test-plays test-rest real real-first real-second soak unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-plays test-rest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -60,7 +60,10 @@ real-second:
 	LAB_NUMBER=1 $(REAL) $(SECOND_REAL_LAB)
 
 soak: drivers ## 30 minutes of users and outages beside the role, on real guests; SEED picks them
-	$(REAL) tests/real --extra -s --seed=$(SEED)
+	$(REAL) tests/real/test_soak.py --extra -s --seed=$(SEED)
+
+long: drivers ## The extra tests on real guests, except the soak
+	$(REAL) tests/real --extra --ignore=tests/real/test_soak.py
 
 quick: databases ## Ruff, mypy, the unit tests and the tests that need only MariaDB
 	$(BIN)/ruff check .

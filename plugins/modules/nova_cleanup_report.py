@@ -111,7 +111,8 @@ totals:
   description:
     - C(findings) is the number of findings. C(planned), C(done), C(skipped) and C(failed) say how many findings have
       each outcome.
-    - C(accepted) says how many of the skipped findings you have accepted.
+    - C(accepted) says how many of the skipped findings you have accepted, and C(harmless) how many are only old
+      resizes and old failed builds.
     - The other totals are C(archived_instances), C(purged_instances), C(held_instances) and C(rows).
   returned: success
   type: dict

@@ -13,8 +13,10 @@ description:
   - The module reports each server that has been in the same task state for longer than O(older_than), and tells you the
     likely fix.
   - If a server is stuck in C(deleting), the module reports the server, but does not delete it. It never resets the
-    state of a server.
-  - Each problem that the module finds is called a finding. A finding's kind is C(stuck_server) or C(failed_delete).
+    state of a server. M(stacktidy.cleanup.nova_server_repair) does that where it is safe.
+  - It also reports a soft delete that is overdue, and a resize or a failed build that is more than 30 days old.
+  - Each problem that the module finds is called a finding. A finding's kind is C(stuck_server), C(failed_delete),
+    C(overdue_soft_delete), C(old_resize) or C(old_failed_build).
   - A finding's action is C(finish_delete) or C(report).
   - A finding's details are C(task_state), C(last_action), C(error) and C(host_state). C(error) is the error of the
     server's last action.

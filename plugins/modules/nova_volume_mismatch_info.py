@@ -11,7 +11,7 @@ version_added: 1.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
   - The module finds block device mappings in Nova that have no volume attachment in Cinder, and attachments that have
-    no block device mapping. It never changes anything.
+    no block device mapping. It also finds an attach or a detach that never finished. It never changes anything.
   - M(stacktidy.cleanup.nova_volume_repair) finds the same problems, and repairs them where that is safe.
   - The module skips servers that are building, moving, or attaching or detaching a volume. It also skips anything that
     changed more recently than O(older_than).
@@ -20,7 +20,7 @@ description:
   - The module accepts the same options as the modules that fix leftovers, so that you can use the same
     C(module_defaults) for all of them. The options about changes have no effect here.
   - Each problem that the module finds is called a finding. A finding's kind is C(missing_attachment),
-    C(missing_block_device) or C(duplicate_block_device), and its action is C(report).
+    C(missing_block_device), C(duplicate_block_device), C(stuck_detach) or C(stuck_attach), and its action is C(report).
   - A finding's details are C(volume_id), C(attachment_ids) and C(state). C(state) names the exact fault.
 extends_documentation_fragment:
   - stacktidy.cleanup.database

@@ -18,11 +18,14 @@ description:
     for a shelved offloaded server, and never for a root disk.
   - If a server has a reserved attachment as well as the attachment that it uses, the module deletes the reserved
     attachment.
+  - The module sets a volume back to C(in-use) if a detach left it C(detaching). It reports a volume that is reserved
+    for a running server and was never connected.
   - The module reports, but does not fix, a lost export on a backend other than RBD, a failed volume swap, a volume that
     another server now uses, and an attachment that has no block device mapping.
   - Each problem that the module finds is called a finding. A finding's kind is C(missing_attachment),
-    C(missing_block_device) or C(duplicate_block_device).
-  - A finding's action is C(relink_volume), C(reattach_volume), C(drop_block_device), C(drop_attachment) or C(report).
+    C(missing_block_device), C(duplicate_block_device), C(stuck_detach) or C(stuck_attach).
+  - A finding's action is C(relink_volume), C(reattach_volume), C(drop_block_device), C(drop_attachment),
+    C(roll_back_detach) or C(report).
   - A finding's details are C(volume_id), C(attachment_ids) and C(state). C(state) names the exact fault.
 extends_documentation_fragment:
   - stacktidy.cleanup.database

@@ -1,6 +1,5 @@
 """Helpers that act as a tenant of the lab, and that run the collection against the lab."""
 
-import re
 from contextlib import ExitStack, nullcontext
 
 from tests.cloud.strict import check_caches, watched_backend
@@ -100,9 +99,6 @@ class Lab(Tenant, Modules):
             earlier = ", ".join(f"{name} = {name} - INTERVAL {round(days * 86400)} SECOND" for name in columns.split())
             owner = "uuid" if table.endswith(".instances") else "instance_uuid"
             SQL.query(f"UPDATE {table} SET {earlier} WHERE {owner} IN %s", uuids)
-
-    def follow_sql(self, finding):
-        SQL.query(re.search(r"cell's database: (.*?);", finding["reason"])[1], database="nova_cell1")
 
     def verify_instance(self, uuid):
         process = NovaDatabases(SQL, config_file=NOVA_CONF).manage("cell_v2", "verify_instance", "--uuid", uuid)

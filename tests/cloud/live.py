@@ -9,7 +9,8 @@ from tests.lab.http_faults import failing
 from tests.lab.paths import OLD
 from tests.lab.processes import wait_for
 
-MODULES = MOVES, VOLUMES, ALLOCATIONS, STUCK = (
+MODULES = SERVERS, MOVES, VOLUMES, ALLOCATIONS, STUCK = (
+    "server_repair",
     "migration_cleanup",
     "volume_repair",
     "allocation_repair",
@@ -32,7 +33,7 @@ def states(result):
 
 
 def untouched(lab, **options):
-    """Runs all four modules with every repair allowed, checks that nothing changed, and returns the findings."""
+    """Runs all these modules with every repair allowed, checks that nothing changed, and returns the findings."""
     before = lab.state()
     results = [
         lab.run(module, cloud="service", **options, **({"finish_deletes": True} if module == STUCK else {}))
@@ -74,7 +75,7 @@ def fail_to_delete(lab, uuid):
 
 
 def run_sql(finding):
-    SQL.query(re.search("UPDATE .*", finding["reason"])[0], database="nova_cell1")
+    SQL.query(re.search("UPDATE [^;]*", finding["reason"])[0], database="nova_cell1")
 
 
 def delete_attachment(lab, reason):

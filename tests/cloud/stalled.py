@@ -9,7 +9,6 @@ from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.nova_faults import held_at, losing
 from tests.lab.processes import LabError, wait_for
 
-SERVERS = "server_repair"
 TWO_HOURS = 1 / 12
 
 

@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.allocations.flavors import resources
 
 from tests.cloud.lab import by_instance, provider_of
-from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage, run_sql
+from tests.cloud.live import ALLOCATIONS, WITNESS, one, outage
 from tests.lab import services
 from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, holding, meanwhile, wait_until_quiet
@@ -288,9 +288,11 @@ def test_server_whose_offload_stopped_before_its_host_was_cleared_gets_no_alloca
     SQL.query("UPDATE nova_cell1.instances SET host = 'compute1', node = 'compute1'")
     assert lab.converge(ALLOCATIONS)["findings"] == []
     lab.allocate(uuid, {lab.provider(SPARE_HOST): {"VCPU": 1}})
-    run_sql(one(lab.converge(ALLOCATIONS)))
-    assert one(lab.run(ALLOCATIONS))["outcome"] == "done"
-    assert lab.claims(uuid) == {}
+    assert one(lab.converge(ALLOCATIONS))["command"] == f"openstack resource provider allocation delete {uuid}"
+    lab.call("placement", "DELETE", f"/allocations/{uuid}")
+    assert lab.run(ALLOCATIONS)["findings"] == []
+    lab.act(uuid, "unshelve", "ACTIVE")
+    assert list(lab.claims(uuid)) == [lab.provider("compute1")]
 
 
 def test_revert_on_one_host_while_placement_fails_gets_its_right_allocation_back(lab):

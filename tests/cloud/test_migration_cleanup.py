@@ -1,5 +1,4 @@
 import json
-import re
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -15,14 +14,15 @@ from tests.cloud.live import (
     one,
     outage,
     run_curl,
-    run_sql,
     untouched,
 )
+from tests.cloud.stalled import TWO_HOURS, done, summary
+from tests.hypervisors import inventory
 from tests.lab import services
 from tests.lab.commands import passed, report
-from tests.lab.config import SPARE_HOST, SQL, URLS
+from tests.lab.config import SPARE_HOST, SQL
 from tests.lab.http_faults import failing, holding, meanwhile, sdk_requests
-from tests.lab.paths import OLD, ROOT
+from tests.lab.paths import OLD
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("moving")
@@ -69,19 +69,8 @@ def new_server(lab, disk="data"):
     return SimpleNamespace(uuid=uuid, volume=volume, port=port, disks=lab.disks(uuid), claims=lab.claims(uuid), own=own)
 
 
-def tell_nova(where, migration):
-    """Runs the SQL statement that the docs give for a guest found on `where` (source or destination)."""
-    cure = re.search(rf"{where}\*\*.*?```sql\n(.*?)```", (ROOT / "docs/live-servers.md").read_text(), re.DOTALL)[1]
-    cure = cure.replace(" i.compute_id = n.id,", "") if OLD else cure
-    SQL.query(cure.replace("MIGRATION_ID", migration), database="nova_cell1")
-
-
 def activate(lab, port, host):
-    """Runs the command that the docs give for a port whose binding did not follow the guest."""
-    command = re.search(r"curl .*/activate", (ROOT / "docs/live-servers.md").read_text())[0]
-    for name, value in {"NEUTRON_URL": URLS["neutron"], "PORT_ID": port, "DESTINATION": host}.items():
-        command = command.replace(name, value)
-    run_curl(lab, {"reason": command})
+    lab.service.network.put(f"/ports/{port}/bindings/{host}/activate", raise_exc=True)
 
 
 def set_context(uuid, migration_id):
@@ -240,9 +229,6 @@ class TestSourceThatDied:
     def test_login_without_the_service_role_makes_the_disk_safe_and_gives_the_commands(self, crash):
         lab, server = crash.lab, crash.as_admin
         claims = lab.claims(server.uuid)
-        # As if the source had died a moment later, before the guest left.
-        SQL.query("UPDATE nova_cell1.migrations SET status = 'error' WHERE instance_uuid = %s", server.uuid)
-        tell_nova("source", one(lab.converge(MOVES, **SERVICE, **server.own))["resource"])
         assert one(lab.run(MOVES, **server.own))["reason"].startswith("A reboot is safe now.")
         result = lab.run(MOVES, **server.own)
         assert result["changed"] is False
@@ -336,7 +322,7 @@ class TestSourceThatDied:
         assert one(lab.converge(MOVES, **SERVICE, **server.own))["outcome"] == "done"
         assert_rolled_back(lab, server, context)
 
-    def test_move_that_failed_late_goes_through_all_four_modules_unchanged_and_the_docs_cure_works(self, crash):
+    def test_move_that_failed_late_is_repaired_only_with_the_hypervisors_lists(self, crash, hypervisors, tmp_path):
         lab, server = crash.lab, crash.late
         assert lab.server(server.uuid)["OS-EXT-SRV-ATTR:host"] == "compute1"
         assert moves(server.uuid) == ["error"]
@@ -350,19 +336,15 @@ class TestSourceThatDied:
                 assert f"the guest may be on {SPARE_HOST}" in finding["reason"]
                 assert "Do not reboot" in finding["reason"]
                 assert finding["urgent"] is True
-        # In the old Nova, the source host crashed before it activated the binding.
-        if OLD:
-            activate(lab, server.port, SPARE_HOST)
-        # With a NUMA topology, the SQL statement would leave the server with the source host's CPU pins.
-        set_context(server.uuid, 1)
-        tell_nova("destination", findings[0]["resource"])
-        assert moves(server.uuid) == ["error"]
-        set_context(server.uuid, None)
-        tell_nova("destination", findings[0]["resource"])
-        for module in (MOVES, VOLUMES):
-            finding = one(lab.run(module, **SERVICE, **server.own))
-            assert finding["outcome"] == "done", finding["reason"]
-        assert one(lab.run("allocation_cleanup", **server.own))["outcome"] == "done"
+        hosts = dict(zip(("compute1", SPARE_HOST), hypervisors, strict=True))
+        for row in SQL.query("SELECT uuid, host FROM nova_cell1.instances WHERE deleted = 0"):
+            hosts[SPARE_HOST if row["uuid"] == server.uuid else row["host"]].guest(row["uuid"], running=True)
+        lab.pass_time(TWO_HOURS, server.uuid)
+        lists = inventory(tmp_path, **{name: host.variables() for name, host in hosts.items()})
+        passed(lab.playbook("run", tmp_path, *lists, repair_live=True, **SERVICE, **server.own))
+        assert summary(report(tmp_path)["findings"]) == sorted(
+            [*done("correct_host", server.uuid), *done("drop_attachment", server.uuid)]
+        )
         assert untouched(lab, **server.own) == []
         assert lab.live_migrate(server.uuid) == "completed"
 
@@ -456,8 +438,7 @@ def test_move_that_never_ended_is_closed_once_the_server_has_moved_again(lab):
         assert lab.live_migrate(uuid) == "completed"
     first = "UPDATE nova_cell1.migrations SET status = %s ORDER BY id LIMIT 1"
     SQL.query(first, "running")
-    run_sql(one(lab.converge(MOVES)))
-    assert lab.run(MOVES)["findings"] == []
+    assert summary(lab.converge(MOVES)["findings"]) == done("close_migration", uuid)
     SQL.query(first, "preparing")
     result = meanwhile("nova", WITNESS, lambda: lab.run(MOVES), lambda: lab.act(uuid, "os-stop", "SHUTOFF"))
     assert not result["changed"]
@@ -524,10 +505,7 @@ def test_nobody_is_sent_to_start_a_host_that_would_destroy_a_guest(lab):
     for state in ("status = 'pre-migrating'", "status = 'accepted', deleted = id", "status = 'done', deleted = 0"):
         SQL.query(f"UPDATE {MIGRATIONS} SET {state}")
         finding = one(lab.run(MOVES, older_than="1d"))
-        assert finding["kind"] == "lost_evacuation"
+        # No action shows how far the request got.
+        assert (finding["kind"], finding["reason_code"]) == ("lost_evacuation", "needs_lists")
     with failing("neutron", ".", 400):
-        assert one(lab.run(MOVES)) == finding
-    set_context(lost, SQL.value(f"SELECT id FROM {MIGRATIONS}"))
-    run_sql(finding)
-    assert context_of(lost) is None
-    assert lab.run(MOVES)["findings"] == []
+        assert one(lab.run(MOVES))["reason"].startswith("Do not start or restart nova-compute on compute1")

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.cloud.live import STUCK, VOLUMES, outage
+from tests.cloud.live import SERVERS, STUCK, VOLUMES, outage
 from tests.cloud.stalled import (
-    SERVERS,
     TWO_HOURS,
     done,
     lose,

@@ -30,7 +30,6 @@ def failed_delete(lab):
 def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_them(lab):
     deleting, soft = lab.boot(lab.new_volume()), lab.boot()
     tasks = {lab.boot(): task for task in AT_RESTART}
-    lab.shelve(shelved := lab.boot())
     with holding("cinder", "^DELETE .*/attachments/") as detach, holding("neutron", "^POST .*/ports") as plug:
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         building = lab.boot(nova_ports=1, until=None)
@@ -40,7 +39,7 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
         wait_for(lambda: lab.ports_of(building), "the request that outlived its host")
         lab.wait_for_refreshes()
         # Requests that the host never got.
-        for uuid, task in (*tasks.items(), (soft, "soft-deleting"), (shelved, "unshelving")):
+        for uuid, task in (*tasks.items(), (soft, "soft-deleting")):
             SQL.query("UPDATE nova_cell1.instances SET task_state = %s WHERE uuid = %s", task, uuid)
         lab.call("nova", "DELETE", f"/servers/{deleting}")
         assert lab.run(STUCK, older_than="1h")["findings"] == []
@@ -59,8 +58,6 @@ def test_stuck_servers_are_only_reported_and_the_restart_that_we_advise_cures_th
     lab.reach(deleting, GONE), lab.reach(building, "ERROR")
     for uuid, task in tasks.items():
         lab.reach(uuid, AT_RESTART[task][1])
-    run_sql(findings[shelved])
-    lab.act(shelved, "unshelve", "ACTIVE")
     assert list(by_instance(lab.run(STUCK))) == [soft]
     lab.break_server(soft)
     lab.delete(soft)

@@ -9,6 +9,8 @@ REPAIRS = (
     "migration_cleanup",
     "allocation_repair",
     "stuck_servers",
+    "server_repair",
+    "stalled_moves",
     "port_preserve",
     "guest_proof",
     "volumes",

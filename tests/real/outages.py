@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
+from tests.cloud.stalled import TWO_HOURS, lose, lose_spec, reset, statuses
 from tests.lab import services
 from tests.lab.config import SQL
 from tests.lab.http_faults import failing
@@ -76,7 +77,10 @@ class Vandal:
         idle = server["status"] == "ACTIVE" and not server["OS-EXT-STS:task_state"]
         attached = [one["id"] for one in lab.attachments(guest.volume) if one["status"] == "attached"]
         whole = list(lab.disks(guest.uuid).values()) == attached and lab.flags(guest.uuid) == {guest.port: True}
-        return idle and whole and lab.claims(guest.uuid) and lab.running_on(guest.uuid) == [self._host(guest)]
+        spec = SQL.value("SELECT id FROM nova_api.request_specs WHERE instance_uuid = %s", guest.uuid)
+        settled = not {"finished", "confirming"} & set(statuses(guest.uuid)) and not server["locked"]
+        whole = whole and settled and list(lab.bindings(guest.port)) == [self._host(guest)]
+        return idle and whole and spec and lab.claims(guest.uuid) and lab.running_on(guest.uuid) == [self._host(guest)]
 
     def _host(self, guest):
         return SQL.value("SELECT host FROM nova_cell1.instances WHERE uuid = %s", guest.uuid)
@@ -90,8 +94,25 @@ class Vandal:
             "lost allocation": lambda: lab.call("placement", "DELETE", f"/allocations/{guest.uuid}"),
             "lost flag": lambda: lab.lose_flags(guest.uuid, at_once=True),
             "lost cache": lambda: lab.set_cache(guest.uuid, [], at_once=True),
+            "lost spec": lambda: lose_spec(guest.uuid),
+            "wrong host": lambda: self._misplace(guest),
+            "lost reboot": lambda: self._lose_reboot(guest),
+            "reset resize": lambda: self._reset_resize(guest),
         }
         if self._is_sound(guest):
             name = self.random.choice(list(damages))
             damages[name]()
             self.done[name] += 1
+
+    def _misplace(self, guest):
+        (other,) = set(HOSTS) - {self._host(guest)}
+        SQL.query("UPDATE nova_cell1.instances SET host = %s WHERE uuid = %s", other, guest.uuid)
+
+    def _lose_reboot(self, guest):
+        lose(self.lab, guest.uuid, "reboot_instance", "reboot", {"type": "HARD"})
+        self.lab.pass_time(TWO_HOURS, guest.uuid)
+
+    def _reset_resize(self, guest):
+        self.lab.act(guest.uuid, "migrate", "VERIFY_RESIZE")
+        self.lab.wait_for_actions(guest.uuid)
+        reset(self.lab, guest.uuid)

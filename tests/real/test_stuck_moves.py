@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cloud.live import MOVES
+from tests.cloud.live import MOVES, run_sql
 from tests.cloud.stalled import (
     TWO_HOURS,
     ask,
@@ -145,7 +145,7 @@ def test_revert_that_half_ran_is_never_confirmed_and_its_cure_works(lab):
     before = lab.state()
     (finding,) = lab.run(MOVES, **SERVICE)["findings"]
     assert (finding["kind"], finding["action"], lab.state()) == ("stuck_resize", "report", before)
-    lab.follow_sql(finding)
+    run_sql(finding)
     lab.act(guest.uuid, "revertResize", "ACTIVE")
     lab.survive(guest)
 

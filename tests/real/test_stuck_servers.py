@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.cloud.live import VOLUMES
+from tests.cloud.live import SERVERS, VOLUMES
 from tests.cloud.stalled import (
-    SERVERS,
     TWO_HOURS,
     crash_at,
     done,

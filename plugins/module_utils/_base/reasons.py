@@ -55,7 +55,7 @@ class Code(Enum):
     BUSY = _waits("A service is still working on it")
     STUCK = _needs("The server is stuck in a task", "Follow the advice of the step `stuck_servers` first.")
     HOST_DOWN = _needs("Its host is not up", "Bring the host back.")
-    LOCKED = _needs("The server is locked", "Ask its owner whether it should be deleted.")
+    LOCKED = _needs("The server is locked", "Ask its owner whether it may be unlocked.")
     TAKEN_BACK = _needs("Someone may be using the server again", "Ask its owner whether it should be deleted.")
     PORT_REUSED = _needs("One of its ports now belongs to another device", "Run the SQL in the reason first.")
     VOLUME_REUSED = _needs("Someone else now uses one of its volumes", "Run the SQL in the reason first.")

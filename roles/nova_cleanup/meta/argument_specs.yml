@@ -315,7 +315,7 @@ argument_specs:
       nova_cleanup_retired_hosts:
         description: Compute hosts that are permanently gone. Give the name that each host's compute service had.
           If such a host no longer has a service, its compute node, resource provider, host mapping and aggregate
-          memberships are removed.
+          memberships are removed. With repair_live, an old migration to or from such a host is ended.
         type: list
         elements: str
       nova_cleanup_remove_hosts:

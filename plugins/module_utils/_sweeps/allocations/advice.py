@@ -8,7 +8,7 @@ from ..._base.reasons import Reason, needs_person
 from ..._nova.evacuations import how_to_end
 from ..._nova.migrations import End
 from ..live.rules import ROLL_BACK_FIRST
-from ..live.server import OFFLOADED, Server
+from ..live.server import Server
 from ..live.whereabouts import Signs, Whereabouts, elsewhere
 
 
@@ -88,9 +88,9 @@ def no_room(server: Server, why: str) -> str:
 def half_offloaded(server: Server) -> Reason:
     return needs_person(
         f"The server is shelved offloaded, but Nova still names {server.host} as its host, so its allocation is not "
-        "changed. Make sure that no host has the server's guest. The next repair will remove the allocation after you "
-        f"run in the cell's database: UPDATE instances SET host = NULL, node = NULL WHERE uuid = '{server.uuid}' "
-        f"AND vm_state = '{OFFLOADED}'"
+        "changed. Do not clear the host by hand, because the next unshelve replaces it. If no host has the server's "
+        "guest, run:",
+        f"openstack resource provider allocation delete {server.uuid}",
     )
 
 

@@ -8,7 +8,7 @@ from ..._base.reasons import Reason, needs_person
 from ..._hypervisors.witness import Sighting
 from ..._nova.instance import UNKNOWN, Instance
 
-_FOLLOW = "step server_repair corrects Nova's records once it is the only guest"
+_FOLLOW = "let step server_repair correct Nova's records"
 
 
 def removal(seen: Sighting, *, of_live_server: bool) -> str:
@@ -37,8 +37,8 @@ def forgotten(instance: Instance, seen: Sighting) -> Reason:
 def running_twice(other: Sighting) -> Reason:
     return needs_person(
         "Act now, because two guests that write to the same disks destroy the data on them. Do not reboot or move the "
-        f"server. Find out which guest the server's users reach. If they reach the guest on {other.where}, {_FOLLOW}. "
-        f"If they do not, on {other.on.name} run:",
+        f"server. Find out which guest the server's users reach. If they reach the guest on {other.where}, remove the "
+        f"other guest with virsh, and {_FOLLOW}. If they do not, on {other.on.name} run:",
         removal(other, of_live_server=True),
     )
 

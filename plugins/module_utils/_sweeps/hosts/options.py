@@ -38,7 +38,7 @@ RETIRED_HOSTS = Option(
     role=(
         "Compute hosts that are permanently gone. Give the name that each host's compute service had. If such a host "
         "no longer has a service, its compute node, resource provider, host mapping and aggregate memberships are "
-        "removed."
+        "removed. With repair_live, an old migration to or from such a host is ended."
     ),
     check=_check_names,
     safer=_in_both,

@@ -9,6 +9,7 @@ from ..._hypervisors.options import HYPERVISORS
 from ..live.block_devices import BlockDevice, disagreement, endangered_by_reboot
 from ..live.server import OFFLOADED, Server
 from ..migrations.confirming import revert_again
+from .shelved import UNSHELVING
 from .state import POWER_TASKS
 
 # What a restart of nova-compute does with a stuck task. Each key is the start of a task's name.
@@ -122,7 +123,7 @@ def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, 
             "again. Nova ignores a second delete, and if soft delete is enabled, a second delete leaves a state that "
             "no restart can fix."
         )
-    if _is_shelved(server) and not host and task == "unshelving":
+    if _is_shelved(server) and not host and task in UNSHELVING:
         return needs_person(
             "The unshelve is stuck. Do not reset the server's state, and do not unshelve it again, because a host may "
             "have started the guest. Step server_repair, or the module nova_server_repair, says how to end the task."

@@ -16,6 +16,8 @@ from .facts import ServerWrites, Standing
 
 RESHELVE = Action("restore_shelved_state", destroys=False, undo_note=None)
 UNSHELVABLE = "lost_shelved_state"
+UNSHELVING = ("unshelving", "spawning")
+"""The tasks of an unshelve before a host has claimed the server."""
 
 
 class Shelved(NamedTuple):
@@ -31,8 +33,8 @@ class Shelved(NamedTuple):
 
 
 def is_ours(server: Server) -> bool:
-    was_reset = server.state.vm_state in ("active", "stopped", "error") and server.task in (None, "unshelving")
-    return bool(server.launched) and (was_reset or (server.state.vm_state, server.task) == (OFFLOADED, "unshelving"))
+    was_reset = server.state.vm_state in ("active", "stopped", "error") and server.task in (None, *UNSHELVING)
+    return bool(server.launched) and (was_reset or (server.state.vm_state == OFFLOADED and server.task in UNSHELVING))
 
 
 def decide(shelved: Shelved) -> Cure[ServerWrites] | Report:

@@ -62,6 +62,10 @@ def decided(*moves, acts=(SENT,), task="rebuilding", down="a", rows=None, **chan
             decided(LOST._replace(status="error"), TAKEN_UP, acts=[TURNED_DOWN], task=None),
             ENDED,
         ),
+        "and the host has put the task back": (
+            decided(LOST._replace(status="error"), TAKEN_UP, acts=[TURNED_DOWN]),
+            ENDED,
+        ),
         "failed on a host in another way": (decided(TAKEN_UP, acts=[TURNED_DOWN], task=None), NEEDS_LISTS),
         "done, and Nova names the source": (decided(DONE, task=None), NEEDS_LISTS),
         "done, and the server came back": (decided(DONE, move("completed", "b", "a"), task=None), ENDED),

@@ -76,4 +76,5 @@ def test_claim_of_a_lost_unshelve_is_freed_and_the_host_is_never_written():
 
 def test_failed_build_and_a_healthy_shelved_server_are_not_looked_at():
     others = (server(host=None, vm_state="error", launched=None), offloaded(), server(host=None, task="deleting"))
-    assert [is_ours(one) for one in (server(host=None), *others)] == [True, False, False, False]
+    ours = (server(host=None), offloaded(task="unshelving"), offloaded(task="spawning"))
+    assert [is_ours(one) for one in (*ours, *others)] == [True] * 3 + [False] * 3
