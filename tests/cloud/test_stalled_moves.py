@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.confirming import OUR_LOCK
 
-from tests.cloud.live import ALLOCATIONS, MOVES, WITNESS, one, outage
+from tests.cloud.live import ALLOCATIONS, MOVES, STUCK, WITNESS, one, outage
 from tests.cloud.stalled import (
     TWO_HOURS,
     ask,
@@ -92,6 +92,8 @@ def test_lost_resize_is_rolled_back_with_its_old_size_and_goes_on_from_every_sta
         lose(lab, uuid, "resize_instance", "resize", {"flavorRef": "small"})
     lab.wait_for_actions(uuid), lab.pass_time(TWO_HOURS, uuid)
     assert lab.run(MOVES)["findings"] == []
+    SQL.query("UPDATE nova_cell1.instances SET task_state = 'resize_migrating'")
+    assert one(lab.run(STUCK))["reason"].startswith("Do not reset the server's state")
     SQL.query("UPDATE nova_cell1.instances SET task_state = NULL")  # as the source does when it starts
     (advice,) = (found["reason"] for found in lab.run("allocation_cleanup")["findings"] if found["resource"] != uuid)
     assert "allocation delete" not in advice

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cloud.live import MOVES, run_sql
+from tests.cloud.live import MOVES, STUCK, one, run_sql
 from tests.cloud.stalled import (
     TWO_HOURS,
     ask,
@@ -90,8 +90,7 @@ def test_row_of_a_second_evacuation_is_ended_before_it_costs_the_guest(lab, when
         lose_evacuation(lab, guest.uuid)
         reset(lab, guest.uuid, "error")
         lab.fence(guest, "compute1")
-        lab.move(guest.uuid, "evacuate", "SHUTOFF")
-        lab.act(guest.uuid, "os-start", "ACTIVE")
+        lab.move(guest.uuid, "evacuate")
         assert sorted(statuses(guest.uuid)) == ["accepted", "done"]
         if when == "before it moves back":
             assert repair(lab, guest) == done("close_migration", guest.uuid)
@@ -180,6 +179,8 @@ def test_resize_that_was_reset_during_its_copy_waits_until_the_disk_is_back(lab,
         ask(lab, guest.uuid, "resize", {"flavorRef": "small"})
         wait()
         services.crash("compute1")
+    lab.pass_time(TWO_HOURS, guest.uuid)
+    assert "Do not reset the server's state" in one(lab.run(STUCK))["reason"]
     reset(lab, guest.uuid)
     services.start("compute1")
     (finding,) = (one for one in with_lists(lab, tmp_path, guest) if one["kind"] == "stuck_resize")
@@ -204,7 +205,7 @@ def test_resize_that_waits_for_its_destination_ends_when_that_host_starts(lab):
         wait_for(lambda: state(guest.uuid)[1] == "resize_migrated", "the source to hand over")
         lab.pass_time(2, guest.uuid)
         assert lab.run(MOVES)["findings"] == []
-        (finding,) = lab.run("stuck_server_cleanup")["findings"]
+        (finding,) = lab.run(STUCK)["findings"]
         assert f"waiting for nova-compute on {SPARE_HOST}" in finding["reason"]
     finally:
         services.start(SPARE_HOST)

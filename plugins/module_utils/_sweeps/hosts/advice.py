@@ -171,7 +171,8 @@ def renamed_node(host: ComputeHost) -> Report | None:
     nodes = host.live_nodes
     if not host.up or len(nodes) != 1 or nodes[0].ironic:
         return None
-    if not (old := sorted(host.servers.keys() - {nodes[0].name.lower(), ""})):
+    # A server that names another host's node has the wrong host, which step server_repair reports.
+    if not (old := sorted(host.servers.keys() - host.others_nodes - {nodes[0].name.lower(), ""})):
         return None
     return report(
         "renamed_host",

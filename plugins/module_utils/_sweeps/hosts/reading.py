@@ -116,6 +116,11 @@ class _Reader:
             rows = cell.db.rows_for(select.format("IN %s"), spellings)
         for name, node, count in rows:
             self.records.add(name).servers[node] += count
+        named = {node for host in self.records.hosts.values() for node in host.servers}
+        select = "SELECT LOWER(hypervisor_hostname) FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
+        existing = {row[0] for row in cell.db.rows_for(select, named)}
+        for host in self.records.hosts.values():
+            host.others_nodes |= existing.intersection(host.servers) - {node.name.lower() for node in host.live_nodes}
 
 
 def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, Row]:

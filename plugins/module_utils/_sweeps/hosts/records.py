@@ -59,6 +59,8 @@ class ComputeHost:
     aggregates: list[Aggregate] = field(default_factory=list)
     servers: Counter[str] = field(default_factory=Counter)
     """The number of live servers on each compute node, by the node's name in lower case."""
+    others_nodes: set[str] = field(default_factory=set)
+    """Those of these names that belong to another host's compute node."""
     moves: list[OpenMove] = field(default_factory=list)
     spellings: set[str] = field(default_factory=set)
 

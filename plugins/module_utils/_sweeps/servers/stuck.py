@@ -89,6 +89,10 @@ class StuckServers(LiveSweep[None]):
     def waits_for_rollback(self, server: Server) -> bool:
         return not server.task  # a stuck task must be fixed before the rollback, so report the task now
 
+    def settles_doubt(self, found: Cure[None] | Report) -> bool:
+        """The advice for a stuck resize saves its disks, and no other step gives any while the task is set."""
+        return str((found.facts.details or {}).get("task_state")).startswith("resize_")
+
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure[None] | Report | None:
         server = near.server
         stuck = Stuck(server, near.hosts, _outcome(server), protected=self.protection.why(server.uuid, None))
