@@ -125,6 +125,12 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
     yield (
         f"{_ROLE}/tasks/steps.yml",
         f"---\n# {NOTICE}\n"
+        "- name: Ask the hypervisors again, if a repair depends on where a guest is\n"
+        "  ansible.builtin.include_tasks: hypervisors.yml\n"
+        "  when: >-\n"
+        "    ansible_play_batch | map('extract', hostvars)\n"
+        "    | map(attribute='_nova_cleanup_survey.look_again', default=false) is any\n"
+        "  tags: [always]\n\n"
         "# Each task has only the option _step. The module's action plugin then takes the real options from the\n"
         "# survey and the purge gate, or skips the task.\n"
         "# If a step fails, the other steps still run. The play then fails at the end.\n"

@@ -212,7 +212,8 @@ class TestSourceThatDied:
         SQL.query(f"UPDATE {RECORDS} SET connection_info = {path} WHERE volume_id = %s", server.volume)
         for stage in stages:
             with outage(stage):
-                assert lab.fail(MOVES, journal=journal, **options)["changed"] == (stage != stages[0])
+                changed = lab.fail(MOVES, journal=journal, **options)["changed"]
+            assert changed == (stage not in (stages[0], stages[-1]))  # the last two are one transaction
             assert_no_worse(lab, server)
             assert (lab.disks(server.uuid) == server.disks) == (stage != stages[0])
             if stage == ("neutron", "^PUT"):

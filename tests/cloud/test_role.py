@@ -47,7 +47,8 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
         passed(lab.playbook("run", tmp_path, hold_down_hosts=False, history_trim=True, remove_hosts=True, **BOLD))
         assert lab.state() == before
     result = report(tmp_path)
-    assert [(f["instance_uuid"], f["outcome"]) for f in result["findings"]] == [(building, "skipped")]
+    found = {(f["instance_uuid"], f["kind"], f["outcome"]) for f in result["findings"]}
+    assert found == {(building, "stuck_build_request", "skipped"), (errored, "lost_shelved_state", "skipped")}
     assert [name for name, step in result["steps"].items() if step["status"] != "ok"] == ["guests"]
     lab.reach(building, "ACTIVE")
     (

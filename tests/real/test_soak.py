@@ -1,5 +1,6 @@
 """Users act on real guests while services and hosts fail at random, and the role runs again and again."""
 
+import json
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,10 @@ _RECORDED = " UNION ".join(
 )
 _MOVES = "SELECT uuid, instance_uuid, status FROM nova_cell1.migrations"
 _PORTS = "SELECT device_id, status FROM (SELECT id, device_id FROM neutron.ports WHERE device_owner LIKE 'compute:%') p"
+_FAILED_SHELVES = (
+    "SELECT instance_uuid, e.finish_time FROM nova_cell1.instance_actions a JOIN nova_cell1.instance_actions_events e "
+    "ON e.action_id = a.id WHERE action = 'shelve' AND result = 'Error'"
+)
 _CLAIMS = (
     "SELECT DISTINCT consumer_id, name FROM placement.allocations "
     "JOIN placement.resource_providers p ON p.id = resource_provider_id"
@@ -80,6 +85,12 @@ class Operator:
                 self.released.update([one["instance_uuid"]] * (one["action"] == "release_volume"))
         return findings
 
+    def destroyed_before_our_repair(self):
+        """A shelve destroys the guest before it calls Cinder. If that call fails, the server stays active."""
+        lines = (line for file in sorted(self.folder.glob("journals/*")) for line in file.read_text().splitlines())
+        first = {entry["id"][-36:]: entry["time"] for entry in reversed(list(map(json.loads, lines)))}
+        return {uuid for uuid, failed in rows(_FAILED_SHELVES) if f"{failed.isoformat()}Z" < first.get(uuid, "")}
+
     def _still_prints(self, uuid):
         before = len(self.lab.consoles.lines(uuid))
         threading.Event().wait(1.5)
@@ -125,7 +136,7 @@ def test_no_guest_is_harmed_and_each_leftover_is_fixed_or_reported(lab, tmp_path
         "two writers": lab.consoles.with_two_writers(),
         "lost writes": [guest.uuid for guest in guests if lab.lost_writes(guest)],
         "released under a guest": operator.under_a_guest,
-        "silent after our repair": sorted(silent & repaired),
+        "silent after our repair": sorted(silent & repaired - operator.destroyed_before_our_repair()),
         "neither fixed nor reported": sorted(one for one in left if one[1] not in reported),
     }
     assert {name: found for name, found in problems.items() if found} == {}

@@ -19,11 +19,6 @@
   register: _nova_cleanup_survey
   tags: [always]
 
-- name: Ask the hypervisors again, if a repair depends on where a guest is
-  ansible.builtin.include_tasks: hypervisors.yml
-  when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_survey.look_again', default=false) is any
-  tags: [always]
-
 - name: Run the steps that have work
   ansible.builtin.include_tasks: steps.yml
   when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_survey.work', default=false) is any

@@ -1,5 +1,12 @@
 ---
 # Written by `make generate`.
+- name: Ask the hypervisors again, if a repair depends on where a guest is
+  ansible.builtin.include_tasks: hypervisors.yml
+  when: >-
+    ansible_play_batch | map('extract', hostvars)
+    | map(attribute='_nova_cleanup_survey.look_again', default=false) is any
+  tags: [always]
+
 # Each task has only the option _step. The module's action plugin then takes the real options from the
 # survey and the purge gate, or skips the task.
 # If a step fails, the other steps still run. The play then fails at the end.

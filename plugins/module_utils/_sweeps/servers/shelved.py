@@ -41,7 +41,7 @@ def decide(shelved: Shelved) -> Cure[ServerWrites] | Report:
     known = shelved.known
     server, since = known.server, known.history.from_last("shelve", "shelveOffload")
     unshelves = [act for act in since.acts if act.name == "unshelve"]
-    state = f"stuck in the task {server.task}" if server.task else str(server.state.vm_state)
+    state = f"stuck in the task {server.task}" if server.task else f"in the state {server.state.vm_state}"
     details = {"vm_state": server.state.vm_state, "task_state": server.task, "snapshot": shelved.snapshot}
     evidence = f"The server has no host, but it is {state}, so it can be neither started nor unshelved."
     facts = Facts(UNSHELVABLE, evidence, server.updated, details=details)

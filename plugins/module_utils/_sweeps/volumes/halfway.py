@@ -50,6 +50,8 @@ def _detaching(disk: DiskFacts, history: Timeline, facts: Facts) -> Cure[Sequenc
         return None
     facts = facts._replace(evidence=f"Volume {volume.id} is still detaching, so Nova refuses to detach it again.")
     if volume.others or not (last and last.name == "detach_volume"):
+        if facts.since and now() - facts.since < ABANDONED_AFTER:  # another server's detach may be under way
+            return None
         reason = needs_person(
             "Nova's records do not show that a detach from this server left that status, so it is not changed. If no "
             "detach, swap or migration of the volume is under way, run:",
