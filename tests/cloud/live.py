@@ -74,8 +74,8 @@ def fail_to_delete(lab, uuid):
         lab.wait_for_actions(uuid)
 
 
-def run_sql(finding):
-    SQL.query(re.search("UPDATE [^;]*", finding["reason"])[0], database="nova_cell1")
+def run_sql(finding, database="nova_cell1"):
+    SQL.query(re.search("UPDATE [^;]*", finding["reason"])[0], database=database)
 
 
 def delete_attachment(lab, reason):

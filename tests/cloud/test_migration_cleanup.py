@@ -482,7 +482,7 @@ def test_finished_move_that_did_not_end_on_novas_host_stops_every_repair(lab):
     # A resize claims its destination before its row names that host.
     resize = "migration_type = 'resize', status = 'pre-migrating', dest_node = NULL, updated_at = '2020-01-01'"
     SQL.query(f"UPDATE {MIGRATIONS} SET {resize} WHERE instance_uuid = %s", lost)
-    assert f"the guest may be on {SPARE_HOST}" in one(lab.run("allocation_cleanup"))["reason"]
+    assert "a resize has stopped halfway" in one(lab.run("allocation_cleanup"))["reason"]
 
 
 def test_nobody_is_sent_to_start_a_host_that_would_destroy_a_guest(lab):

@@ -203,7 +203,7 @@ def test_port_that_libvirt_could_not_plug_is_reported_and_stays_out_of_the_cache
         lab.ask_nova("plug", lab.ask_nova("build_entry", never_plugged, True))
     result = lab.converge(PRESERVE)
     assert by_resource(result, "kind") == dict.fromkeys((*ports, never_plugged), "unplugged_port")
-    assert "virsh domstate" in by_resource(result, "reason")[elsewhere]
+    assert "Do not reboot" in by_resource(result, "reason")[elsewhere]
     assert lab.cache(uuid) == []
     run_curl(lab, {"reason": by_resource(result, "reason")[never_plugged]}, lab.admin)
     assert lab.port(never_plugged)["device_id"] == ""

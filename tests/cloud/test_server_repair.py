@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cloud.live import SERVERS, STUCK, VOLUMES, outage
+from tests.cloud.live import SERVERS, STUCK, VOLUMES, one, outage
 from tests.cloud.stalled import (
     TWO_HOURS,
     done,
@@ -67,6 +67,21 @@ def test_shelved_server_that_was_reset_unshelves_again_unless_its_snapshot_is_go
     lab.act(uuid, "unshelve", "ACTIVE")
 
 
+@pytest.mark.extra
+@pytest.mark.since(28)
+def test_cures_for_a_shelved_server_that_still_holds_something_work(lab):
+    lab.shelve(uuid := lab.boot(lab.new_volume(), ports=[port := lab.new_port()]))
+    reset(lab, uuid)
+    lab.allocate(uuid, {lab.provider("compute1"): {"VCPU": 1}})
+    lab.set_port_host(port, "compute1")
+    assert one(lab.run(SERVERS))["command"] == f"openstack resource provider allocation delete {uuid}"
+    lab.call("placement", "DELETE", f"/allocations/{uuid}")
+    assert one(lab.run(SERVERS))["command"] == f"openstack port unset --host {port}"
+    lab.set_port_host(port, None)
+    assert summary(lab.run(SERVERS)["findings"]) == done("restore_shelved_state", uuid)
+    lab.act(uuid, "unshelve", "ACTIVE")
+
+
 def test_rebuilt_request_spec_is_what_nova_had_and_lets_the_server_move(lab, moving, group):
     uuid, healthy = lab.boot(group=group), lab.boot()
     for key, value in {"hw_disk_bus": "scsi", "hw_video_ram": "8", "architecture": "x86_64"}.items():
@@ -122,6 +137,16 @@ def test_lost_detach_is_rolled_back_and_a_lost_attach_is_reported(lab):
     assert lab.backend_calls(detaching) == calls
     lab.call("nova", "DELETE", f"/servers/{uuid}/os-volume_attachments/{detaching}", as_user=True)
     lab.wait_for_volume(detaching, "available")
+
+
+@pytest.mark.extra
+def test_cure_for_a_detaching_volume_that_no_detach_explains_works(lab):
+    lab.attach_volume(uuid := lab.boot(), volume := lab.new_volume())
+    SQL.query("UPDATE cinder.volumes SET status = 'detaching', updated_at = '2020-01-01' WHERE id = %s", volume)
+    assert one(lab.converge(VOLUMES))["command"] == f"openstack volume set --state in-use {volume}"
+    lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "in-use"}})
+    lab.detach_volume(uuid, volume)
+    lab.wait_for_volume(volume, "available")
 
 
 def test_role_corrects_a_host_and_ends_a_task_on_two_looks_at_the_hypervisors(lab, moving, hypervisors, tmp_path):

@@ -1,12 +1,15 @@
 """Evacuations and resizes that stopped halfway. tests/real/test_stuck_moves.py has them on real guests."""
 
+from contextlib import contextmanager
+
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.confirming import OUR_LOCK
 
-from tests.cloud.live import ALLOCATIONS, MOVES, STUCK, WITNESS, one, outage
+from tests.cloud.live import ALLOCATIONS, MOVES, STUCK, WITNESS, one, outage, run_sql
 from tests.cloud.stalled import (
     TWO_HOURS,
     ask,
+    crash_at,
     done,
     lose,
     lose_evacuation,
@@ -17,9 +20,10 @@ from tests.cloud.stalled import (
     state,
     statuses,
     summary,
+    wait_until_idle,
 )
 from tests.lab import services
-from tests.lab.config import SPARE_HOST, SQL
+from tests.lab.config import SPARE_HOST, SQL, policy_file
 from tests.lab.http_faults import failing, meanwhile
 from tests.lab.processes import LabError
 
@@ -137,3 +141,35 @@ def test_old_row_no_longer_blocks_the_removal_of_its_host(lab, moving):
     with services.stopped("compute1"):
         pass
     assert state(uuid) == ("active", None, "compute1")
+
+
+@contextmanager
+def only_another_cell(lab):
+    SQL.query("UPDATE nova_api.request_specs SET spec = REPLACE(spec, %s, 'null')", '"az1"')
+    policy_file("nova").write_text('{"compute:servers:resize:cross_cell": "@"}')
+    lab.set_service("compute1", status="disabled")
+    try:
+        yield
+    finally:
+        lab.set_service("compute1", status="enabled")
+        policy_file("nova").write_text("{}")
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("stage", ["_setup_target_cell_db", "_prep_resize_at_dest"])
+def test_resize_between_cells_whose_conductor_died_is_rolled_back(lab, stage):
+    uuid = lab.boot(nova_ports=1)
+    claims = lab.claims(uuid)
+    with only_another_cell(lab), crash_at(f"CrossCellMigrationTask.{stage}", uuid, "nova-conductor"):
+        ask(lab, uuid, "resize", {"flavorRef": "small"})
+    lab.pass_time(2, uuid)
+    assert "restart nova-compute" in one(lab.run(STUCK))["reason"]
+    with services.stopped("compute1"):
+        pass
+    wait_until_idle(uuid), lab.pass_time(2, uuid)
+    if stage == "_prep_resize_at_dest":  # the other cell has a hidden copy by now
+        assert lab.run(MOVES)["findings"] == []
+        run_sql(one(lab.run("instance_mapping_repair")), "nova_cell2")
+    assert summary(lab.run(MOVES)["findings"]) == done("roll_back_resize", uuid)
+    assert lab.claims(uuid) == claims
+    resize(lab, uuid)

@@ -37,7 +37,7 @@ DATABASES = (
     "nova_cell1",
     "nova_cell2",
 )
-_WITH_POLICY = ("cinder", "neutron")
+_WITH_POLICY = ("cinder", "neutron", "nova")
 SQL = SqlServer(STATE / "sql", PORTS["sql"])
 NOVA_CONF, CLOUDS_YAML = ETC / "nova.conf", ETC / "clouds.yaml"
 

@@ -252,9 +252,9 @@ class Deployment:
 
     def _refuse_another_cells_database(self, cell: Cell) -> None:
         """Raise if the cell's URL leads to another cell. With swapped URLs, every healthy mapping would look wrong."""
-        hosts = cell.db.rows(
-            f"SELECT DISTINCT host FROM instances WHERE deleted = 0 AND host <> '' LIMIT {_HOST_SAMPLE}"
-        )
+        # A resize between cells begins with a hidden copy in the new cell, which names the host in the old cell.
+        own = f"deleted = 0 AND host <> '' AND {cell.schema.column_or('instances', 'hidden', 'FALSE')} IS NOT TRUE"
+        hosts = cell.db.rows(f"SELECT DISTINCT host FROM instances WHERE {own} LIMIT {_HOST_SAMPLE}")
         mapped = self.api.rows_for("SELECT cell_id FROM host_mappings WHERE host IN %s", [row[0] for row in hosts])
         owners = {row[0] for row in mapped}
         if owners and cell.id not in owners:

@@ -13,6 +13,7 @@ _METHODS = {
     "unshelve_instance resize_instance finish_resize confirm_resize revert_resize finish_revert_resize "
     "_terminate_volume_connections _post_live_migration _rebuild_default_impl",
     "ComputeTaskManager": "rebuild_instance",
+    "CrossCellMigrationTask": "_setup_target_cell_db _prep_resize_at_dest",
     "ResourceTracker": "drop_move_claim_at_source",
 }
 
@@ -27,7 +28,8 @@ def add_faults(module: Any) -> None:
 def _with_fault(name: str, real: Callable[..., object]) -> Callable[..., object]:
     @functools.wraps(real)
     def method(*arguments: Any, **named: Any) -> object:
-        servers = (one for one in (*arguments, *named.values()) if type(one).__name__ == "Instance")
+        given: tuple[Any, ...] = (getattr(arguments[0], "instance", None), *arguments, *named.values())
+        servers = (one for one in given if type(one).__name__ == "Instance")
         for rule in (_FOLDER / f"{name}-{server.uuid}" for server in servers):
             if rule.exists():
                 drops = rule.read_text() == "drop"

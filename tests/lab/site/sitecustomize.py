@@ -33,6 +33,7 @@ def _add_faults(module: Any) -> None:
 
 _PATCHES = {
     **dict.fromkeys(("nova.compute.manager", "nova.compute.resource_tracker", "nova.conductor.manager"), _add_faults),
+    "nova.conductor.tasks.cross_cell_migrate": _add_faults,
     "oslo_utils.netutils": _use_loopback,
     "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys,
     "nova.servicegroup.api": _report_soon,

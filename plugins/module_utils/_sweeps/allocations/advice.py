@@ -9,7 +9,7 @@ from ..._nova.evacuations import how_to_end
 from ..._nova.migrations import End
 from ..live.rules import ROLL_BACK_FIRST
 from ..live.server import Server
-from ..live.whereabouts import Signs, Whereabouts, elsewhere
+from ..live.whereabouts import Signs, Whereabouts, doubt
 
 
 def heal_command(uuid: str) -> str:
@@ -23,17 +23,10 @@ def lost_guest(where: Whereabouts, nodes: Collection[str]) -> Reason | None:
         return needs_person(how_to_end(server.lost_evacuations))
     if own in nodes:
         return None
-    if not (found := elsewhere(where, Signs(allocated=[End(None, node) for node in nodes]))):
-        claimed = (move.destination_node in (None, *nodes) for move in server.moves.abandoned(server.host))
-        return ROLL_BACK_FIRST if any(claimed) else None
-    destination = found.other.node or found.other.host or min(nodes, default="another host")
-    return needs_person(
-        f"A move did not end cleanly, and the guest may be on {destination} although Nova says {own}. Do not reboot "
-        "or move the server, because that could start a second guest. Look on both hosts with virsh domstate "
-        f"{server.uuid}. If the guest is on {destination}, the allocation is right and Nova's record of the host is "
-        f"wrong. Only if the guest is on {own}, run:",
-        heal_command(server.uuid),
-    )
+    if in_doubt := doubt(where, Signs(allocated=[End(None, node) for node in nodes])):
+        return in_doubt
+    claimed = (move.destination_node in (None, *nodes) for move in server.moves.abandoned(server.host))
+    return ROLL_BACK_FIRST if any(claimed) else None
 
 
 def misplaced(where: Whereabouts, nodes: Mapping[str, str], source: str | None) -> Reason:

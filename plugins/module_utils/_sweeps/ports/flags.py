@@ -164,8 +164,8 @@ def _unplugged(live: LivePort) -> Report | None:
     elif host.lower() not in ((row.host or "").lower(), (row.node or "").lower()):  # a bare-metal port names its node
         why = f"the port is bound to {host}, and Nova says that the server is on {row.host or 'no host'}"
         advice = needs_person(
-            "After a failed move the guest may be on either host, and a reboot could start a second guest. Look for "
-            f"the guest on both hosts with: virsh domstate {live.uuid}"
+            "Do not reboot the server: after a failed move, that could start a second guest. The finding of step "
+            "server_repair, or of the module nova_server_repair, says how to correct its host or its port."
         )
     else:
         return None

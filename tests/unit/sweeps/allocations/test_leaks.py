@@ -69,7 +69,7 @@ ON_A, ON_B = {"A": SMALL}, {"B": SMALL}
         "source is silent": (moved("completed", ON_A, ON_B, silent("b")), f"{FREED}: guest_may_run"),
         "source runs a copy": (moved("completed", ON_A, ON_B, host_list("b", guest())), f"{FREED}: guest_exists"),
         "covers the server alone": (moved("error", None, ON_A, source="a", destination="b"), f"{FREED}: needs_person"),
-        "guest may have left": (moved("error", ON_B, ON_B, source="a", destination="b"), f"{FREED}: needs_person"),
+        "guest may have left": (moved("error", ON_B, ON_B, source="a", destination="b"), f"{FREED}: needs_lists"),
         "same as the server's": (moved("reverted", ON_A, ON_A, source="a"), FREED),
         "has the size that was not kept": (moved("reverted", ON_A, {"A": LARGE}, source="a"), FREED),
         "has the right size": (moved("reverted", {"A": LARGE}, ON_A, source="a"), f"{FREED}: needs_person"),
