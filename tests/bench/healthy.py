@@ -1,5 +1,7 @@
 """A real cloud full of healthy servers, which are copies of one server."""
 
+from collections.abc import Sequence
+
 from tests.lab.config import SQL
 from tests.lab.tenant import Tenant
 
@@ -34,33 +36,48 @@ class HealthyCloud:
             "neutron.ports": f"id = '{self._port}'",
             "neutron.ml2_port_bindings": f"port_id = '{self._port}'",
         }
+        numbers = ("id", "action_id", "standard_attr_id")
         for table, where in originals.items():
-            self._copy(table, where, f"mysql.seq_{self.servers}_to_{servers - 1}")
+            self._copy(table, where, f"mysql.seq_{self.servers}_to_{servers - 1}", self._ids, numbers)
         self.servers = servers
 
     def spread(self, hosts: int) -> None:
-        """Add hosts, and spread the ports over them in Neutron.
-
-        Only the search for spare bindings depends on the number of hosts.
-        """
+        """Add copies of the host, and spread the servers over them."""
+        of_host = "host = 'compute1'"
+        node, service = (
+            SQL.value(f"SELECT uuid FROM nova_cell1.{table} WHERE {of_host}") for table in ("compute_nodes", "services")
+        )
+        provider = SQL.value("SELECT id FROM placement.resource_providers WHERE uuid = %s", node)
+        originals = {
+            **dict.fromkeys(("nova_cell1.services", "nova_cell1.compute_nodes"), of_host),
+            **dict.fromkeys(("nova_api.host_mappings", "nova_api.aggregate_hosts"), of_host),
+            "placement.resource_providers": f"id = {provider}",
+            "placement.inventories": f"resource_provider_id = {provider}",
+            "placement.resource_provider_aggregates": f"resource_provider_id = {provider}",
+        }
+        numbers = ("id", "service_id", "root_provider_id", "resource_provider_id")
+        for table, where in originals.items():
+            self._copy(table, where, f"mysql.seq_1_to_{hosts}", ["compute1", node, service], numbers)
+        number = f"(CRC32({{0}}) MOD {hosts} + 1)"
+        name, step = f"LPAD({number}, 8, '0')".format, f"{number} * {_ID_STEP}".format
         SQL.query(
-            "INSERT INTO nova_cell1.services (uuid, host, `binary`, topic, report_count, deleted, disabled, "
-            "forced_down, version, created_at) SELECT UUID(), CONCAT('host', seq), `binary`, topic, 1, 0, 1, 0, "
-            f"version, created_at FROM nova_cell1.services, mysql.seq_1_to_{hosts} WHERE host = 'compute1';"
-            "INSERT INTO nova_api.host_mappings (host, cell_id) SELECT CONCAT('host', seq), cell_id "
-            f"FROM nova_api.host_mappings, mysql.seq_1_to_{hosts} WHERE host = 'compute1';"
-            f"UPDATE neutron.ml2_port_bindings SET host = CONCAT('host', CRC32(port_id) MOD {hosts} + 1)"
+            f"UPDATE nova_cell1.instances SET host = {name('uuid')}, node = host, "
+            f"compute_id = compute_id + {step('uuid')};"
+            f"UPDATE placement.allocations SET resource_provider_id = resource_provider_id + {step('consumer_id')};"
+            f"UPDATE cinder.volume_attachment SET attached_host = {name('instance_uuid')};"
+            "UPDATE neutron.ml2_port_bindings b JOIN neutron.ports p ON p.id = b.port_id "
+            f"SET b.host = {name('p.device_id')} WHERE b.host = 'compute1'"
         )
 
-    def _copy(self, table: str, where: str, sequence: str) -> None:
-        """Copy rows of a table. Each copy gets its own UUIDs and numeric ids."""
+    def _copy(self, table: str, where: str, sequence: str, ids: Sequence[str], numbers: Sequence[str]) -> None:
+        """Copy rows of a table. Each copy gets its own `ids`, and its own values in the columns `numbers`."""
         expressions = []
         for column in SQL.query(f"SHOW COLUMNS FROM {table}"):
             expression = f"t.`{column['Field']}`"
-            if column["Field"] in ("id", "action_id", "standard_attr_id") and "int" in column["Type"]:
+            if column["Field"] in numbers and "int" in column["Type"]:
                 expression += f" + seq * {_ID_STEP}"
             elif "char" in column["Type"] or "text" in column["Type"]:
-                for id_ in self._ids:
+                for id_ in ids:
                     expression = f"REPLACE({expression}, '{id_}', CONCAT(LPAD(seq, 8, '0'), '{id_[8:]}'))"
             expressions.append(expression)
         select = f"SELECT {', '.join(expressions)} FROM {table} t, {sequence} WHERE {where}"

@@ -112,7 +112,7 @@ def measure(servers: int, repeats: int) -> None:
         print(f"\n{servers:,} healthy servers")
         _audit_beside_listing(servers, start)
         cloud.spread(_HOSTS)
-        print(f"\nThe same, with their ports spread over {_HOSTS} hosts")
+        print(f"\nThe same, spread over {_HOSTS} hosts")
         _memory_and_requests(servers)
         _audit_beside_listing(servers, start)
     finally:

@@ -172,4 +172,4 @@ def test_resize_between_cells_whose_conductor_died_is_rolled_back(lab, stage):
         run_sql(one(lab.run("instance_mapping_repair")), "nova_cell2")
     assert summary(lab.run(MOVES)["findings"]) == done("roll_back_resize", uuid)
     assert lab.claims(uuid) == claims
-    resize(lab, uuid)
+    lab.act(uuid, "resize", "VERIFY_RESIZE", {"flavorRef": "small"})

@@ -6,6 +6,7 @@ import pytest
 
 from tests.cloud.lab import TEARDOWN, by_instance, by_resource
 from tests.cloud.live import (
+    SERVERS,
     STUCK,
     VOLUMES,
     WITNESS,
@@ -496,8 +497,8 @@ def test_shared_volume_and_server_that_failed_to_unshelve_are_reported_with_cure
     lab.shelve(hostless), lab.break_server(hostless), lab.lose_attachment(root)
     result = lab.converge(VOLUMES)
     assert states(result) == {uuid: ("volume_shared", "skipped"), hostless: ("lost_export", "skipped")}
-    for finding in result["findings"]:
-        run_sql(finding)
+    run_sql({"reason": by_instance(result, "reason")[uuid]})
+    assert one(lab.run(SERVERS, subject=hostless))["outcome"] == "done"
     with failing("neutron", "."):
         assert one(lab.run("volume_mismatch_info"))["instance_uuid"] == hostless
     assert one(lab.run(VOLUMES))["outcome"] == "done"

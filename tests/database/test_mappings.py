@@ -166,6 +166,13 @@ def test_sweep_changes_nothing_when_a_cell_cannot_be_read(nova, module, fault):
     assert nova.snapshot() == before
 
 
+@pytest.mark.since(20)
+def test_cell_whose_first_server_is_arriving_by_a_resize_is_not_taken_for_another_cell(nova):
+    nova.instance(None, "cell2", "nothing", nova.instance(host="one"), host="one", hidden=True)
+    nova.insert("host_mappings", "api", host="one", cell_id=CELLS["cell1"])
+    assert nova.run(REPAIR)["complete"] is True
+
+
 def test_cap_changes_nothing_and_proven_orphans_do_not_count(nova):
     for _ in range(3):
         nova.archived(), nova.api_rows(new_uuid(), None)
