@@ -13,6 +13,7 @@ from tests.unit.facts import (
     SMALL,
     UUID,
     act,
+    ago,
     bound,
     consumer,
     extra,
@@ -105,9 +106,9 @@ def folders(*names, has_disk=True, **guests):
     return [source._replace(folders=listed), *others]
 
 
-def crashed(*acts, status="migrating", destination="b", **changes):
+def crashed(*acts, status="migrating", destination="b", hours=100, **changes):
     plain = {"held": HELD, "own": consumer(B={"VCPU": 4}), "extra": extra(resizing=True)}
-    own = server(resize(status, destination=destination))
+    own = server(resize(status, destination=destination), updated=ago(hours))
     return decide(stalled(own, *acts or [act("resize", None)], **{**plain, **changes}), locked_by_us=False)
 
 
@@ -122,6 +123,7 @@ SPEC = {"instance_uuid": UUID, "spec": json.dumps({"nova_object.data": {"flavor"
         "during the copy, from a volume": (crashed(local_disk=False), ROLLED_BACK),
         "during the copy of a local disk": (crashed(), REFUSED + ": needs_lists"),
         "which is back in its place": (crashed(lists=folders(UUID)), ROLLED_BACK),
+        "in a list from before the crash": (crashed(lists=folders(UUID), hours=0.5), REFUSED + ": busy"),
         "which is still renamed": (crashed(lists=folders(f"{UUID}_resize")), REFUSED),
         "and a new folder is there too": (crashed(lists=folders(UUID, f"{UUID}_resize")), REFUSED),
         "whose folder has no disk": (crashed(lists=folders(UUID, has_disk=False)), REFUSED),
@@ -132,7 +134,7 @@ SPEC = {"instance_uuid": UUID, "spec": json.dumps({"nova_object.data": {"flavor"
         "the destination has a guest": (crashed(lists=folders(UUID, b=guest())), REFUSED),
         "the destination has the port": (crashed(status="pre-migrating", ports=[bound("b")]), REFUSED),
         "its allocation is elsewhere": (crashed(status="pre-migrating", held=consumer("m0", B=SMALL)), REFUSED),
-        "its node has no provider": (crashed(status="pre-migrating", node=None), REFUSED),
+        "its node has no provider": (crashed(status="pre-migrating", node=None, held=None), REFUSED),
         "with PCI devices": (crashed(status="pre-migrating", extra=extra(has_pci_devices=True)), REFUSED),
     },
 )

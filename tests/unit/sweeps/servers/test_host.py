@@ -1,5 +1,6 @@
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.migrations import End
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.whereabouts import Elsewhere
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.rollback import RollbackDisk
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.host import NamedNode, Placing, decide
 
 from tests.unit.facts import (
@@ -22,6 +23,7 @@ from tests.unit.facts import (
 CORRECTED, REFUSED = "correct_host", "report wrong_host"
 NODES = [NamedNode(1, "A", "a", "a"), NamedNode(2, "B", "b", "b")]
 ON_B, BOTH = on(b=guest()), [attachment("old"), attachment(host="b")]
+DEAD_BACKEND = RollbackDisk(*used_disk(*BOTH)[:2], {}, "ceph@rbd")
 
 
 def decided(subject=None, *, lists=ON_B, nodes=NODES, compute_id=None, evacuated_from=(), held=None, **changes):
@@ -66,6 +68,8 @@ def at_home(subject=None, **changes):
             REFUSED,
         ),
         "the volume is busy": (decided(disks=[used_disk(*BOTH, status="backing-up")]), CORRECTED + ": volume_state"),
+        "its backend is down": (decided(disks=[DEAD_BACKEND]), CORRECTED + ": backend_down"),
+        "a task that no migration explains": (decided(server(task="migrating")), None),
         "the right host is down": (decided(down="b"), REFUSED + ": host_down"),
         "the right host is in another cell": (decided(nodes=NODES[:1]), REFUSED + ": host_down"),
         "an earlier run stopped after the row": (decided(server(move("error"), host="b")), CORRECTED),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.shelved import Shelved, decide, is_ours
 
 from tests.unit.facts import (
@@ -32,6 +34,11 @@ def decided(*acts, subject=None, **changes):
     return decide(Shelved(known, False, "image", "active")._replace(**own))
 
 
+def with_node():
+    own = server(host=None)
+    return replace(own, mark=own.mark._replace(state=own.state._replace(node="a")))
+
+
 @table(
     ("found", "expected"),
     {
@@ -54,7 +61,12 @@ def decided(*acts, subject=None, **changes):
             RESTORED + ": busy",
         ),
         "an error after the spawn": (decided(SHELVE, act("unshelve", "Error"), lists=on(b=guest())), REFUSED),
-        "which left a folder": (decided(SHELVE, LOST, lists=[host_list("a", folders=(FOLDER,)), *on()[1:]]), REFUSED),
+        "a guest that no action explains": (decided(lists=on(b=guest())), REFUSED),
+        "Nova still names a node": (decided(subject=with_node()), REFUSED),
+        "a lost unshelve left a folder": (
+            decided(SHELVE, LOST, lists=[host_list("a", folders=(FOLDER,)), *on()[1:]]),
+            REFUSED,
+        ),
         "an allocation with no unshelve": (decided(own=consumer(A=SMALL)), REFUSED),
         "a port is bound": (decided(ports=[bound()]), REFUSED),
         "as old releases leave it": (decided(ports=[bound()], unbinds_ports=False), RESTORED),

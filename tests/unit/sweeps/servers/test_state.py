@@ -91,3 +91,7 @@ def test_state_is_the_guests_own(lists, vm_state, power_state):
 def test_no_reboot_is_advised_while_a_volume_disagrees():
     assert in_error(lists=on()).reason.command
     assert not in_error(lists=on(), disks=[used_disk(attachment(host="b"))]).reason.command
+
+
+def test_no_reboot_is_advised_while_another_host_has_a_guest():
+    assert not in_error(lists=on(b=guest())).reason.command
