@@ -102,8 +102,9 @@ def test_rebuilt_request_spec_is_what_nova_had_and_lets_the_server_move(lab, mov
     with lab.spare_host():
         resize(lab, uuid)
 
-    spec_of(healthy, '"az1"', '"az2"')
-    assert summary(lab.run(SERVERS)["findings"]) == [(healthy, "blocking_request_spec", "needs_person")]
+    for old, new in (('"az1"', '"az2"'), ('"az2"', '"renamed"')):
+        spec_of(healthy, old, new)
+        assert summary(lab.run(SERVERS)["findings"]) == [(healthy, "blocking_request_spec", "needs_person")]
 
 
 @pytest.mark.extra

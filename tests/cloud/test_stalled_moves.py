@@ -129,6 +129,22 @@ def test_cure_for_a_resize_that_cannot_be_confirmed_works(lab, moving):
 
 
 @pytest.mark.extra
+def test_cure_for_a_confirm_that_stopped_at_its_very_end_works(lab, moving):
+    uuid = lab.boot()
+    with only_spare_host(lab):
+        resize(lab, uuid)
+    with crash_at("ResourceTracker.drop_move_claim_at_source", uuid):
+        ask(lab, uuid, "confirmResize")
+    SQL.query("UPDATE nova_cell1.migrations SET status = 'confirmed'")  # as that method does
+    SQL.query("UPDATE nova_cell1.instance_extra SET migration_context = NULL")
+    refused(lab, uuid, "confirmResize")
+    lab.pass_time(TWO_HOURS, uuid)
+    assert one(lab.run(STUCK))["command"] == f"openstack server set --state active {uuid}"
+    reset(lab, uuid)
+    assert lab.live_migrate(uuid) == "completed"
+
+
+@pytest.mark.extra
 def test_old_row_no_longer_blocks_the_removal_of_its_host(lab, moving):
     uuid = lab.boot()
     with only_spare_host(lab):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cloud.live import MOVES, STUCK, one, run_sql
+from tests.cloud.live import MOVES, STUCK, one, outage, run_sql
 from tests.cloud.stalled import (
     TWO_HOURS,
     ask,
@@ -69,6 +69,7 @@ def test_evacuation_that_was_late_at_the_conductor_is_ended_a_second_time(lab):
 @pytest.mark.extra
 def test_evacuation_that_may_have_started_a_second_guest_is_left_alone(lab, tmp_path):
     guest = lab.guest()
+    claims = lab.claims(guest.uuid)
     with source_down(lab):
         with crash_at("_rebuild_default_impl", guest.uuid, SPARE_HOST):
             ask(lab, guest.uuid, "evacuate", {"host": SPARE_HOST})
@@ -78,7 +79,11 @@ def test_evacuation_that_may_have_started_a_second_guest_is_left_alone(lab, tmp_
         assert (finding["action"], lab.state()) == ("report", before)
         lab.set_port_host(guest.port, "compute1")  # the finding's command
         assert repair(lab, guest) == [(guest.uuid, "lost_evacuation", "needs_lists")]
-        assert done("end_evacuation", guest.uuid)[0] in summary(with_lists(lab, tmp_path, guest))
+        with outage(("placement", "^POST /allocations")), pytest.raises(AssertionError):
+            with_lists(lab, tmp_path, guest)
+        assert (statuses(guest.uuid), len(lab.claims(guest.uuid))) == (["error"], 2)
+    assert done("roll_back_migration", guest.uuid)[0] in summary(with_lists(lab, tmp_path, guest))
+    assert lab.claims(guest.uuid) == claims
     lab.survive(guest)
 
 

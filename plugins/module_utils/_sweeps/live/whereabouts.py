@@ -11,11 +11,15 @@ from ..._base.naming import named
 from ..._base.reasons import Reason, needs_person
 from ..._hypervisors.witness import Hypervisors
 from ..._nova.evacuations import how_to_end
-from ..._nova.migrations import LIVE_MIGRATION, RESIZES, End, Move
+from ..._nova.migrations import EVACUATION, LIVE_MIGRATION, RESIZES, End, Move
 from .server import Server
 from .sightings import Located, ask_the_hypervisors
 
 BINDING, ATTACHMENT = "the server's active port binding", "the server's volume attachment"
+ONLY_IF_RUNNING = (
+    "Nova's records are corrected only for a guest that runs. Do not start the server through Nova. If the guest has "
+    "the server's newest disk, start or resume it with virsh on its host, and run again."
+)
 
 
 class Whereabouts(NamedTuple):
@@ -163,6 +167,12 @@ def _where_it_is(where: Whereabouts, found: Elsewhere) -> Reason:
             f"{shown} So the server is down. Its newest disk may be in a folder on {other or 'another host'}, so look "
             "there before you start it."
         )
+    if found.move and found.move.open and found.move.type == EVACUATION:
+        return needs_person(
+            f"{shown} {caution} Nova ends the evacuation when nova-compute starts on {found.move.source}."
+        )
+    if seen[0].guest["state"] != "running":
+        return needs_person(f"{shown} {caution} {ONLY_IF_RUNNING}")
     return needs_person(
         f"{shown} {caution} No other repair changes this server until Nova's records agree with that. The findings of "
         "steps server_repair and migrations say how."

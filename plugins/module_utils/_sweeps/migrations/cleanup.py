@@ -130,10 +130,13 @@ class MigrationCleanup(LiveSweep[MoveWrites]):
         if not (isinstance(found, Report) and found.facts.kind == LOST_GUEST):
             return found
         server, located = near.server, near.located()
+        facts = leftovers.facts_of(move).adding(f"The guest never left: it is {located.shown}.")
+        if leftovers.left_only_a_claim(move, near.whereabouts, signs, located):
+            rest = rollback.only_allocation(reading.records(near, move), facts)
+            return replace(rest, despite=Despite.DOUBT, located=located) if rest else found
         if not (early := leftovers.as_not_begun(server, move, located)):
             retired = [name.strip() for name in self.options[RETIRED_HOSTS.name] or ()]
             return leftovers.without_a_guest(server, move, located, near.extra, retired) or found
-        facts = leftovers.facts_of(move).adding(f"The guest never left: it is {located.shown}.")
         cure = rollback.decide(reading.records(near, move)._replace(server=early[0], move=early[1]), facts)
         if isinstance(cure, Report):
             return cure

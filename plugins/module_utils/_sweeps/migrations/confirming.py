@@ -22,7 +22,12 @@ CONFIRM = Action("confirm_resize", destroys=False, undo_note=None)
 METADATA = "instance_system_metadata"
 LOCK_KEY, OUR_LOCK = "locked_reason", "stacktidy.cleanup is confirming this resize. Do not revert it."
 """A later run knows its own lock by this text, so never change it."""
+ASKED_BY = ("resize", "migrate")
 
+_NOT_CONFIRMED = (
+    "The resize is not confirmed, because {}. Do not set the server's state to resized, and do not revert the resize: "
+    "that can delete its disks."
+)
 _CHANGES_DISKS = ("rebuild", "evacuate", "shelve", "shelveOffload", "attach_volume", "detach_volume", "swap_volume")
 _CHANGES_PORTS = ("attach_interface", "detach_interface")
 _MAY_CONFIRM = ("active", "stopped", "error", "resized")
@@ -45,8 +50,13 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts, *, locked_by_us: boo
     )
     if move.status == "reverting" or since.last("revertResize"):
         facts = facts._replace(evidence=f"{facts_of(move).evidence} Its revert did not finish.", urgent=True)
-        return Report(facts, revert_again(server, move), about_live=True)
+        return Report(facts, revert_again(server, move, stalled.history), about_live=True)
     facts = facts.adding(f"{move.source} keeps the old disks and the old allocation.")
+    if why := _astray(stalled):
+        reason = needs_person(
+            f"{_NOT_CONFIRMED.format(why)} Do not reboot or shelve it before you know which disk is newest."
+        )
+        return Report(facts._replace(urgent=True), reason, about_live=True)
     if why := _why_not(stalled, since):
         return Report(facts, _move_away(server, why), about_live=True)
     obstacle = _obstacle(stalled, locked_by_us=locked_by_us)
@@ -67,18 +77,23 @@ def _prepare(server: Server, move: Move) -> Edits:
     }
 
 
+def _astray(stalled: Stalled) -> str | None:
+    server, move = stalled.records.server, stalled.records.move
+    if any(seen.guest["active"] and not is_host(seen.host, server.host) for seen in stalled.located.guests):
+        return f"the server's guest is {stalled.located.shown}"
+    if stalled.records.port_elsewhere or not is_host(move.destination, server.host):
+        return f"the server or one of its ports is not on {move.destination}"
+    return None
+
+
 def _why_not(stalled: Stalled, since: Timeline) -> str | None:
     records = stalled.records
     server, move, extra = records.server, records.move, records.extra
-    running = [seen for seen in stalled.located.guests if seen.guest["active"] and not is_host(seen.host, server.host)]
     changed = since.last(*_CHANGES_DISKS, *_CHANGES_PORTS)
     checks = {
         "it went to another cell": stalled.cross_cell,
         "the server has another migration that is newer or still open": move != server.moves.all[-1]
         or any(one.open for one in server.moves.all[:-1]),
-        f"the server is not on {move.destination}": not is_host(move.destination, server.host)
-        or records.port_elsewhere,
-        f"the server's guest is {stalled.located.shown}": running,
         f"the server is {server.state.vm_state}": server.state.vm_state not in _MAY_CONFIRM,
         "Nova no longer has the resize's action": not since.acts,
         f"the action {changed and changed.name} came after it": changed,
@@ -110,20 +125,27 @@ def _obstacle(stalled: Stalled, *, locked_by_us: bool) -> Reason | None:
 
 def _move_away(server: Server, why: str) -> Reason:
     return needs_person(
-        f"The resize is not confirmed, because {why}. Do not set the server's state to resized, and do not revert the "
-        "resize: that can delete its disks. If the server works, shelve and unshelve it. The next run then ends the "
+        f"{_NOT_CONFIRMED.format(why)} If the server works, shelve and unshelve it. The next run then ends the "
         "migration, and frees its allocation. To begin, run:",
         f"openstack server shelve {server.uuid}",
     )
 
 
-def revert_again(server: Server, move: Move) -> Reason:
+def revert_again(server: Server, move: Move, history: Timeline) -> Reason:
     """Nova has no request that repeats a revert, and we never make one, because it discards the guest's work."""
+    since = history.from_request(move, ASKED_BY)
+    if not (since.acts and move.open) or since.last("confirmResize", *_CHANGES_DISKS):
+        return needs_person(
+            "Neither confirm nor revert this resize. The old disks may have been deleted or outdated since, so either "
+            f"could delete the only good copy. Copy the folders whose names begin with {server.uuid} on {move.source} "
+            f"and {move.destination} to a safe place, and move the server's work to a new server."
+        )
     return needs_person(
         "Never confirm this resize: after half a revert, that deletes both copies of the disk. Only the revert may be "
         "repeated, and it discards what the guest has written to its local disks since the resize. Make sure that "
         f"nova-compute is up on {move.source} and {move.destination}, and that neither is still working on the server. "
         f"Then run in the cell's database: UPDATE instances i, migrations m SET i.vm_state = 'resized', "
-        f"i.task_state = NULL, m.status = 'finished' WHERE i.id = {server.id} AND m.id = {move.id}; and at once run:",
+        f"i.task_state = NULL, m.status = 'finished' WHERE i.id = {server.id} AND m.id = {move.id} "
+        "AND m.status IN ('reverting', 'finished'); and at once run:",
         f"openstack server resize revert {server.uuid}",
     )

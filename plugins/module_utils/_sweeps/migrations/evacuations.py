@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..._base.host_names import is_host
 from ..._base.reasons import Code, Reason, needs_person
-from ..._cloud.placement import Claim, resources_of
+from ..._cloud.placement import resources_of
 from ..._cloud.ports import HOST
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report
 from ..._nova.evacuations import LostEvacuation
@@ -47,15 +47,16 @@ def decide(stalled: Stalled, lost: LostEvacuation, rows: Sequence[Move]) -> Cure
     for move in pending:
         if refusal := _refusal(stalled, move):
             return Report(facts, refusal, about_live=True)
-    ends_task = bool(pending) and server.task == _TASK
+    has_task = bool(pending) and server.task == _TASK
+    # The owner's own rebuild sets the same task.
+    ends_task = has_task and not stalled.history.from_last("evacuate", "rebuild").last("rebuild")
     first = {
         "migrations": [ending(move, "completed" if move.status == "done" else "error") for move in rows],
         "instance_extra": records.extra.without_context(*rows),
         "instances": [server.edit(task_state=None)] if ends_task else [],
     }
     has = resources_of(records.own)
-    kept = {one: amounts for one, amounts in has.items() if one not in records.on_other_nodes}
-    claims = [Claim(server.uuid, records.own, kept)] if pending and records.node in has and kept != has else []
+    claims = records.trimmed if pending and records.node in has else []
     if any(not _passed_the_conductor(_requests(stalled, move)) for move in pending):
         facts = facts.adding(
             "The request may still be on its way to a conductor, which would begin the evacuation again. So run this "
@@ -63,7 +64,7 @@ def decide(stalled: Stalled, lost: LostEvacuation, rows: Sequence[Move]) -> Cure
         )
     before = {"migrations": {move.name: move.status for move in rows}, "task_state": server.task, "allocations": has}
     writes = MoveWrites(first, claims=claims, about_reboot=f"nova-compute on {lost.source} may be started now.")
-    despite = Despite.NO_HOST | Despite.DOUBT | (Despite.TASK if ends_task else Despite.NOTHING)
+    despite = Despite.NO_HOST | Despite.DOUBT | (Despite.TASK if has_task else Despite.NOTHING)
     located = stalled.located if any(_needs_lists(stalled, move) for move in pending) else None
     return Cure(facts, END_EVACUATION, "end the evacuation", before, writes, None, despite, located)
 
@@ -106,8 +107,10 @@ def _refusal(stalled: Stalled, move: Move) -> Reason | None:
     elsewhere = [seen for seen in located.guests if not is_host(seen.host, server.host)]
     if elsewhere:
         return needs_person(
-            f"The server's guest is {located.shown}, so the evacuation is not ended. Do not reboot the server. The "
-            "findings of steps guests and server_repair say what to do."
+            f"The server's guest is {located.shown}, so the evacuation is not ended. Do not reboot the server, because "
+            f"that could start a second guest. Unless {there} finishes the evacuation, save what that guest has "
+            f"written, and copy the folder {server.uuid} on {move.source} to a safe place before nova-compute starts "
+            "there."
         )
     if move.status == "done" or server.task not in (None, _TASK):
         if located.gap and located.gap.code is Code.NEEDS_LISTS:

@@ -14,7 +14,7 @@ from ..._cloud.ports import ACTIVE, HOST, INACTIVE, Curl, hosts_with
 from ..._cloud.shapes import Binding, Port
 from ..._db.rows import RowChange
 from ..._engine.verdict import Action, Facts, Report
-from ..._nova.migrations import ARRIVED, EVACUATION, LIVE_MIGRATION, Move
+from ..._nova.migrations import ARRIVED, EVACUATION, FAILED, LIVE_MIGRATION, Move
 from ..._nova.network_cache import CacheEntry
 from ..live.extra import Extra, ending
 from ..live.rules import Cure, Despite
@@ -159,6 +159,14 @@ def as_not_begun(server: Server, move: Move, located: Located) -> tuple[Server, 
     early = move._replace(status="preparing")
     mark = server.mark._replace(moves=moves._replace(all=tuple(early if one == move else one for one in moves.all)))
     return replace(server, mark=mark), early
+
+
+def left_only_a_claim(move: Move, where: Whereabouts, signs: Signs, located: Located) -> bool:
+    """Return whether nothing but the allocation says that a failed resize or evacuation took the guest away."""
+    host = where.server.host
+    stayed = is_host(located.running_on, host) and is_host(move.source, host)
+    other_doubt = doubt(where, signs._replace(allocated=()))
+    return stayed and move.status in FAILED and move.type != LIVE_MIGRATION and not other_doubt
 
 
 def _lost(where: Whereabouts, signs: Signs, facts: Facts) -> Report | None:

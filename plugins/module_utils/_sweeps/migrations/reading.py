@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._base.times import now
+from ..._cloud.placement import resources_of
 from ..._db import rows
 from ..._nova.activity import ABANDONED_AFTER
 from ..._nova.history import select_moves
@@ -67,7 +68,13 @@ def stalled(near: Neighbours, move: Move, *, is_subject: bool) -> Stalled:
         not (shape and shape.from_volume) or any(shape.flavor.get(disk) for disk in ("swap", "ephemeral_gb")),
         is_subject,
         next(iter(rows.read(near.context.deployment.api, "request_specs", [server.uuid])), None),
+        claimed_on(near),
     )
+
+
+def claimed_on(near: Neighbours) -> list[str]:
+    select = "SELECT LOWER(host) FROM compute_nodes WHERE uuid IN %s"
+    return [row[0] for row in near.server.cell.db.rows_for(select, resources_of(near.consumer))]
 
 
 def lost_rows(server: Server) -> list[Move]:

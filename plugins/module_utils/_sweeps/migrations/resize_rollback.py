@@ -33,7 +33,7 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] 
     refusal = (
         _unclear(stalled) or _no_disk(stalled, was_reset=was_reset) or (_not_running(stalled) if was_reset else None)
     )
-    if not refusal and (spec or extra.has_pci) and (hardware := special_hardware(extra)):
+    if not refusal and (hardware := special_hardware(extra)):
         refusal = needs_person(
             f"The server has {hardware}, whose records we do not change. So the resize is not rolled back. Shelve and "
             "unshelve the server, which claims them anew. The next run then ends the migration."
@@ -43,7 +43,7 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] 
     if move.status == "migrating":
         facts = facts.adding("The resize may have stopped the guest. If so, hard-reboot the server after the repair.")
     # The server's own allocation has the new size, also if the resize stays on one host.
-    claims = [Claim(server.uuid, records.own, held.resources), Claim(held.uuid, held, {})] if held else []
+    claims = [Claim(server.uuid, records.own, held.resources), Claim(held.uuid, held, {})] if held else records.trimmed
     last = closing(move, extra)
     writes = MoveWrites(
         claims=claims,
@@ -57,8 +57,22 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] 
     }
     # A source that is up has restarted, or has ended the task in another way. So its unfinished event says nothing.
     obstacle = may_still_run(since.acts[0] if since.acts else None, move.changed) if was_reset else None
+    obstacle = _waiting_request(stalled) or obstacle
     located = stalled.located if was_reset else None
     return Cure(facts, ROLL_BACK_RESIZE, "roll the resize back", before, writes, obstacle, Despite.DOUBT, located)
+
+
+def _waiting_request(stalled: Stalled) -> Reason | None:
+    """Until the destination has begun, only the server's allocation says which host that is."""
+    ends = (stalled.records.move.destination, *stalled.claimed_on)
+    down = next((host for host in sorted(stalled.hosts.down) if any(is_host(end, host) for end in ends)), None)
+    if stalled.conductors_up and not down:
+        return None
+    return Reason(
+        Code.HOST_DOWN,
+        f"{f'nova-compute on {down} is not' if down else 'No nova-conductor is'} up. The request may be waiting for "
+        "it, so the resize is not rolled back. Start it, and run again.",
+    )
 
 
 def _unclear(stalled: Stalled) -> Reason | None:
@@ -96,6 +110,12 @@ def _no_disk(stalled: Stalled, *, was_reset: bool) -> Reason | None:
     if server.quiet_since and server.quiet_since >= hypervisors.taken:
         return Reason(Code.BUSY, "The server has changed since the hypervisors were asked. Run again.")
     found = {one["name"]: one for one in folders if one["instance_uuid"] == uuid}
+    if f"{uuid}_resize" in found and uuid in found and found[uuid]["has_disk"]:
+        return needs_person(
+            f"{server.host} has two folders with a disk of the server. The guest uses {uuid}, and {uuid}_resize has "
+            "the disk from before the resize. Ask the owner which one to keep. The resize is rolled back once only the "
+            f"folder {uuid} is left."
+        )
     if f"{uuid}_resize" in found:
         path = f"{hypervisors.checked[host].instances_path.rstrip('/')}/{uuid}"
         return needs_person(

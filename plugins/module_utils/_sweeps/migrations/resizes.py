@@ -10,23 +10,23 @@ from ..live.extra import Extra
 from ..live.rules import Cure, Despite
 from ..live.server import Server
 from . import confirming, resize_rollback
+from .confirming import ASKED_BY
 from .leftovers import MoveWrites, facts_of, overtaken
 from .stalled import Stalled
 
-_ASKED_BY = ("resize", "migrate")
 _BEFORE_LEAVING = ("accepted", "pre-migrating", "migrating")
 
 
 def is_healthy(server: Server, move: Move, history: Timeline) -> bool:
     """Return whether the resize only waits for its owner. That costs no request to find out."""
     waits = (server.state.vm_state, move.status) == ("resized", "finished") and move == server.moves.all[-1]
-    return waits and not history.from_request(move, _ASKED_BY).last("confirmResize", "revertResize")
+    return waits and not history.from_request(move, ASKED_BY).last("confirmResize", "revertResize")
 
 
 def of_overtaken(server: Server, move: Move, history: Timeline, extra: Extra) -> Cure[MoveWrites] | None:
     """With two rows that are finished, the owner's confirm would take the old one."""
     later = [one for one in server.moves.all if one.id > move.id]
-    unshelve = history.from_request(move, _ASKED_BY).last("unshelve")
+    unshelve = history.from_request(move, ASKED_BY).last("unshelve")
     if (unshelve and unshelve.succeeded) or any(one.type in RESIZES and one.status == "finished" for one in later):
         return overtaken(move, extra, Despite.DOUBT)
     return overtaken(move, extra) if server.moves.arrivals_after(move) else None
@@ -34,7 +34,7 @@ def of_overtaken(server: Server, move: Move, history: Timeline, extra: Extra) ->
 
 def decide(stalled: Stalled, *, locked_by_us: bool) -> Cure[MoveWrites] | Report:
     move = stalled.records.move
-    since, facts = stalled.history.from_request(move, _ASKED_BY), facts_of(move)._replace(kind="stuck_resize")
+    since, facts = stalled.history.from_request(move, ASKED_BY), facts_of(move)._replace(kind="stuck_resize")
     if move.status in _BEFORE_LEAVING:
         return resize_rollback.decide(stalled, since, facts)
     if move.status in ("finished", "confirming", "reverting"):

@@ -55,6 +55,13 @@ class Rollback(NamedTuple):
     def port_elsewhere(self) -> Port | None:
         return next((one.port for one in self.ports if not is_host(one.port.get(HOST), self.server.host)), None)
 
+    @property
+    def trimmed(self) -> list[Claim]:
+        """The change that takes the server's allocation off other compute nodes, if it has any there."""
+        has = resources_of(self.own)
+        kept = {one: amounts for one, amounts in has.items() if one not in self.on_other_nodes}
+        return [Claim(self.server.uuid, self.own, kept)] if kept != has else []
+
 
 class _UnclearError(Exception):
     """The rollback cannot continue without the operator."""
@@ -96,6 +103,14 @@ def decide(rollback: Rollback, facts: Facts) -> Cure[MoveWrites] | Report:
     return Cure(
         facts._replace(urgent=bool(relinks or lost)), ROLL_BACK, "roll the migration back", before, writes, obstacle
     )
+
+
+def only_allocation(rollback: Rollback, facts: Facts) -> Cure[MoveWrites] | None:
+    """Plan the rest of the rollback of a failed resize or evacuation. Its guest must be proven to be on the source."""
+    if not (rollback.node and (swap := _swap(rollback))):
+        return None
+    before = {"allocations": {claim.uuid: resources_of(claim.before) for claim in swap}}
+    return Cure(facts, ROLL_BACK, "take the server's allocation off the destination", before, MoveWrites(claims=swap))
 
 
 def _is_attached(disk: RollbackDisk) -> bool:
@@ -164,10 +179,9 @@ def _swap(rollback: Rollback) -> list[Claim]:
     if not (node := rollback.node):
         raise _UnclearError(unmatched(server))
     if node not in has and node in resources_of(held):
-        after = resources_of(held)
+        changes = [Claim(server.uuid, rollback.own, resources_of(held))]
     else:
-        after = {one: amounts for one, amounts in has.items() if one not in rollback.on_other_nodes}
-    changes = [Claim(server.uuid, rollback.own, after)] if after != has else []
+        changes = rollback.trimmed
     return changes + ([Claim(held.uuid, held, {})] if held else [])
 
 

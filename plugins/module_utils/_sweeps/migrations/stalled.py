@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
@@ -25,6 +26,8 @@ class Stalled(NamedTuple):
     is_subject: bool = False
     spec: Record | None = None
     """The server's row in request_specs."""
+    claimed_on: Collection[str] = ()
+    """The hosts on which the server has an allocation."""
 
     def is_up(self, host: str | None) -> bool:
         return any(is_host(host, one) for one in self.hosts.up)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..._base.reasons import Reason, needs_person
 from ..._hypervisors.options import HYPERVISORS
+from ..live.actions import Timeline
 from ..live.block_devices import BlockDevice, disagreement, endangered_by_reboot
 from ..live.server import OFFLOADED, Server
 from ..migrations.confirming import revert_again
@@ -50,7 +51,7 @@ def ends_in_a_reboot(server: Server) -> bool:
     )
 
 
-def _halfway(server: Server) -> Reason | None:
+def _halfway(server: Server, history: Timeline) -> Reason | None:
     """Return the advice for a task in which a reset of the server's state would lose data."""
     task, host = server.task or "", server.host
     if task == "resize_migrating":
@@ -66,7 +67,7 @@ def _halfway(server: Server) -> Reason | None:
             f"is down. Until the resize has finished, keep the folder {server.uuid}_resize on the source host."
         )
     if task == "resize_reverting" and server.moves.all:
-        return revert_again(server, server.moves.all[-1])
+        return revert_again(server, server.moves.all[-1], history)
     if task in ("image_pending_upload", "image_uploading"):
         return needs_person(
             "The snapshot may still be uploading. If the task is ended before that, Nova deletes the finished image. "
@@ -77,7 +78,9 @@ def _halfway(server: Server) -> Reason | None:
     return None
 
 
-def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, danger: str | None) -> Reason:
+def cure(
+    server: Server, host_state: str | None, harm_of_delete: Reason | None, danger: str | None, history: Timeline
+) -> Reason:
     task, uuid, host = server.task or "", server.uuid, server.host
     restart = _at_restart(task)
     if "deleting" in task and harm_of_delete:
@@ -94,7 +97,7 @@ def cure(server: Server, host_state: str | None, harm_of_delete: Reason | None, 
             "server back, restore it right afterwards. To end the task, run in the cell's database: UPDATE instances "
             f"SET task_state = NULL, deleted_at = COALESCE(deleted_at, UTC_TIMESTAMP()) WHERE uuid = '{uuid}'"
         )
-    if halfway := _halfway(server):
+    if halfway := _halfway(server, history):
         return halfway
     if task.startswith(_MOVING) and not restart:
         return needs_person(

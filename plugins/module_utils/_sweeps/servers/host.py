@@ -16,7 +16,7 @@ from ..live.actions import Act, Event, may_still_run
 from ..live.extra import ending
 from ..live.rules import Cure, Despite
 from ..live.server import Server
-from ..live.whereabouts import Elsewhere
+from ..live.whereabouts import ONLY_IF_RUNNING, Elsewhere
 from ..migrations.leftovers import BoundPort
 from .facts import ServerWrites, Standing
 
@@ -103,9 +103,7 @@ def _unproven(known: Standing) -> Reason:
     if located.gap:
         return located.gap.after(_NO_REBOOT)
     return needs_person(
-        f"The server's guest is {located.shown}, and Nova's records are corrected only for a guest that runs. Do not "
-        "start the server through Nova. If the guest has the server's newest disk, start it with virsh on its host, "
-        "and run again. If there is no guest, evacuate or delete the server."
+        f"The server's guest is {located.shown}. {ONLY_IF_RUNNING} If there is no guest, evacuate or delete the server."
     )
 
 

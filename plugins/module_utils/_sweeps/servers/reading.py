@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..._cloud.placement import resources_of
 from ..._db import rows
 from ..._db.deployment import Deployment
 from ..._nova.evacuations import AWAITS_SOURCE
@@ -14,7 +13,7 @@ from ..live.neighbours import Neighbours
 from ..live.server_rows import reboot_drops_attachments
 from ..live.whereabouts import elsewhere
 from ..migrations import bindings
-from ..migrations.reading import disk_of
+from ..migrations.reading import claimed_on, disk_of
 from .facts import Standing
 from .host import NamedNode, Placing, arrival
 from .shelved import Shelved
@@ -42,7 +41,10 @@ def server_facts(near: Neighbours, provider: str | None, *, is_subject: bool) ->
 def host_facts(near: Neighbours) -> Placing:
     server, cell, placement = near.server, near.server.cell, near.cloud.placement
     right = near.located().running_on
-    select = "SELECT id, uuid, host, hypervisor_hostname FROM compute_nodes WHERE deleted = 0 AND host IN %s"
+    select = (
+        "SELECT id, uuid, host, hypervisor_hostname FROM compute_nodes "
+        "WHERE deleted = 0 AND hypervisor_hostname IS NOT NULL AND host IN %s"
+    )
     nodes = [NamedNode(*row) for row in cell.db.rows(select, [[server.host, right]])]
     there = [node.uuid for node in nodes if node.uuid and node.host.lower() == right]
     move = arrival(server, right)
@@ -61,16 +63,13 @@ def host_facts(near: Neighbours) -> Placing:
 
 def shelved(near: Neighbours, *, is_subject: bool) -> Shelved:
     server, snapshot = near.server, near.system_metadata.get("shelved_image_id")
-    hosts = server.cell.db.rows_for(
-        "SELECT LOWER(host) FROM compute_nodes WHERE uuid IN %s", resources_of(near.consumer)
-    )
     return Shelved(
         server_facts(near, None, is_subject=is_subject),
         _from_volume(near),
         snapshot,
         near.cloud.glance.status(snapshot) if snapshot else None,
         near.conductors_up,
-        [row[0] for row in hosts],
+        claimed_on(near),
         # Nova unbinds the ports since 27.2, and nothing shows the last digit of its release.
         unbinds_ports=reboot_drops_attachments(server.cell),
     )

@@ -10,6 +10,7 @@ from ..._base.reasons import Code, Reason, needs_person
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report, report
 from ..._nova.compute_services import Hosts
 from ..._nova.instance import Instance
+from ..live.actions import Timeline
 from ..live.rules import Cure
 from ..live.server import Server
 from . import advice
@@ -40,6 +41,7 @@ class Stuck(NamedTuple):
     """Why a delete would harm a port or a volume that is in use, or why we could not check that."""
     reboot_danger: str | None = None
     protected: str | None = None
+    history: Timeline = Timeline()
 
 
 def has_failed_delete(server: Server, failure: LastFailure) -> bool:
@@ -68,7 +70,8 @@ def decide(stuck: Stuck) -> Cure[None] | Report | None:
     if server.task:
         evidence = f"The server is stuck in the task {server.task}, so Nova refuses most other actions on it. {story}"
         facts = Facts("stuck_server", evidence, server.updated, details=details)
-        return Report(facts, advice.cure(server, host_state, stuck.harm, stuck.reboot_danger), about_live=True)
+        reason = advice.cure(server, host_state, stuck.harm, stuck.reboot_danger, stuck.history)
+        return Report(facts, reason, about_live=True)
     if not (outcome.failed and has_failed_delete(server, outcome)):
         return None
     evidence = (

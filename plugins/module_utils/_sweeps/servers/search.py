@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..._base.host_names import is_host
@@ -90,14 +91,18 @@ def _odd_specs(deployment: Deployment, hosts: Mapping[str, str | None]) -> Itera
         row[0]
         for row in api.rows_for(f"SELECT LOWER(m.instance_uuid) {reading.MEMBERS} WHERE m.instance_uuid IN %s", hosts)
     }
-    starts = {zone: json.dumps(zone)[:50] for zone in zones}
+    starts, own = tuple(json.dumps(zone)[:50] for zone in zones), defaultdict(list)
+    for start, some in zip(starts, zones.values()):
+        for host in some:
+            own[host].append(start)
     # Without zones and groups, the index alone answers the query.
     columns = f"{_ZONE}, {_GROUP}" if zones or members else "'', ''"
     select, lost = f"SELECT LOWER(instance_uuid), {columns} FROM request_specs WHERE instance_uuid IN %s", set(hosts)
     for uuid, zone, group in api.rows_for(select, hosts):
         lost.discard(uuid)
         host, named = (hosts[uuid] or "").lower(), zone.lstrip()
-        outside = host and any(named.startswith(start) and host not in zones[one] for one, start in starts.items())
+        pinned = named.startswith('"' if host in own else starts)
+        outside = host and pinned and not named.startswith(tuple(own.get(host, ())))
         if outside or (uuid in members and "{" not in group):
             yield uuid
     yield from sorted(lost)

@@ -148,7 +148,8 @@ def _blocking(facts: SpecFacts) -> Report | None:
             "move fails, and a migration puts the server into ERROR."
         )
         return report(BLOCKING_SPEC, evidence, reason, ANY_AGE, group=facts.group)
-    if not server.host or zone not in facts.zones or zone in facts.own_zones:
+    # A host with no zone of its own is in the default zone, which has no aggregate and whose name we do not know.
+    if not (server.host and zone and (zone in facts.zones or facts.own_zones)) or zone in facts.own_zones:
         return None
     evidence = (
         f"The server's request spec names the zone {zone}, but its host {server.host} is not in that zone. So every "
@@ -156,7 +157,7 @@ def _blocking(facts: SpecFacts) -> Report | None:
     )
     own = next(iter(facts.own_zones), None)
     reason = needs_person(
-        f"If {server.host} belongs in {zone}, add it to that zone's aggregate. Otherwise an unshelve can change the "
+        f"If {server.host} belongs in {zone}, put it back into that zone. Otherwise an unshelve can change the "
         "zone. It stops the server for a while. Shelve the server, wait until it is SHELVED_OFFLOADED, and run:",
         f"openstack --os-compute-api-version {'2.77' if own else '2.91'} server unshelve "
         f"{f'--availability-zone {shlex.quote(own)}' if own else '--no-availability-zone'} {server.uuid}",

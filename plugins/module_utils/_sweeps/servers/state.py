@@ -67,11 +67,16 @@ def decide(known: Standing) -> Cure[ServerWrites] | Report | None:
 
 def _by_history(known: Standing) -> Reason | None:
     server, history = known.server, known.history
-    rebuild, shelve = history.last("rebuild"), history.last("shelve", "shelveOffload", "unshelve")
-    if rebuild and not rebuild.succeeded:
+    shelve, since = history.last("shelve", "shelveOffload", "unshelve"), history.from_last("rebuild").acts
+    if since and not any(act.succeeded for act in since):
+        if not since[0].on_hosts:
+            return needs_person(
+                "The server's last rebuild never reached its host, so it still has its old disks. Its owner can "
+                "rebuild it again, or keep those disks with a hard reboot."
+            )
         return needs_person(
-            "The server's last rebuild did not finish, so its disk may be neither the old one nor the new one. Rebuild "
-            "it again:",
+            "The server's last rebuild did not finish, so its disk may be neither the old one nor the new one. A "
+            "rebuild erases the root disk. If the owner still wants that, run:",
             f"openstack server rebuild {server.uuid}",
         )
     if shelve and (shelve.name == "unshelve") != shelve.succeeded:

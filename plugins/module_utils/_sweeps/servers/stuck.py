@@ -78,7 +78,10 @@ class StuckServers(LiveSweep[None]):
             return super().judge(candidate, instance)
         if not (instance.state == LIVE and instance.row):
             return None
-        _id, status, changed = max(self._moves[instance.uuid], default=(0, None, None))
+        moves = self._moves[instance.uuid]
+        _id, status, changed = max(moves, default=(0, None, None))
+        if stuck := waiting.without_a_resize(instance.uuid, instance.row, [one[1] for one in moves], changed):
+            return stuck
         interval = self.deployment.config.get("DEFAULT", "reclaim_instance_interval") or ""
         seconds = int(interval) if re.fullmatch("[0-9]{1,9}", interval) else 0
         return waiting.decide(instance.uuid, instance.row, changed if status == "finished" else None, seconds)
@@ -95,7 +98,9 @@ class StuckServers(LiveSweep[None]):
 
     def diagnose(self, candidate: Candidate, near: Neighbours) -> Cure[None] | Report | None:
         server = near.server
-        stuck = Stuck(server, near.hosts, _outcome(server), protected=self.protection.why(server.uuid, None))
+        stuck = Stuck(
+            server, near.hosts, _outcome(server), protected=self.protection.why(server.uuid, None), history=near.history
+        )
         if rules.has_failed_delete(server, stuck.failure):
             stuck = stuck._replace(harm=self._harm_of_delete(near))
         elif "deleting" in (server.task or ""):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import now
 from ..._db.deployment import CELL0_UUID
 from ..._engine.verdict import Report, report
+from ..._nova.activity import ABANDONED_AFTER
 from ..._nova.instance import CellRow
+from ..._nova.migrations import ENDED_MIGRATIONS
 
 OLD_RESIZE, OVERDUE, FAILED_BUILD = "old_resize", "overdue_soft_delete", "old_failed_build"
 LONG = timedelta(days=30)
@@ -57,3 +60,19 @@ def decide(uuid: str, row: CellRow, resized: datetime | None, reclaim_seconds: i
         evidence = f"The server's build found no host {days:,} days ago. It is in ERROR, and counts towards a quota."
         return report(FAILED_BUILD, evidence, reason, since, days=days)
     return None
+
+
+def without_a_resize(uuid: str, row: CellRow, statuses: Collection[str], changed: datetime | None) -> Report | None:
+    """A confirm ends the migration before it changes the server's state. `changed` is the last migration's date."""
+    since = max(filter(None, (changed, row.updated_at)), default=None)
+    if row.vm_state != "resized" or row.task_state or set(statuses) - set(ENDED_MIGRATIONS):
+        return None
+    if since and now() - since < ABANDONED_AFTER:
+        return None
+    reason = needs_person(
+        "Make sure that its guest works. Then set its state:", f"openstack server set --state active {uuid}"
+    )
+    evidence = (
+        "The server waits for the confirm of a resize that has already ended, so Nova refuses most actions on it."
+    )
+    return report("stuck_server", evidence, reason, since, vm_state="resized")

@@ -101,3 +101,17 @@ def test_evacuation_that_no_host_took_up_leaves_no_doubt_although_its_claim_stay
     ended = move("error", kind="evacuation")._replace(destination_node=None)
     assert doubt(where(server(ended)), Signs(allocated=[End("b", "b")])) is None
     assert doubt(where(server(move("error", kind="evacuation"))), Signs(allocated=[End("b", "b")]))
+
+
+@table(
+    ("moved", "found", "words"),
+    {
+        "a guest that runs": (server(move("running")), guest(), "server_repair"),
+        "a guest that is off": (server(move("running")), guest(active=False), "with virsh"),
+        "an evacuation": (server(move("pre-migrating", kind="evacuation"), host="b"), guest(), "starts on a"),
+    },
+)
+def test_advice_points_to_another_step_only_if_that_has_a_finding(moved, found, words):
+    text = doubt(where(moved, host_list("a"), host_list("b", found)), NO_SIGNS).text
+    assert words in text
+    assert ("server_repair" in text) == (words == "server_repair")

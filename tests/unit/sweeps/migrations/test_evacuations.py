@@ -90,6 +90,11 @@ def test_status_task_and_context_go_in_one_transaction_before_the_claim():
     assert [claim.after for claim in writes.claims] == [{"A": SMALL}]
 
 
+def test_task_of_a_later_rebuild_stays():
+    first = decided(acts=[SENT, act("rebuild", hours=40)]).writes.first
+    assert (len(first["migrations"]), first["instances"]) == (1, [])
+
+
 def test_servers_only_allocation_stays():
     assert decided(own=consumer(B=SMALL), on_other_nodes=["B"]).writes.claims == []
 

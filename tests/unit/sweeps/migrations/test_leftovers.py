@@ -1,4 +1,5 @@
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.migrations import End
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.extra import Extra
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.whereabouts import (
     BINDING,
@@ -8,6 +9,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migratio
     BoundPort,
     MoveWrites,
     as_not_begun,
+    left_only_a_claim,
     of_move,
     of_port,
     without_a_guest,
@@ -122,3 +124,22 @@ def test_running_row_that_was_overtaken(later, lists, retired, expected):
 def test_migration_counts_as_not_begun_only_on_proof(moves, lists, expected):
     own = server(*moves)
     assert bool(as_not_begun(own, own.moves.all[0], located(own, lists))) == expected
+
+
+@table(
+    ("failed", "lists", "named", "expected"),
+    {
+        "an evacuation": (move("error", kind="evacuation"), on(a=guest()), [], True),
+        "a resize": (move("error", kind="resize"), on(a=guest()), [], True),
+        "a live migration, which needs the whole rollback": (move("error"), on(a=guest()), [], False),
+        "still open": (move("migrating", kind="resize"), on(a=guest()), [], False),
+        "no lists": (move("error", kind="resize"), (), [], False),
+        "the guest is off": (move("error", kind="resize"), on(a=guest(active=False)), [], False),
+        "two guests": (move("error", kind="resize"), on(a=guest(), b=guest(active=False)), [], False),
+        "the port has moved": (move("error", kind="resize"), on(a=guest()), [(BINDING, "b")], False),
+        "Nova names the destination": (move("error", "b", "a", kind="resize"), on(a=guest()), [], False),
+    },
+)
+def test_failed_move_has_left_only_a_claim(failed, lists, named, expected):
+    own, signs = server(failed), Signs(named, [End("b", "b")])
+    assert left_only_a_claim(own.moves.all[0], where(own, *lists), signs, located(own, lists)) == expected

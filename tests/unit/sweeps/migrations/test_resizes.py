@@ -88,6 +88,24 @@ def test_resize_whose_guest_has_left(found, expected):
     assert outcome(found) == expected
 
 
+@table(
+    ("found", "command"),
+    {
+        "a volume was attached": (finished(RESIZE, act("attach_volume", "Success")), "shelve"),
+        "its guest runs on the source": (finished(lists=on(a=guest())), None),
+        "its port is on the source": (finished(ports=[bound("a")]), None),
+        "Nova names the source": (finished(subject={"host": "a"}), None),
+        "half a revert": (finished(RESIZE, act("revertResize", None)), "resize revert"),
+        "after half a confirm": (finished(RESIZE, act("confirmResize", None), act("revertResize", None)), None),
+        "and a rebuild since": (finished(RESIZE, act("revertResize", None), act("rebuild", "Success")), None),
+        "whose actions are gone": (finished(RESET, status="reverting"), None),
+    },
+)
+def test_no_command_is_given_that_could_delete_the_good_disk(found, command):
+    assert found.reason.command == (command and f"openstack server {command} {UUID}")
+    assert ("UPDATE" in found.reason.text) == (command == "resize revert")
+
+
 def test_server_is_never_resized_again_without_the_lock():
     prepare = finished().writes.confirm.prepare
     assert prepare["instances"][0].new.items() >= {"vm_state": "resized", "locked": 1, "locked_by": "admin"}.items()
@@ -135,11 +153,32 @@ SPEC = {"instance_uuid": UUID, "spec": json.dumps({"nova_object.data": {"flavor"
         "the destination has the port": (crashed(status="pre-migrating", ports=[bound("b")]), REFUSED),
         "its allocation is elsewhere": (crashed(status="pre-migrating", held=consumer("m0", B=SMALL)), REFUSED),
         "its node has no provider": (crashed(status="pre-migrating", node=None, held=None), REFUSED),
+        "no conductor is up": (crashed(local_disk=False, conductors_up=False), ROLLED_BACK + ": host_down"),
+        "the destination is down": (crashed(local_disk=False, down="b"), ROLLED_BACK + ": host_down"),
+        "and only the allocation names it": (
+            crashed(status="pre-migrating", destination=None, claimed_on=["b"], down="b"),
+            ROLLED_BACK + ": host_down",
+        ),
+        "another host is down": (crashed(local_disk=False, down="c"), ROLLED_BACK),
+        "with pinned CPUs": (
+            crashed(local_disk=False, extra=extra(numa_topology='{"cpu_policy": "dedicated"}')),
+            REFUSED,
+        ),
         "with PCI devices": (crashed(status="pre-migrating", extra=extra(has_pci_devices=True)), REFUSED),
     },
 )
 def test_resize_whose_guest_never_left(found, expected):
     assert outcome(found) == expected
+
+
+def test_folder_is_never_named_back_over_a_disk():
+    both = (UUID, f"{UUID}_resize")
+    assert crashed(lists=folders(*both, has_disk=False)).reason.command.startswith("mv ")
+    assert not crashed(lists=folders(*both)).reason.command
+
+
+def test_claim_on_the_destination_goes_also_if_the_migrations_allocation_is_gone():
+    assert [claim.after for claim in crashed(local_disk=False, held=None, on_other_nodes=["B"]).writes.claims] == [{}]
 
 
 @pytest.mark.parametrize("destination", ["b", "a"])

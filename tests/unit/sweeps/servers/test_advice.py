@@ -2,20 +2,22 @@ import re
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.reasons import needs_person
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.actions import Timeline
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.advice import (
     cure,
     danger_of_reboot,
     ends_in_a_reboot,
 )
 
-from tests.unit.facts import UUID, device, move, offloaded, server, table
+from tests.unit.facts import UUID, act, device, move, offloaded, server, table
 
 RESET = f"openstack server set --state error {UUID}"
+REVERTING = server(move("reverting", kind="resize"), task="resize_reverting")
 
 
-def advised(own, state="up", harm=None, danger=None):
+def advised(own, state="up", harm=None, danger=None, acts=()):
     """Return what the advice tells the operator to do. Only its words say so, unless it ends in a command."""
-    reason = cure(own, state, harm, danger)
+    reason = cure(own, state, harm, danger, Timeline(acts))
     deeds = {"restart": "(?<!not )[Rr]estart nova-compute", "SQL": "UPDATE instances", "no reboot": "[Dd]o not reboot"}
     return {name for name, words in deeds.items() if re.search(words, reason.text)} | (
         {"reset"} if reason.command == RESET else set()
@@ -34,6 +36,8 @@ def advised(own, state="up", harm=None, danger=None):
         "migrating": (advised(server(task="migrating")), {"no reboot", "restart"}),
         "a reboot would lose a disk": (advised(server(task="rebooting"), danger="of this"), {"no reboot", "reset"}),
         "shelved, which a reset would hide": (advised(offloaded(task="unshelving"), None), set()),
+        "half a revert": (advised(REVERTING, acts=[act("resize"), act("revertResize", None)]), {"SQL"}),
+        "after half a confirm": (advised(REVERTING, acts=[act("resize"), act("confirmResize", None)]), set()),
         "host is down": (advised(server(task="deleting"), "down"), set()),
         "no host": (advised(server(vm_state="building", host=None), None), set()),
     },

@@ -67,6 +67,7 @@ def test_which_servers_are_looked_at(subject, acts, is_subject, expected):
         "its unrescue failed": (in_error(act("rescue", "Success"), act("unrescue", "Error")), REFUSED),
         "unrescued": (in_error(act("rescue", "Success"), act("unrescue", "Success")), "set_state"),
         "a failed rebuild": (in_error(act("rebuild", "Error")), REFUSED),
+        "and a reboot since": (in_error(act("rebuild", "Error"), act("reboot", "Success")), "set_state"),
         "shelved, and not offloaded": (in_error(act("shelve", "Success"), lists=OFF), REFUSED),
         "a failed unshelve": (in_error(act("unshelve", "Error")), REFUSED),
         "unshelved": (in_error(act("shelve", "Success"), act("unshelve", "Success")), "set_state"),
@@ -95,3 +96,8 @@ def test_no_reboot_is_advised_while_a_volume_disagrees():
 
 def test_no_reboot_is_advised_while_another_host_has_a_guest():
     assert not in_error(lists=on(b=guest())).reason.command
+
+
+def test_rebuild_is_advised_only_if_the_last_one_has_touched_the_disk():
+    assert "rebuild" in in_error(act("rebuild", "Error"), act("resetState")).reason.command
+    assert not in_error(act("rebuild", rebuild_server="Error")).reason.command

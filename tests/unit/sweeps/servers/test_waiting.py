@@ -1,4 +1,4 @@
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.waiting import decide
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.waiting import decide, without_a_resize
 
 from tests.unit.facts import (
     CELL0,
@@ -39,3 +39,18 @@ MONTH, WEEKS = ago(31 * 24), ago(29 * 24)
 )
 def test_decision(changes, resized, reclaim, expected):
     assert outcome(decide(UUID, row(**changes), resized, reclaim)) == expected
+
+
+@table(
+    ("changes", "statuses", "hours", "expected"),
+    {
+        "its confirm stopped at the very end": ({}, ["confirmed"], 2, "report stuck_server"),
+        "or is at the very end now": ({}, ["confirmed"], 0, None),
+        "it has no migration": ({}, [], 2, "report stuck_server"),
+        "it waits for its owner": ({}, ["finished", "error"], 2, None),
+        "it has a task": ({"task_state": "resize_reverting"}, ["reverted"], 2, None),
+        "it is active": ({"vm_state": "active"}, ["confirmed"], 2, None),
+    },
+)
+def test_server_that_is_resized(changes, statuses, hours, expected):
+    assert outcome(without_a_resize(UUID, row(**{"vm_state": "resized", **changes}), statuses, ago(hours))) == expected
