@@ -42,7 +42,7 @@ def test_idle_run_is_short_starts_no_step_and_still_keeps_the_ledger(lab, tmp_pa
         output = passed(lab.playbook("run", tmp_path, env=shown, archive_older_than=None, purge_older_than="90d"))
     assert counts == dict.fromkeys(_FIRST_PAGES, 1)
     assert len(output.splitlines()) <= 50, output
-    assert "all 15 steps that ran" in output
+    assert "all 16 steps that ran" in output
     assert json.loads((tmp_path / "ledger.json").read_text())["preserved"] == {live: [port]}
     assert started_modules(passed(lab.playbook("audit", tmp_path, "-vvv"))) == ["_phase"] * 2
 
