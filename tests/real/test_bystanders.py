@@ -1,5 +1,7 @@
 """The role, allowed to do everything at once, beside healthy guests in every state."""
 
+from functools import partial
+
 from tests.lab.config import SQL
 from tests.lab.processes import wait_for
 from tests.lab.real import hosts
@@ -33,10 +35,10 @@ def test_no_healthy_guest_is_changed(lab, tmp_path):
 
         before = steady(everything())
         for arguments in ((), lab.hypervisors(tmp_path)):
-            findings = lab.role(tmp_path, *arguments, **EVERYTHING)
-            # With no minimum age, any task counts as stuck. That is only reported, and not even that if Nova
-            # writes the copy's progress while the server is being judged.
-            assert {(one["kind"], one["instance_uuid"]) for one in findings} <= {("stuck_server", migrating.uuid)}
+            # A server gets no finding if Nova writes the copy's progress while it is being judged, so run again then.
+            findings = wait_for(partial(lab.role, tmp_path, *arguments, **EVERYTHING), "a run with a finding")
+            # With no minimum age, any task counts as stuck. That is only reported.
+            assert [(one["kind"], one["instance_uuid"]) for one in findings] == [("stuck_server", migrating.uuid)]
         assert steady(everything()) == before
         assert not list(tmp_path.glob("journals/*"))
     moved = "SELECT 1 FROM nova_cell1.migrations WHERE instance_uuid = %s AND status = 'completed'"
