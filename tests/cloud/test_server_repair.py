@@ -24,7 +24,7 @@ from tests.lab.nova_faults import losing
 from tests.lab.nova_itself import nova_itself
 from tests.lab.processes import LabError
 
-METADATA, BYTES = "nova_cell1.instance_system_metadata", {"Content-Type": "application/octet-stream"}
+METADATA = "nova_cell1.instance_system_metadata"
 
 
 @pytest.fixture
@@ -49,10 +49,6 @@ def test_shelved_server_that_was_reset_unshelves_again_unless_its_snapshot_is_go
         lab.shelve(each)
     reset(lab, uuid), reset(lab, in_error, "error"), reset(lab, lost)
     assert {found["reason_code"] for found in lab.run(SERVERS)["findings"]} == {"needs_person"}
-    # The fake driver leaves a snapshot queued.
-    for each in (uuid, in_error):
-        lab.admin.image.update_image(snapshot_of(each), disk_format="raw", container_format="bare")
-        lab.admin.image.put(f"/images/{snapshot_of(each)}/file", data=b"disk", headers=BYTES, raise_exc=True)
     lab.admin.image.delete_image(snapshot_of(lost))
     refused(lab, uuid, "unshelve")
     assert summary(lab.converge(SERVERS)["findings"]) == sorted(

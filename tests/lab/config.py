@@ -252,7 +252,7 @@ def _nova(page_limit: int) -> None:
         compute = {
             "host": host,
             "state_path": STATE / host,
-            "compute_driver": "lab.PinningDriver" if host == "compute2" else "fake.FakeDriverWithoutFakeNodes",
+            "compute_driver": "lab.PinningDriver" if host == "compute2" else "lab.Driver",
             "max_concurrent_live_migrations": 6,  # so that one crash can abandon several migrations
             "heal_instance_info_cache_interval": -1,
             "sync_power_state_interval": -1,

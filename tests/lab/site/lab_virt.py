@@ -1,14 +1,26 @@
-"""Nova's fake hypervisor, with CPUs that can be pinned and a custom resource class. Nova loads it as nova.virt.lab."""
+"""Nova's fake hypervisor, with what it lacks for our tests. Nova loads it as nova.virt.lab."""
 
+import io
 from typing import Any
 
 from nova import objects
+from nova.image import glance
 from nova.virt import fake
 
 _CPUS = 32
 
 
-class PinningDriver(fake.FakeDriverWithoutFakeNodes):
+class Driver(fake.FakeDriverWithoutFakeNodes):
+    def snapshot(self, context: Any, instance: Any, image_id: str, update_task_state: Any) -> None:
+        """Upload a disk, as a real driver does. Otherwise the snapshot stays queued."""
+        super().snapshot(context, instance, image_id, update_task_state)
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        glance.API().update(context, image_id, formats, io.BytesIO(bytes(1024)))
+
+
+class PinningDriver(Driver):
+    """Has CPUs that can be pinned, and a custom resource class."""
+
     def get_available_resource(self, nodename: str) -> dict[str, Any]:
         cell = objects.NUMACell(
             id=0,
