@@ -33,6 +33,7 @@ action_groups:
     - nova_port_cleanup
     - nova_port_preserve
     - nova_server_repair
+    - nova_shelve_snapshot_info
     - nova_shelved_volume_cleanup
     - nova_stuck_server_cleanup
     - nova_volume_mismatch_info
@@ -66,6 +67,8 @@ plugin_routing:
     nova_server_repair:
       action_plugin: stacktidy.cleanup._step
     nova_shadow_purge:
+      action_plugin: stacktidy.cleanup._step
+    nova_shelve_snapshot_info:
       action_plugin: stacktidy.cleanup._step
     nova_shelved_volume_cleanup:
       action_plugin: stacktidy.cleanup._step

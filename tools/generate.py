@@ -46,12 +46,15 @@ def _catalog(steps: list[Any]) -> File:
         return f"{name} = (\n" + "".join(f'    "{value}",\n' for value in sorted(set(values))) + ")\n"
 
     actions = [action for step in steps for action in step.actions]
+    losing = sorted({(action.name, action.loses.key) for action in actions if action.loses})
+    losses = "".join(f'    "{name}": "{key}",\n' for name, key in losing)
     of_steps = "".join(f'    ("{step.name}", "{kind}"),\n' for step in steps for kind in step.kinds)
     about = f"What all sweeps declare. A module loads only its own sweep, so it cannot ask the others.\n\n{NOTICE}"
     parts = (
         f'"""{about}\n"""\n\n{_FUTURE}\n',
         listed("ACTIONS", (action.name for action in actions)),
         listed("DESTROYING", (action.name for action in actions if action.destroys)),
+        f"LOSSES = {{\n{losses}}}\n",
         f"_KINDS = (\n{of_steps})\n",
         "KINDS_OF = {step: [kind for own, kind in _KINDS if own == step] for step, _kind in _KINDS}\n",
         "ALL_KINDS = sorted({kind for _step, kind in _KINDS})\n",
@@ -71,6 +74,17 @@ def _reason_codes(codes: Iterable[Any]) -> File:
         "Test the code in your playbooks, because the words in `reason` may change.\n\n"
         f"| Code | Meaning | Needs a person | What to do |\n|---|---|---|---|\n{''.join(rows)}",
     )
+
+
+def _readme(losses: Iterable[Any]) -> File:
+    by_time: dict[str, list[str]] = {}
+    for loss in losses:
+        by_time.setdefault(loss.when, []).append(loss.words())
+    texts = {when: "; ".join(things) for when, things in by_time.items()}
+    rows = "".join(f"| {text[0].upper()}{text[1:]} | {when} |\n" for when, text in texts.items())
+    table = re.compile(rf"(?<=<!-- {re.escape(NOTICE)} -->\n)(?:\|.*\n)*")
+    text = (ROOT / "README.md").read_text()
+    return "README.md", table.sub(lambda _old: f"| What a run destroys for good | When |\n|---|---|\n{rows}", text)
 
 
 def _returns(step: Any) -> File:
@@ -152,6 +166,7 @@ def files() -> Iterator[File]:
     called = [step for step in steps if step.module]
     yield from (_catalog(steps), _runtime(called), *_variables(table), *_tasks(steps), *map(_returns, called))
     yield _reason_codes(importlib.import_module(f"{_UTILS}._base.reasons").Code)
+    yield _readme(importlib.import_module(f"{_UTILS}._base.losses").Loss)
 
 
 if __name__ == "__main__":

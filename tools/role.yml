@@ -11,8 +11,7 @@ description:
   - The role purges nothing until you set O(nova_cleanup_purge_older_than). It obeys the policy in Nova's config and in
     C(/etc/nova-cleanup/policy.d), which can only keep more.
   - If an instance still has leftovers, the role does not archive or purge that instance. If a sweep cannot run, the
-    role purges nothing. It then also discards nothing, which means that it deletes no rows from the main tables without
-    a copy in the shadow tables.
+    role purges nothing.
   - The role groups the hosts of the play by Nova deployment. The first host of each deployment runs the sweeps. Each
     host archives and purges the cells in its own C(nova_cleanup_cells).
   - The first host also stores the deployment's files. These are the reports, the plan (an audit's JSON report that

@@ -45,7 +45,8 @@ options:
     version_added: 2.0.0
   subject:
     description:
-      - The UUID of one server. The module then works only on the rows of this server. The age limits still apply.
+      - A server's UUID or a project's id. The module then works only on the rows of this server, or of this project's
+        servers. The age limits still apply.
     type: str
   exclude_compute_nodes:
     description:
@@ -110,6 +111,21 @@ options:
       - If the line cannot be flushed to disk, the module keeps the server's rows and the task fails. In check mode, the
         module writes nothing.
     type: path
+  findings_file:
+    description:
+      - A JSON Lines file that names each server that the module purges, or would purge in check mode. The module
+        replaces the file if it exists.
+    type: path
+    version_added: 2.0.0
+  erase:
+    description:
+      - Whether to purge the rows of the deleted servers of O(subject) now. The ages of the call and of the policy do
+        not apply, but a date and every hold do. No name or user is written to O(export_dir) or O(findings_file).
+      - To erase all rows, call M(stacktidy.cleanup.nova_archive_deleted),
+        M(stacktidy.cleanup.nova_instance_mapping_purge) and M(stacktidy.cleanup.nova_shadow_purge), in that order.
+    type: bool
+    default: false
+    version_added: 2.0.0
 """
 
     THROTTLE = r"""

@@ -29,11 +29,19 @@ options:
     type: str
   subject:
     description:
-      - Limits the module to one thing. The module then reads only the data about that thing.
-      - Give the id of a server, volume, volume attachment, port, migration or resource provider, or the name of a host
-        or a server.
-      - M(stacktidy.cleanup.nova_instance_mapping_purge) accepts only the UUID of a server.
+      - Limits the module to one thing. Unless that is a project, the module reads only the data about it.
+      - Give the id of a server, project, volume, volume attachment, port, floating IP, shelve snapshot, server group,
+        migration or resource provider. Or give an IP address, the name of a host or a server, or V(project:NAME).
+      - M(stacktidy.cleanup.nova_instance_mapping_purge) accepts only a server's UUID or a project's id.
     type: str
+  erase:
+    description:
+      - Whether this call is part of an erasure. O(subject) must then be a project or a server.
+      - The module then leaves live servers alone, and puts no name or user into its result or its journal. So undo
+        cannot reverse its changes.
+    type: bool
+    default: false
+    version_added: 2.0.0
   accepted:
     description:
       - Up to 10000 entries that name findings which you know about, and which the module must not fix. These findings

@@ -36,8 +36,8 @@ options:
     default: 62d
   discard_older_than:
     description:
-      - If a row is due for the archive and was deleted longer ago than this, the module discards it. This means that
-        the module deletes the row permanently, without a copy in the shadow tables.
+      - If a row is due for the archive and was deleted longer ago than this, the module purges it. That deletes the
+        row permanently, without a copy in the shadow tables.
       - Set this to the age that your purge uses, so that the module does not copy rows which the purge would delete
         next. By default, the module copies all rows.
     type: str

@@ -38,7 +38,7 @@ options:
   findings_dir:
     description:
       - The folder that contains the C(findings_file) of each step. Such a file lists every problem (finding) that the
-        step found. Each file must be named C(<step>.jsonl).
+        step found, or every server that it purged. Each file must be named C(<step>.jsonl).
     type: path
   started:
     description: When the run started, in ISO 8601. The default is the current time.
@@ -113,11 +113,12 @@ totals:
       each outcome.
     - C(accepted) says how many of the skipped findings you have accepted, and C(harmless) how many are only old
       resizes and old failed builds.
+    - C(needs_person) says how many of the skipped and failed findings only a person can settle.
     - The other totals are C(archived_instances), C(purged_instances), C(held_instances) and C(rows).
   returned: success
   type: dict
 files:
-  description: The paths of the C(json), C(html), C(csv) and C(metrics) files.
+  description: The paths of the C(json), C(html), C(csv), C(servers) and C(metrics) files.
   returned: success
   type: dict
 """
@@ -153,7 +154,9 @@ def work(options: Options) -> Result[Values]:
     left = left_alone(plan) if (plan := options.path("plan")) else []
     parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left, options["name"])
     destination = Destination(options.required_path("report_dir"), label=options["name"])
-    done = RunResults(options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every)
+    done = RunResults(
+        options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every, every_purged=files.purged
+    )
     published = publish(done, destination, options["keep"], check_mode=options.check_mode)
     return Result(published.values)
 

@@ -6,12 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nova_explain_info
-short_description: Show what is known about one server, volume, port or host, and what is wrong with it
+short_description: Show what is known about one server, volume, port, project or host, and what is wrong with it
 version_added: 1.1.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - The module first finds out what O(subject) refers to. It then asks the cells, the shadow tables, Cinder, Neutron and
-    Placement about only that subject.
+  - The module first finds out what O(subject) refers to. It then asks the cells, the shadow tables and the other
+    services about only that subject.
   - Next, every sweep checks the subject as it would in a real run. A sweep is a step that looks for one kind of
     leftover. RV(command) fixes the problems that the sweeps find, and nothing else.
   - If a cell or a service is down, the result shows it as not checked. The module fails only if it cannot read the API
@@ -32,8 +32,8 @@ notes:
 options:
   subject:
     description:
-      - The id of a server, volume, volume attachment, port, migration or resource provider, or the name of a host or a
-        server.
+      - The id of a server, project, volume, volume attachment, port, floating IP, image, server group, migration or
+        resource provider. Or an IP address, the name of a host or a server, or V(project:NAME).
       - The module ignores letter case, and spaces around the value. If a host and a server have the same name, write
         V(host:NAME) to choose the host.
     type: str

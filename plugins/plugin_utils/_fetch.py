@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from base64 import b64decode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ansible.errors import AnsibleError
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.files import expanded, write_atomically
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Settings
-from ..module_utils._report.publish import make_latest, try_folder
+from ..module_utils._report.publish import kind_of, make_latest, try_folder
 from ..module_utils._role.survey import SentPlan
 from ..module_utils._steps.table import setting
 from ._internals import RunningTask, Variables
@@ -50,13 +53,29 @@ def fetch(
 
     `own` is the deployment's subfolder, if the play has several deployments.
     """
-    copies = []
-    for path in paths:
-        # Use a module, because the connection's own file transfer does not use `become`.
+    copies = [expanded(settings["fetch_dir"]).absolute() / own / Path(path).name for path in paths]
+    for path, copy in zip(paths, copies):
+        write_atomically(copy, _text_of(action, variables, path), 0o640)
+    make_latest(copies, setting(settings, "keep_reports"))
+    return {kind_of(path): str(path) for path in copies}
+
+
+def _text_of(action: RunningTask, variables: Variables, path: str) -> Iterator[str]:
+    if action.becomes:  # only a module can read as that user, and it holds the whole file in memory
         read = action.run_module({"src": path}, variables, "ansible.legacy.slurp")
         if read.get("failed"):
             raise CleanupError(f"Cannot read {path}: {read.get('msg')}")
-        copies.append(expanded(settings["fetch_dir"]).absolute() / own / Path(path).name)
-        write_atomically(copies[-1], [b64decode(read["content"]).decode()], 0o640)
-    make_latest(copies, setting(settings, "keep_reports"))
-    return {path.suffix[1:]: str(path) for path in copies}
+        yield b64decode(read["content"]).decode()
+        return
+    with TemporaryDirectory() as folder:
+        action.copy_from_host(path, copy := Path(folder) / "copy")
+        with copy.open(encoding="utf-8", newline="") as file:
+            yield from file
+
+
+def file_to_bring(action: RunningTask) -> str:
+    """Create a file on the host, for a module to write and the controller to copy."""
+    try:
+        return action.shared_file("purged.jsonl")
+    except AnsibleError as error:
+        raise CleanupError(f"Cannot create a temporary file on the host: {error}") from None

@@ -37,6 +37,10 @@ class RunningTask:
         return bool(self._connection.transport == "local")
 
     @property
+    def becomes(self) -> bool:
+        return bool(self._connection.become)
+
+    @property
     def address(self) -> str | None:
         address = self._action._play_context.remote_addr
         return str(address) if address else None
@@ -67,11 +71,19 @@ class RunningTask:
         return str(self._connection._shell.join_path(self._folder(), name))
 
     def writable_file(self, name: str) -> str:
+        # The become user may enter the folder, but may not create files in it.
+        return self.shared_file(name) if self._action._is_become_unprivileged() else self.temporary(name)
+
+    def shared_file(self, name: str) -> str:
+        """Create a file that both the login and the become user can use. No other user may enter its folder."""
         path = self.temporary(name)
-        if self._action._is_become_unprivileged():
-            # The become user may enter the folder, but may not create files in it. No other user may enter it.
-            self._action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
+        self._action._low_level_execute_command(f"umask 0 && touch {shlex.quote(path)}", sudoable=False)
         return path
+
+    def copy_from_host(self, there: str, path: Path) -> None:
+        """This does not use `become`."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._connection.fetch_file(there, str(path))
 
     def copy_to_host(self, path: Path, name: str) -> str:
         there = self.temporary(name)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import cast
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
+from ..module_utils._base.caller import as_environment
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.options import Settings
@@ -21,15 +24,17 @@ from ..module_utils._base.times import iso, now
 from ..module_utils._base.values import Json
 from ..module_utils._db.options import CONNECTION
 from ..module_utils._db.throttle import REPLICA_URLS
+from ..module_utils._engine.subject import SUBJECT
 from ..module_utils._engine.sweep import PURGE_TAG
 from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.shapes import ReportResult
 from ..module_utils._role import outcome, waiting
+from ..module_utils._role.arguments import as_arguments
 from ..module_utils._role.gate import Gate
 from ..module_utils._role.group import Group, PlayHost, groups_of, label_of, names_of
 from ..module_utils._role.survey import Survey
 from ..module_utils._steps.batches import ARCHIVE, PURGE
-from ..module_utils._steps.options import CLOUD, options_of
+from ..module_utils._steps.options import CLOUD, FINDINGS_FILE, options_of
 from ..module_utils._steps.table import NO_STEP, STEPS, chosen_steps, setting
 from . import _fetch, _holds, _hypervisors
 from ._board import Board
@@ -42,6 +47,7 @@ Execute = Callable[[Settings, str | None], Json]
 """Runs a module. It takes the module's options, and the survey's folder if that folder is on this host."""
 
 _SKIPPED = {"skipped": True}
+_GIVEN_BY_A_PLAN = [PREFIX + key for key in ("audit", "plan", "subject")]
 _WITH_LISTS = ("survey", "explain")
 _ANSIBLES_OWN = ("ansible_facts", "deprecations", "diff", "exception", "invocation", "warnings")
 
@@ -61,8 +67,9 @@ class RoleTask:
 
     def prepare(self) -> Values:
         variables, batch = self._variables, self._variables["ansible_play_batch"]
+        own = [f"{topic}-{name}" for topic in ("step", "purged") for name in STEPS]
         # Ansible may give a second use of the role the same board.
-        self._board.forget(self._host, ["host", "survey", "report", "commands", *(f"step-{name}" for name in STEPS)])
+        self._board.forget(self._host, ["host", "survey", "report", "commands", *own])
         tagged = [name for name, step in STEPS.items() if picked_by_tags(step.tags, self._task, variables)]
         if not tagged:
             return _SKIPPED
@@ -149,11 +156,18 @@ class RoleTask:
         if REPLICA_URLS in options_of(STEPS[name]):
             arguments[REPLICA_URLS.name] = self._checked.settings.get(REPLICA_URLS.key)
         started = time.monotonic()
+        away = FINDINGS_FILE.name in arguments and not self._led_group  # the survey's folder is on the first host
         try:
             arguments[LISTS.name] = self._send_lists(group)
+            if away:
+                arguments[FINDINGS_FILE.name] = _fetch.file_to_bring(self._action)
             result = self._run(arguments, survey.folder if self._led_group else None)
         except CleanupError as error:
-            result = {"failed": True, "msg": str(error)}
+            away, result = False, {"failed": True, "msg": str(error)}
+        if away:
+            copy = self._board.path(self._host, f"purged-{name}")
+            with suppress(AnsibleError, OSError):  # the report says how many servers it cannot name
+                self._action.copy_from_host(arguments[FINDINGS_FILE.name], copy)
         kept = {key: value for key, value in result.items() if key not in _ANSIBLES_OWN}
         try:
             self._board.put(self._host, f"step-{name}", {**kept, "task_seconds": time.monotonic() - started})
@@ -170,7 +184,7 @@ class RoleTask:
                 "changed": result.get("changed", False),
                 "msg": "This step failed. The role's last task says why.",
             }
-        return result
+        return {**result, "changed": False} if group.audit else result
 
     def report(self) -> Values:
         if not (group := self._led_group):
@@ -178,6 +192,10 @@ class RoleTask:
         survey = self._survey(group)
         gathered = outcome.gather(group, survey, self._gate(group, survey), self._rerun(group, survey))
         self._board.put(self._host, "commands", waiting.to_print(gathered["held_by_host"]))
+        if group.audit:
+            gathered["command"] = self._run_command(group, _GIVEN_BY_A_PLAN, ())
+        if not group.leader.unreachable:
+            gathered["purged_files"] = self._send_purged(survey)
         result = {} if group.leader.unreachable else self._phase(group, {}, gathered=gathered)
         published = result.get("answer") or outcome.unwritten_report(group, gathered, result.get("msg"))._asdict()
         values, lines, settings = published["values"], published["screen"], group.leader.settings
@@ -298,11 +316,25 @@ class RoleTask:
             survey.calls, survey.every_cell_read, results, group.dropped, seconds, bool(survey.barred), survey.unseen
         )
 
+    def _send_purged(self, survey: Survey) -> list[str]:
+        """Copy the other hosts' lists of purged servers to this host."""
+        files = (self._board.path(call.host, f"purged-{call.step}") for call in survey.calls)
+        copies: list[str] = []
+        with suppress(AnsibleError):  # the report says how many servers it cannot name
+            copies += (self._action.copy_to_host(file, file.name) for file in files if file.exists())
+        return copies
+
+    def _run_command(self, group: Group, without: Sequence[str], more_hosts: Sequence[str]) -> str:
+        whole = same_work(loader_of(self._task), without, _limit(group), more_hosts)
+        # Our playbook would lack the variables of the operator's own play, and so its holds.
+        return whole if in_own_playbook(self._task) else whole.replace("stacktidy.cleanup.run", "YOUR_PLAYBOOK", 1)
+
     def _rerun(self, group: Group, survey: Survey) -> waiting.Rerun | None:
         def command(more_hosts: Sequence[str]) -> str:
-            whole = same_work(loader_of(self._task), waiting.OWN_VARIABLES, _limit(group), more_hosts)
-            # Our playbook would lack the variables of the operator's own play, and so its holds.
-            return whole if in_own_playbook(self._task) else whole.replace("stacktidy.cleanup.run", "YOUR_PLAYBOOK", 1)
+            if not survey.options.get("erase"):
+                return self._run_command(group, waiting.OWN_VARIABLES, more_hosts)
+            by_id = shlex.join(as_arguments(SUBJECT.variable, survey.options["subject"]))  # a name must not be stored
+            return f"{self._run_command(group, [*waiting.OWN_VARIABLES, SUBJECT.variable], more_hosts)} {by_id}"
 
         if survey.plan:  # a command without the plan would lack its ages and holds, so only the audit gives commands
             return None
@@ -340,7 +372,7 @@ class RoleTask:
 
     def _run(self, arguments: Settings, folder: str | None = None) -> Json:
         # Pass the folder on, because a local task starts in the playbooks folder of the installed collection.
-        environment = {ROLE_FOLDER: str(local_folder(self._action) or ".")}
+        environment = {ROLE_FOLDER: str(local_folder(self._action) or "."), **as_environment()}
         if libraries := self._board.get(self._host, "libraries"):
             environment["PYTHONPATH"] = libraries
         self._action.add_environment(environment)

@@ -53,6 +53,10 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
             f"{PREFIX}subject is set, so the timer will clean up only that subject, and will write no metrics. Unset "
             "it unless you want that."
         )
+    if plain.get("erase") or listed.get("erase"):
+        notes.append(
+            f"{PREFIX}erase is set, so every run of the timer erases that subject. Unset it unless you want that."
+        )
     if "hypervisors" in {*plain, *listed}:
         notes.append(
             f"{PREFIX}hypervisors is set, so the timer needs an inventory, and SSH access to the compute hosts. See "

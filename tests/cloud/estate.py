@@ -28,7 +28,7 @@ class Estate:
             if row["uuid"] not in self._providers:
                 self.lab.call("placement", "DELETE", f"/resource_providers/{row['uuid']}")
         tables = [
-            f"nova_cell{n}.{table} WHERE `binary` = 'nova-compute' AND"
+            f"nova_cell{n}.{table} WHERE topic = 'compute' AND"
             for n in (1, 2)
             for table in ("services", "shadow_services")
         ]

@@ -69,6 +69,7 @@ def test_pages_examples_work(lab, leaked_volume, libvirt_daemons, estate, tmp_pa
     ids = {
         "PORT_ID": lab.new_port(),
         "VOLUME_ID": leaked_volume,
+        "PROJECT_NAME": "demo",
         "SERVER_ID": SQL.value("SELECT uuid FROM nova_cell1.instances"),
     }
     for language, block in BLOCK.findall(page.read_text()):

@@ -55,7 +55,7 @@ def test_stuck_volume_leads_to_its_dead_server_and_only_it_is_released(lab, tmp_
     with (state / "reports/subject-run-latest.csv").open(encoding="utf-8-sig") as file:
         (row,) = csv.DictReader(file)
     assert [row[name] for name in ("server", "project", "volume", "host")] == ["db-1", "demo", "db-disk", "compute1"]
-    assert "We find nothing wrong with it." in explain(lab, stuck)["story"]
+    assert "We find nothing wrong in what we checked." in explain(lab, stuck)["story"]
 
 
 @pytest.mark.extra
@@ -150,6 +150,7 @@ def test_who_deleted_my_server_is_answered_in_the_archive_after_a_comeback_and_a
     assert who in explain(lab, server, export_dir=tmp_path)["text"]
     nobody = explain(lab, server)
     places = "the API database, cell cell0, cell cell1, cell cell2, Cinder, Neutron, Placement, the shadow tables"
+    places += ", Glance, Keystone"
     assert nobody["subject"] is None
     assert f"We looked in {places}." in nobody["text"]
 
@@ -159,14 +160,14 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
     server = lab.boot(volume, ports=[port])
     with sdk_requests("cinder") as cinder, sdk_requests("neutron") as neutron, sdk_requests("placement") as placement:
         ticket = explain(lab, server.replace("-", ""))
-    assert ticket["story"][-1] == "We find nothing wrong with it."
+    assert "We find nothing wrong in what we checked. Checked, with no finding: instance mappings" in ticket["text"]
     assert ticket["command"] is None
     assert ticket["not_checked"] == {}
     for said in (
         f"volume root ({volume}) has an attachment, which is attached",
         f"port address ({port})",
         "VCPU on compute1",
-        "is alive",
+        "is active",
     ):
         assert said in ticket["text"]
     own = "|".join((server, volume, port, lab.provider("compute1")))
@@ -183,7 +184,7 @@ def test_healthy_server_is_read_by_filters_alone_and_a_service_that_is_down_is_n
     assert "Cinder: not checked." in ticket["text"]
     assert f"port address ({port})" in ticket["text"]
     assert set(ticket["not_checked"]) == {"Cinder", "volumes", "volume_mismatches", "volume_repair"}
-    assert "We find nothing wrong in what could be checked." in ticket["story"]
+    assert "volume attachments" not in ticket["text"].partition("with no finding")[2].partition("Never")[0]
     inline = lab.run(
         "explain_info", subject=server, cloud={"auth": auth("admin", "admin")}, cell_database_urls={"cell2": "x"}
     )

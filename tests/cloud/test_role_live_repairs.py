@@ -25,7 +25,7 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
     before = lab.state()
     output = passed(lab.playbook("run", tmp_path, CLOUD_STEPS))
     assert lab.state() == before
-    assert "Urgent: a reboot or an unshelve would harm 1 server: shop" in output
+    assert "Urgent: read the report before anyone reboots or unshelves 1 server: shop" in output
     findings = report(tmp_path)["findings"]
     assert [(one["step"], one["id"]) for one in findings] == [
         # The mismatch is reported only once, in the form that the released step uses.

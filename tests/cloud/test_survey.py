@@ -15,6 +15,7 @@ _FIRST_PAGES = {
     "keystone": r"POST /v3/auth/tokens",
     "cinder": r"GET \S*/attachments\?(?!.*(marker|volume_id)=)",
     "neutron": r"GET /v2.0/ports\?(?!.*(marker|network_id|host_id)=)",
+    "glance": r"GET /v2/images\?(?!.*marker=)",
     "placement": r"GET /resource_providers\?(?!member_of=)",
 }
 
@@ -42,7 +43,7 @@ def test_idle_run_is_short_starts_no_step_and_still_keeps_the_ledger(lab, tmp_pa
         output = passed(lab.playbook("run", tmp_path, env=shown, archive_older_than=None, purge_older_than="90d"))
     assert counts == dict.fromkeys(_FIRST_PAGES, 1)
     assert len(output.splitlines()) <= 50, output
-    assert "all 16 steps that ran" in output
+    assert "all 17 steps that ran" in output
     assert json.loads((tmp_path / "ledger.json").read_text())["preserved"] == {live: [port]}
     assert started_modules(passed(lab.playbook("audit", tmp_path, "-vvv"))) == ["_phase"] * 2
 
@@ -52,7 +53,7 @@ def test_only_steps_with_work_start_their_modules_and_none_lists_again(lab, tmp_
     lab.delete(lab.boot(lab.new_volume(), ports=[lab.new_port()]), leaking=["volumes", "ports", "allocations"])
     with logins_and_listings() as counts:
         output = passed(lab.playbook("run", tmp_path, "-vvv"))
-    assert counts == {"keystone": 4, "cinder": 1, "neutron": 1, "placement": 1}
+    assert counts == {"keystone": 4, "cinder": 1, "neutron": 1, "glance": 1, "placement": 1}
     sweeps = ["nova_shelved_volume_cleanup", "nova_port_cleanup", "nova_allocation_cleanup"]
     purges = ["nova_archive_deleted", "nova_instance_mapping_purge", "nova_shadow_purge"]
     assert started_modules(output) == ["_phase", *sweeps, *purges, "_phase"]

@@ -194,7 +194,7 @@ def test_run_in_check_mode_leaves_the_reviewed_plan_and_the_metrics_alone(nova, 
     passed(nova.playbook("run", tmp_path, "--check", keep_reports=1))
     assert {path: path.read_text() for path in tmp_path.glob("reports/*") if not path.name.startswith("check-")} == kept
     assert report(tmp_path, "check")["totals"]["purged_instances"] == 1
-    assert "<td>Volumes</td><td>not checked</td>" in (tmp_path / "reports/check-latest.html").read_text()
+    assert "<td>Leaked volumes</td><td>not checked</td>" in (tmp_path / "reports/check-latest.html").read_text()
 
 
 def test_relative_path_is_refused_if_the_commands_folder_cannot_be_entered(nova):

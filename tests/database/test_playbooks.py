@@ -25,7 +25,7 @@ def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tm
     assert [nova.place(uuid) for uuid in uuids] == ["gone", "shadow", "main", "gone", "main"]
     assert [nova.api_count(uuid) for uuid in uuids] == [0, 0, 3, 0, 3]
     summary = re.search(r'"msg": \[\n(.*?)\n    \]', output, re.DOTALL)[1].splitlines()
-    assert "Cleanup: 2 findings fixed, 1 instance archived, 2 instances purged, 27 rows" in summary[0]
+    assert "Cleanup: 2 findings fixed, 1 server archived, 2 servers purged, 27 rows" in summary[0]
     assert len(summary) <= 24
     assert "WARNING" not in output
     assert '"purged_instances": 2' in output.partition("CUSTOM STATS")[2]

@@ -19,7 +19,7 @@ def test_accepted_list_as_typed_in_yaml_passes_the_gate_keeps_evidence_and_names
     passed(nova.playbook("run", tmp_path, "-e", f"@{tmp_path}/vars.yml", fail_on_findings=True))
     assert [nova.place(uuid) for uuid in (orphan, named, gone)] == ["shadow", "main", "gone"]
     run = report(tmp_path)
-    assert run["verdict"].startswith("Cleanup: 1 finding accepted, 1 instance purged, 2 instances held back")
+    assert run["verdict"].startswith("Cleanup: 1 finding accepted, 1 server purged, 2 servers held back")
     ended, unused = run["notes"]
     assert f"{gone} ended on 2020-01-01" in ended
     assert f"{named} matches no finding" in unused

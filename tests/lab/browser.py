@@ -58,6 +58,13 @@ class Browser:
             self._next()
         self.value("document.body.offsetHeight")
 
+    def back(self) -> None:
+        history = self.call("Page.getNavigationHistory")
+        self.events.clear()
+        self.call("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
+        while not self.seen("Page.frameNavigated"):
+            self._next()
+
     def seen(self, method: str) -> list[Json]:
         return [event["params"] for event in self.events if event["method"] == method]
 
@@ -71,14 +78,21 @@ class Browser:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code)
             self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
-    def picture(self, path: Path, width: int, height: int) -> None:
+    def printed_pages(self) -> int:
+        return base64.b64decode(self.call("Page.printToPDF", preferCSSPageSize=True)["data"]).count(b"/Type /Page\n")
+
+    def resize(self, width: int, height: int) -> None:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+
+    def picture(self, path: Path, width: int, height: int) -> None:
+        self.resize(width, height)
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
 
 @contextmanager
 def browser(profile: Path) -> Iterator[Browser]:
     options = ["--headless", "--no-first-run", "--remote-debugging-pipe", f"--user-data-dir={profile}"]
+    options += ["--window-size=1280,800"]
     options += [*(f"--disable-{what}" for what in _QUIET), *["--no-sandbox"] * (os.geteuid() == 0)]
     command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *options]  # it uses fds 3 and 4
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:

@@ -14,13 +14,14 @@ from .._base.result import Result, Values
 from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
 from .._db.options import DATABASE
+from .._engine.identify import needs_login
 from .._explain.explain import Ticket, explain
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import looks_like_id
 from .._nova.policy import Policy
+from .._report.names import AUDIT, RUN
 from .._report.plan import has_subject
 from .._report.publish import mark_started
-from .._report.report import AUDIT, RUN
 from .._role import journals, libraries, narrowing, outcome, survey
 from .._role.calls import left_to_look
 from .._role.group import Group
@@ -86,7 +87,7 @@ def _logs_in(group: Group) -> bool:
     steps, settings = group.leader.steps, group.settings_of(group.leader)
     looking = left_to_look(steps, chosen_steps(STEPS, settings), settings)
     by_name = not all(map(looks_like_id, settings.get("exclude_projects", ())))
-    return by_name or any(STEPS[name].cloud for name in (*steps, *looking))
+    return by_name or any(map(needs_login, group.subjects)) or any(STEPS[name].cloud for name in (*steps, *looking))
 
 
 def _project_ids(_group: Group, places: Places, options: Options, _request: PhaseRequest) -> Values:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from .._base.naming import named
+from .._base.naming import in_role, named
 from .._base.reasons import Code, Reason
 from .._base.result import Result
 from .._base.shapes import StepResult
@@ -20,7 +20,7 @@ from .._nova.revived import REVIVED_REASON, revived_among
 from .._nova.shares import how_to_release, shares_of_deleted
 from . import api_rows, strays
 from .eligibility import UNDATED_REASON, date_column, due, eligible, kept, newest_tasks, owner
-from .forest import COMPUTE_NODES, INSTANCES, TASK_LOG
+from .forest import ACTIONS, COMPUTE_NODES, INSTANCES, TASK_LOG, shadow
 from .job import JobOptions, Phase, Work, came_back_reason
 from .mover import Batches, MovingJob
 from .trees import Root
@@ -55,7 +55,7 @@ def with_discard(result: Result[StepResult], cutoff: Cutoff, discard: Cutoff | N
     if discard and discard.moment > cutoff.moment + _SAME_AGE:
         warnings = [
             "With these ages, nothing will be kept in the shadow tables: every row that is old enough to archive is "
-            "permanently deleted instead. To keep rows there, raise "
+            "purged instead. To keep rows there, raise "
             f"{named('discard_older_than', 'purge_older_than')} above the archive's age.",
             *warnings,
         ]
@@ -133,12 +133,27 @@ class ArchiveJob(MovingJob):
         # An unarchived server keeps its mapping, because the purge counts the server's age from there.
         young = {uuid for uuid, when in back.items() if not (self._discard and self._discard.passes(when))}
         old = {row.owner for row in roots if row.discard} - young
-        # Do not discard a tree whose instance mapping will stay. The mapping purge needs it as proof of the delete.
-        old -= api_rows.mapped_elsewhere(self.deployment, self.cell, old)
+        # The role's purge takes these from the shadow tables in the same run, so its preview counts them as purged.
+        if not (self.options.check_mode and in_role()):
+            # The mapping purge needs a tree whose instance mapping will stay, as proof of the delete.
+            old -= api_rows.mapped_elsewhere(self.deployment, self.cell, old)
+            if self.options.erase:
+                old -= self._partly_archived(old)
         with_mapping = self.phase(Batches(INSTANCES, eligible(self.forest, INSTANCES, cutoff), keep_api_rows=True))
         yield from self.batches(to_discard, [row.root for row in roots if row.owner in old])
         yield from self.batches(to_copy, [row.root for row in roots if row.owner not in old and row.owner not in young])
         yield from self.batches(with_mapping, [row.root for row in roots if row.owner in young])
+
+    def _partly_archived(self, uuids: set[str]) -> set[str]:
+        """Return the servers that have rows in the shadow tables. Only their own row there leads the purge to those."""
+        db, forest = self.cell.db, self.forest
+        links = (
+            one for one in forest.children(INSTANCES) if forest.shadowed(one.table) and one.parent_column == "uuid"
+        )
+        found = {row[0].lower() for one in links for row in db.scan_for("id", shadow(one.table), one.column, uuids)}
+        select = f"SELECT id, LOWER(instance_uuid) FROM {ACTIONS} WHERE instance_uuid IN %s"
+        owners: dict[int, str] = dict(db.rows_for(select, uuids))
+        return found | {owners[row[0]] for row in db.scan_for("id", shadow(f"{ACTIONS}_events"), "action_id", owners)}
 
     def _others(self, table: str, to_discard: Phase[Root], to_copy: Phase[Root], rows: Sequence[Row]) -> Iterator[Work]:
         """Yield the batches for one window of another table."""

@@ -40,7 +40,8 @@ ACTION_COLUMNS = _COLUMNS[ACTIONS][1:]
 class Export:
     """Writes the export for one cell. Several workers, runs and hosts may append to the same file."""
 
-    def __init__(self, folder: Path, identity: Sequence[str], cell: Cell) -> None:
+    def __init__(self, folder: Path, identity: Sequence[str], cell: Cell, *, nameless: bool) -> None:
+        self._left_out = ("display_name", "user_id") if nameless else ()
         self._folder = folder
         self._identity = identity
         self._cell = cell
@@ -82,7 +83,10 @@ class Export:
 
     def _read(self, session: Session, table: str, ids: Sequence[Key]) -> list[Record]:
         names = _COLUMNS[table.removeprefix(shadow(""))]
-        columns = ", ".join(f"{self._cell.schema.column_or(table, name, 'NULL')} AS {name}" for name in names)
+        values = (
+            "NULL" if name in self._left_out else self._cell.schema.column_or(table, name, "NULL") for name in names
+        )
+        columns = ", ".join(f"{value} AS {name}" for value, name in zip(values, names))
         selects = (f"SELECT {columns} FROM {by_id.rows(table, some)}" for some in by_id.lists(session, ids))
         return [as_json(row) for select in selects for row in session.records(select)]
 

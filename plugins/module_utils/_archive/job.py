@@ -21,11 +21,14 @@ from .._base.times import Cutoff
 from .._base.values import chunks
 from .._db.deployment import Cell, Deployment
 from .._db.errors import DatabaseError, LockedError, RowError, TooLargeError
+from .._db.session import Row, Session
 from .._db.throttle import Throttle
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census, unarchived
 from .export import Export
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
+from .purged import PurgedList, read_servers
+from .trees import Keys
 
 T = TypeVar("T")
 # None is a break between two reads. It lets the scheduler check the time and serve other cells.
@@ -52,6 +55,8 @@ class JobOptions:
     hold_down_hosts: bool
     hypervisors: Hypervisors
     export_dir: Path | None
+    purged: PurgedList | None
+    erase: bool
     batch_size: int
     workers: int
     sleep: float
@@ -92,7 +97,7 @@ class Job(ABC):
         self.options = options
         self.census = Census(deployment, options.hypervisors)
         folder = None if options.check_mode else options.export_dir
-        self.export = Export(folder, deployment.identity, cell) if folder else None
+        self.export = Export(folder, deployment.identity, cell, nameless=options.erase) if folder else None
         self.counts: Counter[str] = Counter()
         self.tables: Counter[str] = Counter()
         self.total: int | None = None
@@ -165,6 +170,15 @@ class Job(ABC):
         with self.lock:
             self.tables.update(tables)
             self.counts.update(counts, rows=sum(tables.values()) if tables else 0)
+
+    def read_servers(self, session: Session, keys: Keys, read: list[Row]) -> None:
+        """Note in `read` which servers these rows are. The retry of a COMMIT that did succeed finds none."""
+        if self.options.purged:
+            read[:] = read_servers(session, keys) or read
+
+    def name_as_purged(self, servers: Sequence[Row], count: int) -> None:
+        if self.options.purged and count:
+            self.options.purged.add(self.cell, servers)
 
     def holds(self, uuid: str, why: Reason | None) -> bool:
         """Return whether this instance's rows must stay although they are old enough. If so, record the reason."""

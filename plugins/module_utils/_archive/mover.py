@@ -113,6 +113,7 @@ class MovingJob(Job):
         unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
         admits = pacer.gate()
         committed: Committed | None = None
+        servers: list[Row] = []
 
         def work(session: Session) -> Counter[str]:
             nonlocal committed
@@ -122,6 +123,8 @@ class MovingJob(Job):
             load = Load(len(roots), found.rows, found.bytes)
             if not admits(load):
                 return Counter()
+            if group.discard:
+                self.read_servers(session, found.keys, servers)
             counts = self._move(session, group, found, [root.owner for root in roots])
             # Remove the API rows before this commits. After a crash here, the next run still finds the tree.
             mapped = [root.owner for root in roots if root.owner.lower() in unneeded]
@@ -144,6 +147,7 @@ class MovingJob(Job):
         if self.export:
             self.export.committed(root.key for root in batch if group.table == INSTANCES)
         self.moved(group, counts, batch)
+        self.name_as_purged(servers, counts[INSTANCES] if group.discard else 0)
         return committed
 
     def _lock_roots(self, session: Session, group: Batches, batch: Sequence[Root]) -> list[Root]:

@@ -10,7 +10,7 @@ from functools import partial
 from .._base.budget import BUDGET
 from .._db import by_id
 from .._db.deployment import Deployment
-from .._db.session import Session
+from .._db.session import Row, Session
 from . import due, trees
 from .eligibility import date_column
 from .forest import ACTIONS, FAULTS, INSTANCES, Forest, shadow
@@ -91,6 +91,7 @@ class PurgeJob(Job):
     ) -> Committed | None:
         admits, table = pacer.gate(), shadow(roots.table)
         committed: Committed | None = None
+        servers: list[Row] = []
 
         def work(session: Session) -> Counter[str]:
             nonlocal committed
@@ -109,6 +110,7 @@ class PurgeJob(Job):
             if not admits(load):
                 return Counter()
             committed = Committed(load, stopwatch)
+            self.read_servers(session, keys, servers)
             if self.options.check_mode:
                 return +Counter({name: len(ids) for name, ids in keys.items()})
             if self.export:
@@ -119,6 +121,7 @@ class PurgeJob(Job):
         if self.export:
             self.export.committed(index.root_ids[tree] for tree in batch if roots.table == INSTANCES)
         self.count(counts, instances=counts[shadow(INSTANCES)])
+        self.name_as_purged(servers, counts[shadow(INSTANCES)])
         return committed
 
 

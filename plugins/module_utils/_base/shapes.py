@@ -28,6 +28,7 @@ class Details(TypedDict, total=False):
     addresses: list[str]
     resources: dict[str, int]
     bytes: int
+    image_bytes: int
 
 
 class FindingNames(TypedDict):
@@ -69,6 +70,14 @@ class HeldServer(TypedDict, total=False):
     reason: str
     reason_code: str
     hosts: list[str]
+
+
+class PurgedServer(TypedDict):
+    uuid: str
+    name: str | None
+    project_id: str | None
+    deleted_at: str | None
+    cell: str
 
 
 class CellResult(TypedDict, total=False):
@@ -156,6 +165,13 @@ class CellInfo(CellContents):
     error: str | None
 
 
+class Erasure(TypedDict):
+    """The servers of an erasure's subject, at the start."""
+
+    live: int
+    deleted: int
+
+
 class Setup(TaskResult, total=False):
     """The result of nova_cell_info, or the reason why nothing could run."""
 
@@ -163,3 +179,5 @@ class Setup(TaskResult, total=False):
     deployment: list[str]
     unreadable: list[str]
     policy: dict[str, object]
+    keystone_user: str | None
+    erasure: Erasure

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Final, cast
+from urllib.parse import quote
 
 from .._base.values import Json
 from .service import NOT_FOUND, CloudError, Microversion, Proxy, Service, ServiceDownError
-from .shapes import AttachmentEntry, Volume
+from .shapes import AttachmentEntry, Quota, Volume, quota_set
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 OWNER: Final = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
+OWNED = ("volumes", "snapshots", "backups")
 _FORBIDDEN = 403
 _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachments API that Nova uses
 
@@ -37,6 +39,14 @@ class Cinder:
 
     def volume(self, volume_id: str) -> Volume | None:
         return cast("Volume | None", self._api.get_or_none(f"/volumes/{volume_id}", "volume"))
+
+    def owned(self, kind: str, project_id: str) -> list[Json]:
+        """Return a project's volumes, snapshots or backups."""
+        listed = self._api.pages(f"/{kind}/detail", kind, lambda _body: True, all_tenants=1, project_id=project_id)
+        return list(listed)
+
+    def quotas(self, project_id: str) -> dict[str, Quota]:
+        return quota_set(self._api.get(f"/os-quota-sets/{quote(project_id, safe='')}", "quota_set", usage="true"))
 
     def detaching(self) -> list[str]:
         """Return the ids of the volumes that have the status detaching."""

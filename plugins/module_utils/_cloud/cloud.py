@@ -44,6 +44,7 @@ class Cloud:
             _require_one_region(access.service_catalog.catalog)
         self.service_types = {service["type"] for service in access.service_catalog.catalog}
         self.project_id: str = access.project_id
+        self.user = f"{access.username} ({access.user_id})"
         region, config = connection.config.get_region_name("block-storage"), connection.config
         self.has_cinder = bool(config.get_endpoint("block-storage")) or any(
             not region or _region(endpoint) == region
@@ -51,6 +52,7 @@ class Cloud:
             if service["type"] in SERVICE_TYPES
             for endpoint in service["endpoints"]
         )
+        self.has_glance = "image" in self.service_types or bool(config.get_endpoint("image"))
         self.shares_placement = _shares_placement(access.service_catalog.catalog)
         self.nova = Nova(lambda: connection.compute)
         delegated = access.trust_scoped or "applicationcredential" in connection.config.config["auth_type"]

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import cast
+from urllib.parse import quote
 
 from .._base.budget import BUDGET
 from .._base.values import Json, chunks
 from .ports import ACTIVE, HOST, INACTIVE, Curl, binding_path, freed, hosts_with, migrating_to, not_migrating
 from .service import BAD_REQUEST, CONFLICT, NOT_FOUND, CloudError, Proxy, Service
-from .shapes import Binding, Port
+from .shapes import Binding, FloatingIp, Port, Quota
 
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
@@ -55,10 +56,20 @@ class Neutron:
         """Return the subnets in Neutron's order, which is also their order in Nova's network info cache."""
         return list(self._api.pages("/subnets", "subnets", partial(_has_next, "subnets"), id=ids)) if ids else []
 
-    def floating_ips(self, port_id: str) -> list[Json]:
-        """Return the port's floating IPs. A cloud without routers answers 404, which means that there are none."""
-        reply = self._api.request("GET", "/floatingips", query={"port_id": port_id}, accept=[NOT_FOUND])
+    def floating_ips(self, **filters: str) -> list[FloatingIp]:
+        """A cloud without routers answers 404, which means that there are none."""
+        reply = self._api.request("GET", "/floatingips", query=filters, accept=[NOT_FOUND])
         return [] if reply.status == NOT_FOUND else list(self._api.field(reply, "floatingips"))
+
+    def owned(self, kind: str, project_id: str) -> list[Json]:
+        """Return a project's resources of one kind. Never ask for security groups: Neutron then creates one."""
+        if self._api.request("GET", f"/{kind}", query={"limit": 1}, accept=[NOT_FOUND]).status == NOT_FOUND:
+            return []
+        return list(self._api.pages(f"/{kind}", kind, partial(_has_next, kind), project_id=project_id))
+
+    def quotas(self, project_id: str) -> dict[str, Quota]:
+        found = self._api.get(f"/quotas/{quote(project_id, safe='')}/details", "quota")
+        return {name: Quota(one["used"], one["limit"]) for name, one in found.items()}
 
     def bindings(self, port: Port) -> list[Binding]:
         """Neutron shows bindings only for a port that belongs to a server, and only with some plugins."""

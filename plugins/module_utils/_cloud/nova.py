@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from urllib.parse import quote
+
 from .._base.values import Json
 from .service import CONFLICT, NOT_FOUND, Microversion, Proxy, Service
+from .shapes import Quota, quota_set
 
 _VERSION = Microversion("compute 2.59", "Queens")  # gives UUIDs for services and migrations
 
@@ -21,6 +24,9 @@ class Nova:
     def aggregates_of(self, host: str) -> set[str]:
         listed = self._api.get("/os-aggregates", "aggregates")
         return {one["uuid"] for one in listed if host.lower() in map(str.lower, one["hosts"] or ())}
+
+    def quotas(self, project_id: str) -> dict[str, Quota]:
+        return quota_set(self._api.get(f"/os-quota-sets/{quote(project_id, safe='')}/detail", "quota_set"))
 
     def server(self, uuid: str) -> Json | None:
         return self._api.get_or_none(f"/servers/{uuid}", "server")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .._base.result import Values
 from .._base.values import Json
 from .service import CONFLICT, NO_SUCH_VERSION, NOT_FOUND, Microversion, Proxy, Service
-from .shapes import Allocations
+from .shapes import Allocations, Amounts
 
 _VERSION = Microversion("placement 1.28", "Rocky")  # has consumer generations, which make our writes conditional
 _RACE = "placement.concurrent_update"
@@ -101,6 +101,9 @@ class Placement:
         body = {**before, "aggregates": sorted({*before["aggregates"], *more})}
         reply = self._api.request("PUT", f"/resource_providers/{provider}/aggregates", body=body, accept=[CONFLICT])
         reply.confirm(lambda: set(more) <= set((self.aggregates(provider) or {}).get("aggregates", ())))
+
+    def usage_of(self, project_id: str) -> Amounts:
+        return dict(self._api.get("/usages", "usages", project_id=project_id))
 
     def usage(self, provider: str) -> dict[str, tuple[int, int]]:
         """Return the used amount and the capacity of each resource class."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Optional, TypedDict
+from typing import NamedTuple, Optional, TypedDict
 
 from .._base.result import Values
 from .._base.values import Json
@@ -85,3 +85,36 @@ Volume = TypedDict(
     },
     total=False,
 )
+
+
+class Image(TypedDict):
+    id: str
+    name: str | None
+    status: str
+    owner: str | None
+    visibility: str
+    protected: bool
+    size: int | None
+    created_at: str
+    server: str | None
+    """The server that the image says it is a snapshot of. The image's owner can change that."""
+
+
+class FloatingIp(TypedDict):
+    id: str
+    floating_ip_address: str
+    fixed_ip_address: str | None
+    port_id: str | None
+    project_id: str
+    status: str
+
+
+class Quota(NamedTuple):
+    used: int
+    limit: int
+    """-1 means no limit."""
+
+
+def quota_set(body: Json) -> dict[str, Quota]:
+    """Read the quotas of Nova or of Cinder."""
+    return {name: Quota(one["in_use"], one["limit"]) for name, one in body.items() if isinstance(one, dict)}

@@ -74,35 +74,41 @@ class Finding(NamedTuple):
         ids = (*self.candidate, details.get("volume_id"), self.project_id, *details.get("addresses", ()))
         return [*ids, self.target.name, facts.volume, facts.port, *(f"host:{short_name(host)}" for host in self.hosts)]
 
-    def names(self) -> FindingNames:
+    def names(self, *, nameless: bool = False) -> FindingNames:
         """Return the fields that are in both the result and the journal entry."""
         target = self.target
         return {
             "id": self.id,
             "kind": self.verdict.facts.kind,
             "action": self.action,
-            "subject": {"type": target.type, "id": target.id, "name": target.name},
+            "subject": {"type": target.type, "id": target.id, "name": None if nameless else target.name},
             "instance_uuid": target.id if target.type == INSTANCE else None,
         }
 
-    def result(self) -> FindingResult:
-        target, facts = self.target, self.verdict.facts
+    def result(self, *, nameless: bool = False) -> FindingResult:
+        """With `nameless`, it has no name that a tenant chose."""
+        target, facts, labels, details = self.target, self.verdict.facts, self.labels(), self.details
+        if nameless:
+            labels.update({"server": None, "volume": None, "port": None})
+            details = cast("Details", {key: None if key.endswith("_name") else one for key, one in details.items()})
+        urgent = facts.urgent and self.outcome != DONE
+        evidence = facts.evidence if self.outcome == DONE else f"{facts.evidence} {facts.danger}".rstrip()
         later: AddedByReport = {}
         return {
-            **self.names(),
+            **self.names(nameless=nameless),
             **later,
             "resource": self.candidate.resource,
             "instance_state": target.state if target.type == INSTANCE else None,
             "cell": target.cell.label if target.cell else None,
             "project_id": self.project_id,
-            "names": self.labels(),
+            "names": labels,
             "outcome": self.outcome,
-            "urgent": facts.urgent,
-            "evidence": facts.evidence,
-            "reason": str(self.reason) if self.reason else facts.evidence,
+            "urgent": urgent,
+            "evidence": evidence,
+            "reason": str(self.reason) if self.reason else evidence,
             "reason_code": self.reason.code.key if self.reason else None,
             "command": self.reason.command if self.reason else None,
-            "details": self.details,
+            "details": details,
         }
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
+from .._base.caller import Caller, caller
 from .._base.errors import CleanupError
 from .._base.files import check_header, file_errors, header, lock, open_file, shape_errors, sync_folder
 from .._base.naming import named
@@ -20,6 +21,7 @@ from .fix import REPAIR, Change
 VERSION = 1
 MAX_LINE_BYTES = 128 << 20
 _KIND = "journal"
+ERASED = "erased"
 _OPENING = json.dumps(header(_KIND, VERSION)).split(",")[0].encode()
 
 
@@ -27,9 +29,13 @@ _OPENING = json.dumps(header(_KIND, VERSION)).split(",")[0].encode()
 class Journal:
     path: Path
     identity: Sequence[str]
+    run_by: Callable[[], Caller] = caller
+    erase: bool = False
+    """An erasure records only ids, because rows and other services' answers have names and users in them."""
 
     def append(self, findings: Sequence[Finding], changes: Sequence[Change]) -> None:
-        lines = "".join(self._line(finding, change) for finding, change in zip(findings, changes))
+        run_by = self.run_by()
+        lines = "".join(self._line(finding, change, run_by) for finding, change in zip(findings, changes))
         with file_errors("write the journal", self.path, named("journal")):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open_file(self.path, "a+b") as file:
@@ -49,14 +55,15 @@ class Journal:
             if not size:
                 sync_folder(self.path.parent)
 
-    def _line(self, finding: Finding, change: Change) -> str:
+    def _line(self, finding: Finding, change: Change, run_by: Caller) -> str:
         entry = {
             **header(_KIND, VERSION),
             "time": iso(now()),
             "deployment": self.identity,
-            **finding.names(),
-            "rows": [asdict(row) for row in change.rows],
-            "remote": change.remote,
+            "run_by": run_by,
+            **finding.names(nameless=self.erase),
+            "rows": [] if self.erase else [asdict(row) for row in change.rows],
+            "remote": {ERASED: True} if self.erase else change.remote,
         }
         return json.dumps(entry) + "\n"
 
@@ -72,6 +79,7 @@ class JournalEntry:
     rows: list[RowChange]
     remote: bool
     repair: bool
+    erased: bool
 
 
 def entries(file: IO[bytes], path: Path) -> Iterator[tuple[int, int, JournalEntry | None]]:
@@ -106,9 +114,8 @@ def parse(line: bytes, where: str) -> JournalEntry | None:
                 raise ValueError("it has a value that no column can store")
         identity = [str(cell) for cell in entry["deployment"]]
         id_, kind, remote = str(entry["id"]), str(entry["kind"]), entry["remote"]
-        return JournalEntry(
-            identity, id_, kind, uuid, owner, rows, bool(remote), isinstance(remote, dict) and REPAIR in remote
-        )
+        marks = remote if isinstance(remote, dict) else {}
+        return JournalEntry(identity, id_, kind, uuid, owner, rows, bool(remote), REPAIR in marks, ERASED in marks)
 
 
 def _opens_like_entry(line: bytes) -> bool:

@@ -30,14 +30,23 @@ class Limits:
     """The findings that the operator selected by id, each with its action."""
     in_scope: Callable[[Candidate], bool] | None = None
     accepted: Accepted | None = None
+    erase: bool = False
+    """An erasure touches nothing that is alive."""
+    show_recent: bool = False
+    """For explain: a ticket is often about something that has only just gone wrong."""
 
     def covers(self, candidate: Candidate, target: Target) -> bool:
+        if (self.erase and target.alive) or (target.project_id and not self._has_project(target.project_id)):
+            return False
         pairs = ((self.target_ids, target.id), (self.cells, target.cell), (self.only, candidate))
         within = all(allowed is None or one in allowed for allowed, one in pairs)
         return within and (not self.in_scope or self.in_scope(candidate))
 
     def covers_project(self, finding: Finding) -> bool:
-        return self.project_ids is None or (finding.project_id or "").lower() in self.project_ids
+        return self._has_project(finding.project_id or "")
+
+    def _has_project(self, project_id: str) -> bool:
+        return self.project_ids is None or project_id.lower() in self.project_ids
 
     def decide(self, candidate: Candidate, target: Target, verdict: Verdict | None) -> Finding | None:
         finding = self._finding(candidate, target, verdict)
@@ -54,7 +63,9 @@ class Limits:
         too_young = self._too_young(target, verdict)
         if isinstance(verdict, Report):
             # A recent finding on a live target is most likely an operation that is still in progress.
-            return None if too_young and target.alive else finding.ended(SKIPPED, verdict.reason)
+            if too_young and target.alive:
+                return finding.ended(SKIPPED, too_young) if self.show_recent else None
+            return finding.ended(SKIPPED, verdict.reason)
         obstacle = self._obstacle(target, verdict) or too_young
         return finding.ended(SKIPPED, obstacle) if obstacle else finding
 

@@ -15,15 +15,15 @@ from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
 from .._cloud.placement import Provider
 from .._cloud.ports import HOST
-from .._cloud.shapes import Allocations, Port
+from .._cloud.shapes import Allocations, Image, Port
 from .._db.deployment import Deployment
 from . import sight
-from .subject import Reach, Subject
+from .subject import PROJECT, Reach, Subject
 from .target import Candidate
 
 T = TypeVar("T")
 
-LISTS = ("providers", "ports", "spare_bindings", "attachments")
+LISTS = ("snapshots", "providers", "ports", "spare_bindings", "attachments")
 """The shared lists, ordered from the quickest to read to the slowest."""
 _PORT_FIELDS = ["device_id", "device_owner", "name", "description", "tags", "created_at", "project_id", HOST]
 
@@ -50,6 +50,10 @@ class _Once(Generic[T]):
         self._lock = threading.Lock()
         self._outcome: tuple[T] | Exception | None = None
 
+    def peek(self) -> T | None:
+        """Return the result if there is one already."""
+        return self._outcome[0] if isinstance(self._outcome, tuple) else None
+
     def __call__(self) -> T:
         with self._lock:
             if self._outcome is None:
@@ -75,27 +79,34 @@ class Services:
         self.rehomed: set[str] = set()
         """The servers whose host this run corrects, so that step guests need not report them."""
         self._compute_hosts: list[str] = []
-        self.reach: Reach | None = None
-        """If this is set, the lists contain only what concerns one subject."""
         self.login = _Once(lambda: Cloud(self._login))
         """Use this only for reading: it is not yet checked that this cloud belongs to these databases."""
         self.cloud = _Once(self._connect)
         self.projects = _Once(self._projects)
         self._names: dict[tuple[str, str], str | None] = {}
+        self.keep_to(None)
+
+    def keep_to(self, subject: Subject | None) -> None:
+        """Limit the work to one subject, and forget the lists that were read before."""
+        # A project may have thousands of servers, so the whole lists are cheaper than a request for each.
+        self.project = subject.id if subject and subject.type == PROJECT else None
+        self.reach = Reach(subject, self._deployment, self.login) if subject and not self.project else None
+        """If this is set, the lists contain only what concerns one subject."""
         self.attachments = _Once(self._attachments)
         self.ports = _Once(self._ports)
         self.spare_bindings = _Once(self._spare_bindings)
         self.providers = _Once(self._providers)
+        self.snapshots = _Once(self._snapshots)
         self._shared: dict[str, _Once[Any]] = {}
+
+    def keystone_user(self) -> str | None:
+        """Return the user, if we have logged in."""
+        return cloud.user if (cloud := self.login.peek()) else None
 
     def shared(self, name: str, work: Callable[[], T]) -> T:
         """Return a result that several sweeps compute from the same lists. Only the first caller's `work` is run."""
         once: _Once[T] = self._shared.setdefault(name, _Once(work))
         return once()
-
-    def keep_to(self, subject: Subject) -> None:
-        """Limit the lists to one subject. Call this before any list is read."""
-        self.reach = Reach(subject, self._deployment, self.login)
 
     def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
         """Return whether the candidate is in scope. `lists` are the lists that the candidate may come from."""
@@ -126,7 +137,7 @@ class Services:
         return self._names[kind, id_]
 
     def project_name(self, project_id: str) -> str | None:
-        return self.name("project", project_id) if self.reach else self.project_names().get(project_id)
+        return self.name("project", project_id) if self.reach or self.project else self.project_names().get(project_id)
 
     def start(self, lists: Iterable[str]) -> None:
         """Start reading these lists in parallel, in the background."""
@@ -180,6 +191,15 @@ class Services:
         }
         self.require_sight(sight.require_cinder, {one.volume_id for one in found.values()})
         return list(found.values())
+
+    def _snapshots(self) -> dict[str, Image]:
+        """Return the snapshots of servers. A subject has few, so its sweep asks for them itself."""
+        if self.reach:
+            return {}
+        images = {one["id"]: one for one in sight.glance(self.cloud()).snapshots()}
+        owners = {one["owner"] for one in images.values() if one["visibility"] == "private"}
+        self.require_sight(sight.require_glance, {owner for owner in owners if owner})
+        return images
 
     def _projects(self) -> dict[str, str]:
         return self.login().keystone.projects()

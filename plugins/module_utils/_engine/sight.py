@@ -12,6 +12,7 @@ from itertools import islice
 from typing import NoReturn
 
 from .._cloud.cloud import Cloud
+from .._cloud.glance import Glance
 from .._cloud.ports import HOST
 from .._cloud.service import CloudError
 from .._db.deployment import Cell, Deployment
@@ -87,6 +88,18 @@ def require_placement(deployment: Deployment, cloud: Cloud, listed: Collection[s
             nodes += (row[0] for row in cell.db.rows(select))
     if missing := hidden({"": nodes} if nodes else {}, listed, lambda uuid: cloud.placement.providers(uuid=uuid)):
         _refuse("Placement", "resource provider", missing, "Check that Placement's endpoint is this cloud's.")
+
+
+def glance(cloud: Cloud) -> Glance:
+    if not cloud.has_glance:
+        raise CloudError("The service catalog has no Glance.")
+    return cloud.glance
+
+
+def require_glance(_deployment: Deployment, cloud: Cloud, listed: Collection[str] = ()) -> None:
+    """`listed` has the owners of private images. All snapshots may really be lost, so they cannot be the sample."""
+    if not (set(listed) - {cloud.project_id} or cloud.glance.counts_us_as_admin()):
+        raise CloudError(f"Glance may hide other projects' images from this login. {_ADMIN.format('Glance')}")
 
 
 def _is_tiny(sample: Sample) -> bool:

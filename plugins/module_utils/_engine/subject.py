@@ -19,7 +19,10 @@ from .target import Candidate
 
 SERVER, VOLUME, ATTACHMENT, PORT = "server", "volume", "attachment", "port"
 MIGRATION, PROVIDER, HOST = "migration", "provider", "host"
-TYPES = (SERVER, VOLUME, ATTACHMENT, PORT, MIGRATION, PROVIDER, HOST)
+PROJECT, GROUP, IMAGE, FLOATING_IP = "project", "group", "image", "floating_ip"
+BARE_ID = "id"
+"""An id that nothing knows. A hypervisor or a stray row may still have it as a server's."""
+TYPES = (SERVER, VOLUME, ATTACHMENT, PORT, MIGRATION, PROVIDER, HOST, PROJECT, GROUP, IMAGE, FLOATING_IP, BARE_ID)
 _LONGEST = 300
 
 
@@ -35,19 +38,28 @@ SUBJECT = Option(
     "subject",
     "str",
     role=(
-        "Limits every step to one thing. Give the id of a server, volume, attachment, port, migration or resource "
-        "provider, or the name of a host or a server. The archive and the purges run only if you give a server's "
-        "UUID."
+        "Limits every step to one thing. Give the id of a server, project, volume, attachment, port, floating IP, "
+        "shelve snapshot, server group, migration or resource provider. Or give an IP address, the name of a host or "
+        "a server, or V(project:NAME). The archive and the purges run only for a server's UUID and for a project."
     ),
     check=_check,
     never_blank=True,
+)
+ERASE = Option(
+    "erase",
+    "bool",
+    False,
+    "Whether to purge the records of the subject's deleted servers now, whatever ages the variables and the policy "
+    "give. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply. No name and no user of "
+    "those servers is written to any file.",
+    safer=min,
 )
 
 
 class Subject(NamedTuple):
     type: str
     id: str
-    """A UUID in lower case, or a host's name."""
+    """A UUID in lower case, a host's name, or a project's id."""
 
     def __str__(self) -> str:
         """Return the subject as type:id. A subject in this form can be used without a search."""
@@ -61,7 +73,7 @@ class Reach:
     """
 
     def __init__(self, subject: Subject, deployment: Deployment, cloud: Callable[[], Cloud]) -> None:
-        self.subject = subject
+        self.subject = subject._replace(type=SERVER) if subject.type == BARE_ID else subject
         self._deployment = deployment
         self._cloud = cloud
         self._own: set[object] = {subject.id}
@@ -69,10 +81,12 @@ class Reach:
 
     @cached_property
     def servers(self) -> frozenset[str]:
-        """The servers whose candidates are all in scope: the subject itself, or the live servers on the host."""
-        if self.subject.type != HOST:
-            return frozenset([self.subject.id] if self.subject.type == SERVER else ())
-        return frozenset(self._on_host("LOWER(uuid)", "instances", "deleted = 0"))
+        """The servers whose candidates are all in scope: the subject, a group's members, or a host's live servers."""
+        if self.subject.type == GROUP:
+            return frozenset(members(self._deployment, self.subject.id))
+        if self.subject.type == HOST:
+            return frozenset(self._on_host("LOWER(uuid)", "instances", "deleted = 0"))
+        return frozenset([self.subject.id] if self.subject.type == SERVER else ())
 
     def covers(self, candidate: Candidate) -> bool:
         """Return whether the candidate is in scope. Call this only after reading the lists that it comes from."""
@@ -102,6 +116,10 @@ class Reach:
 
     def ports(self, fields: list[str]) -> list[Port]:
         neutron, (kind, id_) = self._cloud().neutron, self.subject
+        if kind == FLOATING_IP and (
+            ports := [one["port_id"] for one in neutron.floating_ips(id=id_) if one["port_id"]]
+        ):
+            kind, id_ = PORT, ports[0]
         filters = {PORT: "id", HOST: "binding:host_id"}
         own = list(neutron.ports(fields, **{filters[kind]: id_})) if kind in filters else []
         self._own.update(one["id"] for one in own)
@@ -158,6 +176,14 @@ class Reach:
             select = f"SELECT {column} FROM {table} WHERE host = {cell.schema.as_in(table, 'host', '%s')} AND {where}"
             found.update(row[0] for row in cell.db.rows(select, [self.subject.id]) if row[0])
         return found
+
+
+def members(deployment: Deployment, group: str) -> set[str]:
+    select = (
+        "SELECT m.instance_uuid FROM instance_group_member m JOIN instance_groups g ON g.id = m.group_id "
+        "WHERE g.uuid = %s"
+    )
+    return {uuid for row in deployment.api.rows(select, [group]) if (uuid := as_uuid(row[0]))}
 
 
 def _each(ids: Iterable[str]) -> Iterable[str]:

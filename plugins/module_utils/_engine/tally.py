@@ -20,7 +20,8 @@ _IN_MEMORY_BYTES = 8 << 20
 class Tally:
     """Counts all findings, and keeps up to `most` of each outcome in memory. With `every`, it also stores them all."""
 
-    def __init__(self, most: int, *, every: bool = False) -> None:
+    def __init__(self, most: int, *, every: bool = False, nameless: bool = False) -> None:
+        self._nameless = nameless
         self._most = most
         self._first: dict[str, list[str]] = {outcome: [] for outcome in OUTCOMES}
         self._files: dict[str, IO[str]] | None = {} if every else None
@@ -64,7 +65,7 @@ class Tally:
                 self.accepted += 1
                 self.evidence.update([finding.target.id] if finding.target.type == INSTANCE else ())
             if self._files is not None or self.counts[outcome] <= self._most:
-                self._keep(outcome, json.dumps(finding.result()) + "\n")
+                self._keep(outcome, json.dumps(finding.result(nameless=self._nameless)) + "\n")
         try:
             for file in (self._files or {}).values():
                 file.flush()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Optional, Union
 
+from .._base.losses import Loss
 from .._base.reasons import Reason
 from .fix import Fix
 
@@ -16,12 +17,14 @@ class Action(NamedTuple):
     name: str
     """The first part of a finding's id. Plans and journals store it, so never rename one."""
     destroys: bool
-    """Whether a user's volume, port, server or data is gone for good afterwards. The report then says so."""
+    """Whether a user's volume, port, server or data is gone afterwards. Such an action needs a switch."""
+    loses: Loss | None
+    """What the action removes for good. The report adds these up."""
     undo_note: str | None
     """What undo says about a change in another service, which it cannot reverse. None gives a general note."""
 
 
-REPORT = Action("report", destroys=False, undo_note=None)
+REPORT = Action("report", destroys=False, loses=None, undo_note=None)
 """The action of a finding that is never fixed."""
 ANY_AGE = datetime.min
 
@@ -43,6 +46,8 @@ class Facts(NamedTuple):
     """The names of the volume, the port and the hosts that the finding is about."""
     urgent: bool = False
     """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
+    danger: str = ""
+    """What may happen while the fault lasts. It follows the evidence until the finding is fixed."""
 
     def adding(self, evidence: str) -> Facts:
         return self._replace(evidence=f"{self.evidence} {evidence}")

@@ -9,7 +9,8 @@ from .._base.naming import PREFIX
 from .._base.options import Settings
 from .._base.reasons import Code
 from .._base.shapes import FindingResult
-from .._engine.subject import HOST, SUBJECT, Subject
+from .._engine.subject import HOST, PROJECT, SUBJECT, Subject
+from .._engine.verdict import REPORT
 from .._steps.table import STEPS, setting
 
 Waiver = tuple[str, str, str]
@@ -37,6 +38,8 @@ def _waiver(finding: FindingResult) -> Waiver | None:
     request = STEPS[finding["step"]].request
     if request and Code.of(finding["reason_code"]) is Code.NOT_ASKED:
         return request.option.key, "true", request.check_first
+    if finding["action"] == REPORT.name and finding["reason_code"] == Code.TOO_RECENT.key:
+        return None
     return _WAIVERS.get(Code.of(finding["reason_code"]))
 
 
@@ -51,7 +54,7 @@ def arguments(
     # Include every step that has a finding, because a finding that is left alone holds back the later steps.
     asked = {**settings, **overrides}
     steps = list(dict.fromkeys(one["step"] for one in findings if not STEPS[one["step"]].only_reports(asked)))
-    variables = {SUBJECT.key: str(subject) if subject.type == HOST else subject.id, **overrides}
+    variables = {SUBJECT.key: str(subject) if subject.type in (HOST, PROJECT) else subject.id, **overrides}
     variables.update({name: "true" for name in steps if not setting(settings, name)})
     if 0 <= setting(settings, "max_changes") < most_changes:
         variables["max_changes"] = str(most_changes)

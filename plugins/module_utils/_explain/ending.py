@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from .._base.commands import CommandLine
@@ -15,24 +15,49 @@ from .._base.values import as_uuid
 from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
 from .._nova.instance import ARCHIVED, Instance
 from .._nova.policy import Policy
-from .words import advised, titled, wrapped
+from .._report.words import readable
+from .._sweeps.servers.snapshot_rules import LOST
+from .words import Trouble, advised, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
+_CHECKS = {
+    **dict.fromkeys(("mapping_repair", "mapping_purge"), "instance mappings and build requests"),
+    **dict.fromkeys(("volumes", "volume_repair", "volume_mismatches"), "volume attachments"),
+    **dict.fromkeys(("allocations", "allocation_repair"), "allocations"),
+    "port_preserve": "network info caches",
+    "ports": "ports of deleted servers",
+    "server_repair": "servers' states, hosts and request specs",
+    "migrations": "unfinished moves",
+    "host_cleanup": "records of hosts",
+    "stuck_servers": "stuck tasks",
+    "snapshots": "shelve snapshots",
+    "guests": "the hypervisors' guests",
+}
 
 
-def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[Reason], *, all_checked: bool) -> Iterator[str]:
-    if not (findings or hints):
-        yield "We find nothing wrong with it." if all_checked else "We find nothing wrong in what could be checked."
+def what_is_wrong(
+    findings: Sequence[FindingResult], hints: Sequence[Reason], troubles: Sequence[Trouble]
+) -> Iterator[str]:
+    if not (findings or hints or troubles):
+        yield "We find nothing wrong in what we checked."
         return
     yield "What is wrong:"
-    if any(finding["urgent"] for finding in findings):
-        yield "  URGENT: Do not reboot or unshelve the server before this is fixed."
+    if urgent := {finding["kind"] for finding in findings if finding["urgent"]}:
+        # A server that is not yet offloaded is saved by an unshelve.
+        yield (
+            "  URGENT." if urgent == {LOST} else "  URGENT: Do not reboot or unshelve the server before this is fixed."
+        )
+    has_advice = any(finding["reason_code"] != Code.TOO_RECENT.key for finding in findings)
+    for text, advice, command in dict.fromkeys(troubles):
+        yield from wrapped(text, "  ") if has_advice else advised(f"{text} {advice}", command, "  ")
     alike = defaultdict(list)
     for finding in findings:
         alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
     for (kind, action, _outcome, why_not), some in list(alike.items())[:_MOST_GROUPS]:
         for finding in some[:_MOST_ALIKE]:
-            yield from wrapped(f"{kind.replace('_', ' ').capitalize()}{_whose(finding)}. {finding['evidence']}", "  ")
+            yield from wrapped(
+                f"{kind.replace('_', ' ').capitalize()}{_whose(finding)}. {readable(finding['evidence'])}", "  "
+            )
         if len(some) > _MOST_ALIKE:
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
@@ -45,6 +70,18 @@ def what_is_wrong(findings: Sequence[FindingResult], hints: Sequence[Reason], *,
         yield from advised(hint.text, hint.command, "  ")
 
 
+def what_was_checked(steps: Iterable[str], *, asked_hypervisors: bool) -> Iterator[str]:
+    """Say what it means that no step has a finding."""
+    things = list(dict.fromkeys(_CHECKS.get(step, step.replace("_", " ")) for step in steps))
+    yield from wrapped(f"Checked, with no finding: {', '.join(things) or 'nothing'}.", "")
+    guests = (
+        ""
+        if asked_hypervisors
+        else f" Whether the hypervisors have the right guests, unless you set {PREFIX}hypervisors."
+    )
+    yield from wrapped(f"Never checked: anything inside a guest, network traffic, and the storage itself.{guests}", "")
+
+
 def _whose(finding: FindingResult) -> str:
     """Return the words that name the finding's server. For a host or a provider, the evidence already names it."""
     uuid = finding["instance_uuid"]
@@ -54,9 +91,14 @@ def _whose(finding: FindingResult) -> str:
 def _why_not(finding: FindingResult) -> str | None:
     # One text for all, because each finding's own reason has different dates and would prevent grouping.
     if finding["reason_code"] == Code.TOO_RECENT.key:
+        advice = (
+            f" If it lasts, explain again later, or with {PREFIX}sweep_older_than=0."
+            if finding["action"] == "report"
+            else ""
+        )
         return (
             f"It is recent, so Nova may still be working on it. A run waits for {PREFIX}sweep_older_than, which is one "
-            "hour by default."
+            f"hour by default.{advice}"
         )
     return None if finding["outcome"] == "planned" else str(finding["reason"])
 
@@ -105,7 +147,7 @@ def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_
     elif since:
         ages = {} if archived else {"archived": archive_age}
         if purge_age is not None:
-            ages["deleted permanently"] = max([purge_age, *ages.values()])
+            ages["purged"] = max([purge_age, *ages.values()])
         days = {fate: since + age for fate, age in ages.items()}
         fates = [
             f"{fate} {f'on or after {day:%Y-%m-%d}' if day > now() else 'at the next run'}"

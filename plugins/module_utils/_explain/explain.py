@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,8 @@ from .._base.shapes import FindingResult
 from .._base.times import parse_age
 from .._db.deployment import Deployment
 from .._engine import subject as subjects
-from .._engine.identify import Match, Search, identify
+from .._engine.identify import identify
+from .._engine.search import Match, Search
 from .._engine.services import Services
 from .._engine.subject import SERVER, SUBJECT, Subject
 from .._hypervisors.options import LISTS
@@ -35,12 +36,12 @@ from .._steps import sweeps
 from .._steps.ages import Age, Ages
 from .._steps.options import age_option
 from .._steps.table import STEPS, SWEEPS, setting
-from . import command, ending, other_stories, story
+from . import command, ending, other_stories, project_reading, project_story, story
 from .reading import Reader
-from .words import Chapter, wrapped
+from .words import Chapter, items, wrapped
 
 _MOST_SERVERS, _MOST_FINDINGS = 3, 10_000
-_NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime")
+_NOT_FOR_A_TICKET = ("instance_uuids", "project_ids", "journal", "sweep_max_runtime", "erase")
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,19 @@ class Ticket:
         path = self.settings.get(LISTS.key)
         return Hypervisors.read(self.deployment, Path(path) if path else None)
 
+    def policy(self) -> Policy:
+        """Return the policy, together with the operator's own ages and holds."""
+        ages = (setting(self.settings, key) for key in (ARCHIVE_AGE, PURGE_AGE))
+        own = Policy(*ages, *(self.settings.get(key, []) for key in HOLDS))
+        return own.joined(Policy.read(self.deployment.config))
+
 
 @dataclass
 class _Found:
     findings: list[FindingResult]
     not_checked: dict[str, str]
     """For each step that could not check, the reason."""
+    checked: list[str] = field(default_factory=list)
     most_changes: int = 0
     waiting: dict[str, list[str]] = field(default_factory=dict)
     """For each server whose guest may still run, the hosts that may have it."""
@@ -96,25 +104,55 @@ def explain(ticket: Ticket) -> Result[Values]:
     reader.not_checked.update({place[0].upper() + place[1:]: why for place, why in search.not_checked.items()})
     if unheard := ticket.hypervisors.not_checked():
         reader.not_checked["Some hypervisors"] = " ".join(shortened(unheard, _MOST_SERVERS))
-    ticket.services.keep_to(subject)
     ticket.services.steps = set(STEPS)
-    first = _chapter(reader, subject)
-    others = list(dict.fromkeys(first.servers))
-    chapters = [first, *(_chapter(reader, Subject(SERVER, uuid)) for uuid in others[:_MOST_SERVERS])]
-    found = _find(ticket, settings)
-    line, how = _command(ticket, subject, found)
+    chapters = _chapters(ticket, reader, subject)
+    servers = list(dict.fromkeys(uuid for chapter in chapters for uuid in chapter.servers))[:_MOST_SERVERS]
+    chapters += (_chapter(ticket, reader, Subject(SERVER, uuid)) for uuid in servers)
+    focus, found = _first_with_findings(ticket, [subject, *(Subject(SERVER, uuid) for uuid in servers)])
+    line, how = _command(ticket, focus, found)
     found.findings = sorted(each_once(found.findings), key=lambda finding: not finding["urgent"])
-    lines = [
-        *(text for chapter in chapters for text in chapter.lines()),
-        *ending.what_is_wrong(found.findings, first.hints, all_checked=not (found.not_checked or reader.not_checked)),
-        *how,
-        *_outlook(ticket, subject),
-        *ending.unchecked({**reader.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}),
+    lines = [text for chapter in chapters for text in chapter.lines()]
+    if focus != subject:
+        lines.append(
+            f"No step has a finding about the {subject.type.replace('_', ' ')} itself, so we checked its server too."
+        )
+    lines += ending.what_is_wrong(
+        found.findings, chapters[0].hints, [one for part in chapters for one in part.troubles]
+    )
+    lines += [*how, *_outlook(ticket, subject)]
+    if not found.findings:
+        lines += ending.what_was_checked(found.checked, asked_hypervisors=bool(ticket.hypervisors.lists))
+    lines += ending.unchecked(
+        {**reader.not_checked, **{f"step {name}": why for name, why in found.not_checked.items()}}
+    )
+    return _result(lines, search, subject, chapters[0].name, found, line, {**reader.not_checked, **found.not_checked})
+
+
+def _first_with_findings(ticket: Ticket, in_turn: Sequence[Subject]) -> tuple[Subject, _Found]:
+    """A ticket that names a volume or an address is often about its server."""
+    not_checked: dict[str, str] = {}
+    for subject in in_turn:
+        ticket.services.keep_to(subject)
+        found = _find(ticket, ticket.settings)
+        found.not_checked = not_checked = {**not_checked, **found.not_checked}
+        found.checked = [step for step in found.checked if step not in not_checked]
+        if found.findings:
+            break
+    return subject, found
+
+
+def _chapters(ticket: Ticket, reader: Reader, subject: Subject) -> list[Chapter]:
+    if subject.type != subjects.FLOATING_IP:
+        return [_chapter(ticket, reader, subject)]
+    found = reader.floating_ip(subject.id)
+    first = other_stories.floating_ip(subject.id, found, reader.owners)
+    return [
+        first,
+        *(_chapter(ticket, reader, Subject(subjects.PORT, id_)) for one in items(found) if (id_ := one["port_id"])),
     ]
-    return _result(lines, search, subject, first.name, found, line, {**reader.not_checked, **found.not_checked})
 
 
-def _chapter(reader: Reader, subject: Subject) -> Chapter:
+def _chapter(ticket: Ticket, reader: Reader, subject: Subject) -> Chapter:
     id_, owners = subject.id, reader.owners
     tell: dict[str, Callable[[], Chapter]] = {
         SERVER: lambda: story.server(reader.server(id_), owners),
@@ -124,6 +162,9 @@ def _chapter(reader: Reader, subject: Subject) -> Chapter:
         subjects.MIGRATION: lambda: other_stories.migration(id_, reader.migration(id_), reader.allocations(id_)),
         subjects.PROVIDER: lambda: other_stories.provider(id_, *reader.provider(id_)),
         subjects.HOST: lambda: other_stories.host(reader.host(id_)),
+        subjects.IMAGE: lambda: other_stories.image(reader.image(id_), owners),
+        subjects.PROJECT: lambda: project_story.project(project_reading.project(reader, id_, ticket.policy), owners),
+        subjects.GROUP: lambda: project_story.group(project_reading.group(reader, id_), owners),
     }
     return tell[subject.type]()
 
@@ -140,14 +181,9 @@ def _in_export(reader: Reader, uuid: str) -> list[Match]:
 
 
 def _about_export(search: Search, reader: Reader) -> list[str]:
-    kept = (
-        "" if reader.export_dir else f" Set {PREFIX}export_dir to keep a record of the servers that later runs purge."
-    )
-    return (
-        [f"Check the id and the region. Nova keeps no record of a server that was purged.{kept}"]
-        if search.by_id
-        else []
-    )
+    if not search.by_id or reader.export_dir:
+        return []
+    return [f"If you keep an export of purged servers, set {PREFIX}export_dir to search that too."]
 
 
 def _result(
@@ -174,13 +210,14 @@ def _result(
 def _find(ticket: Ticket, settings: Settings) -> _Found:
     """Run every sweep in check mode, so that each one judges the subject as it would in a run."""
     settings = {key: value for key, value in settings.items() if key not in _NOT_FOR_A_TICKET}
-    is_server = bool(ticket.services.reach and ticket.services.reach.subject.type == SERVER)
+    reach = ticket.services.reach
+    owns_rows = not reach or reach.subject.type == SERVER
     calls = [
         Call(name, "", arguments_from(settings, step), Ages(Age(setting(settings, age_option(step).key))))
         for name, step in STEPS.items()
         if name in SWEEPS
         and (setting(settings, "cloud_steps") or not step.cloud)
-        and (is_server or not step.purges)
+        and (owns_rows or not step.purges)
         and (step.module or ticket.hypervisors.lists)
     ]
 
@@ -192,7 +229,9 @@ def _find(ticket: Ticket, settings: Settings) -> _Found:
     found = _Found([], {})
     for call in look_in_turn(calls, ticket.deployment, look):
         result = call.result or {}
-        if not result.get("complete"):
+        if result.get("complete"):
+            found.checked.append(call.step)
+        else:
             found.not_checked[call.step] = next(iter([*result.get("problems", ()), *result.get("notes", ())]), "")
         found.findings += ({"step": call.step, **finding} for finding in result.get("findings", ()))
         found.most_changes = max(found.most_changes, result.get("changes_against_cap", 0))
@@ -229,11 +268,8 @@ def _outlook(ticket: Ticket, subject: Subject) -> Iterator[str]:
     settings, instance = ticket.settings, Census(ticket.deployment, ticket.hypervisors).take([subject.id])[subject.id]
     if not (instance.row and instance.state in DEAD):
         return
-    own = Policy(
-        *(setting(settings, key) for key in (ARCHIVE_AGE, PURGE_AGE)), *(settings.get(key, []) for key in HOLDS)
-    )
     try:
-        policy = own.joined(Policy.read(ticket.deployment.config))
+        policy = ticket.policy()
     except CleanupError as error:
         yield from wrapped(str(error), "")
         return

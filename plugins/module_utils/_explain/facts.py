@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Optional
 
-from .._cloud.shapes import Amounts, AttachmentEntry, Port, Volume
+from .._cloud.shapes import Amounts, AttachmentEntry, Image, Port, Volume
 from .._db.deployment import Cell
 from .._db.session import Record
 from .._hypervisors.witness import NONE, Hypervisors
@@ -27,10 +27,33 @@ class ServerRow(NamedTuple):
     deleted_at: datetime | None
 
 
+class PastAction(NamedTuple):
+    name: str | None
+    started: datetime | None
+    failed: bool
+    events: int
+    finished: int
+    """How many of its events have ended."""
+
+
+class Condition(NamedTuple):
+    """What Nova knows about how a live server is doing."""
+
+    power_state: int | None
+    locked_by: str | None
+    launched: bool
+    host_is_up: bool | None
+    """None if the host has no compute service."""
+    actions: Sequence[PastAction] = ()
+    """The newest first."""
+    fault: tuple[datetime | None, str | None] | None = None
+
+
 class ApiRows(NamedTuple):
     has_mapping: bool
     cell: str | None
     building: bool
+    requested: datetime | None = None
 
 
 Attached = tuple[AttachmentEntry, Optional[Volume]]
@@ -52,6 +75,7 @@ class ServerFacts(NamedTuple):
     """Of a deleted server, the oldest first."""
     exported: Answer[Record] | None = None
     """None if there is no export to look in."""
+    condition: Answer[Condition] = ()
 
     @property
     def row(self) -> ServerRow | None:
@@ -114,6 +138,18 @@ class ProviderUsage(NamedTuple):
     consumers: int
 
 
+class ServiceVersion(NamedTuple):
+    """A service row that is not deleted."""
+
+    uuid: str | None
+    host: str
+    binary: str
+    version: int
+    forced_down: bool
+    is_up: bool
+    last_seen: datetime | None
+
+
 class HostInventory(NamedTuple):
     name: str
     cells: Mapping[str, Answer[HostRows]]
@@ -121,6 +157,8 @@ class HostInventory(NamedTuple):
     ports: Answer[int]
     providers: Answer[ProviderUsage]
     hypervisors: Hypervisors
+    services: Sequence[ServiceVersion] = ()
+    """Those of all hosts."""
 
 
 class NodeRow(NamedTuple):
@@ -128,3 +166,10 @@ class NodeRow(NamedTuple):
     deleted: bool
     created: datetime | None
     gone: datetime | None
+
+
+class ImageFacts(NamedTuple):
+    uuid: str
+    glance: Answer[Image]
+    shelved: Sequence[str]
+    """The servers whose rows name it as their shelve snapshot."""

@@ -1,21 +1,24 @@
-"""Tells the story of a volume, an attachment, a port, a migration, a host or a provider. It does no I/O."""
+"""Tells the story of a volume, an attachment, a port, a host, an image, or another simple subject. It does no I/O."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping
 
 from .._base.reasons import needs_person
-from .._base.result import some_of
+from .._base.result import counted, some_of
 from .._base.values import as_uuid
 from .._cloud.cinder import OWNER
 from .._cloud.ports import server_of
-from .._cloud.shapes import AttachmentEntry
+from .._cloud.shapes import AttachmentEntry, FloatingIp
 from .._hypervisors.lists import HostList
+from . import old_services
 from .facts import (
     Allocated,
     Attached,
     HostInventory,
     HostRows,
+    ImageFacts,
     MigrationRow,
     NodeRow,
     PortFacts,
@@ -23,8 +26,8 @@ from .facts import (
     Use,
     VolumeFacts,
 )
-from .story import allocation, port_place
-from .words import CINDER, NEUTRON, NOT_READ, PLACEMENT, Answer, Chapter, Owners, items, titled, when
+from .story import allocation, port_place, port_troubles, volume_troubles
+from .words import CINDER, GLANCE, NEUTRON, NOT_READ, PLACEMENT, Answer, Chapter, Owners, Trouble, items, titled, when
 
 _HELD = ("reserved", "attaching", "in-use", "detaching")
 
@@ -49,6 +52,8 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
             "connection to the volume, run:"
         )
         chapter.hints.append(needs_person(text, f"openstack volume set --state available --detached {facts.uuid}"))
+    elif found:
+        chapter.troubles += volume_troubles(found)
     return chapter
 
 
@@ -79,7 +84,12 @@ def port(facts: PortFacts, owners: Owners) -> Chapter:
         chapter.servers += filter(None, [server])
         user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
         state = f" is held by {user}" if user else " is free"
-        texts = [f"the port, {port_place(found)}", *(f"it has an inactive binding on {host}" for host in inactive)]
+        chapter.troubles += port_troubles(found)
+        texts = [
+            f"the port, {port_place(found)}",
+            f"its status is {found.get('status')}",
+            *(f"it has an inactive binding on {host}" for host in inactive),
+        ]
     chapter.say(NEUTRON, facts.neutron, lambda _port: texts, "no such port")
     _add_uses(chapter, facts.cells)
     chapter.title = f"Port {titled(chapter.name, facts.uuid)}{state}."
@@ -114,6 +124,11 @@ def migration(uuid: str, cells: Mapping[str, Answer[MigrationRow]], allocations:
 def host(facts: HostInventory) -> Chapter:
     chapter = Chapter(f"Host {facts.name}.", facts.name)
     chapter.say_cells(facts.cells, _host_in_cell)
+    own = [one for one in facts.services if one.host.lower() == facts.name.lower()]
+    chapter.say("Services", own, lambda one: [f"{one.binary}, version {one.version}"], "none")
+    chapter.hints += old_services.hints(facts.name, facts.services)
+    rows = [one for answer in facts.cells.values() for one in items(answer)]
+    chapter.troubles += (one for in_cell in rows for one in _host_troubles(facts.name, in_cell))
     chapter.say(CINDER, facts.attachments, lambda count: [f"attachments connected to it: {count}"])
     chapter.say(NEUTRON, facts.ports, lambda count: [f"ports bound to it: {count}"])
     chapter.say(PLACEMENT, facts.providers, _usage, "no provider")
@@ -134,6 +149,20 @@ def _host_in_cell(rows: HostRows) -> Iterator[str]:
     if service or rows.live or rows.deleted:
         yield f"live servers: {rows.live}"
         yield f"deleted servers that are not yet archived: {rows.deleted}"
+
+
+def _host_troubles(name: str, rows: HostRows) -> Iterator[Trouble]:
+    service = next((one for one in rows.services if not one.deleted), None)
+    if rows.live and not service:
+        text = f"Host {name} has no compute service, so no action works on its {counted(rows.live, 'server')}."
+        yield Trouble(text, "Explain one of those servers.")
+    elif service and rows.is_down:
+        yield Trouble(
+            f"The nova-compute of {name} is down. It gets no new servers, and no action works on those it has."
+        )
+    elif service and service.disabled:
+        command = f"openstack compute service set --enable {shlex.quote(name)} nova-compute"
+        yield Trouble(f"Host {name} is disabled, so it gets no new servers.", "If it should, run:", command)
 
 
 def _guests(found: HostList) -> Iterator[str]:
@@ -157,3 +186,36 @@ def provider(uuid: str, placement: Answer[ProviderUsage], cells: Mapping[str, An
 def _usage(one: ProviderUsage) -> Iterator[str]:
     used = ", ".join(f"{n:,} of {most:,} {name}" for name, (n, most) in sorted(one.usage.items()))
     yield f"provider {titled(one.name, one.uuid)} uses {used or 'nothing'}. Consumers: {one.consumers:,}"
+
+
+def floating_ip(uuid: str, neutron: Answer[FloatingIp], owners: Owners) -> Chapter:
+    chapter = Chapter(f"Floating IP {uuid}.")
+    for one in items(neutron):
+        chapter.name = one["floating_ip_address"]
+        leads = (
+            f"leads to {one['fixed_ip_address']}, on port {one['port_id']}" if one["port_id"] else "leads to no port"
+        )
+        chapter.title = f"Floating IP {titled(chapter.name, uuid)} {leads}."
+        chapter.facts.append(f"It belongs to {owners.words('project', one['project_id'])}.")
+    chapter.say(NEUTRON, neutron, lambda one: [f"its status is {one['status']}"], "no such floating IP")
+    return chapter
+
+
+def image(facts: ImageFacts, owners: Owners) -> Chapter:
+    chapter, found = Chapter(servers=list(facts.shelved)), next(iter(items(facts.glance)), None)
+    if found:
+        chapter.name = found["name"]
+        chapter.facts.append(
+            f"It has {(found['size'] or 0) / 2**20:,.1f} MiB, belongs to {owners.words('project', found['owner'])}, "
+            f"and was created {when(found['created_at'])}."
+        )
+    if facts.shelved:
+        kind = f"is a shelve snapshot of server {facts.shelved[0]}"
+    else:
+        kind = "is no shelve snapshot that Nova has a record of"
+        chapter.facts.append("We check only shelve snapshots, and Nova forgets those of a purged server.")
+    chapter.say(GLANCE, facts.glance, lambda one: [f"its status is {one['status']}"], "no such image")
+    if found and found["status"] != "active":
+        chapter.troubles.append(Trouble(f"Image {facts.uuid} is {found['status']}, so no server can start from it."))
+    chapter.title = f"Image {titled(chapter.name, facts.uuid)} {kind}."
+    return chapter

@@ -16,13 +16,14 @@ from .._cloud.cinder import OWNER, SERVICE_TYPES
 from .._cloud.cloud import Cloud
 from .._cloud.placement import resources_of
 from .._cloud.ports import HOST
-from .._cloud.shapes import AttachmentEntry, Port, Volume
+from .._cloud.shapes import AttachmentEntry, FloatingIp, Port, Volume
 from .._db.deployment import Cell, Deployment
 from .._db.session import Record, Row
 from .._engine import subject as subjects
 from .._engine.services import Services
 from .._engine.subject import Reach, Subject
 from .._hypervisors.witness import Hypervisors
+from .._nova import snapshots
 from .._nova.activity import DELETES
 from .._nova.compute_services import Hosts
 from .._nova.history import lookup
@@ -30,21 +31,27 @@ from .facts import (
     Allocated,
     ApiRows,
     Attached,
+    Condition,
     HostInventory,
     HostRows,
+    ImageFacts,
     MigrationRow,
     NodeRow,
+    PastAction,
     PortFacts,
     ProviderUsage,
     ServerFacts,
     ServerRow,
     ServiceRow,
+    ServiceVersion,
     Use,
     VolumeFacts,
 )
-from .words import CINDER, NEUTRON, NOT_READ, PLACEMENT, Answer, Owners, items
+from .words import CINDER, GLANCE, NEUTRON, NOT_READ, PLACEMENT, Answer, Owners, items
 
 T = TypeVar("T")
+_PORT_FIELDS = ["name", "fixed_ips", "admin_state_up", "binding:vif_type", HOST]
+_MOST_ACTIONS = 5
 _COLUMNS = "display_name, project_id, user_id, host, vm_state, task_state, deleted, created_at, deleted_at"
 
 
@@ -63,8 +70,9 @@ class Reader:
         def in_api() -> list[ApiRows]:
             api, labels = self.deployment.api, {cell.id: cell.label for cell in self.deployment.cells}
             mappings = api.rows("SELECT cell_id FROM instance_mappings WHERE instance_uuid = %s", [uuid])
-            building = api.rows("SELECT 1 FROM build_requests WHERE instance_uuid = %s", [uuid])
-            return [ApiRows(bool(mappings), labels.get(mappings[0][0]) if mappings else None, bool(building))]
+            building = api.rows("SELECT created_at FROM build_requests WHERE instance_uuid = %s", [uuid])
+            cell = labels.get(mappings[0][0]) if mappings else None
+            return [ApiRows(bool(mappings), cell, bool(building), building[0][0] if building else None)]
 
         def in_cell(cell: Cell) -> Iterator[ServerRow]:
             rows = cell.db.rows(f"SELECT {_COLUMNS} FROM instances WHERE uuid = %s", [uuid])
@@ -83,12 +91,12 @@ class Reader:
 
         facts = ServerFacts(
             uuid,
-            self._ask("API database", in_api),
-            self._ask_cells(in_cell),
-            self._ask("Shadow tables", archived),
+            self.ask("API database", in_api),
+            self.ask_cells(in_cell),
+            self.ask("Shadow tables", archived),
             [cell.label for cell in self.deployment.cells if cell.failure],
-            self._ask_cloud(CINDER, volumes),
-            self._ask_cloud(NEUTRON, lambda cloud: cloud.neutron.ports(["name", "fixed_ips", HOST], device_id=uuid)),
+            self.ask_cloud(CINDER, volumes),
+            self.ask_cloud(NEUTRON, lambda cloud: cloud.neutron.ports(_PORT_FIELDS, device_id=uuid)),
             self.allocations(uuid),
             self.hypervisors,
         )
@@ -97,17 +105,21 @@ class Reader:
     def _with_history(self, facts: ServerFacts) -> ServerFacts:
         row, folder = facts.row, self.export_dir
         if row:
-            self._name_owners(row.project_id, row.user_id)
+            self.name_owners(row.project_id, row.user_id)
         if row and (row.deleted or row.archived):
-            facts = facts._replace(actions=self._ask("Last actions", partial(_actions, row.cell, facts.uuid)))
+            facts = facts._replace(actions=self.ask("Last actions", partial(_actions, row.cell, facts.uuid)))
+        elif row:
+            facts = facts._replace(
+                condition=self.ask("Last actions", partial(_condition, self.deployment, row, facts.uuid))
+            )
         if not row and folder:
             facts = facts._replace(
-                exported=self._ask("Export", lambda: filter(None, [export.search(folder, facts.uuid)]))
+                exported=self.ask("Export", lambda: filter(None, [export.search(folder, facts.uuid)]))
             )
         records = items(facts.exported or ())
         actions = (*items(facts.actions), *(action for record in records for action in record["actions"]))
         for one in (*records, *(action for action in actions if action["action"] in DELETES)):
-            self._name_owners(one["project_id"], one["user_id"])
+            self.name_owners(one["project_id"], one["user_id"])
         return facts
 
     def allocations(self, consumer: str) -> Answer[Allocated]:
@@ -115,33 +127,33 @@ class Reader:
             for uuid, amounts in resources_of(cloud.placement.consumer(consumer)).items():
                 yield next((one.name for one in cloud.placement.providers(uuid=uuid).values()), uuid), amounts
 
-        return self._ask_cloud(PLACEMENT, read)
+        return self.ask_cloud(PLACEMENT, read)
 
     def volume(self, uuid: str) -> VolumeFacts:
         def read(cloud: Cloud) -> Iterator[tuple[Volume, Sequence[AttachmentEntry]]]:
             if found := cloud.cinder.volume(uuid):
-                self._name_owners(found.get(OWNER))
+                self.name_owners(found.get(OWNER))
                 yield found, list(cloud.cinder.attachments(volume_id=uuid))
 
-        cinder, cells = self._ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
+        cinder, cells = self.ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
         return VolumeFacts(uuid, cinder, cells, all_checked=not self.not_checked)
 
     def attachment(self, uuid: str) -> Answer[Attached]:
         def read(cloud: Cloud) -> Iterator[Attached]:
             for one in (one for one in cloud.cinder.attachments(id=uuid) if one["id"] == uuid):
                 volume = cloud.cinder.volume(one["volume_id"])
-                self._name_owners(volume.get(OWNER) if volume else None)
+                self.name_owners(volume.get(OWNER) if volume else None)
                 yield one, volume
 
-        return self._ask_cloud(CINDER, read)
+        return self.ask_cloud(CINDER, read)
 
     def port(self, uuid: str) -> PortFacts:
         def read(cloud: Cloud) -> Iterator[tuple[Port, Sequence[str]]]:
             if found := cloud.neutron.port(uuid):
-                self._name_owners(found["project_id"])
+                self.name_owners(found["project_id"])
                 yield found, cloud.neutron.inactive_bindings(found)
 
-        return PortFacts(uuid, self._ask_cloud(NEUTRON, read), self._uses("virtual_interfaces", "uuid", uuid))
+        return PortFacts(uuid, self.ask_cloud(NEUTRON, read), self._uses("virtual_interfaces", "uuid", uuid))
 
     def migration(self, uuid: str) -> Mapping[str, Answer[MigrationRow]]:
         columns = "LOWER(instance_uuid), migration_type, status, source_compute, dest_compute, created_at"
@@ -162,7 +174,7 @@ class Reader:
             found.extend(rows)
             return rows
 
-        return self._ask_cells(in_cell)
+        return self.ask_cells(in_cell)
 
     def host(self, name: str) -> HostInventory:
         reach = Reach(Subject(subjects.HOST, name), self.deployment, self.services.login)
@@ -185,32 +197,52 @@ class Reader:
 
         return HostInventory(
             name,
-            self._ask_cells(in_cell),
-            self._ask_cloud(CINDER, lambda cloud: [sum(1 for _one in cloud.cinder.attachments(attached_host=name))]),
-            self._ask_cloud(NEUTRON, lambda cloud: [sum(1 for _one in cloud.neutron.ports([], **{HOST: name}))]),
-            self._ask_cloud(
+            self.ask_cells(in_cell),
+            self.ask_cloud(CINDER, lambda cloud: [sum(1 for _one in cloud.cinder.attachments(attached_host=name))]),
+            self.ask_cloud(NEUTRON, lambda cloud: [sum(1 for _one in cloud.neutron.ports([], **{HOST: name}))]),
+            self.ask_cloud(
                 PLACEMENT, lambda cloud: (one for uuid in reach.own_providers() for one in _usage(uuid, cloud))
             ),
             self.hypervisors,
+            [one for answer in self.ask_cells(partial(_services, self.deployment)).values() for one in items(answer)],
         )
+
+    def floating_ip(self, uuid: str) -> Answer[FloatingIp]:
+        found = self.ask_cloud(NEUTRON, lambda cloud: cloud.neutron.floating_ips(id=uuid))
+        for one in items(found):
+            self.name_owners(one["project_id"])
+        return found
+
+    def image(self, uuid: str) -> ImageFacts:
+        glance = self.ask_cloud(
+            GLANCE, lambda cloud: filter(None, [(cloud.has_glance and cloud.glance.image(uuid)) or None])
+        )
+        for one in items(glance):
+            self.name_owners(one["owner"])
+
+        def in_cell(cell: Cell) -> set[str]:
+            pairs = {*snapshots.needed(cell).items(), *snapshots.made_by_nova(cell, items(glance), shadow=True)}
+            return {server for server, image in pairs if image == uuid}
+
+        return ImageFacts(uuid, glance, [one for answer in self.ask_cells(in_cell).values() for one in items(answer)])
 
     def provider(self, uuid: str) -> tuple[Answer[ProviderUsage], Mapping[str, Answer[NodeRow]]]:
         select = "SELECT host, deleted, created_at, deleted_at FROM compute_nodes WHERE uuid = %s"
-        usage = self._ask_cloud(PLACEMENT, partial(_usage, uuid))
-        return usage, self._ask_cells(lambda cell: map(NodeRow._make, cell.db.rows(select, [uuid])))
+        usage = self.ask_cloud(PLACEMENT, partial(_usage, uuid))
+        return usage, self.ask_cells(lambda cell: map(NodeRow._make, cell.db.rows(select, [uuid])))
 
     def _uses(self, table: str, column: str, uuid: str) -> Mapping[str, Answer[Use]]:
         select = f"SELECT LOWER(instance_uuid), deleted FROM {table} WHERE {column} = %s ORDER BY id DESC"
-        return self._ask_cells(
+        return self.ask_cells(
             lambda cell: map(Use._make, cell.db.rows(select, [uuid])) if cell.schema.has(table, column) else []
         )
 
-    def _name_owners(self, project_id: str | None, user_id: str | None = None) -> None:
+    def name_owners(self, project_id: str | None, user_id: str | None = None) -> None:
         for kind, id_ in (("project", project_id), ("user", user_id)):
             if id_ and self.use_cloud:
                 self.owners.names[kind, id_] = self.services.name(kind, id_)
 
-    def _ask(self, place: str, read: Callable[[], Iterable[T]]) -> Answer[T]:
+    def ask(self, place: str, read: Callable[[], Iterable[T]]) -> Answer[T]:
         if place not in self.not_checked:
             try:
                 return list(read())
@@ -220,19 +252,19 @@ class Reader:
                 self.not_checked[place] = str(error)
         return NOT_READ
 
-    def _ask_cells(self, read: Callable[[Cell], Iterable[T]]) -> Mapping[str, Answer[T]]:
-        return {cell.label: self._ask(f"Cell {cell.label}", partial(read, cell)) for cell in self.deployment.cells}
+    def ask_cells(self, read: Callable[[Cell], Iterable[T]]) -> Mapping[str, Answer[T]]:
+        return {cell.label: self.ask(f"Cell {cell.label}", partial(read, cell)) for cell in self.deployment.cells}
 
-    def _ask_cloud(self, place: str, read: Callable[[Cloud], Iterable[T]]) -> Answer[T]:
+    def ask_cloud(self, place: str, read: Callable[[Cloud], Iterable[T]]) -> Answer[T]:
         def login() -> list[Cloud]:
             if not self.use_cloud:
                 raise CleanupError("The steps that use OpenStack's APIs are switched off.")
             return [self.services.login()]
 
-        for cloud in items(self._ask(place, login)):
+        for cloud in items(self.ask(place, login)):
             if place == CINDER and not cloud.service_types & SERVICE_TYPES:
                 return "this cloud does not have this service"
-            return self._ask(place, partial(read, cloud))
+            return self.ask(place, partial(read, cloud))
         return NOT_READ
 
 
@@ -240,6 +272,37 @@ def _actions(cell: Cell, uuid: str) -> list[Record]:
     found = lookup(cell, "instance_actions", "instance_uuid", ", ".join(export.ACTION_COLUMNS), [uuid], shadow=True)
     actions = (export.as_json(dict(zip(export.ACTION_COLUMNS, one[1:]))) for one in found)
     return sorted(actions, key=lambda action: action["start_time"] or "")
+
+
+def _condition(deployment: Deployment, row: ServerRow, uuid: str) -> Iterator[Condition]:
+    db, hosts, host = row.cell.db, Hosts.read(deployment, row.cell), (row.host or "").lower()
+    actions = db.rows(
+        "SELECT a.action, a.start_time, COALESCE(a.message = 'Error' OR MAX(e.result = 'Error'), FALSE), COUNT(e.id), "
+        "COUNT(e.finish_time) FROM instance_actions a LEFT JOIN instance_actions_events e ON e.action_id = a.id "
+        "WHERE a.instance_uuid = %s GROUP BY a.id, a.action, a.start_time, a.message "
+        f"ORDER BY a.id DESC LIMIT {_MOST_ACTIONS}",
+        [uuid],
+    )
+    faults = db.rows(
+        "SELECT created_at, message FROM instance_faults WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1", [uuid]
+    )
+    for power, locked_by, launched in db.rows(
+        "SELECT power_state, locked_by, launched_at FROM instances WHERE uuid = %s", [uuid]
+    ):
+        is_up = host in hosts.up if host in hosts.up | hosts.down else None
+        fault = (faults[0][0], faults[0][1]) if faults else None
+        yield Condition(power, locked_by, bool(launched), is_up, list(map(PastAction._make, actions)), fault)
+
+
+def _services(deployment: Deployment, cell: Cell) -> Iterator[ServiceVersion]:
+    down, column = Hosts.read(deployment, cell).down, cell.schema.column_or("services", "uuid", "NULL")
+    for uuid, host, binary, version, forced, seen, beats in cell.db.rows(
+        f"SELECT {column}, host, `binary`, COALESCE(version, 0), forced_down, "
+        f"last_seen_up, last_seen_up > UTC_TIMESTAMP() - INTERVAL {deployment.service_down_time} SECOND "
+        "FROM services WHERE deleted = 0 AND host <> ''"
+    ):
+        is_up = host.lower() not in down if binary == "nova-compute" else bool(beats)
+        yield ServiceVersion(uuid, host, binary, version, bool(forced), is_up, seen)
 
 
 def _usage(uuid: str, cloud: Cloud) -> Iterator[ProviderUsage]:

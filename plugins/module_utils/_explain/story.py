@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from .._cloud.ports import HOST
-from .._cloud.shapes import Port
+from .._cloud.shapes import Port, Volume
 from .._db.session import Record
 from .._nova.activity import DELETES
+from . import health
 from .facts import Allocated, ApiRows, Attached, ServerFacts, ServerRow
-from .words import CINDER, NEUTRON, PLACEMENT, Chapter, Owners, items, titled, when
+from .words import CINDER, NEUTRON, PLACEMENT, Chapter, Owners, Trouble, items, titled, when
 
 
 def server(facts: ServerFacts, owners: Owners) -> Chapter:
@@ -29,8 +30,10 @@ def server(facts: ServerFacts, owners: Owners) -> Chapter:
         chapter.say("Hypervisors", [facts], _guests)
     if row:
         state = _of_row(chapter, facts, row, owners)
-    elif any(rows.building for rows in items(facts.api)):
+    elif request := next((rows for rows in items(facts.api) if rows.building), None):
         state = "is being scheduled"
+        text = f"Server {facts.uuid} was requested {when(request.requested)}, and has not reached a cell."
+        chapter.troubles.append(Trouble(text, "That should take seconds. Check nova-scheduler and nova-conductor."))
     else:
         state = _without_row(chapter, facts, owners)
     chapter.title = f"Server {titled(chapter.name, facts.uuid)} {state}."
@@ -44,7 +47,11 @@ def _of_row(chapter: Chapter, facts: ServerFacts, row: ServerRow, owners: Owners
         f"{owners.words('user', row.user_id)}."
     )
     if not (row.deleted or row.archived):
-        return "is deleted, and can still be restored" if row.vm_state == "soft-delete" else "is alive"
+        chapter.troubles += (one for port in items(facts.ports) for one in port_troubles(port))
+        chapter.troubles += (
+            one for _entry, volume in items(facts.volumes) if volume for one in volume_troubles(volume)
+        )
+        return health.add(chapter, facts.uuid, row, facts.condition)
     newest_first = facts.actions if isinstance(facts.actions, str) else facts.actions[::-1]
     chapter.say("Last actions", newest_first, lambda one: [f"{one['action']} {when(one['start_time'])}"], "none")
     chapter.facts.append(_deleted(row.deleted_at, items(facts.actions), owners))
@@ -110,6 +117,21 @@ def _volume(attached: Attached) -> Iterator[str]:
 def port_place(port: Port) -> str:
     addresses = " and ".join(ip["ip_address"] for ip in port["fixed_ips"]) or "no address"
     return f"with {addresses}, is bound to {port.get(HOST) or 'no host'}"
+
+
+def port_troubles(port: Port) -> Iterator[Trouble]:
+    if port.get("binding:vif_type") == "binding_failed":
+        advice = f"Check Neutron's agent on {port.get(HOST)}, and Neutron's log."
+        yield Trouble(f"Neutron could not bind port {port['id']}, so it carries no traffic.", advice)
+    if port.get("admin_state_up") is False:
+        text = f"Someone has disabled port {port['id']}, so it carries no traffic."
+        yield Trouble(text, "If that was a mistake, run:", f"openstack port set --enable {port['id']}")
+
+
+def volume_troubles(volume: Volume) -> Iterator[Trouble]:
+    if volume["status"] not in ("available", "in-use", "reserved"):
+        text = f"Volume {volume['id']} is {volume['status']}, so Cinder refuses most requests for it."
+        yield Trouble(text, "If that lasts, look for the cause in the log of cinder-volume.")
 
 
 def allocation(allocated: Allocated) -> Iterator[str]:

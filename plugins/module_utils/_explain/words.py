@@ -7,13 +7,14 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar, Union
+from typing import NamedTuple, TypeVar, Union
 
 from .._base.commands import CommandLine
 from .._base.reasons import Reason
+from .._base.result import shortened
 
-CINDER, NEUTRON, PLACEMENT = "Cinder", "Neutron", "Placement"
-_WIDTH, _MOST_ITEMS, _LONGEST_NAME = 110, 5, 64
+CINDER, GLANCE, NEUTRON, PLACEMENT = "Cinder", "Glance", "Neutron", "Placement"
+_WIDTH, _MOST_ITEMS, _LONGEST_NAME, _MOST_LINES = 110, 5, 64, 1000
 _PLAIN_NAME = re.compile(r"[\w.@-]+( [\w.@-]+)*")
 
 
@@ -25,6 +26,15 @@ NOT_READ = "not checked"
 
 def items(answer: Answer[T]) -> Sequence[T]:
     return () if isinstance(answer, str) else answer
+
+
+class Trouble(NamedTuple):
+    """Something that is plainly wrong, whether or not a step has a finding."""
+
+    text: str
+    advice: str = ""
+    """Given only if no step has a finding, because a step knows better."""
+    command: str | None = None
 
 
 @dataclass
@@ -40,6 +50,9 @@ class Chapter:
     """The servers that are related to this thing."""
     hints: list[Reason] = field(default_factory=list)
     """Advice about faults that no step looks for."""
+    troubles: list[Trouble] = field(default_factory=list)
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    """Things that get a line each, by their heading."""
 
     def say(self, place: str, answer: Answer[T], words: Callable[[T], Iterable[str]], nothing: str = "nothing") -> None:
         texts = [answer] if isinstance(answer, str) else [text for item in answer for text in words(item)]
@@ -55,7 +68,13 @@ class Chapter:
 
     def lines(self) -> list[str]:
         body = [*self.facts, *(f"{place}: {text}" for place, text in self.says.items())]
-        return [self.title, *(line for text in body for line in wrapped(text, "  "))]
+        lines = [self.title, *(line for text in body for line in wrapped(text, "  "))]
+        for heading, things in self.lists.items():
+            lines += [
+                f"  {heading}:",
+                *(line for text in shortened(things, _MOST_LINES) for line in wrapped(text, "    ")),
+            ]
+        return lines
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The files in which the sweeps store their findings for the report."""
+"""The files in which the steps store their findings and the purged servers, for the report."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .._base.files import file_errors, open_file, shape_errors
-from .._base.shapes import FindingResult
+from .._base.shapes import FindingResult, PurgedServer
 from .._engine.output import with_project
-from .report import MORE
+from .names import MORE, PURGING
 
 _MOST_ALIKE = 1000
 
@@ -23,6 +24,7 @@ class FindingsFiles:
     folder: Path | None
     steps: Sequence[str]
     project_names: Mapping[str, str] = field(default_factory=dict)
+    more_purged: Sequence[Path] = ()
 
     def listed(self) -> dict[str, list[FindingResult]]:
         return {step: _listed(self._read(step)) for step in self.steps}
@@ -30,11 +32,21 @@ class FindingsFiles:
     def every(self) -> Iterator[FindingResult]:
         return ({"step": step, **finding} for step in self.steps for finding in self._read(step))
 
+    def purged(self) -> Iterator[tuple[PurgedServer, str | None]]:
+        """Yield each purged server, with its project's name."""
+        own = [self.folder / f"{step}.jsonl" for step in PURGING if self.folder and step in self.steps]
+        for path in (*own, *self.more_purged):
+            yield from ((one, self.project_names.get(one["project_id"])) for one in _lines(path))
+
     def _read(self, step: str) -> Iterator[FindingResult]:
-        path = self.folder / f"{step}.jsonl" if self.folder else None
-        if path and path.exists():
-            with file_errors("read", path), shape_errors(str(path)), open_file(path, encoding="utf-8") as file:
-                yield from (with_project(json.loads(line), self.project_names.get) for line in file)
+        if self.folder and step not in PURGING:
+            yield from (with_project(one, self.project_names.get) for one in _lines(self.folder / f"{step}.jsonl"))
+
+
+def _lines(path: Path) -> Iterator[Any]:
+    if path.exists():
+        with file_errors("read", path), shape_errors(str(path)), open_file(path, encoding="utf-8") as file:
+            yield from map(json.loads, file)
 
 
 def _listed(findings: Iterable[FindingResult]) -> list[FindingResult]:

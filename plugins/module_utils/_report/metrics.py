@@ -9,7 +9,8 @@ from datetime import timezone
 
 from .._base.times import parse_date
 from .groups import ACCEPTED, PERSON, group_of
-from .report import ARCHIVE, PURGE, RUN, counted_cells, reclaimable, succeeded, weight
+from .names import weight
+from .report import backlog, reclaimable, succeeded
 from .shapes import JsonReport
 
 MetricLabels = dict[str, str]
@@ -49,7 +50,9 @@ def metrics(report: JsonReport, labels: MetricLabels, earlier: str) -> Iterator[
         "duration_seconds": [({}, report["duration_seconds"])],
         "findings": [({"kind": kind, "outcome": outcome}, n) for (kind, outcome), n in sorted(findings.items())],
         "needs_person": [({}, sum(map(weight, open_ones)))],
-        "backlog_instances": list(_backlog(report)),
+        "backlog_instances": [
+            ({"cell": cell["name"], "state": state}, n) for cell, after in backlog(report) for state, n in after.items()
+        ],
         "reclaimable_bytes": [({"cell": name}, size) for name, size in sizes.items() if size is not None],
         "cell_reachable": [({"cell": cell["name"]}, int(cell["reachable"])) for cell in report["cells"]],
     }
@@ -69,21 +72,6 @@ def _text(families: dict[str, list[Sample]], labels: MetricLabels) -> Iterator[s
         for own, value in samples:
             pairs = ",".join(f'{key}="{_escaped(text)}"' for key, text in {**labels, **own}.items())
             yield f"{_PREFIX}{name}{{{pairs}}} {value}\n"
-
-
-def _backlog(report: JsonReport) -> Iterator[Sample]:
-    """Yield the backlog after the run. The cells were counted before the run, so subtract what the run did."""
-    done: Counter[tuple[str, str, str]] = Counter()
-    for name, step in report["steps"].items():
-        if report["mode"] == RUN:
-            for cell in step["cells"]:
-                done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
-    for counted in counted_cells(report):
-        label, uuid, found = counted["name"], counted["uuid"], counted["instances"]
-        moved = done[ARCHIVE, uuid, "instances"]
-        kept = moved - done[ARCHIVE, uuid, "discarded_instances"] - done[PURGE, uuid, "instances"]
-        yield {"cell": label, "state": "deleted"}, max(0, found["deleted"] - moved)
-        yield {"cell": label, "state": "archived"}, max(0, found["archived"] + kept)
 
 
 def _escaped(text: str) -> str:

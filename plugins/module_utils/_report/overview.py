@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from html import escape
 
 from .._base.result import counted
-from .._base.shapes import CellInfo
 from .markup import section, table
-from .report import AUDIT, NOT_CHECKED, counted_cells, describe_step, reclaimable
+from .names import NOT_CHECKED, OK
+from .report import backlog, counted_cells, reclaimable
 from .shapes import JsonReport
+from .words import describe_step, spaced
 
 
 def overview(report: JsonReport) -> Iterator[str]:
@@ -23,13 +24,13 @@ def overview(report: JsonReport) -> Iterator[str]:
     yield '<div class="columns">'
     if not report["subject"]:
         yield from _chart("Backlog by cell, at the start", {cell["name"]: cell["instances"] for cell in cells})
-        yield from _chart("Backlog by time since the delete", ages)
+        yield from _chart("Backlog by time since the delete, at the start", ages)
     steps = [
-        (name.replace("_", " "), describe_step(step, audit=report["mode"] == AUDIT), step["before"] or "")
+        (spaced(name), describe_step(report, name), (step["before"] or "")[:16].replace("T", " "))
         for name, step in report["steps"].items()
     ]
-    yield from section("Space in use", table((), _space(cells, report)))
-    yield from section("Steps", table(("Step", "Result", "Older than"), steps))
+    yield from section("Space in use", table((), _space(report)))
+    yield from section("Steps", table(("Step", "Result", "Older than (UTC)"), steps), "steps")
     yield "</div>\n"
     if policy := report["policy"]:
         shown = {key: ", ".join(value) if isinstance(value, list) else value for key, value in policy.items()}
@@ -51,36 +52,42 @@ def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
         + f"</div></td><td>{bar['deleted']:,} + {bar['archived']:,}</td></tr>"
         for name, bar in bars.items()
     ]
-    key = '<div class="key">Instances<i class="deleted"></i>deleted<i class="archived"></i>archived</div>'
+    key = '<div class="key">Servers<i class="deleted"></i>deleted<i class="archived"></i>archived</div>'
     return section(title, [key, '<table class="chart">', *rows, "</table>"])
 
 
-def _space(cells: Sequence[CellInfo], report: JsonReport) -> Iterator[tuple[str, str]]:
-    deleted = sum(
-        cell["bytes"]["main"]
-        * cell["instances"]["deleted"]
-        / max(1, cell["instances"]["deleted"] + cell["instances"]["live"])
-        for cell in cells
-    )
-    shadow = sum(cell["bytes"]["shadow"] for cell in cells)
+def _space(report: JsonReport) -> Iterator[tuple[str, str]]:
+    """Yield what is in use now, so without what a run has freed."""
+    cells, deleted, shadow = counted_cells(report), 0.0, 0.0
+    for cell, after in backlog(report):
+        before, main, archive = cell["instances"], cell["bytes"]["main"], cell["bytes"]["shadow"]
+        each = main / max(1, before["deleted"] + before["live"])
+        deleted += each * after["deleted"]
+        shadow += (
+            archive * after["archived"] / before["archived"]
+            if before["archived"]
+            else archive + each * after["archived"]
+        )
     for what, size in (("Deleted rows in the main tables", deleted), ("Shadow tables", shadow)):
         yield what, f"about {size / 2**20:,.1f} MiB" if cells else NOT_CHECKED
     for cell in cells:
         if (free := reclaimable(cell)) is not None:
             yield f"Reclaimable in {cell['name']} by OPTIMIZE TABLE", f"about {free / 2**20:,.1f} MiB"
-    details = [finding["details"] for finding in report["findings"]]
+    details = [finding["details"] for finding in report["findings"] if finding["outcome"] != "done"]
     volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
     addresses = sum(len(one.get("addresses", ())) for one in details)
     resources: Counter[str] = Counter()
     for one in details:
         resources.update(one.get("resources", {}))
     claimed = ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items()))
+    images = [one["image_bytes"] for one in details if "image_bytes" in one]
     for step, what, found, text in (
-        ("volumes", "Volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
-        ("ports", "IP addresses on ports", addresses, f"{addresses:,}"),
-        ("allocations", "Placement", resources, claimed or "nothing"),
+        ("volumes", "Leaked volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
+        ("ports", "IP addresses on leaked ports", addresses, f"{addresses:,}"),
+        ("allocations", "Leaked allocations", resources, claimed or "nothing"),
+        ("snapshots", "Leaked snapshots", images, f"{sum(images) / 2**20:,.1f} MiB in {counted(len(images), 'image')}"),
     ):
-        looked = step in report["steps"] and "found" in report["steps"][step]["counts"]
-        yield what, text if found or looked else NOT_CHECKED
+        looked = step in report["steps"] and report["steps"][step]["status"] == OK
+        yield what, text if looked else f"at least {text}" if found else NOT_CHECKED
     if sizes := [one["bytes"] for one in details if "bytes" in one]:
         yield "Instance folders on hypervisors", f"{sum(sizes) / 2**20:,.1f} MiB in {counted(len(sizes), 'folder')}"

@@ -2,182 +2,157 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
-from itertools import chain, islice, zip_longest
+from itertools import chain, starmap
 
+from .._base.naming import PREFIX
 from .._base.result import counted
 from .._base.shapes import FindingResult
-from . import markup
+from . import markup, rows, words
+from .contents import Contents
 from .groups import ACCEPTED, DESTROY, FIX, PERSON, WAITING, group_of
-from .markup import cells, section
+from .markup import cells, listing, section
+from .names import ARCHIVE, AUDIT, INCOMPLETE, NOT_RUN, PURGING
 from .overview import overview
-from .report import ARCHIVE, AUDIT, PURGE, held, may_have_guests, since_text, weight
+from .report import held
+from .script import SCRIPT
 from .shapes import HeldByHost, JsonReport, SinceLastAudit
-from .spreadsheet import names_of
+from .words import Line, may_have_guests, of_kind, spaced
 
-# The page stays fast because lists are limited, and long lists start closed, so the browser does not lay them out.
-_MOST_ROWS = 2000
-_OPEN_UP_TO = 200
-_HEADS = ("Kind", "Server", "Resource", "Project", "Cell, host", "Evidence, and what happens")
-_TITLES = {
-    PERSON: ("Needs a person", "Needs a person"),
-    FIX: ("Will be fixed", "Fixed"),
-    DESTROY: ("Will be deleted permanently", "Deleted permanently"),
-    WAITING: ("Left alone for now", "Left alone for now"),
-    ACCEPTED: ("Accepted", "Accepted"),
-}
+_ANCHORS = {PERSON: "person", DESTROY: "destroy", FIX: "fix", WAITING: "waiting", ACCEPTED: "accepted"}
+_OTHER_TITLES = {WAITING: "Left alone for now", ACCEPTED: "Accepted"}
 
 
-def page(report: JsonReport, csv_name: str) -> Iterator[str]:
-    audit = report["mode"] == AUDIT
-    groups: dict[str, list[FindingResult]] = {group: [] for group in _TITLES}
+def page(report: JsonReport, contents: Contents, findings_file: str, servers_file: str) -> Iterator[str]:
+    groups: dict[str, list[FindingResult]] = {group: [] for group in _ANCHORS}
     left: list[FindingResult] = [{**one, "of_plan": True} for one in report["left_by_plan"]]
     for finding in (*report["findings"], *left):
         groups[group_of(finding)].append(finding)
-    shown = {group: _fair_share(findings) for group, findings in groups.items()}
-    unlisted = {group: sum(map(weight, groups[group])) - len(shown[group]) for group in groups}
-    link = f'<a href="{escape(csv_name)}">{escape(csv_name)}</a>'
-    yield from _header(report, any(groups[group] for group in groups if group != ACCEPTED), link)
-    yield markup.filters(sum(unlisted.values()))
+    lines, link = {line.group: line for line in words.opening(report)}, _link(findings_file)
+    yield from _header(report, list(lines.values()), link)
+    yield markup.filters(contents.counts, {facets.kind: words.plural(facets.kind) for facets in contents.counts})
     for group, findings in groups.items():
-        body = list(_purges(report)) if group == DESTROY else []
-        if findings:
-            body += [f"<p>{_by_kind(findings)}.</p>", *_left_out(unlisted[group], link)]
-            body += _list(_HEADS, list(map(_finding, shown[group])), "findings")
-        if body or group in (PERSON, FIX, DESTROY):
-            yield from section(_TITLES[group][not audit], body or ["<p>Nothing.</p>"])
-    yield from _gone(report["since_last_audit"])
+        if not (findings or group in lines):
+            continue
+        body = [f'<p class="whole">{escape(lines[group].text)}</p>'] if group in lines else []
+        body += _of_findings(group, findings, contents, link)
+        if group == DESTROY:
+            body += _purged(report, contents, _link(servers_file))
+        yield from section(lines[group].title if group in lines else _OTHER_TITLES[group], body, _ANCHORS[group])
+    if report["not_erased"]:
+        yield from section("Not erased", markup.bullets(report["not_erased"]), "kept")
     yield from _by_host(report["held_by_host"])
     yield from _held(report)
+    yield from _how_to_go_on(report, any(groups.values()))
+    yield from _gone(report["since_last_audit"])
     yield from overview(report)
-    yield f"<script>{markup.SCRIPT}</script></body></html>\n"
+    yield f"<script>{SCRIPT}</script></body></html>\n"
 
 
-def _header(report: JsonReport, has_findings: bool, link: str) -> Iterator[str]:
-    totals = report["totals"]
-    left = totals["planned"] or totals["skipped"] > totals["accepted"] + totals["harmless"] or totals["held_instances"]
-    mood = "failed" if not report["ok"] else "work" if left or (has_findings and report["left_by_plan"]) else "clean"
-    name = f"{escape(report['name'])}: " if report["name"] else ""
+def _link(name: str) -> str:
+    return f'<a href="{escape(name)}">{escape(name)}</a>'
+
+
+def _mood(report: JsonReport) -> str:
+    totals, audit = report["totals"], report["mode"] == AUDIT
+    open_ones = totals["planned"] or totals["skipped"] > totals["accepted"] + totals["harmless"]
+    of_plan = any(group_of(one) != ACCEPTED for one in report["left_by_plan"])
+    if not report["ok"]:
+        return "failed"
+    if (
+        open_ones
+        or of_plan
+        or totals["held_instances"]
+        or (audit and totals["rows"])
+        or words.has_status(report, INCOMPLETE)
+    ):
+        return "work"
+    # Step guests runs only for an operator who has named hypervisors.
+    missed = [
+        name for name in words.unchecked(report) if (name, report["steps"][name]["status"]) != ("guests", NOT_RUN)
+    ]
+    return "partial" if missed else "clean"
+
+
+def _header(report: JsonReport, lines: Sequence[Line], link: str) -> Iterator[str]:
+    name, audit = f"{escape(report['name'])}: " if report["name"] else "", report["mode"] == AUDIT
     yield f"{markup.HEAD}<title>{name}Nova {escape(report['mode'])}, {escape(report['started'])}</title></head><body>\n"
-    yield f'<header class="{mood}"><h1>{escape(report["verdict"])}</h1>'
-    yield f"<p><small>{name}Started {escape(report['started'])} and took {report['duration_seconds']} s. "
-    yield f"Every finding is in {link}.</small></p><ul>"
-    remarks = (*report["problems"], *filter(None, [since_text(report)]), *report["notes"])
-    yield from (f"<li>{escape(remark)}</li>" for remark in remarks)
-    yield "</ul></header>\n"
+    yield f'<header class="{_mood(report)}"><h1>{name}{escape(words.title(report))}</h1><ul id="opening">'
+    yield from (f'<li><a href="#{_ANCHORS[one.group]}">{one.title}</a>: {escape(one.text)}</li>' for one in lines)
+    yield "</ul>"
+    if missed := words.unchecked(report):
+        yield f'<p><a href="#steps">Not checked, or not to the end</a>: {escape(spaced(", ".join(missed)))}.</p>'
+    problems = (f"Problem: {problem}" for problem in report["problems"])
+    yield from markup.bullets([*problems, *filter(None, [words.since_text(report)]), *report["notes"]])
+    yield f"<p><small>{'Nothing was changed. ' if audit else ''}"
+    yield '<a href="#next">How to apply this audit</a>. ' if report["apply_command"] else ""
+    yield '<a href="#kept">What is not erased</a>. ' if report["not_erased"] else ""
+    yield f"Started {escape(report['started'])} and took {report['duration_seconds']} s. "
+    yield f"{escape(words.ran_by(report))} Every finding is in {link}.</small></p></header>\n"
 
 
-def _fair_share(findings: Sequence[FindingResult]) -> list[FindingResult]:
-    """Pick the findings to show, so that many of one kind do not hide a rare kind, another project or a new finding."""
-    kinds: dict[object, dict[object, list[FindingResult]]] = defaultdict(lambda: defaultdict(list))
-    for finding in findings:
-        key = (finding["kind"], finding["outcome"], finding.get("new"), finding.get("urgent"))
-        kinds[key][finding["project_id"]].append(finding)
-    picked = _in_turn([_in_turn(list(projects.values())) for projects in kinds.values()])
-    return sorted(
-        picked, key=lambda one: (not one.get("urgent"), one["outcome"] != "failed", not one.get("new"), one["kind"])
-    )
-
-
-def _in_turn(queues: list[list[FindingResult]]) -> list[FindingResult]:
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*queues))), _MOST_ROWS))
-
-
-def _by_kind(findings: Sequence[FindingResult]) -> str:
+def _of_findings(group: str, findings: Sequence[FindingResult], contents: Contents, link: str) -> Iterator[str]:
+    if not findings:
+        return
     kinds: Counter[str] = Counter()
-    for finding in findings:
-        kinds[finding["kind"]] += weight(finding)
-    return escape(", ".join(f"{count:,} {_words(kind)}" for kind, count in kinds.most_common()))
+    for facets, count in contents.counts.items():
+        if facets.group == group:
+            kinds[facets.kind] += count
+    shown = rows.fair_share(findings)
+    by_kind = ", ".join(of_kind(count, kind) for kind, count in kinds.most_common())
+    yield f'<p data-kinds="{group}">{escape(by_kind)}.</p>'
+    yield from _left_out(sum(kinds.values()) - len(shown), link)
+    yield from listing("Findings", rows.HEADS, list(map(rows.of_finding, shown)), "findings")
 
 
 def _left_out(count: int, where: str) -> list[str]:
-    return [f"<p><b>This page leaves out {count:,} of them.</b> They are in {where}.</p>"] if count else []
+    text = f'<p class="whole"><b>This page leaves out {count:,} of them.</b> They are in {where}.</p>'
+    return [text] if count > 0 else []
 
 
-def _purges(report: JsonReport) -> Iterator[str]:
-    for name, step in report["steps"].items():
-        if name not in (ARCHIVE, PURGE):
-            continue
+def _purged(report: JsonReport, contents: Contents, link: str) -> Iterator[str]:
+    for name in (name for name in PURGING if name in report["steps"]):
+        step = report["steps"][name]
         count, date = ("discarded_", step["discard_before"]) if name == ARCHIVE else ("", step["before"])
         for cell in step["cells"]:
-            if rows := cell["counts"].get(f"{count}rows"):
+            if total := cell["counts"].get(f"{count}rows"):
                 servers = counted(cell["counts"].get(f"{count}instances", 0), "server")
-                tables = "main tables, with no copy in the shadow tables" if name == ARCHIVE else "shadow tables"
                 yield (
-                    f"<p>Cell {escape(cell['name'])}: <b>{servers}</b> and {counted(rows, 'row')} in all, from the "
-                    f"{tables}. They were deleted before {escape(str(date))}.</p>"
+                    f'<p class="whole">Cell {escape(cell["name"])}: <b>{servers}</b> and {counted(total, "row")} '
+                    f"in all, from the {'main' if name == ARCHIVE else 'shadow'} tables. They were deleted before "
+                    f"{escape(str(date))}.</p>"
                 )
+    if contents.purged:
+        listed = list(starmap(rows.of_purged, contents.first_purged))
+        more = f" This page shows the first {len(listed):,}." if len(listed) < contents.purged else ""
+        yield f"<p>Every purged server is in {link}.{more}</p>"
+        yield from listing("Purged servers", ("Server", "Project", "Deleted on", "Cell"), listed)
 
 
-def _list(heads: Sequence[str], rows: Sequence[str], style: str = "") -> Iterator[str]:
-    yield f'<details data-open-up-to="{_OPEN_UP_TO}"{" open" if len(rows) <= _OPEN_UP_TO else ""}>'
-    yield f'<summary>Rows: <span>{len(rows):,}</span></summary><table class="{style}"><thead><tr>'
-    yield "".join(f'<th scope="col">{head}</th>' for head in heads) + "</tr></thead><tbody>\n"
-    yield from rows
-    yield "</tbody></table></details>"
-
-
-def _row(kind: str | None, project: str | None, cell: str | None, columns: str) -> str:
-    facets = {"kind": kind and _words(kind), "project": project, "cell": cell}
-    attributes = "".join(f' data-{name}="{escape(value)}"' for name, value in facets.items() if value)
-    return f"<tr{attributes}>{columns}</tr>\n"
-
-
-def _named(name: str | None, *ids: str | None, after: str | None = None) -> str:
-    codes = "".join(f" <code>{escape(str(id_))}</code>" for id_ in dict.fromkeys(ids) if id_)
-    more = f" <small>{escape(after)}</small>" if after else ""
-    return f"<td>{f'<b><bdi>{escape(name)}</bdi></b>' if name else ''}{more}{codes}</td>"
-
-
-def _project(name: str | None, id_: str | None) -> str | None:
-    """Return the project's label. It includes the id, because two domains may have projects with the same name."""
-    return f"{name} ({id_[:8]})" if name and id_ else id_
-
-
-def _finding(finding: FindingResult) -> str:
-    names, project, uuid = names_of(finding), finding["project_id"], finding["instance_uuid"]
-    if finding["outcome"] in ("planned", "done"):
-        fate = f"<b>{escape(_words(finding['action']).capitalize())}.</b>"
-    else:
-        fate = ("<b>Failed:</b> " if finding["outcome"] == "failed" else "") + escape(finding["reason"])
-    fate += " <small>(From the plan: its audit left this finding alone.)</small>" if finding.get("of_plan") else ""
-    resources = (finding["details"].get("volume_id"), None if finding["resource"] == uuid else finding["resource"])
-    marks = "".join(f" <mark>{key}</mark>" for key in ("urgent", "new") if finding.get(key))
-    columns = (
-        f"<td>{escape(_words(finding['kind']))}{marks}</td>",
-        _named(names.get("server"), uuid, after=finding["instance_state"]) if uuid else _other_subject(finding),
-        _named(names.get("volume") or names.get("port"), *resources),
-        _named(names.get("project"), project),
-        f"<td>{escape(finding['cell'] or '')}<br> {escape(names.get('host') or '')}</td>",
-        f"<td>{escape(finding['evidence'])}<br> {fate}</td>",
-    )
-    return _row(finding["kind"], _project(names.get("project"), project), finding["cell"], "".join(columns))
-
-
-def _other_subject(finding: FindingResult) -> str:
-    subject = finding["subject"]
-    return _named(subject["name"], subject["id"] if subject["id"] != subject["name"] else None, after=subject["type"])
+def _how_to_go_on(report: JsonReport, has_findings: bool) -> Iterator[str]:
+    body = []
+    if command := report["apply_command"]:
+        body.append("<p>To apply this audit and nothing else, run this in the folder where the audit was started:</p>")
+        body.append(f"<pre>{escape(command)}</pre>")
+    elif report["mode"] == AUDIT and (not report["ok"] or words.has_status(report, INCOMPLETE)):
+        body.append("<p>This audit did not finish, so it cannot be applied. Run a new one.</p>")
+    if has_findings:
+        body.append(
+            "<p>To accept a finding, copy the last line of its row into a file, and put your reason in place of WHY. "
+            f"Start that file with the line <kbd>{PREFIX}accepted:</kbd> and give it to each audit and run with "
+            "<kbd>-e @FILE</kbd></p>"
+        )
+    return section("What to do next", body, "next") if body else iter(())
 
 
 def _gone(since: SinceLastAudit | None) -> Iterator[str]:
-    if not (since and since["gone"]):
-        return
-    rows = [
-        _row(
-            old["kind"],
-            _project(old["project"], old["project_id"]),
-            old["cell"],
-            cells([_words(old["kind"] or "")])
-            + _named(old["server"], old["instance_uuid"])
-            + cells([old["evidence"] or ""]),
-        )
-        for old in since["gone_findings"]
-    ]
-    left_out = _left_out(since["gone"] - len(rows), "the last audit's CSV file")
-    body = chain(left_out, _list(("Kind", "Server", "Evidence in that audit"), rows))
-    yield from section(f"Gone since the last audit: {since['gone']:,}", body)
+    if since and since["gone"]:
+        listed = list(map(rows.of_gone, since["gone_findings"]))
+        left_out = _left_out(since["gone"] - len(listed), "the last audit's CSV file")
+        body = chain(left_out, listing("Gone", ("Kind", "Server", "Evidence in that audit"), listed))
+        yield from section(f"Gone since the last audit: {since['gone']:,}", body)
 
 
 def _by_host(groups: Sequence[HeldByHost]) -> Iterator[str]:
@@ -195,13 +170,9 @@ def _by_host(groups: Sequence[HeldByHost]) -> Iterator[str]:
 
 
 def _held(report: JsonReport) -> Iterator[str]:
-    rows = [_row(None, None, row[1], cells(row)) for row in held(report)[:_MOST_ROWS]]
-    if rows:
+    listed = [rows.row({"cell": one[1]}, cells(one)) for one in held(report)[: rows.MOST_ROWS]]
+    if listed:
         total = report["totals"]["held_instances"]
-        left_out = _left_out(max(0, total - len(rows)), "the JSON report, up to 10,000 for each cell")
-        body = chain(left_out, _list(("Step", "Cell", "Instance", "Why"), rows))
-        yield from section(f"Instances held back: {total:,}", body)
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")
+        left_out = _left_out(total - len(listed), "the JSON report, up to 10,000 for each cell")
+        body = chain(left_out, listing("Servers", ("Step", "Cell", "Server", "Why"), listed))
+        yield from section(f"Servers held back: {total:,}", body)

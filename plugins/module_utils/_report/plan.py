@@ -13,8 +13,10 @@ from .._base.shapes import FindingResult
 from .._base.times import Cutoff, parse_date
 from .._db.deployment import Deployment
 from .._engine.identify import typed
+from .._engine.subject import ERASE
 from .._nova.policy import HOLDS
-from .report import AUDIT, INCOMPLETE, NOT_CHECKED, NOT_RUN, read_report
+from .names import AUDIT, INCOMPLETE, NOT_CHECKED, NOT_RUN
+from .report import read_report
 
 
 class PlannedStep(TypedDict):
@@ -75,6 +77,7 @@ def _with_policy(options: Settings, policy: Settings) -> Settings:
     """Add what the policy held during the audit. It may have changed since, but nobody has reviewed those servers."""
     lists = {key: options.get(key) or [] for key in HOLDS if policy.get(key)}
     return {
+        ERASE.key: False,  # an earlier release did not store it
         **options,
         **{key: union(own.split(",") if isinstance(own, str) else own, policy[key]) for key, own in lists.items()},
     }

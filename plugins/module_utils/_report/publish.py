@@ -17,16 +17,18 @@ from .._base.files import file_errors, require_file, shape_errors, write_atomica
 from .._base.naming import named
 from .._db.deployment import same_deployment
 from . import spreadsheet
+from .contents import Contents
 from .metrics import MetricLabels, metrics, started_metrics
 from .overlaps import each_once
 from .page import page
-from .report import RunResults, build, read_report, verdict
+from .report import RunResults, apply_command, build, read_report
 from .shapes import JsonReport, ReportResult
 from .since import LastAudit
 from .summary import summary
+from .words import verdict
 
 _REHEARSAL = "check"
-SUFFIXES = ("json", "html", "csv")
+_ENDINGS = {"json": "json", "html": "html", "csv": "csv", "servers": "servers.csv"}
 
 
 class Destination(NamedTuple):
@@ -82,7 +84,7 @@ def publish(run: RunResults, destination: Destination, keep: int, *, check_mode:
     series = ("subject-" if run.subject else "") + (_REHEARSAL if run.rehearsal else mode)
     # Include microseconds, so that two runs never get the same file name.
     stem = f"{series}-{run.ended:%Y%m%dT%H%M%S.%f}Z"
-    paths = {suffix: destination.folder / f"{stem}.{suffix}" for suffix in SUFFIXES}
+    paths = {kind: destination.folder / f"{stem}.{ending}" for kind, ending in _ENDINGS.items()}
     written = not check_mode
 
     def attempt(write: Callable[[], None]) -> bool:
@@ -126,21 +128,32 @@ def _unwritable(destination: Destination, why: object) -> str:
 
 def _write(run: RunResults, report: JsonReport, paths: dict[str, Path], keep: int) -> None:
     last = None if run.subject else LastAudit.read(paths["json"].parent, report)
-    every = chain(each_once(run.every_finding()), report["left_by_plan"])
-    write_atomically(paths["csv"], spreadsheet.lines(last.counting(every) if last else every), 0o640)
+    every, contents = chain(each_once(run.every_finding()), report["left_by_plan"]), Contents()
+    write_atomically(paths["csv"], spreadsheet.lines(contents.findings(last.counting(every) if last else every)), 0o640)
+    write_atomically(paths["servers"], spreadsheet.server_lines(contents.servers(run.every_purged())), 0o640)
+    if (unnamed := report["totals"]["purged_instances"] - contents.purged) > 0:
+        report["notes"].append(
+            f"The list of purged servers lacks {unnamed:,} of them, because a step's own list is missing."
+        )
     if last:
         report["since_last_audit"] = last.changes(report, whole=run.whole)
         report["findings"] = list(map(last.mark, report["findings"]))
+    report["apply_command"] = apply_command(run, report, paths["json"])
     write_atomically(paths["json"], json.JSONEncoder(indent=1).iterencode(report), 0o640)
-    write_atomically(paths["html"], page(report, paths["csv"].name), 0o640)
+    write_atomically(paths["html"], page(report, contents, paths["csv"].name, paths["servers"].name), 0o640)
     make_latest(list(paths.values()), keep)
+
+
+def kind_of(path: Path) -> str:
+    """Return which of a report's files this is."""
+    return path.name.partition("Z.")[2].partition(".")[0]
 
 
 def make_latest(paths: list[Path], keep: int) -> None:
     """Point the "latest" links at `paths`, which are the files of one report, and remove old reports."""
     series = paths[0].name.rpartition("-")[0]
     for path in paths:
-        latest = path.with_name(f"{series}-latest{path.suffix}")
+        latest = path.with_name(f"{series}-latest.{_ENDINGS[kind_of(path)]}")
         with file_errors("write", latest):
             draft = path.with_name(f".{path.name}.link")
             draft.symlink_to(path.name)
@@ -167,10 +180,10 @@ def _retire_unnamed_metrics(destination: Destination, report: JsonReport) -> Non
 
 
 def _prune(folder: Path, series: str, keep: int) -> None:
-    ours = re.compile(rf"{series}-\d{{8}}T\d{{6}}\.\d{{6}}Z\.(json|html|csv)")
+    ours = re.compile(rf"({series}-\d{{8}}T\d{{6}}\.\d{{6}}Z)\.({'|'.join(map(re.escape, _ENDINGS.values()))})")
     with file_errors("remove old reports from", folder):
-        files = [path for path in folder.iterdir() if ours.fullmatch(path.name)]
-        old = set(sorted({path.stem for path in files})[:-keep]) if keep else set()
-        for path in files:
-            if path.stem in old:
+        stems = {path: found[1] for path in folder.iterdir() if (found := ours.fullmatch(path.name))}
+        old = set(sorted(set(stems.values()))[:-keep]) if keep else set()
+        for path, stem in stems.items():
+            if stem in old:
                 path.unlink(missing_ok=True)

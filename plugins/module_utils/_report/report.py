@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
+import json
+import re
+import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Final, cast
+from typing import cast
 
+from .._base.caller import caller
 from .._base.files import header, read_document
+from .._base.losses import Loss
+from .._base.naming import PREFIX
 from .._base.options import Settings
 from .._base.reasons import Code
 from .._base.result import counted
-from .._base.shapes import CellInfo, FindingResult, Setup, StepResult, TaskResult
+from .._base.shapes import CellInfo, FindingResult, PurgedServer, Setup, StepResult, TaskResult
 from .._base.times import iso, parse_date
-from .groups import ACCEPTED, group_of
+from .._engine.catalog import LOSSES
+from .groups import ACCEPTED, PERSON, group_of
+from .names import ARCHIVE, AUDIT, FAILED, INCOMPLETE, NOT_CHECKED, NOT_RUN, OK, PURGE, PURGING, RUN, TRIM, weight
 from .overlaps import each_once
 from .shapes import AppliedPlan, HeldByHost, JsonReport, StepReport, Totals
+from .words import verdict
 
 KIND, VERSION = "report", 1
-AUDIT, RUN = "audit", "run"
-OK, INCOMPLETE, FAILED, NOT_RUN, NOT_CHECKED = "ok", "incomplete", "failed", "not run", "not checked"
-IDLE = "nothing to do"
-ARCHIVE, TRIM, PURGE = "archive", "history_trim", "shadow_purge"
-_OUTCOME_WORDS = {
-    "failed": "failed",
-    "planned": "to fix",
-    "done": "fixed",
-    "skipped": "left alone",
-    "accepted": "accepted",
-}
-MORE: Final = "more_like_it"
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
+_PLAIN = re.compile(r"[\w./:@+-]+")
+_NEVER_ERASED = (
+    "Key pairs, server groups and quotas in Nova, and all that Cinder, Neutron, Glance and Keystone have.",
+    "Our own older reports, journals and exports, and any copies of them.",
+    "Logs, notifications, and the databases' backups and binary logs.",
+)
 _NO_CREDENTIALS = (
     "Without cloud credentials, the steps that use OpenStack's APIs cannot run, and so nothing is purged. To run only "
     "the database steps, add -e nova_cleanup_cloud_steps=false."
@@ -69,6 +72,10 @@ class RunResults:
     """Whether the run's steps looked at everything in its cells."""
     every_finding: Callable[[], Iterable[FindingResult]] = tuple
     """Yields every finding with its step. `findings` leaves out most of a large group of similar findings."""
+    every_purged: Callable[[], Iterable[tuple[PurgedServer, str | None]]] = tuple
+    """Yields every purged server, with its project's name."""
+    command: str | None = None
+    """For an audit: the command that starts a run with the same arguments."""
 
 
 def build(run: RunResults) -> JsonReport:
@@ -93,6 +100,7 @@ def build(run: RunResults) -> JsonReport:
     findings = sorted(each_once(findings), key=lambda finding: not finding.get("urgent"))
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
     seen = {finding["id"] for finding in findings}
+    totals = _totals(steps, findings)
     report: JsonReport = {
         "format": str(header(KIND, VERSION)["format"]),
         "version": VERSION,
@@ -109,7 +117,11 @@ def build(run: RunResults) -> JsonReport:
         "policy": run.setup.get("policy"),
         "held_by_host": list(run.held_by_host),
         "plan": run.plan,
-        "totals": _totals(steps, findings),
+        "run_by": caller(run.setup.get("keystone_user")),
+        "apply_command": None,
+        "not_erased": _not_erased(run, totals, audit=audit),
+        "for_good": _for_good(steps, findings, totals),
+        "totals": totals,
         "cells": run.setup.get("cells", []),
         "steps": steps,
         "since_last_audit": None,
@@ -119,11 +131,6 @@ def build(run: RunResults) -> JsonReport:
     }
     report["verdict"] = verdict(report)
     return report
-
-
-def weight(finding: FindingResult) -> int:
-    """Return how many findings this finding represents, including similar ones that are not listed."""
-    return 1 + int(finding.get(MORE, 0))
 
 
 def _step(results: Sequence[StepResult]) -> StepReport:
@@ -155,7 +162,7 @@ def _notes(
     notes = [note for result in results[1:] for note in result.get("notes", ()) if note != result.get("stopped")]
     cap = run.options.get("max_changes", -1)
     for name, step in steps.items():
-        changes = sum(result.get("changes_against_cap", 0) for result in run.results[name])
+        changes = _changes(run.results[name])
         if audit and 0 <= cap < changes:
             notes.append(
                 f"A run would refuse step {name}: it has {changes} changes, but nova_cleanup_max_changes is {cap}. "
@@ -188,11 +195,18 @@ def counted_cells(report: JsonReport) -> list[CellInfo]:
     return [cell for cell in report["cells"] if cell["reachable"] and "instances" in cell]
 
 
-def since_text(report: JsonReport) -> str | None:
-    if not (since := report["since_last_audit"]):
-        return None
-    gone = "" if since["gone"] is None else f", {since['gone']:,} gone"
-    return f"Since the audit of {since['started']}: {counted(since['new'], 'new finding')}{gone}."
+def backlog(report: JsonReport) -> Iterator[tuple[CellInfo, dict[str, int]]]:
+    """Yield each cell's servers by state after the run. They were counted before it, so subtract what it did."""
+    done: Counter[tuple[str, str, str]] = Counter()
+    for name, step in report["steps"].items():
+        if report["mode"] == RUN:
+            for cell in step["cells"]:
+                done.update({(name, cell["uuid"], count): value for count, value in cell["counts"].items()})
+    for info in counted_cells(report):
+        uuid, found = info["uuid"], info["instances"]
+        moved = done[ARCHIVE, uuid, "instances"]
+        kept = moved - done[ARCHIVE, uuid, "discarded_instances"] - done[PURGE, uuid, "instances"]
+        yield info, {"deleted": max(0, found["deleted"] - moved), "archived": max(0, found["archived"] + kept)}
 
 
 def reclaimable(cell: CellInfo) -> int | None:
@@ -229,6 +243,7 @@ def _totals(steps: Mapping[str, StepReport], findings: Sequence[FindingResult]) 
         "failed": outcomes["failed"],
         "accepted": sum(weight(finding) for finding in findings if group_of(finding) == ACCEPTED),
         "harmless": sum(weight(finding) for finding in findings if finding.get("reason_code") == Code.HARMLESS.key),
+        "needs_person": sum(weight(finding) for finding in findings if group_of(finding) == PERSON),
         "archived_instances": archive["instances"] - archive["discarded_instances"],
         "purged_instances": purge["instances"] + archive["discarded_instances"],
         "held_instances": archive["held"] + trim["held"] + purge["held"],
@@ -236,24 +251,50 @@ def _totals(steps: Mapping[str, StepReport], findings: Sequence[FindingResult]) 
     }
 
 
-def verdict(report: JsonReport) -> str:
-    totals, audit = report["totals"], report["mode"] == AUDIT
-    parts = [
-        (totals["planned"] + totals["done"], "finding", "to fix" if audit else "fixed"),
-        (totals["skipped"] - totals["accepted"], "finding", "left alone"),
-        (totals["accepted"], "finding", "accepted"),
-        (totals["failed"], "finding", "failed"),
-        (totals["archived_instances"], "instance", "to archive" if audit else "archived"),
-        (totals["purged_instances"], "instance", "to purge" if audit else "purged"),
-        (totals["held_instances"], "instance", "held back"),
-        (totals["rows"], "row", "to move or remove" if audit else "moved or removed"),
+def _for_good(steps: Mapping[str, StepReport], findings: Sequence[FindingResult], totals: Totals) -> dict[str, int]:
+    fixes = [one for one in findings if one["outcome"] in ("planned", "done") and one["action"] in LOSSES]
+    counts = Counter(LOSSES[one["action"]] for one in fixes)
+    repaired = {one["instance_uuid"] for one in fixes if LOSSES[one["action"]] == Loss.STALE_LINKS.key}
+    archive, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in PURGING)
+    counts[Loss.STALE_LINKS.key] = len(repaired)
+    counts[Loss.RECORDS.key] = totals["purged_instances"]
+    counts[Loss.ROWS.key] = archive["discarded_rows"] + purge["rows"]
+    counts[Loss.REQUEST_SPECS.key] = totals["archived_instances"]
+    return {loss.key: counts[loss.key] for loss in Loss if counts[loss.key]}
+
+
+def _not_erased(run: RunResults, totals: Totals, *, audit: bool) -> list[str]:
+    if not (servers := run.setup.get("erasure")):
+        return []
+    kept, lines = servers["deleted"] - totals["purged_instances"], []
+    if kept > 0:
+        lines.append(
+            f"The records of {counted(kept, 'deleted server')}, which {'a run would keep' if audit else 'were kept'}. "
+            "The holds and notes in this report say why. Erase again when that is settled."
+        )
+    if servers["live"]:
+        lines.append(f"{counted(servers['live'], 'server')} still alive. After their delete, erase again.")
+    return [*lines, *_NEVER_ERASED]
+
+
+def apply_command(run: RunResults, report: JsonReport, plan: Path) -> str | None:
+    """Return the command that applies this audit, if it can be a plan."""
+    if not (run.command and succeeded(report)):
+        return None
+    variables: dict[str, object] = {"plan": plan.absolute()}
+    most = max((_changes(results) for results in run.results.values()), default=0)
+    if 0 <= run.options.get("max_changes", -1) < most:
+        variables["max_changes"] = most
+    # Ansible splits name=value at spaces.
+    texts = [
+        json.dumps({PREFIX + key: str(one)}) if not _PLAIN.fullmatch(str(one)) else f"{PREFIX}{key}={one}"
+        for key, one in variables.items()
     ]
-    work = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in parts if count)
-    title = "Audit" if audit else "Cleanup"
-    title += f" of {report['subject'].replace(':', ' ', 1)}" if report["subject"] else ""
-    if not report["ok"]:
-        return f"{title} FAILED: {work}." if work else f"{title} FAILED."
-    return f"{title}: {work or IDLE}." + (" Nothing was changed." if audit else "")
+    return f"{run.command} {shlex.join(word for text in texts for word in ('-e', text))}"
+
+
+def _changes(results: Sequence[StepResult]) -> int:
+    return sum(result.get("changes_against_cap", 0) for result in results)
 
 
 def succeeded(report: JsonReport) -> bool:
@@ -269,25 +310,6 @@ def held(report: JsonReport) -> list[tuple[str, str, str, str]]:
         for cell in step["cells"]
         for instance in cell.get("held", ())
     ]
-
-
-def may_have_guests(group: HeldByHost) -> str:
-    """Return the sentence for one entry of `held_by_host`."""
-    return f"{counted(group['count'], 'server')} may still have a guest on {' or '.join(group['hosts']) or 'any host'}."
-
-
-def describe_step(step: StepReport, *, audit: bool) -> str:
-    counts: Counter[str] = Counter(step["counts"])
-    if "found" in counts:
-        counts.update(skipped=-step["accepted"], accepted=step["accepted"])
-        parts = [f"{counts[outcome]:,} {fate}" for outcome, fate in _OUTCOME_WORDS.items() if counts[outcome]]
-    else:
-        parts = [counted(counts[f"{noun}s"], noun) for noun in ("instance", "row") if counts["rows"]]
-        fates = {"discarded_instances": "to discard" if audit else "discarded", "held": "held", "failed": "failed"}
-        parts += [f"{counts[name]:,} {fate}" for name, fate in fates.items() if counts[name]]
-    if step["status"] != OK:
-        parts.append(step["status"].replace(FAILED, "FAILED"))
-    return ", ".join(parts) or IDLE
 
 
 def read_report(path: Path) -> JsonReport:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Optional, TypedDict
 
+from .._base.caller import Caller
 from .._base.options import Settings
 from .._base.shapes import CellInfo, CellResult, FindingResult, PauseResult
 
@@ -27,6 +28,7 @@ class Totals(TypedDict):
     failed: int
     accepted: int
     harmless: int
+    needs_person: int
     archived_instances: int
     purged_instances: int
     held_instances: int
@@ -74,6 +76,10 @@ class JsonReport(TypedDict):
     policy: dict[str, object] | None
     held_by_host: list[HeldByHost]
     plan: AppliedPlan | None
+    run_by: Caller
+    apply_command: str | None
+    not_erased: list[str]
+    for_good: dict[str, int]
     totals: Totals
     cells: list[CellInfo]
     steps: dict[str, StepReport]

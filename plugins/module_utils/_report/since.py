@@ -13,7 +13,8 @@ from .._base.result import Values
 from .._base.shapes import FindingResult
 from .._db.deployment import same_deployment
 from . import spreadsheet
-from .report import AUDIT, OK, read_report
+from .names import AUDIT, OK
+from .report import read_report
 from .shapes import JsonReport, OldFinding, SinceLastAudit
 
 _MOST_GONE = 1000

@@ -8,9 +8,10 @@ from collections import Counter
 from .._base.reasons import Code
 from .._base.result import counted, shortened
 from .._base.shapes import FindingResult
-from .groups import ACCEPTED, group_of
-from .report import AUDIT, IDLE, NOT_RUN, describe_step, may_have_guests, since_text, weight
+from .groups import ACCEPTED, DESTROY, PERSON, group_of
+from .names import NOT_RUN, weight
 from .shapes import JsonReport
+from .words import IDLE, describe_step, losses, may_have_guests, of_kind, opening, since_text
 
 _WIDTH = 100
 _MAX_REMARKS, _MAX_HOSTS = 5, 3
@@ -18,9 +19,12 @@ _MAX_REMARKS, _MAX_HOSTS = 5, 3
 
 def summary(report: JsonReport, page: str | None, name: str | None) -> list[str]:
     lines = _wrapped(f"{name}: {report['verdict']}" if name else report["verdict"])
+    if losses(report):
+        (line,) = (line for line in opening(report) if line.group == DESTROY)
+        lines += _wrapped(f"{line.title}: {line.text}", most=None)
     quiet: dict[str, list[str]] = {IDLE: [], NOT_RUN: []}
-    for step_name, step in report["steps"].items():
-        text = describe_step(step, audit=report["mode"] == AUDIT)
+    for step_name in report["steps"]:
+        text = describe_step(report, step_name)
         if text in quiet:
             quiet[text].append(step_name)
         else:
@@ -43,6 +47,7 @@ def summary(report: JsonReport, page: str | None, name: str | None) -> list[str]
     if waiting := [f"Held back: {may_have_guests(group)}" for group in report["held_by_host"]]:
         source = "the report" if report["held_by_host"][0]["after_virsh"] else "an audit"
         lines += [*shortened(waiting, _MAX_HOSTS), f"  For each host, {source} has two commands that settle this."]
+    lines += (line for text in report["not_erased"] for line in _wrapped(f"Not erased: {text}"))
     if (since := report["since_last_audit"]) and (since["new"] or since["gone"]):
         lines.append(str(since_text(report)))
     return [*lines, f"Report: {page}"] if page else lines
@@ -55,7 +60,8 @@ def _urgent(report: JsonReport) -> list[str]:
         if finding.get("urgent") and finding["outcome"] != "done" and group_of(finding) != ACCEPTED
     }
     names = ", ".join(shortened([str(name) for name in servers.values()], _MAX_REMARKS))
-    return [f"Urgent: a reboot or an unshelve would harm {counted(len(servers), 'server')}: {names}"] if servers else []
+    first = f"Urgent: read the report before anyone reboots or unshelves {counted(len(servers), 'server')}"
+    return [f"{first}: {names}"] if servers else []
 
 
 def _fixed(report: JsonReport) -> list[str]:
@@ -75,20 +81,27 @@ def _named(finding: FindingResult) -> str:
 
 
 def _left_alone(report: JsonReport) -> list[str]:
-    skips: Counter[tuple[str, Code]] = Counter()
+    skips: Counter[tuple[str, str, Code]] = Counter()
     for finding in (*report["findings"], *report["left_by_plan"]):
         code = Code.of(finding.get("reason_code"))
         in_a_group = report["held_by_host"] and code is Code.GUEST_MAY_RUN
         if finding["outcome"] == "skipped" and code is not Code.ACCEPTED and not in_a_group:
-            skips[finding["kind"].replace("_", " "), code] += weight(finding)
-    return [f"Left alone: {count:,} {kind}. {code.gist}." for (kind, code), count in skips.most_common()]
+            skips["Needs a person" if group_of(finding) == PERSON else "Left alone", finding["kind"], code] += weight(
+                finding
+            )
+    return [
+        f"{fate}: {of_kind(count, kind)}.{'' if code is Code.NEEDS_PERSON else f' {code.gist}.'}"
+        for (fate, kind, code), count in skips.most_common()
+    ]
 
 
 def _held_back(report: JsonReport) -> list[str]:
     held = (one for step in report["steps"].values() for cell in step["cells"] for one in cell.get("held", ()))
     holds = Counter(Code.of(one.get("reason_code")) for one in held if not (report["held_by_host"] and "hosts" in one))
-    return [f"Held back: {counted(count, 'instance')}. {code.gist}." for code, count in holds.most_common()]
+    return [f"Held back: {counted(count, 'server')}. {code.gist}." for code, count in holds.most_common()]
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", max_lines=4, break_on_hyphens=False, placeholder=" ...")
+def _wrapped(text: str, most: int | None = 4) -> list[str]:
+    return textwrap.wrap(
+        text, _WIDTH, subsequent_indent="  ", max_lines=most, break_on_hyphens=False, placeholder=" ..."
+    )

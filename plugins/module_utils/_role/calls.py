@@ -11,6 +11,7 @@ from .._base.errors import CleanupError
 from .._base.options import Options, Settings, union
 from .._base.shapes import StepResult
 from .._engine import accepted
+from .._engine.subject import ERASE
 from .._engine.sweep import Step
 from .._hypervisors.options import HYPERVISORS
 from .._report.plan import Plan
@@ -73,7 +74,8 @@ def make_calls(group: Group, plan: Plan | None, now: datetime) -> Calls:
         return step.name in host.steps and planned and on and bool(step.module or group.hypervisors)
 
     def destroys(host: PlayHost) -> bool:
-        return picked(PURGE, host) and bool(plan or PURGE_AGE.key in settings[host.name])
+        own = settings[host.name]
+        return picked(PURGE, host) and bool(plan or PURGE_AGE.key in own or own.get(ERASE.key))
 
     def chosen(step: Step, host: PlayHost) -> bool:
         needs_age = step is PURGE or (step is ARCHIVE and host.only_discards)
@@ -132,7 +134,9 @@ def _ages(step: Step, host: PlayHost, merged: Merged, *, destroys: bool) -> Ages
     purge = merged.settings.get(PURGE_AGE.key)
     given = Ages(Age(setting(merged.settings, age_option(step).key)), Age(purge) if purge and step is ARCHIVE else None)
     main, discard = ages = merged.ages.get(step.name, given)
-    if host.only_discards and main and discard:
+    if ERASE in step.options and merged.settings.get(ERASE.key):
+        ages = ages if step.name in merged.ages else ages.erasing(discards=step is ARCHIVE)
+    elif host.only_discards and main and discard:
         ages = Ages(main.at_least(discard), discard)
     return ages if destroys else ages.without_discard()
 

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._db.deployment import Deployment
-from .._engine.identify import identify, typed
+from .._engine.identify import identify, needs_login, typed
 from .._engine.services import Services
-from .._engine.subject import SERVER, SUBJECT, Subject
+from .._engine.subject import ERASE, PROJECT, SUBJECT, Subject
 from .._hypervisors.options import LISTS
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import EXCLUDE_PROJECTS, looks_like_id, servers_of, unmatched
 from .._nova.policy import Policy
-from .._steps import batches
+from .._steps import batches, erasure
+from .._steps.options import options_of
 from .._steps.table import STEPS
 from .calls import Call
 from .gate import Gate
@@ -32,9 +33,11 @@ def to_subject(
     calls: list[Call], given: str | None, planned: str | None, deployment: Deployment, services: Services
 ) -> Narrowed:
     """Limit the calls to the subject. `planned` is the subject of the plan's audit, which looked at nothing else."""
+    erase = _erases(calls)
     if not (text := given or planned):
-        return Narrowed(calls, None, [])
-    login = services.login if any(STEPS[call.step].cloud and not call.only_looks for call in calls) else None
+        return Narrowed(calls, erasure.require_subject(None) if erase else None, [])
+    logs_in = needs_login(text) or any(STEPS[call.step].cloud and not call.only_looks for call in calls)
+    login = services.login if logs_in else None
     search = identify(text, deployment, login, trusted=not given)
     subject, notes = search.only_match(), [] if search.matches else search.nothing_found()
     if planned and (of_plan := typed(planned)) and of_plan.id.lower() != subject.id.lower():
@@ -42,16 +45,26 @@ def to_subject(
             f"{SUBJECT.variable} is {text.strip()}, but the plan is about {planned}. Nothing was changed. Give either "
             "the subject or the plan."
         )
+    # A server's name is too easily mistyped to destroy anything by it.
+    owns_rows = subject.type == PROJECT or (search.by_id and subject.type in erasure.OWNERS_OF_ROWS)
+    if erase:
+        erasure.require_subject(subject if owns_rows else None)
     services.keep_to(subject)
-    purging = [call for call in calls if STEPS[call.step].by_cell or STEPS[call.step].purges]
     kept = [
-        replace(call, arguments={**call.arguments, SUBJECT.name: subject.id if call in purging else str(subject)})
+        replace(call, arguments={**call.arguments, SUBJECT.name: str(subject)})
         for call in calls
-        if not (call in purging or call.only_looks) or (search.by_id and subject.type == SERVER)
+        if owns_rows or not (STEPS[call.step].by_cell or STEPS[call.step].purges or call.only_looks)
     ]
     if len(kept) < len(calls):
-        notes.append("Nothing is archived or purged, because the subject is not a server's UUID.")
+        notes.append("Nothing is archived or purged, because the subject is not a server's UUID or a project.")
     return Narrowed(kept, subject, notes)
+
+
+def _erases(calls: Sequence[Call]) -> bool:
+    values = {bool(call.arguments.get(ERASE.name)) for call in calls if ERASE in options_of(STEPS[call.step])}
+    if len(values) > 1:
+        raise CleanupError(f"Only some hosts of this deployment have {ERASE.variable}. Set it for all of them.")
+    return True in values
 
 
 def project_ids(projects: Sequence[str], deployment: Deployment, services: Services) -> dict[str, list[str]]:

@@ -47,6 +47,10 @@ class Gathered(TypedDict):
     problems: list[str]
     notes: list[str]
     held_by_host: list[HeldByHost]
+    purged_files: list[str]
+    """The other hosts' lists of purged servers, copied to this host."""
+    command: str | None
+    """The command that starts a run with the operator's own arguments."""
 
 
 def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None = None) -> Gathered:
@@ -85,6 +89,8 @@ def gather(group: Group, survey: Survey, gate: Gate, rerun: waiting.Rerun | None
         "problems": problems,
         "notes": notes,
         "held_by_host": held_by_host,
+        "purged_files": [],
+        "command": None,
     }
 
 
@@ -92,7 +98,7 @@ def _remarks(group: Group, survey: Survey, gate: Gate) -> list[str]:
     chosen, notes = {call.step for call in survey.calls if not call.only_looks}, []
     waiting_steps = (step for step in STEPS.values() if step.name in chosen and (step.purges or step is ARCHIVE))
     if (closed := next((step for step in waiting_steps if not gate.allows(step)), None)) and not gate.barred:
-        what = "Nothing was discarded or purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
+        what = "Nothing was purged" if not gate.is_open(ARCHIVE) else f"Step {closed.name} did not run"
         notes.append(f"{'Nothing was archived or purged' if closed is ARCHIVE else what}, because {_why(gate, closed)}")
     holding = {
         call.step: len(held)
@@ -154,10 +160,12 @@ def _about_accepted(survey: Survey, results: dict[str, list[StepResult]]) -> lis
 def write_report(group: Group, gathered: Gathered) -> Published:
     """Write the report. This runs on the host that has the files with the findings."""
     folder, places = Path(gathered["folder"]) if gathered["folder"] else None, Places.of(group)
+    if not gathered["options"] and group.leader.settings.get("erase"):
+        return unwritten_report(group, gathered, None)  # nothing was done, and the problem may quote a name
     run = _run(group, gathered, places.name)
     try:
         try:
-            run = _with_findings(run, folder)
+            run = _with_findings(run, folder, gathered["purged_files"])
         except CleanupError as error:
             run = replace(run, problems=[*run.problems, str(error)])
         if not group.check_mode and not group.stoppers:
@@ -168,14 +176,18 @@ def write_report(group: Group, gathered: Gathered) -> Published:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _with_findings(run: RunResults, folder: Path | None) -> RunResults:
+def _with_findings(run: RunResults, folder: Path | None, purged: Sequence[str]) -> RunResults:
     if not folder:
         return run
     names, sent = folder / scratch.PROJECT_NAMES, folder / scratch.SENT_PLAN
     steps = [name for name, results in run.results.items() if results]
-    files = FindingsFiles(folder, steps, json.loads(names.read_bytes()) if names.exists() else {})
+    files = FindingsFiles(
+        folder, steps, json.loads(names.read_bytes()) if names.exists() else {}, list(map(Path, purged))
+    )
     left = left_alone(sent if sent.exists() else Path(run.plan["path"])) if run.plan else []
-    return replace(run, findings=files.listed(), every_finding=files.every, left_by_plan=left)
+    return replace(
+        run, findings=files.listed(), every_finding=files.every, every_purged=files.purged, left_by_plan=left
+    )
 
 
 def unwritten_report(group: Group, gathered: Gathered, why: str | None) -> Published:
@@ -210,6 +222,7 @@ def _run(group: Group, gathered: Gathered, name: str | None) -> RunResults:
         problems=gathered["problems"],
         plan=gathered["plan"],
         held_by_host=gathered["held_by_host"],
+        command=gathered["command"],
     )
 
 

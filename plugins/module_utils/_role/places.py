@@ -14,8 +14,8 @@ from .._base.files import expanded, file_errors
 from .._base.naming import named
 from .._base.options import Settings
 from .._db.deployment import Deployment
+from .._report.names import AUDIT, RUN
 from .._report.publish import Destination
-from .._report.report import AUDIT, RUN
 from .._steps.table import setting
 from .._sweeps.ports import ledger
 from .group import Group, folder_name

@@ -30,7 +30,7 @@ from .._nova.info import cell_info
 from .._nova.policy import Policy
 from .._report.plan import Plan, read_plan
 from .._report.shapes import AppliedPlan
-from .._steps import batches, sweeps
+from .._steps import batches, erasure, sweeps
 from .._steps.options import options_of
 from .._steps.table import NO_STEP, PLACE, STEPS, SWEEPS
 from . import narrowing, scratch
@@ -135,6 +135,8 @@ def take(
     if not deployment.failures:
         services.start(name for call in calls for name in STEPS[call.step].lists)
     setup: Setup = {**cell_info(deployment, count=not subject).values, "policy": policy._asdict()}
+    if options["erase"] and subject and not deployment.failures:
+        setup["erasure"] = erasure.count(deployment, subject)
     folder = scratch.new_folder()
     try:
         calls = _with_files(calls, Places.of(group), deployment, folder)
@@ -147,7 +149,9 @@ def take(
             unseen = unseen_entries(options["accepted"], deployment) if removes else []
             too_many = narrowing.over_the_limit(replace(as_if_done(calls, deployment), unseen=unseen), deployment)
         seconds = time.monotonic() - began
-        _note_project_names(calls, services, folder)
+        if not options["erase"]:
+            _note_project_names(calls, services, folder)
+        setup["keystone_user"] = services.keystone_user()
         if plan_file and plan_file.origin:
             with file_errors("keep a copy of", plan_file.path):
                 shutil.copyfile(plan_file.path, folder / scratch.SENT_PLAN)
@@ -177,11 +181,11 @@ def take(
 def _note_project_names(calls: list[Call], services: Services, folder: Path) -> None:
     """Save the project names for the report, which does not log in.
 
-    They are saved if a sweep has findings, or has not looked yet and so may still find some.
+    They are saved if a step has findings or work, or has not looked yet.
     """
-    sweeps = [call for call in calls if not (STEPS[call.step].by_cell or call.only_looks)]
-    found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in sweeps)
-    if found and any(STEPS[call.step].cloud for call in sweeps):
+    chosen = [call for call in calls if not call.only_looks]
+    found = any(call.work or (call.result or {}).get("counts", {}).get("found") for call in chosen)
+    if found and any(STEPS[call.step].cloud for call in chosen):
         write_atomically(folder / scratch.PROJECT_NAMES, [json.dumps(services.project_names())], 0o600)
 
 

@@ -59,6 +59,11 @@ class Ages(NamedTuple):
     def without_discard(self) -> Ages:
         return Ages(self.main)
 
+    def erasing(self, *, discards: bool) -> Ages:
+        """Return the ages of an erasure. Only a date still limits it, so that it keeps to a plan."""
+        main, discard = (age if age and age.date is not None else None for age in self)
+        return Ages(main or Age("0"), (discard or main or Age("0")) if discards else None)
+
     def obeying(self, policy: Policy, key: str) -> tuple[Ages, list[PolicyChange]]:
         """Return the ages as the policy allows them. `key` is the policy's key for the main age.
 

@@ -9,23 +9,26 @@ from .._archive import scheduler
 from .._archive.archive import archive_jobs, with_discard
 from .._archive.job import Job, JobOptions
 from .._archive.purge import purge_jobs
+from .._archive.purged import PurgedList
 from .._archive.trim import Keep, trim_jobs
 from .._base.errors import CleanupError
 from .._base.naming import in_role, named
 from .._base.options import MOST, Option, Options, Settings, between, lower_limit
 from .._base.result import Result, counted
 from .._base.shapes import StepResult
-from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
+from .._engine.identify import owner_of_rows
+from .._engine.subject import ERASE
 from .._engine.sweep import Step
 from .._hypervisors.witness import Hypervisors
 from .._nova.exclusions import read_exclusions, servers_of
 from .._nova.history import EVIDENCE
 from .._nova.policy import ARCHIVE_AGE, Policy, PolicyChange, with_changes
-from .._report import report
+from .._report import names
+from . import erasure
 from .ages import DISCARD, Ages
-from .options import a_path, age, defaults_of
+from .options import FINDINGS_FILE, a_path, age, defaults_of
 
 PURGE_AGE = age(
     None,
@@ -52,8 +55,9 @@ EXPORT_DIR = Option(
     safer=lambda one, other: other or one,
     never_blank=True,
 )
+_DESTROYING = (MAX_PURGE, EXPORT_DIR, ERASE, FINDINGS_FILE)
 ARCHIVE = Step(
-    report.ARCHIVE,
+    names.ARCHIVE,
     module="nova_archive_deleted",
     title="Archive deleted rows",
     actions=(),
@@ -68,12 +72,11 @@ ARCHIVE = Step(
         ),
         *(Option(name, "str") for name in DISCARD),
         Option("task_log", "bool", True, "Whether to archive the C(task_log) table too.", safer=min),
-        MAX_PURGE,
-        EXPORT_DIR,
+        *_DESTROYING,
     ),
 )
 TRIM = Step(
-    report.TRIM,
+    names.TRIM,
     module="nova_history_trim",
     title="Archive old faults and actions of live servers",
     actions=(),
@@ -99,13 +102,13 @@ TRIM = Step(
     by_default=False,
 )
 PURGE = Step(
-    report.PURGE,
+    names.PURGE,
     module="nova_shadow_purge",
     title="Purge the shadow tables",
     actions=(),
     kinds=(),
     cloud=False,
-    options=(PURGE_AGE, MAX_PURGE, EXPORT_DIR),
+    options=(PURGE_AGE, *_DESTROYING),
     purges=True,
 )
 
@@ -116,19 +119,24 @@ _POLICY_AGES = {ARCHIVE.name: ARCHIVE_AGE, PURGE.name: PURGE_AGE.key}
 def obeying(step: Step, policy: Policy, values: Settings, ages: Ages) -> tuple[Settings, Ages, list[PolicyChange]]:
     """Return a step's options and ages as the policy allows them, and what the policy has changed."""
     of_ages: list[PolicyChange] = []
-    if step.name in _POLICY_AGES:
+    if step.name in _POLICY_AGES and not values.get(ERASE.name):
         ages, of_ages = ages.obeying(policy, _POLICY_AGES[step.name])
     changes = list(policy.changes({**defaults_of(step), **values}))
     return with_changes(values, changes), ages, [*of_ages, *changes]
 
 
 def run_step(step: Step, deployment: Deployment, given: Options) -> Result[StepResult]:
-    values, ages, changes = obeying(step, Policy.read(deployment.config), given.values, Ages.of(given.values))
+    ages = Ages.of(given.values)
+    if given.values.get(ERASE.name) and not in_role():  # the role's ages have passed its purge gate
+        ages = ages.erasing(discards=step is ARCHIVE)
+    values, ages, changes = obeying(step, Policy.read(deployment.config), given.values, ages)
     options = Options(values, given.check_mode)
     if step is PURGE or ages.discard:
         deployment.require_right_clock()
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
-        jobs, warnings = _jobs(step, deployment, options, ages, throttle)
+        path = options.path(FINDINGS_FILE.name) if FINDINGS_FILE in step.options else None
+        purged = PurgedList(path, nameless=options[ERASE.name]) if path else None
+        jobs, warnings = _jobs(step, deployment, options, ages, throttle, purged)
         # For a preview of the role, the survey has already said whether a run would keep to the limit.
         limit = -1 if in_role() and options.check_mode else options.values.get(MAX_PURGE.name, -1)
         if limit >= 0 and (why := too_many(sum(job.to_destroy() for job in jobs if not job.error), limit)):
@@ -170,8 +178,12 @@ def _finished(step: Step, result: Result[StepResult], ages: Ages, warnings: list
 
 def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
     limits = [options.uuids("instance_uuids")]
-    if options["subject"]:
-        limits.append(frozenset(parse_uuids([options["subject"]], named("subject"))))
+    subject = owner_of_rows(options["subject"], deployment) if options["subject"] else None
+    if options.values.get(ERASE.name):
+        subject = erasure.require_subject(subject)
+        limits.append(frozenset(erasure.not_alive(deployment, erasure.servers(deployment, subject))))
+    elif subject:
+        limits.append(frozenset(erasure.servers(deployment, subject)))
     if options["project_ids"] is not None:
         limits.append(frozenset(servers_of(deployment, options["project_ids"], by_mapping=False)))
     given = [limit for limit in limits if limit is not None]
@@ -179,7 +191,12 @@ def _scope(deployment: Deployment, options: Options) -> frozenset[str] | None:
 
 
 def _jobs(
-    step: Step, deployment: Deployment, options: Options, ages: Ages, throttle: Throttle
+    step: Step,
+    deployment: Deployment,
+    options: Options,
+    ages: Ages,
+    throttle: Throttle,
+    purged: PurgedList | None = None,
 ) -> tuple[Sequence[Job], list[str]]:
     """Return the step's jobs, and the warnings about the servers that are held back."""
     exclusions = read_exclusions(deployment, options)
@@ -191,6 +208,8 @@ def _jobs(
         hold_down_hosts=options["hold_down_hosts"],
         hypervisors=Hypervisors.of(deployment, options),
         export_dir=options.path(EXPORT_DIR.name) if EXPORT_DIR in step.options else None,
+        purged=purged,
+        erase=bool(options.values.get(ERASE.name)),
         batch_size=options["batch_size"],
         workers=options["workers"],
         sleep=options["sleep"],

@@ -8,7 +8,7 @@ from .._base.times import longer_age, parse_age, parse_budget
 from .._base.values import parse_uuids
 from .._db.throttle import THROTTLE
 from .._engine.accepted import ACCEPTED
-from .._engine.subject import SUBJECT
+from .._engine.subject import ERASE, SUBJECT
 from .._engine.sweep import Step
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import EXCLUSIONS, spellings
@@ -85,6 +85,7 @@ PROJECT_IDS = Option(
 )
 SCOPES = (INSTANCE_UUIDS, PROJECT_IDS)
 """An empty scope selects nothing, and no scope selects everything."""
+FINDINGS_FILE = Option("findings_file", "path")
 PROGRESS_FILE = Option("progress_file", "path")
 SWEEP_BUDGET = Option(
     "max_runtime",
@@ -114,6 +115,7 @@ MAX_CHANGES = Option(
 SWEEP = (
     *SELECTION,
     SUBJECT,
+    ERASE,
     ACCEPTED,
     age("1h", "sweep_older_than", "How old a leftover must be before a sweep fixes it. The default is one hour."),
     Option("before", "str"),
@@ -133,7 +135,7 @@ SWEEP = (
         role="The path of the journal, the file that records each change before it is made. An empty string means no "
         "journal. By default, each run that fixes something writes a new file in C(journals) in the state folder.",
     ),
-    Option("findings_file", "path"),
+    FINDINGS_FILE,
     Option("survey", "path"),
     LISTS,
 )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from .._base.caller import caller
 from .._base.files import file_errors, require_file
 from .._base.naming import in_role, named
 from .._base.options import Options
@@ -14,26 +16,25 @@ from .._base.progress import showing_progress
 from .._base.result import Result
 from .._base.shapes import StepResult
 from .._base.times import now
-from .._base.values import parse_uuids
 from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine import accepted, handover
 from .._engine.catalog import ACTIONS
 from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
-from .._engine.identify import identify
+from .._engine.identify import identify, owner_of_rows
 from .._engine.journal import Journal
 from .._engine.limits import Limits
 from .._engine.nova_sweep import Context, SweepClass
 from .._engine.output import despite_errors, to_result
 from .._engine.runner import Find, Mode, Runner
 from .._engine.services import Services
-from .._engine.subject import SERVER, Subject
 from .._engine.sweep import AnySweep, Step
 from .._engine.tally import Tally
 from .._engine.target import Candidate
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census
 from .._nova.exclusions import spellings
+from . import erasure
 from .ages import Ages
 from .options import CLOUD
 
@@ -48,37 +49,46 @@ def run(make: SweepClass, deployment: Deployment, options: Options) -> Result[St
         if file := options.path(name):
             with file_errors("write", file, named(name)):
                 require_file(file)
-    notes = _keep_to_subject(step, deployment, services, options["subject"]) if options["subject"] else []
+    notes = _keep_to_subject(step, deployment, services, options)
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
         context = _context(deployment, services, options, throttle)
         sweep, limits = _set_up(make, context)
         path, surveyed = options.path("journal"), options.path("survey")
-        journal = Journal(path, deployment.identity) if path else None
+        journal = (
+            Journal(path, deployment.identity, lambda: caller(services.keystone_user()), options["erase"])
+            if path
+            else None
+        )
         mode = Mode.CHECK if options.check_mode else Mode.FIX
         find = partial(handover.read, surveyed, deployment, sweep) if surveyed else sweep.find
         tally = _run(partial(Runner, sweep, limits, journal, mode), find, options)
         sweep.warnings += throttle.preview() if options.check_mode else ()
     sweep.warnings += [*notes, *_about_accepted(options)]
     # The role looks up the project names itself, once, for its report.
-    names = services.project_name if step.cloud and not in_role() else None
+    names = services.project_name if step.cloud and not (in_role() or options["erase"]) else None
     file, most = options.path("findings_file"), options["max_findings"]
     return despite_errors(tally, partial(to_result, sweep, limits, tally, file, most, names))
 
 
 def look(make: SweepClass, deployment: Deployment, services: Services, options: Options) -> Result[StepResult]:
-    """Return what a sweep would find and do. Nothing is written."""
+    """Return what a sweep would find and do, for explain. Nothing is written."""
     sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
+    limits = replace(limits, show_recent=True)
     tally = _run(partial(Runner, sweep, limits, None, Mode.CHECK), sweep.find, options)
     return to_result(sweep, limits, tally, None, options["max_findings"], services.project_name)
 
 
-def _keep_to_subject(step: Step, deployment: Deployment, services: Services, subject: str) -> list[str]:
-    if step.purges:
-        services.keep_to(Subject(SERVER, parse_uuids([subject], named("subject"))[0]))
-        return []
-    search = identify(subject, deployment, services.login if step.cloud else None, trusted=in_role())
-    services.keep_to(search.only_match())
-    return [] if search.matches else search.nothing_found()
+def _keep_to_subject(step: Step, deployment: Deployment, services: Services, options: Options) -> list[str]:
+    text, subject, notes = options["subject"], None, []
+    if text and step.purges:
+        subject = owner_of_rows(text, deployment)
+    elif text:
+        search = identify(text, deployment, services.login if step.cloud else None, trusted=in_role())
+        subject, notes = search.only_match(), [] if search.matches else search.nothing_found()
+    if options["erase"]:
+        erasure.require_subject(subject)
+    services.keep_to(subject)
+    return notes
 
 
 def _about_accepted(options: Options) -> list[str]:
@@ -120,7 +130,7 @@ def survey(make: SweepClass, deployment: Deployment, services: Services, options
 
 
 def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally:
-    tally = Tally(options["max_findings"], every=bool(options["findings_file"]))
+    tally = Tally(options["max_findings"], every=bool(options["findings_file"]), nameless=options["erase"])
     runner = make(tally)
     with showing_progress(options.path("progress_file"), runner.status):
         runner.run(find)
@@ -140,11 +150,17 @@ def _set_up(make: SweepClass, context: Context) -> tuple[AnySweep, Limits]:
         max_changes=None if options["max_changes"] < 0 else options["max_changes"],
         cells=None if deployment.selected == deployment.cells else deployment.selected,
         target_ids=options.uuids("instance_uuids"),
-        project_ids=None if options["project_ids"] is None else set().union(*map(spellings, options["project_ids"])),
+        project_ids=_projects(options["project_ids"], context.services.project),
+        erase=options["erase"],
         only=None if options["only"] is None else _own_findings(sweep, options["only"]),
         in_scope=partial(context.services.covers, sweep.step.lists) if context.services.reach else None,
         accepted=accepted.Accepted(accepted.parse(options["accepted"] or (), named("accepted")), now().date()),
     )
+
+
+def _projects(given: list[str] | None, subject: str | None) -> set[str] | None:
+    limits = [set().union(*map(spellings, ids)) for ids in (given, subject and [subject]) if isinstance(ids, list)]
+    return set.intersection(*limits) if limits else None
 
 
 def _own_findings(sweep: AnySweep, ids: list[str]) -> dict[Candidate, str]:

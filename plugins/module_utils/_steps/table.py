@@ -22,6 +22,7 @@ from .._sweeps.ports.cleanup import PortCleanup
 from .._sweeps.ports.preserve import PortPreserve
 from .._sweeps.servers.deleted_projects import DeletedProjects
 from .._sweeps.servers.repair import ServerRepair
+from .._sweeps.servers.snapshots import ShelveSnapshots
 from .._sweeps.servers.stuck import StuckServers
 from .._sweeps.volumes.cleanup import VolumeCleanup
 from .._sweeps.volumes.repair import VolumeMismatches, VolumeRepair
@@ -42,6 +43,7 @@ IN_ORDER: tuple[Step | SweepClass, ...] = (
     VolumeMismatches,
     StuckServers,
     DeletedProjects,
+    ShelveSnapshots,
     Guests,
     # Add a new sweep above this line. The steps below remove rows that sweeps need.
     ARCHIVE,

@@ -42,6 +42,7 @@ _A_REPAIR = (
     "Undo never reverses a live server's repair, or a repeated delete, so this change stays. The journal shows the "
     "earlier state."
 )
+_ERASED = "An erasure made this change, so the journal has nothing to restore."
 
 _History = list[tuple[JournalEntry, RowChange]]
 """The changes to one row, the oldest first."""
@@ -160,7 +161,8 @@ def _restore_batch(deployment: Deployment, entries: list[JournalEntry], check_mo
     histories: dict[tuple[object, ...], _History] = defaultdict(list)
     for entry in entries:
         if entry.remote:
-            yield _finding(entry, None, _IRREVERSIBLE, _A_REPAIR if entry.repair else _REMOTE)
+            why = _ERASED if entry.erased else _A_REPAIR if entry.repair else _REMOTE
+            yield _finding(entry, None, _IRREVERSIBLE, why)
         for change in entry.rows:
             histories[(change.database, *change.place)].append((entry, change))
 

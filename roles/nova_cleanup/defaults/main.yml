@@ -22,6 +22,7 @@ nova_cleanup_host_cleanup: true
 nova_cleanup_volume_mismatches: true
 nova_cleanup_stuck_servers: true
 nova_cleanup_deleted_projects: true
+nova_cleanup_snapshots: true
 nova_cleanup_guests: true
 nova_cleanup_archive: true
 nova_cleanup_history_trim: false

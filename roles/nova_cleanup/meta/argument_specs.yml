@@ -14,8 +14,7 @@ argument_specs:
       - The role purges nothing until you set O(nova_cleanup_purge_older_than). It obeys the policy in Nova's config
         and in C(/etc/nova-cleanup/policy.d), which can only keep more.
       - If an instance still has leftovers, the role does not archive or purge that instance. If a sweep cannot
-        run, the role purges nothing. It then also discards nothing, which means that it deletes no rows from the
-        main tables without a copy in the shadow tables.
+        run, the role purges nothing.
       - The role groups the hosts of the play by Nova deployment. The first host of each deployment runs the sweeps.
         Each host archives and purges the cells in its own C(nova_cleanup_cells).
       - The first host also stores the deployment's files. These are the reports, the plan (an audit's JSON report
@@ -144,6 +143,10 @@ argument_specs:
         description: Whether to run M(stacktidy.cleanup.nova_deleted_project_info).
         type: bool
         default: true
+      nova_cleanup_snapshots:
+        description: Whether to run M(stacktidy.cleanup.nova_shelve_snapshot_info).
+        type: bool
+        default: true
       nova_cleanup_guests:
         description: Whether to compare the guests and instance folders on O(nova_cleanup_hypervisors) with Nova's
           servers.
@@ -236,10 +239,16 @@ argument_specs:
           is purged and the archive deletes no rows permanently. V(0) means no limit.
         type: str
       nova_cleanup_subject:
-        description: Limits every step to one thing. Give the id of a server, volume, attachment, port, migration
-          or resource provider, or the name of a host or a server. The archive and the purges run only if you give
-          a server's UUID.
+        description: Limits every step to one thing. Give the id of a server, project, volume, attachment, port,
+          floating IP, shelve snapshot, server group, migration or resource provider. Or give an IP address, the
+          name of a host or a server, or V(project:NAME). The archive and the purges run only for a server's UUID
+          and for a project.
         type: str
+      nova_cleanup_erase:
+        description: Whether to purge the records of the subject's deleted servers now, whatever ages the variables
+          and the policy give. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply.
+          No name and no user of those servers is written to any file.
+        type: bool
       nova_cleanup_accepted:
         description: Findings that you know about and want to leave as they are. They are not fixed, are listed
           separately and are not counted. Each entry has an C(id), a C(kind) or a C(subject), and a C(reason). It

@@ -53,6 +53,9 @@
     - name: Look for servers whose project was deleted
       stacktidy.cleanup.nova_deleted_project_info: { _step: deleted_projects }
 
+    - name: Look for lost and leaked shelve snapshots
+      stacktidy.cleanup.nova_shelve_snapshot_info: { _step: snapshots }
+
     - name: Archive deleted rows
       stacktidy.cleanup.nova_archive_deleted: { _step: archive }
 

@@ -21,6 +21,7 @@
     - purge
     - server_repair
     - shadow_purge
+    - snapshots
     - stuck_servers
     - volume_mismatches
     - volume_repair

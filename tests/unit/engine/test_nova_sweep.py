@@ -16,7 +16,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.ports.cl
 
 from tests.unit.facts import deleted, table
 
-BURN = Action("burn", destroys=True, undo_note=None)
+BURN = Action("burn", destroys=True, undo_note=None, loses=None)
 SWITCH = Option("burn_it", "bool", False, safer=min)
 
 

@@ -41,7 +41,9 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.guest_holds import Hold
 
 LONG_AGO = now() - timedelta(days=9)
-CLEAR, BURN, MEND = (Action(name, destroys=name == "burn", undo_note=None) for name in ("clear", "burn", "mend"))
+CLEAR, BURN, MEND = (
+    Action(name, destroys=name == "burn", undo_note=None, loses=None) for name in ("clear", "burn", "mend")
+)
 LIMITS = Limits(Cutoff.from_age("1h", "age"), False, True, None, None, None, None, None)
 
 
@@ -169,6 +171,18 @@ def test_only_a_repair_reaches_a_live_subject():
     assert decide(Repair(facts, MEND, None, None, None, True)).outcome == "planned"
 
 
+def test_erasure_covers_nothing_alive():
+    covers = partial(replace(LIMITS, erase=True).covers, Candidate("a", "junk"))
+    assert covers(Shed("a"))
+    assert not covers(Shed("a", alive=True))
+
+
+def test_recent_trouble_of_a_live_subject_is_shown_only_when_asked_for():
+    asked = Candidate("a", "junk"), Shed("a", alive=True, dead_since=None), report("junk", "", needs_person("!"), now())
+    assert LIMITS.decide(*asked) is None
+    assert replace(LIMITS, show_recent=True).decide(*asked).reason.code is Code.TOO_RECENT
+
+
 @pytest.mark.parametrize("verdict", [Report, Removal, Repair, Action])
 def test_no_safety_field_has_a_default(verdict):
     assert not verdict._field_defaults
@@ -179,7 +193,8 @@ def test_action_cannot_be_declared_without_saying_whether_it_destroys():
 
 
 @pytest.mark.parametrize(
-    "verdict", [{"action": Action("smash", destroys=False, undo_note=None)}, {"facts": Facts("rubble", "", None)}]
+    "verdict",
+    [{"action": Action("smash", destroys=False, undo_note=None, loses=None)}, {"facts": Facts("rubble", "", None)}],
 )
 def test_action_or_kind_that_the_step_has_not_declared_is_never_applied(verdict):
     junk = Junk("a", **verdict)

@@ -6,14 +6,15 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.command
 from tests.unit.facts import table
 
 
-def found(step, code=None):
-    return {"step": step, "reason_code": code}
+def found(step, code=None, action="fix"):
+    return {"step": step, "reason_code": code, "action": action}
 
 
 @table(
     ("finding", "variables"),
     {
         "too recent": (found("ports", "too_recent"), ["sweep_older_than"]),
+        "too recent, and never ours to fix": (found("ports", "too_recent", "report"), []),
         "unknown": (found("ports", "unknown"), ["include_unknown"]),
         "repair is off": (found("volume_repair", "not_asked"), ["repair_live"]),
         "delete is off": (found("stuck_servers", "not_asked"), ["finish_deletes"]),

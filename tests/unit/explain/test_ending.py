@@ -9,22 +9,32 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.ending 
     outlook,
     unchecked,
     what_is_wrong,
+    what_was_checked,
     why_kept,
 )
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.words import Trouble
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._nova.policy import Policy
 
 from tests.lab.findings import finding
 from tests.unit.facts import HELD, UUID, ago, deleted, table
 
 
-def wrong(*findings, all_checked=True):
-    return list(
-        what_is_wrong([{"urgent": False, "command": None, **one} for one in findings], [], all_checked=all_checked)
-    )
+def wrong(*findings, troubles=()):
+    return list(what_is_wrong([{"urgent": False, "command": None, **one} for one in findings], [], troubles))
 
 
-def test_nothing_wrong_is_said_differently_if_something_was_not_checked():
-    assert wrong() != wrong(all_checked=False)
+def test_plain_fault_is_always_told_but_its_advice_yields_to_a_steps():
+    broken = [Trouble("It is in ERROR.", "Run:", "mend it")]
+    for findings, commands in (([], ["mend it"]), ([finding(1, "report", "needs_person")], [])):
+        told = with_commands("story", wrong(*findings, troubles=broken))
+        assert told["story"][1].startswith("  It is in ERROR.")
+        assert told["commands"] == commands
+
+
+def test_no_finding_comes_with_what_was_checked_and_what_never_is():
+    text = " ".join(what_was_checked(["volumes", "volume_repair", "new_step"], asked_hypervisors=False))
+    assert "no finding: volume attachments, new step." in text
+    assert "nova_cleanup_hypervisors" in text
 
 
 def test_only_a_reasons_own_command_is_offered_for_copying():

@@ -41,8 +41,8 @@ def told(**facts):
 @table(
     ("chapter", "state"),
     {
-        "alive": (told(cells={"cell1": [ROW]}), "is alive"),
-        "alive, with an old copy": (told(cells={"cell0": [GONE], "cell1": [ROW]}), "is alive"),
+        "alive": (told(cells={"cell1": [ROW]}), "is active"),
+        "alive, with an old copy": (told(cells={"cell0": [GONE], "cell1": [ROW]}), "is active"),
         "soft-deleted": (
             told(cells={"cell1": [ROW._replace(vm_state="soft-delete")]}),
             "is deleted, and can still be restored",

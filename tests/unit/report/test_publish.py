@@ -69,8 +69,8 @@ def test_tickets_fixes_do_not_push_what_was_left_alone_off_the_summary(tmp_path)
     names, subject = {"volume": "data", "port": None}, {"type": "instance", "id": "a", "name": "web"}
     fixed = {**report["findings"][0], "outcome": "done", "names": names, "subject": subject}
     lines = summary({**report, "subject": "server:a", "findings": [*[fixed] * 6, *report["findings"]]}, None, None)
-    assert sum(line.startswith("Left alone") for line in lines) == 3
-    assert lines[-3:] == [*["Fixed: leaked attachment (volume data, server web)."] * 2, "And 4 more."]
+    assert sum(line.startswith(("Left alone", "Needs a person")) for line in lines) == 3
+    assert lines[-2:] == ["Fixed: leaked attachment (volume data, server web).", "And 5 more."]
 
 
 def test_only_old_reports_of_the_same_mode_are_removed(tmp_path):
@@ -127,6 +127,6 @@ def test_summary_and_page_name_instances_that_are_held_back(tmp_path):
         "held": [{"instance_uuid": "u-1", "reason": "It is down. Wait.", "reason_code": "doubt"}],
     }
     result = write(tmp_path, steps={"archive": [{"complete": True, "counts": {"held": 1}, "cells": [cell]}]})
-    assert result["verdict"] == "Cleanup: 1 instance held back."
-    assert "Held back: 1 instance. The server may still be alive." in result["summary"]
+    assert result["verdict"] == "Cleanup: 1 server held back."
+    assert "Held back: 1 server. The server may still be alive." in result["summary"]
     assert "<td>u-1</td><td>It is down. Wait.</td>" in (tmp_path / "run-latest.html").read_text()

@@ -15,4 +15,4 @@ def test_step_whose_task_never_ran_fails_the_report():
     assert report["problems"] == [
         "Step volumes had work on one, but its task did not run. Run again without skipping that task."
     ]
-    assert "Nothing was discarded or purged, because step volumes did not finish" in gathered["notes"][0]
+    assert "Nothing was purged, because step volumes did not finish" in gathered["notes"][0]

@@ -46,6 +46,23 @@ def test_closed_gate_takes_the_discard_away():
     assert ages.without_discard().discard_cutoff is None
 
 
+@table(
+    ("options", "discards", "applied"),
+    {
+        "no age": ({}, False, {"older_than": "0"}),
+        "spans": (
+            {"older_than": "62d", "discard_older_than": "1y"},
+            True,
+            {"older_than": "0", "discard_older_than": "0"},
+        ),
+        "a plan's date": ({"before": "2001-01-01"}, True, {"before": "2001-01-01", "discard_before": "2001-01-01"}),
+        "a plan's date, in the purge": ({"before": "2001-01-01"}, False, {"before": "2001-01-01"}),
+    },
+)
+def test_erasure_waives_spans_and_keeps_to_dates(options, discards, applied):
+    assert Ages.of(options).erasing(discards=discards).as_options() == applied
+
+
 def test_no_age_is_no_cutoff():
     with pytest.raises(CleanupError, match="no age was given"):
         _ = Ages.of({"older_than": None}).cutoff

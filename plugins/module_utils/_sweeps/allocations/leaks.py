@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.placement import Consumer, resources_of
 from ..._engine.compute_nodes import Providers
@@ -17,7 +18,10 @@ from . import advice, needs
 from .needs import Shape
 
 REMOVE_ALLOCATION = Action(
-    "remove_allocation", destroys=False, undo_note="The allocation was deleted. The journal has its amounts."
+    "remove_allocation",
+    destroys=False,
+    loses=Loss.ALLOCATIONS,
+    undo_note="The allocation was deleted. The journal has its amounts.",
 )
 
 _NOVAS_TYPES = (None, "unknown", "INSTANCE", "MIGRATION")

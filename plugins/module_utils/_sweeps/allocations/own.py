@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason
 from ..._base.result import Values
 from ..._base.times import now
@@ -20,11 +21,11 @@ from . import advice, needs
 from .flavors import NestedError
 from .needs import Shape
 
-MOVE_ALLOCATION = Action("move_allocation", destroys=False, undo_note=None)
+MOVE_ALLOCATION = Action("move_allocation", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 
-TRIM_ALLOCATION = Action("trim_allocation", destroys=False, undo_note=None)
+TRIM_ALLOCATION = Action("trim_allocation", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 
-RESTORE_ALLOCATION = Action("restore_allocation", destroys=False, undo_note=None)
+RESTORE_ALLOCATION = Action("restore_allocation", destroys=False, loses=None, undo_note=None)
 
 _MISPLACED = "misplaced_allocation"
 
@@ -33,7 +34,7 @@ _FLOOR = (
     "port's QoS policy looks the same while it is in progress. So the allocation is left alone for the first hour "
     "after it changed. Run again after that."
 )
-CORRECT_ALLOCATION = Action("correct_allocation", destroys=False, undo_note=None)
+CORRECT_ALLOCATION = Action("correct_allocation", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 
 
 class NodeTree(NamedTuple):

@@ -10,7 +10,9 @@ from collections.abc import Collection, Mapping
 from ..._engine.verdict import ANY_AGE, Action, Decision, Facts
 from .records import ComputeHost
 
-ADD = Action("add_aggregates", destroys=False, undo_note="The resource provider stays in its host's aggregates.")
+ADD = Action(
+    "add_aggregates", destroys=False, loses=None, undo_note="The resource provider stays in its host's aggregates."
+)
 
 
 def missing_from(host: ComputeHost, present: Collection[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.naming import named
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.placement import Member
@@ -18,6 +19,7 @@ from .records import ComputeHost, HostRecords
 REMOVE = Action(
     "remove_provider",
     destroys=False,
+    loses=Loss.HOSTS,
     undo_note="The resource provider was deleted. The journal has its inventories, traits and aggregates.",
 )
 _ORPHANED = "orphaned_provider"

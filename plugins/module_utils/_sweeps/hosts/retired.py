@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.naming import named
 from ..._base.reasons import Code, Reason, needs_person
 from ..._base.result import some_of
@@ -21,6 +22,7 @@ from .records import ComputeHost, HostRecords
 REMOVE = Action(
     "remove_host",
     destroys=False,
+    loses=Loss.HOSTS,
     undo_note="The host's resource provider was deleted. A running host creates a new provider, and the journal "
     "has the traits of the old one.",
 )

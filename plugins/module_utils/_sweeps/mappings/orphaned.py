@@ -5,13 +5,14 @@ from __future__ import annotations
 from datetime import datetime
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason
 from ..._base.times import now
 from ..._engine.verdict import Action, Facts, Removal, no_other_source
 from ..._nova.activity import ABANDONED_AFTER
 from ..._nova.instance import ARCHIVED, UNKNOWN, Instance, InstanceMapping
 
-PURGE_MAPPING = Action("purge_mapping", destroys=False, undo_note=None)
+PURGE_MAPPING = Action("purge_mapping", destroys=False, loses=Loss.API_ROWS, undo_note=None)
 
 
 class OrphanedRows(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._base.losses import Loss
 from ..._base.reasons import needs_person
 from ..._base.times import now, parse_date
 from ..._db.session import Record
@@ -15,11 +16,11 @@ from .damaged_servers import UNFINISHED, ServerRecords
 MARK = "queued_for_delete"
 MAPPING, BUILD_REQUEST, SPEC, ROWS, STATE = "mapping", "build_request", "request_spec", "rows", "state"
 
-REPAIR_MAPPING = Action("repair_mapping", destroys=False, undo_note=None)
+REPAIR_MAPPING = Action("repair_mapping", destroys=False, loses=None, undo_note=None)
 
-DROP_REQUEST = Action("drop_build_request", destroys=False, undo_note=None)
+DROP_REQUEST = Action("drop_build_request", destroys=False, loses=Loss.BUILD_REQUESTS, undo_note=None)
 
-SET_MARK = Action("set_queued_for_delete", destroys=False, undo_note=None)
+SET_MARK = Action("set_queued_for_delete", destroys=False, loses=None, undo_note=None)
 
 _FAULTS = {
     "missing": "the server has no instance mapping",

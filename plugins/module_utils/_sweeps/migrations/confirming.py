@@ -7,6 +7,7 @@ resize, and one after half a confirm deletes both disks. So the server is locked
 from __future__ import annotations
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._base.times import now
 from ..._engine.verdict import Action, Facts, Report
@@ -18,7 +19,7 @@ from ..live.server import Edit, Edits, Server
 from .leftovers import Confirm, MoveWrites, facts_of
 from .stalled import Stalled
 
-CONFIRM = Action("confirm_resize", destroys=False, undo_note=None)
+CONFIRM = Action("confirm_resize", destroys=False, loses=Loss.OLD_DISKS, undo_note=None)
 METADATA = "instance_system_metadata"
 LOCK_KEY, OUR_LOCK = "locked_reason", "stacktidy.cleanup is confirming this resize. Do not revert it."
 """A later run knows its own lock by this text, so never change it."""

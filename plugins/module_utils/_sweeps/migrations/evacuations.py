@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.placement import resources_of
 from ..._cloud.ports import HOST
@@ -19,7 +20,7 @@ from ..live.sightings import ask_the_hypervisors
 from .leftovers import MoveWrites
 from .stalled import Stalled
 
-END_EVACUATION = Action("end_evacuation", destroys=False, undo_note=None)
+END_EVACUATION = Action("end_evacuation", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 LOST_EVACUATION = "lost_evacuation"
 _TASK = "rebuilding"
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Reason, needs_person
 from ..._base.result import Values
 from ..._cloud.placement import Claim
@@ -23,10 +24,10 @@ from ..live.sightings import Located
 from ..live.whereabouts import Signs, Whereabouts, doubt, ended_elsewhere, failed_late
 from ..volumes.disk_facts import DiskWrite
 
-ROLL_BACK = Action("roll_back_migration", destroys=False, undo_note=None)
-CLOSE = Action("close_migration", destroys=False, undo_note=None)
+ROLL_BACK = Action("roll_back_migration", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
+CLOSE = Action("close_migration", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 
-DELETE_BINDING = Action("delete_binding", destroys=False, undo_note=None)
+DELETE_BINDING = Action("delete_binding", destroys=False, loses=Loss.BINDINGS, undo_note=None)
 
 LOST_GUEST = "lost_guest"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.placement import Claim, resources_of
 from ..._db.rows import API, RowChange
@@ -17,7 +18,7 @@ from ..live.sightings import ask_the_hypervisors
 from .leftovers import MoveWrites, closing
 from .stalled import Stalled
 
-ROLL_BACK_RESIZE = Action("roll_back_resize", destroys=False, undo_note=None)
+ROLL_BACK_RESIZE = Action("roll_back_resize", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 
 
 def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] | Report:

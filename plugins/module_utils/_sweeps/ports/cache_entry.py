@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._base.result import Values
 from ..._base.values import Json
-from ..._cloud.shapes import Port
+from ..._cloud.shapes import FloatingIp, Port
 from ..._db.config import NovaConfig
 from ..._nova.network_cache import FLAG, CacheEntry
 
@@ -58,7 +58,7 @@ def _rely_on_enable_dhcp(entries: Sequence[CacheEntry]) -> bool:
 class PortNetwork(NamedTuple):
     network: Json
     subnets: list[Json]
-    floating_ips: list[Json]
+    floating_ips: list[FloatingIp]
     dhcp_ports: list[Port]
 
 
@@ -112,7 +112,7 @@ def _bridge(port: Port, ovs_bridge: str) -> tuple[str | None, bool]:
     return (port["network_id"] if kind == "dvs" else None), False
 
 
-def _subnet(subnet: Json, port: Port, floating: list[Json], dhcp_server: str | None) -> Values:
+def _subnet(subnet: Json, port: Port, floating: list[FloatingIp], dhcp_server: str | None) -> Values:
     addresses = [ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"]]
     optional = {"ipv6_address_mode": subnet.get("ipv6_address_mode"), "dhcp_server": dhcp_server}
     return {

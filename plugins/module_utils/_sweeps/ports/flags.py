@@ -16,9 +16,9 @@ from ..._nova.instance import CellRow
 from ..._nova.network_cache import FLAG, CacheEntry
 from .origin import Origin, is_marked, port_date
 
-PRESERVE = Action("preserve_port", destroys=False, undo_note=None)
+PRESERVE = Action("preserve_port", destroys=False, loses=None, undo_note=None)
 
-RESTORE = Action("restore_port", destroys=False, undo_note=None)
+RESTORE = Action("restore_port", destroys=False, loses=None, undo_note=None)
 
 PORTS = Option(
     "ports",
@@ -122,9 +122,8 @@ def _uncached(live: LivePort) -> Report | Decision | None:
     )
     facts = Facts("lost_cache_entry", str(why), port_date(live.port, "updated_at"), details={FLAG: bool(live.evidence)})
     if not live.busy_with and live.row.vm_state != "shelved_offloaded":  # an unshelve builds a new cache
-        facts = facts.adding("A hard reboot or a move would start the guest without this network card.")._replace(
-            urgent=True
-        )
+        danger = "A hard reboot or a move would start the guest without this network card."
+        facts = facts._replace(urgent=True, danger=danger)
     return Decision(facts, RESTORE, _busy(live))
 
 

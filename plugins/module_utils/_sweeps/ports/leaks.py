@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.naming import named
 from ..._base.reasons import Reason, needs_person
 from ..._base.values import as_uuid
@@ -15,12 +16,16 @@ from ..._nova.instance import UNKNOWN, Instance
 from .origin import Origin, port_date
 
 UNBIND = Action(
-    "unbind_port", destroys=False, undo_note="The port was unbound from the server. It still has its addresses."
+    "unbind_port",
+    destroys=False,
+    loses=Loss.BINDINGS,
+    undo_note="The port was unbound from the server. It still has its addresses.",
 )
 
 DELETE_PORT = Action(
     "delete_port",
     destroys=True,
+    loses=Loss.PORTS,
     undo_note="The port was deleted. The journal has its addresses, so you can create a new port with them.",
 )
 

@@ -55,6 +55,6 @@ def port_network(neutron: Neutron, port: Port) -> PortNetwork:
     return PortNetwork(
         neutron.network(port["network_id"]),
         neutron.subnets([ip["subnet_id"] for ip in port["fixed_ips"]]),
-        neutron.floating_ips(port["id"]),
+        neutron.floating_ips(port_id=port["id"]),
         list(neutron.ports(["fixed_ips"], network_id=port["network_id"], device_owner="network:dhcp")),
     )

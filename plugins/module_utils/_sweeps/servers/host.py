@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.attachments import Attachment, backend_down
 from ..._cloud.placement import Claim, Consumer, resources_of
@@ -20,7 +21,7 @@ from ..live.whereabouts import ONLY_IF_RUNNING, Elsewhere
 from ..migrations.leftovers import BoundPort
 from .facts import ServerWrites, Standing
 
-CORRECT_HOST = Action("correct_host", destroys=False, undo_note=None)
+CORRECT_HOST = Action("correct_host", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 WRONG_HOST = "wrong_host"
 _RUNNING = 1
 _NO_REBOOT = "Do not reboot, start or move the server, because that could start a second guest on the same disks."

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report, report
 from ..._nova.compute_services import Hosts
@@ -18,6 +19,7 @@ from . import advice
 FINISH = Action(
     "finish_delete",
     destroys=True,
+    loses=Loss.SERVERS,
     undo_note="The server was deleted permanently, as the original delete request asked.",
 )
 

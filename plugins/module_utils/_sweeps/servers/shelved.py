@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+from ..._base.losses import Loss
 from ..._base.reasons import Reason, needs_person
 from ..._cloud.placement import Claim, resources_of
 from ..._cloud.ports import HOST
@@ -14,7 +15,7 @@ from ..live.rules import Cure, Despite, in_error
 from ..live.server import OFFLOADED, Server
 from .facts import ServerWrites, Standing
 
-RESHELVE = Action("restore_shelved_state", destroys=False, undo_note=None)
+RESHELVE = Action("restore_shelved_state", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 UNSHELVABLE = "lost_shelved_state"
 UNSHELVING = ("unshelving", "spawning")
 """The tasks of an unshelve before a host has claimed the server."""

@@ -18,7 +18,7 @@ from ..live.rules import Cure
 from ..live.server import Server
 from .facts import ServerWrites
 
-REBUILD_SPEC = Action("rebuild_request_spec", destroys=False, undo_note=None)
+REBUILD_SPEC = Action("rebuild_request_spec", destroys=False, loses=None, undo_note=None)
 LOST_SPEC, BLOCKING_SPEC = "lost_request_spec", "blocking_request_spec"
 
 # The older names of image properties that Nova still reads.

@@ -11,7 +11,7 @@ from ..live.rules import Cure, Despite
 from ..live.server import Server
 from .facts import ServerWrites, Standing
 
-SET_STATE = Action("set_state", destroys=False, undo_note=None)
+SET_STATE = Action("set_state", destroys=False, loses=None, undo_note=None)
 STALE_TASK, IN_ERROR = "stale_task", "server_in_error"
 POWER_TASKS = (
     "powering-off",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._base.host_names import is_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason
 from ..._base.times import now
 from ..._cloud.attachments import Attachment, is_migrating, last_change
@@ -16,10 +17,10 @@ from ..live.rules import Cure
 from . import advice
 from .disk_facts import DiskFacts, DiskWrite, Drop, Reattach, Release, Relink
 
-RELINK = Action("relink_volume", destroys=False, undo_note=None)
-REATTACH = Action("reattach_volume", destroys=False, undo_note=None)
-DROP = Action("drop_block_device", destroys=False, undo_note=None)
-RELEASE = Action("drop_attachment", destroys=False, undo_note=None)
+RELINK = Action("relink_volume", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
+REATTACH = Action("reattach_volume", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
+DROP = Action("drop_block_device", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
+RELEASE = Action("drop_attachment", destroys=False, loses=Loss.STALE_LINKS, undo_note=None)
 _AT_REST = ("available", "reserved", "in-use")
 _FLOOR = (
     "An attach that is still in progress looks the same, so such a block device mapping is left alone for its first "
@@ -59,8 +60,8 @@ class _Disk:
         if not (found and parts):
             return None
         (kind, why), first = found, parts[0]
-        facts = self._facts(kind, f"For volume {self._volume.id}, {why}. {first.outlook}", first.state)
-        facts = facts._replace(urgent=facts.urgent or first.urgent)
+        facts = self._facts(kind, f"For volume {self._volume.id}, {why}.", first.state)
+        facts = facts._replace(urgent=facts.urgent or first.urgent, danger=first.outlook)
         if isinstance(first.remedy, Reason):
             return Report(facts, first.remedy, about_live=True)
         cures = [part for part in parts if part.writes]

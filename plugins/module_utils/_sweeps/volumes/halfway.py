@@ -13,7 +13,7 @@ from ..live.actions import Timeline, may_still_run
 from ..live.rules import Cure
 from .disk_facts import DiskFacts, DiskWrite, RollBackDetach
 
-ROLL_BACK_DETACH = Action("roll_back_detach", destroys=False, undo_note=None)
+ROLL_BACK_DETACH = Action("roll_back_detach", destroys=False, loses=None, undo_note=None)
 STUCK_DETACH, STUCK_ATTACH = "stuck_detach", "stuck_attach"
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..._base.host_names import same_host
+from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
 from ..._cloud.attachments import Attachment, attachment_command, backend_down, is_migrating, last_change
 from ..._cloud.cinder import OWNER
@@ -16,10 +17,15 @@ from ..._nova.activity import DELETES, ServerAction
 from ..._nova.instance import DEAD, Instance
 
 RELEASE_VOLUME = Action(
-    "release_volume", destroys=False, undo_note="The attachment was deleted. The volume and its data still exist."
+    "release_volume",
+    destroys=False,
+    loses=Loss.ATTACHMENTS,
+    undo_note="The attachment was deleted. The volume and its data still exist.",
 )
 
-DELETE_VOLUME = Action("delete_volume", destroys=True, undo_note="The volume and its data were deleted permanently.")
+DELETE_VOLUME = Action(
+    "delete_volume", destroys=True, loses=Loss.VOLUMES, undo_note="The volume and its data were deleted permanently."
+)
 
 _BUSY = Reason(
     Code.BUSY, "Cinder is busy with the volume, so the volume is not released yet. Run again when Cinder has finished."

@@ -16,7 +16,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.rul
 from tests.unit.facts import ago, move, offloaded, outcome, server, table
 
 FACTS = Facts("fault", "It is broken.", ago(300))
-CURE = Cure(FACTS, Action("mend", destroys=False, undo_note=None), "mend it", {}, None)
+CURE = Cure(FACTS, Action("mend", destroys=False, undo_note=None, loses=None), "mend it", {}, None)
 SHOWN = {"host_status": "UP", "OS-EXT-SRV-ATTR:host": "a", "OS-EXT-STS:task_state": None, "locked": False}
 
 
