@@ -1,5 +1,5 @@
 ---
-- name: Explain one server, volume, port or host, and change nothing
+- name: Explain one subject, such as a server or a project, and change nothing
   hosts: "{{ nova_cleanup_hosts | default('localhost') }}"
   gather_facts: false
   tasks:

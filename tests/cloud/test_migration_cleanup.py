@@ -173,7 +173,7 @@ class TestSourceThatDied:
         finding = one(report(tmp_path))
         assert finding["action"] == "roll_back_migration"
         assert finding["outcome"] == "done"
-        assert finding["urgent"] is True
+        assert finding["urgent"] is False
         assert "destination may keep a folder" in finding["evidence"]
         assert_rolled_back(lab, server)
         lab.reboot(server.uuid)

@@ -127,8 +127,9 @@ def _purged(report: JsonReport, contents: Contents, link: str) -> Iterator[str]:
     if contents.purged:
         listed = list(starmap(rows.of_purged, contents.first_purged))
         more = f" This page shows the first {len(listed):,}." if len(listed) < contents.purged else ""
-        yield f"<p>Every purged server is in {link}.{more}</p>"
-        yield from listing("Purged servers", ("Server", "Project", "Deleted on", "Cell"), listed)
+        title = "Servers to purge" if report["mode"] == AUDIT else "Purged servers"
+        yield f"<p>Each of these servers is named in {link}.{more}</p>"
+        yield from listing(title, ("Server", "Project", "Deleted on", "Cell"), listed)
 
 
 def _how_to_go_on(report: JsonReport, has_findings: bool) -> Iterator[str]:
