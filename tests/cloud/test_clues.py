@@ -48,6 +48,22 @@ def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
     assert "cannot tell what it is the id of" in unknown["text"]
 
 
+def test_volume_is_found_by_its_name_with_what_blocks_it(lab):
+    server, volume = lab.boot(), lab.new_volume("files")
+    body = {"snapshot": {"volume_id": volume, "name": "before"}}
+    lab.call("cinder", "POST", "/snapshots", body, as_user=True)
+    lab.attach_volume(server, volume)
+    lab.call("nova", "POST", f"/servers/{server}/action", {"lock": {"locked_reason": "case 77"}})
+    lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "available"}})
+    ticket = explain(lab, "files")
+    for said in ("it has 1 snapshot: before", "is available, although it is attached", "the lock is 'case 77'"):
+        assert said in ticket["text"]
+    assert ticket["commands"] == [f"openstack volume set --state in-use {volume}"]
+    lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "in-use"}})
+    lab.call("nova", "POST", f"/servers/{server}/action", {"unlock": None})
+    lab.detach_volume(server, volume)
+
+
 def test_project_and_group_are_told_and_a_run_for_the_project_leaves_others_alone(lab, tmp_path):
     body = {"server_group": {"name": "pair", "policy": "anti-affinity"}}
     group = lab.call("nova", "POST", "/os-server-groups", body, as_user=True)["server_group"]["id"]

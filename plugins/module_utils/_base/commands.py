@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+RUN = "ansible-playbook stacktidy.cleanup.run"
+
 
 class CommandLine(str):
     """A line that we wrote as a command. A tenant's text may look like a command, but never has this type."""

@@ -34,7 +34,10 @@ class Code(Enum):
     DOUBT = _needs("The server may still be alive", "Check that the cell's URL leads to the right database.")
     GUEST_MAY_RUN = _needs("Its guest may still run", "Let the role ask the hypervisors, or look with virsh.")
     GUEST_EXISTS = _needs("Its guest still exists", "Deal with the guest first.")
-    WITNESS = _needs("Nova's API and Nova's databases disagree", "Check that both belong to the same Nova.")
+    WITNESS = _needs(
+        "A second source, such as Nova's API or libvirt, does not confirm our evidence",
+        "The finding's reason names that source. Check it, and run again.",
+    )
     REVIVED = _needs("It is alive, but rows that it needs are marked deleted or gone", "Restore those rows.")
     ALSO_ALIVE = _needs("It is alive, but also has an archived row", "Delete that row if you do not need it.")
     HAS_SHARE = _needs("Nova has not released its Manila share", "Remove the share's access rule.")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from .._base.values import Json
 from .service import NOT_FOUND, CloudError, Microversion, Proxy, Service, ServiceDownError
-from .shapes import AttachmentEntry, Quota, Volume, quota_set
+from .shapes import AttachmentEntry, Quota, Volume, VolumeSnapshot, quota_set
 
 SERVICE_TYPES = {"block-storage", "block-store", "volumev3", "volume"}
 OWNER: Final = "os-vol-tenant-attr:tenant_id"  # the key of a volume's project
@@ -102,6 +102,15 @@ class Cinder:
         """Complete the attachment, which sets its volume to in-use. Return False if the attachment is gone."""
         path, body = f"/attachments/{attachment_id}/action", {"os-complete": None}
         return self._api.request("POST", path, body=body, accept=[NOT_FOUND]).status != NOT_FOUND
+
+    def snapshots(self, volume_id: str) -> Iterator[VolumeSnapshot]:
+        listed = self._api.pages("/snapshots", "snapshots", lambda _body: True, all_tenants=1, volume_id=volume_id)
+        return cast("Iterator[VolumeSnapshot]", listed)
+
+    def called(self, name: str) -> list[str]:
+        """Return the ids of the volumes that have this name."""
+        listed = self._api.pages("/volumes", "volumes", lambda _body: True, all_tenants=1, name=name)
+        return [one["id"] for one in listed]
 
     def has_snapshots(self, volume_id: str) -> bool:
         return bool(self._api.get("/snapshots", "snapshots", all_tenants=1, volume_id=volume_id, limit=1))

@@ -87,6 +87,11 @@ Volume = TypedDict(
 )
 
 
+class VolumeSnapshot(TypedDict):
+    id: str
+    name: str | None
+
+
 class Image(TypedDict):
     id: str
     name: str | None

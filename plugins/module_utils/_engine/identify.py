@@ -22,6 +22,7 @@ from .subject import (
     Subject,
 )
 
+_OTHER_NAMES = "For a project, write project:NAME. For anything else, give its id."
 _UNDASHED = re.compile(r"(.{8})(.{4})(.{4})(.{4})(.{12})")
 
 
@@ -104,7 +105,7 @@ def _project(text: str, deployment: Deployment, login: Login) -> Search:
 
 
 def _named(text: str, deployment: Deployment, login: Login) -> Search:
-    search = Search(text, wanted=f"a host or a server called {text!r}", hint="For a project, write project:NAME.")
+    search = Search(text, wanted=f"a host, server, volume or port called {text!r}", hint=_OTHER_NAMES)
     if address := _address_in(text):
         search.wanted = f"a port or a floating IP with the address {address}"
         search.hint = "Neutron keeps no record of who had an address before."

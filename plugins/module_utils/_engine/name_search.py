@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
 from .._base.errors import CleanupError
 from .._base.values import as_uuid
+from .._cloud.cloud import Cloud
 from .._cloud.ports import server_of
 from .._db.deployment import Cell, Deployment
 from .search import API_DATABASE, SHADOW_TABLES, Login, Match, Search
@@ -17,6 +18,7 @@ from .subject import (
     PORT,
     PROJECT,
     SERVER,
+    VOLUME,
     Subject,
 )
 
@@ -38,6 +40,20 @@ def by_name(search: Search, deployment: Deployment, login: Login) -> None:
         search.ask(f"cell {cell.label}", partial(_servers, cell, "instances", name))
     for cell in (cell for cell in deployment.cells if not cell.failure):
         search.ask(SHADOW_TABLES, partial(_servers, cell, "shadow_instances", name))
+    if login and not search.matches:
+        search.ask("Cinder", partial(_volumes, login, name))
+        search.ask("Neutron", partial(_ports, login, name))
+
+
+def _volumes(login: Callable[[], Cloud], name: str) -> list[Match]:
+    return (
+        [Match(Subject(VOLUME, id_), "a volume") for id_ in login().cinder.called(name)] if login().has_cinder else []
+    )
+
+
+def _ports(login: Callable[[], Cloud], name: str) -> list[Match]:
+    ports = login().neutron.ports(["project_id"], name=name)
+    return [Match(Subject(PORT, one["id"]), f"a port of project {one['project_id']}") for one in ports]
 
 
 def project_by_name(search: Search, login: Login) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from .._base.commands import RUN
 from .._base.naming import PREFIX
 from .._base.options import Settings
 from .._base.reasons import Code
@@ -60,3 +61,12 @@ def arguments(
         variables["max_changes"] = str(most_changes)
     words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
     return shlex.join([*words, "--tags", ",".join(steps)])
+
+
+def with_own_arguments(finding: FindingResult, start: str) -> FindingResult:
+    """If the finding's advice is a run, begin that with `start`, which has the operator's own arguments."""
+    plain = finding["command"]
+    if not (plain and plain.startswith(f"{RUN} ")):
+        return finding
+    own = plain.replace(RUN, start, 1)
+    return {**finding, "command": own, "reason": finding["reason"].replace(plain, own)}

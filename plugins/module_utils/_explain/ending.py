@@ -20,6 +20,10 @@ from .._sweeps.servers.snapshot_rules import LOST
 from .words import Trouble, advised, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
+_NEVER_CHECKED = (
+    "anything inside a guest, network traffic, routers and security groups, the storage itself, and whether a request "
+    "would pass the policies or find a host"
+)
 _CHECKS = {
     **dict.fromkeys(("mapping_repair", "mapping_purge"), "instance mappings and build requests"),
     **dict.fromkeys(("volumes", "volume_repair", "volume_mismatches"), "volume attachments"),
@@ -30,7 +34,7 @@ _CHECKS = {
     "migrations": "unfinished moves",
     "host_cleanup": "records of hosts",
     "stuck_servers": "stuck tasks",
-    "snapshots": "shelve snapshots",
+    "snapshots": "images of shelved servers",
     "guests": "the hypervisors' guests",
 }
 
@@ -51,13 +55,14 @@ def what_is_wrong(
     for text, advice, command in dict.fromkeys(troubles):
         yield from wrapped(text, "  ") if has_advice else advised(f"{text} {advice}", command, "  ")
     alike = defaultdict(list)
-    for finding in findings:
+    repairable = {finding["instance_uuid"] for finding in findings if finding["kind"] == "stale_task"}
+    for finding in (
+        one for one in findings if not (one["kind"] == "stuck_server" and one["instance_uuid"] in repairable)
+    ):
         alike[finding["kind"], finding["action"], finding["outcome"], _why_not(finding)].append(finding)
     for (kind, action, _outcome, why_not), some in list(alike.items())[:_MOST_GROUPS]:
         for finding in some[:_MOST_ALIKE]:
-            yield from wrapped(
-                f"{kind.replace('_', ' ').capitalize()}{_whose(finding)}. {readable(finding['evidence'])}", "  "
-            )
+            yield from wrapped(f"{_heading(kind, finding)}. {readable(finding['evidence'])}{_size(finding)}", "  ")
         if len(some) > _MOST_ALIKE:
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
@@ -79,13 +84,19 @@ def what_was_checked(steps: Iterable[str], *, asked_hypervisors: bool) -> Iterat
         if asked_hypervisors
         else f" Whether the hypervisors have the right guests, unless you set {PREFIX}hypervisors."
     )
-    yield from wrapped(f"Never checked: anything inside a guest, network traffic, and the storage itself.{guests}", "")
+    yield from wrapped(f"Never checked: {_NEVER_CHECKED}.{guests}", "")
 
 
-def _whose(finding: FindingResult) -> str:
-    """Return the words that name the finding's server. For a host or a provider, the evidence already names it."""
-    uuid = finding["instance_uuid"]
-    return f" of server {titled(finding['names']['server'], uuid)}" if uuid else ""
+def _heading(kind: str, finding: FindingResult) -> str:
+    """Name the kind and the server. For a host or a provider, the evidence already names it."""
+    words, uuid = kind.replace("_", " ").capitalize(), finding["instance_uuid"]
+    link = ":" if "server" in kind else " of server"
+    return f"{words}{link} {titled(finding['names']['server'], uuid)}" if uuid else words
+
+
+def _size(finding: FindingResult) -> str:
+    amounts = sorted(finding["details"].get("resources", {}).items())
+    return f" It has {', '.join(f'{n:,} {name}' for name, n in amounts)}." if amounts else ""
 
 
 def _why_not(finding: FindingResult) -> str | None:
@@ -120,7 +131,7 @@ def also_held(waiting: Mapping[str, Sequence[str]]) -> Iterator[str]:
     if waiting:
         hosts = sorted({host for some in waiting.values() for host in some}) if all(waiting.values()) else []
         yield from wrapped(
-            f"Even then, a run would hold each server whose guest may still be on "
+            f"Even with its other limits lifted, a run would hold each server whose guest may still be on "
             f"{' or '.join(hosts) or 'any host'}. To get a command, explain again with {PREFIX}hypervisors="
             f"{','.join(hosts) or 'GROUP'}. Or, if virsh list --all there shows no such guest, explain again with "
             f"{PREFIX}hold_down_hosts=false.",

@@ -233,7 +233,10 @@ def _find(ticket: Ticket, settings: Settings) -> _Found:
             found.checked.append(call.step)
         else:
             found.not_checked[call.step] = next(iter([*result.get("problems", ()), *result.get("notes", ())]), "")
-        found.findings += ({"step": call.step, **finding} for finding in result.get("findings", ()))
+        found.findings += (
+            {"step": call.step, **command.with_own_arguments(finding, ticket.command)}
+            for finding in result.get("findings", ())
+        )
         found.most_changes = max(found.most_changes, result.get("changes_against_cap", 0))
         found.waiting.update(result.get("waiting_for_hosts", {}))
     return found
@@ -245,21 +248,26 @@ def _command(ticket: Ticket, subject: Subject, found: _Found) -> tuple[str | Non
     The sweeps are tried again with the command's overrides, so that the command does what the text says.
     """
     overrides: dict[str, str] = {}
-    provisos, told = [], found.waiting
+    provisos, told, without = [], found.waiting, found
     while more := command.waivers(found.findings, overrides):
         overrides.update({key: value for key, value, _proviso in more})
         provisos += [proviso for _key, _value, proviso in more]
         found = _find(ticket, {**ticket.settings, **overrides})
-    planned = [finding for finding in found.findings if finding["outcome"] == "planned"]
     # A finding gives only its first obstacle, so the story has not yet named a hold that an override uncovers.
     held = list(ending.also_held({uuid: hosts for uuid, hosts in found.waiting.items() if uuid not in told}))
-    if not planned:
+    if _planned(found) == _planned(without):  # the overrides would gain nothing
+        found, overrides, provisos = without, {}, []
+    if not (planned := _planned(found)):
         return None, held
     line = (
         f"{ticket.command} {command.arguments(subject, found.findings, ticket.settings, overrides, found.most_changes)}"
     )
     limits = [PREFIX + key for key in ("instance_uuids", "project_ids", "cells") if key in ticket.settings]
-    return line, [*ending.how_to_fix(line, counted(len(planned), "finding"), provisos, limits), *held]
+    return line, [*held, *ending.how_to_fix(line, counted(len(planned), "finding"), provisos, limits)]
+
+
+def _planned(found: _Found) -> set[str]:
+    return {finding["id"] for finding in found.findings if finding["outcome"] == "planned"}
 
 
 def _outlook(ticket: Ticket, subject: Subject) -> Iterator[str]:

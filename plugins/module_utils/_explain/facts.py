@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Optional
 
-from .._cloud.shapes import Amounts, AttachmentEntry, Image, Port, Volume
+from .._cloud.shapes import Amounts, AttachmentEntry, Image, Port, Volume, VolumeSnapshot
 from .._db.deployment import Cell
 from .._db.session import Record
 from .._hypervisors.witness import NONE, Hypervisors
@@ -47,6 +47,7 @@ class Condition(NamedTuple):
     actions: Sequence[PastAction] = ()
     """The newest first."""
     fault: tuple[datetime | None, str | None] | None = None
+    lock_reason: str | None = None
 
 
 class ApiRows(NamedTuple):
@@ -95,6 +96,7 @@ class VolumeFacts(NamedTuple):
     cinder: Answer[tuple[Volume, Sequence[AttachmentEntry]]]
     cells: Mapping[str, Answer[Use]]
     all_checked: bool
+    snapshots: Answer[VolumeSnapshot] = ()
 
 
 class PortFacts(NamedTuple):

@@ -43,6 +43,8 @@ def _state(row: ServerRow, condition: Condition | None) -> Iterator[str]:
         yield _STATES[row.vm_state]
     if condition and condition.locked_by:
         yield f"Its {condition.locked_by} has locked it, so Nova refuses a user's actions until it is unlocked."
+        if condition.lock_reason:
+            yield f"The reason for the lock is {condition.lock_reason!r}."
 
 
 def _action(action: PastAction) -> str:

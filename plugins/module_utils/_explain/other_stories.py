@@ -13,6 +13,7 @@ from .._cloud.ports import server_of
 from .._cloud.shapes import AttachmentEntry, FloatingIp
 from .._hypervisors.lists import HostList
 from . import old_services
+from .belongings import about_addresses, port_troubles, volume_troubles, what_blocks_a_delete
 from .facts import (
     Allocated,
     Attached,
@@ -26,7 +27,7 @@ from .facts import (
     Use,
     VolumeFacts,
 )
-from .story import allocation, port_place, port_troubles, volume_troubles
+from .story import allocation, port_place
 from .words import CINDER, GLANCE, NEUTRON, NOT_READ, PLACEMENT, Answer, Chapter, Owners, Trouble, items, titled, when
 
 _HELD = ("reserved", "attaching", "in-use", "detaching")
@@ -39,6 +40,7 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
         chapter.facts.append(
             f"It has {found['size']} GiB, belongs to {project}, and was created {when(found['created_at'])}."
         )
+        chapter.facts += what_blocks_a_delete(found, items(facts.snapshots))
         chapter.servers += filter(None, (as_uuid(one["instance"]) for one in attachments))
     texts = [f"attachment {one['id']} is {one['status']} for {_holder(one)}" for one in attachments]
     chapter.say(CINDER, facts.cinder, lambda _volume: texts or ["no attachment"], "no such volume")
@@ -53,7 +55,7 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
         )
         chapter.hints.append(needs_person(text, f"openstack volume set --state available --detached {facts.uuid}"))
     elif found:
-        chapter.troubles += volume_troubles(found)
+        chapter.troubles += volume_troubles(found, attachments)
     return chapter
 
 
@@ -81,6 +83,7 @@ def port(facts: PortFacts, owners: Owners) -> Chapter:
         chapter.name, server = found["name"], server_of(found)
         project = owners.words("project", found["project_id"])
         chapter.facts.append(f"It belongs to {project}, and was created {when(found.get('created_at'))}.")
+        chapter.facts += about_addresses(found)
         chapter.servers += filter(None, [server])
         user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
         state = f" is held by {user}" if user else " is free"
@@ -217,5 +220,8 @@ def image(facts: ImageFacts, owners: Owners) -> Chapter:
     chapter.say(GLANCE, facts.glance, lambda one: [f"its status is {one['status']}"], "no such image")
     if found and found["status"] != "active":
         chapter.troubles.append(Trouble(f"Image {facts.uuid} is {found['status']}, so no server can start from it."))
+    if found and found["server"] and not facts.shelved:
+        chapter.facts.append(f"Glance says that it was made from server {found['server']}.")
+        chapter.servers += [found["server"]] * (found["status"] != "active")
     chapter.title = f"Image {titled(chapter.name, facts.uuid)} {kind}."
     return chapter

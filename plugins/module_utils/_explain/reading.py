@@ -136,7 +136,8 @@ class Reader:
                 yield found, list(cloud.cinder.attachments(volume_id=uuid))
 
         cinder, cells = self.ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
-        return VolumeFacts(uuid, cinder, cells, all_checked=not self.not_checked)
+        snapshots = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.snapshots(uuid))
+        return VolumeFacts(uuid, cinder, cells, not self.not_checked, snapshots)
 
     def attachment(self, uuid: str) -> Answer[Attached]:
         def read(cloud: Cloud) -> Iterator[Attached]:
@@ -286,12 +287,14 @@ def _condition(deployment: Deployment, row: ServerRow, uuid: str) -> Iterator[Co
     faults = db.rows(
         "SELECT created_at, message FROM instance_faults WHERE instance_uuid = %s ORDER BY id DESC LIMIT 1", [uuid]
     )
+    select = "SELECT value FROM instance_system_metadata WHERE instance_uuid = %s AND `key` = %s AND deleted = 0"
+    reason = next((row[0] for row in db.rows(select, [uuid, "locked_reason"])), None)
     for power, locked_by, launched in db.rows(
         "SELECT power_state, locked_by, launched_at FROM instances WHERE uuid = %s", [uuid]
     ):
         is_up = host in hosts.up if host in hosts.up | hosts.down else None
         fault = (faults[0][0], faults[0][1]) if faults else None
-        yield Condition(power, locked_by, bool(launched), is_up, list(map(PastAction._make, actions)), fault)
+        yield Condition(power, locked_by, bool(launched), is_up, list(map(PastAction._make, actions)), fault, reason)
 
 
 def _services(deployment: Deployment, cell: Cell) -> Iterator[ServiceVersion]:

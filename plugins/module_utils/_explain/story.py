@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from .._cloud.ports import HOST
-from .._cloud.shapes import Port, Volume
+from .._cloud.shapes import Port
 from .._db.session import Record
 from .._nova.activity import DELETES
 from . import health
+from .belongings import port_troubles, volume_troubles
 from .facts import Allocated, ApiRows, Attached, ServerFacts, ServerRow
 from .words import CINDER, NEUTRON, PLACEMENT, Chapter, Owners, Trouble, items, titled, when
 
@@ -49,7 +50,7 @@ def _of_row(chapter: Chapter, facts: ServerFacts, row: ServerRow, owners: Owners
     if not (row.deleted or row.archived):
         chapter.troubles += (one for port in items(facts.ports) for one in port_troubles(port))
         chapter.troubles += (
-            one for _entry, volume in items(facts.volumes) if volume for one in volume_troubles(volume)
+            one for entry, volume in items(facts.volumes) if volume for one in volume_troubles(volume, [entry])
         )
         return health.add(chapter, facts.uuid, row, facts.condition)
     newest_first = facts.actions if isinstance(facts.actions, str) else facts.actions[::-1]
@@ -117,21 +118,6 @@ def _volume(attached: Attached) -> Iterator[str]:
 def port_place(port: Port) -> str:
     addresses = " and ".join(ip["ip_address"] for ip in port["fixed_ips"]) or "no address"
     return f"with {addresses}, is bound to {port.get(HOST) or 'no host'}"
-
-
-def port_troubles(port: Port) -> Iterator[Trouble]:
-    if port.get("binding:vif_type") == "binding_failed":
-        advice = f"Check Neutron's agent on {port.get(HOST)}, and Neutron's log."
-        yield Trouble(f"Neutron could not bind port {port['id']}, so it carries no traffic.", advice)
-    if port.get("admin_state_up") is False:
-        text = f"Someone has disabled port {port['id']}, so it carries no traffic."
-        yield Trouble(text, "If that was a mistake, run:", f"openstack port set --enable {port['id']}")
-
-
-def volume_troubles(volume: Volume) -> Iterator[Trouble]:
-    if volume["status"] not in ("available", "in-use", "reserved"):
-        text = f"Volume {volume['id']} is {volume['status']}, so Cinder refuses most requests for it."
-        yield Trouble(text, "If that lasts, look for the cause in the log of cinder-volume.")
 
 
 def allocation(allocated: Allocated) -> Iterator[str]:

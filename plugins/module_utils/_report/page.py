@@ -22,6 +22,7 @@ from .shapes import HeldByHost, JsonReport, SinceLastAudit
 from .words import Line, may_have_guests, of_kind, spaced
 
 _ANCHORS = {PERSON: "person", DESTROY: "destroy", FIX: "fix", WAITING: "waiting", ACCEPTED: "accepted"}
+_NO_GUESTS = f"the hypervisors' guests (they need {PREFIX}hypervisors)"
 _OTHER_TITLES = {WAITING: "Left alone for now", ACCEPTED: "Accepted"}
 
 
@@ -69,11 +70,12 @@ def _mood(report: JsonReport) -> str:
         or words.has_status(report, INCOMPLETE)
     ):
         return "work"
-    # Step guests runs only for an operator who has named hypervisors.
-    missed = [
-        name for name in words.unchecked(report) if (name, report["steps"][name]["status"]) != ("guests", NOT_RUN)
-    ]
-    return "partial" if missed else "clean"
+    return "clean" if all(_is_optional(report, name) for name in words.unchecked(report)) else "partial"
+
+
+def _is_optional(report: JsonReport, name: str) -> bool:
+    """Step guests runs only for an operator who has named hypervisors."""
+    return (name, report["steps"][name]["status"]) == ("guests", NOT_RUN)
 
 
 def _header(report: JsonReport, lines: Sequence[Line], link: str) -> Iterator[str]:
@@ -83,7 +85,8 @@ def _header(report: JsonReport, lines: Sequence[Line], link: str) -> Iterator[st
     yield from (f'<li><a href="#{_ANCHORS[one.group]}">{one.title}</a>: {escape(one.text)}</li>' for one in lines)
     yield "</ul>"
     if missed := words.unchecked(report):
-        yield f'<p><a href="#steps">Not checked, or not to the end</a>: {escape(spaced(", ".join(missed)))}.</p>'
+        steps = (_NO_GUESTS if _is_optional(report, name) else f"step {spaced(name)}" for name in missed)
+        yield f'<p><a href="#steps">Not checked, or not to the end</a>: {escape(", ".join(steps))}.</p>'
     problems = (f"Problem: {problem}" for problem in report["problems"])
     yield from markup.bullets([*problems, *filter(None, [words.since_text(report)]), *report["notes"]])
     yield f"<p><small>{'Nothing was changed. ' if audit else ''}"

@@ -33,7 +33,8 @@ _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
 _PLAIN = re.compile(r"[\w./:@+-]+")
 _NEVER_ERASED = (
-    "Key pairs, server groups and quotas in Nova, and all that Cinder, Neutron, Glance and Keystone have.",
+    "Key pairs, server groups and quotas in Nova, and all that Cinder, Neutron, Glance and Keystone have. "
+    "Explain the project to see what it still has.",
     "Our own older reports, journals and exports, and any copies of them.",
     "Logs, notifications, and the databases' backups and binary logs.",
 )

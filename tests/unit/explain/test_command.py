@@ -1,9 +1,15 @@
 import shlex
 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.subject import Subject
-from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.command import arguments, waivers
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.command import (
+    arguments,
+    waivers,
+    with_own_arguments,
+)
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._steps.table import STEPS
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.sightings import ask_the_hypervisors
 
-from tests.unit.facts import table
+from tests.unit.facts import UUID, table
 
 
 def found(step, code=None, action="fix"):
@@ -38,3 +44,11 @@ def test_command_has_the_subject_and_only_the_steps_that_fix_something():
         "--tags",
         "ports,volume_repair",
     ]
+
+
+def test_advice_to_ask_the_hypervisors_keeps_the_operators_arguments():
+    reason = ask_the_hypervisors(UUID, "Why.")
+    own = with_own_arguments({"command": reason.command, "reason": str(reason)}, "play -e @mine.yml")
+    assert own["command"].startswith("play -e @mine.yml -i INVENTORY")
+    assert own["reason"].endswith(own["command"])
+    assert set(own["command"].partition("--tags ")[2].split(",")) <= STEPS.keys()

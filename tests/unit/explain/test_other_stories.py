@@ -2,6 +2,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain import 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._explain.facts import (
     HostInventory,
     HostRows,
+    ImageFacts,
     MigrationRow,
     NodeRow,
     PortFacts,
@@ -71,6 +72,12 @@ def test_host(services, text):
     says = other_stories.host(HostInventory("a", cells, NOT_READ, [3], [USAGE], lists)).says
     assert text in says["Cell cell1"]
     assert says["Hypervisor"] == "guests that Nova created: 1, of which 1 are running; other guests: 0."
+
+
+def test_snapshot_that_is_not_ready_leads_to_its_server():
+    image = {"name": "backup", "size": 0, "owner": "shop", "created_at": None, "server": UUID}
+    for status, servers in (("queued", [UUID]), ("active", [])):
+        assert other_stories.image(ImageFacts("img", [{**image, "status": status}], []), Owners()).servers == servers
 
 
 def test_provider():

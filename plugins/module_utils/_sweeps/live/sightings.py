@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ..._base.commands import RUN
 from ..._base.naming import PREFIX
 from ..._base.reasons import Code, Reason
 from ..._base.result import some_of
@@ -54,9 +55,9 @@ def ask_the_hypervisors(uuid: str, why: str) -> Reason:
     return Reason(
         Code.NEEDS_LISTS,
         f"{why} So nothing is changed. To ask them and repair the server, put your inventory and its group of all "
-        "compute hosts into this command, and run:",
-        f"ansible-playbook stacktidy.cleanup.run -i INVENTORY -e {HYPERVISORS.variable}=GROUP "
-        f"-e {PREFIX}subject={uuid} -e {PREFIX}repair_live=true",
+        "compute hosts into this command. Add your usual variables if it lacks them, and run:",
+        f"{RUN} -i INVENTORY -e {HYPERVISORS.variable}=GROUP -e {PREFIX}subject={uuid} -e {PREFIX}repair_live=true "
+        "--tags server_repair,migrations,volume_repair,allocation_repair",
     )
 
 
