@@ -45,7 +45,7 @@ def tickets(field: Arena, instances: int, repeats: int) -> None:
     contenders.ours(field.databases)
     print(f"\nThe explain playbook with {instances:,} instances, half of them archived")
     for what, subject, expected in (
-        ("a live server", live, "is alive"),
+        ("a live server", live, "Last actions"),
         ("an archived server", dead, "was archived"),
         ("a name", name, live),
     ):

@@ -14,6 +14,8 @@ from tests.lab.http_faults import failing
 from tests.lab.paths import OPENSTACK, STATE
 from tests.lab.processes import run
 
+VLAN = {"segmentation_type": "vlan", "segmentation_id": 7}
+
 
 def kinds(ticket):
     return {finding["kind"] for finding in ticket["findings"]}
@@ -27,6 +29,9 @@ def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
     assert (ticket["subject"]["type"], ticket["subject"]["id"]) == ("port", port)
     assert f"Server {server} is in ERROR." in ticket["text"]
     assert "create on" in ticket["text"]
+    trunk = {"port_id": lab.new_port(), "sub_ports": [{"port_id": (sub := lab.new_port()), **VLAN}]}
+    lab.call("neutron", "POST", "/trunks", {"trunk": trunk}, as_user=True)
+    assert "It is a subport of the trunk" in explain(lab, sub)["text"]
     network = lab.admin.network.create_network(name="twin")
     try:
         lab.admin.network.create_subnet(
@@ -51,13 +56,14 @@ def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
 def test_volume_is_found_by_its_name_with_what_blocks_it(lab):
     server, volume = lab.boot(), lab.new_volume("files")
     body = {"snapshot": {"volume_id": volume, "name": "before"}}
-    lab.call("cinder", "POST", "/snapshots", body, as_user=True)
+    snapshot = lab.call("cinder", "POST", "/snapshots", body, as_user=True)["snapshot"]["id"]
     lab.attach_volume(server, volume)
     lab.call("nova", "POST", f"/servers/{server}/action", {"lock": {"locked_reason": "case 77"}})
     lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "available"}})
     ticket = explain(lab, "files")
     for said in ("it has 1 snapshot: before", "is available, although it is attached", "the lock is 'case 77'"):
         assert said in ticket["text"]
+    assert explain(lab, snapshot)["subject"]["id"] == volume
     assert ticket["commands"] == [f"openstack volume set --state in-use {volume}"]
     lab.call("cinder", "POST", f"/volumes/{volume}/action", {"os-reset_status": {"status": "in-use"}})
     lab.call("nova", "POST", f"/servers/{server}/action", {"unlock": None})

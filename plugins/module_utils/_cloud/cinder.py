@@ -107,6 +107,9 @@ class Cinder:
         listed = self._api.pages("/snapshots", "snapshots", lambda _body: True, all_tenants=1, volume_id=volume_id)
         return cast("Iterator[VolumeSnapshot]", listed)
 
+    def snapshot(self, snapshot_id: str) -> VolumeSnapshot | None:
+        return cast("VolumeSnapshot | None", self._api.get_or_none(f"/snapshots/{snapshot_id}", "snapshot"))
+
     def called(self, name: str) -> list[str]:
         """Return the ids of the volumes that have this name."""
         listed = self._api.pages("/volumes", "volumes", lambda _body: True, all_tenants=1, name=name)

@@ -12,7 +12,7 @@ from .._base.budget import BUDGET
 from .._base.values import Json, chunks
 from .ports import ACTIVE, HOST, INACTIVE, Curl, binding_path, freed, hosts_with, migrating_to, not_migrating
 from .service import BAD_REQUEST, CONFLICT, NOT_FOUND, CloudError, Proxy, Service
-from .shapes import Binding, FloatingIp, Port, Quota
+from .shapes import Binding, FloatingIp, Port, Quota, Trunk
 
 _FORBIDDEN, _STALE = 403, 412
 _CROWDED_SHARE = 0.25
@@ -55,6 +55,12 @@ class Neutron:
     def subnets(self, ids: list[str]) -> list[Json]:
         """Return the subnets in Neutron's order, which is also their order in Nova's network info cache."""
         return list(self._api.pages("/subnets", "subnets", partial(_has_next, "subnets"), id=ids)) if ids else []
+
+    def trunks(self) -> list[Trunk]:
+        """List all trunks, because Neutron has no filter for a subport. Without that extension there are none."""
+        if self._api.request("GET", "/extensions/trunk", accept=[NOT_FOUND]).status == NOT_FOUND:
+            return []
+        return cast("list[Trunk]", list(self._api.pages("/trunks", "trunks", partial(_has_next, "trunks"))))
 
     def floating_ips(self, **filters: str) -> list[FloatingIp]:
         """A cloud without routers answers 404, which means that there are none."""

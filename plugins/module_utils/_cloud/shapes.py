@@ -90,6 +90,17 @@ Volume = TypedDict(
 class VolumeSnapshot(TypedDict):
     id: str
     name: str | None
+    volume_id: str
+    status: str
+    created_at: str
+    updated_at: str | None
+
+
+class Trunk(TypedDict):
+    id: str
+    name: str | None
+    port_id: str
+    sub_ports: list[Json]
 
 
 class Image(TypedDict):

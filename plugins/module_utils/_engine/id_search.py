@@ -51,6 +51,8 @@ def by_id(search: Search, deployment: Deployment, login: Login, *, dashed: bool)
     for place, find in (("Cinder", _in_cinder), ("Neutron", _in_neutron), ("Placement", _in_placement)):
         if login:
             ask(place, partial(find, login, uuid))
+    if login:
+        search.ask("Cinder", partial(_volume_of_snapshot, login, uuid))
     ask(SHADOW_TABLES, partial(_in_shadows, deployment, uuid))
     if login:
         ask("Glance", lambda: [IMAGE] if login().has_glance and login().glance.image(uuid) else [])
@@ -120,6 +122,11 @@ def _in_cinder(login: Callable[[], Cloud], uuid: str) -> Iterator[str]:
         yield ATTACHMENT
     if any(as_uuid(one["instance"]) == uuid for one in cinder.attachments(instance_id=uuid)):
         yield SERVER
+
+
+def _volume_of_snapshot(login: Callable[[], Cloud], uuid: str) -> list[Match]:
+    found = login().cinder.snapshot(uuid) if login().has_cinder else None
+    return [Match(Subject(VOLUME, found["volume_id"]))] if found else []
 
 
 def _in_neutron(login: Callable[[], Cloud], uuid: str) -> Iterator[str]:

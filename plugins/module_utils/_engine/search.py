@@ -21,9 +21,9 @@ Login = Optional[Callable[[], Cloud]]
 """With None, only Nova's databases are searched."""
 _MOST_LISTED = 20
 _UNKNOWN_ID = (
-    "So we cannot tell what it is the id of. We know the ids of servers, projects, volumes, attachments, ports, "
-    "floating IPs, images, server groups, migrations and resource providers. This one may be of another kind, of "
-    "another region, or of something that no longer exists."
+    "So we cannot tell what it is the id of. We know the ids of servers, projects, volumes, their attachments and "
+    "snapshots, ports, floating IPs, images, server groups, migrations and resource providers. We did not look for "
+    "other kinds. This one may be of such a kind, of another region, or of something that no longer exists."
 )
 
 

@@ -6,8 +6,18 @@ from collections.abc import Collection, Iterator, Sequence
 
 from .._base.result import counted
 from .._cloud.ports import HOST
-from .._cloud.shapes import AttachmentEntry, Port, Volume, VolumeSnapshot
-from .words import Trouble, listed, titled
+from .._cloud.shapes import AttachmentEntry, Port, Trunk, Volume, VolumeSnapshot
+from .words import Answer, Trouble, items, listed, titled, when
+
+_BY_STATUS = {
+    "awaiting-transfer": (
+        "Its owner has offered it to another project. That project can accept the transfer, or the owner can delete "
+        "it. To find the transfer, run:",
+        "openstack volume transfer request list --all-projects",
+    ),
+    "backing-up": ("That ends with the backup. To see it, run:", "openstack volume backup list --all-projects"),
+    "restoring-backup": ("That ends with the restore. To see it, run:", "openstack volume backup list --all-projects"),
+}
 
 
 def volume_troubles(volume: Volume, attachments: Collection[AttachmentEntry]) -> Iterator[Trouble]:
@@ -15,7 +25,7 @@ def volume_troubles(volume: Volume, attachments: Collection[AttachmentEntry]) ->
     users = [one["instance"] or "none" for one in attachments if one["status"] == "attached"]
     if status not in ("available", "in-use", "reserved"):
         text = f"Volume {id_} is {status}, so Cinder refuses most requests for it."
-        yield Trouble(text, "If that lasts, look for the cause in the log of cinder-volume.")
+        yield Trouble(text, *_BY_STATUS.get(status, ["If that lasts, look for its id in Cinder's logs."]))
     elif users and status != "in-use":
         yield Trouble(
             f"Volume {id_} is {status}, although it is attached to server {listed(users)}. So Cinder refuses a detach.",
@@ -32,6 +42,13 @@ def what_blocks_a_delete(volume: Volume, snapshots: Sequence[VolumeSnapshot]) ->
         yield f"Cinder refuses to delete it while it is in the group {group}."
 
 
+def snapshot_troubles(snapshots: Sequence[VolumeSnapshot]) -> Iterator[Trouble]:
+    for one in (one for one in snapshots if one["status"] != "available"):
+        text = f"Its snapshot {titled(one['name'], one['id'])} is {one['status']}"
+        last = when(one["updated_at"] or one["created_at"])
+        yield Trouble(f"{text}, and last changed {last}.", "If that lasts, look for its id in Cinder's logs.")
+
+
 def port_troubles(port: Port) -> Iterator[Trouble]:
     if port.get("binding:vif_type") == "binding_failed":
         advice = f"Check Neutron's agent on {port.get(HOST)}, and Neutron's log."
@@ -41,8 +58,18 @@ def port_troubles(port: Port) -> Iterator[Trouble]:
         yield Trouble(text, "If that was a mistake, run:", f"openstack port set --enable {port['id']}")
 
 
-def about_addresses(port: Port) -> Iterator[str]:
-    if port["fixed_ips"] and not port["device_owner"].startswith("network:"):
+def what_keeps_a_port(port: Port, trunks: Answer[Trunk], *, in_use: bool) -> Iterator[str]:
+    """`in_use` says whether Nova lists the port for a server."""
+    own = [
+        one for one in items(trunks) if port["id"] in (one["port_id"], *(sub["port_id"] for sub in one["sub_ports"]))
+    ]
+    for trunk in own:
+        role = "the parent port" if trunk["port_id"] == port["id"] else "a subport"
+        yield (
+            f"It is {role} of the trunk {titled(trunk['name'], trunk['id'])}. Neutron refuses to delete it while it "
+            "belongs to that trunk."
+        )
+    if port["fixed_ips"] and not (own or in_use or port["device_owner"].startswith("network:")):
         yield (
             "A port keeps its address even when it is free, and a request for that address then still fails. Once the "
             "port is free, boot with --port and its id to use the address, or delete the port to release it."

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Optional
 
-from .._cloud.shapes import Amounts, AttachmentEntry, Image, Port, Volume, VolumeSnapshot
+from .._cloud.shapes import Amounts, AttachmentEntry, Image, Port, Trunk, Volume, VolumeSnapshot
 from .._db.deployment import Cell
 from .._db.session import Record
 from .._hypervisors.witness import NONE, Hypervisors
@@ -48,6 +48,8 @@ class Condition(NamedTuple):
     """The newest first."""
     fault: tuple[datetime | None, str | None] | None = None
     lock_reason: str | None = None
+    size: tuple[int, int] | None = None
+    """Its CPUs, and its memory in MiB."""
 
 
 class ApiRows(NamedTuple):
@@ -104,6 +106,7 @@ class PortFacts(NamedTuple):
     neutron: Answer[tuple[Port, Sequence[str]]]
     """The port, and the hosts of its inactive bindings."""
     cells: Mapping[str, Answer[Use]]
+    trunks: Answer[Trunk] = ()
 
 
 class MigrationRow(NamedTuple):

@@ -37,6 +37,8 @@ def add(chapter: Chapter, uuid: str, row: ServerRow, answer: Answer[Condition]) 
 
 def _state(row: ServerRow, condition: Condition | None) -> Iterator[str]:
     yield f"It is on {row.host or 'no host'}."
+    if condition and condition.size:
+        yield f"Its size is {condition.size[0]:,} VCPU and {condition.size[1]:,} MiB."
     if condition and row.host and condition.power_state in _POWER:
         yield f"Nova last saw its guest as {_POWER[condition.power_state]}."
     if row.vm_state in _STATES:

@@ -13,7 +13,7 @@ from .._cloud.ports import server_of
 from .._cloud.shapes import AttachmentEntry, FloatingIp
 from .._hypervisors.lists import HostList
 from . import old_services
-from .belongings import about_addresses, port_troubles, volume_troubles, what_blocks_a_delete
+from .belongings import port_troubles, snapshot_troubles, volume_troubles, what_blocks_a_delete, what_keeps_a_port
 from .facts import (
     Allocated,
     Attached,
@@ -41,6 +41,7 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
             f"It has {found['size']} GiB, belongs to {project}, and was created {when(found['created_at'])}."
         )
         chapter.facts += what_blocks_a_delete(found, items(facts.snapshots))
+        chapter.troubles += snapshot_troubles(items(facts.snapshots))
         chapter.servers += filter(None, (as_uuid(one["instance"]) for one in attachments))
     texts = [f"attachment {one['id']} is {one['status']} for {_holder(one)}" for one in attachments]
     chapter.say(CINDER, facts.cinder, lambda _volume: texts or ["no attachment"], "no such volume")
@@ -83,7 +84,8 @@ def port(facts: PortFacts, owners: Owners) -> Chapter:
         chapter.name, server = found["name"], server_of(found)
         project = owners.words("project", found["project_id"])
         chapter.facts.append(f"It belongs to {project}, and was created {when(found.get('created_at'))}.")
-        chapter.facts += about_addresses(found)
+        listed = any(not use.deleted for uses in facts.cells.values() for use in items(uses))
+        chapter.facts += what_keeps_a_port(found, facts.trunks, in_use=listed)
         chapter.servers += filter(None, [server])
         user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
         state = f" is held by {user}" if user else " is free"

@@ -184,7 +184,7 @@ def _quota_troubles(
                 if service == NOVA
                 else "",
             )
-    if full := [key for key, quota, _there in pairs if 0 < quota.limit <= quota.used]:
+    if full := [key for key, quota, _there in pairs if 0 < quota.limit <= quota.used and key not in drifted]:
         idle = " Servers that are in ERROR, stopped or shelved count too." if service == NOVA else ""
         yield Trouble(
             f"{service}'s quota is used up: {', '.join(full)}.{idle}", "Delete something, or raise the quota."

@@ -154,7 +154,8 @@ class Reader:
                 self.name_owners(found["project_id"])
                 yield found, cloud.neutron.inactive_bindings(found)
 
-        return PortFacts(uuid, self.ask_cloud(NEUTRON, read), self._uses("virtual_interfaces", "uuid", uuid))
+        found, trunks = self.ask_cloud(NEUTRON, read), self.ask_cloud("Trunks", lambda cloud: cloud.neutron.trunks())
+        return PortFacts(uuid, found, self._uses("virtual_interfaces", "uuid", uuid), trunks)
 
     def migration(self, uuid: str) -> Mapping[str, Answer[MigrationRow]]:
         columns = "LOWER(instance_uuid), migration_type, status, source_compute, dest_compute, created_at"
@@ -289,12 +290,21 @@ def _condition(deployment: Deployment, row: ServerRow, uuid: str) -> Iterator[Co
     )
     select = "SELECT value FROM instance_system_metadata WHERE instance_uuid = %s AND `key` = %s AND deleted = 0"
     reason = next((row[0] for row in db.rows(select, [uuid, "locked_reason"])), None)
-    for power, locked_by, launched in db.rows(
-        "SELECT power_state, locked_by, launched_at FROM instances WHERE uuid = %s", [uuid]
+    for power, locked_by, launched, cpus, memory in db.rows(
+        "SELECT power_state, locked_by, launched_at, vcpus, memory_mb FROM instances WHERE uuid = %s", [uuid]
     ):
         is_up = host in hosts.up if host in hosts.up | hosts.down else None
         fault = (faults[0][0], faults[0][1]) if faults else None
-        yield Condition(power, locked_by, bool(launched), is_up, list(map(PastAction._make, actions)), fault, reason)
+        yield Condition(
+            power,
+            locked_by,
+            bool(launched),
+            is_up,
+            list(map(PastAction._make, actions)),
+            fault,
+            reason,
+            (cpus, memory) if cpus and memory else None,
+        )
 
 
 def _services(deployment: Deployment, cell: Cell) -> Iterator[ServiceVersion]:
