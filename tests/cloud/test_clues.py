@@ -219,3 +219,12 @@ def test_each_broken_server_gets_a_true_answer(lab):
         assert kind in kinds(ticket), ticket["text"]
         assert said in ticket["text"]
         assert "nothing wrong" not in ticket["text"]
+
+
+@pytest.mark.extra
+def test_volume_that_is_offered_to_another_project_names_its_transfer(lab):
+    body = {"transfer": {"volume_id": (volume := lab.new_volume())}}
+    transfer = lab.call("cinder", "POST", "/os-volume-transfer", body, as_user=True)["transfer"]["id"]
+    assert explain(lab, volume)["commands"] == [f"openstack volume transfer request delete {transfer}"]
+    lab.call("cinder", "DELETE", f"/os-volume-transfer/{transfer}", as_user=True)
+    assert lab.volume_status(volume) == "available"

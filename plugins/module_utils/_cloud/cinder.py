@@ -110,6 +110,11 @@ class Cinder:
     def snapshot(self, snapshot_id: str) -> VolumeSnapshot | None:
         return cast("VolumeSnapshot | None", self._api.get_or_none(f"/snapshots/{snapshot_id}", "snapshot"))
 
+    def transfers(self, volume_id: str) -> list[str]:
+        """Return the ids of the volume's open transfers. Cinder cannot filter them."""
+        listed = self._api.get("/os-volume-transfer", "transfers", all_tenants=1)
+        return [one["id"] for one in listed if one["volume_id"] == volume_id]
+
     def called(self, name: str) -> list[str]:
         """Return the ids of the volumes that have this name."""
         listed = self._api.pages("/volumes", "volumes", lambda _body: True, all_tenants=1, name=name)

@@ -9,23 +9,20 @@ from .._cloud.ports import HOST
 from .._cloud.shapes import AttachmentEntry, Port, Trunk, Volume, VolumeSnapshot
 from .words import Answer, Trouble, items, listed, titled, when
 
-_BY_STATUS = {
-    "awaiting-transfer": (
-        "Its owner has offered it to another project. That project can accept the transfer, or the owner can delete "
-        "it. To find the transfer, run:",
-        "openstack volume transfer request list --all-projects",
-    ),
-    "backing-up": ("That ends with the backup. To see it, run:", "openstack volume backup list --all-projects"),
-    "restoring-backup": ("That ends with the restore. To see it, run:", "openstack volume backup list --all-projects"),
-}
 
-
-def volume_troubles(volume: Volume, attachments: Collection[AttachmentEntry]) -> Iterator[Trouble]:
+def volume_troubles(
+    volume: Volume, attachments: Collection[AttachmentEntry], transfers: Sequence[str] = ()
+) -> Iterator[Trouble]:
     id_, status = volume["id"], volume["status"]
     users = [one["instance"] or "none" for one in attachments if one["status"] == "attached"]
-    if status not in ("available", "in-use", "reserved"):
-        text = f"Volume {id_} is {status}, so Cinder refuses most requests for it."
-        yield Trouble(text, *_BY_STATUS.get(status, ["If that lasts, look for its id in Cinder's logs."]))
+    stuck = f"Volume {id_} is {status}, so Cinder refuses most requests for it."
+    if status == "awaiting-transfer" and transfers:
+        advice = (
+            "Its owner has offered it to another project, which can accept it. To cancel the offer, the owner runs:"
+        )
+        yield Trouble(stuck, advice, f"openstack volume transfer request delete {transfers[0]}")
+    elif status not in ("available", "in-use", "reserved"):
+        yield Trouble(stuck, "If that lasts, look for its id in the logs of Cinder's services.")
     elif users and status != "in-use":
         yield Trouble(
             f"Volume {id_} is {status}, although it is attached to server {listed(users)}. So Cinder refuses a detach.",

@@ -99,6 +99,7 @@ class VolumeFacts(NamedTuple):
     cells: Mapping[str, Answer[Use]]
     all_checked: bool
     snapshots: Answer[VolumeSnapshot] = ()
+    transfers: Answer[str] = ()
 
 
 class PortFacts(NamedTuple):

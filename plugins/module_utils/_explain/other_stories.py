@@ -56,7 +56,7 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
         )
         chapter.hints.append(needs_person(text, f"openstack volume set --state available --detached {facts.uuid}"))
     elif found:
-        chapter.troubles += volume_troubles(found, attachments)
+        chapter.troubles += volume_troubles(found, attachments, items(facts.transfers))
     return chapter
 
 
@@ -88,7 +88,7 @@ def port(facts: PortFacts, owners: Owners) -> Chapter:
         chapter.facts += what_keeps_a_port(found, facts.trunks, in_use=listed)
         chapter.servers += filter(None, [server])
         user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
-        state = f" is held by {user}" if user else " is free"
+        state = f" is held by {user}" if user else " has no server"
         chapter.troubles += port_troubles(found)
         texts = [
             f"the port, {port_place(found)}",

@@ -137,7 +137,9 @@ class Reader:
 
         cinder, cells = self.ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
         snapshots = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.snapshots(uuid))
-        return VolumeFacts(uuid, cinder, cells, not self.not_checked, snapshots)
+        offered = any(one["status"] == "awaiting-transfer" for one, _attachments in items(cinder))
+        transfers = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.transfers(uuid)) if offered else ()
+        return VolumeFacts(uuid, cinder, cells, not self.not_checked, snapshots, transfers)
 
     def attachment(self, uuid: str) -> Answer[Attached]:
         def read(cloud: Cloud) -> Iterator[Attached]:

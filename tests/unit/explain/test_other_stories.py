@@ -40,7 +40,7 @@ def test_reset_of_a_volume_is_advised_only_if_nothing_anywhere_has_it(facts, ser
     {
         "a server's": (port(), f"is held by server {UUID}", [UUID]),
         "a router's": (port(device_owner="network:router", device_id="r"), "is held by network:router r", []),
-        "free": (port(device_owner="", device_id=""), "is free", []),
+        "free": (port(device_owner="", device_id=""), "has no server", []),
     },
 )
 def test_port(own, title, servers):
