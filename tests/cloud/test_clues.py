@@ -31,7 +31,7 @@ def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
     assert "create on" in ticket["text"]
     trunk = {"port_id": lab.new_port(), "sub_ports": [{"port_id": (sub := lab.new_port()), **VLAN}]}
     lab.call("neutron", "POST", "/trunks", {"trunk": trunk}, as_user=True)
-    assert "It is a subport of the trunk" in explain(lab, sub)["text"]
+    assert "The port is a subport of the trunk" in explain(lab, sub)["text"]
     network = lab.admin.network.create_network(name="twin")
     try:
         lab.admin.network.create_subnet(

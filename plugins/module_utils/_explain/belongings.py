@@ -34,9 +34,10 @@ def volume_troubles(
 def what_blocks_a_delete(volume: Volume, snapshots: Sequence[VolumeSnapshot]) -> Iterator[str]:
     if snapshots:
         names = listed([titled(one["name"], one["id"]) for one in snapshots])
-        yield f"Cinder refuses a plain delete of it, because it has {counted(len(snapshots), 'snapshot')}: {names}."
+        count = counted(len(snapshots), "snapshot")
+        yield f"Cinder refuses a plain delete of the volume, because it has {count}: {names}."
     if group := volume.get("group_id") or volume.get("consistencygroup_id"):
-        yield f"Cinder refuses to delete it while it is in the group {group}."
+        yield f"Cinder refuses to delete the volume while it is in the group {group}."
 
 
 def snapshot_troubles(snapshots: Sequence[VolumeSnapshot]) -> Iterator[Trouble]:
@@ -63,8 +64,8 @@ def what_keeps_a_port(port: Port, trunks: Answer[Trunk], *, in_use: bool) -> Ite
     for trunk in own:
         role = "the parent port" if trunk["port_id"] == port["id"] else "a subport"
         yield (
-            f"It is {role} of the trunk {titled(trunk['name'], trunk['id'])}. Neutron refuses to delete it while it "
-            "belongs to that trunk."
+            f"The port is {role} of the trunk {titled(trunk['name'], trunk['id'])}. Neutron refuses to delete it "
+            "while it belongs to that trunk."
         )
     if port["fixed_ips"] and not (own or in_use or port["device_owner"].startswith("network:")):
         yield (

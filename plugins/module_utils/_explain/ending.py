@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from .._base.commands import CommandLine
+from .._base.losses import Loss
 from .._base.naming import PREFIX
 from .._base.reasons import Code, Reason
 from .._base.shapes import FindingResult
 from .._base.times import now
 from .._base.values import as_uuid
+from .._engine.catalog import LOSSES
 from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
 from .._nova.instance import ARCHIVED, Instance
 from .._nova.policy import Policy
@@ -49,7 +51,9 @@ def what_is_wrong(
     if urgent := {finding["kind"] for finding in findings if finding["urgent"]}:
         # A server that is not yet offloaded is saved by an unshelve.
         yield (
-            "  URGENT." if urgent == {LOST} else "  URGENT: Do not reboot or unshelve the server before this is fixed."
+            "  URGENT."
+            if urgent == {LOST}
+            else "  URGENT: Do not start, reboot or unshelve the server before this is fixed."
         )
     has_advice = any(finding["reason_code"] != Code.TOO_RECENT.key for finding in findings)
     for text, advice, command in dict.fromkeys(troubles):
@@ -67,12 +71,20 @@ def what_is_wrong(
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
         fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
+        if loss := LOSSES.get(action):
+            yield from wrapped(f"The fix destroys for good: {Loss[loss.upper()].words(len(some))}.", "    ")
         command = some[0]["command"]
         yield from advised(f"A normal run {fate}".removesuffix(f" {command}"), command, "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
         yield f"  And {others:,} more findings. To list all of them, run an audit with this subject."
     for hint in hints:
         yield from advised(hint.text, hint.command, "  ")
+
+
+def what_may_block(blocks: Sequence[str]) -> Iterator[str]:
+    if blocks:
+        yield "This is no fault, but may be why a request is refused:"
+        yield from (line for text in blocks for line in wrapped(text, "  "))
 
 
 def what_was_checked(steps: Iterable[str], *, asked_hypervisors: bool) -> Iterator[str]:

@@ -119,6 +119,7 @@ def explain(ticket: Ticket) -> Result[Values]:
     lines += ending.what_is_wrong(
         found.findings, chapters[0].hints, [one for part in chapters for one in part.troubles]
     )
+    lines += ending.what_may_block([one for part in chapters for one in part.blocks])
     lines += [*how, *_outlook(ticket, subject)]
     if not found.findings:
         lines += ending.what_was_checked(found.checked, asked_hypervisors=bool(ticket.hypervisors.lists))

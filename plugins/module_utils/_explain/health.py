@@ -17,7 +17,7 @@ _STATES = {
     "rescued": "It runs a rescue image until an unrescue.",
     "resized": "Nova refuses most actions until the resize is confirmed or reverted.",
     "shelved": "It runs again after an unshelve.",
-    "shelved_offloaded": "It gets a host again at its unshelve.",
+    "shelved_offloaded": "It gets a host again at its unshelve. Until then, its volumes stay reserved.",
 }
 _ASK = f"To learn where its guest is, explain it again with {PREFIX}hypervisors."
 
@@ -28,6 +28,7 @@ def add(chapter: Chapter, uuid: str, row: ServerRow, answer: Answer[Condition]) 
     chapter.facts.append(" ".join(_state(row, condition)))
     chapter.say("Last actions", answer, lambda one: map(_action, one.actions), "none")
     chapter.say("Nova's last fault", answer, _fault, "none")
+    chapter.blocks += _lock(uuid, condition) if condition else ()
     chapter.troubles += _troubles(uuid, row, condition)
     if row.vm_state == "soft-delete":
         return "is deleted, and can still be restored"
@@ -43,10 +44,12 @@ def _state(row: ServerRow, condition: Condition | None) -> Iterator[str]:
         yield f"Nova last saw its guest as {_POWER[condition.power_state]}."
     if row.vm_state in _STATES:
         yield _STATES[row.vm_state]
-    if condition and condition.locked_by:
-        yield f"Its {condition.locked_by} has locked it, so Nova refuses a user's actions until it is unlocked."
-        if condition.lock_reason:
-            yield f"The reason for the lock is {condition.lock_reason!r}."
+
+
+def _lock(uuid: str, condition: Condition) -> Iterator[str]:
+    if condition.locked_by:
+        why = f" The reason for the lock is {condition.lock_reason!r}." if condition.lock_reason else ""
+        yield f"The {condition.locked_by} has locked server {uuid}, so Nova refuses a user's actions on it.{why}"
 
 
 def _action(action: PastAction) -> str:

@@ -40,7 +40,8 @@ def volume(facts: VolumeFacts, owners: Owners) -> Chapter:
         chapter.facts.append(
             f"It has {found['size']} GiB, belongs to {project}, and was created {when(found['created_at'])}."
         )
-        chapter.facts += what_blocks_a_delete(found, items(facts.snapshots))
+        chapter.facts += ["Several servers may attach it at once."] * bool(found.get("multiattach"))
+        chapter.blocks += what_blocks_a_delete(found, items(facts.snapshots))
         chapter.troubles += snapshot_troubles(items(facts.snapshots))
         chapter.servers += filter(None, (as_uuid(one["instance"]) for one in attachments))
     texts = [f"attachment {one['id']} is {one['status']} for {_holder(one)}" for one in attachments]
@@ -85,7 +86,7 @@ def port(facts: PortFacts, owners: Owners) -> Chapter:
         project = owners.words("project", found["project_id"])
         chapter.facts.append(f"It belongs to {project}, and was created {when(found.get('created_at'))}.")
         listed = any(not use.deleted for uses in facts.cells.values() for use in items(uses))
-        chapter.facts += what_keeps_a_port(found, facts.trunks, in_use=listed)
+        chapter.blocks += what_keeps_a_port(found, facts.trunks, in_use=listed)
         chapter.servers += filter(None, [server])
         user = f"server {server}" if server else f"{found['device_owner']} {found['device_id']}".strip()
         state = f" is held by {user}" if user else " has no server"

@@ -51,6 +51,8 @@ class Chapter:
     hints: list[Reason] = field(default_factory=list)
     """Advice about faults that no step looks for."""
     troubles: list[Trouble] = field(default_factory=list)
+    blocks: list[str] = field(default_factory=list)
+    """What is meant to be so, and makes a service refuse some requests."""
     lists: dict[str, list[str]] = field(default_factory=dict)
     """Things that get a line each, by their heading."""
 

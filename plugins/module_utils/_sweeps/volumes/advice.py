@@ -183,8 +183,10 @@ def _reconnect(server: Server, device: BlockDevice) -> Reason:
             f"{uuid} {device.volume_id} with the connector of the server's bare-metal node."
         )
     cures = (
-        "A migration of the server connects the volume again. Or stop the server, and use "
-        f"nova-manage volume_attachment refresh {uuid} {device.volume_id} with the connector of the server's host."
+        "A migration connects the volume again, but it needs another host that can take the server. Without one, save "
+        "the output of nova-manage volume_attachment get_connector --json on the server's host as connector.json. "
+        f"Then, with the server stopped, run nova-manage volume_attachment refresh {uuid} {device.volume_id} "
+        "connector.json."
     )
     if state in ("active", "paused"):
         return needs_person(f"{cures} To migrate the server, run:", f"openstack server migrate --live-migration {uuid}")
@@ -194,10 +196,10 @@ def _reconnect(server: Server, device: BlockDevice) -> Reason:
     if state != "stopped":
         steps.append(f"openstack server stop {uuid}")
     steps.append(f"openstack server migrate {uuid}")
-    return needs_person(
-        f"Do not start the server. {cures} To migrate the server, run these commands in order, and then confirm the "
-        f"migration: {'; '.join(steps)}"
-    )
+    text = f"Do not start the server. {cures} Confirm a migration when it has ended. To migrate the server, run"
+    if steps[1:]:  # each must end before the next, so they are not one command to copy
+        return needs_person(f"{text} these commands in order: {'; '.join(steps)}")
+    return needs_person(f"{text}:", steps[0])
 
 
 def _shared(server: Server, device: BlockDevice, use: Attachment | None) -> Reason:

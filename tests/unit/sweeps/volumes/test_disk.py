@@ -177,7 +177,7 @@ def test_writes_and_their_order(facts, writes):
         "active": ({}, f"openstack server migrate --live-migration {UUID}"),
         "shelved": ({"vm_state": "shelved"}, f"openstack server shelve --offload {UUID}"),
         "bare metal": ({"bare_metal": True}, None),
-        "stopped": ({"vm_state": "stopped"}, None),
+        "stopped": ({"vm_state": "stopped"}, f"openstack server migrate {UUID}"),
         "suspended": ({"vm_state": "suspended"}, None),
     },
 )
