@@ -34,7 +34,7 @@ def test_role_only_reports_until_it_is_asked_and_then_keeps_to_its_plan(lab, tmp
     ]
     assert [finding["reason_code"] for finding in findings] == ["needs_person", "not_asked"]
     page = (tmp_path / "reports/run-latest.html").read_text()
-    assert page.index("<mark>urgent</mark>") < page.index("<td>missing allocation")
+    assert page.index(">urgent</mark>") < page.index("<td>missing allocation")
     assert len((tmp_path / "reports/run-latest.csv").read_text().splitlines()) == 3
 
     accepted = [{"id": findings[1]["id"], "reason": "It is being moved by hand."}]

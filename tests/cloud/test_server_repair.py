@@ -48,7 +48,10 @@ def test_shelved_server_that_was_reset_unshelves_again_unless_its_snapshot_is_go
     for each in servers:
         lab.shelve(each)
     reset(lab, uuid), reset(lab, in_error, "error"), reset(lab, lost)
+    snapshots = [snapshot_of(each) for each in servers]
+    SQL.query("UPDATE glance.images SET status = 'queued' WHERE id IN %s", snapshots)
     assert {found["reason_code"] for found in lab.run(SERVERS)["findings"]} == {"needs_person"}
+    SQL.query("UPDATE glance.images SET status = 'active' WHERE id IN %s", snapshots)
     lab.admin.image.delete_image(snapshot_of(lost))
     refused(lab, uuid, "unshelve")
     assert summary(lab.converge(SERVERS)["findings"]) == sorted(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from .._base.files import file_errors, open_file
@@ -32,7 +33,10 @@ class PurgedList:
         self._path = path
         self._nameless = nameless
         self._lock = threading.Lock()
-        self._write("w", "")
+        # It stays open, so that a last batch cannot bring back a folder that was removed for a dead controller.
+        with self._errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = open_file(path, "w", encoding="utf-8")
 
     def add(self, cell: Cell, rows: Sequence[Row]) -> None:
         """Call this only after COMMIT."""
@@ -46,10 +50,9 @@ class PurgedList:
             )
             for uuid, name, project_id, deleted in rows
         )
-        self._write("a", "".join(json.dumps(server) + "\n" for server in servers))
+        with self._lock, self._errors():
+            self._file.writelines(json.dumps(server) + "\n" for server in servers)
+            self._file.flush()
 
-    def _write(self, mode: str, text: str) -> None:
-        with self._lock, file_errors("write the list of purged servers", self._path, named("findings_file")):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with open_file(self._path, mode, encoding="utf-8") as file:
-                file.write(text)
+    def _errors(self) -> AbstractContextManager[None]:
+        return file_errors("write the list of purged servers", self._path, named("findings_file"))
