@@ -168,6 +168,7 @@ def test_ledger_keeps_true_flags_and_drops_dead_servers(lab, tmp_path):
         assert ledger.read_text() == text
 
 
+@pytest.mark.extra
 def test_healthy_cloud_gives_no_findings_and_no_request_for_each_thing(lab):
     for cell in (1, 2):
         hot_plug(lab, lab.boot(lab.new_volume(), nova_ports=3, cell=cell), net_id=lab.network)

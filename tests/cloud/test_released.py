@@ -70,6 +70,7 @@ def play(ids, folder, tag):
     return results, output
 
 
+@pytest.mark.extra
 def test_each_released_module_option_and_result_works(lab, ids, tmp_path):
     results, _output = play(ids, tmp_path, "modules")
     done = {module for module, result in results.items() if result.get("counts", {}).get("done")}

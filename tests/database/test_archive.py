@@ -17,7 +17,7 @@ ARCHIVE = "archive_deleted"
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
-        ([], {"older_than": "0", "task_log": False}),
+        pytest.param([], {"older_than": "0", "task_log": False}, marks=pytest.mark.extra),
         (["--task-log", "--before", "2025-03-01"], {"before": "2025-03-01"}),
     ],
 )
