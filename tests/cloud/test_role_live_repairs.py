@@ -66,7 +66,7 @@ def test_ticket_about_a_live_server_leads_to_its_repair(lab, tmp_path):
     (uuid, volume), (_other, untouched) = broken(lab, "shop"), broken(lab, "other")
     ticket = explain(lab, volume)
     assert one(ticket)["instance_uuid"] == uuid
-    assert "What is wrong: URGENT: Do not reboot" in ticket["text"]
+    assert "What is wrong: URGENT: Do not start, reboot" in ticket["text"]
     assert "-e nova_cleanup_repair_live=true" in ticket["command"]
     follow(lab, ticket["command"], tmp_path)
     assert [lab.volume_status(one) for one in (volume, untouched)] == ["in-use", "available"]

@@ -101,7 +101,7 @@ class Tenant:
             server["imageRef"] = image or self.image
         hints = {"os:scheduler_hints": {"group": group}} if group else {}
         uuid: str = self.call("nova", "POST", "/servers", {"server": server, **hints}, as_user=True)["server"]["id"]
-        if until and not (until == "ACTIVE" and self._built(uuid, cell)):
+        if until and not (until == "ACTIVE" and cell in CELLS and self._built(uuid, cell)):
             self.reach(uuid, until)
         return uuid
 
