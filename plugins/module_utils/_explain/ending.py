@@ -19,7 +19,7 @@ from .._nova.instance import ARCHIVED, Instance
 from .._nova.policy import Policy
 from .._report.words import readable
 from .._sweeps.servers.snapshot_rules import LOST
-from .words import Trouble, advised, titled, wrapped
+from .words import Trouble, advised, listed, titled, wrapped
 
 _MOST_ALIKE, _MOST_GROUPS = 3, 8
 _NEVER_CHECKED = (
@@ -48,16 +48,19 @@ def what_is_wrong(
         yield "We find nothing wrong in what we checked."
         return
     yield "What is wrong:"
-    if urgent := {finding["kind"] for finding in findings if finding["urgent"]}:
-        # A server that is not yet offloaded is saved by an unshelve.
-        yield (
-            "  URGENT."
-            if urgent == {LOST}
-            else "  URGENT: Do not start, reboot or unshelve the server before this is fixed."
+    # A server that has lost its snapshot and is not yet offloaded is saved by an unshelve.
+    if urgent := [one for one in findings if one["urgent"] and one["kind"] != LOST]:
+        servers = dict.fromkeys(titled(one["names"]["server"], one["instance_uuid"] or "") for one in urgent)
+        yield from wrapped(
+            f"URGENT: Do not start, reboot or unshelve {listed(list(servers))} before this is fixed.", "  "
         )
+    elif any(one["urgent"] for one in findings):
+        yield "  URGENT."
     has_advice = any(finding["reason_code"] != Code.TOO_RECENT.key for finding in findings)
-    for text, advice, command in dict.fromkeys(troubles):
-        yield from wrapped(text, "  ") if has_advice else advised(f"{text} {advice}", command, "  ")
+    for text, advice, command, unknown_to_steps in dict.fromkeys(troubles):
+        yield from (
+            wrapped(text, "  ") if has_advice and not unknown_to_steps else advised(f"{text} {advice}", command, "  ")
+        )
     alike = defaultdict(list)
     repairable = {finding["instance_uuid"] for finding in findings if finding["kind"] == "stale_task"}
     for finding in (
@@ -128,7 +131,7 @@ def _why_not(finding: FindingResult) -> str | None:
 
 def how_to_fix(command: str, findings: str, provisos: Sequence[str], limits: Sequence[str]) -> Iterator[str]:
     if provisos:
-        yield "The command below overrides that, for this run only. First make sure that:"
+        yield "The command below overrides some of the defaults, for this run only. First make sure that:"
         yield from (f"  - {proviso}" for proviso in provisos)
     yield f"To fix {findings} and change nothing else, run:"
     yield CommandLine(f"    {command}")

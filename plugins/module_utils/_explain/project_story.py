@@ -176,7 +176,12 @@ def _quota_troubles(
         text = f"{service}'s quota counts more than is really there: {', '.join(drifted)}."
         if service == CINDER:
             command = f"cinder-manage quota sync --project-id {shlex.quote(facts.id)}"
-            yield Trouble(text, "If no backup or migration of a volume is under way, run on Cinder's host:", command)
+            yield Trouble(
+                text,
+                "If no backup or migration of a volume is under way, run on Cinder's host:",
+                command,
+                unknown_to_steps=True,
+            )
         else:
             yield Trouble(
                 text,

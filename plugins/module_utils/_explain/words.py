@@ -35,6 +35,8 @@ class Trouble(NamedTuple):
     advice: str = ""
     """Given only if no step has a finding, because a step knows better."""
     command: str | None = None
+    unknown_to_steps: bool = False
+    """No finding can be about this, so its advice is always given."""
 
 
 @dataclass

@@ -31,6 +31,13 @@ def test_plain_fault_is_always_told_but_its_advice_yields_to_a_steps():
         assert told["commands"] == commands
 
 
+def test_other_findings_hide_neither_a_quotas_cure_nor_which_server_is_urgent():
+    quota = [Trouble("It counts too much.", "Run:", "sync it", unknown_to_steps=True)]
+    told = with_commands("story", wrong(finding(1), finding(2, urgent=True), troubles=quota))
+    assert told["commands"] == ["sync it"]
+    assert "unshelve web-2 (" in told["story"][1]
+
+
 def test_no_finding_comes_with_what_was_checked_and_what_never_is():
     text = " ".join(what_was_checked(["volumes", "volume_repair", "new_step"], asked_hypervisors=False))
     assert "no finding: volume attachments, new step." in text
