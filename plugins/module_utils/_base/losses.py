@@ -48,6 +48,10 @@ class Loss(Enum):
         self.noun = noun
         self.when = when
 
+    @classmethod
+    def of(cls, key: str) -> Loss:
+        return cls[key.upper()]
+
     @property
     def key(self) -> str:
         return self.name.lower()

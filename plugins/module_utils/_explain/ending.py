@@ -14,10 +14,11 @@ from .._base.shapes import FindingResult
 from .._base.times import now
 from .._base.values import as_uuid
 from .._engine.catalog import LOSSES
+from .._engine.verdict import REPORT
 from .._nova.exclusions import EXCLUDED_REASON, held_reason, spellings
 from .._nova.instance import ARCHIVED, Instance
 from .._nova.policy import Policy
-from .._report.words import readable
+from .._report.words import readable, spaced
 from .._sweeps.servers.snapshot_rules import LOST
 from .words import Trouble, advised, listed, titled, wrapped
 
@@ -73,9 +74,9 @@ def what_is_wrong(
         if len(some) > _MOST_ALIKE:
             yield f"  And {len(some) - _MOST_ALIKE:,} more like it."
         them = "it" if len(some) == 1 else "them"
-        fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {action.replace('_', ' ')}."
+        fate = f"would not fix {them}. {why_not}" if why_not else f"would fix {them}: {spaced(action)}."
         if loss := LOSSES.get(action):
-            yield from wrapped(f"The fix destroys for good: {Loss[loss.upper()].words(len(some))}.", "    ")
+            yield from wrapped(f"The fix destroys for good: {Loss.of(loss).words(len(some))}.", "    ")
         command = some[0]["command"]
         yield from advised(f"A normal run {fate}".removesuffix(f" {command}"), command, "    ")
     if others := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
@@ -92,7 +93,7 @@ def what_may_block(blocks: Sequence[str]) -> Iterator[str]:
 
 def what_was_checked(steps: Iterable[str], *, asked_hypervisors: bool) -> Iterator[str]:
     """Say what it means that no step has a finding."""
-    things = list(dict.fromkeys(_CHECKS.get(step, step.replace("_", " ")) for step in steps))
+    things = list(dict.fromkeys(_CHECKS.get(step, spaced(step)) for step in steps))
     yield from wrapped(f"Checked, with no finding: {', '.join(things) or 'nothing'}.", "")
     guests = (
         ""
@@ -104,7 +105,7 @@ def what_was_checked(steps: Iterable[str], *, asked_hypervisors: bool) -> Iterat
 
 def _heading(kind: str, finding: FindingResult) -> str:
     """Name the kind and the server. For a host or a provider, the evidence already names it."""
-    words, uuid = kind.replace("_", " ").capitalize(), finding["instance_uuid"]
+    words, uuid = spaced(kind).capitalize(), finding["instance_uuid"]
     link = ":" if "server" in kind else " of server"
     return f"{words}{link} {titled(finding['names']['server'], uuid)}" if uuid else words
 
@@ -119,7 +120,7 @@ def _why_not(finding: FindingResult) -> str | None:
     if finding["reason_code"] == Code.TOO_RECENT.key:
         advice = (
             f" If it lasts, explain again later, or with {PREFIX}sweep_older_than=0."
-            if finding["action"] == "report"
+            if finding["action"] == REPORT.name
             else ""
         )
         return (

@@ -136,10 +136,10 @@ class Reader:
                 yield found, list(cloud.cinder.attachments(volume_id=uuid))
 
         cinder, cells = self.ask_cloud(CINDER, read), self._uses("block_device_mapping", "volume_id", uuid)
-        snapshots = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.snapshots(uuid))
+        of_volume = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.snapshots(uuid))
         offered = any(one["status"] == "awaiting-transfer" for one, _attachments in items(cinder))
         transfers = self.ask_cloud(CINDER, lambda cloud: cloud.cinder.transfers(uuid)) if offered else ()
-        return VolumeFacts(uuid, cinder, cells, not self.not_checked, snapshots, transfers)
+        return VolumeFacts(uuid, cinder, cells, not self.not_checked, of_volume, transfers)
 
     def attachment(self, uuid: str) -> Answer[Attached]:
         def read(cloud: Cloud) -> Iterator[Attached]:
@@ -219,7 +219,7 @@ class Reader:
 
     def image(self, uuid: str) -> ImageFacts:
         glance = self.ask_cloud(
-            GLANCE, lambda cloud: filter(None, [(cloud.has_glance and cloud.glance.image(uuid)) or None])
+            GLANCE, lambda cloud: filter(None, [cloud.glance.image(uuid)]) if cloud.has_glance else ()
         )
         for one in items(glance):
             self.name_owners(one["owner"])

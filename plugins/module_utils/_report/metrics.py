@@ -10,8 +10,9 @@ from datetime import timezone
 from .._base.times import parse_date
 from .groups import ACCEPTED, PERSON, group_of
 from .names import weight
-from .report import backlog, reclaimable, succeeded
+from .report import backlog, reclaimable
 from .shapes import JsonReport
+from .words import succeeded
 
 MetricLabels = dict[str, str]
 Sample = tuple[MetricLabels, float]

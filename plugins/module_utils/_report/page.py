@@ -140,7 +140,7 @@ def _how_to_go_on(report: JsonReport, has_findings: bool) -> Iterator[str]:
     if command := report["apply_command"]:
         body.append("<p>To apply this audit and nothing else, run this in the folder where the audit was started:</p>")
         body.append(f"<pre>{escape(command)}</pre>")
-    elif report["mode"] == AUDIT and (not report["ok"] or words.has_status(report, INCOMPLETE)):
+    elif report["mode"] == AUDIT and not words.succeeded(report):
         body.append("<p>This audit did not finish, so it cannot be applied. Run a new one.</p>")
     if has_findings:
         body.append(

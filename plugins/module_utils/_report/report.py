@@ -26,7 +26,7 @@ from .groups import ACCEPTED, PERSON, group_of
 from .names import ARCHIVE, AUDIT, FAILED, INCOMPLETE, NOT_CHECKED, NOT_RUN, OK, PURGE, PURGING, RUN, TRIM, weight
 from .overlaps import each_once
 from .shapes import AppliedPlan, HeldByHost, JsonReport, StepReport, Totals
-from .words import verdict
+from .words import spaced, succeeded, verdict
 
 KIND, VERSION = "report", 1
 _WORTH_A_REBUILD = 1 << 30
@@ -298,15 +298,10 @@ def _changes(results: Sequence[StepResult]) -> int:
     return sum(result.get("changes_against_cap", 0) for result in results)
 
 
-def succeeded(report: JsonReport) -> bool:
-    """Return whether the run did all of its work. A run that ran out of time has neither failed nor succeeded."""
-    return bool(report["ok"]) and all(step["status"] != INCOMPLETE for step in report["steps"].values())
-
-
 def held(report: JsonReport) -> list[tuple[str, str, str, str]]:
     """Return the step, cell, UUID and reason of each instance that the archive or the purge held back."""
     return [
-        (name.replace("_", " "), cell["name"], instance["instance_uuid"], instance["reason"])
+        (spaced(name), cell["name"], instance["instance_uuid"], instance["reason"])
         for name, step in report["steps"].items()
         for cell in step["cells"]
         for instance in cell.get("held", ())

@@ -77,7 +77,7 @@ def of_finding(finding: FindingResult) -> str:
 def _fate(finding: FindingResult) -> str:
     if finding["outcome"] in ("planned", "done"):
         loss, done = LOSSES.get(finding["action"]), finding["outcome"] == "done"
-        gone = f" {'Gone' if done else 'Goes'} for good: {escape(Loss[loss.upper()].words(1))}." if loss else ""
+        gone = f" {'Gone' if done else 'Goes'} for good: {escape(Loss.of(loss).words(1))}." if loss else ""
         return f"<b>{'Done' if done else 'A run will'}: {escape(spaced(finding['action']))}.</b>{gone}"
     command = finding.get("command")
     text = escape(finding["reason"].removesuffix(f" {command}")) + (f" <kbd>{escape(command)}</kbd>" if command else "")

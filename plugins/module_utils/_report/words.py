@@ -70,6 +70,11 @@ def has_status(report: JsonReport, status: str) -> bool:
     return any(step["status"] == status for step in report["steps"].values())
 
 
+def succeeded(report: JsonReport) -> bool:
+    """Return whether the run did all of its work. A run that ran out of time has neither failed nor succeeded."""
+    return bool(report["ok"]) and not has_status(report, INCOMPLETE)
+
+
 def title(report: JsonReport) -> str:
     name = "Audit" if report["mode"] == AUDIT else "Erasure" if report["options"].get("erase") else "Cleanup"
     if report["mode"] == AUDIT and report["options"].get("erase"):
@@ -98,7 +103,7 @@ def verdict(report: JsonReport) -> str:
         (totals["rows"], "row", "to move or remove" if audit else "moved or removed"),
     ]
     work = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in parts if count)
-    if not report["ok"] or has_status(report, INCOMPLETE):
+    if not succeeded(report):
         return f"{title(report)}: {work}." if work else f"{title(report)}."
     idle = f"{IDLE} in what could be checked" if has_status(report, NOT_CHECKED) else IDLE
     return f"{title(report)}: {work or idle}." + (" Nothing was changed." if audit else "")
@@ -128,7 +133,7 @@ def opening(report: JsonReport) -> list[Line]:
 
 def _sentence(report: JsonReport, group: str, parts: list[str]) -> str:
     is_forecast = group == PERSON or report["mode"] == AUDIT
-    broken = not report["ok"] or has_status(report, INCOMPLETE)
+    broken = not succeeded(report)
     if parts:
         text = "; ".join(parts)
         more = " There may be more, because not everything was checked." if is_forecast and broken else ""
