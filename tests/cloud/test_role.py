@@ -58,6 +58,26 @@ def test_servers_in_every_live_state_survive_the_boldest_run(lab, tmp_path):
     )
 
 
+@pytest.mark.extra
+def test_erasure_releases_leftovers_and_spares_the_projects_servers_that_can_come_back(lab, tmp_path):
+    gone, volume, port = leak(lab, name="Jane Roe")
+    shelved, restorable = (lab.boot(lab.new_volume(), ports=[lab.new_port()]) for _ in range(2))
+    lab.shelve(shelved), lab.soft_delete(restorable)
+    lab.delete(theirs := lab.boot(cell=2), leaking=["allocations"])
+    SQL.query("UPDATE nova_cell2.instances SET project_id = 'another'")
+    usual_ages = {f"{step}_older_than": None for step in ("sweep", "archive", "purge")}
+    erase = {"subject": "project:demo", "erase": True, **usual_ages}
+    before = lab.state()
+    assert "Not erased: The records of 1 deleted server" in passed(lab.playbook("run", tmp_path, **erase))
+    assert lab.state() == before  # Nova may still be working on such recent leftovers
+    output = passed(lab.playbook("run", tmp_path, **{**erase, "sweep_older_than": "0"}))
+    assert state_of(lab, gone) == "unknown", output
+    assert (lab.volume_status(volume), lab.port(port)["device_id"]) == ("available", "")
+    assert (state_of(lab, theirs), bool(lab.allocations(theirs))) == ("deleted", True)
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and "Jane" in path.read_text()] == []
+    lab.act(shelved, "unshelve", "ACTIVE"), lab.act(restorable, "restore", "ACTIVE")
+
+
 def test_audit_predicts_the_run_and_a_second_run_changes_nothing(lab, tmp_path):
     """The audit's database user can only SELECT. The run's user has only the minimum grants that the docs list."""
     for user, grants in (("auditor", "SELECT"), ("cleaner", "SELECT, INSERT, UPDATE, DELETE")):

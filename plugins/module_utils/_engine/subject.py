@@ -49,9 +49,9 @@ ERASE = Option(
     "erase",
     "bool",
     False,
-    "Whether to purge the records of the subject's deleted servers now, whatever ages the variables and the policy "
-    "give. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply. No name and no user of "
-    "those servers is written to any file.",
+    "Whether to purge the records of the subject's deleted servers now, whatever the ages for the archive and the "
+    "purge are. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply, and so does the age "
+    "for leftovers. No name and no user of those servers is written to any file.",
     safer=min,
 )
 

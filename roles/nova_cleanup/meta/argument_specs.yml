@@ -245,9 +245,9 @@ argument_specs:
           and for a project.
         type: str
       nova_cleanup_erase:
-        description: Whether to purge the records of the subject's deleted servers now, whatever ages the variables
-          and the policy give. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply.
-          No name and no user of those servers is written to any file.
+        description: Whether to purge the records of the subject's deleted servers now, whatever the ages for the
+          archive and the purge are. O(nova_cleanup_subject) must be a project or a server's UUID. Holds still apply,
+          and so does the age for leftovers. No name and no user of those servers is written to any file.
         type: bool
       nova_cleanup_accepted:
         description: Findings that you know about and want to leave as they are. They are not fixed, are listed
