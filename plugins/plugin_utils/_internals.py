@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,8 @@ from ..module_utils._base.values import Json
 
 Variables = Mapping[str, Any]
 """Variables as Ansible has them. Nothing is known about their values."""
+_RARE_COLLECTIONS = 100_000
+"""By default, collecting garbage doubles the time that Ansible needs to pack our code. A worker ends with its task."""
 
 
 class RunningTask:
@@ -56,6 +59,7 @@ class RunningTask:
         self, arguments: Variables, variables: Variables, name: str | None = None, *, wrap_async: bool = False
     ) -> Json:
         """Run the task's own module, or the one with this name."""
+        gc.set_threshold(_RARE_COLLECTIONS)
         return dict(self._action._execute_module(name, arguments, task_vars=variables, wrap_async=wrap_async))
 
     def run_command(self, command: str) -> str:

@@ -77,7 +77,8 @@ def test_engines_core_knows_no_server():
 
 
 def test_no_package_file_makes_every_modules_payload_grow():
-    assert list(UTILS.rglob("__init__.py")) == []
+    assert list(UTILS.rglob("__init__.py")) == [start := UTILS / "_ansible/__init__.py"]
+    assert "from ." not in start.read_text()
 
 
 def test_every_reason_code_is_used():

@@ -15,7 +15,6 @@ from .._base.times import parse_budget
 from .._db.deployment import DatabaseOptions, Deployment
 from .._db.options import DATABASE
 from .._engine.identify import needs_login
-from .._explain.explain import Ticket, explain
 from .._hypervisors.options import LISTS
 from .._nova.exclusions import looks_like_id
 from .._nova.policy import Policy
@@ -96,6 +95,8 @@ def _project_ids(_group: Group, places: Places, options: Options, _request: Phas
 
 
 def _explain(group: Group, places: Places, options: Options, request: PhaseRequest) -> Values:
+    from .._explain.explain import Ticket, explain  # noqa: PLC0415 - slow, and a run does not need it
+
     with closing(Deployment(database_options(options, None))) as deployment:
         settings, services = dict(group.settings_of(group.leader)), services_for(deployment, options)
         projects = settings.get("exclude_projects", [])
