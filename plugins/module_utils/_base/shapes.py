@@ -146,6 +146,8 @@ class StepResult(TaskResult, total=False):
     instances_to_fix: list[str]
     """The servers whose leftovers the survey has found for a module to fix."""
     task_seconds: float
+    journal_bytes: int
+    """An estimate of what its fixes will add to the journal."""
 
 
 class CellContents(TypedDict, total=False):
