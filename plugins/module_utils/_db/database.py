@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NoReturn, TypeVar
+from itertools import chain, islice
+from typing import Any, NoReturn, TypeVar
 
 from .._base.budget import BUDGET, OutOfTimeError
 from .._base.naming import named
@@ -19,6 +22,7 @@ from .url import ConnectArguments
 T = TypeVar("T")
 
 PAGE_ROWS = 10_000
+IN_WINDOW = "<in the window>"
 _WINDOW_IDS = 100_000
 _LIST_VALUES = 1000
 _VALUE_BYTES = 48
@@ -99,10 +103,44 @@ class Database:
         self, columns: str, table: str, where: str, values: Sequence[object] = (), window: int = _WINDOW_IDS
     ) -> Iterator[Sequence[Row]]:
         """Like `pages`, for a condition that few rows meet. Each query reads at most `window` ids, so none is slow."""
+        windows = self.windows(table, window)
+        return self._in_pairs(self.pages(columns, table, f"id {ids} AND ({where})", values) for ids in windows)
+
+    def in_windows(self, select: str, table: str, values: Sequence[object] = ()) -> Iterator[Row]:
+        """Run `select` once for each window of the table's ids, so that no statement is slow.
+
+        It must test the table's id with `IN_WINDOW`. The caller adds up what each window has counted or grouped.
+        """
+
+        def read(ids: str) -> Iterator[Row]:
+            BUDGET.check()
+            yield from self.rows(select.replace(IN_WINDOW, ids), values)
+
+        return self._in_pairs(map(read, self.windows(table)))
+
+    def count_by(self, key: str, table: str, where: str = "TRUE") -> Counter[Any]:
+        counts: Counter[Any] = Counter()
+        select = f"SELECT {key}, COUNT(*) FROM {table} WHERE id {IN_WINDOW} AND ({where}) GROUP BY 1"
+        for value, count in self.in_windows(select, table):
+            counts[value] += count
+        return counts
+
+    def _in_pairs(self, scans: Iterable[Iterator[T]]) -> Iterator[T]:
+        """Chain the scans, and begin two at a time, because the server gives each statement only one core."""
+        for pair in chunks(scans, 2):
+            if len(pair) == 1 or self._pool.crowded:
+                yield from chain(*pair)
+                continue
+            with ThreadPoolExecutor(2) as pool:
+                starts = list(pool.map(lambda scan: list(islice(scan, 1)), pair))
+            yield from chain(starts[0], pair[0], starts[1], pair[1])
+
+    def windows(self, table: str, size: int = _WINDOW_IDS) -> Iterator[str]:
+        """Yield the tests for an id that together cover the table."""
         first, last = self.rows(f"SELECT MIN(id), MAX(id) FROM {table}")[0]
         while first is not None:
-            end = first + window
-            yield from self.pages(columns, table, f"id BETWEEN {first} AND {end} AND ({where})", values)
+            end = first + size
+            yield f"BETWEEN {first} AND {end}"
             first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 
     def remember_scans(self) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from .._base.errors import CleanupError
@@ -21,8 +22,10 @@ from .schema import API_COLUMNS, CELL_COLUMNS, Schema
 from .session import require_pymysql
 from .url import connect_arguments, fill_template
 
+T = TypeVar("T")
+
 CELL0_UUID = "00000000-0000-0000-0000-000000000000"
-_PARALLEL_CONNECTS = 8
+_CELLS_AT_ONCE = 16
 _HOST_SAMPLE = 100
 _CLOCKS_AGREE_SECONDS = 300
 
@@ -147,15 +150,37 @@ class Deployment:
         self.cells = list(urls)
         self.selected = self._select(options.cells)
         urls.update({self._named(name, "cell_database_urls"): url for name, url in options.cell_database_urls.items()})
-        with ThreadPoolExecutor(_PARALLEL_CONNECTS) as pool:
-            list(pool.map(self._open, urls, urls.values()))
+        self._readers = ThreadPoolExecutor(_CELLS_AT_ONCE - 1)
+        self.each(lambda cell: self._open(cell, urls[cell]))
         databases = [self.api, *(cell.db for cell in self.cells if not cell.failure)]
         set_back(max(db.clock_ahead for db in databases))
         self.wrong_clock = _wrong_clock(max(databases, key=lambda db: abs(db.clock_ahead)))
         """Why no age can be trusted, if our clock and a database's clock disagree."""
 
     def close(self) -> None:
+        self._readers.shutdown(wait=False)
         self._pool.close()
+
+    def each(self, read: Callable[[Cell], T], cells: Iterable[Cell] | None = None) -> list[T]:
+        """Read the cells side by side, and return the answers in the cells' order. By default it reads every cell."""
+        some = self.cells if cells is None else list(cells)
+        if len(some) <= 1 or self._pool.crowded:
+            return list(map(read, some))
+        answers = [self._readers.submit(read, cell) for cell in some]
+        try:
+            # Do here what no reader has begun. The readers may all be waiting for this very caller.
+            own = {place: read(some[place]) for place in reversed(range(len(some))) if answers[place].cancel()}
+        finally:
+            wait([answer for answer in answers if not answer.cancel()])
+        return [own[place] if place in own else answer.result() for place, answer in enumerate(answers)]
+
+    def gather(self, read: Callable[[Cell], Iterable[T]], cells: Iterable[Cell] | None = None) -> list[T]:
+        """Like `each`, with all the cells' items in one list."""
+        return [item for items in self.each(lambda cell: list(read(cell)), cells) for item in items]
+
+    @property
+    def readable(self) -> list[Cell]:
+        return [cell for cell in self.cells if not cell.failure]
 
     def keeping_to(self, cells: Sequence[str] | None) -> Deployment:
         """Return a copy that shares these connections, but has other cells selected."""
@@ -254,7 +279,9 @@ class Deployment:
         """Raise if the cell's URL leads to another cell. With swapped URLs, every healthy mapping would look wrong."""
         # A resize between cells begins with a hidden copy in the new cell, which names the host in the old cell.
         own = f"deleted = 0 AND host <> '' AND {cell.schema.column_or('instances', 'hidden', 'FALSE')} IS NOT TRUE"
-        hosts = cell.db.rows(f"SELECT DISTINCT host FROM instances WHERE {own} LIMIT {_HOST_SAMPLE}")
+        hosts = cell.db.rows(
+            f"SELECT DISTINCT host FROM (SELECT host FROM instances WHERE {own} LIMIT {_HOST_SAMPLE}) some_rows"
+        )
         mapped = self.api.rows_for("SELECT cell_id FROM host_mappings WHERE host IN %s", [row[0] for row in hosts])
         owners = {row[0] for row in mapped}
         if owners and cell.id not in owners:

@@ -21,6 +21,11 @@ class Pool:
         self._unshared = _UNSHARED
         self._lock = threading.Lock()
 
+    @property
+    def crowded(self) -> bool:
+        """Whether a database server has refused a connection."""
+        return self._unshared < _UNSHARED
+
     def take(self, label: str, arguments: ConnectArguments, server: str | None) -> Session:
         """Return an idle session, or a new one.
 

@@ -51,11 +51,13 @@ class Census:
         """Return the state of each instance. Each call may scan the shadow tables, so ask for all instances at once."""
         instances = {instance.uuid: instance for instance in self._current(uuids)}
         rowless = {uuid for uuid, instance in instances.items() if not instance.row and instance.state != BUILDING}
-        if rowless:
-            for cell in self._deployment.cells:
-                for uuid, *values in cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless):
-                    instance = instances[uuid.lower()]
-                    instances[instance.uuid] = self._archived(instance, _cell_row(cell, values))
+
+        def archived(cell: Cell) -> Iterator[tuple[str, CellRow]]:
+            rows = cell.db.scan_for(f"{_COLUMNS}, FALSE", "shadow_instances", "uuid", rowless)
+            return ((uuid.lower(), _cell_row(cell, values)) for uuid, *values in rows)
+
+        for uuid, row in self._deployment.gather(archived) if rowless else ():
+            instances[instances[uuid].uuid] = self._archived(instances[uuid], row)
         return self._with_holds(instances, {})
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:
@@ -72,7 +74,7 @@ class Census:
 
     def alive(self, uuids: Collection[str]) -> set[str]:
         """Return the UUIDs that are live or building. This is the quick way to filter out many healthy instances."""
-        return self.building(uuids).union(*(self.live_in(cell, uuids) for cell in self._deployment.cells))
+        return self.building(uuids).union(*self._deployment.each(lambda cell: self.live_in(cell, uuids)))
 
     def live(self, uuids: Iterable[str]) -> dict[str, Instance]:
         """Return the live instances among these, without reading the shadow tables."""
@@ -111,8 +113,12 @@ class Census:
         for uuid, one in instances.items():
             if one.row and one.state in DEAD and uuid not in known:
                 unread[one.row.cell, one.state == ARCHIVED][uuid] = one.row.id
-        for (cell, archived), ids in unread.items():
-            endings.update(self.guests.endings(cell, ids, archived=archived))
+
+        def read(cell: Cell) -> Iterator[tuple[str, Ending]]:
+            for archived in (one for one in (False, True) if (cell, one) in unread):
+                yield from self.guests.endings(cell, unread[cell, archived], archived=archived).items()
+
+        endings.update(self._deployment.gather(read, dict.fromkeys(cell for cell, _archived in unread)))
         holds = self.guests.holds(endings)
         for uuid, ending in endings.items():
             instances[uuid] = instances[uuid]._replace(ending=ending, hold=holds.get(uuid))
@@ -123,13 +129,15 @@ class Census:
         return instance._replace(doubt=self._doubt(instance))
 
     def _rows(self, uuids: list[str]) -> Mapping[str, list[CellRow]]:
-        rows: dict[str, list[CellRow]] = {}
-        for cell in self._deployment.cells:
+        def read(cell: Cell) -> Iterator[tuple[str, CellRow]]:
             hidden = cell.schema.column_or("instances", "hidden", "FALSE")
-            select = f"SELECT uuid, {_COLUMNS}, {hidden} FROM instances WHERE uuid IN %s"
-            for uuid, *values in cell.db.rows_for(select, uuids):
-                rows.setdefault(uuid.lower(), []).append(_cell_row(cell, values))
-        return rows
+            rows = cell.db.rows_for(f"SELECT uuid, {_COLUMNS}, {hidden} FROM instances WHERE uuid IN %s", uuids)
+            return ((uuid.lower(), _cell_row(cell, values)) for uuid, *values in rows)
+
+        found: dict[str, list[CellRow]] = {}
+        for uuid, row in self._deployment.gather(read):
+            found.setdefault(uuid, []).append(row)
+        return found
 
     def _mappings(self, uuids: list[str]) -> Mapping[str, InstanceMapping]:
         mappings = {}

@@ -52,8 +52,9 @@ def how_to_end(evacuations: Sequence[LostEvacuation]) -> str:
 
 def lost_evacuations(deployment: Deployment) -> list[LostEvacuation]:
     """Return the evacuations whose source is the present host of their live server."""
-    cells = (cell for cell in deployment.cells if not cell.failure)
-    pages = (page for cell in cells for page in cell.db.sift(_columns(cell), "migrations m", _is_lost(cell)))
+    pages = deployment.gather(
+        lambda cell: cell.db.sift(_columns(cell), "migrations m", _is_lost(cell)), deployment.readable
+    )
     return [LostEvacuation(*row) for page in pages for row in page]
 
 

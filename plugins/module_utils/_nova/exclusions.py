@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from .._base.errors import CleanupError
@@ -11,7 +11,8 @@ from .._base.naming import named
 from .._base.options import Option, Options, union
 from .._base.reasons import Code, Reason
 from .._base.values import as_uuid, parse_uuids
-from .._db.deployment import Deployment
+from .._db.deployment import Cell, Deployment
+from .._db.session import Row
 from .._hypervisors.witness import Hypervisors
 from .census import Census
 from .policy import Policy, with_changes
@@ -125,9 +126,12 @@ def servers_of(deployment: Deployment, projects: Iterable[str], *, by_mapping: b
     ids = {one for project in projects for one in spellings(project)}
     mapped = "SELECT project_id, instance_uuid FROM instance_mappings WHERE project_id IN %s"
     rows = list(deployment.api.rows_for(mapped, ids if by_mapping else ()))
-    for cell in (cell for cell in deployment.cells if not cell.failure):
-        rows += cell.db.rows_for("SELECT project_id, uuid FROM instances WHERE project_id IN %s", ids)
-        rows += cell.db.scan_for("uuid", "shadow_instances", "project_id", ids)
+
+    def in_cell(cell: Cell) -> Iterator[Row]:
+        yield from cell.db.rows_for("SELECT project_id, uuid FROM instances WHERE project_id IN %s", ids)
+        yield from cell.db.scan_for("uuid", "shadow_instances", "project_id", ids)
+
+    rows += deployment.gather(in_cell, deployment.readable) if ids else ()
     return {uuid.lower(): project.lower() for project, uuid in rows if uuid}
 
 
@@ -138,7 +142,7 @@ def unmatched(projects: Iterable[str], found: Collection[str]) -> list[str]:
 def _with_guests(deployment: Deployment, hypervisors: Hypervisors) -> dict[str, Reason]:
     """Return the servers that are not alive but have a guest. Old rows of live servers may be removed as usual."""
     seen, census = hypervisors.guests.keys(), Census(deployment)
-    alive = set().union(*(census.live_in(cell, seen) for cell in deployment.cells if not cell.failure))
+    alive = set(deployment.gather(lambda cell: census.live_in(cell, seen), deployment.readable if seen else ()))
     return {uuid: Reason(Code.GUEST_EXISTS, str(hypervisors.sighting(uuid))) for uuid in seen - alive}
 
 

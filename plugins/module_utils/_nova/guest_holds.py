@@ -68,7 +68,7 @@ class GuestHolds:
 
     def _facts(self, names: set[str]) -> HostFacts:
         deployment, hypervisors = self._deployment, self._hypervisors
-        cells = [Hosts.read(deployment, cell, self.known_down) for cell in deployment.cells if not cell.failure]
+        cells = deployment.each(lambda cell: Hosts.read(deployment, cell, self.known_down), deployment.readable)
         reaps = deployment.config.get("DEFAULT", "running_deleted_instance_action") in (None, "reap")
         return HostFacts(
             # A cell that cannot be read may have the service of any host.

@@ -35,23 +35,22 @@ def instance_info(deployment: Deployment, uuids: Sequence[str]) -> Result[Values
 
 
 def cell_info(deployment: Deployment, *, count: bool = True) -> Result[Setup]:
-    cells: list[CellInfo] = []
-    for cell in deployment.selected:
+    def info(cell: Cell) -> CellInfo:
         try:
             contents: CellContents = _contents(cell) if count else {}
         except DatabaseError as error:
             cell.give_up(str(error))
             contents = {}
-        cells.append(
-            {
-                "name": cell.label,
-                "uuid": cell.uuid,
-                "disabled": cell.disabled,
-                "reachable": not cell.failure,
-                "error": cell.failure,
-                **contents,
-            }
-        )
+        return {
+            "name": cell.label,
+            "uuid": cell.uuid,
+            "disabled": cell.disabled,
+            "reachable": not cell.failure,
+            "error": cell.failure,
+            **contents,
+        }
+
+    cells = deployment.each(info, deployment.selected)
     values: Setup = {"cells": cells, "deployment": deployment.identity, "unreadable": deployment.failures}
     policy = Policy.read(deployment.config)._asdict()
     return Result(
@@ -60,8 +59,8 @@ def cell_info(deployment: Deployment, *, count: bool = True) -> Result[Setup]:
 
 
 def _contents(cell: Cell) -> CellContents:
-    live = cell.db.rows("SELECT COUNT(*) FROM instances WHERE deleted = 0")[0][0]
-    backlog = {"deleted": _by_age(cell, "instances"), "archived": _by_age(cell, "shadow_instances")}
+    (live, deleted), (_none, archived) = _by_age(cell, "instances"), _by_age(cell, "shadow_instances")
+    backlog = {"deleted": deleted, "archived": archived}
     storage = cell.schema.storage()
     shadow_bytes = sum(table.bytes for name, table in storage.items() if name.startswith("shadow_"))
     main_bytes, wasted = (
@@ -80,10 +79,9 @@ def _contents(cell: Cell) -> CellContents:
     }
 
 
-def _by_age(cell: Cell, table: str) -> dict[str, int]:
+def _by_age(cell: Cell, table: str) -> tuple[int, dict[str, int]]:
+    """Count the live servers, and the deleted ones by age."""
     date = first_date_sql("deleted_at", "updated_at", "created_at")
     passed = " + ".join(f"({Cutoff(now() - timedelta(days=days)).sql(date)})" for days in _AGES.values())
-    counts: dict[int, int] = dict(
-        cell.db.rows(f"SELECT COALESCE({passed}, {len(_AGES)}), COUNT(*) FROM {table} WHERE deleted <> 0 GROUP BY 1")
-    )
-    return {name: counts.get(place, 0) for place, name in enumerate([*_AGES, _OLDEST])}
+    counts = cell.db.count_by(f"IF(deleted, COALESCE({passed}, {len(_AGES)}), -1)", table, "deleted IS NOT NULL")
+    return counts[-1], {name: counts[place] for place, name in enumerate([*_AGES, _OLDEST])}

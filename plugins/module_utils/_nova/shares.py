@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from .._db.database import IN_WINDOW
 from .._db.deployment import Cell
 from .._db.schema import Schema
 
@@ -28,7 +29,10 @@ def shares_of_deleted(cell: Cell, uuids: Iterable[str] | None = None) -> dict[st
         f"SELECT LOWER(i.uuid), s.share_id, s.id FROM {_TABLE} s STRAIGHT_JOIN instances i "
         f"ON i.uuid = {cell.schema.as_in('instances', 'uuid', 's.instance_uuid')} WHERE i.deleted <> 0"
     )
-    rows = cell.db.rows(select) if uuids is None else cell.db.rows_for(f"{select} AND s.instance_uuid IN %s", uuids)
+    if uuids is None:
+        rows = cell.db.in_windows(f"{select} AND s.id {IN_WINDOW}", _TABLE)
+    else:
+        rows = cell.db.rows_for(f"{select} AND s.instance_uuid IN %s", uuids)
     shares: dict[str, dict[str, int]] = defaultdict(dict)
     for uuid, share, id_ in rows:
         shares[uuid][share or str(id_)] = id_

@@ -10,6 +10,7 @@ from typing import Any
 from .._base.times import parse_date
 from .._base.values import as_uuid
 from .._cloud.shapes import Image
+from .._db.database import IN_WINDOW
 from .._db.deployment import Cell
 from .history import lookup
 
@@ -28,7 +29,8 @@ def needed(cell: Cell, servers: Collection[str] | None = None) -> dict[str, str]
         f"ON m.instance_uuid = {owner} WHERE i.deleted = 0 AND m.deleted = 0 AND m.`key` = '{KEY}' AND "
     )
     if servers is None:
-        rows = iter(cell.db.rows(f"{select} (i.vm_state IN ('shelved', 'shelved_offloaded') OR i.host IS NULL)"))
+        shelved = "(i.vm_state IN ('shelved', 'shelved_offloaded') OR i.host IS NULL)"
+        rows = cell.db.in_windows(f"{select} i.id {IN_WINDOW} AND {shelved}", "instances")
     else:
         rows = cell.db.rows_for(f"{select} i.uuid IN %s", servers)
     return {uuid.lower(): image for uuid, value in rows if (image := as_uuid(value))}
