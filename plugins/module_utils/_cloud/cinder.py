@@ -21,6 +21,7 @@ _VERSION = Microversion("volume 3.44", "Queens")  # the version of the attachmen
 class Cinder:
     def __init__(self, proxy: Proxy, *, delegated: bool) -> None:
         self._delegated = delegated
+        self.longest_page = 0
         self._api = Service("Cinder", proxy, _VERSION, "itemNotFound")
 
     @property
@@ -33,9 +34,16 @@ class Cinder:
         A volume's own list of attachments leaves out the reserved ones. A request by id gets a 400 from Cinder for some
         attachments of NFS volumes.
         """
-        # This list has no link to its next page, and Cinder may return short pages. Only an empty page marks the end.
-        listed = self._api.pages("/attachments", "attachments", lambda _body: True, all_tenants=1, **filters)
+        listed = self._api.pages("/attachments", "attachments", self._may_have_more, all_tenants=1, **filters)
         return cast("Iterator[AttachmentEntry]", listed)
+
+    def _may_have_more(self, body: Json) -> bool:
+        """This list has no link to its next page, and Cinder's own limit may be below ours.
+
+        So a page is known to be the last only if we have seen a longer one.
+        """
+        self.longest_page = max(self.longest_page, len(body["attachments"]))
+        return len(body["attachments"]) == self.longest_page
 
     def volume(self, volume_id: str) -> Volume | None:
         return cast("Volume | None", self._api.get_or_none(f"/volumes/{volume_id}", "volume"))

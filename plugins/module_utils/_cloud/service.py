@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,12 +13,15 @@ from .._base.budget import BUDGET, OutOfTimeError
 from .._base.errors import CleanupError, NotCheckedError
 from .._base.result import Values
 from .._base.values import Json
+from .pace import Pace
 
 Proxy = Callable[[], Any]
 """Returns the SDK's adapter for a service. It is called late, because that may cost a request."""
 BAD_REQUEST, NOT_FOUND, NO_SUCH_VERSION, CONFLICT = 400, 404, 406, 409
 _ITS_OWN_ERROR = 500
 _PASSING = (429, _ITS_OWN_ERROR, 502, 503, 504)
+_OVERLOADED = (429, 502, 503, 504)
+_LONGEST_WAIT = 30
 _LOST_MARKER = (BAD_REQUEST, NOT_FOUND)
 _PAGE = 1000
 _MAX_MARKERS = 20
@@ -87,6 +91,7 @@ class Service:
         self._name = name
         self._proxy = proxy
         self._version = version
+        self._pace = Pace()
         self._failures: dict[bool, list[str]] = {True: [], False: []}
         """The latest failures in a row, for reads and for writes. A service may fail at only one of them."""
 
@@ -148,23 +153,25 @@ class Service:
                 f"service, then run again. The last failure was: {failures[-1]}"
             )
         version = {"OpenStack-API-Version": self._version.header} if self._version else {}
-        failure, status, timeouts = "", None, 0
+        failure, status, timeouts, asked = "", None, 0, 0
         for attempt, wait in enumerate(_WAITS[:1] if once else _WAITS):
             # Retry a refused write even after the time limit, because the write may be the second half of a fix.
             if timeouts >= _MAX_TIMEOUTS or (attempt and not BUDGET.left and (not status or method == "GET")):
                 break
-            time.sleep(wait)
+            time.sleep(max(wait, min(asked, BUDGET.left)))
             try:
-                response = self._proxy().request(
-                    path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
-                )
+                with self._pace.turn(f"{method} {sorted(query or ())}") as turn:
+                    response = self._proxy().request(
+                        path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
+                    )
+                    turn.overloaded = response.status_code in _OVERLOADED
             except Exception as error:  # the SDK, keystoneauth and requests share no base class
                 timed_out = "Timeout" in type(error).__name__
                 why = f"did not answer {method} {path} in time" if timed_out else f"cannot be reached: {error}"
                 failure, status, timeouts = f"{self._name} {why}".rstrip(".") + ".", None, timeouts + timed_out
                 continue
             text = "" if response.ok else " ".join(response.text.split())[:_MAX_QUOTED].rstrip(".")
-            status = response.status_code
+            status, asked = response.status_code, _retry_after(response)
             failure = f"{self._name} answered {status} to {method} {path}: {text}."
             if status not in _PASSING:
                 failures.clear()
@@ -192,6 +199,11 @@ class Service:
             )
         may_be_a_race = is_write and not reply.repeated and reply.status in (BAD_REQUEST, NOT_FOUND, CONFLICT)
         raise (RefusedError if may_be_a_race else CloudError)(reply.summary)
+
+
+def _retry_after(response: Any) -> int:
+    text = response.headers.get("Retry-After", "")
+    return min(int(text), _LONGEST_WAIT) if re.fullmatch("[0-9]{1,9}", text) else 0
 
 
 def _json(response: Any) -> Json:
