@@ -13,7 +13,8 @@ description:
   - The module does the same job as C(nova-manage db purge --all-cells --before), but in small transactions. Nova does
     not need to be installed on the host.
   - The module deletes all rows of an instance together, based on the date when the instance was deleted. For a row that
-    has no archived instance, the module uses the row's own date.
+    has no archived instance, the module uses the row's own date. In a large table it finds such a row within 13
+    nights, or at once if you give O(before).
   - You cannot undo a purge. The purge also deletes the evidence that the other modules need to clean up volumes, ports
     and allocations, so run those modules first. The role does that for you.
   - If this host's clock and a database server's clock differ by more than five minutes, the module fails and deletes

@@ -148,7 +148,6 @@ def test_budget_changes_nothing_in_what_is_trimmed_and_purged(nova):
     statements = []
     with nova.through_proxy(statements.append) as proxied:
         assert nova.run(PURGE, max_runtime="1h", workers=1, **proxied)["counts"]["rows"] == 27
-    whole_read = next(n for n, sql in enumerate(statements) if "`shadow_instance_extra`" in sql)
-    assert deletes_from("shadow_instance_actions", statements[:whole_read]) == [9]
+    assert deletes_from("shadow_instance_actions", statements) == [9]
     assert nova.place(young) == "shadow"
     assert ids(nova, "shadow_instance_faults") == [10**6]

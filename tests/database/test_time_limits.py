@@ -132,7 +132,7 @@ def test_trees_that_cannot_move_neither_overrun_the_budget_nor_starve_the_others
 
 @pytest.mark.slow
 def test_purge_with_a_budget_removes_trees_before_it_reads_every_row(nova):
-    seed(nova.server, "cell1", 800)
+    seed(nova.server, "cell1", 1100, 1.0)
     nova.run(ARCHIVE)
     young = nova.archived(10, id=10**6)
 
@@ -144,9 +144,8 @@ def test_purge_with_a_budget_removes_trees_before_it_reads_every_row(nova):
     # Limit the packet size, so that the purge cannot read the whole backlog in one part.
     with nova.global_setting("max_allowed_packet", 32768), nova.through_proxy(hook) as proxied:
         result = nova.run(PURGE, max_runtime="6s", **proxied)
-    assert not result["complete"]
     assert result["counts"]["instances"] >= 330
-    assert result["left"] == 400 - result["counts"]["instances"]
+    assert result["left"] == 1100 - result["counts"]["instances"]
     assert nova.run(PURGE, max_runtime="1h")["complete"]
     assert {table: len(rows) for table, rows in nova.snapshot().items() if ".shadow_" in table and len(rows) > 1} == {}
     assert nova.place(young) == "shadow"

@@ -47,7 +47,12 @@ class _DueRow(NamedTuple):
 def archive_jobs(
     deployment: Deployment, options: JobOptions, discard: Cutoff | None, task_log: bool
 ) -> list[ArchiveJob]:
-    return [ArchiveJob(deployment, cell, options, discard, task_log) for cell in deployment.selected]
+    jobs: dict[Cell, ArchiveJob] = {}
+    elsewhere = api_rows.OtherCells(deployment, lambda cell: jobs[cell].due_servers())
+    jobs.update(
+        (cell, ArchiveJob(deployment, cell, options, discard, task_log, elsewhere)) for cell in deployment.selected
+    )
+    return list(jobs.values())
 
 
 def with_discard(result: Result[StepResult], cutoff: Cutoff, discard: Cutoff | None) -> Result[StepResult]:
@@ -67,9 +72,16 @@ class ArchiveJob(MovingJob):
     COUNTS = (*MovingJob.COUNTS, "discarded_instances", "discarded_rows", "api_rows")
 
     def __init__(
-        self, deployment: Deployment, cell: Cell, options: JobOptions, discard: Cutoff | None, task_log: bool
+        self,
+        deployment: Deployment,
+        cell: Cell,
+        options: JobOptions,
+        discard: Cutoff | None,
+        task_log: bool,
+        elsewhere: api_rows.OtherCells,
     ) -> None:
         super().__init__(deployment, cell, options)
+        self._elsewhere = elsewhere
         self._discard = discard
         self._task_log = task_log
 
@@ -91,6 +103,13 @@ class ArchiveJob(MovingJob):
         if not self.deployment.failures:  # their instance could be alive in a cell that cannot be read
             for stray in strays.find(self, forest):
                 yield from self.batches(self.phase(Batches(stray.table, stray.condition)), stray.roots)
+
+    def due_servers(self) -> Iterator[str]:
+        where = f"t.deleted <> 0 AND {self.options.cutoff.sql(date_column(INSTANCES))}"
+        return (row[1] for page in self.cell.db.sift("LOWER(uuid)", "instances t", where) for row in page)
+
+    def not_alive_elsewhere(self, uuids: Sequence[str]) -> Sequence[str]:
+        return self._elsewhere.not_alive(self.cell, uuids)
 
     def to_destroy(self) -> int:
         if not (discard := self._discard):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
 
 from .._base.reasons import Code, Reason
 from .._base.times import Cutoff, first_date_sql
+from .._db.database import IN_WINDOW
 from .._db.deployment import Cell
 from .._db.session import quote
 from .._nova.shares import has_share
@@ -93,15 +96,20 @@ def newest_tasks(cell: Cell) -> set[int]:
 
     Without its newest row, a host would audit that period again and send its billing notifications twice.
     """
-    newest = (
-        "SELECT task_name, host, MAX(id) id, MAX(period_ending) ending FROM task_log WHERE deleted = 0 GROUP BY 1, 2"
-    )
-    # If the length of the period was changed, the last row written may not be the row of the latest period.
-    rows = cell.db.rows(
-        f"SELECT n.id, t.id FROM ({newest}) n JOIN task_log t "
+    select = (
+        "SELECT n.task_name, n.host, n.id, n.ending, t.id FROM (SELECT task_name, host, MAX(id) id, MAX(period_ending) "
+        f"ending FROM task_log WHERE id {IN_WINDOW} AND deleted = 0 GROUP BY 1, 2) n JOIN task_log t "
         "ON t.task_name = n.task_name AND t.host = n.host AND t.period_ending = n.ending"
     )
-    return {id_ for row in rows for id_ in row}
+    rows_of = defaultdict(list)
+    for task, host, *row in cell.db.in_windows(select, TASK_LOG):
+        rows_of[task, host].append(row)
+    # If the length of the period was changed, the last row written may not be the row of the latest period.
+    ids = {max(row[0] for row in rows) for rows in rows_of.values()}
+    for rows in rows_of.values():
+        latest = max(row[1] or datetime.min for row in rows)
+        ids.update(id_ for _last, ending, id_ in rows if (ending or datetime.min) == latest)
+    return ids
 
 
 def _in_larger_tree(forest: Forest, table: str, row: str) -> list[str]:

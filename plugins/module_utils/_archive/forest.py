@@ -33,11 +33,12 @@ _IN_USE = (
     security_groups services task_log volume_usage_cache""".split(),
 )
 # Nova no longer archives these tables, but older releases may have left rows in their shadow tables.
+# The table snapshots is left out: its ids are text, and Nova has not written it since it had volumes of its own.
 _RETIRED = tuple(
     """agent_builds aggregate_hosts aggregate_metadata aggregates bw_usage_cache cells console_pools consoles fixed_ips
     floating_ips instance_group_member instance_group_policy instance_groups instance_type_extra_specs
     instance_type_projects instance_types key_pairs networks provider_fw_rules security_group_default_rules
-    snapshot_id_mappings snapshots volume_id_mappings""".split()
+    snapshot_id_mappings volume_id_mappings""".split()
 )
 # These tables have no shadow table. Their rows are deleted together with their instance, but an instance
 # that has a share is never archived.
@@ -80,6 +81,14 @@ class Forest:
     def parents(self, table: str) -> list[Link]:
         """Return the links to the table's parents. The link to instances comes first, if there is one."""
         return sorted((link for link in self._links if link.table == table), key=lambda link: link.parent != INSTANCES)
+
+    def shadow_children(self, table: str) -> list[Link]:
+        """A table with two parents belongs to its first, which is instances."""
+        return [one for one in self.children(table) if self.shadowed(one.table) and self.parents(one.table)[0] == one]
+
+    def shadow_links(self, root: str) -> list[Link]:
+        """Return the links of all shadow tables below this one, each after its parent's."""
+        return [link for one in self.shadow_children(root) for link in (one, *self.shadow_links(one.table))]
 
     def levels(self, root: str) -> Iterator[list[Link]]:
         links = self.children(root)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Generic, Optional, TypeVar
 
 from .._base.budget import BUDGET
+from .._base.once import Once
 from .._base.reasons import Code, Reason
 from .._base.shapes import CellResult, HeldServer
 from .._base.times import Cutoff
@@ -26,6 +27,7 @@ from .._db.throttle import Throttle
 from .._hypervisors.witness import Hypervisors
 from .._nova.census import Census, unarchived
 from .export import Export
+from .forest import Forest
 from .pacing import BOUND_SECONDS, FEW_ROWS, MAX_BYTES, MAX_ROWS, FlowControl, Load, Pacer, Stopwatch
 from .purged import PurgedList, read_servers
 from .trees import Keys
@@ -113,6 +115,11 @@ class Job(ABC):
         self._put_off: list[Callable[[], None]] | None = [] if BUDGET.limited else None
         self._half_time = BUDGET.left / 2
         self.lock = threading.Lock()
+        self._forest = Once(lambda: Forest(cell.schema))
+
+    @property
+    def forest(self) -> Forest:
+        return self._forest()
 
     @abstractmethod
     def work(self) -> Iterator[Work]: ...

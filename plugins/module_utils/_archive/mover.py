@@ -15,7 +15,7 @@ from .._db.session import Row, Session
 from .._nova.revived import revived_among
 from . import api_rows, trees
 from .eligibility import belongs_to, owner
-from .forest import INSTANCES, Forest, shadow
+from .forest import INSTANCES, shadow
 from .job import Committed, Job, Phase, Work
 from .pacing import Load, Pacer, Stopwatch
 from .trees import Root
@@ -48,10 +48,6 @@ class MovingJob(Job):
     _look_for_twins = False
 
     @cached_property
-    def forest(self) -> Forest:
-        return Forest(self.cell.schema)
-
-    @cached_property
     def _previewed(self) -> set[tuple[str, trees.Key]]:
         return set()
 
@@ -61,7 +57,7 @@ class MovingJob(Job):
     def count_in_scope(self, table: str, where: str) -> int:
         select, scope = f"SELECT COUNT(*) FROM {table} t WHERE {where}", self.options.scope
         if scope is None:
-            return int(self.cell.db.rows(select)[0][0])
+            return self.cell.db.count_by("TRUE", f"{table} t", where)[True]
         return sum(row[0] for row in self.cell.db.rows_for(f"{select} AND {owner(self.forest, table)} IN %s", scope))
 
     def id_ranges(self, tables: Sequence[str]) -> list[IdRange]:
@@ -103,6 +99,10 @@ class MovingJob(Job):
 
         return Phase(partial(self._remove, group), describe, Pacer(self.options.batch_size))
 
+    def not_alive_elsewhere(self, uuids: Sequence[str]) -> Sequence[str]:
+        """Return the servers whose rows in the API database may go with their tree."""
+        return ()
+
     @abstractmethod
     def moved(self, group: Batches, counts: Counter[str], roots: Sequence[Root]) -> None:
         """Count a batch that was committed."""
@@ -110,7 +110,7 @@ class MovingJob(Job):
     def _remove(self, group: Batches, batch: Sequence[Root], pacer: Pacer) -> Committed | None:
         # Ask before anything is locked, because another cell may be slow to answer.
         uuids = [root.owner.lower() for root in batch] if group.table == INSTANCES and not group.keep_api_rows else []
-        unneeded = set(api_rows.not_alive_elsewhere(self.deployment, self.cell, uuids))
+        unneeded = set(self.not_alive_elsewhere(uuids))
         admits = pacer.gate()
         committed: Committed | None = None
         servers: list[Row] = []

@@ -14,6 +14,7 @@ from .._base.progress import showing_progress
 from .._base.result import Result, shortened
 from .._base.shapes import StepResult
 from .._base.times import iso
+from .._db.deployment import Cell
 from .job import Job, Work
 from .progress import Progress
 
@@ -88,7 +89,14 @@ def run_jobs(jobs: Sequence[Job]) -> Result[StepResult]:
 
 def result_if_idle(jobs: Sequence[Job]) -> Result[StepResult] | None:
     """Return what `run_jobs` would return if there is no batch to run, and None otherwise. This changes nothing."""
-    if jobs[0].deployment.failures or any(job.has_work() for job in jobs):
+    deployment, job_of, found = jobs[0].deployment, {job.cell: job for job in jobs}, threading.Event()
+
+    def look(cell: Cell) -> None:
+        if not found.is_set() and job_of[cell].has_work():
+            found.set()
+
+    deployment.each(look, () if deployment.failures else job_of)
+    if deployment.failures or found.is_set():
         return None
     return _summed_up(jobs)
 

@@ -69,10 +69,14 @@ class ShadowIndex:
     """The trees to purge. In the first table that it reads, the index skips the rows up to the id `after`.
 
     With `most`, the index covers only that many trees, which all start in that table. The database server can then
-    filter out all other rows, which is several times faster than sending them.
+    filter out all other rows, which is several times faster than sending them. `orphans` are the id and key of each
+    root, if those were found already.
     """
 
-    def __init__(self, job: Job, forest: Forest, after: int, most: int | None, servers: Due) -> None:
+    def __init__(
+        self, job: Job, forest: Forest, after: int, most: int | None, servers: Due, orphans: Sequence[Row] = ()
+    ) -> None:
+        self._orphans = orphans
         self._job = job
         self._servers = servers
         self._forest = forest
@@ -86,12 +90,7 @@ class ShadowIndex:
 
     def read(self, table: str, link: Link | None = None, parents: _Owners | None = None) -> Iterator[None]:
         """Index a table and all tables that depend on it. Yield after each page, so that the caller can pause."""
-        # A table with two parents is read under its first parent, which is instances.
-        below = [
-            child
-            for child in self._forest.children(table)
-            if self._forest.shadowed(child.table) and self._forest.parents(child.table)[0] == child
-        ]
+        below = self._forest.shadow_children(table)
         roots, first = Roots(table, old_enough(self._job, self._forest, table)), len(self.root_ids)
         self.roots.append(roots)
         self._tables.append(table)
@@ -131,15 +130,15 @@ class ShadowIndex:
         owner = self._forest.schema.column_or(shadow(roots.table), "instance_uuid", "NULL")
         key = "uuid" if has_uuid else quote(link.column) if link else owner
         name = key if link and link.parent_column == "id" else f"LOWER({key})"
+        if len(self._tables) == 1 and self._orphans:
+            return [[(*row, True) for row in self._orphans]]
         if len(self._tables) == 1:
             old = f"id > {self._after} AND {roots.condition}"
             if roots.table == INSTANCES:
                 old += f" AND id <= {self._servers.ids[-1] if self._servers.ids else -1}"
-            columns = f"{name}, {old}"
-            if not self._most:
-                return db.pages(columns, f"{table} t")
-            # Most child rows of an archived instance look old too, but Nova never marks an action as deleted.
-            return db.sift(columns, f"{table} t", f"{old} AND deleted_at IS NOT NULL" if link else old)
+            # A row that stays is needed only to keep its children.
+            whole = not self._most and self._forest.shadow_children(roots.table)
+            return db.pages(f"{name}, {old}", f"{table} t") if whole else db.sift(f"{name}, TRUE", f"{table} t", old)
         if link and link.parent == COMPUTE_NODES:  # a node's PCI device may belong to a held server
             pages = db.pages(f"{name}, {roots.condition}, LOWER({owner})", table)
             return (
@@ -148,10 +147,10 @@ class ShadowIndex:
             )
         if not self._most:
             return db.pages(f"{name}, {roots.condition}", table)
-        if isinstance(parents, _ById):  # these ids may be too many for one statement
-            ids = list(parents)
-            return db.sift(f"{name}, FALSE", table, f"{key} BETWEEN {ids[0]} AND {ids[-1]}") if ids else ()
-        return db.sift(f"{name}, FALSE", table, f"{key} IN %s", [list(parents)]) if parents else ()
+        keys = list(parents)
+        if isinstance(parents, _ById) and len(keys) > db.most_values:
+            return db.sift(f"{name}, FALSE", table, f"{key} BETWEEN {keys[0]} AND {keys[-1]}")
+        return db.sift(f"{name}, FALSE", table, f"{key} IN %s", [keys]) if keys else ()
 
     def _scan(
         self, roots: Roots, link: Link | None, parents: _Owners, owners: _Owners | None, claimed: dict[Key, list[int]]

@@ -21,19 +21,25 @@ class Strays:
 
 
 def find(job: Job, forest: Forest) -> Iterator[Strays]:
-    found = []
+    found, scope = [], job.options.scope
     for link in UNDECLARED:
         if link not in forest.parents(link.table):
             continue
         uuid = forest.schema.as_in(link.parent, link.parent_column, f"t.{link.column}")
         condition = f"NOT EXISTS (SELECT 1 FROM instances i WHERE i.uuid = {uuid})"
-        condition += f" AND {belongs_to(forest, link.table, job.options.scope)}"
+        condition += f" AND {belongs_to(forest, link.table, scope)}"
         if forest.schema.has(link.table, "deleted"):
             condition += " AND t.deleted = 0"  # rows that are marked deleted are archived by their own date
         if forest.schema.has(link.table, "created_at"):
             condition += f" AND {job.options.cutoff.sql('t.created_at')}"
-        query, key = (link.column, f"{link.table} t", condition), forest.key(link.table)
-        pages = job.cell.db.sift(*query) if key == "id" else job.cell.db.pages(*query, key=key)
+        table, key = f"{link.table} t", forest.key(link.table)
+        if key == "id":
+            pages = job.cell.db.sift(link.column, table, condition)
+        else:  # there is no id to make windows of
+            every = job.cell.db.pages(
+                f"{link.column}, {condition}", table, belongs_to(forest, link.table, scope), key=key
+            )
+            pages = ([row[:2] for row in page if row[2]] for page in every)
         found.append(Strays(link.table, condition, list(dict.fromkeys(Root(*row) for page in pages for row in page))))
     uuids = {root.owner.lower() for strays in found for root in strays.roots} - job.options.excluded.keys()
     uuids = set(filter(job.options.covers, uuids))

@@ -158,7 +158,8 @@ def result_if_idle(step: Step, deployment: Deployment, options: Options, ages: A
 
 def to_destroy(step: Step, deployment: Deployment, options: Options, ages: Ages) -> dict[str, int]:
     """Return how many servers the step would delete permanently, by the UUID of each cell."""
-    return {job.cell.uuid: job.to_destroy() for job in _jobs(step, deployment, options, ages, Throttle((), 0, 0))[0]}
+    job_of = {job.cell: job for job in _jobs(step, deployment, options, ages, Throttle((), 0, 0))[0]}
+    return dict(deployment.each(lambda cell: (cell.uuid, job_of[cell].to_destroy()), job_of))
 
 
 def too_many(count: int, limit: int) -> str | None:
@@ -221,4 +222,6 @@ def _jobs(
         return archive_jobs(deployment, shared, ages.discard_cutoff, options["task_log"]), exclusions.warnings
     if step is TRIM:
         return trim_jobs(deployment, shared, Keep(options["keep"], EVIDENCE)), exclusions.warnings
-    return purge_jobs(deployment, shared), exclusions.warnings
+    # A date stays the same, so it would pick the same share of the orphans every time. The role's dates are a plan's.
+    every_orphan = bool(ages.main and ages.main.date) and not in_role()
+    return purge_jobs(deployment, shared, every_orphan=every_orphan), exclusions.warnings
