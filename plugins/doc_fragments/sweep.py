@@ -137,6 +137,18 @@ options:
     type: path
 """
 
+    WORKERS = r"""
+options:
+  workers:
+    description:
+      - How many fixes the module makes at the same time, from 1 to 32. The fixes of one server, volume, port or
+        resource provider are made one after the other. A live server's fix is always made alone.
+      - The module sends fewer requests at once to a service that is overloaded or answers late.
+    type: int
+    default: 8
+    version_added: 2.0.0
+"""
+
     HOLDS = r"""
 options:
   exclude_instances:

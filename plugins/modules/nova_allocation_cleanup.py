@@ -29,6 +29,7 @@ extends_documentation_fragment:
   - stacktidy.cleanup.cloud
   - stacktidy.cleanup.sweep
   - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.sweep.workers
   - stacktidy.cleanup.attributes
 """
 

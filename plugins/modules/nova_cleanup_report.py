@@ -150,9 +150,8 @@ OPTIONS = (
 def work(options: Options) -> Result[Values]:
     started = parse_date(options["started"], "started") if options["started"] else now()
     files = FindingsFiles(options.path("findings_dir"), list(options["steps"]))
-    findings = files.listed()
     left = left_alone(plan) if (plan := options.path("plan")) else []
-    parts = (options["setup"], options["steps"], findings, options["options"], options["notes"], left, options["name"])
+    parts = (options["setup"], options["steps"], options["options"], options["notes"], options["name"], left)
     destination = Destination(options.required_path("report_dir"), label=options["name"])
     done = RunResults(
         options["audit"], started, now(), *parts, whole=not plan, every_finding=files.every, every_purged=files.purged

@@ -25,6 +25,7 @@ extends_documentation_fragment:
   - stacktidy.cleanup.cloud
   - stacktidy.cleanup.sweep
   - stacktidy.cleanup.sweep.selection
+  - stacktidy.cleanup.sweep.workers
   - stacktidy.cleanup.sweep.holds
   - stacktidy.cleanup.sweep.port_evidence
   - stacktidy.cleanup.attributes

@@ -204,9 +204,9 @@ def test_service_that_fails_every_request_stops_the_sweep_early(lab, requests):
     for _ in range(6):
         lab.new_port(device_id=dead, device_owner="compute:nova")
     with failing("neutron", requests), sdk_requests("neutron") as sent:
-        result = lab.fail(PORTS)
+        result = lab.fail(PORTS, workers=2)
     assert "Neutron has failed 3 requests in a row" in result["msg"]
-    assert sum(bool(re.search(requests, one["request"])) for one in sent) == 9
+    assert sum(bool(re.search(requests, one["request"])) for one in sent) in (9, 12), "one more may be under way"
     assert result["held_instances"] == [dead]
 
 

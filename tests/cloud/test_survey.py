@@ -69,7 +69,7 @@ def test_port_that_is_taken_into_use_after_the_survey_survives(lab, tmp_path):
 
     passed(meanwhile("cinder", "^DELETE", lambda: lab.playbook("run", tmp_path), take))
     assert lab.port(port)["device_id"] == live
-    assert port not in by_resource(report(tmp_path))
+    assert by_resource(report(tmp_path), "reason_code")[port] == "gone"
 
 
 def test_variable_that_forbids_deleting_beats_the_plan(lab, tmp_path):

@@ -46,6 +46,17 @@ class NovaDatabases:
             self.server.query("SET foreign_key_checks = 0;" + ";".join(statements), database=database)
         self._map_cells()
 
+    def add_cell(self, name: str) -> int:
+        """Create and map one more cell, and return its id."""
+        self._recreate(database := f"nova_{name}")
+        self.server.query("SET foreign_key_checks = 0;" + ";".join(self._schemas["cell"].values()), database=database)
+        self.server.query(
+            f"INSERT INTO {API}.cell_mappings (uuid, name, transport_url, database_connection, disabled) "
+            "VALUES (UUID(), %s, 'none:///', %s, 0)",
+            *(name, self.server.url(database)),
+        )
+        return int(self.server.value(f"SELECT id FROM {API}.cell_mappings WHERE name = %s", name))
+
     def empty(self) -> None:
         """Delete all rows, and map the cells again. This is much quicker than `create`."""
         deletes = "".join(f"DELETE FROM {table};" for table in self._filled())

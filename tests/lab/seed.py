@@ -77,14 +77,14 @@ class Seeder:
         )
 
 
-def seed(server: SqlServer, cell: str, instances: int, deleted: float = 0.5) -> None:
+def seed(server: SqlServer, cell: str, instances: int, deleted: float = 0.5, cell_id: int | None = None) -> None:
     """Fill a cell. `deleted` is the fraction of the instances that are deleted. Each cell gets different instances."""
     with server.connect(f"nova_{cell}") as connection, connection.cursor() as cursor:
         seeder = Seeder(cursor, f"nova_{cell}")
         _make_drivers(cursor, random.Random(cell), instances, deleted)
         _fill_hosts(seeder)
         _fill_instances(seeder)
-        _fill_api(seeder, CELLS[cell])
+        _fill_api(seeder, cell_id or CELLS[cell])
         cursor.execute("ANALYZE TABLE " + ", ".join(seeder.filled))
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from .._db.deployment import Deployment
+from .._db.deployment import Cell, Deployment
+from .._db.session import Row
 from .services import ListedProvider, Services
 
 _COMPUTE_CLASSES = {"VCPU", "PCPU", "MEMORY_MB"}
@@ -29,13 +29,16 @@ class Providers(NamedTuple):
     def _of(cls, deployment: Deployment, listed: Mapping[str, ListedProvider]) -> Providers:
         names: dict[str, str] = {}
         ours: dict[str, bool] = {}
-        for cell in deployment.cells:
+
+        def rows(cell: Cell) -> Iterator[Row]:
             # Read the main table first, so that a row is not missed if it is archived between the two reads.
             select = "SELECT uuid, hypervisor_hostname, deleted FROM compute_nodes WHERE uuid IN %s"
-            archived = cell.db.scan_for("hypervisor_hostname, TRUE", "shadow_compute_nodes", "uuid", listed)
-            for uuid, name, deleted in chain(cell.db.rows_for(select, listed), archived):
-                if uuid in listed and not ours.get(uuid):
-                    names[uuid], ours[uuid] = name or listed[uuid].provider.name, not deleted
+            yield from cell.db.rows_for(select, listed)
+            yield from cell.db.scan_for("hypervisor_hostname, TRUE", "shadow_compute_nodes", "uuid", listed)
+
+        for uuid, name, deleted in deployment.gather(rows):
+            if uuid in listed and not ours.get(uuid):
+                names[uuid], ours[uuid] = name or listed[uuid].provider.name, not deleted
         for uuid, (provider, claims) in listed.items():
             # A bare-metal node offers only a custom resource class, and its name is its UUID.
             computes = any(

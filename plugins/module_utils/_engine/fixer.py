@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError, describe
+from .._base.lanes import lanes, side_by_side
 from .._base.reasons import Code, Reason
 from .._base.values import chunks
 from .._cloud.service import CloudError, RefusedError, ServiceDownError
@@ -41,10 +42,21 @@ class Fixer:
     def fix_all(self) -> None:
         for action in self._sweep.step.actions:
             planned = [place for place in self._places(PLANNED) if self._findings[place].action == action.name]
-            for places in chunks(planned, self._sweep.batch_sizes.get(action, 1)):
-                self._journalled.clear()
-                self._fix(self._recheck(places))
+            apart = [place for place in planned if self._changes(place)]
+            side_by_side(lanes(apart, self._changes), lambda place: self._try([place]), self._sweep.workers)
+            for places in chunks(sorted(set(planned).difference(apart)), self._sweep.batch_sizes.get(action, 1)):
+                self._try(places)
         self._read_back()
+
+    def _changes(self, place: int) -> list[str]:
+        """Return all that the fix changes, or nothing if it must run alone. A live server's fix always must."""
+        target, changes = self._findings[place].target, self._findings[place].verdict.facts.changes
+        return [] if changes is None or target.alive else [target.id, *changes]
+
+    def _try(self, places: Sequence[int]) -> None:
+        self._fix(self._recheck(places))
+        for place in places:
+            self._journalled.pop(self._findings[place].id, None)
 
     def _read_back(self) -> None:
         unsettled = self._places(DONE) if self._sweep.settle_seconds else []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,6 +24,8 @@ VERSION = 1
 MAX_LINE_BYTES = 128 << 20
 _KIND = "journal"
 ERASED = "erased"
+_SPARE = 1.2  # the size is an estimate
+_ONE_WRITER = threading.Lock()
 _OPENING = json.dumps(header(_KIND, VERSION)).split(",")[0].encode()
 
 
@@ -36,7 +40,7 @@ class Journal:
     def append(self, findings: Sequence[Finding], changes: Sequence[Change]) -> None:
         run_by = self.run_by()
         lines = "".join(self._line(finding, change, run_by) for finding, change in zip(findings, changes))
-        with file_errors("write the journal", self.path, named("journal")):
+        with file_errors("write the journal", self.path, named("journal")), _ONE_WRITER:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open_file(self.path, "a+b") as file:
                 lock(file.fileno(), self.path)
@@ -55,6 +59,15 @@ class Journal:
             if not size:
                 sync_folder(self.path.parent)
 
+    def size_of(self, findings: Sequence[Finding], changes: Sequence[Change]) -> int:
+        return sum(len(self._line(finding, change, self.run_by())) for finding, change in zip(findings, changes))
+
+    def require_room(self, size: int) -> None:
+        if why := no_room(self.path, size):
+            raise CleanupError(
+                f"{why} So no more is changed. Free some space, or set {named('journal')} to another path."
+            )
+
     def _line(self, finding: Finding, change: Change, run_by: Caller) -> str:
         entry = {
             **header(_KIND, VERSION),
@@ -66,6 +79,16 @@ class Journal:
             "remote": {ERASED: True} if self.erase else change.remote,
         }
         return json.dumps(entry) + "\n"
+
+
+def no_room(path: Path, size: int) -> str | None:
+    """Return why a journal of about this many bytes does not fit."""
+    with file_errors("write the journal", path, named("journal")):
+        folder = next(one for one in path.absolute().parents if one.exists())
+        free = shutil.disk_usage(folder).free
+    if size * _SPARE <= free:
+        return None
+    return f"The journal needs about {size * _SPARE / 2**20:,.1f} MiB, but {folder} has {free / 2**20:,.1f} MiB free."
 
 
 @dataclass(frozen=True)

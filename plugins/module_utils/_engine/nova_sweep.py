@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from .._base.budget import BUDGET
 from .._base.host_names import is_host
-from .._base.options import Options
+from .._base.options import Option, Options, between
 from .._base.reasons import Reason
 from .._base.values import as_uuid, chunks
 from .._cloud.cloud import Cloud
@@ -26,6 +26,8 @@ from .subject import Reach
 from .sweep import S, Sweep
 from .target import Candidate
 from .verdict import Decision, Facts, Removal
+
+WORKERS = Option("workers", "int", 8, check=between(1, 32))
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class NovaSweep(Sweep[S]):
         """
         return self.services.reach
 
+    @property
+    def workers(self) -> int:
+        return int(self.options[WORKERS.name]) if WORKERS in self.step.options else 1
+
     def begin(self) -> None:
         self.deployment.require_every_cell()
         if self.step.purges and self.options["only"] != []:
@@ -113,12 +119,21 @@ class ServerSweep(NovaSweep[Instance]):
             alive = self.census.alive({candidate.target_id for candidate in some})
             yield from (candidate for candidate in some if candidate.target_id not in alive)
 
-    def removal(self, decision: Decision, instance: Instance, fix: Fix, *, needed_by_guest: bool) -> Removal:
+    def removal(
+        self, decision: Decision, instance: Instance, fix: Fix, changes: Sequence[str], *, needed_by_guest: bool
+    ) -> Removal:
         """Return the verdict for what a dead server has left in another service. Nova's API is its witness."""
         facts, action, obstacle = decision
         witness = partial(self._still_shown, instance.uuid)
         return Removal(
-            facts, action, fix, witness, obstacle, counted=True, needed_by_guest=needed_by_guest, proven=False
+            facts._replace(changes=changes),
+            action,
+            fix,
+            witness,
+            obstacle,
+            counted=True,
+            needed_by_guest=needed_by_guest,
+            proven=False,
         )
 
     def _still_shown(self, uuid: str) -> str | None:

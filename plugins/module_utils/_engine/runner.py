@@ -9,10 +9,13 @@ from typing import Optional
 
 from .._base.budget import BUDGET, OutOfTimeError, stopped_note
 from .._base.errors import CleanupError, NotCheckedError, describe
+from .._base.lanes import side_by_side
 from .._base.naming import named
 from .._base.reasons import Code, Reason
+from . import journal_size
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
+from .handover import Surveyed
 from .journal import Journal
 from .judging import NO_LONGER, judge, no_verdict
 from .limits import Limits
@@ -23,6 +26,7 @@ from .target import Candidate, Target
 Find = Callable[[], Iterable[Optional[Candidate]]]
 
 _SLICE, _FIRST_SLICE, _SLICE_GROWTH = 50_000, 2000, 4
+_AHEAD = 16
 
 
 class Mode(Enum):
@@ -32,7 +36,17 @@ class Mode(Enum):
 
 
 class Runner:
-    def __init__(self, sweep: AnySweep, limits: Limits, journal: Journal | None, mode: Mode, tally: Tally) -> None:
+    def __init__(
+        self,
+        sweep: AnySweep,
+        limits: Limits,
+        journal: Journal | None,
+        mode: Mode,
+        tally: Tally,
+        surveyed: Surveyed | None = None,
+    ) -> None:
+        self._journal = journal
+        self._surveyed = surveyed
         self._sweep = sweep
         self._limits = limits
         self._mode = mode
@@ -44,6 +58,10 @@ class Runner:
         self._suspects: list[tuple[Candidate, Target]] = []
         self._findings: list[Finding] = []
         self._fixer = Fixer(sweep, limits, journal, self._findings, writes=mode is Mode.FIX)
+        # Over the cap nothing is judged again, so the survey's verdicts would be the last word.
+        self._verdicts = surveyed.verdicts if surveyed and self._within_cap(surveyed.changes) else {}
+        self._ahead: dict[Candidate, Finding | None] = {}
+        """The next suspects, already judged."""
         self._begun = False
         self._all_found = False
 
@@ -80,6 +98,8 @@ class Runner:
         return [f"{self._sweep.step.name}: {len(self._suspects):,} to judge, {planned:,} to fix, {done:,} fixed"]
 
     def _sweep_all(self, find: Find) -> None:
+        if self._journal and self._surveyed and self._mode is Mode.FIX:
+            self._journal.require_room(self._surveyed.journal_bytes)
         for candidates in self._slices(iter(find())):
             self._take_up(candidates)
             while self._suspects:
@@ -88,6 +108,7 @@ class Runner:
                     raise OutOfTimeError("The survey stopped early, to leave the remaining time for the step's module.")
                 self._begun = True
                 self._enforce_cap()
+                self._mind_the_journal()
                 if self._mode is not Mode.LOOK:
                     self._fixer.fix_all()
                 self._settle()
@@ -134,11 +155,13 @@ class Runner:
 
         The candidates of one target are always fixed in the same round.
         """
-        actions, half_time, planned, counted = self._limits.only or {}, BUDGET.left / 2, False, self._tally.against_cap
+        half_time, planned, counted = BUDGET.left / 2, False, self._tally.against_cap
         while self._suspects:
             BUDGET.check()
             candidate, target = self._suspects[-1]
-            finding = judge(self._sweep, self._limits, candidate, target, actions.get(candidate))
+            if candidate not in self._ahead:
+                self._judge_ahead()
+            finding = self._ahead.pop(candidate)
             self._suspects.pop()
             if finding and (finding.outcome == FAILED or self._limits.covers_project(finding)):
                 self._findings.append(finding)
@@ -154,6 +177,33 @@ class Runner:
             parts_well = planned and self._suspects and self._suspects[-1][0].target_id != candidate.target_id
             if parts_well and BUDGET.left < half_time and self._within_cap(counted + len(self._suspects)):
                 return
+
+    def _judge_ahead(self) -> None:
+        def one(suspect: tuple[Candidate, Target]) -> None:
+            candidate, target = suspect
+            if not target.alive and (verdict := self._verdicts.pop(candidate, None)):
+                self._ahead[candidate] = Finding(candidate, target, verdict, verdict.action.name)
+            else:
+                action = (self._limits.only or {}).get(candidate)
+                self._ahead[candidate] = judge(self._sweep, self._limits, candidate, target, action)
+
+        def in_time(suspect: tuple[Candidate, Target]) -> None:
+            BUDGET.check()
+            one(suspect)
+
+        workers = self._sweep.workers
+        if workers == 1 or self._suspects[-1][1].alive:
+            one(self._suspects[-1])
+            return
+        some = reversed(self._suspects[-workers * (1 if BUDGET.limited else _AHEAD) :])
+        side_by_side([[pair] for pair in some if not (pair[1].alive or pair[0] in self._ahead)], in_time, workers)
+
+    def _mind_the_journal(self) -> None:
+        if not (self._journal and (size := journal_size.estimate(self._sweep, self._journal, self._findings))):
+            return
+        self._tally.journal_bytes += size
+        if self._mode is Mode.FIX:  # a plan also tells how many are still to come
+            self._journal.require_room(size + size * len(self._unmet) // len(self._findings))
 
     def _within_cap(self, changes: int) -> bool:
         return self._uncapped or changes <= (self._limits.max_changes or 0)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
 from .._base.naming import named
+from .._base.once import Once
 from .._base.options import Settings
 from .._base.values import as_uuid
 from .._cloud.cloud import Cloud
@@ -42,30 +43,6 @@ class ListedProvider(NamedTuple):
     """The resources that each consumer has on this provider."""
 
 
-class _Once(Generic[T]):
-    """Runs its work once, for the first caller. All callers get the same result, or the same error."""
-
-    def __init__(self, work: Callable[[], T]) -> None:
-        self._work = work
-        self._lock = threading.Lock()
-        self._outcome: tuple[T] | Exception | None = None
-
-    def peek(self) -> T | None:
-        """Return the result if there is one already."""
-        return self._outcome[0] if isinstance(self._outcome, tuple) else None
-
-    def __call__(self) -> T:
-        with self._lock:
-            if self._outcome is None:
-                try:
-                    self._outcome = (self._work(),)
-                except Exception as error:
-                    self._outcome = error
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome[0]
-
-
 class Services:
     """The shared login and lists. `login` has the authentication options of the openstack.cloud collection."""
 
@@ -79,10 +56,10 @@ class Services:
         self.rehomed: set[str] = set()
         """The servers whose host this run corrects, so that step guests need not report them."""
         self._compute_hosts: list[str] = []
-        self.login = _Once(lambda: Cloud(self._login))
+        self.login = Once(lambda: Cloud(self._login))
         """Use this only for reading: it is not yet checked that this cloud belongs to these databases."""
-        self.cloud = _Once(self._connect)
-        self.projects = _Once(self._projects)
+        self.cloud = Once(self._connect)
+        self.projects = Once(self._projects)
         self._names: dict[tuple[str, str], str | None] = {}
         self.keep_to(None)
 
@@ -92,12 +69,12 @@ class Services:
         self.project = subject.id if subject and subject.type == PROJECT else None
         self.reach = Reach(subject, self._deployment, self.login) if subject and not self.project else None
         """If this is set, the lists contain only what concerns one subject."""
-        self.attachments = _Once(self._attachments)
-        self.ports = _Once(self._ports)
-        self.spare_bindings = _Once(self._spare_bindings)
-        self.providers = _Once(self._providers)
-        self.snapshots = _Once(self._snapshots)
-        self._shared: dict[str, _Once[Any]] = {}
+        self.attachments = Once(self._attachments)
+        self.ports = Once(self._ports)
+        self.spare_bindings = Once(self._spare_bindings)
+        self.providers = Once(self._providers)
+        self.snapshots = Once(self._snapshots)
+        self._shared: dict[str, Once[Any]] = {}
 
     def keystone_user(self) -> str | None:
         """Return the user, if we have logged in."""
@@ -105,7 +82,7 @@ class Services:
 
     def shared(self, name: str, work: Callable[[], T]) -> T:
         """Return a result that several sweeps compute from the same lists. Only the first caller's `work` is run."""
-        once: _Once[T] = self._shared.setdefault(name, _Once(work))
+        once: Once[T] = self._shared.setdefault(name, Once(work))
         return once()
 
     def covers(self, lists: Iterable[str], candidate: Candidate) -> bool:
@@ -167,7 +144,9 @@ class Services:
         services = cloud.nova.services()
         in_api = {service["id"] for service in services}
         cells = [cell for cell in self._deployment.cells if cell.schema.has("services", "uuid")]
-        in_databases = {row[0] for cell in cells for row in cell.db.rows("SELECT uuid FROM services")}
+        in_databases = {
+            row[0] for row in self._deployment.gather(lambda cell: cell.db.rows("SELECT uuid FROM services"), cells)
+        }
         if not in_api or in_api - in_databases:
             raise CleanupError(
                 f"The databases and the cloud are not the same deployment: of the {len(in_api)} services in Nova's "

@@ -7,7 +7,7 @@ give no sign of that. Placement hides nothing, but it may be another cloud's.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NoReturn
 
@@ -16,6 +16,7 @@ from .._cloud.glance import Glance
 from .._cloud.ports import HOST
 from .._cloud.service import CloudError
 from .._db.deployment import Cell, Deployment
+from .._db.session import Row
 
 _PROJECTS, _EACH, _ROWS = 5, 3, 50
 _SETTLED = "i.deleted = 0 AND i.task_state IS NULL AND i.launched_at IS NOT NULL"
@@ -78,14 +79,11 @@ def require_neutron(deployment: Deployment, cloud: Cloud, listed: Collection[str
 
 def require_placement(deployment: Deployment, cloud: Cloud, listed: Collection[str] = ()) -> None:
     """Ask for the providers of compute nodes, because all allocations can really be lost at once."""
-    nodes: list[str] = []
-    for cell in deployment.cells:
-        if len(nodes) < _ROWS:
-            select = (
-                "SELECT uuid FROM compute_nodes n WHERE deleted = 0 AND uuid <> '' AND EXISTS "
-                f"(SELECT 1 FROM instances i WHERE i.host <> '' AND {_SETTLED}) LIMIT {_ROWS}"
-            )
-            nodes += (row[0] for row in cell.db.rows(select))
+    select = (
+        "SELECT uuid FROM compute_nodes n WHERE deleted = 0 AND uuid <> '' AND EXISTS "
+        f"(SELECT 1 FROM instances i WHERE i.host <> '' AND {_SETTLED}) LIMIT {_ROWS}"
+    )
+    nodes = [row[0] for row in deployment.gather(lambda cell: cell.db.rows(select))]
     if missing := hidden({"": nodes} if nodes else {}, listed, lambda uuid: cloud.placement.providers(uuid=uuid)):
         _refuse("Placement", "resource provider", missing, "Check that Placement's endpoint is this cloud's.")
 
@@ -109,15 +107,23 @@ def _is_tiny(sample: Sample) -> bool:
 
 def _sample(deployment: Deployment, select: Callable[[Cell], str], own_project: str) -> Sample:
     """Return the resources of some live servers. Every login sees its own project, so that one is left out."""
+
+    def of(cell: Cell) -> Iterator[Row]:
+        seen = [own_project]
+        for ids in cell.db.windows("instances"):
+            query = f"{select(cell)} AND i.id {ids} AND {_SETTLED} AND i.project_id NOT IN %s LIMIT {_ROWS}"
+            while len(seen) <= _PROJECTS:
+                yield from (rows := cell.db.rows(query, [seen]))
+                seen += {row[0] for row in rows}
+                if len(rows) < _ROWS:
+                    break
+            if len(seen) > _PROJECTS:
+                return
+
     sample: dict[str, list[str]] = defaultdict(list)
-    for cell in deployment.cells:
-        query = f"{select(cell)} AND {_SETTLED} AND i.project_id NOT IN %s LIMIT {_ROWS}"
-        while len(sample) < _PROJECTS and (rows := cell.db.rows(query, [[own_project, *sample]])):
-            for project, id_ in rows:
-                if project in sample or len(sample) < _PROJECTS:
-                    sample[project].append(id_)
-            if len(rows) < _ROWS:
-                break
+    for project, id_ in deployment.gather(of):
+        if project in sample or len(sample) < _PROJECTS:
+            sample[project].append(id_)
     return sample
 
 

@@ -105,6 +105,11 @@ class Sweep(ABC, Generic[S]):
         """False if, with these options, none of its fixes can count towards max_changes."""
         return True
 
+    @property
+    def workers(self) -> int:
+        """How many targets that are not alive may be judged, or fixed, at once."""
+        return 1
+
     def wait_for_turn(self) -> None:
         """Pause before a fix, if the operator has asked for that."""
 

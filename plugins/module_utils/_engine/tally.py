@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO
 
@@ -20,7 +20,10 @@ _IN_MEMORY_BYTES = 8 << 20
 class Tally:
     """Counts all findings, and keeps up to `most` of each outcome in memory. With `every`, it also stores them all."""
 
-    def __init__(self, most: int, *, every: bool = False, nameless: bool = False) -> None:
+    def __init__(
+        self, most: int, *, every: bool = False, nameless: bool = False, watch: Callable[[Finding], None] | None = None
+    ) -> None:
+        self._watch = watch
         self._nameless = nameless
         self._most = most
         self._first: dict[str, list[str]] = {outcome: [] for outcome in OUTCOMES}
@@ -30,6 +33,7 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self.by_cell: Counter[tuple[Cell | None, str]] = Counter()
         self.against_cap = 0
+        self.journal_bytes = 0
         self.failures: list[str] = []
         self.unfixed: set[str] = set()
         """Dead instances that still have leftovers, inside or outside this run's scope."""
@@ -49,6 +53,8 @@ class Tally:
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in sorted(findings, key=lambda one: not one.verdict.facts.urgent):
+            if self._watch:
+                self._watch(finding)
             outcome = finding.outcome
             self.counts[outcome] += 1
             self.by_cell[finding.target.cell, outcome] += 1

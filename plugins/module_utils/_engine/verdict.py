@@ -48,6 +48,8 @@ class Facts(NamedTuple):
     """Whether a reboot or an unshelve of the server would do harm. Reports list urgent findings first."""
     danger: str = ""
     """What may happen while the fault lasts. It follows the evidence until the finding is fixed."""
+    changes: Sequence[str] | None = None
+    """The ids of all that the fix changes in other services. With these, it may run beside fixes that share none."""
 
     def adding(self, evidence: str) -> Facts:
         return self._replace(evidence=f"{self.evidence} {evidence}")

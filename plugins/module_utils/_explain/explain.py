@@ -227,6 +227,8 @@ def _find(ticket: Ticket, settings: Settings) -> _Found:
         result = attempt(partial(sweeps.look, SWEEPS[call.step], ticket.deployment, ticket.services, options))
         return replace(call, work=False, result=result.returned(check_mode=True))
 
+    if not ticket.deployment.failures:
+        ticket.services.start(name for call in calls for name in STEPS[call.step].lists)
     found = _Found([], {})
     for call in look_in_turn(calls, ticket.deployment, look):
         result = call.result or {}

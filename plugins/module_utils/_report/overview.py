@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from html import escape
 
 from .._base.result import counted
+from .contents import Contents
 from .markup import section, table
 from .names import NOT_CHECKED, OK
 from .report import backlog, counted_cells, reclaimable
@@ -14,7 +15,7 @@ from .shapes import JsonReport
 from .words import describe_step, spaced
 
 
-def overview(report: JsonReport) -> Iterator[str]:
+def overview(report: JsonReport, contents: Contents) -> Iterator[str]:
     cells = counted_cells(report)
     ages: dict[str, Counter[str]] = defaultdict(Counter)
     for cell in cells:
@@ -29,7 +30,7 @@ def overview(report: JsonReport) -> Iterator[str]:
         (spaced(name), describe_step(report, name), (step["before"] or "")[:16].replace("T", " "))
         for name, step in report["steps"].items()
     ]
-    yield from section("Space in use", table((), _space(report)))
+    yield from section("Space in use", table((), _space(report, contents)))
     yield from section("Steps", table(("Step", "Result", "Older than (UTC)"), steps), "steps")
     yield "</div>\n"
     if policy := report["policy"]:
@@ -56,7 +57,7 @@ def _chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     return section(title, [key, '<table class="chart">', *rows, "</table>"])
 
 
-def _space(report: JsonReport) -> Iterator[tuple[str, str]]:
+def _space(report: JsonReport, contents: Contents) -> Iterator[tuple[str, str]]:
     """Yield what is in use now, so without what a run has freed."""
     cells, deleted, shadow = counted_cells(report), 0.0, 0.0
     for cell, after in backlog(report):
@@ -73,21 +74,20 @@ def _space(report: JsonReport) -> Iterator[tuple[str, str]]:
     for cell in cells:
         if (free := reclaimable(cell)) is not None:
             yield f"Reclaimable in {cell['name']} by OPTIMIZE TABLE", f"about {free / 2**20:,.1f} MiB"
-    details = [finding["details"] for finding in report["findings"] if finding["outcome"] != "done"]
-    volumes = {one["volume_id"]: one["size_gb"] for one in details if "size_gb" in one}
-    addresses = sum(len(one.get("addresses", ())) for one in details)
-    resources: Counter[str] = Counter()
-    for one in details:
-        resources.update(one.get("resources", {}))
+    volumes, resources, amounts = contents.volumes, contents.resources, contents.amounts
+    addresses, images = amounts["addresses"], amounts["images"]
     claimed = ", ".join(f"{amount:,} {name}" for name, amount in sorted(resources.items()))
-    images = [one["image_bytes"] for one in details if "image_bytes" in one]
     for step, what, found, text in (
         ("volumes", "Leaked volumes", volumes, f"{sum(volumes.values()):,} GiB in {counted(len(volumes), 'volume')}"),
         ("ports", "IP addresses on leaked ports", addresses, f"{addresses:,}"),
         ("allocations", "Leaked allocations", resources, claimed or "nothing"),
-        ("snapshots", "Leaked snapshots", images, f"{sum(images) / 2**20:,.1f} MiB in {counted(len(images), 'image')}"),
+        ("snapshots", "Leaked snapshots", images, _taken(amounts["image_bytes"], images, "image")),
     ):
         looked = step in report["steps"] and report["steps"][step]["status"] == OK
         yield what, text if looked else f"at least {text}" if found else NOT_CHECKED
-    if sizes := [one["bytes"] for one in details if "bytes" in one]:
-        yield "Instance folders on hypervisors", f"{sum(sizes) / 2**20:,.1f} MiB in {counted(len(sizes), 'folder')}"
+    if amounts["folders"]:
+        yield "Instance folders on hypervisors", _taken(amounts["folder_bytes"], amounts["folders"], "folder")
+
+
+def _taken(size: int, count: int, noun: str) -> str:
+    return f"{size / 2**20:,.1f} MiB in {counted(count, noun)}"

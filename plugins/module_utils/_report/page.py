@@ -48,7 +48,7 @@ def page(report: JsonReport, contents: Contents, findings_file: str, servers_fil
     yield from _held(report)
     yield from _how_to_go_on(report, any(groups.values()))
     yield from _gone(report["since_last_audit"])
-    yield from overview(report)
+    yield from overview(report, contents)
     yield f"<script>{SCRIPT}</script></body></html>\n"
 
 

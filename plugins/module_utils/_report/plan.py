@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -10,13 +12,14 @@ from .._base.errors import CleanupError
 from .._base.files import shape_errors
 from .._base.options import Settings, union
 from .._base.shapes import FindingResult
+from .._base.spool import Spool
 from .._base.times import Cutoff, parse_date
 from .._db.deployment import Deployment
 from .._engine.identify import typed
 from .._engine.subject import ERASE
 from .._nova.policy import HOLDS
 from .names import AUDIT, INCOMPLETE, NOT_CHECKED, NOT_RUN
-from .report import read_report
+from .stored import read_report
 
 
 class PlannedStep(TypedDict):
@@ -33,7 +36,13 @@ class Plan(NamedTuple):
 
 
 def read_plan(path: Path, deployment: Deployment) -> Plan:
-    report = read_report(path)
+    ids = defaultdict(list)
+
+    def note(finding: FindingResult) -> None:
+        if finding["outcome"] == "planned":
+            ids[finding["step"]].append(str(finding["id"]))
+
+    report = read_report(path, note)
     with shape_errors(f"The plan {path}"):
         if report["mode"] != AUDIT:
             raise CleanupError(
@@ -64,9 +73,8 @@ def read_plan(path: Path, deployment: Deployment) -> Plan:
         for name, planned in steps.items():
             for date in (planned["before"], planned["discard_before"] or planned["before"]):
                 Cutoff.from_date(date, f"The plan {path}, step {name}")
-        for finding in report["findings"]:
-            if finding["outcome"] == "planned":
-                steps[finding["step"]]["only"].append(finding["id"])
+        for name, only in ids.items():
+            steps[name]["only"] = only
         parse_date(report["started"], f"The plan {path}, started")
         if (subject := report["options"].get("subject")) is not None and not typed(subject):
             raise CleanupError(f"The plan {path} has a subject that is not valid: {subject!r}. Run a new audit.")
@@ -90,7 +98,7 @@ def has_subject(path: Path | None) -> bool:
     return False
 
 
-def left_alone(path: Path) -> list[FindingResult]:
-    report = read_report(path)
-    with shape_errors(f"The plan {path}"):
-        return [finding for finding in report["findings"] if finding["outcome"] == "skipped"]
+def left_alone(path: Path) -> Iterable[FindingResult]:
+    left = Spool()
+    read_report(path, lambda finding: left.add(finding) if finding["outcome"] == "skipped" else None)
+    return left

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import tempfile
 from collections.abc import Callable, Iterable
@@ -16,14 +15,14 @@ from .._base.errors import CleanupError
 from .._base.files import file_errors, require_file, shape_errors, write_atomically
 from .._base.naming import named
 from .._db.deployment import same_deployment
-from . import spreadsheet
+from . import spreadsheet, stored
 from .contents import Contents
 from .metrics import MetricLabels, metrics, started_metrics
-from .overlaps import each_once
 from .page import page
-from .report import RunResults, apply_command, build, read_report
+from .report import Findings, RunResults, apply_command, build
 from .shapes import JsonReport, ReportResult
 from .since import LastAudit
+from .stored import FINDINGS, LEFT_BY_PLAN, read_report
 from .summary import summary
 from .words import verdict
 
@@ -78,8 +77,10 @@ def try_folder(folder: Path) -> None:
 
 
 def publish(run: RunResults, destination: Destination, keep: int, *, check_mode: bool) -> Published:
+    last = None if run.subject or check_mode else LastAudit.read(destination.folder, run.setup.get("deployment"))
     with shape_errors("A step's result"):
-        report = build(run)
+        found = Findings(run, last.mark) if last else Findings(run)
+        report = build(run, found)
     mode = report["mode"]
     series = ("subject-" if run.subject else "") + (_REHEARSAL if run.rehearsal else mode)
     # Include microseconds, so that two runs never get the same file name.
@@ -100,7 +101,7 @@ def publish(run: RunResults, destination: Destination, keep: int, *, check_mode:
         return True
 
     if written:
-        written = attempt(partial(_write, run, report, paths, keep))
+        written = attempt(partial(_write, run, found, last, report, paths, keep))
         # Write the metrics last, so that they report success only if all other files were written.
         if not (run.rehearsal or run.subject):
             attempt(partial(_write_metrics, destination, mode, partial(metrics, report)))
@@ -126,9 +127,10 @@ def _unwritable(destination: Destination, why: object) -> str:
     )
 
 
-def _write(run: RunResults, report: JsonReport, paths: dict[str, Path], keep: int) -> None:
-    last = None if run.subject else LastAudit.read(paths["json"].parent, report)
-    every, contents = chain(each_once(run.every_finding()), report["left_by_plan"]), Contents()
+def _write(
+    run: RunResults, found: Findings, last: LastAudit | None, report: JsonReport, paths: dict[str, Path], keep: int
+) -> None:
+    every, contents = chain(found.every(), found.left_by_plan()), Contents()
     write_atomically(paths["csv"], spreadsheet.lines(contents.findings(last.counting(every) if last else every)), 0o640)
     write_atomically(paths["servers"], spreadsheet.server_lines(contents.servers(run.every_purged())), 0o640)
     if (unnamed := report["totals"]["purged_instances"] - contents.purged) > 0:
@@ -137,9 +139,9 @@ def _write(run: RunResults, report: JsonReport, paths: dict[str, Path], keep: in
         )
     if last:
         report["since_last_audit"] = last.changes(report, whole=run.whole)
-        report["findings"] = list(map(last.mark, report["findings"]))
     report["apply_command"] = apply_command(run, report, paths["json"])
-    write_atomically(paths["json"], json.JSONEncoder(indent=1).iterencode(report), 0o640)
+    lists = {FINDINGS: found.own.to_store(found.every()), LEFT_BY_PLAN: found.left.to_store(found.left_by_plan())}
+    write_atomically(paths["json"], stored.lines(report, lists), 0o640)
     write_atomically(paths["html"], page(report, contents, paths["csv"].name, paths["servers"].name), 0o640)
     make_latest(list(paths.values()), keep)
 

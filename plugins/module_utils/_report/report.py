@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import cast
 
 from .._base.caller import caller
-from .._base.files import header, read_document
+from .._base.files import header
 from .._base.losses import Loss
 from .._base.naming import PREFIX
 from .._base.options import Settings
@@ -23,12 +22,13 @@ from .._base.shapes import CellInfo, FindingResult, PurgedServer, Setup, StepRes
 from .._base.times import iso, parse_date
 from .._engine.catalog import LOSSES
 from .groups import ACCEPTED, PERSON, group_of
+from .listing import Listing
 from .names import ARCHIVE, AUDIT, FAILED, INCOMPLETE, NOT_CHECKED, NOT_RUN, OK, PURGE, PURGING, RUN, TRIM, weight
 from .overlaps import each_once
 from .shapes import AppliedPlan, HeldByHost, JsonReport, StepReport, Totals
+from .stored import KIND, VERSION
 from .words import spaced, succeeded, verdict
 
-KIND, VERSION = "report", 1
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
 _PLAIN = re.compile(r"[\w./:@+-]+")
@@ -53,12 +53,11 @@ class RunResults:
     """The result of nova_cell_info, or of whatever failed before it."""
     results: Mapping[str, Sequence[StepResult]]
     """For each step, one result from each host that ran it."""
-    findings: Mapping[str, list[FindingResult]]
     options: Settings
     notes: Sequence[str]
-    left_by_plan: Sequence[FindingResult]
-    """If this run applied a plan, the findings that its audit left alone. The run does not look at them again."""
     name: str | None = None
+    left_by_plan: Iterable[FindingResult] = ()
+    """If this run applied a plan, the findings that its audit left alone. It is read several times."""
     plan: AppliedPlan | None = None
     """The plan that was applied, and which value was used where it disagreed with a variable."""
     problems: Sequence[str] = ()
@@ -72,14 +71,37 @@ class RunResults:
     whole: bool = True
     """Whether the run's steps looked at everything in its cells."""
     every_finding: Callable[[], Iterable[FindingResult]] = tuple
-    """Yields every finding with its step. `findings` leaves out most of a large group of similar findings."""
+    """Yields every finding with its step."""
     every_purged: Callable[[], Iterable[tuple[PurgedServer, str | None]]] = tuple
     """Yields every purged server, with its project's name."""
     command: str | None = None
     """For an audit: the command that starts a run with the same arguments."""
 
 
-def build(run: RunResults) -> JsonReport:
+class Findings:
+    """A run's findings, each once. `mark` says whether one is new."""
+
+    def __init__(self, run: RunResults, mark: Callable[[FindingResult], FindingResult] = lambda one: one) -> None:
+        self._run, self._mark = run, mark
+        self.by_step: Counter[str] = Counter()
+        self._not_met = {hash(one["id"]) for one in run.left_by_plan}
+        self.own = Listing(map(mark, each_once(map(self._met, run.every_finding()))))
+        self.left = Listing(self.left_by_plan())
+
+    def _met(self, finding: FindingResult) -> FindingResult:
+        self.by_step[finding["step"]] += 1
+        self._not_met.discard(hash(finding["id"]))
+        return finding
+
+    def every(self) -> Iterator[FindingResult]:
+        return map(self._mark, each_once(self._run.every_finding()))
+
+    def left_by_plan(self) -> Iterator[FindingResult]:
+        return (self._mark(one) for one in self._run.left_by_plan if hash(one["id"]) in self._not_met)
+
+
+def build(run: RunResults, found: Findings) -> JsonReport:
+    """Return the report. Its findings are only a weighted sample."""
     steps = {name: _step(results) for name, results in run.results.items()}
     results: list[TaskResult] = [run.setup, *(result for results in run.results.values() for result in results)]
     audit = run.audit or any(result.get("check_mode") for result in results)
@@ -89,18 +111,14 @@ def build(run: RunResults) -> JsonReport:
             problems += result.get("problems") or [str(result.get("msg"))]
         if result.get("no_credentials"):
             problems.append(_NO_CREDENTIALS)
-    findings: list[FindingResult] = [
-        {"step": name, **finding} for name in steps for finding in run.findings.get(name, ())
-    ]
     for name, step in steps.items():
-        if sum(map(weight, run.findings.get(name, ()))) < step["counts"].get("found", 0):
+        if found.by_step[name] < step["counts"].get("found", 0):
             problems.append(
                 f"The findings of step {name} are missing, so this report is incomplete. Run again to get a full "
                 "report."
             )
-    findings = sorted(each_once(findings), key=lambda finding: not finding.get("urgent"))
+    findings = found.own.sample
     notes = dict.fromkeys([*run.notes, *_notes(run, steps, results, audit=audit)])
-    seen = {finding["id"] for finding in findings}
     totals = _totals(steps, findings)
     report: JsonReport = {
         "format": str(header(KIND, VERSION)["format"]),
@@ -121,6 +139,7 @@ def build(run: RunResults) -> JsonReport:
         "run_by": caller(run.setup.get("keystone_user")),
         "apply_command": None,
         "not_erased": _not_erased(run, totals, audit=audit),
+        "journal_bytes": sum(one.get("journal_bytes", 0) for some in run.results.values() for one in some if audit),
         "for_good": _for_good(steps, findings, totals),
         "totals": totals,
         "cells": run.setup.get("cells", []),
@@ -128,7 +147,7 @@ def build(run: RunResults) -> JsonReport:
         "since_last_audit": None,
         "verdict": "",
         "findings": findings,
-        "left_by_plan": [finding for finding in run.left_by_plan if finding["id"] not in seen],
+        "left_by_plan": found.left.sample,
     }
     report["verdict"] = verdict(report)
     return report
@@ -254,7 +273,9 @@ def _totals(steps: Mapping[str, StepReport], findings: Sequence[FindingResult]) 
 
 def _for_good(steps: Mapping[str, StepReport], findings: Sequence[FindingResult], totals: Totals) -> dict[str, int]:
     fixes = [one for one in findings if one["outcome"] in ("planned", "done") and one["action"] in LOSSES]
-    counts = Counter(LOSSES[one["action"]] for one in fixes)
+    counts: Counter[str] = Counter()
+    for one in fixes:
+        counts[LOSSES[one["action"]]] += weight(one)
     repaired = {one["instance_uuid"] for one in fixes if LOSSES[one["action"]] == Loss.STALE_LINKS.key}
     archive, purge = (Counter(steps[name]["counts"] if name in steps else {}) for name in PURGING)
     counts[Loss.STALE_LINKS.key] = len(repaired)
@@ -306,8 +327,3 @@ def held(report: JsonReport) -> list[tuple[str, str, str, str]]:
         for cell in step["cells"]
         for instance in cell.get("held", ())
     ]
-
-
-def read_report(path: Path) -> JsonReport:
-    """Only the header is checked. Use the rest inside `shape_errors`, because people edit these files."""
-    return cast("JsonReport", read_document(path, KIND, VERSION))

@@ -79,6 +79,7 @@ class JsonReport(TypedDict):
     run_by: Caller
     apply_command: str | None
     not_erased: list[str]
+    journal_bytes: int
     for_good: dict[str, int]
     totals: Totals
     cells: list[CellInfo]

@@ -121,6 +121,5 @@ def _milder(step: Step, ids: list[str], settings: Settings) -> list[str]:
     """Return the ids with milder actions where an option is now off: a volume is then released and not deleted."""
     off = [option for option in step.options if option.milder and not setting(settings, option.key)]
     instead = {action: milder for option in off for action, milder in option.milder.items()}
-    return [
-        f"{instead.get(action, action)}:{rest}" for action, _colon, rest in (str(id_).partition(":") for id_ in ids)
-    ]
+    parts = (id_.partition(":") for id_ in ids)
+    return [f"{instead.get(action, action)}:{rest}" for action, _colon, rest in parts] if instead else ids

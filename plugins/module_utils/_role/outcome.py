@@ -164,13 +164,15 @@ def write_report(group: Group, gathered: Gathered) -> Published:
         return unwritten_report(group, gathered, None)  # nothing was done, and the problem may quote a name
     run = _run(group, gathered, places.name)
     try:
-        try:
-            run = _with_findings(run, folder, gathered["purged_files"])
-        except CleanupError as error:
-            run = replace(run, problems=[*run.problems, str(error)])
         if not group.check_mode and not group.stoppers:
             run = replace(run, notes=[*run.notes, *journals.prune(places)])
-        return publish(run, places.reports, setting(group.leader.settings, "keep_reports"), check_mode=False)
+        keep = setting(group.leader.settings, "keep_reports")
+        try:
+            return publish(
+                _with_findings(run, folder, gathered["purged_files"]), places.reports, keep, check_mode=False
+            )
+        except CleanupError as error:
+            return publish(replace(run, problems=[*run.problems, str(error)]), places.reports, keep, check_mode=False)
     finally:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
@@ -185,9 +187,7 @@ def _with_findings(run: RunResults, folder: Path | None, purged: Sequence[str]) 
         folder, steps, json.loads(names.read_bytes()) if names.exists() else {}, list(map(Path, purged))
     )
     left = left_alone(sent if sent.exists() else Path(run.plan["path"])) if run.plan else []
-    return replace(
-        run, findings=files.listed(), every_finding=files.every, every_purged=files.purged, left_by_plan=left
-    )
+    return replace(run, every_finding=files.every, every_purged=files.purged, left_by_plan=left)
 
 
 def unwritten_report(group: Group, gathered: Gathered, why: str | None) -> Published:
@@ -199,7 +199,7 @@ def unwritten_report(group: Group, gathered: Gathered, why: str | None) -> Publi
 
 def nothing_picked() -> ReportResult:
     """Return the role's result for a run with no steps. It has the same keys as any other result."""
-    empty = RunResults(False, now(), now(), {}, {}, {}, {}, (), ())
+    empty = RunResults(False, now(), now(), {}, {}, {}, ())
     values = publish(empty, Destination(Path()), 0, check_mode=True).values
     return {**values, "verdict": NO_STEP, "summary": [NO_STEP], "files": {}}
 
@@ -209,8 +209,6 @@ def _run(group: Group, gathered: Gathered, name: str | None) -> RunResults:
         audit=group.check_mode,
         started=parse_date(group.leader.started, "started"),
         ended=now(),
-        findings={},
-        left_by_plan=[],
         subject=gathered["options"].get("subject") or next(iter(group.subjects), None),
         whole=group.settings_of(group.leader).keys().isdisjoint(("plan", "instance_uuids", "project_ids")),
         name=name,

@@ -23,6 +23,8 @@ from .._base.shapes import Setup, StepResult
 from .._base.times import now
 from .._db.deployment import Deployment
 from .._db.errors import DatabaseError
+from .._engine import handover
+from .._engine.journal import no_room
 from .._engine.output import not_checked_note
 from .._engine.services import Services
 from .._engine.sweep import Step
@@ -44,6 +46,7 @@ from .unseen import Unseen
 from .unseen import entries as unseen_entries
 
 _SHOWN_FINDINGS = 5
+_WORTH_A_NOTE = 1 << 20
 _FOR_THE_MODULES = 0.2
 """Once there is work, a slow service may not use up this share of the time that is left."""
 
@@ -143,6 +146,7 @@ def take(
         calls = _after_repairs(
             look_in_turn(calls, deployment, _Surveyor(deployment, services, folder, progress, group.check_mode).look)
         )
+        calls = [_with_plan_in_a_file(call, deployment, folder) for call in calls]
         began = time.monotonic()
         with BUDGET.set_aside():
             removes = any(STEPS[call.step].by_cell or STEPS[call.step].purges for call in calls)
@@ -166,6 +170,7 @@ def take(
         *about_lists,
         *(remarks(plan, choices, now()) if plan else ()),
         *deployment.unwritable,
+        *(_about_the_journal(calls, Places.of(group).journal) if group.check_mode else ()),
     ]
     if too_many and (plan or group.audit):
         too_many += " A plan keeps the limit of its audit, so you then need a new audit."
@@ -204,6 +209,24 @@ def _with_files(calls: list[Call], places: Places, deployment: Deployment, folde
         return {name: value for name, value in values.items() if name in has[call.step]}
 
     return [replace(call, arguments={**call.arguments, **files(call)}) for call in calls]
+
+
+def _survey_file(folder: Path, call: Call) -> Path:
+    return folder / f"{call.step}.survey"
+
+
+def _with_plan_in_a_file(call: Call, deployment: Deployment, folder: Path) -> Call:
+    if not (ids := call.arguments.get("only")):
+        return call
+    handover.write_plan(path := _survey_file(folder, call), deployment, STEPS[call.step], ids)
+    return replace(call, arguments={**call.arguments, "only": [], "survey": str(path)})
+
+
+def _about_the_journal(calls: list[Call], path: Path | None) -> list[str]:
+    size = sum((call.result or {}).get("journal_bytes", 0) for call in calls if not call.only_looks)
+    if path and (why := no_room(path, size)):
+        return [f"A run would refuse a step. {why}"]
+    return [f"A run will write about {size / 2**20:,.0f} MiB to its journal."] if size >= _WORTH_A_NOTE else []
 
 
 def _after_repairs(calls: list[Call]) -> list[Call]:
@@ -262,7 +285,7 @@ class _Surveyor:
         return call
 
     def _sweep(self, call: Call, step: Step, options: Options) -> Call:
-        path, work, handed_over = self.folder / f"{step.name}.survey", False, False
+        path, work, handed_over = _survey_file(self.folder, call), False, False
 
         def look() -> Result[StepResult]:
             nonlocal work, handed_over

@@ -155,7 +155,14 @@ BATCHES = (
         "on it.",
         check=between(1, 10_000),
     ),
-    Option("workers", "int", 2, "How many transactions each host runs at the same time.", check=between(1, 32)),
+    Option(
+        "workers",
+        "int",
+        2,
+        "How much each host does at the same time. If you do not set it, the steps that move rows run 2 transactions, "
+        "and the steps that free volumes, ports and allocations make 8 fixes.",
+        check=between(1, 32),
+    ),
     Option("sleep", "float", 0, "How many seconds to wait after each transaction.", check=between(0, 3600)),
     Option(
         "max_runtime",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple
 
 from .._base.caller import caller
@@ -20,7 +21,8 @@ from .._db.deployment import Deployment
 from .._db.throttle import Throttle, throttling
 from .._engine import accepted, handover
 from .._engine.catalog import ACTIONS
-from .._engine.finding import PLANNED, SKIPPED, not_an_id, parse_id
+from .._engine.finding import PLANNED, SKIPPED, Finding, not_an_id, parse_id
+from .._engine.handover import Surveyed
 from .._engine.identify import identify, owner_of_rows
 from .._engine.journal import Journal
 from .._engine.limits import Limits
@@ -51,23 +53,27 @@ def run(make: SweepClass, deployment: Deployment, options: Options) -> Result[St
                 require_file(file)
     notes = _keep_to_subject(step, deployment, services, options)
     with throttling(options, deployment.parameters, deployment.timeout) as throttle:
-        context = _context(deployment, services, options, throttle)
-        sweep, limits = _set_up(make, context)
-        path, surveyed = options.path("journal"), options.path("survey")
-        journal = (
-            Journal(path, deployment.identity, lambda: caller(services.keystone_user()), options["erase"])
-            if path
-            else None
-        )
-        mode = Mode.CHECK if options.check_mode else Mode.FIX
-        find = partial(handover.read, surveyed, deployment, sweep) if surveyed else sweep.find
-        tally = _run(partial(Runner, sweep, limits, journal, mode), find, options)
+        path = options.path("survey")
+        # With a plan, the role gives an empty `only`. So nothing is fixed if the file with the plan's ids is lost.
+        planned = path and handover.planned(path, deployment, step)
+        own = Options({**options.values, "only": None}, options.check_mode) if planned else options
+        sweep, limits = _set_up(make, _context(deployment, services, own, throttle), planned or None)
+        surveyed = Surveyed.read(path, deployment, sweep) if path and (path.exists() or not planned) else None
+        journal, mode = _journal(deployment, services, options), Mode.CHECK if options.check_mode else Mode.FIX
+        runner = partial(Runner, sweep, limits, None if options.check_mode else journal, mode, surveyed=surveyed)
+        tally = _run(runner, surveyed.candidates if surveyed else sweep.find, options)
         sweep.warnings += throttle.preview() if options.check_mode else ()
     sweep.warnings += [*notes, *_about_accepted(options)]
     # The role looks up the project names itself, once, for its report.
     names = services.project_name if step.cloud and not (in_role() or options["erase"]) else None
     file, most = options.path("findings_file"), options["max_findings"]
     return despite_errors(tally, partial(to_result, sweep, limits, tally, file, most, names))
+
+
+def _journal(deployment: Deployment, services: Services, options: Options) -> Journal | None:
+    if not (path := options.path("journal")):
+        return None
+    return Journal(path, deployment.identity, lambda: caller(services.keystone_user()), options["erase"])
 
 
 def look(make: SweepClass, deployment: Deployment, services: Services, options: Options) -> Result[StepResult]:
@@ -107,30 +113,36 @@ class Looked(NamedTuple):
 
 def survey(make: SweepClass, deployment: Deployment, services: Services, options: Options, path: Path) -> Looked:
     sweep, limits = _set_up(make, _context(deployment, services, options, Throttle((), 0, 0)))
-    found: list[Candidate] = []
-    all_found = False
+    notebook, all_found = handover.Notebook(), False
 
     def find() -> Iterator[Candidate | None]:
         nonlocal all_found
         for candidate in sweep.find():
-            found.extend(filter(None, [candidate]))
+            if candidate and not options.check_mode:
+                notebook.found(candidate)
             yield candidate
         all_found = True
 
-    tally = _run(partial(Runner, sweep, limits, None, Mode.CHECK if options.check_mode else Mode.LOOK), find, options)
+    mode, watch = (Mode.CHECK, None) if options.check_mode else (Mode.LOOK, notebook.judged)
+    tally = _run(partial(Runner, sweep, limits, _journal(deployment, services, options), mode), find, options, watch)
     work = not options.check_mode and tally.counts[PLANNED] > 0
     may_be_cured = sweep.step.after_repairs and not options.check_mode and tally.counts[SKIPPED] > 0
     handed_over = all_found and (work or may_be_cured)
     if handed_over:
-        handover.write(path, deployment, sweep, found)
+        notebook.write(path, deployment, sweep, changes=tally.against_cap, journal_bytes=tally.journal_bytes)
     result = to_result(sweep, limits, tally, None if work else options.path("findings_file"), max_findings=0)
-    if work and sweep.needs_history:  # the module may fail before it has read what we found
+    result.values["journal_bytes"] = tally.journal_bytes
+    # The module may fail before it has read what we found. After a purge that fails, nothing more is removed.
+    if work and sweep.needs_history and not sweep.step.purges:
         result.values["instances_to_fix"] = sorted(tally.planned)
     return Looked(result, work, handed_over)
 
 
-def _run(make: Callable[[Tally], Runner], find: Find, options: Options) -> Tally:
-    tally = Tally(options["max_findings"], every=bool(options["findings_file"]), nameless=options["erase"])
+def _run(
+    make: Callable[[Tally], Runner], find: Find, options: Options, watch: Callable[[Finding], None] | None = None
+) -> Tally:
+    every = bool(options["findings_file"])
+    tally = Tally(options["max_findings"], every=every, nameless=options["erase"], watch=watch)
     runner = make(tally)
     with showing_progress(options.path("progress_file"), runner.status):
         runner.run(find)
@@ -141,8 +153,9 @@ def _context(deployment: Deployment, services: Services, options: Options, throt
     return Context(deployment, Census(deployment, Hypervisors.of(deployment, options)), services, options, throttle)
 
 
-def _set_up(make: SweepClass, context: Context) -> tuple[AnySweep, Limits]:
+def _set_up(make: SweepClass, context: Context, planned: Iterable[str] | None = None) -> tuple[AnySweep, Limits]:
     sweep, deployment, options = make(context), context.deployment, context.options
+    only = planned or options["only"]
     return sweep, Limits(
         cutoff=Ages.of(options.values).cutoff,
         include_unknown=options["include_unknown"],
@@ -152,7 +165,7 @@ def _set_up(make: SweepClass, context: Context) -> tuple[AnySweep, Limits]:
         target_ids=options.uuids("instance_uuids"),
         project_ids=_projects(options["project_ids"], context.services.project),
         erase=options["erase"],
-        only=None if options["only"] is None else _own_findings(sweep, options["only"]),
+        only=None if only is None else _own_findings(sweep, only),
         in_scope=partial(context.services.covers, sweep.step.lists) if context.services.reach else None,
         accepted=accepted.Accepted(accepted.parse(options["accepted"] or (), named("accepted")), now().date()),
     )
@@ -163,12 +176,12 @@ def _projects(given: list[str] | None, subject: str | None) -> set[str] | None:
     return set.intersection(*limits) if limits else None
 
 
-def _own_findings(sweep: AnySweep, ids: list[str]) -> dict[Candidate, str]:
+def _own_findings(sweep: AnySweep, ids: Iterable[str]) -> dict[Candidate, str]:
     own = {}
     for text in ids:
         action, candidate = parse_id(text, ACTIONS)
         if action in (one.name for one in sweep.step.actions):
             if not (target_id := sweep.target_id(candidate.target_id)):
                 raise not_an_id(text)
-            own[Candidate(target_id, candidate.resource)] = action
+            own[Candidate(target_id, intern(candidate.resource))] = intern(action)
     return own

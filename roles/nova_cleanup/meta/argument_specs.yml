@@ -344,7 +344,8 @@ argument_specs:
           rows that depend on it.
         type: int
       nova_cleanup_workers:
-        description: How many transactions each host runs at the same time.
+        description: How much each host does at the same time. If you do not set it, the steps that move rows run
+          2 transactions, and the steps that free volumes, ports and allocations make 8 fixes.
         type: int
       nova_cleanup_sleep:
         description: How many seconds to wait after each transaction.

@@ -12,7 +12,7 @@ from ..._cloud.placement import Consumer
 from ..._engine.compute_nodes import Providers
 from ..._engine.fix import Fix, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import ServerSweep
+from ..._engine.nova_sweep import WORKERS, ServerSweep
 from ..._engine.subject import SERVER
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
@@ -38,6 +38,7 @@ class AllocationCleanup(ServerSweep):
         kinds=("leaked_allocation", "migration_allocation", "misplaced_allocation"),
         cloud=True,
         lists=("providers",),
+        options=(WORKERS,),
         after_repairs=True,
     )
     needs_history = True
@@ -66,8 +67,11 @@ class AllocationCleanup(ServerSweep):
         if self.reach and self.reach.subject.type == SERVER:
             owners = dict.fromkeys(others, self.reach.subject.id)
         else:
-            for cell in (cell for cell in self.deployment.cells if cell.schema.has("migrations", "uuid")):
-                owners.update(lookup(cell, "migrations", "uuid", "instance_uuid", others, shadow=True))
+            cells = (cell for cell in self.deployment.cells if cell.schema.has("migrations", "uuid"))
+            read = partial(
+                lookup, table="migrations", column="uuid", columns="instance_uuid", wanted=others, shadow=True
+            )
+            owners.update(self.deployment.gather(read, cells))
         yield from (Candidate((owners.get(consumer) or consumer).lower(), consumer) for consumer in sorted(others))
 
     def _hold_removed_nodes(self) -> None:
@@ -104,7 +108,7 @@ class AllocationCleanup(ServerSweep):
         )
         if not isinstance(found := leaks.of_dead_server(leak), Decision):
             return found
-        return self.removal(found, instance, self._removal(consumer), needed_by_guest=True)
+        return self.removal(found, instance, self._removal(consumer), list(consumer.resources), needed_by_guest=True)
 
     def _of_live(self, instance: Instance, consumer: Consumer) -> Verdict | None:
         if not (server := instance.row and read_server(instance.uuid, instance.row)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..._base.values import chunks
 from ..._cloud.shapes import Allocations
+from ..._db.deployment import Cell
 from ..._engine.compute_nodes import Providers
 from ..._engine.fix import Stage
 from ..._engine.sweep import Step
@@ -61,8 +62,9 @@ class AllocationRepair(LiveSweep[AllocationWrite]):
         for provider, one in listed.items():
             for consumer, amounts in one.claims.items():
                 held[consumer][provider] = amounts
-        with_bandwidth = []
-        for cell in self.deployment.cells:
+        with_bandwidth: list[str] = []
+
+        def in_cell(cell: Cell) -> Iterator[Candidate]:
             settled = f"task_state IS NULL AND launched_at IS NOT NULL AND (host <> '' OR vm_state = '{OFFLOADED}')"
             unusual = {}
             for uuid, node, *size in self.live_rows(cell, f"node, {reading.size_columns(cell)}", settled):
@@ -76,7 +78,9 @@ class AllocationRepair(LiveSweep[AllocationWrite]):
                 if has and not needs.is_plain(has, tuple(size)):
                     unusual[uuid] = has
             yield from (Candidate(uuid, uuid) for uuid in reading.misfits(cell, unusual))
-        for some in chunks(with_bandwidth, _SERVERS_IN_A_URL):
+
+        yield from self.deployment.gather(in_cell)
+        for some in chunks(sorted(with_bandwidth), _SERVERS_IN_A_URL):
             ports = list(self.cloud.neutron.ports(PORT_FIELDS, device_id=some))
             for uuid in some:
                 its_own = (port for port in ports if port["device_id"] == uuid)

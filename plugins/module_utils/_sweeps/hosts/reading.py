@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from functools import partial
 
 from ..._base.budget import BUDGET
 from ..._base.times import iso, parse_date
 from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Placement
-from ..._db.database import Database
+from ..._db.database import IN_WINDOW, Database
 from ..._db.deployment import Cell, Deployment
 from ..._db.session import Row
 from ..._nova.census import Census
@@ -47,16 +48,25 @@ class _Reader:
         self._names = None if names is None else {name.lower() for name in names}
         # A new host creates its service before its compute node. Read the nodes first, so that a new node never seems
         # to have no service.
-        for cell in deployment.cells:
-            self._read_nodes(cell)
+        for node in deployment.gather(self._nodes):
+            self.records.add_node(node)
         if self._names is not None:
             self._names.update(self.records.hosts)
         self._read_api(deployment)
-        for cell in deployment.cells:
-            self._read_services(cell, census, heartbeats=deployment.servicegroup_driver == "db")
-        for cell in deployment.cells:
-            self._read_moves(cell)
-            self._read_servers(cell)
+        heartbeats = deployment.servicegroup_driver == "db"
+        for name, service in deployment.gather(partial(self._services, census=census, heartbeats=heartbeats)):
+            host = self.records.add(name)
+            if not host.up:  # a host that has moved to another cell may have left its old service behind
+                host.name, host.service = name, service
+        for name, move in deployment.gather(self._moves):
+            self.records.add(name).moves.append(move)
+        for name, node, count in deployment.gather(self._servers):
+            self.records.add(name).servers[node] += count
+        named = {node for host in self.records.hosts.values() for node in host.servers}
+        select = "SELECT LOWER(hypervisor_hostname) FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
+        existing = {row[0] for row in deployment.gather(lambda cell: cell.db.rows_for(select, named))}
+        for host in self.records.hosts.values():
+            host.others_nodes |= existing.intersection(host.servers) - {node.name.lower() for node in host.live_nodes}
 
     def _rows(self, db: Database, select: str, *columns: str) -> Iterator[Row]:
         """Run `select`, limited to the wanted names in `columns`. `select` must end in a WHERE condition."""
@@ -65,10 +75,9 @@ class _Reader:
         test = " OR ".join(f"LOWER({column}) IN %s" for column in columns)
         return iter(db.rows(f"{select} AND ({test})", [list(self._names)] * len(columns)) if self._names else ())
 
-    def _read_nodes(self, cell: Cell) -> None:
+    def _nodes(self, cell: Cell) -> Iterator[Node]:
         select = f"SELECT LOWER(uuid), {NODE_COLUMNS} FROM compute_nodes WHERE TRUE"
-        for node in (Node(cell, *row) for row in self._rows(cell.db, select, "uuid", "host", "hypervisor_hostname")):
-            self.records.add_node(node)
+        return (Node(cell, *row) for row in self._rows(cell.db, select, "uuid", "host", "hypervisor_hostname"))
 
     def _read_api(self, deployment: Deployment) -> None:
         cells = {cell.id: cell for cell in deployment.cells}
@@ -83,44 +92,38 @@ class _Reader:
         for name, *aggregate in self._rows(deployment.api, members, "h.host"):
             self.records.add(name).aggregates.append(Aggregate(*aggregate))
 
-    def _read_services(self, cell: Cell, census: Census, *, heartbeats: bool) -> None:
+    def _services(self, cell: Cell, census: Census, *, heartbeats: bool) -> Iterator[tuple[str, ComputeService]]:
         uuid = cell.schema.column_or("services", "uuid", "NULL")
         seen = "COALESCE(last_seen_up, created_at)" if heartbeats else "NULL"
         select = f"SELECT host, {uuid}, created_at, {seen} FROM services WHERE {_LIVE} AND `binary` = 'nova-compute'"
         rows = list(self._rows(cell.db, f"{select} AND host <> ''", "host"))
         up = census.hosts(cell).up if rows else frozenset()
-        for row in rows:
-            host = self.records.add(row[0])
-            if not host.up:  # a host that has moved to another cell may have left its old service behind
-                host.name, host.service = row[0], ComputeService(cell, row[0].lower() in up, *row)
+        return ((row[0], ComputeService(cell, row[0].lower() in up, *row)) for row in rows)
 
-    def _read_moves(self, cell: Cell) -> None:
+    def _moves(self, cell: Cell) -> Iterator[tuple[str, OpenMove]]:
         uuid = cell.schema.as_in("instances", "uuid", "m.instance_uuid")
         select = (
             "SELECT LOWER(i.uuid), m.status = 'finished', m.source_compute, m.source_node, m.dest_compute, m.dest_node "
             f"FROM migrations m STRAIGHT_JOIN instances i ON i.uuid = {uuid} "
             f"WHERE NOT COALESCE(i.deleted, 0) AND COALESCE(m.status, '') NOT IN {ENDED_MIGRATIONS}"
         )
-        for server, finished, *ends in self._rows(cell.db, select, "m.source_compute", "m.dest_compute"):
+        if self._names is None:
+            rows = cell.db.in_windows(f"{select} AND m.id {IN_WINDOW}", "migrations")
+        else:
+            rows = self._rows(cell.db, select, "m.source_compute", "m.dest_compute")
+        for server, finished, *ends in rows:
             for (name, node), waits in ((ends[:2], bool(finished)), (ends[2:], False)):
                 if name:
-                    self.records.add(name).moves.append(OpenMove(server, (node or "").lower(), waits))
+                    yield name, OpenMove(server, (node or "").lower(), waits)
 
-    def _read_servers(self, cell: Cell) -> None:
+    def _servers(self, cell: Cell) -> Iterator[Row]:
         columns = "host, LOWER(COALESCE(node, '')), COUNT(*)"
         select = f"SELECT {columns} FROM instances WHERE {_LIVE} AND host {{}} GROUP BY host, node"
         if self._names is None:
-            rows = iter(cell.db.rows(select.format("<> ''")))
-        else:  # use the index, because this query runs before each write
-            spellings = {*self._names, *(name for host in self.records.hosts.values() for name in host.spellings)}
-            rows = cell.db.rows_for(select.format("IN %s"), spellings)
-        for name, node, count in rows:
-            self.records.add(name).servers[node] += count
-        named = {node for host in self.records.hosts.values() for node in host.servers}
-        select = "SELECT LOWER(hypervisor_hostname) FROM compute_nodes WHERE deleted = 0 AND hypervisor_hostname IN %s"
-        existing = {row[0] for row in cell.db.rows_for(select, named)}
-        for host in self.records.hosts.values():
-            host.others_nodes |= existing.intersection(host.servers) - {node.name.lower() for node in host.live_nodes}
+            return cell.db.in_windows(select.format(f"<> '' AND id {IN_WINDOW}"), "instances")
+        # Use the index, because this query runs before each write.
+        spellings = {*self._names, *(name for host in self.records.hosts.values() for name in host.spellings)}
+        return cell.db.rows_for(select.format("IN %s"), spellings)
 
 
 def archived_nodes(deployment: Deployment, uuids: Collection[str]) -> dict[str, Row]:

@@ -52,23 +52,25 @@ class MappingRepair(ServerSweep):
     batch_sizes: ClassVar[Mapping[Action, int]] = {SET_MARK: 200}
 
     def find(self) -> Iterator[Candidate]:
-        for cell in self.deployment.cells:
-            columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
-            shares = shares_of_deleted(cell, self.reach.servers if self.reach else None)
-            yield from (Candidate(uuid, share) for uuid, its_own in shares.items() for share in its_own)
-            if self.reach:
-                found = cell.db.rows_for(f"SELECT {columns} FROM instances WHERE uuid IN %s", self.reach.servers)
-                yield from self._suspects(cell, {row[0].lower(): row[1:] for row in found})
-                yield from (Candidate(uuid, ROWS) for uuid in sorted(revived_among(cell, self.reach.servers)))
-                continue
-            for page in cell.db.pages(columns, "instances"):
-                yield from self._suspects(cell, {uuid: row[2:] for row in page if (uuid := as_uuid(row[1]))})
-            yield from (Candidate(uuid, ROWS) for uuid in sorted(revived_in(cell)))
+        yield from self.deployment.gather(self._find_in)
         if self.reach:
             yield from (Candidate(uuid, BUILD_REQUEST) for uuid in sorted(self.census.building(self.reach.servers)))
             return
         for page in self.deployment.api.pages("instance_uuid", "build_requests"):
             yield from (Candidate(uuid, BUILD_REQUEST) for row in page if (uuid := as_uuid(row[1])))
+
+    def _find_in(self, cell: Cell) -> Iterator[Candidate]:
+        columns = f"uuid, deleted, vm_state, task_state, {cell.schema.column_or('instances', 'hidden', 'FALSE')}"
+        shares = shares_of_deleted(cell, self.reach.servers if self.reach else None)
+        yield from (Candidate(uuid, share) for uuid, its_own in shares.items() for share in its_own)
+        if self.reach:
+            found = cell.db.rows_for(f"SELECT {columns} FROM instances WHERE uuid IN %s", self.reach.servers)
+            yield from self._suspects(cell, {row[0].lower(): row[1:] for row in found})
+            yield from (Candidate(uuid, ROWS) for uuid in sorted(revived_among(cell, self.reach.servers)))
+            return
+        for page in cell.db.pages(columns, "instances"):
+            yield from self._suspects(cell, {uuid: row[2:] for row in page if (uuid := as_uuid(row[1]))})
+        yield from (Candidate(uuid, ROWS) for uuid in sorted(revived_in(cell)))
 
     def _suspects(self, cell: Cell, servers: Mapping[str, Row]) -> Iterator[Candidate]:
         api, mark = self.deployment.api, self.deployment.api_schema.column_or("instance_mappings", MARK, "NULL")

@@ -17,10 +17,8 @@ from .leftovers import MoveWrites
 
 
 def candidates(sweep: LiveSweep[MoveWrites]) -> Iterator[Candidate]:
-    for cell in sweep.deployment.cells:
-        yield from _moves_in(sweep, cell)
-        yield from _arrivals_elsewhere(sweep, cell)
-        yield from _locked_by_us(sweep, cell)
+    searches = (_moves_in, _arrivals_elsewhere, _locked_by_us)
+    yield from sweep.deployment.gather(lambda cell: (one for search in searches for one in search(sweep, cell)))
     for port in sweep.services.spare_bindings():
         if uuid := server_of(port):
             yield Candidate(uuid, port["id"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 
 from ..._base.options import Option
@@ -12,7 +13,7 @@ from ..._cloud.service import CloudError
 from ..._cloud.shapes import Port
 from ..._engine.fix import Fix, ForbiddenError, OvertakenError, Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import Context, ServerSweep
+from ..._engine.nova_sweep import WORKERS, Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Report, Verdict
@@ -43,7 +44,7 @@ class PortCleanup(ServerSweep):
         kinds=("leaked_port",),
         cloud=True,
         lists=("ports",),
-        options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW, *EXCLUSIONS),
+        options=(_DELETE_PORTS, ledger.LEDGER, CLOCK_SKEW, *EXCLUSIONS, WORKERS),
         destroy_switch=_DELETE_PORTS,
     )
     needs_history = True
@@ -53,12 +54,18 @@ class PortCleanup(ServerSweep):
         self._delete: bool = self.options["delete_ports"]
         self._preserved = ledger.read(self.options.path("ledger") if self._delete else None, self.deployment)
         self._history = PortHistory({}, {}, {}, parse_age(self.options["clock_skew"], "clock_skew"))
+        self._listed_as_plain: set[str] = set()
 
     def find(self) -> Iterator[Candidate]:
         ports = self.services.ports()
         return self.not_alive(Candidate(uuid, port["id"]) for port in ports if (uuid := dead_server_of(port)))
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        # The survey has this list anyway. It saves a request for each port's first look.
+        if suspects and "migrations" in self.services.steps and not self.reach:
+            with suppress(CloudError):
+                spare = {port["id"] for port in self.services.spare_bindings()}
+                self._listed_as_plain = {candidate.resource for candidate, _instance in suspects} - spare
         instances = [instance for _candidate, instance in suspects if self._delete]
         self._history = reading.port_history(instances, self._history.skew)
         for uuid, caches in rows_of(instances, "instance_info_caches", "network_info").items():
@@ -76,10 +83,11 @@ class PortCleanup(ServerSweep):
             fix = remote_fix({"port": port}, partial(neutron.delete_port, port))
         else:
             fix = self._unbinding(port, leak.spare)
-        return self.removal(found, instance, fix, needed_by_guest=leak.needed_by_guest)
+        return self.removal(found, instance, fix, [port["id"]], needed_by_guest=leak.needed_by_guest)
 
     def _read(self, instance: Instance, port: Port) -> LeakedPort:
-        bindings = self.cloud.neutron.bindings(port)
+        bindings = [] if port["id"] in self._listed_as_plain else self.cloud.neutron.bindings(port)
+        self._listed_as_plain.discard(port["id"])
         spare = hosts_with(bindings, INACTIVE)
         active = [host for host in [port.get(HOST)] if host and host not in spare]
         plugged = f"SELECT 1 FROM virtual_interfaces WHERE {leaks.plugged_row(instance, port)}"

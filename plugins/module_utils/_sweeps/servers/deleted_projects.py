@@ -6,10 +6,12 @@ Their owners cannot log in to delete them, and nobody pays for them.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from ..._base.errors import NotCheckedError
 from ..._base.values import as_uuid
 from ..._cloud.service import CloudError
+from ..._db.database import IN_WINDOW
 from ..._engine.nova_sweep import ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
@@ -36,11 +38,12 @@ class DeletedProjects(ServerSweep):
             gone = self._gone({one.project_id for one in live if one.project_id})
             yield from (Candidate(one.uuid, one.project_id) for one in live if one.project_id in gone)
             return
-        owners = "SELECT DISTINCT project_id FROM instances WHERE deleted = 0 AND project_id <> ''"
-        gone = self._gone({row[0] for cell in self.cells for row in cell.db.rows(owners)})
+        owners = f"SELECT DISTINCT project_id FROM instances WHERE id {IN_WINDOW} AND deleted = 0 AND project_id <> ''"
+        gather = partial(self.deployment.gather, cells=self.cells)
+        gone = self._gone({row[0] for row in gather(lambda cell: cell.db.in_windows(owners, "instances"))})
         servers = "SELECT uuid, project_id FROM instances WHERE deleted = 0 AND project_id IN %s"
-        for cell in self.cells:
-            yield from (Candidate(uuid, row[1]) for row in cell.db.rows_for(servers, gone) if (uuid := as_uuid(row[0])))
+        rows = gather(lambda cell: cell.db.rows_for(servers, gone))
+        yield from (Candidate(uuid, row[1]) for row in rows if (uuid := as_uuid(row[0])))
 
     def _gone(self, projects: set[str]) -> list[str]:
         try:

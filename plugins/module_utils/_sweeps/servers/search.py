@@ -28,19 +28,16 @@ _GROUP = _AFTER.format("instance_group", len('"instance_group":'), 2)
 
 def candidates(sweep: LiveSweep[ServerWrites]) -> Iterator[Candidate]:
     hosts: dict[str, str | None] = {}
-    for cell in sweep.cells:
-        rows = list(
-            sweep.live_rows(cell, f"host, vm_state, task_state, launched_at IS NOT NULL, {_misfit(sweep, cell)}")
-        )
+    columns = "host, vm_state, task_state, launched_at IS NOT NULL"
+    each = sweep.deployment.each
+    for rows in each(lambda cell: list(sweep.live_rows(cell, f"{columns}, {_misfit(sweep, cell)}")), sweep.cells):
         hosts.update((row[0], row[1]) for row in rows if row[2] != "building")
         for uuid, host, vm_state, task, launched, misfit in rows:
             if host and launched and (misfit or _seen_elsewhere(sweep, uuid, host)):
                 yield Candidate(uuid, PLACE)
             if launched and _odd_state(sweep, host, vm_state, task):
                 yield Candidate(uuid, STATE)
-    known = {
-        host for cell in sweep.deployment.cells for some in [sweep.census.hosts(cell)] for host in some.up | some.down
-    }
+    known = {host for some in each(sweep.census.hosts) for host in some.up | some.down}
     for port in sweep.services.ports():
         host, bound = hosts.get(uuid := server_of(port) or ""), port.get(HOST)
         if host and bound and not is_host(bound, host) and any(is_host(bound, one) for one in known):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from ..._base.errors import NotCheckedError
 from ..._cloud.service import CloudError
@@ -62,20 +63,19 @@ class ShelveSnapshots(ServerSweep):
         return needed | self._made_by_nova(alike)
 
     def _needed(self, servers: Collection[str] | None) -> set[tuple[str, str]]:
-        return {pair for cell in self.deployment.cells for pair in snapshots.needed(cell, servers).items()}
+        return set(self.deployment.gather(lambda cell: snapshots.needed(cell, servers).items()))
 
     def _made_by_nova(self, images: list[Image]) -> set[tuple[str, str]]:
         proven: set[tuple[str, str]] = set()
         for shadow in (False, True):
-            for cell in self.deployment.cells:
-                rest = [one for one in images if (one["server"], one["id"]) not in proven]
-                proven |= snapshots.made_by_nova(cell, rest, shadow=shadow)
+            rest = [one for one in images if (one["server"], one["id"]) not in proven]
+            proven.update(self.deployment.gather(partial(snapshots.made_by_nova, images=rest, shadow=shadow)))
         return proven
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         select = "SELECT LOWER(image_ref) FROM instances WHERE deleted = 0 AND image_ref IN %s"
         ids = {candidate.resource for candidate, _instance in suspects}
-        self._booted_from = {row[0] for cell in self.deployment.cells for row in cell.db.rows_for(select, ids)}
+        self._booted_from = {row[0] for row in self.deployment.gather(lambda cell: cell.db.rows_for(select, ids))}
 
     def judge(self, candidate: Candidate, instance: Instance) -> Report | None:
         id_ = candidate.resource

@@ -11,7 +11,7 @@ from ..._base.options import Option
 from ..._base.reasons import Reason, needs_person
 from ..._base.times import now
 from ..._cloud.service import CloudError
-from ..._db.deployment import CELL0_UUID
+from ..._db.deployment import CELL0_UUID, Cell
 from ..._engine import sight
 from ..._engine.fix import Stage
 from ..._engine.sweep import Request, Step
@@ -55,19 +55,21 @@ class StuckServers(LiveSweep[None]):
         after_repairs=True,
     )
 
-    def find(self) -> Iterator[Candidate]:
-        for cell in self.deployment.cells:
-            owner = cell.schema.as_in("instance_actions", "instance_uuid", "instances.uuid")
-            last = f"(SELECT action FROM instance_actions a WHERE a.instance_uuid = {owner} ORDER BY a.id DESC LIMIT 1)"
-            where = f"task_state IS NOT NULL OR vm_state = 'building' OR (vm_state = 'error' AND {last} = 'delete')"
-            yield from (Candidate(uuid, uuid) for uuid, _host in self.live_rows(cell, "host", where))
-            long_ago = f"COALESCE(updated_at, created_at) < '{(now() - LONG).isoformat(' ', 'seconds')}'"
-            where = (
-                f"vm_state = 'error' AND {long_ago}"
-                if cell.uuid == CELL0_UUID
-                else "vm_state IN ('resized', 'soft-delete')"
-            )
-            yield from (Candidate(uuid, _WAITING) for uuid, _host in self.live_rows(cell, "host", where))
+    def find(self) -> list[Candidate]:
+        return self.deployment.gather(self._find_in)
+
+    def _find_in(self, cell: Cell) -> Iterator[Candidate]:
+        owner = cell.schema.as_in("instance_actions", "instance_uuid", "instances.uuid")
+        last = f"(SELECT action FROM instance_actions a WHERE a.instance_uuid = {owner} ORDER BY a.id DESC LIMIT 1)"
+        where = f"task_state IS NOT NULL OR vm_state = 'building' OR (vm_state = 'error' AND {last} = 'delete')"
+        yield from (Candidate(uuid, uuid) for uuid, _host in self.live_rows(cell, "host", where))
+        long_ago = f"COALESCE(updated_at, created_at) < '{(now() - LONG).isoformat(' ', 'seconds')}'"
+        where = (
+            f"vm_state = 'error' AND {long_ago}"
+            if cell.uuid == CELL0_UUID
+            else "vm_state IN ('resized', 'soft-delete')"
+        )
+        yield from (Candidate(uuid, _WAITING) for uuid, _host in self.live_rows(cell, "host", where))
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
         resized = (one for _candidate, one in suspects if one.alive and one.row and one.row.vm_state == "resized")

@@ -6,7 +6,7 @@ Only Cinder's list of attachments shows these volumes.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
 
@@ -15,9 +15,10 @@ from ..._base.reasons import Reason
 from ..._base.values import as_uuid
 from ..._cloud.attachments import Attachment
 from ..._cloud.cinder import OWNER
+from ..._db.deployment import Cell
 from ..._engine.fix import Stage, remote_fix
 from ..._engine.named_hosts import foreign_host, guest_on
-from ..._engine.nova_sweep import Context, ServerSweep
+from ..._engine.nova_sweep import WORKERS, Context, ServerSweep
 from ..._engine.sweep import Step
 from ..._engine.target import Candidate
 from ..._engine.verdict import Report, Verdict
@@ -48,7 +49,7 @@ class VolumeCleanup(ServerSweep):
         kinds=("leaked_attachment",),
         cloud=True,
         lists=("attachments",),
-        options=(_DELETE_VOLUMES, *EXCLUSIONS),
+        options=(_DELETE_VOLUMES, *EXCLUSIONS, WORKERS),
         destroy_switch=_DELETE_VOLUMES,
     )
     needs_history = True
@@ -70,9 +71,11 @@ class VolumeCleanup(ServerSweep):
         ids, users = {candidate.resource for candidate in found}, Counter(one.volume_id for one in listed)
         self.notes["volume_of"] = volume_of = {one.id: one.volume_id for one in listed if one.id in ids}
         self.notes["attachments_of"] = {volume: users[volume] for volume in volume_of.values()}
+        self.notes["longest_page"] = self.cloud.cinder.longest_page
         return found
 
     def study(self, suspects: Collection[tuple[Candidate, Instance]]) -> None:
+        self.cloud.cinder.longest_page = max(self.cloud.cinder.longest_page, self.notes["longest_page"])
         self._suspects = {instance.uuid: instance for _candidate, instance in suspects}
         instances = [
             instance
@@ -98,7 +101,7 @@ class VolumeCleanup(ServerSweep):
         )
         stages = [destroy] if found.action is DELETE_VOLUME else []
         fix = remote_fix({"attachment": attachment}, partial(cinder.delete_attachment, attachment), *stages)
-        return self.removal(found, instance, fix, needed_by_guest=leak.own.connected)
+        return self.removal(found, instance, fix, [leak.own.volume_id], needed_by_guest=leak.own.connected)
 
     def _read(self, candidate: Candidate, instance: Instance) -> LeakedVolume | None:
         cinder, volume_id = self.cloud.cinder, self.notes["volume_of"][candidate.resource]
@@ -148,8 +151,8 @@ class VolumeCleanup(ServerSweep):
 
         The value for each server is its host, or an empty string if it has no host.
         """
-        servers: dict[str, str] = {}
-        for cell in self.deployment.cells:
+
+        def of(cell: Cell) -> Iterator[tuple[str, str]]:
             owner = cell.schema.as_in("instances", "uuid", "b.instance_uuid")
             records = cell.db.rows(
                 "SELECT LOWER(i.uuid), i.host, b.deleted FROM block_device_mapping b "
@@ -157,5 +160,6 @@ class VolumeCleanup(ServerSweep):
                 [volume_id],
             )
             revived = revived_among(cell, (uuid for uuid, _host, marked in records if marked))
-            servers.update((uuid, host or "") for uuid, host, marked in records if uuid in revived or not marked)
-        return servers
+            return ((uuid, host or "") for uuid, host, marked in records if uuid in revived or not marked)
+
+        return dict(self.deployment.gather(of))

@@ -37,9 +37,9 @@ class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
             return
         recorded, attached = defaultdict(list), defaultdict(set)
         on_a_host, suspects = set[Candidate](), set[Candidate]()
-        for cell in self.deployment.cells:
-            needs_ids = reboot_drops_attachments(cell)
-            for _id, uuid, volume_id, attachment_id, has_host in self._records_in(cell):
+        cells = self.deployment.each(lambda cell: (reboot_drops_attachments(cell), list(self._records_in(cell))))
+        for needs_ids, records in cells:
+            for _id, uuid, volume_id, attachment_id, has_host in records:
                 pair = Candidate(uuid.lower(), volume_id.lower())
                 recorded[pair].append(attachment_id)
                 if has_host:
@@ -66,7 +66,7 @@ class DiskSweep(LiveSweep[Sequence[DiskWrite]]):
         settled = f"({attachment} IS NULL OR COALESCE(connection_info, '') NOT IN {NO_CONNECTION} OR {old})"
         columns = f"instance_uuid, volume_id, {attachment}, {settled} AND EXISTS (SELECT 1 {owner} AND i.host <> '')"
         if not self.reach:
-            return (row for page in cell.db.pages(columns, BLOCK_DEVICES, in_use) for row in page)
+            return (row for page in cell.db.sift(columns, BLOCK_DEVICES, in_use) for row in page)
         volumes = {one.volume_id for one in self.services.attachments()}
         volumes.update([self.reach.subject.id] if self.reach.subject.type == VOLUME else ())
         select = f"SELECT id, {columns} FROM {BLOCK_DEVICES} WHERE {in_use} AND"

@@ -1,0 +1,47 @@
+"""Several deleted servers' leftovers at once, and the requests that each costs."""
+
+from collections import Counter
+from contextlib import ExitStack
+
+from tests.cloud.lab import by_instance
+from tests.lab.commands import passed, report
+from tests.lab.http_faults import failing, meanwhile, sdk_requests
+from tests.lab.processes import wait_for
+
+EVERYTHING = ["volumes", "ports", "allocations"]
+
+
+def leak(lab):
+    volume, port = lab.new_volume(), lab.new_port()
+    lab.delete(server := lab.boot(volume, ports=[port]), leaking=EVERYTHING)
+    return server, volume, lab.attachments(volume)[0]["id"], port
+
+
+def test_role_needs_few_requests_for_each_leak_and_waits_for_a_busy_service(lab, tmp_path):
+    alive, (server, volume, attachment, port), other = lab.boot(lab.new_volume()), leak(lab), leak(lab)
+    with ExitStack() as stack:
+        logs = {one: stack.enter_context(sdk_requests(one)) for one in ("nova", "cinder", "neutron", "placement")}
+        stack.enter_context(failing("cinder", f"^DELETE .*/attachments/{other[2]}", 429, once=True))
+        passed(lab.playbook("run", tmp_path, "--tags", "cloud"))
+    assert report(tmp_path)["totals"]["done"] == 6
+    own = Counter(
+        service
+        for service, log in logs.items()
+        for entry in log
+        if any(id_ in entry["request"].partition("marker=")[0] for id_ in (server, volume, attachment, port))
+    )
+    assert own == {"nova": 3, "cinder": 5, "neutron": 4, "placement": 3}
+    assert lab.disks(alive)
+    assert lab.allocations(alive)
+
+
+def test_slow_fix_does_not_hold_up_another_servers(lab):
+    volumes = [lab.new_volume(), lab.new_volume()]
+    for volume in volumes:
+        lab.delete(lab.boot(volume), leaking=["volumes"])
+
+    def one_is_free():
+        wait_for(lambda: "available" in map(lab.volume_status, volumes), "the other volume")
+
+    result = meanwhile("cinder", "^DELETE .*/attachments/", lambda: lab.run("shelved_volume_cleanup"), one_is_free)
+    assert list(by_instance(result).values()) == ["done"] * 2
