@@ -1,4 +1,4 @@
-"""python -m tests.bench [--nova-34] [peers] [profile] [writer] [distance] [space] [desk] [guests] [role] [scale]"""
+"""python -m tests.bench [--nova-34] [PART ...]"""
 
 import argparse
 import sys
@@ -8,11 +8,27 @@ from functools import partial
 
 from tests.lab.processes import LabError, end_like_ctrl_c
 
-from . import contenders, desk, distance, guests, peers, profile, role, scale, space, writer
+from . import (
+    cells,
+    contenders,
+    desk,
+    distance,
+    findings,
+    fixes,
+    guests,
+    night,
+    peers,
+    profile,
+    role,
+    scale,
+    space,
+    writer,
+)
 from .arena import Arena, arena
 
 _ON_DATABASES = ("peers", "profile", "writer", "distance", "space", "desk")
-_PARTS = (*_ON_DATABASES, "guests", "role", "scale")
+_SLOW = ("findings", "fixes", "scale")
+_PARTS = (*_ON_DATABASES, "guests", "role", "night", "cells", *_SLOW)
 
 
 def beside_a_writer(field: Arena, nova_34: bool) -> None:
@@ -57,13 +73,16 @@ def on_databases(parts: set[str], arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run it with nothing else running.")
-    parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help="the default is all but scale")
+    parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help=f"the default is all but {_SLOW}")
     parser.add_argument("--nova-34", action="store_true", help="also nova-manage 34, which takes many minutes")
     parser.add_argument("--instances", type=int, default=20_000)
     parser.add_argument("--large", type=int, default=1_000_000, help="the instances of the large cloud in scale")
+    parser.add_argument("--findings", type=int, default=300_000)
+    parser.add_argument("--leaks", type=int, default=1000, help="the deleted servers in fixes")
+    parser.add_argument("--cells", type=int, default=200, help="the cells of the large cloud whose statements count")
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    parts = set(arguments.parts or _PARTS[:-1])
+    parts = set(arguments.parts) or set(_PARTS) - set(_SLOW)
     if not parts <= set(_PARTS):
         parser.error(f"the parts are {', '.join(_PARTS)}")
     if parts & set(_ON_DATABASES):
@@ -80,6 +99,15 @@ def main() -> None:
             with arena(instances) as field:
                 costs.append(scale.costs(field, instances))
         scale.compare(costs[0], costs[1], arguments.large / arguments.instances)
+    if "night" in parts:
+        night.measure((arguments.instances, 10 * arguments.instances), arguments.repeats)
+    if "findings" in parts:
+        findings.measure(arguments.findings)
+    if "cells" in parts:
+        cells.statements((10, arguments.cells))
+        cells.survey((5, 50), arguments.repeats)
+    if "fixes" in parts:
+        fixes.measure(arguments.leaks)
     if "role" in parts:
         role.measure(arguments.instances, arguments.repeats)
 

@@ -34,11 +34,11 @@ class Measurement:
 
 
 class Arena:
-    def __init__(self, databases: NovaDatabases, instances: int) -> None:
+    def __init__(self, databases: NovaDatabases, instances: int, deleted: float) -> None:
         self.databases = databases
         self.server = databases.server
         databases.create()
-        seed(self.server, "cell1", instances)
+        seed(self.server, "cell1", instances, deleted)
         # nova-manage 27 does not copy these newer columns. Clear them, so that its result can be compared with ours.
         self.server.query(
             "UPDATE instances SET compute_id = NULL WHERE deleted <> 0; UPDATE migrations SET dest_compute_id = NULL",
@@ -105,7 +105,7 @@ class Arena:
 
 
 @contextmanager
-def arena(instances: int) -> Iterator[Arena]:
-    """Yield a seeded database. Half of its instances are deleted, all more than 90 days ago."""
+def arena(instances: int, deleted: float = 0.5) -> Iterator[Arena]:
+    """Yield a seeded database. That share of its instances is deleted, all more than 90 days ago."""
     with scratch_server(_OPTIONS) as server:
-        yield Arena(NovaDatabases(server), instances)
+        yield Arena(NovaDatabases(server), instances, deleted)

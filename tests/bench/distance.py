@@ -14,7 +14,7 @@ from . import contenders
 from .arena import Arena
 
 _MILLISECONDS = (0, 5, 20, 50)
-_TARGET_AT = 20
+_FAR = 20
 _REPEATS = 3
 _DELETED = "nova_cell1.instances WHERE deleted <> 0"
 
@@ -50,8 +50,8 @@ def measure(field: Arena) -> None:
     print(f"\nSeconds with a round trip of {', '.join(map(str, _MILLISECONDS))} ms")
     for name, (contender, start, rest) in entrants.items():
         times = defaultdict(list)
-        # The target compares two distances. Repeat those two in turns.
-        for distance in (*_MILLISECONDS, *(0, _TARGET_AT) * (_REPEATS - 1 if name.startswith("nova_") else 0)):
+        # The result compares two distances. Repeat those two in turns.
+        for distance in (*_MILLISECONDS, *(0, _FAR) * (_REPEATS - 1 if name.startswith("nova_") else 0)):
             field.restore(start)
             port = field.server.port
             with at_a_distance(port, distance / 1000) if distance else nullcontext(port) as far:
@@ -61,5 +61,5 @@ def measure(field: Arena) -> None:
             if field.server.value(f"SELECT COUNT(*) FROM {rest}"):
                 raise LabError(f"{name} did not do all its work.")
         medians = {distance: statistics.median(seconds) for distance, seconds in times.items()}
-        pace = f"{medians[0] / medians[_TARGET_AT]:.2f} of its pace at {_TARGET_AT} ms (our target: 0.25)"
+        pace = f"{medians[0] / medians[_FAR]:.2f} of its pace at {_FAR} ms"
         print(f"  {name:<34}{''.join(f'{seconds:7.1f}' for seconds in medians.values())}   {pace}")

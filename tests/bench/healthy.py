@@ -1,11 +1,17 @@
 """A real cloud full of healthy servers, which are copies of one server."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from tests.lab import services
 from tests.lab.config import SQL
+from tests.lab.sql_server import NO_SYNC
 from tests.lab.tenant import Tenant
 
-_ID_STEP = 1000
+PAGE = 1000
+_ID_STEP, _BEAT_SECONDS = 1000, 10
+_MAC_START = "'fe:', LOWER(INSERT(LPAD(HEX(seq), 4, '0'), 3, 0, ':'))"
 _NUMBERED = (
     *(f"nova_cell1.{table}" for table in ("instances", "instance_extra", "instance_info_caches", "instance_actions")),
     *(f"nova_cell1.{table}" for table in ("block_device_mapping", "virtual_interfaces")),
@@ -13,10 +19,21 @@ _NUMBERED = (
 )
 
 
-class HealthyCloud:
-    """Each server has a volume, a port and an allocation."""
+@contextmanager
+def large_lab() -> Iterator[None]:
+    """Run the lab with the usual page size, and with a buffer pool that its data fits."""
+    SQL.options = (*NO_SYNC, "--innodb-buffer-pool-size=8G")
+    try:
+        services.up(page_limit=PAGE)
+        yield
+    finally:
+        services.down()
 
-    def __init__(self) -> None:
+
+class HealthyCloud:
+    """Each server has a volume, a port and an allocation. With `leaking`, it is deleted and has left those."""
+
+    def __init__(self, leaking: Sequence[str] = ()) -> None:
         tenant = Tenant()
         self._volume = tenant.new_volume()
         uuid = tenant.boot(self._volume, nova_ports=1)
@@ -25,6 +42,8 @@ class HealthyCloud:
         mac = SQL.value("SELECT mac_address FROM neutron.ports WHERE id = %s", self._port)
         self._ids = [uuid, self._volume, self._port, attachment["id"], record, mac]
         self.servers = 1
+        if leaking:
+            tenant.delete(uuid, leaking)
 
     def grow(self, servers: int) -> None:
         attribute = SQL.value("SELECT standard_attr_id FROM neutron.ports WHERE id = %s", self._port)
@@ -69,6 +88,24 @@ class HealthyCloud:
             f"SET b.host = {name('p.device_id')} WHERE b.host = 'compute1'"
         )
 
+    @contextmanager
+    def hosts_up(self) -> Iterator[None]:
+        """Send the heartbeats of the copied hosts, which have no process."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while True:
+                SQL.query(f"UPDATE nova_cell1.services SET last_seen_up = UTC_TIMESTAMP() WHERE id > {_ID_STEP}")
+                if done.wait(_BEAT_SECONDS):
+                    return
+
+        (thread := threading.Thread(target=beat)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
     def _copy(self, table: str, where: str, sequence: str, ids: Sequence[str], numbers: Sequence[str]) -> None:
         """Copy rows of a table. Each copy gets its own `ids`, and its own values in the columns `numbers`."""
         expressions = []
@@ -78,7 +115,8 @@ class HealthyCloud:
                 expression += f" + seq * {_ID_STEP}"
             elif "char" in column["Type"] or "text" in column["Type"]:
                 for id_ in ids:
-                    expression = f"REPLACE({expression}, '{id_}', CONCAT(LPAD(seq, 8, '0'), '{id_[8:]}'))"
+                    start = _MAC_START if ":" in id_ else "LPAD(seq, 8, '0')"
+                    expression = f"REPLACE({expression}, '{id_}', CONCAT({start}, '{id_[8:]}'))"
             expressions.append(expression)
         select = f"SELECT {', '.join(expressions)} FROM {table} t, {sequence} WHERE {where}"
         SQL.query(f"SET foreign_key_checks = 0; INSERT INTO {table} {select}")

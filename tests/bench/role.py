@@ -3,62 +3,47 @@
 The role is compared with one module, and an audit is compared with Cinder's own listing.
 """
 
-import statistics
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
-from tests.lab import catalog, services
-from tests.lab.commands import environment, passed, report
-from tests.lab.config import NOVA_CONF, URLS
+from tests.lab import catalog
+from tests.lab.commands import report
+from tests.lab.config import NOVA_CONF, SQL, URLS
 from tests.lab.http_faults import sdk_requests
 from tests.lab.paths import STATE
 from tests.lab.processes import LabError
 
-from .healthy import HealthyCloud
+from .healthy import PAGE, HealthyCloud, large_lab
+from .timing import Cost, in_turns, playbook, timed
 
-_PAGE = 1000
 _AUDITS = 5
 _HOSTS = 100
-_FOLDER, _PEAK = STATE / "bench", STATE / "peak"
+_FOLDER = STATE / "bench"
+_GIVEN = {"nova_config": NOVA_CONF, "cloud": "admin", "state_dir": _FOLDER, "purge_older_than": "90d"}
 
 
-def _ansible(program: str, *arguments: str) -> str:
-    """Run an Ansible command, with the warnings that a user gets. Write its largest process's peak memory to _PEAK."""
-    command = [
-        "/usr/bin/time",
-        "--format=%M",
-        f"--output={_PEAK}",
-        str(Path(sys.executable).parent / program),
-        *arguments,
-    ]
-    env = environment(ANSIBLE_LOCALHOST_WARNING="true", ANSIBLE_INVENTORY_UNPARSED_WARNING="true")
-    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    return passed(done) + done.stderr
+def _ad_hoc(module: str, options: str = "") -> None:
+    timed("ansible", "localhost", "-m", f"stacktidy.cleanup.{module}", "-a", f"nova_config={NOVA_CONF} {options}")
 
 
-def _ad_hoc() -> None:
-    _ansible("ansible", "localhost", "-m", "stacktidy.cleanup.nova_cell_info", "-a", f"nova_config={NOVA_CONF}")
-
-
-def _playbook(name: str) -> str:
-    variables = f"nova_cleanup_nova_config={NOVA_CONF} nova_cleanup_cloud=admin nova_cleanup_state_dir={_FOLDER}"
-    variables += " nova_cleanup_purge_older_than=90d"
-    output = _ansible("ansible-playbook", f"stacktidy.cleanup.{name}", "-e", variables)
-    result = report(_FOLDER, name)
+def _playbook(name: str) -> Cost:
+    cost, result = playbook(name, _GIVEN), report(_FOLDER, name)
     not_ok = {key for key, step in result["steps"].items() if step["status"] != "ok"}
     if any(result["totals"].values()) or not_ok - {"history_trim", "guests"}:  # these are off by default
-        raise LabError(f"Every step should have looked, and found nothing:\n{output}")
-    return output
+        raise LabError(f"Every step should have looked, and found nothing:\n{cost.output}")
+    return cost
+
+
+def _explain(uuid: str, *, cloud: bool) -> None:
+    told = playbook("explain", {**_GIVEN, "subject": uuid, "cloud_steps": cloud}).output
+    if "We find nothing wrong" not in told:
+        raise LabError(f"Explain should have found nothing:\n{told}")
 
 
 def _list_cinder(servers: int) -> None:
     session, headers = catalog.connect("admin", "admin").session, {"OpenStack-API-Version": "volume 3.44"}
-    query: dict[str, object] = {"all_tenants": 1, "limit": _PAGE}
+    query: dict[str, object] = {"all_tenants": 1, "limit": PAGE}
     while page := session.get(f"{URLS['cinder-api']}/v3/attachments", params=query, headers=headers).json()[
         "attachments"
     ]:
@@ -68,42 +53,44 @@ def _list_cinder(servers: int) -> None:
         raise LabError("Cinder did not list an attachment for each server.")
 
 
-def _in_turns(contenders: Mapping[str, Callable[[], object]], repeats: int) -> list[float]:
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(repeats):
-        for name, contender in contenders.items():
-            began = time.monotonic()
-            contender()
-            times[name].append(time.monotonic() - began)
-    for name, seconds in times.items():
-        print(f"  {name:<24}{statistics.median(seconds):6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
-    return [statistics.median(seconds) for seconds in times.values()]
-
-
 def _memory_and_requests(servers: int) -> None:
     with ExitStack() as logs:
-        names = ("keystone", "nova", "cinder", "neutron", "placement")
+        names = ("keystone", "nova", "cinder", "neutron", "placement", "glance")
         seen = {name: logs.enter_context(sdk_requests(name)) for name in names}
-        _playbook("audit")
+        cost = _playbook("audit")
     requests = ", ".join(f"{len(entries)} to {name}" for name, entries in seen.items())
-    print(f"  {servers:>7,} servers {int(_PEAK.read_text()) * 1024 / 1e6:4.0f} MB, {requests}")
+    print(f"  {servers:>7,} servers {cost.megabytes:4.0f} MB, {requests}")
 
 
 def _audit_beside_listing(servers: int, start: float) -> None:
-    listing, audit = _in_turns(
+    listing, audit = in_turns(
         {"Cinder's listing": partial(_list_cinder, servers), "the audit": partial(_playbook, "audit")}, _AUDITS
     )
     ratio = (audit - start) / listing
-    print(f"  Less the ad-hoc call's {start:.1f} s, that is {ratio:.2f} times the listing (target: 1.25)")
+    print(f"  Less the ad-hoc call's {start:.1f} s, that is {ratio:.2f} times the listing.")
+
+
+def _starts(repeats: int) -> float:
+    """Time the calls that have almost nothing to do. Return the time of the simplest."""
+    server = SQL.value("SELECT uuid FROM nova_cell1.instances")
+    calls: dict[str, Callable[[], object]] = {
+        "nova_cell_info, ad hoc": partial(_ad_hoc, "nova_cell_info"),
+        "nova_port_cleanup, ad hoc": partial(_ad_hoc, "nova_port_cleanup", "cloud=admin"),
+        "the role": partial(_playbook, "run"),
+        "explain, databases only": partial(_explain, server, cloud=False),
+        "explain": partial(_explain, server, cloud=True),
+    }
+    start, login, idle, brief, told = in_turns(calls, repeats)
+    print(f"  As multiples of the first: {idle / start:.2f}, {brief / start:.2f} and {told / start:.2f}.")
+    print(f"  Explain takes {told / login:.2f} times as long as the module that also logs in.")
+    return start
 
 
 def measure(servers: int, repeats: int) -> None:
-    try:
-        services.up(page_limit=_PAGE)
+    with large_lab():
         cloud = HealthyCloud()
-        print(f"\nA run with nothing to do prints {len(_playbook('run').splitlines())} lines (target: 50)")
-        start, idle = _in_turns({"nova_cell_info, ad hoc": _ad_hoc, "the role": partial(_playbook, "run")}, repeats)
-        print(f"  That is {idle / start:.2f} times the one module (target: 3.5)")
+        print(f"\nA run with nothing to do prints {len(_playbook('run').output.splitlines())} lines")
+        start = _starts(repeats)
         print("\nAn audit's largest process, and its requests")
         _memory_and_requests(cloud.servers)
         for size in (servers // 4, servers):
@@ -113,7 +100,6 @@ def measure(servers: int, repeats: int) -> None:
         _audit_beside_listing(servers, start)
         cloud.spread(_HOSTS)
         print(f"\nThe same, spread over {_HOSTS} hosts")
-        _memory_and_requests(servers)
-        _audit_beside_listing(servers, start)
-    finally:
-        services.down()
+        with cloud.hosts_up():
+            _memory_and_requests(servers)
+            _audit_beside_listing(servers, start)
