@@ -3,8 +3,9 @@
 from collections import Counter
 from contextlib import ExitStack
 
-from tests.cloud.lab import by_instance
+from tests.cloud.lab import by_instance, by_resource
 from tests.lab.commands import passed, report
+from tests.lab.config import SQL
 from tests.lab.http_faults import failing, meanwhile, sdk_requests
 from tests.lab.processes import wait_for
 
@@ -45,3 +46,18 @@ def test_slow_fix_does_not_hold_up_another_servers(lab):
 
     result = meanwhile("cinder", "^DELETE .*/attachments/", lambda: lab.run("shelved_volume_cleanup"), one_is_free)
     assert list(by_instance(result).values()) == ["done"] * 2
+
+
+def test_requests_that_fail_side_by_side_are_one_outage_and_stop_nothing(lab):
+    lab.delete(dead := lab.boot())
+    ports = [lab.new_port(device_id=dead, device_owner="compute:nova") for _ in range(5)]
+    with failing("neutron", f"^GET .*/ports/({'|'.join(ports[:4])})", 500):
+        result = lab.fail("port_cleanup")
+    assert by_resource(result) == {**dict.fromkeys(ports[:4], "failed"), ports[4]: "done"}
+
+
+def test_audit_still_reads_the_bindings_of_a_port_that_has_no_active_one(lab, tmp_path):
+    lab.delete(lab.boot(ports=[port := lab.new_port()]), leaking=["ports"])
+    SQL.query("UPDATE neutron.ml2_port_bindings SET host = 'removed', status = 'INACTIVE' WHERE port_id = %s", port)
+    passed(lab.playbook("audit", tmp_path, "--tags", "ports", hold_down_hosts=False))
+    assert "removed" in str(report(tmp_path, "audit")["findings"])

@@ -73,6 +73,7 @@ def test_many_cells_are_asked_once_and_a_server_that_is_alive_in_one_keeps_its_a
 def test_audit_tells_the_journals_size_and_a_step_without_room_does_not_start(nova, tmp_path):
     servers, full = [nova.archived(10) for _ in range(3)], "/proc/journal.jsonl"  # it has no free space
     assert "A run would refuse a step. The journal needs" in passed(nova.playbook("audit", tmp_path, journal=full))
+    passed(nova.playbook("audit", tmp_path / "other", journal=f"/{'x' * 300}/journal.jsonl"))  # it cannot look there
     plan = {"plan": tmp_path / "reports/audit-latest.json"}
     assert "The journal needs" in nova.playbook("run", tmp_path, journal=full, **plan).stdout
     assert "The journal needs" in nova.fail("instance_mapping_purge", journal=full)["msg"]

@@ -14,7 +14,7 @@ from .._db.session import Session
 from .._nova.census import Census
 
 _MAPPINGS = "SELECT instance_uuid, cell_id FROM instance_mappings WHERE instance_uuid IN %s"
-_FEW_CELLS, _FIRST_SERVERS, _FRESH_SECONDS = 5, 100, 300
+_FEW_CELLS, _FIRST_SERVERS, _FRESH_SECONDS = 5, 100, 60
 
 
 def mapped_elsewhere(deployment: Deployment, cell: Cell, uuids: Iterable[str]) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from .budget import OutOfTimeError
@@ -31,7 +32,12 @@ def lanes(items: Sequence[T], keys: Callable[[T], Iterable[Hashable]]) -> list[l
     return sorted(found.values(), key=len, reverse=True)
 
 
-def side_by_side(all_lanes: Sequence[Sequence[T]], work: Callable[[T], None], workers: int) -> None:
+def side_by_side(
+    all_lanes: Sequence[Sequence[T]],
+    work: Callable[[T], None],
+    workers: int,
+    turn: Callable[[], AbstractContextManager[None]],
+) -> None:
     """After an error no further item is begun. Those under way end first, and then the error is raised."""
     errors: list[Exception] = []
     waiting, lock = iter(all_lanes), threading.Lock()
@@ -40,14 +46,18 @@ def side_by_side(all_lanes: Sequence[Sequence[T]], work: Callable[[T], None], wo
         with lock:
             return next(waiting, ())
 
+    def attempt(item: T) -> None:
+        with turn():
+            try:
+                if not errors:
+                    work(item)
+            except Exception as error:
+                errors.append(error)
+
     def worker() -> None:
-        try:
-            while not errors and (lane := next_lane()):
-                for item in lane:
-                    if not errors:
-                        work(item)
-        except Exception as error:
-            errors.append(error)
+        while not errors and (lane := next_lane()):
+            for item in lane:
+                attempt(item)
 
     with ThreadPoolExecutor(workers) as pool:
         for _worker in range(min(workers, len(all_lanes))):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Final, cast
 from urllib.parse import quote
 
@@ -34,16 +34,18 @@ class Cinder:
         A volume's own list of attachments leaves out the reserved ones. A request by id gets a 400 from Cinder for some
         attachments of NFS volumes.
         """
-        listed = self._api.pages("/attachments", "attachments", self._may_have_more, all_tenants=1, **filters)
+        more = partial(self._may_have_more, whole=not filters)
+        listed = self._api.pages("/attachments", "attachments", more, all_tenants=1, **filters)
         return cast("Iterator[AttachmentEntry]", listed)
 
-    def _may_have_more(self, body: Json) -> bool:
+    def _may_have_more(self, body: Json, *, whole: bool) -> bool:
         """This list has no link to its next page, and Cinder's own limit may be below ours.
 
-        So a page is known to be the last only if we have seen a longer one.
+        So a page is known to be the last only if we have seen a longer one. The whole list goes on to an empty page,
+        because the nodes behind a load balancer may have different limits.
         """
         self.longest_page = max(self.longest_page, len(body["attachments"]))
-        return len(body["attachments"]) == self.longest_page
+        return whole or len(body["attachments"]) == self.longest_page
 
     def volume(self, volume_id: str) -> Volume | None:
         return cast("Volume | None", self._api.get_or_none(f"/volumes/{volume_id}", "volume"))

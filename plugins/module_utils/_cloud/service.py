@@ -13,7 +13,7 @@ from .._base.budget import BUDGET, OutOfTimeError
 from .._base.errors import CleanupError, NotCheckedError
 from .._base.result import Values
 from .._base.values import Json
-from .pace import Pace
+from .pace import PACE
 
 Proxy = Callable[[], Any]
 """Returns the SDK's adapter for a service. It is called late, because that may cost a request."""
@@ -91,9 +91,8 @@ class Service:
         self._name = name
         self._proxy = proxy
         self._version = version
-        self._pace = Pace()
-        self._failures: dict[bool, list[str]] = {True: [], False: []}
-        """The latest failures in a row, for reads and for writes. A service may fail at only one of them."""
+        self._failures: dict[bool, list[tuple[float, str]]] = {True: [], False: []}
+        """The time and text of the latest failures in a row, for reads and for writes. Only one kind may fail."""
 
     def get(self, path: str, key: str, **query: object) -> Any:
         return self.field(self.request("GET", path, query=query), key)
@@ -146,11 +145,11 @@ class Service:
         once: bool = False,
     ) -> Reply:
         """Send a request, and raise unless its status is 2xx or in `accept`. Set `once` if a retry is not safe."""
-        failures = self._failures[method == "GET"]
-        if len(failures) >= _MAX_FAILURES:
+        failures, first_try = self._failures[method == "GET"], time.monotonic()
+        if len(so_far := failures[:]) >= _MAX_FAILURES:
             raise ServiceDownError(
-                f"{self._name} has failed {len(failures)} requests in a row, so this task sends it no more. Check the "
-                f"service, then run again. The last failure was: {failures[-1]}"
+                f"{self._name} has failed {len(so_far)} requests in a row, so this task sends it no more. Check the "
+                f"service, then run again. The last failure was: {so_far[-1][1]}"
             )
         version = {"OpenStack-API-Version": self._version.header} if self._version else {}
         failure, status, timeouts, asked = "", None, 0, 0
@@ -159,27 +158,29 @@ class Service:
             if timeouts >= _MAX_TIMEOUTS or (attempt and not BUDGET.left and (not status or method == "GET")):
                 break
             time.sleep(max(wait, min(asked, BUDGET.left)))
+            kind, began = f"{self._name} {method} {sorted(query or ())}", time.monotonic()
             try:
-                with self._pace.turn(f"{method} {sorted(query or ())}") as turn:
-                    response = self._proxy().request(
-                        path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
-                    )
-                    turn.overloaded = response.status_code in _OVERLOADED
+                response = self._proxy().request(
+                    path, method, params=query, json=body, headers={**version, **(headers or {})}, **_SDK_OPTIONS
+                )
             except Exception as error:  # the SDK, keystoneauth and requests share no base class
+                PACE.learn(kind, time.monotonic() - began, overloaded=True)
                 timed_out = "Timeout" in type(error).__name__
                 why = f"did not answer {method} {path} in time" if timed_out else f"cannot be reached: {error}"
                 failure, status, timeouts = f"{self._name} {why}".rstrip(".") + ".", None, timeouts + timed_out
                 continue
             text = "" if response.ok else " ".join(response.text.split())[:_MAX_QUOTED].rstrip(".")
             status, asked = response.status_code, _retry_after(response)
+            PACE.learn(kind, time.monotonic() - began, overloaded=status in _OVERLOADED)
             failure = f"{self._name} answered {status} to {method} {path}: {text}."
             if status not in _PASSING:
                 failures.clear()
                 reply = Reply(status, _json(response), response.headers, attempt > 0, failure)
                 return self._accepted(reply, accept, is_write=method != "GET")
         # One resource that the service cannot change must not stop the work on all others.
-        if method == "GET" or status != _ITS_OWN_ERROR:
-            failures.append(failure)
+        # Requests that fail side by side count once, because they show only one short outage.
+        if (method == "GET" or status != _ITS_OWN_ERROR) and all(when <= first_try for when, _text in failures[:]):
+            failures.append((time.monotonic(), failure))
         raise CloudError(failure)
 
     def _accepted(self, reply: Reply, accept: Collection[int], *, is_write: bool) -> Reply:

@@ -279,8 +279,10 @@ class Deployment:
         """Raise if the cell's URL leads to another cell. With swapped URLs, every healthy mapping would look wrong."""
         # A resize between cells begins with a hidden copy in the new cell, which names the host in the old cell.
         own = f"deleted = 0 AND host <> '' AND {cell.schema.column_or('instances', 'hidden', 'FALSE')} IS NOT TRUE"
+        # The index gives the distinct hosts without a scan, but only if that query has no condition.
         hosts = cell.db.rows(
-            f"SELECT DISTINCT host FROM (SELECT host FROM instances WHERE {own} LIMIT {_HOST_SAMPLE}) some_rows"
+            "SELECT name FROM (SELECT DISTINCT host AS name FROM instances) hosts "
+            f"WHERE (SELECT 1 FROM instances WHERE host = name AND {own} LIMIT 1) LIMIT {_HOST_SAMPLE}"
         )
         mapped = self.api.rows_for("SELECT cell_id FROM host_mappings WHERE host IN %s", [row[0] for row in hosts])
         owners = {row[0] for row in mapped}

@@ -9,6 +9,7 @@ from .._base.errors import CleanupError, describe
 from .._base.lanes import lanes, side_by_side
 from .._base.reasons import Code, Reason
 from .._base.values import chunks
+from .._cloud.pace import PACE
 from .._cloud.service import CloudError, RefusedError, ServiceDownError
 from .._db.errors import LockedError
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
@@ -43,7 +44,7 @@ class Fixer:
         for action in self._sweep.step.actions:
             planned = [place for place in self._places(PLANNED) if self._findings[place].action == action.name]
             apart = [place for place in planned if self._changes(place)]
-            side_by_side(lanes(apart, self._changes), lambda place: self._try([place]), self._sweep.workers)
+            side_by_side(lanes(apart, self._changes), lambda place: self._try([place]), self._sweep.workers, PACE.turn)
             for places in chunks(sorted(set(planned).difference(apart)), self._sweep.batch_sizes.get(action, 1)):
                 self._try(places)
         self._read_back()

@@ -12,6 +12,7 @@ from .._base.errors import CleanupError, NotCheckedError, describe
 from .._base.lanes import side_by_side
 from .._base.naming import named
 from .._base.reasons import Code, Reason
+from .._cloud.pace import PACE
 from . import journal_size
 from .finding import DONE, FAILED, PLANNED, SKIPPED, Finding
 from .fixer import Fixer
@@ -196,7 +197,9 @@ class Runner:
             one(self._suspects[-1])
             return
         some = reversed(self._suspects[-workers * (1 if BUDGET.limited else _AHEAD) :])
-        side_by_side([[pair] for pair in some if not (pair[1].alive or pair[0] in self._ahead)], in_time, workers)
+        side_by_side(
+            [[pair] for pair in some if not (pair[1].alive or pair[0] in self._ahead)], in_time, workers, PACE.turn
+        )
 
     def _mind_the_journal(self) -> None:
         if not (self._journal and (size := journal_size.estimate(self._sweep, self._journal, self._findings))):

@@ -224,8 +224,9 @@ def _with_plan_in_a_file(call: Call, deployment: Deployment, folder: Path) -> Ca
 
 def _about_the_journal(calls: list[Call], path: Path | None) -> list[str]:
     size = sum((call.result or {}).get("journal_bytes", 0) for call in calls if not call.only_looks)
-    if path and (why := no_room(path, size)):
-        return [f"A run would refuse a step. {why}"]
+    with suppress(CleanupError):  # an audit writes no journal, so its user may have no access to that folder
+        if path and (why := no_room(path, size)):
+            return [f"A run would refuse a step. {why}"]
     return [f"A run will write about {size / 2**20:,.0f} MiB to its journal."] if size >= _WORTH_A_NOTE else []
 
 

@@ -1,5 +1,6 @@
 import random
 import threading
+from contextlib import nullcontext
 
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._base.budget import OutOfTimeError
@@ -28,5 +29,5 @@ def test_error_lets_work_under_way_end_starts_no_more_and_is_not_hidden_by_the_t
 
     late, broken = OutOfTimeError("late"), KeyError("broken")
     with pytest.raises(KeyError):
-        side_by_side([[late, "next"], [broken], ["waiting"]], work, 2)
+        side_by_side([[late, "next"], [broken], ["waiting"]], work, 2, nullcontext)
     assert set(begun) == {late, broken}

@@ -1,4 +1,5 @@
 import math
+from contextlib import ExitStack
 
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.pace import Pace
 
@@ -19,8 +20,16 @@ QUICK, REFUSED = (0.1, False), (0.1, True)
         "recovers": ([REFUSED, *[QUICK] * 21], 5),
     },
 )
-def test_requests_at_once(answers, allowed):
+def test_fixes_at_once(answers, allowed):
     pace = Pace()
     for seconds, overloaded in answers:
-        pace.learn("GET", seconds, int(min(8, pace.allowed)), overloaded=overloaded)
+        with ExitStack() as turns:
+            for _ in range(int(min(8, pace.allowed))):
+                turns.enter_context(pace.turn())
+            pace.learn("GET", seconds, overloaded=overloaded)
     assert allowed <= pace.allowed <= allowed + 0.1
+
+
+def test_trouble_of_a_listing_does_not_slow_the_fixes_that_follow():
+    (pace := Pace()).learn("GET", 60, overloaded=True)
+    assert pace.allowed == math.inf

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.pace import PACE
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._cloud.service import ServiceDownError
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._engine.verdict import Repair
 
@@ -68,3 +69,11 @@ def test_service_that_is_down_stops_the_workers_and_the_result_says_what_was_don
     assert result.problems == ["Down."]
     assert sorted(id_ for id_, fate in fates(result).items() if fate == "done") == sorted(street.writes)
     assert "a3" not in street.writes
+
+
+def test_fix_that_must_wait_for_a_busy_service_waits_before_it_is_judged_again(monkeypatch):
+    street = Street(*"abcdefgh")
+    monkeypatch.setattr(PACE, "allowed", 1)
+    street.during = lambda _id: time.sleep(0.005)
+    assert set(fates(sweep(street)).values()) == {"done"}
+    assert {len(ids) for ids in street.together} == {1}

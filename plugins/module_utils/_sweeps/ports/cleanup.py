@@ -86,7 +86,8 @@ class PortCleanup(ServerSweep):
         return self.removal(found, instance, fix, [port["id"]], needed_by_guest=leak.needed_by_guest)
 
     def _read(self, instance: Instance, port: Port) -> LeakedPort:
-        bindings = [] if port["id"] in self._listed_as_plain else self.cloud.neutron.bindings(port)
+        plain = port["id"] in self._listed_as_plain and "binding:vif_type" in port  # else it has no active binding
+        bindings = [] if plain else self.cloud.neutron.bindings(port)
         self._listed_as_plain.discard(port["id"])
         spare = hosts_with(bindings, INACTIVE)
         active = [host for host in [port.get(HOST)] if host and host not in spare]
