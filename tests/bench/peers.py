@@ -45,7 +45,7 @@ def race(field: Arena, repeats: int, nova_34: bool) -> None:
         if differing := {table for run in its_runs for table in _differing(run.checksums, runs[_OURS][0].checksums)}:
             raise LabError(f"{name} and we disagree on {', '.join(sorted(differing))}.")
     ours, floor = (statistics.median(run.settled for run in runs[name]) for name in (_OURS, "floor"))
-    print(f"  Until InnoDB has purged, we take {ours / floor:.2f} times the floor (aim: 0.8, and at most 1.0)")
+    print(f"  Until InnoDB has purged, we take {ours / floor:.2f} times the floor")
     best = min(_median(its_runs) for name, its_runs in runs.items() if name.startswith("nova-manage 27"))
     print(f"  We are {best / _median(runs[_OURS]):.2f} times as fast as nova-manage 27 at its best")
     print("  All left every table the same.\n\nFirst cleanup of an old backlog")

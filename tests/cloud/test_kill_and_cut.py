@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ from tests.lab.config import SQL
 from tests.lab.http_faults import failing
 from tests.lab.sql_proxy import Fault, sql_proxy
 
-ROUNDS, SERVERS, CUT_SHARE = 8, 8, 0.03
+ROUNDS, SERVERS, CUT_SHARE = 4, 12, 0.03
 SWEEPS = {
     "shelved_volume_cleanup": ("cinder", "SELECT id, instance_uuid FROM cinder.volume_attachment WHERE NOT deleted"),
     "port_cleanup": ("neutron", "SELECT id, device_id FROM neutron.ports WHERE device_owner LIKE 'compute:%'"),
@@ -24,12 +25,10 @@ def held(module):
     return {tuple(row.values()) for row in SQL.query(SWEEPS[module][1])}
 
 
-def troubled_run(lab, module, journal, rng, seen):
-    size, writing, last = journal.stat().st_size, itertools.count(), rng.randrange(25)
+def troubled_run(lab, module, journal, rng, seen, kill):
+    size = journal.stat().st_size
 
     def hook(_statement):
-        if journal.stat().st_size > size and next(writing) == last:
-            process.kill()
         if rng.random() < CUT_SHARE:
             seen["cuts"] += 1
             return rng.choice([Fault.CUT_BEFORE, Fault.CUT_AFTER])
@@ -42,6 +41,11 @@ def troubled_run(lab, module, journal, rng, seen):
         url = SQL.url("nova_cell1", port) + "&ssl_disabled=true"
         options = {**lab.defaults(module), "journal": journal, "cell_database_urls": {"cell1": url}}
         process = start_module(f"nova_{module}", options)
+        while process.poll() is None and journal.stat().st_size == size:
+            time.sleep(0.005)
+        if kill:
+            time.sleep(rng.uniform(0, 0.15))
+            process.kill()
         output = process.communicate()
     if process.returncode >= 0:
         module_result(*output)
@@ -59,13 +63,13 @@ def test_only_leaks_go_each_is_journalled_first_and_the_next_run_finishes(lab, t
         for _ in range(SERVERS):
             lab.delete(lab.boot(lab.new_volume(), ports=[lab.new_port()]), leaking=["volumes", "ports", "allocations"])
         with lab.watched_backend():
-            for module in [*SWEEPS] * 2:
+            for module, kill in itertools.product(SWEEPS, (True, True, False)):
                 before = held(module)
-                troubled_run(lab, module, journal, rng, seen)
+                troubled_run(lab, module, journal, rng, seen, kill)
                 gone, text = before - held(module), journal.read_text()
                 seen["freed"] += len(gone)
                 assert alive[module] <= held(module)
-                assert not [one for one in gone if f':{one[1]}:{one[0]}"' not in text]
+                assert not [one for one in gone if f':{one[0]}:{one[1]}"' not in text]
             passed(lab.playbook("run", tmp_path, "--tags", "cloud"))
         assert {module: held(module) for module in SWEEPS} == alive
     print(seen)
