@@ -1,6 +1,7 @@
 """Counts the statements of a small night on many cells, and times the survey of cells that are far away."""
 
 import statistics
+from collections import Counter
 
 from tests.lab.commands import report
 from tests.lab.config import NOVA_CONF, SQL
@@ -9,7 +10,7 @@ from tests.lab.nova_databases import API, CELLS, NovaDatabases
 from tests.lab.paths import STATE
 from tests.lab.processes import LabError
 from tests.lab.seed import seed
-from tests.lab.sql_server import scratch_server
+from tests.lab.sql_server import SqlServer, scratch_server
 
 from .healthy import large_lab
 from .timing import playbook
@@ -27,12 +28,18 @@ def statements(sizes: tuple[int, int]) -> None:
             for name, id_ in ids.items():
                 seed(server, name, _SERVERS, cell_id=id_)
             given = {"nova_config": databases.config, "cloud_steps": False, "state_dir": server.folder / "state"}
-            count = "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'Questions'"
-            before, cost = int(server.value(count)), playbook("run", {**given, "purge_older_than": "90d"})
-            sent = int(server.value(count)) - before
+            before, cost = _sent(server), playbook("run", {**given, "purge_older_than": "90d"})
+            sent = _sent(server) - before
             if report(server.folder / "state")["totals"]["purged_instances"] != cells * _SERVERS // 2:
                 raise LabError("The run did not do all its work.")
-            print(f"  {cells:>4} cells {sent:7,} statements, {sent / cells:4.0f} for each cell {cost}")
+            switches = sent["Com_change_db"] / cells
+            each = f"{sent['Questions'] / cells - switches:.0f} statements and {switches:.0f} switches of database"
+            print(f"  {cells:>4} cells {cost}, and for each cell {each}")
+
+
+def _sent(server: SqlServer) -> Counter[str]:
+    rows = server.query("SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Com_change_db')")
+    return Counter({row["Variable_name"]: int(row["Value"]) for row in rows})
 
 
 def survey(sizes: tuple[int, int], repeats: int) -> None:

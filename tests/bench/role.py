@@ -90,7 +90,7 @@ def measure(servers: int, repeats: int) -> None:
     with large_lab():
         cloud = HealthyCloud()
         print(f"\nA run with nothing to do prints {len(_playbook('run').output.splitlines())} lines")
-        start = _starts(repeats)
+        start = _starts(3 * repeats)  # short times vary most
         print("\nAn audit's largest process, and its requests")
         _memory_and_requests(cloud.servers)
         for size in (servers // 4, servers):

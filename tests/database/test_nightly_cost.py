@@ -1,8 +1,10 @@
 """What a night reads of a large archive and of many cells, and the room that its journal needs."""
 
+from contextlib import closing
 from datetime import date
 
 import pytest
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._db.deployment import DatabaseOptions, Deployment
 
 from tests.database.nova import ago, new_uuid
 from tests.lab.commands import passed, report, succeeded
@@ -11,6 +13,7 @@ from tests.lab.seed import seed
 
 PURGE, NIGHTS, BLOCK = "shadow_purge", 13, 50_000
 FAULTS = "shadow_instance_faults"
+SIXTY = "WITH RECURSIVE n (seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM n WHERE seq < 60) SELECT {}, 500 FROM n"
 
 
 def sent(nova):
@@ -48,6 +51,16 @@ def test_few_due_servers_go_whole_and_the_others_rows_are_not_fetched(nova):
     assert sent(nova) - first < schema + 1500
     assert counts["instances"] == 2
     assert nova.server.value("SELECT COUNT(*) FROM nova_cell2.shadow_instance_actions_events") == 1498 * 4
+
+
+@pytest.mark.parametrize(("ids", "count"), [("seq * 1000000", 1), ("IF(seq = 60, 5000, seq)", 7), ("seq", 6)])
+def test_windows_cover_each_row_once_and_few_rows_among_many_ids_need_few(nova, ids, count):
+    nova.sql(f"INSERT INTO {FAULTS} (id, code) {SIXTY.format(ids)}")
+    with closing(Deployment(DatabaseOptions([nova.databases.config], None, None, {}, {}, None, 60))) as deployment:
+        (db,), size = (cell.db for cell in deployment.cells if cell.name == "cell1"), 100 if count == 1 else 10
+        rows = [db.rows(f"SELECT COUNT(*) FROM {FAULTS} WHERE id {one}")[0][0] for one in db.windows(FAULTS, size)]
+    assert (sum(rows), len(rows)) == (60, count)
+    assert max(rows) <= size + 1
 
 
 @pytest.mark.slow

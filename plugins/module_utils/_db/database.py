@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 PAGE_ROWS = 10_000
 IN_WINDOW = "<in the window>"
-_WINDOW_IDS = 100_000
+_WINDOW_IDS, _MANY_WINDOWS = 100_000, 10
 _LIST_VALUES = 1000
 _VALUE_BYTES = 48
 _FILTER_VALUES = 5000
@@ -102,7 +102,7 @@ class Database:
     def sift(
         self, columns: str, table: str, where: str, values: Sequence[object] = (), window: int = _WINDOW_IDS
     ) -> Iterator[Sequence[Row]]:
-        """Like `pages`, for a condition that few rows meet. Each query reads at most `window` ids, so none is slow."""
+        """Like `pages`, for a condition that few rows meet. No query reads much more than `window` rows."""
         windows = self.windows(table, window)
         return self._in_pairs(self.pages(columns, table, f"id {ids} AND ({where})", values) for ids in windows)
 
@@ -138,8 +138,13 @@ class Database:
     def windows(self, table: str, size: int = _WINDOW_IDS) -> Iterator[str]:
         """Yield the tests for an id that together cover the table."""
         first, last = self.rows(f"SELECT MIN(id), MAX(id) FROM {table}")[0]
+        sparse = first is not None and last - first > _MANY_WINDOWS * size
         while first is not None:
             end = first + size
+            if sparse:  # years of archiving leave few rows among many ids, so count the rows
+                found = self.rows(f"SELECT id FROM {table} WHERE id >= {first} ORDER BY id LIMIT {size}, 1")
+                end = found[0][0] if found else last
+                sparse = end - first > 2 * size
             yield f"BETWEEN {first} AND {end}"
             first = self.rows(f"SELECT MIN(id) FROM {table} WHERE id > {end}")[0][0] if end < last else None
 
