@@ -152,7 +152,7 @@ class Deployment:
         urls.update({self._named(name, "cell_database_urls"): url for name, url in options.cell_database_urls.items()})
         self._readers = ThreadPoolExecutor(_CELLS_AT_ONCE - 1)
         self.each(lambda cell: self._open(cell, urls[cell]))
-        databases = [self.api, *(cell.db for cell in self.cells if not cell.failure)]
+        databases = [self.api, *(cell.db for cell in self.readable)]
         set_back(max(db.clock_ahead for db in databases))
         self.wrong_clock = _wrong_clock(max(databases, key=lambda db: abs(db.clock_ahead)))
         """Why no age can be trusted, if our clock and a database's clock disagree."""

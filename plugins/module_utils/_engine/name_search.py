@@ -38,7 +38,7 @@ def by_name(search: Search, deployment: Deployment, login: Login) -> None:
     name = search.text
     for cell in deployment.cells:
         search.ask(f"cell {cell.label}", partial(_servers, cell, "instances", name))
-    for cell in (cell for cell in deployment.cells if not cell.failure):
+    for cell in deployment.readable:
         search.ask(SHADOW_TABLES, partial(_servers, cell, "shadow_instances", name))
     if login and not search.matches:
         search.ask("Cinder", partial(_volumes, login, name))

@@ -172,7 +172,7 @@ class Reach:
 
     def _on_host(self, column: str, table: str, where: str) -> set[str]:
         found: set[str] = set()
-        for cell in (cell for cell in self._deployment.cells if not cell.failure):
+        for cell in self._deployment.readable:
             select = f"SELECT {column} FROM {table} WHERE host = {cell.schema.as_in(table, 'host', '%s')} AND {where}"
             found.update(row[0] for row in cell.db.rows(select, [self.subject.id]) if row[0])
         return found

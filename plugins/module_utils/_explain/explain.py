@@ -78,7 +78,7 @@ class _Found:
 
 def explain(ticket: Ticket) -> Result[Values]:
     deployment, settings = ticket.deployment, ticket.settings
-    for cell in (cell for cell in deployment.cells if not cell.failure):
+    for cell in deployment.readable:
         cell.db.remember_scans()
     use_cloud = setting(settings, "cloud_steps")
     folder = expanded(settings["export_dir"]) if settings.get("export_dir") else None

@@ -79,7 +79,7 @@ class Reader:
             return (ServerRow(cell, False, *row) for row in rows)
 
         def archived() -> Iterator[ServerRow]:
-            for cell in (cell for cell in self.deployment.cells if not cell.failure):
+            for cell in self.deployment.readable:
                 yield from (
                     ServerRow(cell, True, *row[1:])
                     for row in cell.db.scan_for(_COLUMNS, "shadow_instances", "uuid", [uuid])

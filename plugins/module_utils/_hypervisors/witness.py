@@ -177,7 +177,7 @@ class Hypervisors:
 
 def _known_hosts(deployment: Deployment) -> Iterator[NovaHost]:
     live = "NOT COALESCE(deleted, 0)"
-    for cell in (cell for cell in deployment.cells if not cell.failure):
+    for cell in deployment.readable:
         services = f"SELECT LOWER(host), {live} FROM services WHERE `binary` = 'nova-compute' AND host <> ''"
         nodes = (
             f"SELECT LOWER(host), {live}, LOWER(hypervisor_hostname), LOWER(uuid), LOWER(host_ip), "
@@ -189,7 +189,7 @@ def _known_hosts(deployment: Deployment) -> Iterator[NovaHost]:
 def _expected(deployment: Deployment, taken: datetime) -> dict[str, set[str]]:
     expected: dict[str, set[str]] = defaultdict(set)
     where = f"deleted = 0 AND vm_state IN {_WITH_GUEST} AND power_state <> 0 AND host <> '' AND launched_at < %s"
-    for cell in (cell for cell in deployment.cells if not cell.failure):
+    for cell in deployment.readable:
         for page in cell.db.sift("LOWER(host), LOWER(uuid)", "instances", where, [taken]):
             for _id, host, uuid in page:
                 expected[host].add(uuid)

@@ -57,7 +57,7 @@ class Census:
             return ((uuid.lower(), _cell_row(cell, values)) for uuid, *values in rows)
 
         for uuid, row in self._deployment.gather(archived) if rowless else ():
-            instances[instances[uuid].uuid] = self._archived(instances[uuid], row)
+            instances[uuid] = self._archived(instances[uuid], row)
         return self._with_holds(instances, {})
 
     def retake(self, earlier: Collection[Instance]) -> dict[str, Instance]:

@@ -33,7 +33,7 @@ class Unseen(NamedTuple):
 
 
 def entries(given: Sequence[Values], deployment: Deployment) -> list[Unseen]:
-    today, cells = now().date(), [cell for cell in deployment.cells if not cell.failure]
+    today, cells = now().date(), deployment.readable
     open_ones = {
         entry: steps
         for entry in accepted.parse(given, accepted.ACCEPTED.variable)
