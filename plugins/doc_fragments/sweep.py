@@ -143,7 +143,7 @@ options:
     description:
       - How many fixes the module makes at the same time, from 1 to 32. The fixes of one server, volume, port or
         resource provider are made one after the other. A live server's fix is always made alone.
-      - The module sends fewer requests at once to a service that is overloaded or answers late.
+      - The module makes fewer fixes at once while a service is overloaded or answers late.
     type: int
     default: 8
     version_added: 2.0.0
