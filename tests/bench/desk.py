@@ -3,8 +3,6 @@
 import json
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,18 +13,9 @@ from tests.lab.processes import LabError
 
 from . import contenders
 from .arena import Arena
+from .timing import in_turns
 
 _FINDINGS = 100_000
-
-
-def _median(work: Callable[[], object], repeats: int, before: Callable[[], object] = lambda: None) -> float:
-    times = []
-    for _repeat in range(repeats):
-        before()
-        began = time.monotonic()
-        work()
-        times.append(time.monotonic() - began)
-    return statistics.median(times)
 
 
 def _explain(field: Arena, subject: str, expected: str) -> None:
@@ -44,12 +33,12 @@ def tickets(field: Arena, instances: int, repeats: int) -> None:
     name = field.server.value("SELECT display_name FROM nova_cell1.instances WHERE uuid = %s", live)
     contenders.ours(field.databases)
     print(f"\nThe explain playbook with {instances:,} instances, half of them archived")
-    for what, subject, expected in (
-        ("a live server", live, "Last actions"),
-        ("an archived server", dead, "was archived"),
-        ("a name", name, live),
-    ):
-        print(f"  {what:<22}{_median(partial(_explain, field, subject, expected), repeats):6.1f} s")
+    subjects = {
+        "a live server": (live, "Last actions"),
+        "an archived server": (dead, "was archived"),
+        "a name": (name, live),
+    }
+    in_turns({what: partial(_explain, field, *case) for what, case in subjects.items()}, repeats)
 
 
 def export(field: Arena, instances: int, repeats: int) -> None:
@@ -58,9 +47,8 @@ def export(field: Arena, instances: int, repeats: int) -> None:
     field.keep("archived, for the export")
     folder, restore = field.server.folder / "export", partial(field.restore, "archived, for the export")
     print("\nnova_shadow_purge")
-    for what, options in (("alone", ""), ("with export_dir", f"export_dir={folder}")):
-        seconds = _median(partial(contenders.ours, field.databases, "shadow_purge", options), repeats, restore)
-        print(f"  {what:<22}{seconds:6.1f} s")
+    purge = partial(contenders.ours, field.databases, "shadow_purge")
+    in_turns({"alone": purge, "with export_dir": partial(purge, f"export_dir={folder}")}, repeats, restore)
     lines = [line for path in folder.iterdir() for line in path.read_bytes().splitlines()]
     if len({json.loads(line)["uuid"] for line in lines}) != instances // 2:
         raise LabError("The export lacks some servers.")
@@ -77,6 +65,6 @@ def page(repeats: int) -> None:
         path = folder / "audit-latest.html"
         print(f"\nA page of {_FINDINGS:,} findings, {path.stat().st_size / 1e6:.1f} MB, in Chromium")
         with browser(folder / "profile") as chromium:
-            print(f"  opening{_median(partial(chromium.open, path), repeats):21.1f} s")
+            in_turns({"opening": partial(chromium.open, path)}, repeats)
             if not chromium.value("document.body.innerText.includes('This page leaves out')"):
                 raise LabError("The page does not say what it left out.")

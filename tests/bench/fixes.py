@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from tests.lab import services
 from tests.lab.commands import report
-from tests.lab.config import NOVA_CONF, PORTS, auth
+from tests.lab.config import NOVA_CONF, PORTS, SQL, auth
 from tests.lab.distance import at_a_distance
 from tests.lab.http_faults import sdk_requests
 from tests.lab.paths import ROOT, STATE
@@ -27,9 +29,12 @@ _ENDPOINTS = {
 _STEPS = {"volumes": "cinder", "ports": "neutron", "allocations": "placement"}
 
 
-def _busy_seconds() -> float:
+def _cpu_seconds() -> Counter[str]:
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+    names = ("nova-api", "cinder-api", "cinder-volume", "neutron", "placement", "keystone")
+    used = {name: services.process(name).cpu_seconds for name in names}
+    used.update({"MariaDB": SQL.process.cpu_seconds, "the playbook": sum(os.times()[2:4])})
+    return Counter({f"all {os.cpu_count()} cores": (user + nice + system) / os.sysconf("SC_CLK_TCK"), **used})
 
 
 def _clean(name: str, servers: int, env: Mapping[str, object]) -> float:
@@ -45,15 +50,18 @@ def _clean(name: str, servers: int, env: Mapping[str, object]) -> float:
                 login[f"{kind}_endpoint_override"] = f"http://{HOST}:{far}{path}"
             seen = {one: stack.enter_context(sdk_requests(one)) for one in ("nova", *_STEPS.values())}
             given = {"nova_config": NOVA_CONF, "cloud": login, "state_dir": folder}
-            busy, ours = _busy_seconds(), sum(os.times()[2:4])
+            before = _cpu_seconds()
             cost = playbook("run", {**given, "sweep_older_than": "0", "max_changes": servers}, **env)
-            busy, ours = _busy_seconds() - busy, sum(os.times()[2:4]) - ours
+            used = _cpu_seconds() - before
         steps = report(folder)["steps"]
         if {steps[step]["counts"]["done"] for step in _STEPS} != {servers}:
             raise LabError(f"{name} did not free everything:\n{cost.output}")
     requests = ", ".join(f"{len(entries) / servers:.1f} to {service}" for service, entries in seen.items())
     print(f"  {name:<8}{cost}. Requests for each server: {requests}")
-    print(f"{'':10}CPU seconds: {ours:.0f} in the playbook, {busy - ours:.0f} in the lab, on {os.cpu_count()} cores")
+    print(f"{'':10}CPU seconds: {', '.join(f'{seconds:.0f} in {where}' for where, seconds in used.items())}")
+    for step, service in _STEPS.items():
+        writes = [entry["time"] for entry in seen[service] if not entry["request"].startswith("GET")]
+        print(f"{'':10}{step}: {max(writes) - min(writes):.0f} s from the first write to the last")
     return cost.seconds
 
 

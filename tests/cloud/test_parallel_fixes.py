@@ -1,7 +1,9 @@
 """Several deleted servers' leftovers at once, and the requests that each costs."""
 
+import re
 from collections import Counter
 from contextlib import ExitStack
+from uuid import uuid4
 
 from tests.cloud.lab import by_instance, by_resource
 from tests.lab.commands import passed, report
@@ -22,7 +24,7 @@ def test_role_needs_few_requests_for_each_leak_and_waits_for_a_busy_service(lab,
     alive, (server, volume, attachment, port), other = lab.boot(lab.new_volume()), leak(lab), leak(lab)
     with ExitStack() as stack:
         logs = {one: stack.enter_context(sdk_requests(one)) for one in ("nova", "cinder", "neutron", "placement")}
-        stack.enter_context(failing("cinder", f"^DELETE .*/attachments/{other[2]}", 429, once=True))
+        stack.enter_context(failing("cinder", f"^DELETE .*/attachments/{other[2]}", 429, once=True, wait=2))
         passed(lab.playbook("run", tmp_path, "--tags", "cloud"))
     assert report(tmp_path)["totals"]["done"] == 6
     own = Counter(
@@ -32,6 +34,8 @@ def test_role_needs_few_requests_for_each_leak_and_waits_for_a_busy_service(lab,
         if any(id_ in entry["request"].partition("marker=")[0] for id_ in (server, volume, attachment, port))
     )
     assert own == {"nova": 3, "cinder": 5, "neutron": 4, "placement": 3}
+    refused, again = (one["time"] for one in logs["cinder"] if re.match(f"DELETE .*{other[2]}", one["request"]))
+    assert again - refused >= 2
     assert lab.disks(alive)
     assert lab.allocations(alive)
 
@@ -54,6 +58,16 @@ def test_requests_that_fail_side_by_side_are_one_outage_and_stop_nothing(lab):
     with failing("neutron", f"^GET .*/ports/({'|'.join(ports[:4])})", 500):
         result = lab.fail("port_cleanup")
     assert by_resource(result) == {**dict.fromkeys(ports[:4], "failed"), ports[4]: "done"}
+
+
+def test_overloaded_service_gets_fewer_fixes_at_once(lab):
+    lab.boot(nova_ports=1)
+    for _ in range(24):
+        lab.new_port(device_id=str(uuid4()), device_owner="compute:nova")
+    with sdk_requests("neutron") as log, failing("neutron", "^PUT .*/ports/", 429):
+        lab.fail("port_cleanup", include_unknown=True)
+    # It gives up after three rounds of failures. At eight fixes a round, it would have tried every port.
+    assert 3 < len({one["request"] for one in log if one["request"].startswith("PUT")}) <= 16
 
 
 def test_audit_still_reads_the_bindings_of_a_port_that_has_no_active_one(lab, tmp_path):

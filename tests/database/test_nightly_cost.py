@@ -40,6 +40,13 @@ def test_each_orphan_of_a_large_table_goes_within_13_nights_and_no_archived_serv
     assert nova.count(FAULTS) == before - 2 * NIGHTS
 
 
+def test_table_with_text_ids_is_left_alone_and_does_not_stop_the_purge(nova):
+    nova.archived(100)
+    nova.insert("shadow_snapshots", id=new_uuid(), volume_id=new_uuid(), created_at=ago(900), deleted_at=ago(900))
+    assert nova.run(PURGE, older_than="90d")["counts"]["instances"] == 1
+    assert nova.count("shadow_snapshots") == 1
+
+
 def test_few_due_servers_go_whole_and_the_others_rows_are_not_fetched(nova):
     seed(nova.server, "cell2", 1500, 1.0)
     nova.run("archive_deleted")

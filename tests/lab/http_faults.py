@@ -29,13 +29,13 @@ def _rule(service: str, **rule: object) -> Iterator[None]:
 
 @contextmanager
 def failing(
-    service: str, pattern: str, status: int = 503, *, once: bool = False, after_effect: bool = False
+    service: str, pattern: str, status: int = 503, *, once: bool = False, after_effect: bool = False, wait: int = 0
 ) -> Iterator[None]:
     """Make matching requests fail.
 
-    With `after_effect`, the service does the work, but the caller still gets the error.
+    With `after_effect`, the service does the work, but the caller still gets the error. `wait` is for Retry-After.
     """
-    with _rule(service, pattern=pattern, status=status, once=once, after_effect=after_effect):
+    with _rule(service, pattern=pattern, status=status, once=once, after_effect=after_effect, wait=wait):
         yield
 
 

@@ -111,9 +111,12 @@ class Process:
 
     @property
     def cpu_seconds(self) -> float:
-        if not (fields := _stat(self.pid)):
+        """With those of its workers."""
+        if not (pid := self.pid):
             raise LabError(f"{self.name} is not running.")
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        ticks = sum(int(fields[11]) + int(fields[12]) for fields in map(_stat, (pid, *workers)) if fields)
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def start(self, command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

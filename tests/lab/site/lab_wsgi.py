@@ -48,7 +48,7 @@ def load(module: str, *arguments: str) -> Application:
     def application(environ: dict[str, Any], start_response: Callable[..., object]) -> Iterable[bytes]:
         request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}?{environ['QUERY_STRING']}"
         with (folder / "requests").open("a") as log:
-            entry = {"request": request, "agent": environ.get("HTTP_USER_AGENT", "")}
+            entry = {"request": request, "agent": environ.get("HTTP_USER_AGENT", ""), "time": time.monotonic()}
             print(json.dumps({**entry, "service_token": "HTTP_X_SERVICE_TOKEN" in environ}), file=log)
         rule = _claim(folder, request)
         while rule.get("hold") and (folder / "held").exists():
@@ -57,7 +57,8 @@ def load(module: str, *arguments: str) -> Application:
             return real(environ, start_response)
         if rule["after_effect"]:
             list(real(environ, lambda *_arguments: None))
-        start_response(f"{rule['status']} Injected", [("Content-Type", "text/plain")])
+        wait = [("Retry-After", str(rule["wait"]))] if rule.get("wait") else []
+        start_response(f"{rule['status']} Injected", [("Content-Type", "text/plain"), *wait])
         return [b"injected fault"]
 
     return application
