@@ -38,7 +38,7 @@ def _survey(field: Arena, lists: Path) -> tuple[float, int, int]:
     """
     settings = {"audit": True, "state_dir": str(field.server.folder / "state")}
     host = {"name": "bench", "started": "", "steps": ["guests"], "settings": settings, "hypervisors": ["all"]}
-    request = {"group": {"hosts": [host]}, "may_install": False, "hypervisor_lists": str(lists)}
+    request = {"group": {"hosts": [host], "bystanders": []}, "may_install": False, "hypervisor_lists": str(lists)}
     options = {"phase": "survey", "request": json.dumps(request), "nova_config": [field.databases.config]}
     began = time.monotonic()
     output, kilobytes = start_module("_phase", options, prefix=["time", "--format=%M"]).communicate()
