@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="|".join(_PARTS), help=f"the default is all but {_SLOW}")
     parser.add_argument("--nova-34", action="store_true", help="also nova-manage 34, which takes many minutes")
     parser.add_argument("--instances", type=int, default=20_000)
-    parser.add_argument("--large", type=int, default=1_000_000, help="the instances of the large cloud in scale")
+    parser.add_argument("--large", type=int, default=500_000, help="the instances of the large cloud in scale")
     parser.add_argument("--findings", type=int, default=300_000)
     parser.add_argument("--leaks", type=int, default=1000, help="the deleted servers in fixes")
     parser.add_argument("--cells", type=int, default=200, help="the cells of the large cloud whose statements count")

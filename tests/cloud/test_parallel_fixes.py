@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import ExitStack
 from uuid import uuid4
 
+import pytest
+
 from tests.cloud.lab import by_instance, by_resource
 from tests.lab.commands import passed, report
 from tests.lab.config import SQL
@@ -60,6 +62,7 @@ def test_requests_that_fail_side_by_side_are_one_outage_and_stop_nothing(lab):
     assert by_resource(result) == {**dict.fromkeys(ports[:4], "failed"), ports[4]: "done"}
 
 
+@pytest.mark.extra
 def test_overloaded_service_gets_fewer_fixes_at_once(lab):
     lab.boot(nova_ports=1)
     for _ in range(24):
