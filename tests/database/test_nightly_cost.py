@@ -60,11 +60,13 @@ def test_few_due_servers_go_whole_and_the_others_rows_are_not_fetched(nova):
     assert nova.server.value("SELECT COUNT(*) FROM nova_cell2.shadow_instance_actions_events") == 1498 * 4
 
 
-@pytest.mark.parametrize(("ids", "count"), [("seq * 1000000", 1), ("IF(seq = 60, 5000, seq)", 7), ("seq", 6)])
-def test_windows_cover_each_row_once_and_few_rows_among_many_ids_need_few(nova, ids, count):
+@pytest.mark.parametrize(
+    ("ids", "size", "count"), [("seq * 1000000", 100, 1), ("IF(seq = 60, 5000, seq)", 10, 7), ("seq", 10, 6)]
+)
+def test_windows_cover_each_row_once_and_few_rows_among_many_ids_need_few(nova, ids, size, count):
     nova.sql(f"INSERT INTO {FAULTS} (id, code) {SIXTY.format(ids)}")
     with closing(Deployment(DatabaseOptions([nova.databases.config], None, None, {}, {}, None, 60))) as deployment:
-        (db,), size = (cell.db for cell in deployment.cells if cell.name == "cell1"), 100 if count == 1 else 10
+        (db,) = (cell.db for cell in deployment.cells if cell.name == "cell1")
         rows = [db.rows(f"SELECT COUNT(*) FROM {FAULTS} WHERE id {one}")[0][0] for one in db.windows(FAULTS, size)]
     assert (sum(rows), len(rows)) == (60, count)
     assert max(rows) <= size + 1

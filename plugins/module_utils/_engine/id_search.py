@@ -145,5 +145,5 @@ def _in_placement(login: Callable[[], Cloud], uuid: str) -> list[str]:
 
 def _in_shadows(deployment: Deployment, uuid: str) -> Iterator[str]:
     for table, kind in (("shadow_instances", SERVER), ("shadow_migrations", MIGRATION)):
-        for cell in (cell for cell in deployment.cells if not cell.failure and cell.schema.has(table, "uuid")):
+        for cell in (cell for cell in deployment.readable if cell.schema.has(table, "uuid")):
             yield from (kind for _row in list(cell.db.scan_for("id", table, "uuid", [uuid])))
