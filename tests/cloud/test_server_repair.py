@@ -83,7 +83,8 @@ def test_cures_for_a_shelved_server_that_still_holds_something_work(lab):
 
 def test_rebuilt_request_spec_is_what_nova_had_and_lets_the_server_move(lab, moving, group):
     uuid, healthy = lab.boot(group=group), lab.boot()
-    for key, value in {"hw_disk_bus": "scsi", "hw_video_ram": "8", "architecture": "x86_64"}.items():
+    stored = {"hw_disk_bus": "scsi", "hw_video_ram": "8", "architecture": "x86_64", "hw_input_bus": None}
+    for key, value in stored.items():
         insert = f"INSERT INTO {METADATA} SET deleted = 0, instance_uuid = %s, `key` = %s, value = %s"
         SQL.query(insert, uuid, f"image_{key}", value)
     cell = SQL.value("SELECT uuid FROM nova_api.cell_mappings WHERE name = 'cell1'")

@@ -82,6 +82,8 @@ def test_reset_resize_is_confirmed_under_a_lock_and_goes_on_from_every_stage(lab
     # A run that was killed leaves its lock, before the confirm or after it.
     for each in (uuid, waiting):
         ask(lab, each, "lock", {"locked_reason": OUR_LOCK})
+    assert lab.run(MOVES)["findings"] == []  # with its action, it is an admin's lock that has kept our reason
+    SQL.query("UPDATE nova_cell1.instance_actions SET action = 'unlock' WHERE action = 'lock'")
     assert summary(lab.run(MOVES, older_than="1h")["findings"]) == sorted(done("confirm_resize", uuid, waiting))
     assert [lab.server(each)["locked"] for each in (uuid, waiting)] == [False, False]
     assert statuses(waiting) == ["confirmed"]

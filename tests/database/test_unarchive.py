@@ -68,6 +68,7 @@ def test_server_with_no_guest_comes_back_with_a_mapping_that_is_right(nova, colu
             "INSERT INTO shadow_migrations SET id = 7, instance_uuid = '{}', status = 'done', source_compute = 'old'",
             "virsh list --all on old",
         ),
+        ("UPDATE shadow_instances SET power_state = 1, host = 'serviceless' WHERE uuid = '{}'", "on serviceless"),
         ("UPDATE shadow_instances SET deleted = 0 WHERE uuid = '{}'", "not marked deleted"),
         ("DELETE FROM shadow_instance_extra WHERE instance_uuid = '{}'", "no row in instance_extra"),
         ("UPDATE shadow_instance_extra SET flavor = NULL WHERE instance_uuid = '{}'", "no row in instance_extra"),

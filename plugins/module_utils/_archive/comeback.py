@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from .._db.deployment import Cell
 from .._db.session import Row, quote
+from .._nova.guest_rule import suspects
 from .._nova.instance import Instance
 from .forest import INSTANCES, shadow
 
@@ -52,11 +53,13 @@ def _unmarked(cell: Cell, uuid: str, tree: Tree) -> str | None:
 
 
 def _guest(instance: Instance, *, looked: bool) -> str | None:
-    if looked or not instance.hold:
+    """A host whose service was deleted holds no server. But it can come back, and on Nova 27 it then starts."""
+    hosts = sorted(suspects(instance.ending)) if instance.ending else []
+    if looked or not (hosts or instance.hold):
         return None
     return (
         f"Its guest is not known to be destroyed. {_DANGER} If virsh list --all on "
-        f"{' and '.join(instance.hold.hosts) or 'every host'} shows no such guest, run again with "
+        f"{' and '.join(hosts) if hosts and all(hosts) else 'every host'} shows no such guest, run again with "
         "hold_down_hosts=false."
     )
 

@@ -16,6 +16,10 @@ def nova_object(name: str, version: str, data: Json) -> Json:
     return {"nova_object.name": name, "nova_object.namespace": "nova", "nova_object.version": version, DATA: data}
 
 
+def no_pci_requests(uuid: str | None) -> Json:
+    return nova_object("InstancePCIRequests", "1.1", {"requests": [], "instance_uuid": uuid})
+
+
 def fields_of(text: str | None) -> Json:
     """Return an empty object for a spec that cannot be read."""
     found = parsed(text).get(DATA)
@@ -38,4 +42,6 @@ def with_current_flavor(text: str | None, extra: Extra) -> str | None:
     if not (fields and current) or (fields.get("flavor") or {}).get(DATA, {}).get("id") == current[DATA].get("id"):
         return None
     restored = {**fields, "flavor": current, "numa_topology": parsed(extra.numa_topology) or None}
+    if fields.get("pci_requests"):  # they are the new flavor's. A server that has its own is never rolled back
+        restored["pci_requests"] = no_pci_requests(fields.get("instance_uuid"))
     return json.dumps({**parsed(text), DATA: restored})

@@ -27,7 +27,7 @@ from ..live.sweep import LiveSweep
 from ..live.whereabouts import Signs
 from ..volumes import writes as disk_writes
 from . import bindings, confirm_stages, confirming, evacuations, leftovers, reading, resizes, rollback, search
-from .confirming import CONFIRM, LOCK_KEY, OUR_LOCK
+from .confirming import CONFIRM
 from .evacuations import END_EVACUATION, LOST_EVACUATION
 from .leftovers import CLOSE, DELETE_BINDING, LOST_GUEST, ROLL_BACK, MoveWrites
 from .resize_rollback import ROLL_BACK_RESIZE
@@ -90,7 +90,7 @@ class MigrationCleanup(LiveSweep[MoveWrites]):
         if server.task:  # the step stuck_servers reports this server
             return None
         move = next((move for move in server.moves.all if move.name == candidate.resource), None)
-        ours = bool(server.state.locked) and near.system_metadata.get(LOCK_KEY) == OUR_LOCK
+        ours = bool(server.state.locked) and confirming.is_our_lock(near.system_metadata, near.history)
         if move and move.type in RESIZES and (move.open or ours):
             return self._of_resize(near, move, locked_by_us=ours)
         if server.state.vm_state == "resized":

@@ -34,8 +34,10 @@ def stages(near: Neighbours, confirm: Confirm) -> list[Stage]:
             raise CloudError(f"{error} So the lock was taken back, and the server is as it was.") from None
 
     def unlock() -> None:
-        # Read it again, because an admin may have put a lock of their own over ours.
-        if system_metadata_of(found).get(LOCK_KEY) == OUR_LOCK:
+        # An admin may have put a lock of their own over ours. If that lock has no reason, it keeps ours.
+        locks = "SELECT 1 FROM instance_actions WHERE instance_uuid = %s AND action = 'lock' AND id > %s"
+        relocked = found.cell.db.rows(locks, [found.uuid, found.mark.action.id if found.mark.action else 0])
+        if system_metadata_of(found).get(LOCK_KEY) == OUR_LOCK and not relocked:
             nova.act(found.uuid, "unlock")
 
     unlocking = Stage(unlock, "The resize has ended, but the server is locked until the next run.")

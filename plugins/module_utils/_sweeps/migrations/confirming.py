@@ -6,6 +6,8 @@ resize, and one after half a confirm deletes both disks. So the server is locked
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..._base.host_names import is_host
 from ..._base.losses import Loss
 from ..._base.reasons import Code, Reason, needs_person
@@ -34,6 +36,12 @@ _CHANGES_PORTS = ("attach_interface", "detach_interface")
 _MAY_CONFIRM = ("active", "stopped", "error", "resized")
 
 
+def is_our_lock(metadata: Mapping[str, str], history: Timeline) -> bool:
+    """We lock by SQL, which leaves no action. An admin's lock with no reason keeps our reason."""
+    last = history.last("lock", "unlock")
+    return metadata.get(LOCK_KEY) == OUR_LOCK and not (last and last.name == "lock")
+
+
 def only_unlock(move: Move) -> Cure[MoveWrites]:
     evidence = "An earlier run locked the server to confirm its resize, and stopped before it could unlock the server."
     facts = facts_of(move)._replace(kind="stuck_resize", evidence=evidence)
@@ -53,7 +61,7 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts, *, locked_by_us: boo
         facts = facts._replace(evidence=f"{facts_of(move).evidence} Its revert did not finish.", urgent=True)
         return Report(facts, revert_again(server, move, stalled.history), about_live=True)
     facts = facts.adding(f"{move.source} keeps the old disks and the old allocation.")
-    if why := _astray(stalled):
+    if why := _astray(stalled) or _new_disk_in_doubt(stalled, since):
         reason = needs_person(
             f"{_NOT_CONFIRMED.format(why)} Do not reboot or shelve it before you know which disk is newest."
         )
@@ -84,6 +92,21 @@ def _astray(stalled: Stalled) -> str | None:
         return f"the server's guest is {stalled.located.shown}"
     if stalled.records.port_elsewhere or not is_host(move.destination, server.host):
         return f"the server or one of its ports is not on {move.destination}"
+    return None
+
+
+def _new_disk_in_doubt(stalled: Stalled, since: Timeline) -> str | None:
+    """The source deletes the old disks without asking whether the destination still has the new ones."""
+    server, start = stalled.records.server, since.last("reboot", "start")
+    guests = [seen.guest for seen in stalled.located.guests if is_host(seen.host, server.host)]
+    if any(guest["active"] for guest in guests):
+        return None
+    if not guests and stalled.hypervisors.believes((server.host or "").lower(), but_for=server.uuid):
+        return f"{server.host} has no guest of the server"
+    if start and start.on_hosts and not start.succeeded:
+        return f"the guest's last start on {server.host} failed"
+    if server.state.vm_state == "error" and not server.running:
+        return f"the server is in ERROR, and its guest does not run on {server.host}"
     return None
 
 

@@ -41,7 +41,12 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] 
         )
     if refusal:
         return Report(facts._replace(urgent=True), refusal, about_live=True)
-    if move.status == "migrating":
+    if volume := _disconnected(stalled):
+        facts = facts.adding(
+            f"Do not reboot the server: the resize has disconnected volume {volume}. After the repair, the volume's "
+            "own finding says what to do."
+        )
+    elif move.status == "migrating":
         facts = facts.adding("The resize may have stopped the guest. If so, hard-reboot the server after the repair.")
     # The server's own allocation has the new size, also if the resize stays on one host.
     claims = [Claim(server.uuid, records.own, held.resources), Claim(held.uuid, held, {})] if held else records.trimmed
@@ -61,6 +66,14 @@ def decide(stalled: Stalled, since: Timeline, facts: Facts) -> Cure[MoveWrites] 
     obstacle = _waiting_request(stalled) or obstacle
     located = stalled.located if was_reset else None
     return Cure(facts, ROLL_BACK_RESIZE, "roll the resize back", before, writes, obstacle, Despite.DOUBT, located)
+
+
+def _disconnected(stalled: Stalled) -> str | None:
+    """Return a volume whose export the source has given up. A reboot would log in to whatever has that LUN now."""
+    for device, volume, *_ in stalled.records.disks:
+        if not (device.is_rbd or any(one.id == device.attachment_id and not one.reserved for one in volume.own)):
+            return volume.id
+    return None
 
 
 def _waiting_request(stalled: Stalled) -> Reason | None:
@@ -121,7 +134,7 @@ def _no_disk(stalled: Stalled, *, was_reset: bool) -> Reason | None:
         path = f"{hypervisors.checked[host].instances_path.rstrip('/')}/{uuid}"
         return needs_person(
             "The server's disk is still in the folder that the resize renamed, so a reboot would fail. Make sure that "
-            f"{server.host} is no longer copying it. Then name the folder back, hard-reboot the server, and run again. "
+            f"{server.host} is no longer copying it. Then name the folder back, and run again. "
             f"To name it back, on {server.host} run:",
             f"mv -T --backup=numbered {shlex.quote(f'{path}_resize')} {shlex.quote(path)}",
         )
@@ -140,6 +153,12 @@ def _not_running(stalled: Stalled) -> Reason | None:
     server, located = stalled.records.server, stalled.located
     if located.gap or is_host(located.running_on, server.host):
         return located.gap
+    if volume := _disconnected(stalled):
+        return needs_person(
+            f"Someone reset the server's state during the resize, which has disconnected volume {volume}. Do not "
+            "reboot the server. Shelve and unshelve it, which connects the volume again. To begin, run:",
+            f"openstack server shelve {server.uuid}",
+        )
     return needs_person(
         f"Someone reset the server's state during the resize, and its guest is {located.shown}. The resize is rolled "
         "back once the guest runs again. To start it, run:",

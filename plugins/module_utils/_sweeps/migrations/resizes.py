@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..._base.reasons import needs_person
 from ..._engine.verdict import Report
 from ..._nova.migrations import RESIZES, Move
@@ -23,13 +25,35 @@ def is_healthy(server: Server, move: Move, history: Timeline) -> bool:
     return waits and not history.from_request(move, ASKED_BY).last("confirmResize", "revertResize")
 
 
-def of_overtaken(server: Server, move: Move, history: Timeline, extra: Extra) -> Cure[MoveWrites] | None:
+def of_overtaken(server: Server, move: Move, history: Timeline, extra: Extra) -> Cure[MoveWrites] | Report | None:
     """With two rows that are finished, the owner's confirm would take the old one."""
     later = [one for one in server.moves.all if one.id > move.id]
+    if later and server.state.vm_state == "resized" and extra.names(move):
+        return _reused(move)
     unshelve = history.from_request(move, ASKED_BY).last("unshelve")
     if (unshelve and unshelve.succeeded) or any(one.type in RESIZES and one.status == "finished" for one in later):
         return overtaken(move, extra, Despite.DOUBT)
-    return overtaken(move, extra) if server.moves.arrivals_after(move) else None
+    if not server.moves.arrivals_after(move):
+        return None
+    cure = overtaken(move, extra)
+    snapshot = (
+        f"If Nova keeps its own disks on Ceph, also remove the snapshot {server.uuid}_disk@nova-resize, or a later "
+        "resize fails and may go back to it."
+    )
+    return cure if move.status in _BEFORE_LEAVING else replace(cure, facts=cure.facts.adding(snapshot))
+
+
+def _reused(move: Move) -> Report:
+    """A resize takes over any row that an earlier one left at pre-migrating, so its row need not be the newest."""
+    evidence = (
+        f"The server's resize waits for its owner, but Nova has used the row of an older resize for it. That row names "
+        f"{move.source} as the source, which may be out of date."
+    )
+    reason = needs_person(
+        f"Nothing is changed. If {move.source} has the folder {move.server}_resize, the owner can confirm or revert "
+        "the resize as usual. If another host has it, only confirm, and then remove that folder."
+    )
+    return Report(facts_of(move)._replace(kind="stuck_resize", evidence=evidence), reason, about_live=True)
 
 
 def decide(stalled: Stalled, *, locked_by_us: bool) -> Cure[MoveWrites] | Report:

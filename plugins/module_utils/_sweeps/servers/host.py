@@ -73,7 +73,8 @@ def decide(facts: Placing) -> Cure[ServerWrites] | Report | None:
     elif unfinished and move:
         faults.append(f"Migration {move.name} took the guest to {right}, but did not finish.")
     about = about._replace(evidence=" ".join(faults), urgent=moving or about.urgent)
-    if server.task and not move:
+    # The task may belong to a newer migration, which has only just begun.
+    if server.task and (not move or any(one.open and one.id > move.id for one in server.moves.all)):
         return None
     nodes = [node for node in facts.nodes if node.host.lower() == right]
     if refusal := _refusal(facts, right, nodes, whole=moving or bool(move)):
@@ -145,11 +146,23 @@ def _refusal(facts: Placing, right: str, nodes: Sequence[NamedNode], *, whole: b
         why = f"the block device mapping of volume {disk.volume.id} does not name an attachment on {right}"
     elif whole and (shared := _shared(known, right)):
         why = f"another server uses volume {shared} on the old host, and could lose it"
+    elif port := _tied_to_its_host(known, right):
+        why = f"port {port} has guaranteed bandwidth on the other host, which only Nova can move"
     if not why:
         return None
     return needs_person(
         f"Nova's records are not corrected, because {why}. Save what the guest on {right} has written, and move its "
         "work to a new server."
+    )
+
+
+def _tied_to_its_host(known: Standing, right: str) -> str | None:
+    """Neutron cannot bind a port whose profile names another host's provider. A spare binding has its own profile."""
+    moving = (
+        left for left in known.ports if not any(is_host(one, right) for one in (left.port.get(HOST), *left.spare))
+    )
+    return next(
+        (left.port["id"] for left in moving if (left.port.get("binding:profile") or {}).get("allocation")), None
     )
 
 
@@ -167,6 +180,12 @@ def _cure(facts: Placing, about: Facts, node: NamedNode, move: Move | None, *, w
     place = {"host": node.host, "node": node.name, **({"compute_id": node.id} if facts.has_compute_id else {})}
     rebind = [left for left in known.ports if not is_host(left.port.get(HOST), node.host)]
     release = _strays(known, node.host) if whole else []
+    released = {one.volume_id for one in release}
+    if any(disk.volume.id in released and not disk.device.is_rbd for disk in known.disks):
+        about = about.adding(
+            "Unless the old host has rebooted since, it still has the devices of the server's volumes. Flush them, or "
+            "reboot that host, before it gets new volumes."
+        )
     claims = _claims(known, facts.held) if whole else []
     last = (
         {"migrations": [ending(move, "completed")], "instance_extra": known.extra.without_context(move)} if move else {}

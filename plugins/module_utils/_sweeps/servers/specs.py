@@ -13,7 +13,7 @@ from ..._base.values import Json
 from ..._db.rows import API, RowChange, plain
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report, report
 from ..live.extra import Extra, parsed
-from ..live.request_spec import fields_of, nova_object, special_hardware
+from ..live.request_spec import fields_of, no_pci_requests, nova_object, special_hardware
 from ..live.rules import Cure
 from ..live.server import Server
 from .facts import ServerWrites
@@ -86,7 +86,9 @@ def _lost(facts: SpecFacts) -> Cure[ServerWrites] | Report | None:
 
 
 def _image_keys(facts: SpecFacts) -> dict[str, str]:
-    return {key.removeprefix("image_"): text for key, text in facts.system_metadata.items() if key.startswith("image_")}
+    """libvirt stores NULL for a device that a guest lacks. Nova cannot load a spec that has such an empty value."""
+    pairs = facts.system_metadata.items()
+    return {key.removeprefix("image_"): text for key, text in pairs if text and key.startswith("image_")}
 
 
 def _why_not(facts: SpecFacts) -> str | None:
@@ -126,7 +128,7 @@ def _built(facts: SpecFacts, zone: str | None) -> str:
         "flavor": facts.extra.flavor("cur"),
         "image": _image(facts),
         "numa_topology": parsed(facts.extra.numa_topology) or None,
-        "pci_requests": nova_object("InstancePCIRequests", "1.1", {"requests": [], "instance_uuid": server.uuid}),
+        "pci_requests": no_pci_requests(server.uuid),
         "limits": nova_object("SchedulerLimits", "1.0", limits),
         "instance_group": nova_object("InstanceGroup", "1.11", {"uuid": group}) if group else None,
         "scheduler_hints": {"group": [group]} if group else {},

@@ -6,6 +6,7 @@ from ..._base.host_names import is_host
 from ..._base.reasons import Reason, needs_person
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report
 from ..._nova.activity import DELETES
+from ..._nova.migrations import RESIZES
 from ..live.actions import Timeline, may_still_run
 from ..live.rules import Cure, Despite
 from ..live.server import Server
@@ -104,7 +105,18 @@ def _by_guest(known: Standing) -> Reason | None:
         return _reboot(known, "The guest was started from a rescue disk")
     if guest["saved"] or guest["state"] not in _BY_GUEST:
         return _reboot(known, f"The guest is {'suspended' if guest['saved'] else guest['state']}")
-    return _first_agree(known)
+    return _first_agree(known) or (None if guest["active"] else _after_failed_resize(server))
+
+
+def _after_failed_resize(server: Server) -> Reason | None:
+    """A resize that fails just after its copy leaves the server's folder renamed, and Nova never names it back."""
+    if not any(move.type in RESIZES and move.status == "error" for move in server.moves.recent):
+        return None
+    return needs_person(
+        f"A resize failed and the guest is off, so the server's state is not changed. If {server.host} has a folder "
+        f"{server.uuid}_resize, the server's files are in it: name it back to {server.uuid} first. Then run:",
+        f"openstack server reboot --hard {server.uuid}",
+    )
 
 
 def _first_agree(known: Standing) -> Reason | None:

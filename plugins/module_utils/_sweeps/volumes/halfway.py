@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from ..._base.reasons import needs_person
 from ..._base.times import now
@@ -49,8 +50,16 @@ def _detaching(disk: DiskFacts, history: Timeline, facts: Facts) -> Cure[Sequenc
     if not volume.body or is_migrating(volume.body) or (last and last.name == "swap_volume" and not last.succeeded):
         return None
     facts = facts._replace(evidence=f"Volume {volume.id} is still detaching, so Nova refuses to detach it again.")
-    if volume.others or not (last and last.name == "detach_volume"):
-        if facts.since and now() - facts.since < ABANDONED_AFTER:  # another server's detach may be under way
+    (device,), young = disk.devices, facts.since and now() - facts.since < ABANDONED_AFTER
+    if disk.unrecorded_volumes or disk.swapping_since(device.created or datetime.min):
+        reason = needs_person(
+            "A swap of one of the server's volumes has not finished, and may have left that status. So it is not "
+            "changed. Do not detach the volume: the guest may have another volume in its place."
+        )
+        return None if young else Report(facts, reason, about_live=True)
+    # An action does not name its volume, so a detach that succeeded was another volume's.
+    if volume.others or not (last and last.name == "detach_volume") or last.succeeded:
+        if young:  # another server's detach may be under way
             return None
         reason = needs_person(
             "Nova's records do not show that a detach from this server left that status, so it is not changed. If no "
@@ -58,6 +67,14 @@ def _detaching(disk: DiskFacts, history: Timeline, facts: Facts) -> Cure[Sequenc
             f"openstack volume set --state in-use {volume.id}",
         )
         return Report(facts, reason, about_live=True)
+    if last.on_hosts and not device.is_rbd:  # Cinder frees the LUN before it changes its own records
+        reason = needs_person(
+            "The detach had begun on the host, so the backend may have given the volume's LUN to another volume. A "
+            "second detach or a hard reboot could then reach that volume. So the status is not changed. If the backend "
+            f"still exports the volume to {disk.server.host}, run:",
+            f"openstack volume set --state in-use {volume.id}",
+        )
+        return None if may_still_run(last, None) else Report(facts, reason, about_live=True)
     facts = facts.adding(
         "The guest may already have lost the disk, so tell the owner to detach it again after the repair."
     )

@@ -3,6 +3,11 @@ import json
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.actions import Timeline
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.rules import Despite
+from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.confirming import (
+    LOCK_KEY,
+    OUR_LOCK,
+    is_our_lock,
+)
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.resizes import (
     decide,
     is_healthy,
@@ -16,15 +21,18 @@ from tests.unit.facts import (
     ago,
     bound,
     consumer,
+    device,
     extra,
     flavor,
     guest,
     move,
     on,
     outcome,
+    reservation,
     server,
     stalled,
     table,
+    used_disk,
 )
 
 CONFIRMED, ROLLED_BACK, REFUSED = "confirm_resize", "roll_back_resize", "report stuck_resize"
@@ -77,6 +85,11 @@ def finished(*acts, status="finished", before=(), ours=False, subject=None, **ch
         "its port is on the source": (finished(ports=[bound("a")]), REFUSED),
         "its guest runs on the source": (finished(lists=on(a=guest())), REFUSED),
         "the source keeps a domain that is off": (finished(lists=on(a=guest(active=False), b=guest())), CONFIRMED),
+        "and the destination has none": (finished(lists=on(a=guest(active=False))), REFUSED),
+        "and the destination's is off": (finished(lists=on(a=guest(active=False), b=guest(active=False))), CONFIRMED),
+        "a reboot failed since": (finished(RESIZE, act("reboot", "Error"), RESET), REFUSED),
+        "but the guest runs": (finished(RESIZE, act("reboot", "Error"), lists=on(b=guest())), CONFIRMED),
+        "in ERROR, and off": (finished(subject={"vm_state": "error", "running": False}, is_subject=True), REFUSED),
         "the context is another's": (finished(extra=extra(resizing=True, context='{"migration_id": 7}')), REFUSED),
         "the flavors are gone": (finished(extra=extra(context='{"migration_id": 0}')), REFUSED),
         "the allocation is gone": (finished(held=None), REFUSED),
@@ -223,3 +236,50 @@ def test_row_is_ended_once_it_is_overtaken_by(later, acts, expected):
 def test_resize_that_waits_for_its_owner_is_healthy(vm_state, acts, expected):
     own = server(resize("finished"), vm_state=vm_state)
     assert is_healthy(own, own.moves.all[0], Timeline(acts)) == expected
+
+
+def test_waiting_resize_in_an_old_row_is_never_ended():
+    own = server(resize("finished"), move("completed", "b", "a"), vm_state="resized")
+    assert outcome(of_overtaken(own, own.moves.all[0], Timeline([RESIZE]), extra(resizing=True))) == REFUSED
+
+
+@pytest.mark.parametrize(("status", "has_snapshot"), [("finished", True), ("pre-migrating", False)])
+def test_ended_row_names_the_ceph_snapshot_that_it_leaves(status, has_snapshot):
+    own = server(resize(status), move("completed", "b", "a"))
+    found = of_overtaken(own, own.moves.all[0], Timeline([RESIZE]), extra())
+    assert ("@nova-resize" in found.facts.evidence) == has_snapshot
+
+
+@table(
+    ("disk", "may_reboot"),
+    {
+        "connected": (used_disk(), True),
+        "only reserved": (used_disk(reservation("att")), False),
+        "its attachment is gone": (used_disk(named="gone"), False),
+        "on Ceph": (used_disk(reservation("att"))._replace(device=device(driver="rbd")), True),
+    },
+)
+def test_no_reboot_is_advised_once_the_resize_has_disconnected_a_volume(disk, may_reboot):
+    assert ("hard-reboot" in crashed(local_disk=False, disks=[disk]).facts.evidence) == may_reboot
+    after_reset = crashed(RESIZE, RESET, disks=[disk], lists=folders(UUID, a=guest(active=False)))
+    assert ("reboot" in after_reset.reason.command) == may_reboot
+
+
+def test_rollback_forgets_the_new_flavors_pci_devices():
+    fields = {"flavor": flavor(3), "pci_requests": {"nova_object.data": {"requests": [{"count": 1}]}}}
+    found = crashed(status="pre-migrating", spec={**SPEC, "spec": json.dumps({"nova_object.data": fields})})
+    restored = json.loads(found.writes.spec.after["spec"])["nova_object.data"]
+    assert restored["pci_requests"]["nova_object.data"]["requests"] == []
+
+
+@table(
+    ("reason", "acts", "expected"),
+    {
+        "ours": (OUR_LOCK, [], True),
+        "after a lock that was ended": (OUR_LOCK, [act("lock"), act("unlock")], True),
+        "an admin's, over ours": (OUR_LOCK, [act("lock")], False),
+        "another reason": ("Ticket 1", [], False),
+    },
+)
+def test_whose_lock_it_is(reason, acts, expected):
+    assert is_our_lock({LOCK_KEY: reason}, Timeline(acts)) == expected

@@ -9,11 +9,13 @@ from tests.unit.facts import (
     attachment,
     bound,
     consumer,
+    device,
     extra,
     guest,
     move,
     on,
     outcome,
+    port,
     server,
     standing,
     table,
@@ -24,6 +26,10 @@ CORRECTED, REFUSED = "correct_host", "report wrong_host"
 NODES = [NamedNode(1, "A", "a", "a"), NamedNode(2, "B", "b", "b")]
 ON_B, BOTH = on(b=guest()), [attachment("old"), attachment(host="b")]
 DEAD_BACKEND = RollbackDisk(*used_disk(*BOTH)[:2], {}, "ceph@rbd")
+
+
+def with_bandwidth(left):
+    return left._replace(port=port(host_id=left.port["binding:host_id"], profile={"allocation": {"group": "card"}}))
 
 
 def decided(subject=None, *, lists=ON_B, nodes=NODES, compute_id=None, evacuated_from=(), held=None, **changes):
@@ -70,6 +76,9 @@ def at_home(subject=None, **changes):
         "the volume is busy": (decided(disks=[used_disk(*BOTH, status="backing-up")]), CORRECTED + ": volume_state"),
         "its backend is down": (decided(disks=[DEAD_BACKEND]), CORRECTED + ": backend_down"),
         "a task that no migration explains": (decided(server(task="migrating")), None),
+        "the task of a newer migration": (decided(server(move("error"), move("queued"), task="migrating")), None),
+        "a port with guaranteed bandwidth": (at_home(ports=[with_bandwidth(bound("b"))]), REFUSED),
+        "which has a binding on the right host": (decided(ports=[with_bandwidth(bound("a", "b"))]), CORRECTED),
         "the right host is down": (decided(down="b"), REFUSED + ": host_down"),
         "the right host is in another cell": (decided(nodes=NODES[:1]), REFUSED + ": host_down"),
         "an earlier run stopped after the row": (decided(server(move("error"), host="b")), CORRECTED),
@@ -123,3 +132,8 @@ def test_allocation(own, after):
 def test_disks_and_allocation_of_a_guest_that_never_left_stay_for_the_rollback():
     found = at_home(server(move("error")), ports=[bound("b", "a")], disks=[used_disk(*BOTH)])
     assert (len(found.writes.rebind), found.writes.release, found.writes.claims, found.writes.last) == (1, [], [], {})
+
+
+def test_operator_hears_of_the_devices_that_stay_on_the_old_host():
+    assert "Flush them" in decided().facts.evidence
+    assert "Flush them" not in decided(disks=[used_disk(*BOTH)._replace(device=device(driver="rbd"))]).facts.evidence

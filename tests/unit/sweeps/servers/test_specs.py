@@ -70,3 +70,8 @@ def test_image_properties_are_translated():
     ][DATA]
     assert image["properties"][DATA] == {"traits_required": ["X"], "hw_architecture": "ppc", "hw_vm_mode": "hvm"}
     assert image["min_disk"] == 3
+
+
+def test_property_that_libvirt_has_stored_as_null_is_left_out():
+    image = built(keys={"image_hw_input_bus": "", "image_hw_disk_bus": "virtio"})["image"][DATA]
+    assert image["properties"][DATA] == {"hw_disk_bus": "virtio"}

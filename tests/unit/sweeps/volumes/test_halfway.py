@@ -20,9 +20,9 @@ from tests.unit.facts import (
 DETACH = act("detach_volume")
 
 
-def detaching(*acts, own=None, **changes):
+def detaching(*acts, own=None, driver="iscsi", unrecorded=(), swap=None, **changes):
     volume = attached(own or attachment(), **{"status": "detaching", **changes})
-    return decide(DiskFacts(server(), volume, [device()]), Timeline(acts or [DETACH]))
+    return decide(DiskFacts(server(), volume, [device(driver=driver)], unrecorded, swap), Timeline(acts or [DETACH]))
 
 
 def reserved(subject=None, **changes):
@@ -37,6 +37,14 @@ def reserved(subject=None, **changes):
     {
         "a lost detach": (detaching(), "roll_back_detach"),
         "one of a moment ago": (detaching(act("detach_volume", hours=0)), "roll_back_detach: busy"),
+        "one that failed on its host": (detaching(act("detach_volume", "Error")), "report stuck_detach"),
+        "one that stopped there": (detaching(act("detach_volume", None)), "report stuck_detach"),
+        "one that is running there": (detaching(act("detach_volume", None, hours=0.5)), None),
+        "on Ceph, which has no LUN": (detaching(act("detach_volume", "Error"), driver="rbd"), "roll_back_detach"),
+        "another volume's": (detaching(act("detach_volume", "Success"), driver="rbd"), "report stuck_detach"),
+        "after a swap that never ended": (detaching(swap=ago(60)), "report stuck_detach"),
+        "which was before its attach": (detaching(swap=ago(200)), "roll_back_detach"),
+        "beside a swap's new volume": (detaching(unrecorded=["new"]), "report stuck_detach"),
         "in use": (detaching(status="in-use"), None),
         "migrating": (detaching(migration_status="migrating"), None),
         "a swap is copying": (detaching(DETACH, act("swap_volume", None)), None),
