@@ -3,7 +3,7 @@
 # The modules in the group nova take the database options.
 # The modules in the group sweep also take the options that all sweeps share.
 # The modules in the group cloud also take the options for the OpenStack login.
-requires_ansible: '>=2.19.0'
+requires_ansible: '>=2.14.0'
 action_groups:
   nova:
     - metadata:
@@ -40,25 +40,43 @@ action_groups:
     - nova_volume_repair
 plugin_routing:
   modules:
+    _phase:
+      private: true
+    _step:
+      private: true
     nova_allocation_cleanup:
       action_plugin: stacktidy.cleanup._step
     nova_allocation_repair:
       action_plugin: stacktidy.cleanup._step
     nova_archive_deleted:
       action_plugin: stacktidy.cleanup._step
+    nova_cell_info:
+      action_plugin: stacktidy.cleanup._step
+    nova_cleanup_report:
+      action_plugin: stacktidy.cleanup._step
     nova_deleted_project_info:
+      action_plugin: stacktidy.cleanup._step
+    nova_explain_info:
       action_plugin: stacktidy.cleanup._step
     nova_history_trim:
       action_plugin: stacktidy.cleanup._step
     nova_host_cleanup:
       action_plugin: stacktidy.cleanup._step
+    nova_hypervisor_info:
+      action_plugin: stacktidy.cleanup._step
+    nova_instance_info:
+      action_plugin: stacktidy.cleanup._step
     nova_instance_mapping_purge:
       action_plugin: stacktidy.cleanup._step
     nova_instance_mapping_repair:
       action_plugin: stacktidy.cleanup._step
+    nova_instance_unarchive:
+      action_plugin: stacktidy.cleanup._step
     nova_journal_restore:
       action_plugin: stacktidy.cleanup._step
     nova_migration_cleanup:
+      action_plugin: stacktidy.cleanup._step
+    nova_plan_info:
       action_plugin: stacktidy.cleanup._step
     nova_port_cleanup:
       action_plugin: stacktidy.cleanup._step

@@ -5,8 +5,15 @@ from tests.lab.paths import NOVA
 from tests.lab.processes import end_like_ctrl_c
 
 pytest.register_assert_rewrite(
-    "tests.lab.commands", "tests.cloud.strict", "tests.database.invariants", "tests.modules", "tests.real.lab"
+    "tests.lab.commands",
+    "tests.cloud.main_job",
+    "tests.cloud.strict",
+    "tests.database.invariants",
+    "tests.modules",
+    "tests.real.lab",
 )
+
+NO_ANSIBLE = ("test_galera", "test_deployer_configs", "test_released_formats")
 
 
 def pytest_addoption(parser):
@@ -25,9 +32,16 @@ def pytest_configure(config):
     )
     config.addinivalue_line("markers", "extra: run by `make matrix`, to keep `make test` short")
     config.addinivalue_line("markers", "own_server: does not use the server or the schema that the options choose")
+    config.addinivalue_line(
+        "markers", "playbook: runs Ansible itself. Each test with own_server has it, but for NO_ANSIBLE"
+    )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("own_server") and item.path.stem not in NO_ANSIBLE:
+            item.add_marker("playbook")
     release = int(config.getoption("--nova"))
     other = release != 34 or config.getoption("--mysql")
     left_out = [

@@ -109,9 +109,11 @@ def _runtime(steps: list[Any]) -> File:
         "The modules in the group sweep also take the options that all sweeps share.",
         "The modules in the group cloud also take the options for the OpenStack login.",
     )
-    long_running = sorted(["nova_journal_restore", *(step.module for step in steps)])
-    routing = {"modules": {name: {"action_plugin": "stacktidy.cleanup._step"} for name in long_running}}
-    runtime = {"requires_ansible": ">=2.19.0", "action_groups": groups, "plugin_routing": routing}
+    public = sorted(path.stem for path in ROOT.glob("plugins/modules/nova_*.py"))
+    private = {path.stem: {"private": True} for path in sorted(ROOT.glob("plugins/modules/_*.py"))}
+    routing = {"modules": {**private, **{name: {"action_plugin": "stacktidy.cleanup._step"} for name in public}}}
+    oldest = importlib.import_module(f"{_UTILS}._base.oldest_ansible").OLDEST_ANSIBLE
+    runtime = {"requires_ansible": f">={oldest}.0", "action_groups": groups, "plugin_routing": routing}
     return "meta/runtime.yml", _yaml(runtime, *about)
 
 
@@ -142,7 +144,7 @@ def _tasks(steps: list[Any]) -> Iterator[File]:
         "- name: Ask the hypervisors again, if a repair depends on where a guest is\n"
         "  ansible.builtin.include_tasks: hypervisors.yml\n"
         "  when: >-\n"
-        "    ansible_play_batch | map('extract', hostvars)\n"
+        "    _nova_cleanup_run.batch | map('extract', hostvars)\n"
         "    | map(attribute='_nova_cleanup_survey.look_again', default=false) is any\n"
         "  tags: [always]\n\n"
         "# Each task has only the option _step. The module's action plugin then takes the real options from the\n"

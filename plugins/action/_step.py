@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The action plugin of every module that can run for a long time. meta/runtime.yml sends them here."""
+"""The action plugin of every public module. meta/runtime.yml sends them here."""
 
 from __future__ import annotations
 
@@ -15,9 +15,8 @@ from ..plugin_utils._leash import execute_on_leash
 class ActionModule(ActionBase):
     """Runs the module in the normal way. In the role's own task, which has `_step`, the role sets all options."""
 
-    _supports_async = True
-
     def run(self, tmp: None = None, task_vars: Variables | None = None) -> Mapping[str, object]:
+        self._supports_async = True
         super().run(tmp, task_vars)
         action, variables = RunningTask(self), task_vars or {}
         arguments = dict(action.task.args)

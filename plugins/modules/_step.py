@@ -10,7 +10,7 @@ short_description: Internal action plugin for the modules of this collection
 version_added: 2.0.0
 author: The stacktidy.cleanup maintainers (!UNKNOWN)
 description:
-  - Ansible uses this plugin by itself for each module that can run for a long time. The plugin prints the module's
+  - Ansible uses this plugin by itself for each module. The plugin prints the module's
     progress, and stops the module if the controller dies.
 """
 

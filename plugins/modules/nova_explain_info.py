@@ -112,6 +112,7 @@ import shlex
 from dataclasses import replace
 
 from ..module_utils._ansible.database import run_with_databases
+from ..module_utils._base.commands import as_arguments
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Options
 from ..module_utils._base.result import Result, Values
@@ -119,7 +120,7 @@ from ..module_utils._db.deployment import Deployment
 from ..module_utils._db.options import CONNECTION
 from ..module_utils._engine.subject import SUBJECT
 from ..module_utils._explain.explain import Ticket, explain
-from ..module_utils._role.arguments import as_arguments, may_be_shown
+from ..module_utils._role.arguments import may_be_shown
 from ..module_utils._steps.batches import EXPORT_DIR
 from ..module_utils._steps.options import CLOUD, SWEEP
 from ..module_utils._steps.sweeps import services_for

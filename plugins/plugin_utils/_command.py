@@ -11,8 +11,9 @@ from ansible import constants, context
 from ansible.parsing.dataloader import DataLoader
 from ansible.utils.display import Display
 
+from ..module_utils._base.commands import as_arguments
 from ..module_utils._base.result import Values
-from ..module_utils._role.arguments import as_arguments, may_be_shown
+from ..module_utils._role.arguments import may_be_shown
 from ._layers import extra_variables
 
 _WITH_VALUE = {
@@ -70,7 +71,7 @@ def same_command(
             if not may_be_shown(name, value):
                 lacking.append(name)
             elif name not in without:
-                words += as_arguments(name, value)
+                words += as_arguments(name, value, template="unsafe" not in text)
     return shlex.join(words), lacking
 
 

@@ -18,8 +18,9 @@ from ansible.playbook.task import Task
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._role.keeping import PROTECTIVE
-from ._internals import Variables, id_of, loader_of, own_role, role_folder, role_name, role_of
-from ._layers import lineage, load_file, tasks_of, uses_role
+from ._internals import Variables, id_of, loader_of, own_role, play_of, role_folder, role_name, role_of
+from ._layers import lineage, tasks_of, uses_role
+from ._releases import load_file
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)[}%]\}", re.DOTALL)
 _WORD = re.compile(r"(?<![\w.|])(?<!\| )[A-Za-z_]\w*")
@@ -43,7 +44,7 @@ def setters_in_earlier_plays(task: Task, variables: Variables) -> list[Task]:
     plays = [
         play for file in files for play in Playbook.load(file, task.get_variable_manager(), loader_of(task)).get_plays()
     ]
-    here = max((place for place, play in enumerate(plays) if play.get_path() == task.get_play().get_path()), default=0)
+    here = max((place for place, play in enumerate(plays) if play.get_path() == play_of(task).get_path()), default=0)
     names = _names(variables)
     return [one for play in plays[:here] for one in tasks_of(play) if _counts(one) and _sets(one, names)]
 
@@ -77,7 +78,7 @@ def _used_in(value: object) -> Iterator[str]:
 
 def _before(task: Task) -> Iterator[Task]:
     around = {id_of(one) for one in lineage(task)}
-    return filter(_counts, takewhile(lambda one: id_of(one) not in around, tasks_of(task.get_play())))
+    return filter(_counts, takewhile(lambda one: id_of(one) not in around, tasks_of(play_of(task))))
 
 
 def _counts(task: Task) -> bool:
@@ -123,7 +124,7 @@ def _files(task: Task) -> list[str]:
     if _action(task) == "include_role":
         with suppress(AnsibleError):
             where = {"variable_manager": task.get_variable_manager(), "loader": loader_of(task)}
-            role = RoleInclude.load(role_name(task), task.get_play(), collection_list=task.collections, **where)
+            role = RoleInclude.load(role_name(task), play_of(task), collection_list=task.collections, **where)
             folders = [Path(role.get_role_path(), name) for name in _FOLDERS.values()]
     elif role_of(task) and _action(task) in _FOLDERS:
         folders = [role_folder(own_role(task)) / _FOLDERS[_action(task)]]

@@ -62,7 +62,7 @@ def fetch(
 
 def _text_of(action: RunningTask, variables: Variables, path: str) -> Iterator[str]:
     if action.becomes:  # only a module can read as that user, and it holds the whole file in memory
-        read = action.run_module({"src": path}, variables, "ansible.legacy.slurp")
+        read = action.read_as_become_user(path, variables)
         if read.get("failed"):
             raise CleanupError(f"Cannot read {path}: {read.get('msg')}")
         yield b64decode(read["content"]).decode()

@@ -5,7 +5,7 @@ What we can read is obeyed. What we cannot read stops the role before any change
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,16 +21,13 @@ from ..module_utils._role import keeping
 from ..module_utils._role.group import PlayHost, names_of
 from ..module_utils._role.keeping import HOLD_LISTS, PROTECTIVE, keeping_more
 from . import _earlier_tasks, _hypervisors, _layers
-from ._checks import check_names
-from ._internals import RunningTask, Variables, inventory_of
+from ._checks import SCHEDULE, check_names
+from ._internals import RunningTask, Variables, inventory_of, play_of, variables_of
+from ._releases import evaluate, lost_lists
 from ._variables import checked, in_own_playbook, set_by_user
 
 _OF_BYSTANDERS = (*PROTECTIVE, "cells", "plan")
 _NAMES = ("name", "region_name", "cloud")
-_OLD_TIMER = (
-    "A file of variables has the tag !unsafe on all of its content, as the timer's file of release 1.1.0 has. This "
-    "ansible-core reads every list in such a file as empty, so its holds would be lost. Install the schedule again."
-)
 _STARTED_LATE = (
     "--start-at-task may have skipped a task that sets a hold, so the cleanup does not run. Run the playbook from its "
     "start, or choose the cleanup with tags."
@@ -46,9 +43,8 @@ class Kept(NamedTuple):
 def with_hidden(action: RunningTask, variables: Variables, settings: Settings) -> Kept:
     """Add the holds that a variable of the same name overrides, and the module defaults that keep more."""
     task, templar = action.task, action.templar
-    files = list(_layers.from_files(task, templar))
-    layers = [*files, *_layers.of_host(task, variables["inventory_hostname"]), *_layers.of_play(task)]
-    layers += _earlier_tasks.overwritten(task)
+    layers = [*_layers.from_files(task, templar), *_layers.of_host(task, variables["inventory_hostname"])]
+    layers += (*_layers.of_play(task), *_earlier_tasks.overwritten(task))
     more, problems = _with_lists(settings, layers, templar)
     notes = [
         f"{PREFIX}{key} is set in several places. The lists add up."
@@ -58,14 +54,22 @@ def with_hidden(action: RunningTask, variables: Variables, settings: Settings) -
     kept, unmet = _with_module_defaults(task, templar, more)
     if changed := [PREFIX + key for key in kept if (kept[key] or None) != (more.get(key) or None)]:
         notes.append(f"module_defaults keep more, so they apply to {', '.join(changed)}.")
-    # Before ansible-core 2.19, the tag marks the names too.
-    if any(hasattr(name, "__UNSAFE__") for layer in files for name in layer):
-        problems.append(_OLD_TIMER)
     return Kept(kept, [*problems, *unmet, *_skipped(task, variables)], notes)
 
 
-def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templar) -> tuple[Settings, list[str]]:
-    kept, problems = settings, []
+def _emptied(layers: Sequence[Variables]) -> list[str]:
+    inner = (layer.get(f"{PREFIX}{SCHEDULE}variables") for layer in layers)
+    if names := sorted({name for one in (*layers, *inner) for name in lost_lists(one) if name.startswith(PREFIX)}):
+        return [
+            f"This ansible-core reads {', '.join(names)} as empty, because the tag !unsafe is on the file or the "
+            "dictionary around it. A hold could be lost. Put the tag on single texts. If this is the timer's file of "
+            "release 1.1.0: Install the schedule again."
+        ]
+    return []
+
+
+def _with_lists(settings: Settings, layers: Sequence[Variables], templar: Templar) -> tuple[Settings, list[str]]:
+    kept, problems = settings, _emptied(layers)
     raw = {
         (name, id(layer[name])): layer[name]
         for layer in layers
@@ -74,7 +78,7 @@ def _with_lists(settings: Settings, layers: Iterable[Variables], templar: Templa
     }
     for (name, _id), value in raw.items():
         with suppress(AnsibleError):  # a value that cannot be worked out here is meant to be overridden
-            found = checked(templar.template({name: value}))
+            found = checked(evaluate(templar, {name: value}))
             kept = keeping_more(kept, {key: some for key, some in found.settings.items() if some})
             problems += found.problems
     return kept, problems
@@ -86,8 +90,7 @@ def _with_module_defaults(task: Task, templar: Templar, settings: Settings) -> t
         if not (steps := keeping.steps_with_defaults(target)):
             continue
         try:
-            given = raw if isinstance(raw, Mapping) else templar.template(raw) or {}
-            defaults = templar.template({name: given[name] for name in given if name in keeping.READ_FROM_DEFAULTS})
+            defaults = _read(evaluate(templar, _read(raw) if isinstance(raw, Mapping) else raw) or {})
         except AnsibleError as error:
             problems.append(f"The module_defaults of {target} cannot be read, and may have a hold: {error}")
             continue
@@ -98,6 +101,10 @@ def _with_module_defaults(task: Task, templar: Templar, settings: Settings) -> t
                 problems += (f"module_defaults of {target}: {problem}" for problem in found.problems)
         problems += (problem for step in steps for problem in keeping.unmet_defaults(step, defaults, settings))
     return kept, problems
+
+
+def _read(defaults: Variables) -> Variables:
+    return {name: defaults[name] for name in defaults if name in keeping.READ_FROM_DEFAULTS}
 
 
 def _skipped(task: Task, variables: Variables) -> Iterator[str]:
@@ -123,7 +130,7 @@ def bystanders(action: RunningTask, variables: Variables, present: Sequence[str]
     """
     task = action.task
     inventory = inventory_of(task)
-    named = inventory.get_hosts(task.get_play().hosts, ignore_limits=True, ignore_restrictions=True)
+    named = inventory.get_hosts(play_of(task).hosts, ignore_limits=True, ignore_restrictions=True)
     names = dict.fromkeys([*(host.name for host in named), *filter(inventory.hosts.__contains__, [task.delegate_to])])
     remaining = variables["ansible_play_hosts"]
     later = set(remaining[remaining.index(variables["ansible_play_batch"][-1]) + 1 :])
@@ -157,19 +164,19 @@ def _never_set(task: Task, variables: Variables) -> str | None:
 
 
 def _bystander(action: RunningTask, variables: Variables, host: Host, unknown: str | None, *, later: bool) -> PlayHost:
-    task, mine = action.task, set_by_user(action.task, variables)
-    theirs = task.get_variable_manager().get_vars(play=task.get_play(), host=host, task=task)
+    task = action.task
+    theirs = variables_of(task, host.name)
     templar, raw = action.templar.copy_with_new_env(available_variables=theirs), set_by_user(task, theirs)
     values, problems = {}, check_names(theirs).problems
     for key, name in ((key, PREFIX + key) for key in (*_OF_BYSTANDERS, *_NAMES) if PREFIX + key in raw):
         try:
-            values.update(templar.template({name: raw[name]}))
+            values.update(evaluate(templar, {name: raw[name]}))
         except AnsibleError:
             # A variable of the whole play may need a fact that a host never gets if it does not run the play.
-            if key not in _NAMES and (later or raw[name] != mine.get(name)):
+            if key not in _NAMES and (later or raw[name] != variables.get(name)):
                 problems.append(f"{name} cannot be read for host {host.name}, and may have a hold. Correct it.")
     own = checked(values)
-    settings, hidden = _with_lists(own.settings, _layers.of_host(task, host.name), templar)
+    settings, hidden = _with_lists(own.settings, list(_layers.of_host(task, host.name)), templar)
     if unknown:
         problems.append(f"Host {host.name} {unknown}")
     return PlayHost(

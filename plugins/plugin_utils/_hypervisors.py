@@ -23,7 +23,7 @@ from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST,
 from ._board import Board
 from ._internals import RunningTask, Variables
 from ._typos import nearest
-from ._variables import checked
+from ._variables import checked, of_other_host
 
 _MODULE = "stacktidy.cleanup.nova_hypervisor_info"
 _PLAN, _LIST, _ALL = "asking", "hypervisor", "hypervisors"
@@ -97,9 +97,8 @@ def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
     key, address = f"{variables['inventory_hostname']} {name}", action.address
     about: dict[str, object] = {"name": name, "address": address}
     try:
-        theirs = variables["hostvars"][name]
-        given = {one.variable: theirs[one.variable] for one in (*ON_HOST, NOVA_HOST) if one.variable in theirs}
-        own, problems = checked(given)
+        names = (one.variable for one in (*ON_HOST, NOVA_HOST))
+        own, problems = checked(of_other_host(action, variables, name, names))
         settings, about["nova_host"] = {**shared, **own}, own.get(NOVA_HOST.key)
         if problems:
             raise CleanupError(problems[0])
@@ -118,7 +117,7 @@ def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
 def _run_module(action: RunningTask, variables: Variables, settings: Settings) -> Values:
     arguments = {option.name: settings[option.key] for option in ON_HOST if option.key in settings}
     arguments[_SECOND_LOOK] = settings[_SECOND_LOOK]
-    action.add_environment({ROLE_FOLDER: "."})
+    action.tell_module({ROLE_FOLDER: "."})
     result = action.run_module({**arguments, "skip_storage": sorted(_shared_storage)}, variables, _MODULE)
     if result.get("failed") or "guests" not in result:
         last_words = result.get("module_stderr", "").strip().rpartition("\n")[2]

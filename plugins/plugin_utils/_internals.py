@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import gc
 import shlex
-from collections.abc import Mapping
-from contextlib import suppress
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
-from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook.play import Play
@@ -18,7 +19,9 @@ from ansible.playbook.role import Role
 from ansible.playbook.task import Task
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._base.naming import DIRECT, ENVELOPE
 from ..module_utils._base.values import Json
+from ._releases import not_a_template
 
 Variables = Mapping[str, Any]
 """Variables as Ansible has them. Nothing is known about their values."""
@@ -34,6 +37,13 @@ class RunningTask:
         self._connection = action._connection
         self.task: Task = action._task
         self.templar = action._templar
+        self._told: dict[str, str] = {}
+        self._under_mitogen = hasattr(self._connection, "get_chain")
+        if self._under_mitogen:
+            # Mitogen would run each module inside one lasting process. Ours need a process each: they have a time
+            # budget, they handle signals, and they exit when the controller is gone.
+            for name in ("_execute_module", "_configure_module", "_is_pipelining_enabled"):
+                setattr(action, name, MethodType(getattr(ActionBase, name), action))
 
     @property
     def is_local(self) -> bool:
@@ -53,19 +63,40 @@ class RunningTask:
         return bool(self.task.async_val and not self._connection.has_native_async)
 
     def add_environment(self, environment: object) -> None:
-        self.task.environment = [*(self.task.environment or ()), environment]
+        self.task.environment = [*(self.task.environment or ()), not_a_template(environment)]
+
+    def tell_module(self, values: Mapping[str, str]) -> None:
+        """Give our module these environment variables. They go with its options, and so also reach a container."""
+        self._told.update(values)
 
     def run_module(
         self, arguments: Variables, variables: Variables, name: str | None = None, *, wrap_async: bool = False
     ) -> Json:
-        """Run the task's own module, or the one with this name."""
+        """Run the task's own module, or the one of ours with this name."""
         gc.set_threshold(_RARE_COLLECTIONS)
-        return dict(self._action._execute_module(name, arguments, task_vars=variables, wrap_async=wrap_async))
+        self.add_environment({DIRECT: "1"})
+
+        def run(**more: object) -> Json:
+            every = {**arguments, ENVELOPE: {"environment": self._told, **more}}
+            return dict(self._action._execute_module(name, every, task_vars=variables, wrap_async=wrap_async))
+
+        result = run()
+        if paths := result.get("shared_paths"):  # the module is in a container, and asks what the host has there
+            command = shlex.join(["stat", "--dereference", "--printf", r"%d:%i %n\n", "--", *paths])
+            return run(on_host=self._action._low_level_execute_command(command)["stdout_lines"])
+        return result
+
+    def read_as_become_user(self, path: str, variables: Variables) -> Json:
+        return dict(self._action._execute_module("ansible.legacy.slurp", {"src": path}, task_vars=variables))
 
     def run_command(self, command: str) -> str:
         """Return a shell command's output, which is empty after any failure. A module may be running meanwhile."""
-        # Use a copy, because a connection stores the state of the command that it is running.
-        with suppress(AnsibleError, OSError):
+        with suppress(Exception):  # Ansible's errors and Mitogen's share no base class
+            if self._under_mitogen:  # its main process on the host is busy with the module
+                helper = self._connection.get_chain(use_fork=True).context
+                code, output = helper.call(subprocess.getstatusoutput, command)
+                return "" if code else str(output)
+            # Use a copy, because a connection stores the state of the command that it is running.
             code, text, _errors = copy.copy(self._connection).exec_command(command, sudoable=False)
             return "" if code else str(text.decode(errors="replace"))
         return ""
@@ -117,6 +148,12 @@ def parent_of(task: Task) -> Task | None:
     return task._parent
 
 
+def play_of(task: Task) -> Play:
+    while not hasattr(task, "_play"):
+        task = task._parent
+    return task._play
+
+
 def role_of(task: Task) -> Role | None:
     return task._role
 
@@ -137,6 +174,25 @@ def role_folder(role: Role) -> Path:
 
 def role_variables(role: Role) -> tuple[Variables, ...]:
     return role.get_default_vars(), role._role_vars, role.vars, role._role_params
+
+
+@contextmanager
+def other_defaults(roles: Sequence[Role], value: object) -> Iterator[None]:
+    """During the block, every default of these roles has this value."""
+    before = [(role, role._default_vars) for role in roles]
+    for role, defaults in before:
+        role._default_vars = dict.fromkeys(defaults, value)
+    try:
+        yield
+    finally:
+        for role, defaults in before:
+            role._default_vars = defaults
+
+
+def variables_of(task: Task, host: str) -> Variables:
+    """Return the variables that the task has on this host."""
+    theirs = inventory_of(task).get_host(host)
+    return dict(task.get_variable_manager().get_vars(play=play_of(task), host=theirs, task=task))
 
 
 def inventory_of(task: Task) -> InventoryManager:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from ansible import context, release
+from ansible import context
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
@@ -24,18 +23,15 @@ from ._internals import (
     inventory_sources,
     loader_of,
     parent_of,
+    play_of,
     role_name,
     role_of,
     role_variables,
     set_by_tasks,
 )
+from ._releases import evaluate, load_file
 
 ROLE = "nova_cleanup"
-_NEEDS_TRUST = tuple(map(int, release.__version__.split(".")[:2])) >= (2, 19)
-
-
-def load_file(loader: DataLoader, path: str) -> Any:
-    return loader.load_from_file(path, **({"trusted_as_template": True} if _NEEDS_TRUST else {}))
 
 
 def extra_variables(loader: DataLoader, text: str) -> Variables:
@@ -47,12 +43,12 @@ def extra_variables(loader: DataLoader, text: str) -> Variables:
 
 def from_files(task: Task, templar: Templar) -> Iterator[Variables]:
     """Yield the variables of each -e argument, and of each of the play's vars_files."""
-    loader, play = loader_of(task), task.get_play()
+    loader, play = loader_of(task), play_of(task)
     yield from (extra_variables(loader, text) for text in context.CLIARGS.get("extra_vars") or () if text)
     for choices in play.get_vars_files():
         for name in choices if isinstance(choices, list) else [choices]:
             with suppress(AnsibleError):  # Ansible skips such a file too
-                path = loader.path_dwim_relative_stack(play.get_search_path(), "vars", templar.template(name))
+                path = loader.path_dwim_relative_stack(play.get_search_path(), "vars", evaluate(templar, name))
                 found = load_file(loader, path) or {}
                 yield from found if isinstance(found, list) else [found]
                 break
@@ -75,10 +71,10 @@ def of_host(task: Task, name: str) -> Iterator[Variables]:
 
 def of_play(task: Task) -> Iterator[Variables]:
     """Yield the play's variables, and those of each use of the role in the play."""
-    yield task.get_play().vars
+    yield play_of(task).vars
     own = list(_of_use(task))
     yield from own
-    for use in filter(uses_role, tasks_of(task.get_play())):
+    for use in filter(uses_role, tasks_of(play_of(task))):
         theirs = list(_of_use(use))
         # Another use may be for another deployment, whose projects do not exist here.
         if not (_deployment(own) and _deployment(theirs)) or _deployment(own) == _deployment(theirs):

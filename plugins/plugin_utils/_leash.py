@@ -19,10 +19,11 @@ from functools import partial
 from ansible import constants
 from ansible.utils.display import Display
 
-from ..module_utils._base.naming import HEARTBEAT
+from ..module_utils._base.naming import HEARTBEAT, PROGRESS
 from ..module_utils._base.options import Settings
 from ..module_utils._base.values import Json
 from ._internals import RunningTask, Variables
+from ._releases import lead_own_processes
 
 _POLL_SECONDS = 0.25
 _FIRST_BEAT_SECONDS, _INTERVAL_SECONDS = 3, 15
@@ -40,7 +41,7 @@ def execute_on_leash(action: RunningTask, variables: Variables, arguments: Setti
     finished = threading.Event()
     path = arguments.get("progress_file") or action.writable_file("progress")
     heartbeat = action.temporary("heartbeat")
-    action.add_environment({HEARTBEAT: heartbeat})
+    action.tell_module({HEARTBEAT: heartbeat, PROGRESS: path})
 
     def watch() -> None:
         beat = f"touch {shlex.quote(heartbeat)}"
@@ -58,7 +59,7 @@ def execute_on_leash(action: RunningTask, variables: Variables, arguments: Setti
     threading.Thread(target=watch, daemon=True).start()
     try:
         with on_a_leash(partial(_remove, action, folder)):
-            return action.run_module({**arguments, "progress_file": path}, variables)
+            return action.run_module(arguments, variables)
     finally:
         finished.set()
 
@@ -71,9 +72,7 @@ def _remove(action: RunningTask, folder: str | None) -> None:
 @contextmanager
 def on_a_leash(last_wish: Callable[[], None]) -> Iterator[None]:
     """End the block's child processes if the controller dies, and then call `last_wish` to clean up."""
-    if os.getpgrp() != os.getpid():
-        yield
-        return
+    lead_own_processes()
     controller, finished = os.getppid(), threading.Event()
 
     def watch() -> None:

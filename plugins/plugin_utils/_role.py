@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._base.caller import as_environment
+from ..module_utils._base.commands import as_arguments
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.naming import PREFIX, ROLE_FOLDER
 from ..module_utils._base.options import Settings
@@ -29,7 +30,6 @@ from ..module_utils._engine.sweep import PURGE_TAG
 from ..module_utils._hypervisors.options import LISTS
 from ..module_utils._report.shapes import ReportResult
 from ..module_utils._role import outcome, waiting
-from ..module_utils._role.arguments import as_arguments
 from ..module_utils._role.gate import Gate
 from ..module_utils._role.group import Group, PlayHost, groups_of, label_of, names_of
 from ..module_utils._role.survey import Survey
@@ -40,10 +40,11 @@ from . import _fetch, _holds, _hypervisors
 from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
-from ._internals import RunningTask, Variables, loader_of
-from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user
+from ._internals import RunningTask, Variables, loader_of, play_of
+from ._releases import cause_of_crash, evaluate
+from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user, warn_about_apply
 
-Execute = Callable[[Settings, str | None], Json]
+Execute = Callable[[Settings, "str | None"], Json]
 """Runs a module. It takes the module's options, and the survey's folder if that folder is on this host."""
 
 _SKIPPED = {"skipped": True}
@@ -66,24 +67,27 @@ class RoleTask:
         """Facts that Ansible discovered while it ran the module, such as the host's Python interpreter."""
 
     def prepare(self) -> Values:
+        """The result names the batch's hosts, because Ansible's own list may be read as templates."""
         variables, batch = self._variables, self._variables["ansible_play_batch"]
         own = [f"{topic}-{name}" for topic in ("step", "purged") for name in STEPS]
         # Ansible may give a second use of the role the same board.
         self._board.forget(self._host, ["host", "survey", "report", "commands", *own])
         tagged = [name for name, step in STEPS.items() if picked_by_tags(step.tags, self._task, variables)]
         if not tagged:
-            return _SKIPPED
+            warn_about_apply(self._task, variables)
+            return {**_SKIPPED, "batch": batch}
         discard = PURGE.name in tagged and picked_by_tags([*ARCHIVE.tags, PURGE_TAG], self._task, variables)
         only_discards = discard and ARCHIVE.name not in tagged
         kept, names = _holds.with_hidden(self._action, variables, self._checked.settings), check_names(variables)
         settings, problems = kept.settings, [*self._checked.problems, *kept.problems]
-        if len(batch) > 1 and self._task.get_play().strategy.endswith(("free", "host_pinned")):
+        if len(batch) > 1 and play_of(self._task).strategy.endswith(("free", "host_pinned")):
             problems = [
                 *problems,
                 "The play's strategy lets hosts run ahead of each other, but all hosts of a deployment must run each "
                 "task together. Give the play the linear strategy.",
             ]
-        absent = {name: looks(name, variables) for name in variables["ansible_play_hosts_all"] if name not in batch}
+        look = partial(looks, self._action, variables)
+        absent = {name: look(name) for name in variables["ansible_play_hosts_all"] if name not in batch}
         hypervisors, about_groups = _hypervisors.hosts_of(settings, variables["groups"])
         host = PlayHost(
             self._host,
@@ -92,7 +96,7 @@ class RoleTask:
             _without_secrets(settings),
             self._task.check_mode,
             label_of(settings),
-            looks=looks(self._host, variables) if absent else [],
+            looks=look(self._host) if absent else [],
             absent=absent,
             dropped=[name for name in absent if name not in variables["ansible_play_hosts"]],
             config=settings.get("nova_config"),
@@ -114,7 +118,7 @@ class RoleTask:
             answer = result.get("answer") or {"failure": result["msg"], "unreachable": "unreachable" in result}
             host = replace(host, **{**answer, "problems": [*host.problems, *answer.get("problems", ())]})
         self._board.put(self._host, "host", asdict(host))
-        return {"started": host.started, "hypervisors": bool(hypervisors)}
+        return {"started": host.started, "hypervisors": bool(hypervisors), "batch": batch}
 
     def list_hypervisors(self) -> Values:
         if not (group := self._led_group) or group.stoppers or not group.hypervisors:
@@ -263,7 +267,7 @@ class RoleTask:
 
     @cached_property
     def _checked(self) -> Checked:
-        return checked(self._action.templar.template(set_by_user(self._task, self._variables)))
+        return checked(evaluate(self._action.templar, set_by_user(self._task, self._variables)))
 
     @property
     def _tag_problems(self) -> list[str]:
@@ -372,10 +376,9 @@ class RoleTask:
 
     def _run(self, arguments: Settings, folder: str | None = None) -> Json:
         # Pass the folder on, because a local task starts in the playbooks folder of the installed collection.
-        environment = {ROLE_FOLDER: str(local_folder(self._action) or "."), **as_environment()}
+        self._action.tell_module({ROLE_FOLDER: str(local_folder(self._action) or "."), **as_environment()})
         if libraries := self._board.get(self._host, "libraries"):
-            environment["PYTHONPATH"] = libraries
-        self._action.add_environment(environment)
+            self._action.add_environment({"PYTHONPATH": libraries})
         try:
             result = self._execute(arguments, folder)
         except AnsibleError as error:
@@ -383,9 +386,9 @@ class RoleTask:
             lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
             return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}
         self.facts.update(result.get("ansible_facts", {}))
-        if result.get("failed") and "msg" not in result:  # the module crashed before it could return a message
-            result["msg"] = f"The module cannot start on {self._host}: {result['exception'].event.msg}"
-        if last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
+        if cause := cause_of_crash(result):
+            result["msg"] = f"The module cannot start on {self._host}: {cause}"
+        elif last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
             result["msg"] = f"{result['msg']} {last_words}"
         return result
 

@@ -16,6 +16,7 @@ from . import _holds, _timer
 from ._board import Board
 from ._checks import SCHEDULE, check_names
 from ._internals import RunningTask, Variables, own_role
+from ._releases import evaluate
 from ._role import RoleTask, local_folder
 from ._variables import checked, set_by_user
 
@@ -35,7 +36,7 @@ def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) ->
     """Check the timer's variables. They may be passwords, so the result has only the path of a file with them."""
 
     def own(key: str) -> Any:
-        return action.templar.template(variables[f"{PREFIX}{SCHEDULE}{key}"])
+        return evaluate(action.templar, variables[f"{PREFIX}{SCHEDULE}{key}"])
 
     keys = [name.removeprefix(PREFIX) for name in own_role(action.task).get_default_vars()]
     if own("state") != "present":
@@ -45,7 +46,7 @@ def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) ->
         )
         return _refusal(names.problems) if names.problems else {"warnings": names.notes}
     problems, notes = check_names(variables, keys)
-    plain = action.templar.template(set_by_user(action.task, variables))
+    plain = evaluate(action.templar, set_by_user(action.task, variables))
     listed = {str(name): value for name, value in dict(own("variables")).items()}
     from_plain, from_listed, names = checked(plain), checked(listed), check_names(listed)
     changes, more = _timer.reconcile(from_plain.settings, from_listed.settings, local_folder(action))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Settings, union
 from ..module_utils._base.values import parse_uuids
-from ..module_utils._db.config import POLICY_FOLDER
+from ..module_utils._db.config import DEFAULT_CONFIG_DIR, POLICY_FOLDER
 from ..module_utils._engine import accepted
-from ..module_utils._nova.policy import ARCHIVE_AGE, DEFAULT_CONFIG_DIR, Policy
+from ..module_utils._nova.policy import ARCHIVE_AGE, Policy
 from ..module_utils._role.calls import NO_AGE
 from ..module_utils._steps.batches import PURGE, PURGE_AGE
 from ..module_utils._steps.table import STEPS, VARIABLES, chosen_steps, setting

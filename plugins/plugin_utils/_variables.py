@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.playbook.task import Task
+from ansible.utils.display import Display
 
 from ..module_utils._base.errors import CleanupError
 from ..module_utils._base.options import Settings
 from ..module_utils._role.group import Looks, looks_of
-from ..module_utils._steps.table import VARIABLES
+from ..module_utils._steps.table import NO_STEP, VARIABLES
 from ._checks import Checked, check_values
-from ._internals import Variables, is_imported, loader_of, own_role, parent_of, role_name, role_of
+from ._internals import (
+    RunningTask,
+    Variables,
+    is_imported,
+    loader_of,
+    other_defaults,
+    own_role,
+    parent_of,
+    play_of,
+    role_name,
+    role_of,
+    variables_of,
+)
+from ._layers import ROLE, lineage
+from ._releases import evaluate
 
 _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
 def set_by_user(task: Task, variables: Variables) -> Settings:
     """Return the cleanup's variables, not yet templated, except those that still have the role's default."""
-    roles = [own_role(task), *task.get_play().get_roles()]
-    defaults = [role.get_default_vars() for role in roles if role_name(role) == "nova_cleanup"]
+    play, default = play_of(task), object()
+    roles = [own_role(task), *(one for role in play.get_roles() for one in (role, *role.get_all_dependencies()))]
+    # A user may give a variable its default value, and Python has only one `True`. So look again with other defaults.
+    with other_defaults([role for role in roles if role_name(role) == ROLE], default):
+        marked = variables_of(task, variables["inventory_hostname"])
     names = (option.variable for option in VARIABLES.values() if option.variable in variables)
-    # Compare by identity and not by value, because a user may set a variable to the same value as its default.
-    return {
-        name: variables[name]
-        for name in names
-        if not any(name in one and one[name] is variables[name] for one in defaults)
-    }
+    return {name: variables[name] for name in names if marked.get(name) is not default}
 
 
 def checked(values: Settings) -> Checked:
@@ -61,15 +75,19 @@ def checked(values: Settings) -> Checked:
     return Checked(settings, [*problems, *more])
 
 
-def looks(host: str, variables: Variables) -> Looks:
-    """Return what a host's variables say about its deployment.
+def of_other_host(action: RunningTask, variables: Variables, host: str, names: Iterable[str]) -> Settings:
+    """Return these variables of another host, from the inventory and the extra variables. Ansible shows no others."""
+    theirs = variables["hostvars"].raw_get(host)
+    templar = action.templar.copy_with_new_env(available_variables=theirs)
+    return dict(evaluate(templar, {name: theirs[name] for name in names if name in theirs}))
 
-    This uses the inventory and the extra variables, because Ansible shows nothing else of another host.
-    """
-    theirs, values = variables["hostvars"][host], {}
+
+def looks(action: RunningTask, variables: Variables, host: str) -> Looks:
+    """Return what a host's variables say about its deployment."""
+    values: dict[str, object] = {}
     for name in (VARIABLES[key].variable for key in ("name", "region_name", "cloud", "nova_config")):
-        with suppress(AnsibleError, KeyError):  # the value may use a play variable, which is not visible here
-            values[name] = json.loads(json.dumps(theirs[name], default=str))
+        with suppress(AnsibleError):  # the value may use a play variable, which is not visible here
+            values.update(json.loads(json.dumps(of_other_host(action, variables, host, [name]), default=str)))
     return looks_of(checked(values).settings)
 
 
@@ -81,7 +99,17 @@ def picked_by_tags(tags: list[str], task: Task, variables: Variables) -> bool:
     return bool(probe.evaluate_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], variables))
 
 
+def warn_about_apply(task: Task, variables: Variables) -> None:
+    """A tag on include_role picks the include, and no task inside it."""
+    includes = (one for one in lineage(task) if role_name(one) and not getattr(one, "statically_loaded", False))
+    if tags := sorted({tag for one in includes for tag in one.tags if tag in variables["ansible_run_tags"]}):
+        Display().warning(
+            f"{NO_STEP} A tag on include_role does not reach the role's steps. Add apply: {{tags: [{tags[0]}]}} to "
+            "include_role, or use import_role."
+        )
+
+
 def in_own_playbook(task: Task) -> bool:
     """Return whether one of our playbooks was run directly. If another playbook imports it, tags may be the user's."""
-    play = task.get_play()
+    play = play_of(task)
     return not is_imported(play) and Path(play.get_path().rpartition(":")[0]).resolve().parent == _PLAYBOOKS

@@ -71,6 +71,7 @@ def ssh(tmp_path):
             "ansible_port": port,
             "ansible_ssh_use_tty": sshd_can_open_a_terminal(),
             "ansible_ssh_private_key_file": tmp_path / "user",
+            "ansible_host_key_checking": False,
             "ansible_ssh_args": "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null",
             "ansible_python_interpreter": sys.executable,
             "ansible_pipelining": True,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.commands import NO_CA_BUNDLE, environment, finish_module
+from tests.lab.commands import MITOGEN, NO_CA_BUNDLE, environment, finish_module
 from tests.lab.processes import family, wait_for
 from tests.lab.seed import seed
 
@@ -28,7 +28,7 @@ def play(nova, tmp_path):
         (tmp_path / folder).mkdir()
     started = []
 
-    def start(body, variables):
+    def start(body, variables, **env):
         local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
         variables = {**({} if "ansible_port" in variables else local), **variables}
         head = {"hosts": "far", "gather_facts": False, "environment": {"TMPDIR": f"{tmp_path}/tmp"}}
@@ -36,7 +36,7 @@ def play(nova, tmp_path):
         folders = {"ANSIBLE_REMOTE_TMP": tmp_path / "remote", "ANSIBLE_LOCAL_TEMP": tmp_path / "local"}
         process = subprocess.Popen(
             [Path(sys.executable).parent / "ansible-playbook", "-i", "far,", tmp_path / "play.yml"],
-            env=environment(**folders, **NO_CA_BUNDLE, ANSIBLE_ASYNC_DIR=tmp_path / "async"),
+            env=environment(**folders, **NO_CA_BUNDLE, **env, ANSIBLE_ASYNC_DIR=tmp_path / "async"),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -93,6 +93,19 @@ def test_module_stops_when_its_task_times_out_and_the_play_goes_on(nova, play, r
     assert play({"tasks": tasks}, request.getfixturevalue("ssh") if far else {}).wait(60) == 0
     wait_for_the_stop(nova)
     assert (tmp_path / "after").exists()
+
+
+def test_module_stops_under_mitogen_when_the_controller_is_killed(nova, play, ssh):
+    play({"tasks": [archive(nova)]}, ssh, **MITOGEN).kill()
+    wait_for_the_stop(nova)
+
+
+@pytest.mark.extra
+def test_module_under_mitogen_gets_its_heartbeat_until_its_task_times_out(nova, play, ssh):
+    task = archive(nova, {**SLOWLY, "sleep": 1.2}, timeout=80, ignore_errors=True)
+    play({"tasks": [task, {"ansible.builtin.pause": {"seconds": 100}}]}, ssh, **MITOGEN)
+    wait_for(lambda: nova.count("shadow_instances") > 58, "more than a minute of work", 120)
+    wait_for(lambda: not nova.sql("SELECT 1 FROM information_schema.processlist WHERE db = 'nova_api'"), "the stop", 80)
 
 
 def test_task_under_async_goes_on(nova, play):

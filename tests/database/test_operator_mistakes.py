@@ -78,6 +78,14 @@ def test_mistake_is_printed_once_by_its_name_and_before_any_change(nova, tmp_pat
     assert nova.snapshot() == before
 
 
+def test_home_that_cannot_be_written_names_the_state_folder(nova, tmp_path):
+    done = nova.playbook(
+        "run", None, env={"HOME": "/dev/null", "ANSIBLE_HOME": tmp_path, "ANSIBLE_REMOTE_TMP": tmp_path}
+    )
+    assert done.returncode == 2
+    assert "or change nova_cleanup_state_dir" in done.stdout
+
+
 def test_step_that_fails_is_told_once_and_holds_the_purges_back(nova, tmp_path):
     old, broken = nova.instance(200), nova.instance(mapped_to=None)
     done = nova.playbook("run", tmp_path, journal="/dev/null/journal")
@@ -97,7 +105,7 @@ def test_nothing_of_the_callers_changes_what_is_held_back(nova, tmp_path):
         pre_tasks=[{"set_fact": dict.fromkeys(names, [])}],  # noqa: RUF024
         roles=[ROLE],
     )
-    overrides = {"_nova_cleanup_survey": {"work": True}, "_nova_cleanup_run": {}, "_nova_cleanup_may_purge": True}
+    overrides = {"_nova_cleanup_survey": {"work": True}, "_nova_cleanup_run": {"batch": ["localhost"]}}
     limits = {"nova_cleanup_exclude_instances": [excluded], "nova_cleanup_instance_uuids": [excluded, free]}
     output = passed(own_playbook(nova, tmp_path, [site], nova_cleanup_ticket=7, **overrides, **limits))
     assert [nova.place(uuid) for uuid in (excluded, unfixed, free)] == ["shadow", "shadow", "gone"]
@@ -149,6 +157,14 @@ def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_a
     assert not (tmp_path / "state").exists()
     passed(own_playbook(nova, tmp_path, site, "--tags", "tidy", "--skip-tags", "shadow_purge"))
     assert nova.place(uuid) == "shadow"
+
+
+def test_tag_on_include_role_picks_no_step_and_the_advice_works(nova, tmp_path):
+    uuid = nova.instance(200)
+    for more, place in (({}, "main"), ({"apply": {"tags": ["tidy"]}}, "gone")):
+        site = [play(tasks=[{"include_role": {"name": ROLE, **more}, "tags": ["tidy"]}])]
+        output = " ".join(passed(own_playbook(nova, tmp_path, site, "--tags", "tidy")).split())
+        assert ("Add apply: {tags: [tidy]}" in output, nova.place(uuid)) == (not more, place)
 
 
 def test_role_that_is_included_twice_starts_afresh(nova, tmp_path):

@@ -27,7 +27,7 @@ def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tm
     summary = re.search(r'"msg": \[\n(.*?)\n    \]', output, re.DOTALL)[1].splitlines()
     assert "Cleanup: 2 findings fixed, 1 server archived, 2 servers purged, 27 rows" in summary[0]
     assert len(summary) <= 24
-    assert "WARNING" not in output
+    assert "WARNING" not in output.replace("[WARNING]: running playbook inside collection", "")  # ansible-core 2.14
     assert '"purged_instances": 2' in output.partition("CUSTOM STATS")[2]
 
 
@@ -68,6 +68,13 @@ def test_relative_paths_start_where_the_command_was_given(nova, tmp_path):
     (journal,) = tmp_path.glob("state/journals/*")
     assert report(tmp_path / "state")["totals"]["done"] == 1
     assert broken in journal.read_text()
+
+
+def test_metrics_can_go_to_a_folder_of_their_own(nova, tmp_path):
+    passed(nova.playbook("run", tmp_path / "state", metrics_dir=tmp_path / "exporter"))
+    assert [path.name for path in (tmp_path / "exporter").iterdir()] == ["nova_cleanup_run.prom"]
+    assert 'nova_cleanup_success{mode="run"} 1' in (tmp_path / "exporter/nova_cleanup_run.prom").read_text()
+    assert not list(tmp_path.glob("state/**/*.prom"))
 
 
 def test_purge_age_below_the_archive_age_warns(nova, tmp_path):

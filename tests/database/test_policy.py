@@ -17,6 +17,10 @@ RUN = "stacktidy.cleanup.run"
 BOLD = {"archive_older_than": "0", "purge_older_than": "0"}
 
 
+def oldest_playbook():
+    return releases.ansible_python(releases.OLDEST_ANSIBLE).with_name("ansible-playbook")
+
+
 def playbooks(test):
     return pytest.mark.slow(pytest.mark.own_server(test))
 
@@ -150,7 +154,7 @@ def test_timers_file_keeps_its_lists_and_its_text_on_every_release_of_ansible(no
     passed(schedule(tmp_path, "-e", "@name.yml", **json.loads(json.dumps(listed, default=str))))
     shutil.rmtree(tmp_path / "policy.d", ignore_errors=True), (tmp_path / "policy.d").mkdir()
     (command,) = (line for line in (tmp_path / "nova-cleanup.service").read_text().splitlines() if "ExecStart" in line)
-    for program in (releases.ansible_playbook("2.18.9"), "ansible-playbook"):
+    for program in (oldest_playbook(), "ansible-playbook"):
         free = nova.archived(400)
         passed(ansible(program, *shlex.split(command)[1:], **NO_CA_BUNDLE))
         assert [nova.place(excluded), nova.place(free)] == ["shadow", "gone"]
@@ -161,7 +165,7 @@ def test_timers_file_keeps_its_lists_and_its_text_on_every_release_of_ansible(no
 def test_timers_file_of_release_1_1_0_is_refused_where_ansible_would_lose_its_lists(nova, tmp_path):
     samples = ROOT / "tests/released/1.1.0"
     uuid = nova.archived(400, uuid=json.loads((samples / "ids.json").read_text())["held"])
-    command = (releases.ansible_playbook("2.18.9"), RUN, "-e", f"@{samples}/nova-cleanup.yml")
+    command = (oldest_playbook(), RUN, "-e", f"@{samples}/nova-cleanup.yml")
     done = ansible(*command, variables=nova.variables(tmp_path, purge_older_than=None), **NO_CA_BUNDLE)
     assert nova.place(uuid) == "shadow"
     assert done.returncode == 2

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ PLUGINS = "ansible_collections.stacktidy.cleanup.plugins"
 Json = dict[str, Any]
 NO_CA_BUNDLE = {"SSL_CERT_FILE": os.devnull}
 """For tests, and not the benchmark: PyMySQL spends most of a short run on reading the system's bundle."""
+MITOGEN = {
+    "ANSIBLE_STRATEGY": "mitogen_linear",
+    "ANSIBLE_STRATEGY_PLUGINS": Path(sysconfig.get_path("purelib"), "ansible_mitogen/plugins/strategy"),
+}
 
 
 def environment(**more: object) -> dict[str, str]:

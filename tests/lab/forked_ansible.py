@@ -25,7 +25,8 @@ _PRELOADED = (
 
 
 def main() -> None:
-    loader.init_plugin_loader()
+    if hasattr(loader, "init_plugin_loader"):  # ansible-core 2.14 does that while it loads
+        loader.init_plugin_loader()
     cli.init_plugin_loader = lambda _paths: None
     for name in _PRELOADED:
         importlib.import_module(name)

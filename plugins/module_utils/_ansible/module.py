@@ -7,26 +7,34 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ansible.module_utils.ansible_release import __version__ as ansible_version
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 from ansible.module_utils.common.validation import check_type_dict
 
 from .._base.budget import BUDGET
 from .._base.errors import CleanupError
-from .._base.naming import ROLE_FOLDER, in_role, named
+from .._base.naming import DIRECT, ENVELOPE, HEARTBEAT, PROGRESS, ROLE_FOLDER, in_role, named
+from .._base.oldest_ansible import why_too_old
 from .._base.options import Option, Options
 from .._base.result import Result, Values, attempt
 from .._base.times import parse_budget
+from .._db.config import DEFAULT_CONFIG_DIR, POLICY_FOLDER
+from .container import AskHostError, Container
 from .leash import Leash
 
 # Ansible masks every value of a no_log dict wherever it occurs, so a user called "nova" would garble "nova_cell0"
 # and a password "1234" would garble UUIDs. These dicts are set aside before Ansible sees, logs or masks them.
 _SECRET_DICTS = ("auth", "cloud", "database_parameters")
+_WRITTEN = ("ledger", "journal", "export_dir", "report_dir", "findings_file")
 _CERTIFICATES = ("ca_cert", "client_cert", "client_key")
 
 
 class Module(AnsibleModule):
     def _load_params(self) -> None:
         super()._load_params()
+        envelope = self.params.pop(ENVELOPE, {})
+        os.environ.update(envelope.get("environment", {}))
+        self.container = Container(envelope.get("on_host")) if envelope and DIRECT not in os.environ else None
         self.given = dict(self.params)
         self.set_aside: dict[str, object] = {}
         for name in _SECRET_DICTS:
@@ -36,14 +44,35 @@ class Module(AnsibleModule):
                 self.set_aside[name], self.params[name] = value, {}
 
 
+def _written_by_options(options: Options) -> dict[str, Path]:
+    return {named(name): Path(options[name]) for name in _WRITTEN if options.values.get(name)}
+
+
 def run(
-    declared: Sequence[Option], work: Callable[[Options], Result[Values]], exclusive: Sequence[Sequence[str]] = ()
+    declared: Sequence[Option],
+    work: Callable[[Options], Result[Values]],
+    exclusive: Sequence[Sequence[str]] = (),
+    written: Callable[[Options], dict[str, Path]] = _written_by_options,
 ) -> None:
+    """`written` returns the paths that the work writes, by what a message calls them."""
     spec = {option.name: option.spec() for option in declared}
     module = Module(argument_spec=spec, mutually_exclusive=list(exclusive), supports_check_mode=True)
+    if problem := why_too_old(ansible_version):  # the oldest releases do not load our action plugin
+        module.fail_json(msg=problem)
     leash = Leash(None if module._keep_remote_files else module._tmpdir)
     leash.start()
-    result: Result[Values] = attempt(lambda: work(_options(module, declared)))
+
+    def checked_work() -> Result[Values]:
+        options = _options(module, declared)
+        if module.container:
+            temporary = {"ansible_remote_tmp": Path(os.environ[HEARTBEAT])} if HEARTBEAT in os.environ else {}
+            try:
+                module.container.require_shared({**written(options), **temporary}, [DEFAULT_CONFIG_DIR / POLICY_FOLDER])
+            except AskHostError as error:
+                return Result({"shared_paths": error.paths}, problems=[str(error)])
+        return work(options)
+
+    result: Result[Values] = attempt(checked_work)
     if "max_runtime" in spec:
         result = replace(result, values={**result.values, "pauses": BUDGET.pauses()})
     if leash.gone and result.values.get("stopped"):
@@ -63,6 +92,8 @@ def run(
 
 def _options(module: Module, declared: Sequence[Option]) -> Options:
     values = dict(module.params)
+    if "progress_file" in values and not values["progress_file"]:
+        values["progress_file"] = os.environ.get(PROGRESS)
     for name, value in module.set_aside.items():
         try:
             values[name] = check_type_dict(value)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from contextlib import closing, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import TypedDict
 
 from .._base.budget import BUDGET, OutOfTimeError
@@ -61,7 +63,12 @@ class PhaseRequest(TypedDict, total=False):
 
 def run_phase() -> None:
     own = (Option("phase", "str", choices=PHASES, required=True), Option("request", "str"), PROGRESS_FILE)
-    run((*own, *DATABASE, *CLOUD), _work)
+    run((*own, *DATABASE, *CLOUD), _work, written=_written)
+
+
+def _written(options: Options) -> dict[str, Path]:
+    places = Places.of(Group.of(json.loads(options["request"])["group"]))
+    return {**places.written, "the findings, between the tasks": Path(tempfile.gettempdir())}
 
 
 def _work(options: Options) -> Result[Values]:

@@ -131,6 +131,11 @@ def _log_in(options: Settings) -> tuple[Any, Any]:
                 f"No OpenStack credentials were found, so the task cannot log in. Set {named('cloud')} to an entry of "
                 f"clouds.yaml, or set {named('auth')}, or set the OS_* environment variables."
             ) from None
+        if isinstance(error, OSError) and "CA certificate bundle" in str(error):
+            raise CloudError(
+                f"Cannot log in to OpenStack. {error}. The login opens this file on the host that runs the module, and "
+                f"not on the controller. Set {named('ca_cert')} to the certificate's path on that host."
+            ) from None
         login = named("auth" if options["auth"] else "cloud")
         raise CloudError(
             f"Cannot log in to OpenStack: {str(error).rstrip('.')}. Work that needs the OpenStack APIs cannot run. "

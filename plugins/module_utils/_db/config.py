@@ -17,6 +17,7 @@ from .._base.errors import CleanupError
 from .._base.files import file_errors, read_text
 
 DEFAULT_PATHS = ("/etc/nova/nova.conf", "/etc/nova/nova.conf.d")
+DEFAULT_CONFIG_DIR = Path("/etc/nova-cleanup")
 POLICY_SECTION, POLICY_FOLDER = "nova_cleanup", "policy.d"
 MAX_FILE_BYTES = 16 << 20
 _MAX_NESTING = 10

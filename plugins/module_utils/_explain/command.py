@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from .._base.commands import RUN
+from .._base.commands import RUN, as_arguments
 from .._base.naming import PREFIX
 from .._base.options import Settings
 from .._base.reasons import Code
@@ -59,7 +59,7 @@ def arguments(
     variables.update({name: "true" for name in steps if not setting(settings, name)})
     if 0 <= setting(settings, "max_changes") < most_changes:
         variables["max_changes"] = str(most_changes)
-    words = [word for key, value in variables.items() for word in ("-e", f"{PREFIX}{key}={value}")]
+    words = [word for key, value in variables.items() for word in as_arguments(PREFIX + key, value)]
     return shlex.join([*words, "--tags", ",".join(steps)])
 
 

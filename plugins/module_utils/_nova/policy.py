@@ -19,9 +19,8 @@ from .._base.naming import named
 from .._base.options import Settings, lower_limit, union
 from .._base.times import longer_age, now, parse_age, parse_date
 from .._base.values import parse_uuids
-from .._db.config import DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
+from .._db.config import DEFAULT_CONFIG_DIR, DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
 
-DEFAULT_CONFIG_DIR = Path("/etc/nova-cleanup")
 ARCHIVE_AGE, PURGE_AGE = "archive_older_than", "purge_older_than"
 HOLDS = PROJECTS, INSTANCES = "exclude_projects", "exclude_instances"
 LIMIT = "max_purge"

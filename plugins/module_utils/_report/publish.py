@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from .._base.errors import CleanupError
 from .._base.files import file_errors, require_file, shape_errors, write_atomically
-from .._base.naming import named
 from .._db.deployment import same_deployment
 from . import spreadsheet, stored
 from .contents import Contents
@@ -35,6 +34,9 @@ class Destination(NamedTuple):
     own_folder: str = ""
     """The subfolder of `report_dir`, if the play has several deployments."""
     label: str | None = None
+    metrics_dir: Path | None = None
+    set_by: str = "report_dir"
+    """The option or variable that chose `report_dir`."""
 
     @property
     def folder(self) -> Path:
@@ -45,7 +47,8 @@ class Destination(NamedTuple):
 
         It is never in a subfolder, because the node exporter reads only one folder.
         """
-        return self.report_dir / f"{'_'.join(filter(None, ('nova_cleanup', mode, self.own_folder)))}.prom"
+        name = "_".join(filter(None, ("nova_cleanup", mode, self.own_folder)))
+        return (self.metrics_dir or self.report_dir) / f"{name}.prom"
 
 
 class Published(NamedTuple):
@@ -62,12 +65,11 @@ def mark_started(destination: Destination, mode: str | None) -> None:
     In both cases, this finds a folder that cannot be written before the run changes anything.
     """
     try:
-        if mode:
-            _write_metrics(destination, mode, started_metrics)
-        else:
-            try_folder(destination.folder)
+        try_folder(destination.folder)
     except CleanupError as error:
         raise CleanupError(_unwritable(destination, error)) from None
+    if mode:
+        _write_metrics(destination, mode, started_metrics)
 
 
 def try_folder(folder: Path) -> None:
@@ -117,12 +119,14 @@ def publish(run: RunResults, destination: Destination, keep: int, *, check_mode:
         "files": {name: str(path) for name, path in {**paths, "metrics": destination.metrics_file(mode)}.items()},
     }
     screen = summary({**report, "problems": []}, *shown)
-    return Published(values, screen, [str(path) for path in paths.values() if written], destination.own_folder)
+    return Published(
+        values, screen, [str(path.absolute()) for path in paths.values() if written], destination.own_folder
+    )
 
 
 def _unwritable(destination: Destination, why: object) -> str:
     return (
-        f"Cannot write the reports to {destination.folder}. Make the folder writable, or change {named('report_dir')}. "
+        f"Cannot write the reports to {destination.folder}. Make the folder writable, or change {destination.set_by}. "
         f"{why}"
     )
 
@@ -173,7 +177,7 @@ def _write_metrics(destination: Destination, mode: str, lines: Callable[[MetricL
 
 def _retire_unnamed_metrics(destination: Destination, report: JsonReport) -> None:
     """Remove the metrics file from when this was the only deployment. It would go stale and keep raising alerts."""
-    alone = Destination(destination.report_dir)
+    alone = destination._replace(own_folder="")
     with suppress(CleanupError, OSError, KeyError, TypeError):
         if destination.own_folder and report["deployment"] and alone.metrics_file(report["mode"]).exists():
             last = read_report(alone.folder / f"{report['mode']}-latest.json")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from .._base.caller import caller
+from .._base.commands import as_arguments
 from .._base.files import header
 from .._base.losses import Loss
 from .._base.naming import PREFIX
@@ -31,7 +30,6 @@ from .words import spaced, succeeded, verdict
 
 _WORTH_A_REBUILD = 1 << 30
 _WORTH_A_NOTE = 10
-_PLAIN = re.compile(r"[\w./:@+-]+")
 _NEVER_ERASED = (
     "Key pairs, server groups and quotas in Nova, and all that Cinder, Neutron, Glance and Keystone have. "
     "Explain the project to see what it still has.",
@@ -307,12 +305,8 @@ def apply_command(run: RunResults, report: JsonReport, plan: Path) -> str | None
     most = max((_changes(results) for results in run.results.values()), default=0)
     if 0 <= run.options.get("max_changes", -1) < most:
         variables["max_changes"] = most
-    # Ansible splits name=value at spaces.
-    texts = [
-        json.dumps({PREFIX + key: str(one)}) if not _PLAIN.fullmatch(str(one)) else f"{PREFIX}{key}={one}"
-        for key, one in variables.items()
-    ]
-    return f"{run.command} {shlex.join(word for text in texts for word in ('-e', text))}"
+    words = (word for key, one in variables.items() for word in as_arguments(PREFIX + key, str(one)))
+    return f"{run.command} {shlex.join(words)}"
 
 
 def _changes(results: Sequence[StepResult]) -> int:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from .._base.commands import as_arguments
 from .._base.errors import CleanupError
 from .._base.options import Options, Settings, union
 from .._base.shapes import StepResult
@@ -124,8 +126,8 @@ def _require_hypervisors(merged: Settings, given: Settings) -> None:
     if wanted - asked:
         raise CleanupError(
             "The plan's audit checked hypervisors that this run does not check, so this run could remove what a guest "
-            f"still uses. Nothing was changed. Run again with -e {HYPERVISORS.variable}={','.join(sorted(wanted))}, "
-            "and give the inventory."
+            f"still uses. Nothing was changed. Give the inventory, and run again with "
+            f"{shlex.join(as_arguments(HYPERVISORS.variable, sorted(wanted)))}"
         )
 
 

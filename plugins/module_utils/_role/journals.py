@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from .._base.commands import CommandLine, with_commands
+from .._base.commands import CommandLine, as_arguments, with_commands
 from .._base.errors import CleanupError
 from .._base.files import expanded, file_errors, open_file
 from .._base.naming import named
@@ -63,7 +63,7 @@ def listing(places: Places, command: str) -> Values:
         *older,
         *(f"  {name}: {_contents(path)}" for name, path in list(zip(names, paths))[-_MOST_LISTED:]),
         "Nothing was changed. To preview the undo of the newest journal, run:",
-        CommandLine(f"  {command} -e {shlex.quote(f'{_VARIABLE}={names[-1]}')} --check"),
+        CommandLine(f"  {command} {shlex.join(as_arguments(_VARIABLE, names[-1]))} --check"),
         _NOT_IN_A_JOURNAL,
     ]
     return {**with_commands("lines", lines), "journals": list(map(str, paths))}
@@ -101,10 +101,9 @@ def undo(places: Places, deployment: Deployment, command: str, *, check_mode: bo
     result = restore(deployment, RestoreOptions(path, uuids, None, _MOST_FINDINGS, check_mode, None))
     lines = _told(path, result.values, check_mode)
     if check_mode and result.changed:
-        again = f"{_VARIABLE}={given}"
         lines += [
             "If you undo a repair, the fault returns. To undo these changes, run:",
-            CommandLine(f"  {command} -e {shlex.quote(again)}"),
+            CommandLine(f"  {command} {shlex.join(as_arguments(_VARIABLE, str(given)))}"),
         ]
     lines += [*result.warnings, _NOT_IN_A_JOURNAL]
     return {**result.returned(check_mode=check_mode), **with_commands("lines", lines)}

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .._base.errors import CleanupError
-from .._base.files import alone_in
+from .._base.files import alone_in, file_errors
 from .._base.naming import named
 
 _PACKAGES = {"pymysql": "PyMySQL", "openstack": "openstacksdk"}
@@ -33,8 +33,9 @@ def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str])
     python = f"python{sys.version_info.major}.{sys.version_info.minor}"
     venv = state_dir.absolute() / python
     site, pip = venv / "lib" / python / "site-packages", venv / "bin/pip"
+    with file_errors("create", venv.parent, named("state_dir")):
+        venv.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        venv.parent.mkdir(parents=True, exist_ok=True)
         with alone_in(venv, _OTHERS_INSTALL_SECONDS):  # several hosts of a play may be the same machine
             packages = [_PACKAGES[name] for name in names if not PathFinder.find_spec(name, [str(site)])]
             if packages and not pip.exists():
@@ -44,8 +45,8 @@ def install(names: Sequence[str], state_dir: Path, pip_arguments: Sequence[str])
     except (OSError, CleanupError) as error:
         raise CleanupError(
             f"The host lacks PyMySQL or openstacksdk, and the role could not install them: {str(error).rstrip('.')}. "
-            "The role cannot run without them. Install them yourself, or install Python's venv package, or give pip "
-            f"the options that it needs in {named('pip_arguments')}."
+            "Nova's own Python has both, so set ansible_python_interpreter to that. Or install Python's venv package, "
+            f"and give pip a package index that it can reach in {named('pip_arguments')}."
         ) from None
     return site
 
@@ -55,5 +56,6 @@ def _run(command: list[str]) -> None:
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
     )
     if done.returncode:
-        lines = (done.stderr + done.stdout).splitlines()
-        raise CleanupError(next(filter(None, lines), f"exit code {done.returncode}"))
+        # pip starts with warnings about each retry. Its last error is the result.
+        lines = list(filter(None, (done.stderr + done.stdout).splitlines())) or [f"exit code {done.returncode}"]
+        raise CleanupError(next((line for line in reversed(lines) if line.startswith("ERROR")), lines[0]))

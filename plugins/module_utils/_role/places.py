@@ -20,6 +20,8 @@ from .._steps.table import setting
 from .._sweeps.ports import ledger
 from .group import Group, folder_name
 
+_WRITTEN = ("report_dir", "metrics_dir", "ledger", "journal", "export_dir")
+
 
 @dataclass(frozen=True)
 class Places:
@@ -50,7 +52,15 @@ class Places:
         # A single deployment gets no label unless the user names it, so that existing alerts keep their series.
         label = self.name if self.apart or "name" in self.settings else None
         folder = expanded(self.settings["report_dir"]) if "report_dir" in self.settings else self.state_dir / "reports"
-        return Destination(folder, self._own_folder, label)
+        metrics = expanded(self.settings["metrics_dir"]) if "metrics_dir" in self.settings else None
+        advice = named("report_dir" if "report_dir" in self.settings else "state_dir")
+        return Destination(folder, self._own_folder, label, metrics, advice)
+
+    @property
+    def written(self) -> dict[str, Path]:
+        """Where a run writes, by the variable that says so."""
+        given = {named(key): expanded(self.settings[key]) for key in _WRITTEN if self.settings.get(key)}
+        return {named("state_dir"): self.state_dir, **given}
 
     @property
     def journal(self) -> Path | None:

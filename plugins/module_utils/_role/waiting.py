@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from .._base.commands import as_arguments
 from .._base.host_names import is_host
 from .._base.naming import PREFIX
 from .._base.shapes import StepResult
 from .._report.shapes import HeldByHost
-from .arguments import as_arguments
 
 OWN_VARIABLES = [PREFIX + key for key in ("audit", "instance_uuids", "hold_down_hosts", "hypervisors")]
 """The commands do not repeat the operator's values of these."""

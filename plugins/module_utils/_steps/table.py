@@ -122,7 +122,13 @@ _ROLES_OWN = (
     Option(
         "report_dir",
         "path",
-        role="The folder for the JSON, HTML, CSV and Prometheus files. The default is C(reports) in the state folder.",
+        role="The folder for the JSON, HTML and CSV files. The default is C(reports) in the state folder.",
+        check=a_path,
+    ),
+    Option(
+        "metrics_dir",
+        "path",
+        role="The folder for the Prometheus files, such as the node exporter's. The default is the report folder.",
         check=a_path,
     ),
     Option(

@@ -59,7 +59,10 @@ argument_specs:
         type: path
         default: ~/.local/state/nova-cleanup
       nova_cleanup_report_dir:
-        description: The folder for the JSON, HTML, CSV and Prometheus files. The default is C(reports) in the state
+        description: The folder for the JSON, HTML and CSV files. The default is C(reports) in the state folder.
+        type: path
+      nova_cleanup_metrics_dir:
+        description: The folder for the Prometheus files, such as the node exporter's. The default is the report
           folder.
         type: path
       nova_cleanup_keep_reports:

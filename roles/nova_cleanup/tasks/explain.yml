@@ -5,7 +5,7 @@
 
 - name: Ask the hypervisors for their guests, if you have named any hypervisors
   ansible.builtin.include_tasks: hypervisors.yml
-  when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
+  when: _nova_cleanup_run.batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
 
 - name: Ask each database and service about the subject
   stacktidy.cleanup._phase: { phase: explain }

@@ -11,7 +11,7 @@
 
 - name: Ask the hypervisors for their guests, if you have named any hypervisors
   ansible.builtin.include_tasks: hypervisors.yml
-  when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
+  when: _nova_cleanup_run.batch | map('extract', hostvars) | map(attribute='_nova_cleanup_run.hypervisors', default=false) is any
   tags: [always]
 
 - name: Search each deployment for leftovers
@@ -21,7 +21,7 @@
 
 - name: Run the steps that have work
   ansible.builtin.include_tasks: steps.yml
-  when: ansible_play_batch | map('extract', hostvars) | map(attribute='_nova_cleanup_survey.work', default=false) is any
+  when: _nova_cleanup_run.batch | map('extract', hostvars) | map(attribute='_nova_cleanup_survey.work', default=false) is any
   tags: [always]
 
 - name: Write each deployment's report

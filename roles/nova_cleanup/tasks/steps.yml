@@ -3,7 +3,7 @@
 - name: Ask the hypervisors again, if a repair depends on where a guest is
   ansible.builtin.include_tasks: hypervisors.yml
   when: >-
-    ansible_play_batch | map('extract', hostvars)
+    _nova_cleanup_run.batch | map('extract', hostvars)
     | map(attribute='_nova_cleanup_survey.look_again', default=false) is any
   tags: [always]
 

@@ -1,14 +1,8 @@
 ---
-- name: Find the ansible-playbook command
-  ansible.builtin.command:
-    argv:
-      - sh
-      - -c
-      - >-
-        command -v "$0" || { echo "$0 is not on this host, so the timer could not run the cleanup.
-        Install ansible-core, or set nova_cleanup_schedule_ansible_playbook." >&2; exit 1; }
-      - "{{ nova_cleanup_schedule_ansible_playbook }}"
-    expand_argument_vars: false
+# Here and below, the module command would expand a $ or a ~ in the user's text.
+- name: Find the ansible-playbook command # noqa: command-instead-of-shell
+  ansible.builtin.shell:
+    cmd: "{{ _nova_cleanup_schedule_find | map('quote') | join(' ') }}"
   register: _nova_cleanup_schedule_command
   check_mode: false
   changed_when: false
@@ -74,11 +68,10 @@
   when: nova_cleanup_schedule_activate | bool and not (ansible_check_mode and _nova_cleanup_schedule_units is changed)
 
 # A service gets its own user's home folder, and none of the environment of the shell that installs it.
-- name: Check that the service can find the collection
-  ansible.builtin.command:
-    argv: "{{ _nova_cleanup_schedule_as_service + _nova_cleanup_schedule_pairs + _nova_cleanup_schedule_probe }}"
+- name: Check that the service can find the collection # noqa: command-instead-of-shell
+  ansible.builtin.shell:
+    cmd: "{{ (_nova_cleanup_schedule_as_service + _nova_cleanup_schedule_pairs + _nova_cleanup_schedule_probe) | map('quote') | join(' ') }}"
     chdir: /
-    expand_argument_vars: false
   register: _nova_cleanup_schedule_found
   changed_when: false
   failed_when: false

@@ -2,6 +2,13 @@
 _nova_cleanup_schedule_unit: "{{ nova_cleanup_schedule_unit_dir }}/{{ nova_cleanup_schedule_name }}"
 _nova_cleanup_schedule_file: "{{ nova_cleanup_schedule_config_dir }}/{{ nova_cleanup_schedule_name }}.yml"
 _nova_cleanup_schedule_policy: "{{ nova_cleanup_schedule_config_dir }}/policy.d/{{ nova_cleanup_schedule_name }}.conf"
+_nova_cleanup_schedule_find:
+  - sh
+  - -c
+  - >-
+    command -v "$0" || { echo "$0 is not on this host, so the timer could not run the cleanup.
+    Install ansible-core, or set nova_cleanup_schedule_ansible_playbook." >&2; exit 1; }
+  - "{{ nova_cleanup_schedule_ansible_playbook }}"
 _nova_cleanup_schedule_as_service:
   - sh
   - -c

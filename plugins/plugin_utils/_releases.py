@@ -1,0 +1,80 @@
+"""Every difference between the releases of ansible-core that we run on.
+
+Before 2.19, any text is a template unless it is marked as unsafe. Since then, only text from a trusted file is one.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ansible import release
+from ansible.parsing.dataloader import DataLoader
+from ansible.template import Templar
+
+from ..module_utils._base.oldest_ansible import release_of
+
+_BEFORE_2_19 = release_of(release.__version__) < (2, 19)
+
+if _BEFORE_2_19:
+    from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode
+    from ansible.utils.unsafe_proxy import wrap_var
+
+
+def load_file(loader: DataLoader, path: str) -> Any:
+    """Read a file of variables, whose values may be templates."""
+    return loader.load_from_file(path, **({} if _BEFORE_2_19 else {"trusted_as_template": True}))
+
+
+def not_a_template(value: object) -> object:
+    return wrap_var(value) if _BEFORE_2_19 else value
+
+
+def evaluate(templar: Templar, value: object) -> Any:
+    """Return the value with its templates filled in, as plain data. Never evaluate the result again."""
+    result = templar.template(value)
+    return _plain(result, templar.available_variables.get("omit")) if _BEFORE_2_19 else result
+
+
+def _plain(value: object, omit: object) -> object:
+    """Do what later releases do by themselves: decrypt what is vaulted, and drop what is omitted."""
+    if isinstance(value, AnsibleVaultEncryptedUnicode):
+        value = value.data
+    if isinstance(value, str):
+        return str.__str__(value)  # str() would keep Ansible's subclass, which pathlib refuses
+    if isinstance(value, Mapping):
+        return {_plain(key, omit): _plain(one, omit) for key, one in value.items() if not _is(one, omit)}
+    if isinstance(value, (list, tuple)):
+        return [_plain(one, omit) for one in value if not _is(one, omit)]
+    return value
+
+
+def _is(value: object, omit: object) -> bool:
+    return isinstance(value, str) and value == omit
+
+
+def lost_lists(variables: object) -> list[str]:
+    """Return the names whose list or dictionary Ansible may have emptied. `variables` are not yet evaluated.
+
+    Before 2.19, the tag !unsafe on a dictionary empties the lists and dictionaries in it. It also marks the names.
+    """
+    if not (_BEFORE_2_19 and isinstance(variables, Mapping)):
+        return []
+    marked = (name for name in variables if hasattr(name, "__UNSAFE__"))
+    return [str(name) for name in marked if isinstance(variables[name], (list, dict)) and not variables[name]]
+
+
+def lead_own_processes() -> None:
+    """Give this worker its own process group, as every worker has since 2.19."""
+    if os.getpgrp() != os.getpid():
+        os.setsid()
+
+
+def cause_of_crash(result: Mapping[str, Any]) -> str | None:
+    """Return the error with which a module ended before it could give a result of its own."""
+    if not (result.get("failed") and "exception" in result):
+        return None
+    if _BEFORE_2_19:  # a traceback as text, which the module's own failures do not have
+        return str(result["exception"]).strip().rpartition("\n")[2].split(": ", 1)[-1]
+    return None if "msg" in result else str(result["exception"].event.msg)
