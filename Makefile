@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-first test-second test-plays test-rest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-plays test-rest oldest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -43,6 +43,10 @@ test-plays:
 
 test-rest: lint unit
 	$(BIN)/pytest -q --durations=5 tests/project tests/database -m "not own_server"
+
+oldest: databases ## The playbook tests on the oldest ansible-core that we support
+	@$(APT) $(TEST_PACKAGES)
+	$$($(BIN)/python -m tests.lab.releases) -m pytest -q --durations=5 tests/database -m playbook
 
 unit: databases ## The unit tests, and how much of the pure decisions they reach
 	$(BIN)/coverage run -m pytest -q tests/unit
@@ -85,7 +89,7 @@ bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 	$(BIN)/python -m tests.bench $(ARGS)
 
 matrix: cloud ## The extra tests, and other releases of OpenStack, MySQL, Python and ansible-core; needs micromamba
-	@$(APT) $(TEST_PACKAGES)
+	@$(APT) $(TEST_PACKAGES) ansible-core
 	@$(MAKE) --no-print-directory --jobs=2 matrix-current matrix-older
 
 matrix-current:
@@ -93,10 +97,10 @@ matrix-current:
 
 # The other half uses the first two labs.
 matrix-older:
-	LAB_NUMBER=2 $(BIN)/pytest -q -s --durations=0 tests/matrix/test_older_openstack.py
+	LAB_NUMBER=2 $(BIN)/pytest -q -s --durations=0 tests/matrix/test_older_openstack.py tests/matrix/test_ansible_releases.py
 
-dist: tools ## Build the collection's tarball
-	$(BIN)/ansible-galaxy collection build --force
+dist: tools ## Build the collection's tarball; Galaxy also needs REPOSITORY=URL
+	@$(BIN)/python tools/dist.py
 
 clean: ## Stop the lab and remove .build
 	@if [ -x $(BIN)/python ]; then for n in 0 1 2; do LAB_NUMBER=$$n $(BIN)/python -m tests.lab down; done; fi

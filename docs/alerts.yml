@@ -38,7 +38,7 @@ groups:
           severity: warning
         annotations:
           summary: No Nova cleanup is known to have succeeded.
-          description: Check nova-cleanup.timer, and that the node exporter reads nova_cleanup_report_dir.
+          description: Check nova-cleanup.timer, and that the node exporter reads nova_cleanup_metrics_dir.
 
       # An audit's metrics stay until the next audit, even after a fix.
       # So this rule uses them only if no run has written metrics.

@@ -63,16 +63,16 @@ def _catalog(steps: list[Any]) -> File:
 
 
 def _reason_codes(codes: Iterable[Any]) -> File:
-    rows = (
-        f"| `{code.key}` | {code.gist}. | {'yes' if code.needs_person else 'no'} | {code.what_to_do} |\n"
-        for code in sorted(codes, key=lambda code: code.key)
-    )
+    def listed(*, needs_person: bool) -> str:
+        chosen = sorted((code for code in codes if code.needs_person == needs_person), key=lambda code: code.key)
+        return "".join(f"- `{code.key}`: {code.gist}. {code.what_to_do}\n" for code in chosen)
+
     return (
         "docs/reason-codes.md",
         f"<!-- {NOTICE} -->\n# Reason codes\n\n"
-        "A finding that is not fixed has a `reason_code`, as has each server that the archive or the purge keeps.\n"
-        "Test the code in your playbooks, because the words in `reason` may change.\n\n"
-        f"| Code | Meaning | Needs a person | What to do |\n|---|---|---|---|\n{''.join(rows)}",
+        "Each finding that is not fixed has a `reason_code`, as has each held server.\n"
+        "Test that code, because the words in `reason` may change.\n\n"
+        f"## Needs a person\n\n{listed(needs_person=True)}\n## Needs nobody\n\n{listed(needs_person=False)}",
     )
 
 

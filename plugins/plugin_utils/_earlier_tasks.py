@@ -20,7 +20,7 @@ from ..module_utils._base.naming import PREFIX
 from ..module_utils._role.keeping import PROTECTIVE
 from ._internals import Variables, id_of, loader_of, own_role, play_of, role_folder, role_name, role_of
 from ._layers import lineage, tasks_of, uses_role
-from ._releases import load_file
+from ._releases import load_file, registered
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)[}%]\}", re.DOTALL)
 _WORD = re.compile(r"(?<![\w.|])(?<!\| )[A-Za-z_]\w*")
@@ -94,7 +94,7 @@ def _is_the_same_everywhere(task: Task) -> bool:
 
 
 def _sets(task: Task, names: set[str]) -> bool:
-    if task.register in names:
+    if not names.isdisjoint(registered(task)):
         return True
     if _action(task) not in (*_FOLDERS, "set_fact", "include_role"):
         return False

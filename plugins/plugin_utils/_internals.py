@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import gc
+import inspect
 import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,10 +41,7 @@ class RunningTask:
         self._told: dict[str, str] = {}
         self._under_mitogen = hasattr(self._connection, "get_chain")
         if self._under_mitogen:
-            # Mitogen would run each module inside one lasting process. Ours need a process each: they have a time
-            # budget, they handle signals, and they exit when the controller is gone.
-            for name in ("_execute_module", "_configure_module", "_is_pipelining_enabled"):
-                setattr(action, name, MethodType(getattr(ActionBase, name), action))
+            _run_modules_as_ansible_does(action)
 
     @property
     def is_local(self) -> bool:
@@ -134,6 +132,20 @@ class RunningTask:
 
     def _folder(self) -> str:
         return str(self._connection._shell.tmpdir or self._action._make_tmp_path())
+
+
+def _run_modules_as_ansible_does(action: ActionBase) -> None:
+    """Mitogen would run each module inside one lasting process, so keep only its connection.
+
+    Our modules need a process each: they have a time budget, handle signals, and exit when the controller is gone.
+    """
+    for name in ("_execute_module", "_configure_module", "_is_pipelining_enabled"):
+        setattr(action, name, MethodType(getattr(ActionBase, name), action))
+    execute = action._low_level_execute_command
+    known = inspect.signature(execute).parameters  # Mitogen lacks Ansible's options for Windows
+    action._low_level_execute_command = lambda *given, **named: execute(
+        *given, **{name: named[name] for name in named if name in known}
+    )
 
 
 def id_of(thing: Task | Role) -> str:

@@ -6,11 +6,12 @@ Before 2.19, any text is a template unless it is marked as unsafe. Since then, o
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible import release
 from ansible.parsing.dataloader import DataLoader
+from ansible.playbook.task import Task
 from ansible.template import Templar
 
 from ..module_utils._base.oldest_ansible import release_of
@@ -63,6 +64,16 @@ def lost_lists(variables: object) -> list[str]:
         return []
     marked = (name for name in variables if hasattr(name, "__UNSAFE__"))
     return [str(name) for name in marked if isinstance(variables[name], (list, dict)) and not variables[name]]
+
+
+def registered(task: Task) -> list[str]:
+    """Return the variables that the task registers. The newest releases allow several."""
+    return list(task.register) if isinstance(task.register, Mapping) else list(filter(None, [task.register]))
+
+
+def in_delegation_order(names: Sequence[str], hostvars: Any) -> list[str]:
+    """In 2.22, a host with no ansible_connection gets the connection of the loop's last host. So those go first."""
+    return sorted(names, key=lambda name: "ansible_connection" in hostvars.raw_get(name))
 
 
 def lead_own_processes() -> None:

@@ -41,7 +41,7 @@ from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
 from ._internals import RunningTask, Variables, loader_of, play_of
-from ._releases import cause_of_crash, evaluate
+from ._releases import cause_of_crash, evaluate, in_delegation_order
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user, warn_about_apply
 
 Execute = Callable[[Settings, "str | None"], Json]
@@ -126,8 +126,9 @@ class RoleTask:
         again = bool(self._board.get(self._host, "survey"))
         if again and not self._looks_again(group):
             return {"hosts": []}
-        _hypervisors.begin(self._board, self._host, iso(now()), group.hypervisors, group.leader.settings, again=again)
-        return {"hosts": group.hypervisors}
+        names = in_delegation_order(group.hypervisors, self._variables["hostvars"])
+        _hypervisors.begin(self._board, self._host, iso(now()), names, group.leader.settings, again=again)
+        return {"hosts": names}
 
     def survey(self) -> Values:
         if not (group := self._led_group):

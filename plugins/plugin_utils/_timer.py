@@ -60,7 +60,7 @@ def reconcile(plain: Settings, listed: Settings, folder: Path | None) -> Schedul
     if "hypervisors" in {*plain, *listed}:
         notes.append(
             f"{PREFIX}hypervisors is set, so the timer needs an inventory, and SSH access to the compute hosts. See "
-            "docs/hypervisors.md."
+            "docs/hosts.md."
         )
     return Scheduled(changes, notes)
 

@@ -33,18 +33,23 @@ from ._internals import (
 from ._layers import ROLE, lineage
 from ._releases import evaluate
 
+_DEFAULT = "\0the default"
 _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
 def set_by_user(task: Task, variables: Variables) -> Settings:
     """Return the cleanup's variables, not yet templated, except those that still have the role's default."""
-    play, default = play_of(task), object()
+    play = play_of(task)
     roles = [own_role(task), *(one for role in play.get_roles() for one in (role, *role.get_all_dependencies()))]
     # A user may give a variable its default value, and Python has only one `True`. So look again with other defaults.
-    with other_defaults([role for role in roles if role_name(role) == ROLE], default):
+    with other_defaults([role for role in roles if role_name(role) == ROLE], _DEFAULT):
         marked = variables_of(task, variables["inventory_hostname"])
     names = (option.variable for option in VARIABLES.values() if option.variable in variables)
-    return {name: variables[name] for name in names if marked.get(name) is not default}
+    return {name: variables[name] for name in names if not _is_default(marked.get(name))}
+
+
+def _is_default(value: object) -> bool:
+    return isinstance(value, str) and value == _DEFAULT  # a comparison would decrypt a vaulted value
 
 
 def checked(values: Settings) -> Checked:

@@ -29,3 +29,12 @@ def estate(lab):
 @pytest.fixture
 def moving(running_lab):
     running_lab.watches_caches = False
+
+
+@pytest.fixture
+def leaked_volume(lab):
+    """Returns a volume whose server was deleted long enough ago for every step except the purge."""
+    volume = lab.new_volume()
+    lab.delete(uuid := lab.boot(volume), leaking=["volumes"])
+    lab.pass_time(70, uuid)
+    return volume

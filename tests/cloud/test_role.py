@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.cloud import main_job
 from tests.cloud.lab import TEARDOWN
-from tests.lab import services
+from tests.lab import releases, services
 from tests.lab.commands import ansible, passed, report
 from tests.lab.config import CLOUDS_YAML, NOVA_CONF, SQL, auth
 from tests.lab.http_faults import failing
@@ -115,6 +116,11 @@ def test_audit_predicts_the_run_and_a_second_run_changes_nothing(lab, tmp_path):
     assert "********" not in written
     assert len(list(tmp_path.glob("journals/*"))) == 1
     assert "changed=0" in passed(lab.playbook("run", tmp_path, **BOLD))
+
+
+def test_main_job_on_the_oldest_ansible(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(releases.ansible_python(releases.OLDEST_ANSIBLE)))
+    main_job.clean_up(lab, tmp_path)
 
 
 def test_plan_touches_only_what_was_reviewed_and_still_holds(lab, tmp_path):

@@ -1,6 +1,5 @@
 """Tests the config as each deployment tool writes it, against a MariaDB with TLS."""
 
-import subprocess
 from urllib.parse import quote
 
 import pytest
@@ -9,6 +8,7 @@ from tests.database.nova import Nova
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.processes import HOST
 from tests.lab.sql_server import NO_SYNC, PASSWORD, scratch_server
+from tests.lab.tls import certificate
 
 pytestmark = pytest.mark.own_server
 
@@ -16,17 +16,6 @@ ODD_PASSWORD = "p@ss/w:rd#?%$&{x} '"
 TEMPLATE = "{scheme}://{username}:{password}@{hostname}:{port}/CELL?{query}"
 # The server listens only on 127.0.0.1. This IPv6 address connects to that address.
 IPV6 = "::ffff:127.0.0.1"
-
-
-def certificate(folder, name, *signer):
-    subprocess.run(
-        [
-            *"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2".split(),
-            *("-subj", f"/CN={name}", "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem", *signer),
-        ],
-        check=True,
-        capture_output=True,
-    )
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ OWNER = {
     ),
 }
 CHILDREN = [table for table in OWNER if table != "instances"]
-# The only rows of a live server that may be archived, once they are marked deleted. See docs/archive.md.
+# The only rows of a live server that may be archived, once they are marked deleted. See docs/keeping.md.
 MAY_GO_ALONE = (
     "block_device_mapping",
     "instance_actions",

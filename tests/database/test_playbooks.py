@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.database.nova import deletes_from
-from tests.lab.commands import ansible, passed, report
+from tests.lab.commands import ansible, passed, report, warnings
 from tests.lab.paths import ROOT
 from tests.lab.processes import HOST, free_port, run
 
@@ -27,7 +27,7 @@ def test_default_run_discards_archives_purges_and_sums_up_in_one_screen(nova, tm
     summary = re.search(r'"msg": \[\n(.*?)\n    \]', output, re.DOTALL)[1].splitlines()
     assert "Cleanup: 2 findings fixed, 1 server archived, 2 servers purged, 27 rows" in summary[0]
     assert len(summary) <= 24
-    assert "WARNING" not in output.replace("[WARNING]: running playbook inside collection", "")  # ansible-core 2.14
+    assert warnings(output) == []
     assert '"purged_instances": 2' in output.partition("CUSTOM STATS")[2]
 
 

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,8 +54,7 @@ def module_arguments(options: Mapping[str, object]) -> str:
 def start_module(
     name: str, options: Mapping[str, object], env: Mapping[str, object] | None = None, prefix: Sequence[object] = ()
 ) -> "subprocess.Popen[str]":
-    # Use a file in memory, because a long list of ids would fill a pipe.
-    with os.fdopen(os.memfd_create("arguments"), "w+") as stdin:
+    with tempfile.TemporaryFile("w+") as stdin:  # a long list of ids would fill a pipe
         stdin.write(module_arguments(options))
         stdin.seek(0)
         return subprocess.Popen(
@@ -72,6 +73,7 @@ def finish_module(process: "subprocess.Popen[str]") -> Json:
 
 def module_result(output: str, errors: str) -> Json:
     """Parse a module's output. This checks every result of every test for passwords and tracebacks."""
+    output = re.sub(r', "_ansible_new_secrets": \[.*?"\]', "", output)  # how ansible-core 2.22 learns what to mask
     assert PASSWORD not in output + errors, output + errors
     assert "Traceback" not in output + errors, output + errors
     result: Json = json.loads(output)
@@ -123,6 +125,12 @@ def with_etc(folder: Path) -> list[str]:
 def passed(done: "subprocess.CompletedProcess[str]") -> str:
     assert done.returncode == 0, done.stdout
     return done.stdout
+
+
+def warnings(output: str) -> list[str]:
+    """Return the warnings, but for two that some releases of ansible-core give for any playbook or role."""
+    theirs = ("running playbook inside collection", "Using a mapping for `action`")
+    return [line for line in output.splitlines() if "WARNING]" in line and not any(one in line for one in theirs)]
 
 
 def report(state_dir: Path, mode: str = "run") -> Json:

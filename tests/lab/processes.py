@@ -125,9 +125,10 @@ class Process:
             (os.POSIX_SPAWN_OPEN, 1, str(self.log), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644),
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
-        words = ["env", f"--chdir={cwd or self.folder}", *map(str, command)]
+        # Not every build of Python can start a session by itself.
+        words = ["setsid", "env", f"--chdir={cwd or self.folder}", *map(str, command)]
         with uninterrupted():
-            pid = os.posix_spawnp("env", words, env or os.environ, file_actions=actions, setsid=True)
+            pid = os.posix_spawnp("setsid", words, env or os.environ, file_actions=actions)
             born = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
             (self.folder / f"{self.name}.pid").write_text(f"{pid} {born}\n")
 

@@ -7,6 +7,6 @@ import sys
 from tests.lab.paths import ROOT
 
 
-def run_tests(*arguments, **env):
-    command = [sys.executable, "-m", "pytest", "-q", "--durations=5", *arguments]
+def run_tests(*arguments, python=sys.executable, **env):
+    command = [python, "-m", "pytest", "-q", "--durations=5", *arguments]
     subprocess.run(command, cwd=ROOT, env={**os.environ, **env}, check=True)

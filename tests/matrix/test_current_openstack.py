@@ -1,18 +1,21 @@
-"""The extra tests, the database tests on MySQL, and the main job on other Pythons and Ansibles."""
+"""The extra tests, the database tests on MySQL, the main job on other Ansibles, and the packages."""
 
+import subprocess
 import sys
 from contextlib import closing
 
 import pytest
 
-from tests.cloud.estate import Estate
 from tests.cloud.lab import Lab
-from tests.hypervisors import inventory, unreachable
+from tests.cloud.main_job import clean_up, repair_and_look
 from tests.lab import releases, services
-from tests.lab.commands import NO_CA_BUNDLE, ansible, passed, report
-from tests.lab.config import NOVA_CONF
-from tests.lab.sql_server import PASSWORD
+from tests.lab.commands import environment
+from tests.lab.paths import ROOT
 from tests.matrix.suites import run_tests
+
+# Each release runs on the oldest Python that it supports.
+PYTHONS = {"2.14": "3.9", "2.15": "3.9", "2.16": "3.10", "2.17": "3.10", "2.18": "3.11", "2.19": "3.11"}
+PYTHONS |= {"2.20": "3.12", "2.21": "3.12", releases.NEWEST: "3.13"}
 
 
 def test_database_tests_pass_on_mysql():
@@ -23,59 +26,29 @@ def test_extra_tests_pass():
     run_tests("--extra")
 
 
+def test_galaxy_importer_accepts_the_tarball(tmp_path):
+    tools = releases.galaxy_importer()
+    env = environment(REPOSITORY="https://example.org/cleanup", PATH=f"{tools}:/usr/bin:/bin", HOME=tmp_path)
+    del env["ANSIBLE_COLLECTIONS_PATH"]
+    subprocess.run([sys.executable, ROOT / "tools/dist.py"], cwd=tmp_path, env=env, check=True)
+    command = [tools / "python", "-m", "galaxy_importer.main", *tmp_path.glob("*.tar.gz")]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    assert "Importer processing completed successfully" in done.stdout, done.stdout + done.stderr
+    assert "ERROR" not in done.stdout, done.stdout
+
+
 @pytest.fixture(scope="module")
 def lab():
     with services.running(), closing(Lab()) as lab:
         yield lab
 
 
-@pytest.mark.parametrize("controller", ["pinned", "newest"])
-def test_main_job_with_python_39_on_the_target(lab, hypervisors, tmp_path, monkeypatch, controller):
+@pytest.mark.parametrize("release", PYTHONS)
+def test_main_job_with_python_39_on_the_target(lab, hypervisors, tmp_path, monkeypatch, release):
     """The target also has the oldest libraries that requirements.txt allows."""
     target = releases.python_with("3.9", "PyMySQL==1.0.2", "openstacksdk==1.0.1", "setuptools<80")
-    if controller == "newest":
-        monkeypatch.setattr(sys, "executable", str(releases.python_with("3.13", "ansible-core")))
+    monkeypatch.setattr(sys, "executable", str(releases.ansible_python(release, PYTHONS[release])))
     lab.wipe()
-    volume, port = lab.new_volume(), lab.new_port()
-    lab.delete(lab.boot(volume, ports=[port]), leaking=["volumes", "ports", "allocations"])
-    lab.set_cache(lab.boot(nova_ports=1), [])
-    options = ["-vvv", "--extra-vars", f"ansible_python_interpreter={target}"]
-    login = {
-        "cloud": None,
-        "auth": lab.admin.config.get_auth_args(),
-        "purge_older_than": "1d",
-    }
-    variables = {"nova_config": NOVA_CONF, "cloud": "admin", "state_dir": tmp_path, "subject": volume}
-    asked = {f"nova_cleanup_{name}": value for name, value in variables.items()}
-    story = ansible("ansible-playbook", "stacktidy.cleanup.explain", *options, variables=asked, **NO_CA_BUNDLE)
-    assert "To fix 1 finding" in passed(story)
-    output = passed(lab.playbook("audit", tmp_path, *options, **login))
-    output += passed(lab.playbook("run", tmp_path, *options, plan=tmp_path / "reports/audit-latest.json", **login))
-    assert report(tmp_path)["totals"]["done"] == 4
-    assert report(tmp_path)["totals"]["archived_instances"] == 1
-    assert lab.volume_status(volume) == "available"
-    assert PASSWORD not in output
-    assert "DEPRECATION" not in output
-    passed(lab.playbook("run", tmp_path, *options, **{**login, "purge_older_than": "0"}, export_dir=tmp_path))
-    assert report(tmp_path)["totals"]["purged_instances"] == 1
-    assert len(list(tmp_path.glob("servers-*"))) == 1
-
-    lab.watches_caches = False
-    live = lab.boot(root := lab.new_volume(kind="rbd"))
-    lab.lose_attachment(root), lab.call("placement", "DELETE", f"/allocations/{live}")
-    passed(lab.playbook("run", tmp_path, *options, repair_live=True, **login))
-    assert lab.volume_status(root) == "in-use"
-    assert lab.claims(live)
-
-    lab.delete(forgotten := hypervisors[0].guest(lab.boot()))
-    hosts = inventory(tmp_path, compute1=hypervisors[0].variables(), compute2=unreachable())
-    with closing(Estate(lab)) as estate:
-        estate.host("gone")
-        output = passed(
-            lab.playbook("run", tmp_path, *options, *hosts, remove_hosts=True, retired_hosts="gone", **login)
-        )
-    found = {(one["kind"], one["subject"]["id"]): one["outcome"] for one in report(tmp_path)["findings"]}
-    assert found["forgotten_guest", forgotten] == "skipped"
-    assert found["removed_host", "gone"] == "done"
-    assert report(tmp_path)["totals"]["held_instances"] == 1
-    assert "DEPRECATION" not in output
+    options = ["--extra-vars", f"ansible_python_interpreter={target}"]
+    clean_up(lab, tmp_path, *options)
+    repair_and_look(lab, hypervisors, tmp_path, *options)

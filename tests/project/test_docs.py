@@ -25,6 +25,19 @@ def test_generated_files_are_up_to_date():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("roles/*/README.md")):
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], page.name
+
+
+def test_pages_that_the_code_names_exist():
+    named = {name for file in ROOT.glob("plugins/**/*.py") for name in re.findall(r"docs/[\w-]+\.md", file.read_text())}
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))) <= 20_000

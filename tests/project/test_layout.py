@@ -96,7 +96,7 @@ def test_only_one_file_on_the_controller_uses_ansibles_private_attributes():
     def uses(path):
         attributes = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute))
         private = {node.attr for node in attributes if node.attr[0] == "_" and ast.unparse(node.value) != "self"}
-        return private - {"__version__", "__contains__", "_asdict", "_exit", "_fields", "_replace"}
+        return private - {"__version__", "__contains__", "_asdict", "_exit", "_fields", "_replace", "__str__"}
 
     files = [*ROOT.glob("plugins/plugin_utils/*.py"), *ROOT.glob("plugins/action/*.py")]
     assert [path.name for path in files if uses(path)] == ["_internals.py"]
@@ -107,6 +107,15 @@ def test_source_has_no_syntax_that_python_39_lacks_and_ruff_lets_pass():
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
             bare = [node.slice] if isinstance(node, ast.Subscript) else node.elts if isinstance(node, ast.Set) else []
             assert not any(isinstance(one, ast.NamedExpr) for one in bare), f"{path.name}, line {node.lineno}"
+
+
+def test_no_type_is_joined_with_none_where_python_39_would_evaluate_that():
+    for path in (ROOT / "plugins").rglob("*.py"):
+        tree = ast.parse(path.read_text())
+        hints = [getattr(node, field, None) for node in ast.walk(tree) for field in ("annotation", "returns")]
+        postponed = {node for hint in filter(None, hints) for node in ast.walk(hint)}
+        unions = (node for node in ast.walk(tree) if isinstance(node, ast.BinOp) and node not in postponed)
+        assert [node.lineno for node in unions if ast.unparse(node.right) == "None"] == [], path.name
 
 
 def test_file_that_says_it_does_no_io_reaches_no_database_service_or_file():

@@ -1,4 +1,4 @@
-"""Every error text that docs/symptoms.md quotes is in the source of the service that it names."""
+"""Every error text that docs/tickets.md quotes is in the source of the service that it names."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from tests.lab.paths import OPENSTACK, ROOT
 
 PACKAGES = {"Nova": ["nova"], "Cinder": ["cinder"], "Neutron": ["neutron", "neutron_lib"], "Placement": ["placement"]}
-QUOTES = re.findall(rf"({'|'.join(PACKAGES)}): `([^`]+)`", (ROOT / "docs/symptoms.md").read_text())
+QUOTES = re.findall(rf"({'|'.join(PACKAGES)}): `([^`]+)`", (ROOT / "docs/tickets.md").read_text())
 # Matches the place where one string literal ends and the next one begins.
 JOINT = re.compile(r"""["']\s*\n\s*f?["']""")
 
