@@ -20,7 +20,7 @@ extends_documentation_fragment:
   - stacktidy.cleanup.attributes.info
 options:
   plan:
-    description: The JSON report of an audit. The file must not be larger than 1 GiB.
+    description: The JSON report of an audit.
     type: path
     required: true
 """

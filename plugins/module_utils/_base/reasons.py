@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-def _waits(gist: str, what_to_do: str = "Nothing. A later run looks at it again.") -> tuple[bool, str, str]:
+def _waits(gist: str, what_to_do: str = "Do nothing. A later run looks at it again.") -> tuple[bool, str, str]:
     """A later run handles it, or the operator asked for it."""
     return (False, gist, what_to_do)
 
@@ -19,10 +19,10 @@ class Code(Enum):
     """A result has the name in lower case. Users' playbooks test it, so never rename one."""
 
     # The limits of a run
-    ACCEPTED = _waits("You have accepted it", "Nothing, until you remove its entry from `nova_cleanup_accepted`.")
-    EXCLUDED = _waits("The server or its project is held", "Nothing, until you end the hold.")
+    ACCEPTED = _waits("You have accepted it", "Do nothing, until you remove its entry from `nova_cleanup_accepted`.")
+    EXCLUDED = _waits("The server or its project is held", "Do nothing, until you end the hold.")
     TOO_RECENT = _waits("It is too recent")
-    CAME_BACK = _waits("It was unarchived", "Nothing. Its age counts from that day.")
+    CAME_BACK = _waits("It was unarchived", "Do nothing. Its age counts from that day.")
     OUT_OF_TIME = _waits("The sweep ran out of time")
     STOPPED = _waits("An error stopped the sweep", "Fix the error that the run reports.")
     NO_AGE = _needs("Its age is not known", "Run with an age of 0 for this server.")
@@ -52,7 +52,7 @@ class Code(Enum):
 
     # Servers, volumes, ports and allocations
     NEEDS_PERSON = _needs("It needs a person", "Follow the advice in the reason.")
-    HARMLESS = _waits("It is old, but harms nothing", "Nothing. The reason says how to tidy it up, if you want to.")
+    HARMLESS = _waits("It is old, but harms nothing", "Do nothing. The reason says how to tidy it up, if you want to.")
     NEEDS_LISTS = _needs("Only the hypervisors can show where the guest is", "Run the command in the reason.")
     NOT_SUBJECT = _needs("An admin may have set ERROR on purpose", "Run with this server as the subject.")
     BUSY = _waits("A service is still working on it")
