@@ -13,8 +13,9 @@ description:
   - A server collects faults and actions for as long as it exists, and Nova never removes them. This module moves the
     old faults and actions to the shadow tables.
   - A server always keeps its newest fault, its O(keep) newest actions, and any action that may still be in progress.
-  - A server also keeps the actions that other modules of this collection read as evidence. These are C(create),
-    C(delete), C(forceDelete), C(swap_volume), C(unshelve), and each attach and detach of a volume or an interface.
+  - A server also keeps the actions that other modules of this collection read as evidence. These are each
+    create, delete, restore, attach, detach, volume swap, shelve, unshelve, evacuation, rebuild, resize, cold migration,
+    confirm, revert, rescue, unrescue and reset of the state.
   - The module moves an action together with its events. C(openstack server event list) then no longer shows the action.
   - The module marks the copies in the shadow tables as deleted on the day of the trim.
     M(stacktidy.cleanup.nova_shadow_purge) counts their age from that day.

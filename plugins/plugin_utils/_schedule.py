@@ -67,7 +67,9 @@ def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) ->
         action.add_environment(own("environment"))
         if "answer" not in (result := task.project_ids(stored)):
             return _refusal(result.get("problems") or [result.get("msg")])
+        # The timer gets the ids too, so that it goes on after a project is renamed.
         projects = [id_ for ids in result["answer"].values() for id_ in ids]
+        stored = {**stored, "exclude_projects": projects}
     values = {
         f"{PREFIX}keep_reports": int(own("keep_reports")),
         **_timer.budgets(int(own("budget_minutes")), stored),
@@ -84,6 +86,7 @@ def check_schedule(action: RunningTask, variables: Variables, task: RoleTask) ->
     return {
         **{f"{topic}_file": str(board.path(host, topic)) for topic in ("variables", "policy")},
         "retention": _timer.retention(stored),
+        "holds": _timer.holds(stored),
         "reach": _timer.reach(stored, own("config_dir")),
         "warnings": [*notes, *names.notes, *more, *added],
     }

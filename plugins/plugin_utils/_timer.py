@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..module_utils._base.naming import PREFIX
 from ..module_utils._base.options import Settings, union
+from ..module_utils._base.result import some_of
 from ..module_utils._base.values import parse_uuids
 from ..module_utils._db.config import DEFAULT_CONFIG_DIR, POLICY_FOLDER
 from ..module_utils._engine import accepted
@@ -79,6 +80,11 @@ def retention(settings: Settings) -> str:
     if PURGE_AGE.key not in settings:
         return NO_AGE
     return f"A run permanently deletes the records of a deleted server after this time: {settings[PURGE_AGE.key]}"
+
+
+def holds(settings: Settings) -> str:
+    projects, servers = (some_of(settings.get(f"exclude_{key}", [])) or "none" for key in ("projects", "instances"))
+    return f"Held projects: {projects}. Held servers: {servers}."
 
 
 def policy_text(settings: Settings, project_ids: list[str]) -> str:

@@ -1,5 +1,7 @@
 """What is known to be unfixed, accepted or held stays, whichever steps run and however they end."""
 
+import re
+
 import pytest
 
 from tests.cloud.lab import by_instance, by_resource
@@ -133,5 +135,6 @@ def test_schedule_writes_a_held_project_by_its_id_or_installs_nothing(running_la
 
     assert "Keystone has no project called" in schedule("dmeo").stdout
     assert list(tmp_path.iterdir()) == []
-    passed(schedule("demo"))
+    held = re.search(r"Held projects: ([0-9a-f]{32})\.", passed(schedule("demo")))[1]
+    assert held in (tmp_path / "nova-cleanup.yml").read_text()
     assert running_lab.project_id in (tmp_path / "policy.d/nova-cleanup.conf").read_text()

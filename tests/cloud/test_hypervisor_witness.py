@@ -52,7 +52,7 @@ def test_guest_or_silent_host_holds_all_that_its_server_left(lab, hypervisors, t
         ansible("ansible-playbook", "stacktidy.cleanup.explain", *hosts, variables=variables, **NO_CA_BUNDLE)
     )
     assert "Hypervisors: a guest is paused on compute1." in story
-    assert "It is neither archived nor purged. Its guest still exists" in story
+    assert "It will not be archived or purged. Its guest still exists" in story
     assert "To fix" not in story
 
 

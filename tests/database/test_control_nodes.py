@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -32,7 +31,7 @@ def test_role_and_modules_run_under_mitogen(nova, ssh, hypervisors, tmp_path):
 def python_in_container(tmp_path):
     """Provide a function that takes the folders to mount, and returns Ansible's arguments for that Python."""
     (host := tmp_path / "host").mkdir(), (host / "tmp").mkdir()
-    docker = container.install(tmp_path, [host, Path("/etc/nova-cleanup")])
+    docker = container.install(tmp_path, [host])
 
     def with_mounts(*folders):
         mounts = " ".join(f"-v {host / name}:{host / name}" for name in folders)

@@ -142,7 +142,7 @@ def test_policy_of_another_controller_is_obeyed(nova, tmp_path):
 def test_explain_goes_by_the_policy(nova, tmp_path):
     uuid = nova.instance(100)
     story = nova.run("explain_info", subject=uuid, **with_policy(nova, tmp_path / "c", f"exclude_instances = {uuid}"))
-    assert "It is neither archived nor purged." in " ".join(story["story"])
+    assert "It will not be archived or purged." in " ".join(story["story"])
     assert "deleted permanently" not in " ".join(nova.run("explain_info", subject=uuid)["story"])
 
 

@@ -170,7 +170,7 @@ def outlook(instance: Instance, kept: str | None, archive_age: timedelta, purge_
     """Yield when a deleted server's rows will be archived and purged. `kept` is the reason why they are held back."""
     archived, since = instance.state == ARCHIVED, instance.came_back or instance.dead_since
     if kept:
-        yield from wrapped(f"It is neither archived nor purged. {kept}", "")
+        yield from wrapped(f"It will not be {'' if archived else 'archived or '}purged. {kept}", "")
     elif since:
         ages = {} if archived else {"archived": archive_age}
         if purge_age is not None:

@@ -17,6 +17,7 @@ from .._base.errors import CleanupError
 from .._base.files import file_errors
 from .._base.naming import named
 from .._base.options import Settings, lower_limit, union
+from .._base.result import some_of
 from .._base.times import longer_age, now, parse_age, parse_date
 from .._base.values import parse_uuids
 from .._db.config import DEFAULT_CONFIG_DIR, DEFAULT_PATHS, POLICY_FOLDER, POLICY_SECTION, NovaConfig, PolicyLine, parse
@@ -40,7 +41,7 @@ class PolicyChange(NamedTuple):
     def note(self) -> str:
         name = named(self.option, self.key)
         if self.key in HOLDS:
-            return f"The policy added {len(self.applied):,} to {name}."
+            return f"The policy added {some_of(self.applied)} to {name}."
         return f"The policy changed {name} from {self.given} to {self.applied}."
 
 

@@ -79,15 +79,20 @@
 - name: Summary
   ansible.builtin.debug:
     msg:
-      - "The timer {{ nova_cleanup_schedule_name }} runs the {{ nova_cleanup_schedule_playbook }} playbook at: {{ nova_cleanup_schedule_on_calendar }}"
+      - "The timer {{ nova_cleanup_schedule_name }} starts the playbook {{ nova_cleanup_schedule_playbook }} at: {{ nova_cleanup_schedule_on_calendar }}"
       - "{{ _nova_cleanup_schedule_checked.retention }}"
+      - "{{ _nova_cleanup_schedule_checked.holds }}"
       - "Its retention and holds are now the policy in {{ _nova_cleanup_schedule_policy }}. {{ _nova_cleanup_schedule_checked.reach }}"
       - "Its units are {{ _nova_cleanup_schedule_unit }}.service and .timer. Its variables are in {{ _nova_cleanup_schedule_file }}."
+      - >-
+        {{ 'The timer is on' if nova_cleanup_schedule_activate | bool else 'The timer was not switched on' }}, and its login is not tested.
+        To try it, run: systemctl start {{ nova_cleanup_schedule_name }}.service
 
 - name: Warn that the timer's runs will fail
   ansible.builtin.debug:
     msg:
       - WARNING. The service cannot find the collection, so every run of the timer will fail.
       - Install the collection into /usr/share/ansible/collections. Or set ANSIBLE_COLLECTIONS_PATH in nova_cleanup_schedule_environment.
+      - "On the controller, that folder is {{ role_path.rpartition('/ansible_collections/')[0] }}"
       - "The check said: {{ _nova_cleanup_schedule_found.stderr }}"
   when: not ansible_check_mode and _nova_cleanup_schedule_found.rc != 0
