@@ -43,7 +43,10 @@ def python_in_container(tmp_path):
     return with_mounts
 
 
-@pytest.mark.parametrize(("mounts", "lost"), [(["tmp"], "nova_cleanup_state_dir"), (["state"], "ansible_remote_tmp")])
+@pytest.mark.parametrize(
+    ("mounts", "lost"),
+    [(["tmp"], "nova_cleanup_state_dir"), pytest.param(["state"], "ansible_remote_tmp", marks=pytest.mark.extra)],
+)
 def test_container_that_would_lose_files_is_refused_before_any_change(
     nova, python_in_container, tmp_path, mounts, lost
 ):

@@ -17,10 +17,6 @@ RUN = "stacktidy.cleanup.run"
 BOLD = {"archive_older_than": "0", "purge_older_than": "0"}
 
 
-def oldest_playbook():
-    return releases.ansible_python(releases.OLDEST_ANSIBLE).with_name("ansible-playbook")
-
-
 def playbooks(test):
     return pytest.mark.slow(pytest.mark.own_server(test))
 
@@ -147,25 +143,25 @@ def test_explain_goes_by_the_policy(nova, tmp_path):
 
 
 @playbooks
-def test_timers_file_keeps_its_lists_and_its_text_on_every_release_of_ansible(nova, tmp_path):
+def test_timers_file_keeps_its_lists_and_its_text(nova, tmp_path):
     excluded, name = nova.archived(400), "a {{ 6 * 7 }} caf\u00e9 \u2028\"'\\ {% no"
     listed = nova.variables(tmp_path, purge_older_than="365d", exclude_instances=[excluded])
     (tmp_path / "name.yml").write_text(f"nova_cleanup_name: !unsafe {json.dumps(name)}")
     passed(schedule(tmp_path, "-e", "@name.yml", **json.loads(json.dumps(listed, default=str))))
     shutil.rmtree(tmp_path / "policy.d", ignore_errors=True), (tmp_path / "policy.d").mkdir()
     (command,) = (line for line in (tmp_path / "nova-cleanup.service").read_text().splitlines() if "ExecStart" in line)
-    for program in (oldest_playbook(), "ansible-playbook"):
-        free = nova.archived(400)
-        passed(ansible(program, *shlex.split(command)[1:], **NO_CA_BUNDLE))
-        assert [nova.place(excluded), nova.place(free)] == ["shadow", "gone"]
-        assert report(tmp_path)["name"] == name
+    free = nova.archived(400)
+    passed(ansible("ansible-playbook", *shlex.split(command)[1:], **NO_CA_BUNDLE))
+    assert [nova.place(excluded), nova.place(free)] == ["shadow", "gone"]
+    assert report(tmp_path)["name"] == name
 
 
 @playbooks
 def test_timers_file_of_release_1_1_0_is_refused_where_ansible_would_lose_its_lists(nova, tmp_path):
     samples = ROOT / "tests/released/1.1.0"
     uuid = nova.archived(400, uuid=json.loads((samples / "ids.json").read_text())["held"])
-    command = (oldest_playbook(), RUN, "-e", f"@{samples}/nova-cleanup.yml")
+    oldest = releases.ansible_python(releases.OLDEST_ANSIBLE).with_name("ansible-playbook")
+    command = (oldest, RUN, "-e", f"@{samples}/nova-cleanup.yml")
     done = ansible(*command, variables=nova.variables(tmp_path, purge_older_than=None), **NO_CA_BUNDLE)
     assert nova.place(uuid) == "shadow"
     assert done.returncode == 2

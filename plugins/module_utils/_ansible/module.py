@@ -65,7 +65,7 @@ def run(
     def checked_work() -> Result[Values]:
         options = _options(module, declared)
         if module.container:
-            temporary = {"ansible_remote_tmp": Path(os.environ[HEARTBEAT])} if HEARTBEAT in os.environ else {}
+            temporary = {"ansible_remote_tmp": Path(os.environ[HEARTBEAT]).parent} if HEARTBEAT in os.environ else {}
             try:
                 module.container.require_shared({**written(options), **temporary}, [DEFAULT_CONFIG_DIR / POLICY_FOLDER])
             except AskHostError as error:
