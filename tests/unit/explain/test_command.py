@@ -38,8 +38,9 @@ def test_explain_overrides_ages_and_switches_but_never_a_hold(finding, variables
 def test_command_has_the_subject_and_only_the_steps_that_fix_something():
     findings = [found("ports"), found("volume_repair"), found("volume_mismatches"), found("stuck_servers")]
     words = arguments(Subject("host", "a b"), findings, {"ports": False, "max_changes": 1}, {"repair_live": "true"}, 3)
-    variables = ("subject=host:a b", "repair_live=true", "ports=true", "max_changes=3")
+    variables = ("repair_live=true", "ports=true", "max_changes=3")
     assert shlex.split(words) == [
+        *("-e", '{"nova_cleanup_subject": "host:a b"}'),
         *(word for one in variables for word in ("-e", f"nova_cleanup_{one}")),
         "--tags",
         "ports,volume_repair",
