@@ -10,7 +10,7 @@ TEST_PACKAGES := faketime proot galera-4 rsync openssl openssh-server openssh-cl
 REAL_PACKAGES := $(LIBVIRT) qemu-utils qemu-block-extra python3-libvirt rsync iproute2 \
 	ceph-mon ceph-osd ceph-mgr ceph-common python3-rbd python3-rados openvswitch-switch ovn-central ovn-host
 SECOND_LAB := $(addprefix tests/cloud/test_,volumes.py volume_repair.py ports.py port_preserve.py \
-	allocations.py allocation_repair.py migration_cleanup.py stalled_moves.py)
+	allocations.py allocation_repair.py migration_cleanup.py stalled_moves.py snapshots.py)
 SECOND_REAL_LAB := $(addprefix tests/real/test_,repairs.py forgotten_guests.py stuck_moves.py)
 PURE = $$(grep -rl 'It does no I/O\.' plugins --include='*.py' | paste -sd,)
 REAL := $(BIN)/python -m tests.lab.real pytest -q --durations=5

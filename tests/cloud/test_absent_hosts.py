@@ -124,6 +124,7 @@ def test_unknown_servers_port_and_volume_on_a_host_that_is_not_ours_stay(lab):
     assert lab.backend_calls(volume) == TEARDOWN
 
 
+@pytest.mark.extra
 def test_allocations_on_a_node_whose_row_is_purged_are_still_found(lab, retired):
     node, _service = retired
     spare, renamed, unknown = lab.boot(), lab.boot(), new_uuid()

@@ -21,6 +21,7 @@ def kinds(ticket):
     return {finding["kind"] for finding in ticket["findings"]}
 
 
+@pytest.mark.extra
 def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
     port = lab.new_port()
     server, (fixed,) = lab.boot(ports=[port]), lab.port(port)["fixed_ips"]
@@ -53,6 +54,7 @@ def test_address_leads_to_its_server_and_a_shared_one_is_listed(lab):
     assert "cannot tell what it is the id of" in unknown["text"]
 
 
+@pytest.mark.extra
 def test_volume_is_found_by_its_name_with_what_blocks_it(lab):
     server, volume = lab.boot(), lab.new_volume("files")
     body = {"snapshot": {"volume_id": volume, "name": "before"}}

@@ -3,6 +3,8 @@
 import csv
 import json
 
+import pytest
+
 from tests.cloud.tickets import follow
 from tests.lab.commands import passed, report
 from tests.lab.config import SQL
@@ -25,6 +27,7 @@ def things(lab):
     return {key: {next(iter(row.values())) for row in SQL.query(select)} for key, select in _THINGS.items()}
 
 
+@pytest.mark.extra
 def test_audit_counts_all_that_its_command_removes(lab, tmp_path):
     lab.boot(lab.new_volume(), ports=[lab.new_port()])
     doomed = lab.boot(lab.new_volume(), delete_on_termination=True, name="=doomed")

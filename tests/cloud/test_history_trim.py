@@ -1,6 +1,7 @@
 from tests.lab.config import SQL
 
 
+@pytest.mark.extra
 def test_trimmed_server_still_shows_its_fault_and_its_history_and_still_works(lab):
     uuid = lab.boot(ports=[port := lab.new_port()])
     for _ in range(2):

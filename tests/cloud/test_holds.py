@@ -62,7 +62,7 @@ def test_server_of_an_accepted_volume_is_held_while_cinder_is_down(lab, tmp_path
     assert (rows(), rows("shadow_instances")) == ({leaky}, {free})
 
 
-@pytest.mark.parametrize("by", ["variable", "policy"])
+@pytest.mark.parametrize("by", [pytest.param("variable", marks=pytest.mark.extra), "policy"])
 def test_volumes_and_ports_of_a_held_project_are_only_released(lab, tmp_path, by):
     volume = lab.new_volume()
     uuid = lab.boot(volume, delete_on_termination=True, nova_ports=1)

@@ -94,6 +94,7 @@ def test_token_that_expires_during_a_run_is_renewed(lab):
 
 # The refusal comes from a safety check that Cinder 22.0.0 does not have.
 @pytest.mark.since(28)
+@pytest.mark.extra
 def test_application_credential_releases_what_cinder_lets_it_and_says_why_not_the_rest(lab):
     reserved, connected = lab.new_volume(), lab.new_volume()
     shelved, running = lab.boot(reserved), lab.boot(connected)

@@ -22,6 +22,7 @@ def leak(lab):
     return server, volume, lab.attachments(volume)[0]["id"], port
 
 
+@pytest.mark.extra
 def test_role_needs_few_requests_for_each_leak_and_waits_for_a_busy_service(lab, tmp_path):
     alive, (server, volume, attachment, port), other = lab.boot(lab.new_volume()), leak(lab), leak(lab)
     with ExitStack() as stack:
@@ -42,6 +43,7 @@ def test_role_needs_few_requests_for_each_leak_and_waits_for_a_busy_service(lab,
     assert lab.allocations(alive)
 
 
+@pytest.mark.extra
 def test_slow_fix_does_not_hold_up_another_servers(lab):
     volumes = [lab.new_volume(), lab.new_volume()]
     for volume in volumes:

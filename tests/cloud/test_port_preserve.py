@@ -239,6 +239,7 @@ def test_port_from_a_time_whose_actions_were_trimmed_is_in_doubt(lab):
         assert found == {early: "time", named: "marks", nameless: "undecided"}
 
 
+@pytest.mark.extra
 def test_cache_that_is_marked_deleted_is_reported_though_its_flags_are_intact(lab):
     lab.boot(ports=[mine := lab.new_port()])
     lab.wait_for_refreshes()

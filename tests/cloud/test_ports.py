@@ -147,6 +147,7 @@ def test_inactive_binding_goes_first_or_the_port_is_left_with_the_commands(lab):
         assert lab.server(lab.boot(ports=ports))["OS-EXT-SRV-ATTR:host"] == SPARE_HOST
 
 
+@pytest.mark.extra
 def test_port_with_no_binding_is_reported_with_a_cure_that_works(lab):
     port = lab.new_port()
     lab.delete(lab.boot(ports=[port]), leaking=["ports"])
@@ -210,6 +211,7 @@ def test_service_that_fails_every_request_stops_the_sweep_early(lab, requests):
     assert result["held_instances"] == [dead]
 
 
+@pytest.mark.extra
 def test_port_of_a_server_that_was_deleted_by_sql_comes_with_the_cure_for_its_interface_row(lab):
     lab.boot(ports=[port := lab.new_port()])
     SQL.query("UPDATE nova_cell1.instances SET deleted = id, deleted_at = UTC_TIMESTAMP()")

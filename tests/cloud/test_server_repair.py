@@ -180,6 +180,7 @@ def test_role_corrects_a_host_and_ends_a_task_on_two_looks_at_the_hypervisors(la
     assert lab.live_migrate(moved) == "completed"
 
 
+@pytest.mark.extra
 def test_old_resize_and_old_failed_build_need_no_person_and_an_overdue_soft_delete_does(lab, tmp_path):
     resized, failed, soft = lab.boot(), lab.boot(flavor="impossible", until="ERROR"), lab.boot()
     resize(lab, resized)

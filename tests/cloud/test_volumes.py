@@ -186,6 +186,7 @@ def test_every_page_is_read_and_one_bad_attachment_does_not_block_the_rest(lab):
     assert [lab.volume_status(volume) for volume in (volumes[3], glances)] == ["reserved"] * 2
 
 
+@pytest.mark.extra
 def test_paging_survives_the_loss_of_its_marker(lab):
     attachments = [lab.reserve(lab.new_volume(), new_uuid()) for _ in range(services.LOW_PAGE_LIMIT + 2)]
     marker = lab.call("cinder", "GET", "/attachments?all_tenants=1")["attachments"][-1]["id"]
@@ -273,6 +274,7 @@ def test_volume_in_error_is_reported_and_stays_so(lab):
     assert lab.backend_calls(volume) == TEARDOWN
 
 
+@pytest.mark.extra
 def test_volume_on_a_retired_backend_is_reported_at_once_and_the_others_are_released(lab):
     volumes = stuck, reserved, _sound = [lab.new_volume() for _ in range(3)]
     servers = [lab.boot(volume) for volume in volumes]

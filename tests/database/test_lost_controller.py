@@ -86,7 +86,7 @@ def test_module_stops_over_ssh_when_the_worker_is_killed_too(nova, play, ssh, tm
     wait_for(lambda: not leftovers(tmp_path, "tmp", "remote"), "the temporary folders to go", 20)
 
 
-@pytest.mark.parametrize("far", [False, True])
+@pytest.mark.parametrize("far", [pytest.param(False, marks=pytest.mark.extra), True])
 def test_module_stops_when_its_task_times_out_and_the_play_goes_on(nova, play, request, tmp_path, far):
     after = {"ansible.builtin.copy": {"dest": f"{tmp_path}/after", "content": ""}}
     tasks = [archive(nova, timeout=7, ignore_errors=True), after]
@@ -108,6 +108,7 @@ def test_module_under_mitogen_gets_its_heartbeat_until_its_task_times_out(nova, 
     wait_for(lambda: not nova.sql("SELECT 1 FROM information_schema.processlist WHERE db = 'nova_api'"), "the stop", 80)
 
 
+@pytest.mark.extra
 def test_task_under_async_goes_on(nova, play):
     options = {"batch_size": 15, "workers": 1, "sleep": 0.3, "task_log": False}
     play({"tasks": [archive(nova, options, **{"async": 300, "poll": 1})]}, {}).kill()

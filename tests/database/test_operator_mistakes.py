@@ -78,6 +78,7 @@ def test_mistake_is_printed_once_by_its_name_and_before_any_change(nova, tmp_pat
     assert nova.snapshot() == before
 
 
+@pytest.mark.extra
 def test_home_that_cannot_be_written_names_the_state_folder(nova, tmp_path):
     done = nova.playbook(
         "run", None, env={"HOME": "/dev/null", "ANSIBLE_HOME": tmp_path, "ANSIBLE_REMOTE_TMP": tmp_path}
@@ -159,6 +160,7 @@ def test_in_a_larger_playbook_other_tags_do_nothing_and_the_roles_own_tag_does_a
     assert nova.place(uuid) == "shadow"
 
 
+@pytest.mark.extra
 def test_tag_on_include_role_picks_no_step_and_the_advice_works(nova, tmp_path):
     uuid = nova.instance(200)
     for more, place in (({}, "main"), ({"apply": {"tags": ["tidy"]}}, "gone")):
