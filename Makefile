@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-first test-second test-plays test-rest oldest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-plays test-oldest test-rest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -29,9 +29,9 @@ demo: cloud ## Start a real OpenStack, make leaks, clean them up, and stop it
 
 test: cloud ## The linters and the tests, on real databases and a real OpenStack
 	@$(APT) $(TEST_PACKAGES)
-	@$(MAKE) --no-print-directory --jobs=4 test-first test-second test-plays test-rest
+	@$(MAKE) --no-print-directory --jobs=5 test-first test-second test-plays test-oldest test-rest
 
-# Each of these waits for half of its time, so four keep two cores busy.
+# Each of these waits for half of its time, so five keep two cores busy.
 test-first:
 	$(BIN)/pytest -q --durations=5 tests/cloud $(addprefix --ignore=,$(SECOND_LAB))
 
@@ -44,8 +44,7 @@ test-plays:
 test-rest: lint unit
 	$(BIN)/pytest -q --durations=5 tests/project tests/database -m "not own_server"
 
-oldest: databases ## The playbook tests on the oldest ansible-core that we support
-	@$(APT) $(TEST_PACKAGES)
+test-oldest:
 	$$($(BIN)/python -m tests.lab.releases) -m pytest -q --durations=5 tests/database -m playbook
 
 unit: databases ## The unit tests, and how much of the pure decisions they reach

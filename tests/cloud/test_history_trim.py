@@ -1,3 +1,5 @@
+import pytest
+
 from tests.lab.config import SQL
 
 

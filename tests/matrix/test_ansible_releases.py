@@ -1,4 +1,4 @@
-"""The playbook tests on each release of ansible-core that `make test` and `make oldest` leave out."""
+"""The playbook tests on each release of ansible-core that `make test` leaves out."""
 
 import pytest
 

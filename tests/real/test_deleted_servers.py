@@ -1,5 +1,7 @@
 """What deleted servers left is cleaned up beside real guests that look alike."""
 
+import pytest
+
 from tests.cloud.lab import by_instance, by_resource
 from tests.cloud.live import STUCK, fail_to_delete
 from tests.lab.config import SQL
@@ -41,6 +43,7 @@ def test_only_the_volume_and_the_port_that_were_meant_to_go_are_deleted(lab):
     lab.survive(live, lab.successor(kept))
 
 
+@pytest.mark.extra
 def test_archive_and_purge_take_the_dead_with_their_mappings_and_a_live_server_gets_its_mapping_back(lab):
     dead, unmapped, live = lab.guests(3)
     lab.delete(dead.uuid)
@@ -57,6 +60,7 @@ def test_archive_and_purge_take_the_dead_with_their_mappings_and_a_live_server_g
     lab.survive(unmapped, live)
 
 
+@pytest.mark.extra
 def test_failed_delete_is_finished_and_a_server_in_error_lives_on(lab):
     failed, broken = lab.guests(2)
     fail_to_delete(lab, failed.uuid)
