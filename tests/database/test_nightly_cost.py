@@ -47,6 +47,7 @@ def test_table_with_text_ids_is_left_alone_and_does_not_stop_the_purge(nova):
     assert nova.count("shadow_snapshots") == 1
 
 
+@pytest.mark.own_server  # MySQL does not count the rows that it sends
 def test_few_due_servers_go_whole_and_the_others_rows_are_not_fetched(nova):
     seed(nova.server, "cell2", 1500, 1.0)
     nova.run("archive_deleted")

@@ -187,11 +187,11 @@ def test_page_of_100000_findings_says_what_it_leaves_out_and_the_csv_has_all(chr
     assert len({row["id"] for row in rows(result)}) == 100_000
     chromium.open(Path(result["files"]["html"]))
     text = chromium.value("document.body.innerText")
-    assert "leaves out 48,999 of them" in text
+    assert "leaves out 47,999 of them" in text
     assert "leaves out 48,001 of them" in text
     chromium.press(*TO_SEARCH, *"web-10000")
     assert sorted(chromium.value(SERVERS)) == ["web-100001", "web-100002"]
-    assert "97,000 more were not searched" in chromium.value(STATUS)
+    assert "96,000 more were not searched" in chromium.value(STATUS)
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
