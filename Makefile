@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.build/uv/bin:$(PATH):/usr/sbin
 export LC_ALL := C.UTF-8
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: help demo test test-first test-second test-plays test-oldest test-rest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older dist clean tools databases cloud drivers
+.PHONY: help demo test test-first test-second test-plays test-oldest test-rest real real-first real-second soak long unit quick lint generate bench matrix matrix-current matrix-older matrix-ansible dist clean tools databases cloud drivers
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -89,14 +89,17 @@ bench: cloud ## Time us against the peers; see docs/performance.md for ARGS
 
 matrix: cloud ## The extra tests, and other releases of OpenStack, MySQL, Python and ansible-core; needs micromamba
 	@$(APT) $(TEST_PACKAGES) ansible-core
-	@$(MAKE) --no-print-directory --jobs=2 matrix-current matrix-older
+	@$(MAKE) --no-print-directory --jobs=2 matrix-current matrix-older matrix-ansible
 
 matrix-current:
 	$(BIN)/pytest -q -s --durations=0 tests/matrix/test_current_openstack.py
 
 # The other half uses the first two labs.
 matrix-older:
-	LAB_NUMBER=2 $(BIN)/pytest -q -s --durations=0 tests/matrix/test_older_openstack.py tests/matrix/test_ansible_releases.py
+	LAB_NUMBER=2 $(BIN)/pytest -q -s --durations=0 tests/matrix/test_older_openstack.py
+
+matrix-ansible:
+	$(BIN)/pytest -q -s --durations=0 tests/matrix/test_ansible_releases.py
 
 dist: tools ## Build the collection's tarball; Galaxy also needs REPOSITORY=URL
 	@$(BIN)/python tools/dist.py
