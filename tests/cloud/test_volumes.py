@@ -94,7 +94,7 @@ def test_volume_that_its_owner_took_back_is_released_and_never_deleted(lab):
 @pytest.mark.extra
 def test_volume_whose_release_outlasts_the_budget_is_still_deleted_and_the_next_run_goes_on(lab):
     volumes = [leaked(lab, delete_on_termination=True)[1] for _ in range(2)]
-    sweep = partial(lab.run, VOLUMES, delete_volumes=True)
+    sweep = partial(lab.run, VOLUMES, delete_volumes=True, workers=1)
     result = meanwhile("cinder", "^DELETE .*/attachments/", partial(sweep, max_runtime="8s"), partial(time.sleep, 8))
     assert not result["complete"]
     assert result["counts"]["done"] == 1
