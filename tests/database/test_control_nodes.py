@@ -45,7 +45,7 @@ def python_in_container(tmp_path):
 
 @pytest.mark.parametrize(
     ("mounts", "lost"),
-    [(["tmp"], "nova_cleanup_state_dir"), pytest.param(["state"], "ansible_remote_tmp", marks=pytest.mark.extra)],
+    [(["tmp"], "nova_cleanup_state_dir"), (["state"], "ansible_remote_tmp")],
 )
 def test_container_that_would_lose_files_is_refused_before_any_change(
     nova, python_in_container, tmp_path, mounts, lost

@@ -67,7 +67,6 @@ def test_undo_keeps_an_emoji_whatever_charset_the_url_names(nova, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.own_server
-@pytest.mark.extra
 def test_statement_log_is_named_by_the_audit_and_before_any_change(tmp_path):
     with scratch_server([*NO_SYNC, "--log-bin", "--binlog-format=STATEMENT"]) as server:
         (databases := NovaDatabases(server)).create()

@@ -69,7 +69,6 @@ def test_guest_of_a_local_delete_is_left_alone_however_long_ago_and_whatever_cle
     assert_freed(lab, guest, tmp_path)
 
 
-@pytest.mark.extra
 def test_guest_that_moved_after_its_source_crashed_is_left_alone_when_the_source_is_back(lab, tmp_path):
     guest = lab.guest()
     try:
