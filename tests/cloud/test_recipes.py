@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.cloud.examples import run_examples
+from tests.cloud.examples import BLOCK, run_examples
 from tests.lab import container
 from tests.lab.commands import report
 from tests.lab.config import AUTH_URL, NOVA_CONF, auth
@@ -35,6 +35,12 @@ def write(path, text, mode=0o644):
     path.chmod(mode)
 
 
+def follow(text, home, **env):
+    """Start from the README's settings, without the two that each recipe replaces."""
+    settings = BLOCK.search((ROOT / "README.md").read_text())[0]
+    run_examples(re.sub(r"nova_cleanup_(nova_config|cloud):.*\n", "", settings) + f"\n{text}", home, **env)
+
+
 @pytest.fixture
 def kolla(tmp_path):
     """Nova's own database is cell0. The cacert in clouds.yaml is a path that only the deploy host has."""
@@ -52,8 +58,8 @@ def kolla(tmp_path):
 
 def test_kolla_ansible(lab, leaked_volume, kolla, tmp_path):
     with pytest.raises(AssertionError, match="Set nova_cleanup_ca_cert to the certificate's path on that host"):
-        run_examples(re.sub(r"nova_cleanup_ca_cert.*\n", "", kolla), tmp_path)
-    run_examples(kolla, tmp_path)
+        follow(re.sub(r"nova_cleanup_ca_cert.*\n", "", kolla), tmp_path)
+    follow(kolla, tmp_path)
     assert report(tmp_path / STATE, "audit")["totals"]["planned"] == 1
 
 
@@ -61,9 +67,7 @@ def test_kolla_ansible_through_the_python_of_a_container(lab, leaked_volume, kol
     (tmp_path / "usr/local/bin").mkdir(parents=True)
     container.install(tmp_path / "usr/local/bin", [tmp_path / "var", tmp_path / "etc"])
     settings, command = kolla.split("```sh")
-    run_examples(
-        f"{settings}{recipe('A node with no package index')}```sh{command.replace('.audit', '.run')}", tmp_path
-    )
+    follow(f"{settings}{recipe('A node with no package index')}```sh{command.replace('.audit', '.run')}", tmp_path)
     assert lab.volume_status(leaked_volume) == "available"
     state = tmp_path / "var/lib/nova-cleanup"
     assert report(state)["totals"]["done"] == 1
@@ -85,7 +89,7 @@ def test_openstack_ansible_with_novas_own_python(lab, leaked_volume, tmp_path):
     settings = f"ANSIBLE_INVENTORY={deploy}/inventory.json ANSIBLE_COLLECTIONS_PATH={tmp_path}/etc/ansible"
     wrapper = f'{settings} ANSIBLE_INJECT_FACT_VARS=false ANSIBLE_PIPELINING=true exec ansible-playbook "$@"'
     write(tmp_path / "usr/local/bin/openstack-ansible", f"#!/bin/sh\n{wrapper} -e @{deploy}/user_secrets.yml\n", 0o755)
-    run_examples(recipe("OpenStack-Ansible"), tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path / "nothing")
+    follow(recipe("OpenStack-Ansible"), tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path / "nothing")
     assert report(tmp_path / STATE, "audit")["totals"]["planned"] == 1
     assert not list((tmp_path / STATE).glob("python*"))
 
@@ -96,7 +100,7 @@ def test_kubernetes_and_then_a_pipeline(lab, leaked_volume, tmp_path):
     write(tmp_path / "etc/nova/nova.conf.d/01-nova.conf", NOVA_CONF.read_text())
     settings = recipe("Kubernetes and automation platforms").partition("```sh")[0]
     with pytest.raises(AssertionError, match="fail_on_findings is set"):
-        run_examples(settings + recipe("A pipeline"), tmp_path)
+        follow(settings + recipe("A pipeline"), tmp_path)
     assert (tmp_path / "reports/audit-latest.json").exists()
-    run_examples(recipe("Kubernetes and automation platforms") + recipe("A pipeline"), tmp_path)
+    follow(recipe("Kubernetes and automation platforms") + recipe("A pipeline"), tmp_path)
     assert lab.volume_status(leaked_volume) == "available"
