@@ -91,6 +91,17 @@ def test_reset_resize_is_confirmed_under_a_lock_and_goes_on_from_every_stage(lab
     assert lab.run(MOVES)["findings"] == []
 
 
+def test_lock_that_an_admin_puts_over_ours_during_the_confirm_stays(lab, moving):
+    uuid = lab.boot()
+    with only_spare_host(lab):
+        resize(lab, uuid)
+    reset(lab, uuid)
+    result = meanwhile("nova", ACTION, lambda: lab.run(MOVES), lambda: ask(lab, uuid, "lock"))
+    assert summary(result["findings"]) == done("confirm_resize", uuid)
+    assert lab.server(uuid)["locked"]
+    assert lab.run(MOVES)["findings"] == []
+
+
 def test_lost_resize_is_rolled_back_with_its_old_size_and_goes_on_from_every_stage(lab, moving):
     uuid = lab.boot()
     claims = lab.claims(uuid)
