@@ -22,6 +22,7 @@ from ..module_utils._hypervisors import lists
 from ..module_utils._hypervisors.options import HYPERVISORS, NOVA_HOST, ON_HOST, TIMEOUT
 from ._board import Board
 from ._internals import RunningTask, Variables
+from ._releases import last_words, without_ssh_debug
 from ._typos import nearest
 from ._variables import checked, of_other_host
 
@@ -109,7 +110,7 @@ def _fetch(action: RunningTask, variables: Variables, shared: Settings) -> None:
         found = _run_module(action, variables, settings)
     except Exception as error:
         # After any error, this host counts as not checked, and the other hosts continue.
-        found = {"error": f"{' '.join(str(error).split())[:_MOST_QUOTED].rstrip('.')}."}
+        found = {"error": f"{' '.join(without_ssh_debug(error).split())[:_MOST_QUOTED].rstrip('.')}."}
     board.put(key, _LIST, {**found, **about})
     action.clean_up()
 
@@ -120,8 +121,7 @@ def _run_module(action: RunningTask, variables: Variables, settings: Settings) -
     action.tell_module({ROLE_FOLDER: "."})
     result = action.run_module({**arguments, "skip_storage": sorted(_shared_storage)}, variables, _MODULE)
     if result.get("failed") or "guests" not in result:
-        last_words = result.get("module_stderr", "").strip().rpartition("\n")[2]
-        raise CleanupError(f"{result.get('msg') or 'The module cannot start on this host.'} {last_words}")
+        raise CleanupError(f"{result.get('msg') or 'The module cannot start on this host.'} {last_words(result)}")
     return {key: result[key] for key in (*lists.HostList._fields, "folder_count") if key in result}
 
 

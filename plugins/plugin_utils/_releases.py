@@ -6,6 +6,7 @@ Before 2.19, any text is a template unless it is marked as unsafe. Since then, o
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from ansible.template import Templar
 from ..module_utils._base.oldest_ansible import release_of
 
 _BEFORE_2_19 = release_of(release.__version__) < (2, 19)
+_SSH_DEBUG = re.compile(r"(?:OpenSSH_|debug\d: |Transferred: sent|Bytes per second: ).*\n?")
 
 if _BEFORE_2_19:
     from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode
@@ -89,3 +91,13 @@ def cause_of_crash(result: Mapping[str, Any]) -> str | None:
     if _BEFORE_2_19:  # a traceback as text, which the module's own failures do not have
         return str(result["exception"]).strip().rpartition("\n")[2].split(": ", 1)[-1]
     return None if "msg" in result else str(result["exception"].event.msg)
+
+
+def without_ssh_debug(error: object) -> str:
+    """2.17 and 2.18 pass each -v on to ssh, whose debug lines then hide the cause."""
+    return _SSH_DEBUG.sub("", str(error)).strip()
+
+
+def last_words(result: Mapping[str, Any]) -> str:
+    """Return the last line that a module wrote to stderr."""
+    return without_ssh_debug(result.get("module_stderr", "")).rpartition("\n")[2]

@@ -41,7 +41,7 @@ from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
 from ._internals import RunningTask, Variables, loader_of, play_of
-from ._releases import cause_of_crash, evaluate, in_delegation_order
+from ._releases import cause_of_crash, evaluate, in_delegation_order, last_words, without_ssh_debug
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user, warn_about_apply
 
 Execute = Callable[[Settings, "str | None"], Json]
@@ -385,12 +385,13 @@ class RoleTask:
         except AnsibleError as error:
             # The other hosts and the report continue, and the play fails at its end.
             lost = {"unreachable": True} if isinstance(error, AnsibleConnectionFailure) else {}
-            return {"failed": True, "msg": f"Ansible cannot run a module on {self._host}: {error}", **lost}
+            msg = f"Ansible cannot run a module on {self._host}: {without_ssh_debug(error)}"
+            return {"failed": True, "msg": msg, **lost}
         self.facts.update(result.get("ansible_facts", {}))
         if cause := cause_of_crash(result):
             result["msg"] = f"The module cannot start on {self._host}: {cause}"
-        elif last_words := result.get("failed") and result.get("module_stderr", "").strip().rpartition("\n")[2]:
-            result["msg"] = f"{result['msg']} {last_words}"
+        elif words := result.get("failed") and last_words(result):
+            result["msg"] = f"{result['msg']} {words}"
         return result
 
 

@@ -128,7 +128,7 @@ def test_audit_reports_each_stray_guest_and_folder_and_no_look_alike(nova, hyper
         second=two.variables(
             nova_host="Two", libvirt_prefix=two.prefix, libvirt_uri="qemu:///session", instances_path=tmp_path / "mount"
         ),
-        three=unreachable(),
+        three={**unreachable(), "ansible_ssh_verbosity": 3},
     )
     before = nova.state(), one.uuids(), two.uuids("--all")
     output = passed(nova.playbook("audit", tmp_path, *hosts, "-vvv", "--tags=guests"))

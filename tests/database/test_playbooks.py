@@ -156,13 +156,15 @@ def test_hosts_take_their_own_cells_at_once_and_share_one_report(nova, tmp_path)
 def test_host_that_cannot_be_reached_fails_the_report(nova, tmp_path):
     hosts = {
         "here": {"ansible_connection": "local", "ansible_python_interpreter": sys.executable},
-        "away": {"ansible_host": HOST, "ansible_port": free_port()},
+        "away": {"ansible_host": HOST, "ansible_port": free_port(), "ansible_ssh_verbosity": 3},
     }
     (tmp_path / "inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
     done = nova.playbook("run", tmp_path, "-i", tmp_path / "inventory.json", hosts="all")
     assert done.returncode
     (problem,) = report(tmp_path)["problems"]
     assert problem.startswith("Host away dropped out of the play, so its cells were left out.")
+    assert "refused" in problem
+    assert "debug1" not in problem
 
 
 def test_python_that_cannot_load_our_code_is_named_as_the_problem(nova, tmp_path):
