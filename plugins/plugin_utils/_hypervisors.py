@@ -67,7 +67,7 @@ def begin(board: Board, leader: str, taken: str, names: Sequence[str], settings:
     board.forget(leader, [_ALL])
     for name in names:
         board.forget(f"{leader} {name}", [_LIST])
-    board.put(leader, _PLAN, {"taken": taken, "last": names[-1], "settings": {**shared, _SECOND_LOOK: again}})
+    board.put(leader, _PLAN, {"taken": taken, "last": names[-1:], "settings": {**shared, _SECOND_LOOK: again}})
 
 
 def ask(action: RunningTask, variables: Variables) -> Values:
@@ -78,7 +78,7 @@ def ask(action: RunningTask, variables: Variables) -> Values:
     process = multiprocessing.get_context("fork").Process(target=_fetch, args=(action, variables, plan["settings"]))
     process.start()
     _running[name] = process
-    if name == plan["last"]:
+    if name in plan["last"]:
         _wait(board, leader, until=0)
     return {}
 

@@ -8,9 +8,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from ansible import release
+from ansible import constants, release
+from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook.task import Task
 from ansible.template import Templar
@@ -18,6 +20,11 @@ from ansible.template import Templar
 from ..module_utils._base.oldest_ansible import release_of
 
 _BEFORE_2_19 = release_of(release.__version__) < (2, 19)
+_TO_CONNECT = [
+    name
+    for key in ("connection", "remote_addr", "port", "remote_user", "password", "private_key_file", "ssh_common_args")
+    for name in constants.MAGIC_VARIABLE_MAPPING[key]
+]
 _SSH_DEBUG = re.compile(r"(?:OpenSSH_|debug\d: |Transferred: sent|Bytes per second: ).*\n?")
 
 if _BEFORE_2_19:
@@ -73,9 +80,21 @@ def registered(task: Task) -> list[str]:
     return list(task.register) if isinstance(task.register, Mapping) else list(filter(None, [task.register]))
 
 
-def in_delegation_order(names: Sequence[str], hostvars: Any) -> list[str]:
-    """In 2.22, a host with no ansible_connection gets the connection of the loop's last host. So those go first."""
-    return sorted(names, key=lambda name: "ansible_connection" in hostvars.raw_get(name))
+def to_delegate_to(names: Sequence[str], templar: Templar, variables: Mapping[str, Any]) -> list[str]:
+    """Return the hosts that a delegated loop can take, in a safe order.
+
+    Before 2.19, the loop ends at a host whose address or login is a template that fails. So those are left out.
+    In 2.22, a host with no ansible_connection gets the connection of the loop's last host. So those go first.
+    """
+    has_connection = {}
+    for name in names:
+        theirs = variables["hostvars"].raw_get(name)
+        templates = [one for one in map(theirs.get, _TO_CONNECT) if isinstance(one, str) and "{" in one]
+        with suppress(AnsibleError):
+            if templates:
+                evaluate(templar.copy_with_new_env(available_variables={**variables, **theirs}), templates)
+            has_connection[name] = "ansible_connection" in theirs
+    return sorted(has_connection, key=has_connection.__getitem__)
 
 
 def lead_own_processes() -> None:

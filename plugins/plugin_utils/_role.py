@@ -41,7 +41,7 @@ from ._board import Board
 from ._checks import TAGS, Checked, check_names, check_tags
 from ._command import same_command, same_work, show_plainly
 from ._internals import RunningTask, Variables, loader_of, play_of
-from ._releases import cause_of_crash, evaluate, in_delegation_order, last_words, without_ssh_debug
+from ._releases import cause_of_crash, evaluate, last_words, to_delegate_to, without_ssh_debug
 from ._variables import checked, in_own_playbook, looks, picked_by_tags, set_by_user, warn_about_apply
 
 Execute = Callable[[Settings, "str | None"], Json]
@@ -126,7 +126,7 @@ class RoleTask:
         again = bool(self._board.get(self._host, "survey"))
         if again and not self._looks_again(group):
             return {"hosts": []}
-        names = in_delegation_order(group.hypervisors, self._variables["hostvars"])
+        names = to_delegate_to(group.hypervisors, self._action.templar, self._variables)
         _hypervisors.begin(self._board, self._host, iso(now()), names, group.leader.settings, again=again)
         return {"hosts": names}
 

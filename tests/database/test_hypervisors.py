@@ -11,6 +11,7 @@ from tests.database.nova import ago, held, new_uuid
 from tests.hypervisors import inventory, unreachable
 from tests.lab.commands import ansible, passed, report
 from tests.lab.forked import run_module
+from tests.lab.processes import HOST
 
 pytestmark = [pytest.mark.slow, pytest.mark.own_server]
 MIB = 1 << 20
@@ -217,6 +218,24 @@ def test_explain_knows_a_purged_server_by_its_guest_and_tells_a_hosts_guests(nov
         story = passed(nova.playbook("explain", tmp_path, *hosts, subject=subject))
         assert said in story
         assert f"Forgotten guest of server {purged}" in story
+
+
+@pytest.mark.parametrize("sound", [["one"], pytest.param([], marks=pytest.mark.extra)])
+def test_host_whose_address_is_undefined_costs_no_other(nova, hypervisors, tmp_path, sound):
+    nova.service("one", up=True)
+    uuid = hypervisors[0].guest(nova.instance(2, host="one"))
+    hosts = {
+        "first": {"ansible_host": "{{ nothing }}"},
+        **{name: {**hypervisors[0].variables(), "ansible_host": "{{ known_to_the_play }}"} for name in sound},
+        "last": {"ansible_connection": "ssh", "ansible_host": HOST, "ansible_user": "{{ nothing }}"},
+    }
+    play = {"hosts": "localhost", "gather_facts": False, "roles": ["stacktidy.cleanup.nova_cleanup"]}
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "vars": {"known_to_the_play": HOST}}]))
+    arguments = tmp_path / "play.yml", *inventory(tmp_path, **hosts), "--tags=guests"
+    passed(ansible("ansible-playbook", *arguments, variables=nova.variables(tmp_path)))
+    run = report(tmp_path)
+    assert [note.split()[1] for note in run["notes"] if "Check the host's variables" in note] == ["first", "last"]
+    assert [(one["kind"], one["instance_uuid"]) for one in run["findings"]] == [("forgotten_guest", uuid)] * len(sound)
 
 
 @pytest.mark.extra
