@@ -94,7 +94,7 @@ def to_delegate_to(names: Sequence[str], templar: Templar, variables: Mapping[st
             if templates:
                 evaluate(templar.copy_with_new_env(available_variables={**variables, **theirs}), templates)
             has_connection[name] = "ansible_connection" in theirs
-    return sorted(has_connection, key=has_connection.__getitem__)
+    return sorted(has_connection, key=lambda name: has_connection[name])
 
 
 def lead_own_processes() -> None:
