@@ -42,6 +42,8 @@ def load(module: str, *arguments: str) -> Application:
     if service == "neutron":
         # Port.port_forwardings exists only once the mappers are configured, and a first port request fails without it.
         importlib.import_module("sqlalchemy.orm").configure_mappers()
+    # The old jsonschema reads its vocabularies at its first use. A second thread would see only some, and fail.
+    importlib.import_module("jsonschema").validate({}, {})
     folder = Path("faults", service).resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
