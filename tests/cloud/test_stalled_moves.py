@@ -52,6 +52,20 @@ def test_lost_evacuation_is_ended_while_its_host_is_down_and_a_healthy_one_is_le
     assert lab.live_migrate(lost) == "completed"
 
 
+def test_lost_evacuation_that_the_owners_rebuild_has_marked_done_is_ended(lab, moving):
+    uuid = lab.boot()
+    claims = lab.claims(uuid)
+    with lab.host_down("compute1"), lab.spare_host():
+        lose_evacuation(lab, uuid)
+    reset(lab, uuid)
+    lab.act(uuid, "rebuild", "ACTIVE", {"imageRef": lab.server(uuid)["image"]["id"]})
+    lab.wait_for_actions(uuid), lab.pass_time(TWO_HOURS, uuid)
+    assert statuses(uuid) == ["done"]
+    assert summary(lab.converge(MOVES)["findings"]) == done("end_evacuation", uuid)
+    assert (state(uuid), statuses(uuid)) == (("active", None, "compute1"), ["error"])
+    assert lab.claims(uuid) == claims
+
+
 def test_reset_resize_is_confirmed_under_a_lock_and_goes_on_from_every_stage(lab, moving):
     uuid, waiting = lab.boot(), lab.boot()
     with only_spare_host(lab):

@@ -44,6 +44,10 @@ class Extra(NamedTuple):
     def has_pci(self) -> bool:
         return self.has_pci_devices or (self.pci_requests or "").strip() not in ("", "[]", "null")
 
+    @property
+    def has_device_profile(self) -> bool:
+        return bool(((self.flavor("cur") or {}).get(DATA, {}).get("extra_specs") or {}).get("accel:device_profile"))
+
     def names(self, move: Move) -> bool:
         """Return whether the migration context is that of this move."""
         return bool(re.search(rf'"migration_id":\s*{move.id}\b', self.context or ""))

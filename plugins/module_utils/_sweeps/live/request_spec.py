@@ -28,12 +28,11 @@ def fields_of(text: str | None) -> Json:
 
 def special_hardware(extra: Extra) -> str | None:
     """Return what the server's own rows describe for its present host only, so that a spec must not copy it."""
-    specs = (extra.flavor("cur") or {}).get(DATA, {}).get("extra_specs") or {}
     if extra.has_pci:
         return "PCI devices"
     if _SPECIAL_NUMA.search(extra.numa_topology or ""):
         return "pinned CPUs or huge pages"
-    return "a device profile" if specs.get("accel:device_profile") else None
+    return "a device profile" if extra.has_device_profile else None
 
 
 def with_current_flavor(text: str | None, extra: Extra) -> str | None:

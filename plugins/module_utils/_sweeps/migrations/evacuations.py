@@ -44,7 +44,8 @@ def decide(stalled: Stalled, lost: LostEvacuation, rows: Sequence[Move]) -> Cure
     """`rows` are all of the server's lost evacuations. One that stayed would be as harmful as all, so all are ended."""
     records, facts = stalled.records, facts_of(lost)
     server = records.server
-    pending = [move for move in rows if not _came_back(stalled, move)]
+    seen = [_before_a_rebuild(stalled, move) for move in rows]
+    pending = [move for move in seen if not _came_back(stalled, move)]
     for move in pending:
         if refusal := _refusal(stalled, move):
             return Report(facts, refusal, about_live=True)
@@ -52,7 +53,7 @@ def decide(stalled: Stalled, lost: LostEvacuation, rows: Sequence[Move]) -> Cure
     # The owner's own rebuild sets the same task.
     ends_task = has_task and not stalled.history.from_last("evacuate", "rebuild").last("rebuild")
     first = {
-        "migrations": [ending(move, "completed" if move.status == "done" else "error") for move in rows],
+        "migrations": [ending(row, "completed" if one.status == "done" else "error") for row, one in zip(rows, seen)],
         "instance_extra": records.extra.without_context(*rows),
         "instances": [server.edit(task_state=None)] if ends_task else [],
     }
@@ -63,11 +64,28 @@ def decide(stalled: Stalled, lost: LostEvacuation, rows: Sequence[Move]) -> Cure
             "The request may still be on its way to a conductor, which would begin the evacuation again. So run this "
             f"step once more just before you start nova-compute on {lost.source}."
         )
+    if has_task and not ends_task:
+        facts = facts.adding(
+            "The server's rebuild would mark the evacuation done again. So run this step once more after that rebuild, "
+            f"before you next restart nova-compute on {lost.source}."
+        )
+    if pending and records.extra.has_device_profile:
+        facts = facts.adding(
+            "Do not start or reboot the server: Nova may have given it another host's accelerators. Once its host is "
+            "up, shelve, offload and unshelve the server, which claims them anew."
+        )
     before = {"migrations": {move.name: move.status for move in rows}, "task_state": server.task, "allocations": has}
     writes = MoveWrites(first, claims=claims, about_reboot=f"nova-compute on {lost.source} may be started now.")
     despite = Despite.NO_HOST | Despite.DOUBT | (Despite.TASK if has_task else Despite.NOTHING)
     located = stalled.located if any(_needs_lists(stalled, move) for move in pending) else None
     return Cure(facts, END_EVACUATION, "end the evacuation", before, writes, None, despite, located)
+
+
+def _before_a_rebuild(stalled: Stalled, move: Move) -> Move:
+    """A plain rebuild takes over an accepted evacuation's row, and marks it done although the server has not moved."""
+    since = stalled.history.from_request(move, ["evacuate"]).acts
+    rebuilt = any(act.name == "rebuild" and act.succeeded for act in since)
+    return move._replace(status="accepted") if rebuilt and move.status == "done" and move.never_arrived else move
 
 
 def _came_back(stalled: Stalled, move: Move) -> bool:

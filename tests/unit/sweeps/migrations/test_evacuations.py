@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.migrations.evacuations import decide, under_way
 
@@ -9,6 +11,7 @@ from tests.unit.facts import (
     bound,
     consumer,
     extra,
+    flavor,
     guest,
     lost_evacuation,
     move,
@@ -27,6 +30,7 @@ LOST = move("accepted", kind="evacuation")._replace(destination_node=None)
 TAKEN_UP, DONE = (move(status, kind="evacuation") for status in ("pre-migrating", "done"))
 SENT, BEGUN = act("evacuate", rebuild_server="Success"), act("evacuate", None, rebuild_server="Success")
 TURNED_DOWN = act("evacuate", "Error", rebuild_server="Success")
+MARKED_DONE, REBUILT = LOST._replace(status="done"), act("rebuild", "Success", hours=40)
 SOURCE_IS_SILENT = [silent("a"), *on()[1:]]
 
 
@@ -70,6 +74,17 @@ def decided(*moves, acts=(SENT,), task="rebuilding", down="a", rows=None, **chan
         "done, and Nova names the source": (decided(DONE, task=None), NEEDS_LISTS),
         "done, and the server came back": (decided(DONE, move("completed", "b", "a"), task=None), ENDED),
         "done, and unshelved on the source": (decided(DONE, acts=[SENT, act("unshelve", "Success")], task=None), ENDED),
+        "marked done by a rebuild": (decided(MARKED_DONE, acts=[SENT, REBUILT], task=None), ENDED),
+        "marked done, with no rebuild": (decided(MARKED_DONE, task=None), NEEDS_LISTS),
+        "marked done, after an earlier rebuild": (
+            decided(MARKED_DONE, acts=[act("rebuild", "Success", hours=60), SENT], task=None),
+            NEEDS_LISTS,
+        ),
+        "marked done, and the rebuild failed": (
+            decided(MARKED_DONE, acts=[SENT, act("rebuild", "Error", hours=40)], task=None),
+            NEEDS_LISTS,
+        ),
+        "done on a host, and rebuilt later": (decided(DONE, acts=[SENT, REBUILT], task=None), NEEDS_LISTS),
         "one of two cannot be ended": (decided(LOST, TAKEN_UP), NEEDS_LISTS),
     },
 )
@@ -90,9 +105,18 @@ def test_status_task_and_context_go_in_one_transaction_before_the_claim():
     assert [claim.after for claim in writes.claims] == [{"A": SMALL}]
 
 
-def test_task_of_a_later_rebuild_stays():
-    first = decided(acts=[SENT, act("rebuild", hours=40)]).writes.first
-    assert (len(first["migrations"]), first["instances"]) == (1, [])
+def test_task_of_a_later_rebuild_stays_and_the_operator_is_told_to_run_again_after_it():
+    found = decided(acts=[SENT, act("rebuild", hours=40)])
+    assert (len(found.writes.first["migrations"]), found.writes.first["instances"]) == (1, [])
+    assert ["after that rebuild" in one.facts.evidence for one in (found, decided())] == [True, False]
+
+
+@pytest.mark.parametrize("pci", [False, True])
+def test_server_whose_accelerators_may_be_the_destinations_must_not_be_rebooted(pci):
+    flavors = json.dumps({"cur": flavor(**{"accel:device_profile": "fpga"})})
+    found = decided(extra=extra(flavors=flavors, has_pci_devices=pci))
+    assert outcome(found) == ENDED
+    assert ["Do not start or reboot" in one.facts.evidence for one in (found, decided())] == [True, False]
 
 
 def test_servers_only_allocation_stays():
