@@ -21,7 +21,7 @@ from tests.cloud.live import (
 )
 from tests.database.nova import ago
 from tests.lab import services
-from tests.lab.config import NOVA_CONF, SQL
+from tests.lab.config import NOVA_CONF, SPARE_HOST, SQL
 from tests.lab.http_faults import failing, holding, meanwhile
 from tests.lab.nova_databases import NovaDatabases
 from tests.lab.paths import OLD
@@ -185,8 +185,8 @@ def test_user_who_acts_between_our_look_and_our_write_wins(lab):
     details = ("cinder", "^GET .*/attachments/detail")
     result = meanwhile(*details, lambda: lab.run(VOLUMES), lambda: lab.live_migrate(uuid))
     assert one(result)["reason_code"] == "changed"
-    # The disk uses the destination host's attachment, which is the newest.
-    assert lab.disks(uuid)[volume] == lab.attachments(volume)[0]["id"]
+    host = "SELECT attached_host FROM cinder.volume_attachment WHERE id = %s AND NOT deleted"
+    assert SQL.value(host, lab.disks(uuid)[volume]) == SPARE_HOST
 
 
 @pytest.mark.extra
