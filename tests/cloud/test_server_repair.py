@@ -1,26 +1,33 @@
 """Servers whose state, host, request spec or volume is wrong. tests/real/test_stuck_servers.py has real guests."""
 
+import json
+from contextlib import ExitStack
+
 import pytest
 
 from tests.cloud.live import SERVERS, STUCK, VOLUMES, one, outage
 from tests.cloud.stalled import (
     TWO_HOURS,
+    ask,
     done,
     lose,
     lose_attach,
     lose_detach,
     lose_spec,
+    only_spare_host,
     refused,
     reset,
     resize,
     state,
     statuses,
     summary,
+    wait_until_idle,
 )
 from tests.hypervisors import inventory
 from tests.lab.commands import passed, report
 from tests.lab.config import NOVA_CONF, SPARE_HOST, SQL
-from tests.lab.nova_faults import losing
+from tests.lab.http_faults import failing
+from tests.lab.nova_faults import held_at, losing
 from tests.lab.nova_itself import nova_itself
 from tests.lab.processes import LabError
 
@@ -48,6 +55,9 @@ def test_shelved_server_that_was_reset_unshelves_again_unless_its_snapshot_is_go
     for each in servers:
         lab.shelve(each)
     reset(lab, uuid), reset(lab, in_error, "error"), reset(lab, lost)
+    image = lab.server(uuid)["image"]["id"]
+    # An unshelve that dies just after a failed spawn leaves this.
+    SQL.query("UPDATE nova_cell1.instances SET image_ref = %s WHERE uuid = %s", snapshot_of(uuid), uuid)
     snapshots = [snapshot_of(each) for each in servers]
     SQL.query("UPDATE glance.images SET status = 'queued' WHERE id IN %s", snapshots)
     assert {found["reason_code"] for found in lab.run(SERVERS)["findings"]} == {"needs_person"}
@@ -64,6 +74,7 @@ def test_shelved_server_that_was_reset_unshelves_again_unless_its_snapshot_is_go
     assert summary(lab.run(SERVERS, subject=in_error)["findings"]) == done("restore_shelved_state", in_error)
     assert state(healthy) == state(in_error) == ("shelved_offloaded", None, None)
     lab.act(uuid, "unshelve", "ACTIVE")
+    assert lab.server(uuid)["image"]["id"] == image
 
 
 @pytest.mark.extra
@@ -173,11 +184,39 @@ def test_role_corrects_a_host_and_ends_a_task_on_two_looks_at_the_hypervisors(la
     with outage(("neutron", "^PUT .*/activate")):
         assert run() == sorted([(moved, "correct_host", "failed"), *done("set_state", stuck)])
     assert (state(moved), state(stuck)) == (("active", None, SPARE_HOST), ("active", None, "compute1"))
+    with losing("ComputeTaskManager.live_migrate_instance", moved):
+        lab.start_live_migration(moved)
+    lab.pass_time(TWO_HOURS, moved)
+    assert (run(), state(moved)) == ([], ("active", "migrating", SPARE_HOST))
+    reset(lab, moved), lab.pass_time(TWO_HOURS, moved)
     assert run() == done("correct_host", moved)
     assert (statuses(moved), lab.bindings(port)) == (["completed"], {SPARE_HOST: "ACTIVE"})
     assert [call for call in lab.backend_calls(volume) if "terminate" in call][-1] == "terminate_connection compute1"
     assert list(lab.claims(moved)) == [lab.provider(SPARE_HOST)]
     assert lab.live_migrate(moved) == "completed"
+
+
+def test_server_whose_resize_failed_leaves_error_and_then_moves_with_its_own_size(lab, moving, hypervisors, tmp_path):
+    here, there = hypervisors
+    uuid = here.guest(lab.boot(ports=[lab.new_port()]), running=True)
+    claims = lab.claims(uuid)
+    with only_spare_host(lab), ExitStack() as neutron_is_down:
+        with held_at("resize_instance", uuid) as wait:
+            ask(lab, uuid, "resize", {"flavorRef": "small"})
+            wait()
+            lab.wait_for_actions(uuid)
+            neutron_is_down.enter_context(failing("neutron", "^GET .*/ports", 400))
+        wait_until_idle(uuid)
+    lab.wait_for_actions(uuid), lab.pass_time(TWO_HOURS, uuid)
+    assert (state(uuid), statuses(uuid)) == (("error", None, "compute1"), ["error"])
+    hosts = inventory(tmp_path, compute1=here.variables(), **{SPARE_HOST: there.variables()})
+    passed(lab.playbook("run", tmp_path, *hosts, "--tags", "server_repair", subject=uuid, repair_live=True))
+    assert state(uuid) == ("active", None, "compute1")
+    assert SQL.value("SELECT migration_context FROM nova_cell1.instance_extra WHERE instance_uuid = %s", uuid) is None
+    assert lab.live_migrate(uuid) == "completed"
+    assert list(lab.claims(uuid).values()) == list(claims.values())
+    spec = json.loads(SQL.value("SELECT spec FROM nova_api.request_specs WHERE instance_uuid = %s", uuid))
+    assert spec["nova_object.data"]["flavor"]["nova_object.data"]["name"] == "tiny"
 
 
 @pytest.mark.extra

@@ -12,7 +12,7 @@ _METHODS = {
     "ComputeManager": "attach_volume detach_volume reboot_instance stop_instance start_instance rebuild_instance "
     "unshelve_instance resize_instance finish_resize confirm_resize revert_resize finish_revert_resize "
     "_terminate_volume_connections _post_live_migration _rebuild_default_impl",
-    "ComputeTaskManager": "rebuild_instance",
+    "ComputeTaskManager": "rebuild_instance live_migrate_instance",
     "CrossCellMigrationTask": "_setup_target_cell_db _prep_resize_at_dest",
     "ResourceTracker": "drop_move_claim_at_source",
 }

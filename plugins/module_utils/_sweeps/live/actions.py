@@ -64,6 +64,11 @@ class Timeline(NamedTuple):
         ]
         return Timeline(self.acts[places[-1] :] if places else ())
 
+    def asked_since(self, move: Move, name: str) -> bool:
+        """Return whether this action was asked for after the move. Its own row comes only once a conductor has it."""
+        asked = (act for act in self.acts if act.name == name)
+        return any(not (act.began and move.began and act.began <= move.began + _ROUNDING) for act in asked)
+
 
 def may_still_run(act: Act | None, task_set: datetime | None) -> Reason | None:
     """Return why a task is not ended yet, whatever the minimum age. Our write would not stop a request that is slow."""

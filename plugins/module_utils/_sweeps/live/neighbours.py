@@ -10,7 +10,8 @@ from ..._cloud.cloud import Cloud
 from ..._cloud.placement import Consumer
 from ..._cloud.ports import HOST, server_of
 from ..._cloud.shapes import AttachmentEntry, Port
-from ..._db.rows import RowChange, swap
+from ..._db.rows import RowChange, read, swap
+from ..._db.session import Record
 from ..._engine import sight
 from ..._engine.fix import OvertakenError, Stage
 from ..._engine.nova_sweep import Context
@@ -55,6 +56,10 @@ class Neighbours:
     @cached_property
     def system_metadata(self) -> dict[str, str]:
         return system_metadata_of(self.server)
+
+    @cached_property
+    def request_spec(self) -> Record | None:
+        return next(iter(read(self.context.deployment.api, "request_specs", [self.server.uuid])), None)
 
     @cached_property
     def conductors_up(self) -> bool:

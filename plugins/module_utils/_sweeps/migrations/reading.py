@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ..._base.times import now
 from ..._cloud.placement import resources_of
-from ..._db import rows
 from ..._nova.activity import ABANDONED_AFTER
 from ..._nova.history import select_moves
 from ..._nova.migrations import EVACUATION, RUNNING, Move
@@ -67,7 +66,7 @@ def stalled(near: Neighbours, move: Move, *, is_subject: bool) -> Stalled:
         any(row[0] for row in cell.db.rows(between_cells, [move.id])),
         not (shape and shape.from_volume) or any(shape.flavor.get(disk) for disk in ("swap", "ephemeral_gb")),
         is_subject,
-        next(iter(rows.read(near.context.deployment.api, "request_specs", [server.uuid])), None),
+        near.request_spec,
         claimed_on(near),
     )
 

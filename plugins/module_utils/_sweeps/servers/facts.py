@@ -60,6 +60,7 @@ class ServerWrites(NamedTuple):
     """The writes, in their order."""
 
     freed: Sequence[Claim] = ()
+    spec: RowChange | None = None
     first: Edits = NO_EDITS
     rebind: Sequence[BoundPort] = ()
     """The ports that get their active binding on the server's host."""
@@ -67,4 +68,3 @@ class ServerWrites(NamedTuple):
     release: Sequence[Attachment] = ()
     claims: Sequence[Claim] = ()
     last: Edits = NO_EDITS
-    spec: RowChange | None = None

@@ -73,13 +73,18 @@ def decide(facts: Placing) -> Cure[ServerWrites] | Report | None:
     elif unfinished and move:
         faults.append(f"Migration {move.name} took the guest to {right}, but did not finish.")
     about = about._replace(evidence=" ".join(faults), urgent=moving or about.urgent)
-    # The task may belong to a newer migration, which has only just begun.
-    if server.task and (not move or any(one.open and one.id > move.id for one in server.moves.all)):
+    if server.task and not (move and _is_newest(known, move)):
         return None
     nodes = [node for node in facts.nodes if node.host.lower() == right]
     if refusal := _refusal(facts, right, nodes, whole=moving or bool(move)):
         return Report(about, refusal.after(_NO_REBOOT) if moving else refusal, about_live=True)
     return _cure(facts, about, nodes[0], move, whole=moving or bool(move))
+
+
+def _is_newest(known: Standing, move: Move) -> bool:
+    """Without its task, a newer migration would still move the guest, but Nova would not record the new host."""
+    newer = any(one.open and one.id > move.id for one in known.server.moves.all)
+    return not (newer or known.history.asked_since(move, "live-migration"))
 
 
 def _faults(facts: Placing) -> Iterator[str]:
@@ -190,8 +195,11 @@ def _cure(facts: Placing, about: Facts, node: NamedNode, move: Move | None, *, w
     last = (
         {"migrations": [ending(move, "completed")], "instance_extra": known.extra.without_context(move)} if move else {}
     )
+    first = {"instances": [server.edit(**place, task_state=None, power_state=_RUNNING)]}
+    if whole and (stale := known.extra.without_context(*(one for one in server.moves.failed if one != move))):
+        first["instance_extra"] = stale
     writes = ServerWrites(
-        first={"instances": [server.edit(**place, task_state=None, power_state=_RUNNING)]},
+        first=first,
         rebind=rebind,
         tidy=[_once_bound(left, node.host) for left in known.ports] if whole else (),
         release=release,

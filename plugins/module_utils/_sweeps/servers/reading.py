@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..._db import rows
 from ..._db.deployment import Deployment
 from ..._nova.evacuations import AWAITS_SOURCE
 from ..._nova.migrations import EVACUATION
@@ -72,6 +71,8 @@ def shelved(near: Neighbours, *, is_subject: bool) -> Shelved:
         claimed_on(near),
         # Nova unbinds the ports since 27.2, and nothing shows the last digit of its release.
         unbinds_ports=reboot_drops_attachments(server.cell),
+        image=_image(near),
+        base_image=near.system_metadata.get("image_base_image_ref"),
     )
 
 
@@ -93,17 +94,20 @@ def spec_facts(near: Neighbours) -> SpecFacts:
 
     return SpecFacts(
         server,
-        next((row["spec"] for row in rows.read(api, "request_specs", [server.uuid])), None),
+        near.request_spec["spec"] if near.request_spec else None,
         near.extra,
         near.system_metadata,
-        next(
-            (row[0] for row in server.cell.db.rows("SELECT image_ref FROM instances WHERE id = %s", [server.id])), None
-        ),
+        _image(near),
         _from_volume(near),
         first(f"SELECT g.uuid {MEMBERS} WHERE m.instance_uuid = %s"),
         zones(near.context.deployment),
         bool(first("SELECT instance_uuid FROM build_requests WHERE instance_uuid = %s")),
     )
+
+
+def _image(near: Neighbours) -> str | None:
+    found = near.server.cell.db.rows("SELECT image_ref FROM instances WHERE id = %s", [near.server.id])
+    return next((row[0] for row in found), None)
 
 
 def _from_volume(near: Neighbours) -> bool:

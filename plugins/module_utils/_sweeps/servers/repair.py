@@ -69,10 +69,13 @@ class ServerRepair(LiveSweep[ServerWrites]):
             return shelved.decide(reading.shelved(near, is_subject=is_subject)) if shelved.is_ours(server) else None
         if not state.is_ours(server, near.history, is_subject=is_subject):
             return None
-        return state.decide(reading.server_facts(near, allocations.own_node(near), is_subject=is_subject))
+        known = reading.server_facts(near, allocations.own_node(near), is_subject=is_subject)
+        return state.decide(known, near.request_spec)
 
     def stages(self, near: Neighbours, writes: ServerWrites) -> Sequence[Stage]:
         found = [claims.stage(near, writes.freed)] if writes.freed else []
+        if writes.spec:
+            found.append(near.swapping(writes.spec, "The server's request spec is not written yet."))
         if writes.first:
             found.append(near.editing(writes.first, "The server's own row is not changed yet."))
         found += (bindings.rebinding(near, left) for left in writes.rebind)
@@ -81,6 +84,4 @@ class ServerRepair(LiveSweep[ServerWrites]):
             found.append(claims.stage(near, writes.claims))
         if writes.last:
             found.append(near.editing(writes.last, "The migration is not marked as completed yet."))
-        if writes.spec:
-            found.append(near.swapping(writes.spec, "The server has no request spec yet."))
         return found

@@ -31,6 +31,10 @@ class Shelved(NamedTuple):
     claimed_on: Collection[str] = ()
     """The hosts on which the server has an allocation."""
     unbinds_ports: bool = True
+    image: str | None = None
+    """The image that the server names. During an unshelve, that is the snapshot."""
+    base_image: str | None = None
+    """The image that it named when it was shelved."""
 
 
 def is_ours(server: Server) -> bool:
@@ -49,16 +53,19 @@ def decide(shelved: Shelved) -> Cure[ServerWrites] | Report:
     refusal = _not_shelved(known, since.acts[0] if since.acts else None, unshelves) or _in_use(shelved, unshelves)
     if refusal := refusal or _no_snapshot(shelved):
         return Report(facts, refusal, about_live=True)
+    # The next unshelve would take the snapshot for the server's own image, and then delete it.
+    borrowed = shelved.snapshot and shelved.image == shelved.snapshot and shelved.base_image
+    image = {"image_ref": shelved.base_image} if borrowed else {}
     writes = ServerWrites(
         freed=[Claim(server.uuid, known.own, {})] if known.own else [],
-        first={"instances": [server.edit(vm_state=OFFLOADED, task_state=None)]},
+        first={"instances": [server.edit(vm_state=OFFLOADED, task_state=None, **image)]},
     )
     obstacle = may_still_run(unshelves[-1], server.updated) if unshelves and (server.task or known.own) else None
     return Cure(
         facts,
         RESHELVE,
         "make the server shelved offloaded again",
-        {**details, "allocations": resources_of(known.own)},
+        {**details, "image_ref": shelved.image, "allocations": resources_of(known.own)},
         writes,
         obstacle or in_error(server, is_subject=known.is_subject),
         Despite.TASK | Despite.NO_HOST,

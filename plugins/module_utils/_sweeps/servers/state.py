@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from ..._base.host_names import is_host
 from ..._base.reasons import Reason, needs_person
+from ..._db.rows import API, RowChange
+from ..._db.session import Record
 from ..._engine.verdict import ANY_AGE, Action, Facts, Report
 from ..._nova.activity import DELETES
 from ..._nova.migrations import RESIZES
 from ..live.actions import Timeline, may_still_run
+from ..live.request_spec import special_hardware, with_current_flavor
 from ..live.rules import Cure, Despite
 from ..live.server import Server
 from .facts import ServerWrites, Standing
@@ -25,6 +28,7 @@ POWER_TASKS = (
     "reboot_started_hard",
 )
 """No snapshot task is among them. If that is ended during the upload, Nova deletes the finished image."""
+_NO_BINDING = ("binding_failed", "unbound")
 _BY_GUEST = {"running": ("active", 1), "shut off": ("stopped", 4)}
 """The vm_state and the power_state for each state of a guest."""
 
@@ -38,21 +42,26 @@ def is_ours(server: Server, history: Timeline, *, is_subject: bool) -> bool:
     return server.state.vm_state in ("active", "stopped") and server.task in POWER_TASKS
 
 
-def decide(known: Standing) -> Cure[ServerWrites] | Report | None:
+def decide(known: Standing, spec: Record | None = None) -> Cure[ServerWrites] | Report | None:
+    """`spec` is the server's row in request_specs. A resize that fails leaves its own flavor there."""
     server, located = known.server, known.located
+    restored = with_current_flavor(spec["spec"], known.extra) if spec and _resize_failed(server) else None
     details = {"vm_state": server.state.vm_state, "task_state": server.task}
     if in_error := server.state.vm_state == "error":
         facts = Facts(IN_ERROR, "The server is in ERROR, so Nova refuses most actions on it.", ANY_AGE, details=details)
     else:
         evidence = f"The server is stuck in the task {server.task}, so Nova refuses most other actions on it."
         facts = Facts(STALE_TASK, evidence, server.updated, details=details)
-    if (refusal := _by_history(known) or located.gap or _by_guest(known)) or not located.only:
+    refusal = _by_history(known) or located.gap or _by_guest(known) or (_by_hardware(known) if restored else None)
+    if refusal or not located.only:
         # Step stuck_servers reports a task that we cannot end.
         return Report(facts, refusal, about_live=True) if in_error and refusal else None
     vm_state, power_state = _BY_GUEST[located.only.guest["state"]]
-    writes = ServerWrites(
-        first={"instances": [server.edit(vm_state=vm_state, task_state=None, power_state=power_state)]}
-    )
+    first = {"instances": [server.edit(vm_state=vm_state, task_state=None, power_state=power_state)]}
+    if stale := known.extra.without_context(*(one for one in server.moves.failed if is_host(one.source, server.host))):
+        first["instance_extra"] = [*stale, *known.extra.without_new_flavor()]
+    change = RowChange(API, "request_specs", spec, {"spec": restored}) if restored else None
+    writes = ServerWrites(spec=change, first=first)
     last = known.history.acts[-1] if known.history.acts else None
     return Cure(
         facts.adding(f"Its guest is {located.shown}."),
@@ -67,7 +76,7 @@ def decide(known: Standing) -> Cure[ServerWrites] | Report | None:
 
 
 def _by_history(known: Standing) -> Reason | None:
-    server, history = known.server, known.history
+    server, history, located = known.server, known.history, known.located
     shelve, since = history.last("shelve", "shelveOffload", "unshelve"), history.from_last("rebuild").acts
     if since and not any(act.succeeded for act in since):
         if not since[0].on_hosts:
@@ -80,7 +89,9 @@ def _by_history(known: Standing) -> Reason | None:
             "rebuild erases the root disk. If the owner still wants that, run:",
             f"openstack server rebuild {server.uuid}",
         )
-    if shelve and (shelve.name == "unshelve") != shelve.succeeded:
+    # An offload that stopped may have deleted the disks, which it does after it has removed the guest.
+    cut_short = shelve and shelve.name != "unshelve" and shelve.on_hosts and not (located.gap or located.guests)
+    if shelve and (cut_short or (shelve.name == "unshelve") != shelve.succeeded):
         return needs_person(
             f"The server's last {shelve.name} left it on {server.host}, so its state is not changed. Look for "
             f"{server.uuid} in that host's log. If its disks are complete there, a hard reboot starts it."
@@ -108,9 +119,23 @@ def _by_guest(known: Standing) -> Reason | None:
     return _first_agree(known) or (None if guest["active"] else _after_failed_resize(server))
 
 
+def _resize_failed(server: Server) -> bool:
+    return any(move.type in RESIZES and move.status == "error" for move in server.moves.recent)
+
+
+def _by_hardware(known: Standing) -> Reason | None:
+    if not (hardware := special_hardware(known.extra)):
+        return None
+    return needs_person(
+        f"A resize failed and left its flavor in the request spec. The server has {hardware}, whose records we do not "
+        "change, so its state is not changed. Run the command below. Then resize the server again before you move it:",
+        f"openstack server set --state active {known.server.uuid}",
+    )
+
+
 def _after_failed_resize(server: Server) -> Reason | None:
     """A resize that fails just after its copy leaves the server's folder renamed, and Nova never names it back."""
-    if not any(move.type in RESIZES and move.status == "error" for move in server.moves.recent):
+    if not _resize_failed(server):
         return None
     return needs_person(
         f"A resize failed and the guest is off, so the server's state is not changed. If {server.host} has a folder "
@@ -120,9 +145,16 @@ def _after_failed_resize(server: Server) -> Reason | None:
 
 
 def _first_agree(known: Standing) -> Reason | None:
-    if not (why := known.disagreeing):
-        return None
-    return needs_person(f"The server's state is not changed yet, because {why}. Repair its other findings first.")
+    stays, host = "The server's state is not changed yet, because", known.server.host
+    if why := known.disagreeing:
+        return needs_person(f"{stays} {why}. Repair its other findings first.")
+    for port in (left.port for left in known.ports if left.port.get("binding:vif_type") in _NO_BINDING):
+        return needs_person(
+            f"{stays} Neutron could not bind port {port['id']}. Nova would put the server into ERROR again. See that "
+            f"the network agent on {host} is up, bind the port with this command, and run again:",
+            f"openstack port set --host {host} {port['id']}",
+        )
+    return None
 
 
 def _reboot(known: Standing, why: str) -> Reason:

@@ -6,6 +6,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.
 from tests.unit.facts import (
     OTHER,
     SMALL,
+    act,
     attachment,
     bound,
     consumer,
@@ -25,6 +26,7 @@ from tests.unit.facts import (
 CORRECTED, REFUSED = "correct_host", "report wrong_host"
 NODES = [NamedNode(1, "A", "a", "a"), NamedNode(2, "B", "b", "b")]
 ON_B, BOTH = on(b=guest()), [attachment("old"), attachment(host="b")]
+STILL_MIGRATING = server(move("error"), task="migrating")
 DEAD_BACKEND = RollbackDisk(*used_disk(*BOTH)[:2], {}, "ceph@rbd")
 
 
@@ -32,11 +34,11 @@ def with_bandwidth(left):
     return left._replace(port=port(host_id=left.port["binding:host_id"], profile={"allocation": {"group": "card"}}))
 
 
-def decided(subject=None, *, lists=ON_B, nodes=NODES, compute_id=None, evacuated_from=(), held=None, **changes):
+def decided(subject=None, *acts, lists=ON_B, nodes=NODES, compute_id=None, evacuated_from=(), held=None, **changes):
     """By default the source crashed after the guest had left, so the disk and the allocation are on b."""
     subject = subject or server(move("error"))
     plain = {"ports": [bound("a", "b")], "disks": [used_disk(*BOTH)], "own": consumer(B=SMALL), "provider": "B"}
-    known = standing(subject, lists=lists, **{**plain, **changes})
+    known = standing(subject, *acts, lists=lists, **{**plain, **changes})
     doubt = Elsewhere("", End("b", None), subject.moves.all[-1]) if subject.moves.all else None
     return decide(Placing(known, nodes, compute_id, True, doubt, held, evacuated_from))
 
@@ -77,6 +79,11 @@ def at_home(subject=None, **changes):
         "its backend is down": (decided(disks=[DEAD_BACKEND]), CORRECTED + ": backend_down"),
         "a task that no migration explains": (decided(server(task="migrating")), None),
         "the task of a newer migration": (decided(server(move("error"), move("queued"), task="migrating")), None),
+        "the task of its own request": (decided(STILL_MIGRATING, act("live-migration")), CORRECTED),
+        "the task of a request that has no row yet": (
+            decided(STILL_MIGRATING, act("live-migration"), act("live-migration", hours=2)),
+            None,
+        ),
         "a port with guaranteed bandwidth": (at_home(ports=[with_bandwidth(bound("b"))]), REFUSED),
         "which has a binding on the right host": (decided(ports=[with_bandwidth(bound("a", "b"))]), CORRECTED),
         "the right host is down": (decided(down="b"), REFUSED + ": host_down"),
@@ -132,6 +139,12 @@ def test_allocation(own, after):
 def test_disks_and_allocation_of_a_guest_that_never_left_stay_for_the_rollback():
     found = at_home(server(move("error")), ports=[bound("b", "a")], disks=[used_disk(*BOTH)])
     assert (len(found.writes.rebind), found.writes.release, found.writes.claims, found.writes.last) == (1, [], [], {})
+
+
+def test_context_of_a_failed_evacuation_goes_once_the_server_is_on_its_destination():
+    failed = server(move("error", kind="evacuation"))
+    (edit,) = decided(failed, extra=extra(resizing=True)).writes.first["instance_extra"]
+    assert edit.new == {"migration_context": None}
 
 
 def test_operator_hears_of_the_devices_that_stay_on_the_old_host():

@@ -86,6 +86,15 @@ def test_claim_of_a_lost_unshelve_is_freed_and_the_host_is_never_written():
     assert set(writes.first["instances"][0].new) == {"vm_state", "task_state", "updated_at"}
 
 
+@table(
+    ("image", "base_image", "expected"),
+    {"its snapshot": ("image", "own", "own"), "its own": ("own", "older", None), "unknown": ("image", None, None)},
+)
+def test_server_that_names_its_snapshot_gets_its_own_image_back(image, base_image, expected):
+    (edit,) = decided(image=image, base_image=base_image).writes.first["instances"]
+    assert edit.new.get("image_ref") == expected
+
+
 def test_failed_build_and_a_healthy_shelved_server_are_not_looked_at():
     others = (server(host=None, vm_state="error", launched=None), offloaded(), server(host=None, task="deleting"))
     ours = (server(host=None), offloaded(task="unshelving"), offloaded(task="spawning"))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.live.actions import Timeline
 from ansible_collections.stacktidy.cleanup.plugins.module_utils._sweeps.servers.state import decide, is_ours
@@ -7,10 +9,13 @@ from tests.unit.facts import (
     act,
     attachment,
     bound,
+    extra,
+    flavor,
     guest,
     move,
     on,
     outcome,
+    port,
     server,
     standing,
     table,
@@ -19,10 +24,12 @@ from tests.unit.facts import (
 
 RUNS, OFF, REFUSED = on(a=guest()), on(a=guest(active=False)), "report server_in_error"
 RESCUE_DISK = guest(disks=[{"source": f"/i/{UUID}/disk.rescue"}])
+FAILED_RESIZE = [move("error", kind="resize")]
+NEW_SIZE = {"id": 1, "spec": json.dumps({"nova_object.data": {"flavor": flavor(3)}})}
 
 
-def in_error(*acts, moves=(), lists=RUNS, **changes):
-    return decide(standing(server(*moves, vm_state="error"), *acts, lists=lists, **changes))
+def in_error(*acts, moves=(), lists=RUNS, spec=None, **changes):
+    return decide(standing(server(*moves, vm_state="error"), *acts, lists=lists, **changes), spec)
 
 
 def stale(*acts, lists=RUNS, **changes):
@@ -75,6 +82,13 @@ def test_which_servers_are_looked_at(subject, acts, is_subject, expected):
         "off after a failed resize": (in_error(moves=[move("error", kind="resize")], lists=OFF), REFUSED),
         "running after a failed resize": (in_error(moves=[move("error", kind="resize")]), "set_state"),
         "off after a failed live migration": (in_error(moves=[move("error")], lists=OFF), "set_state"),
+        "with its flavor in the spec": (in_error(moves=FAILED_RESIZE, spec=NEW_SIZE), "set_state"),
+        "and PCI devices": (in_error(moves=FAILED_RESIZE, spec=NEW_SIZE, extra=extra(has_pci_devices=True)), REFUSED),
+        "PCI devices and no resize": (in_error(spec=NEW_SIZE, extra=extra(has_pci_devices=True)), "set_state"),
+        "its port's binding has failed": (
+            in_error(ports=[bound()._replace(port=port(vif_type="binding_failed"))]),
+            REFUSED,
+        ),
         "its port is elsewhere": (in_error(ports=[bound("b")]), REFUSED),
         "its volume is elsewhere": (in_error(disks=[used_disk(attachment(host="b"))]), REFUSED),
         "its volume is there too": (in_error(disks=[used_disk(attachment(), attachment("x", "b"))]), REFUSED),
@@ -90,6 +104,24 @@ def test_decision(found, expected):
 def test_state_is_the_guests_own(lists, vm_state, power_state):
     (edit,) = stale(lists=lists).writes.first["instances"]
     assert edit.new.items() >= {"vm_state": vm_state, "task_state": None, "power_state": power_state}.items()
+
+
+def test_failed_resize_leaves_neither_its_flavor_nor_its_context():
+    writes = in_error(moves=FAILED_RESIZE, spec=NEW_SIZE, extra=extra(resizing=True)).writes
+    context, flavors = writes.first["instance_extra"]
+    assert context.new == {"migration_context": None}
+    assert json.loads(flavors.new["flavor"])["new"] is None
+    assert json.loads(writes.spec.after["spec"])["nova_object.data"]["flavor"] == flavor()
+
+
+def test_records_of_a_resize_that_took_the_server_to_its_host_stay():
+    arrived = [move("error", "b", "a", kind="resize")]
+    assert list(in_error(moves=arrived, extra=extra(resizing=True)).writes.first) == ["instances"]
+
+
+def test_no_reboot_is_advised_after_an_offload_that_may_have_deleted_the_disks():
+    assert not in_error(act("shelve", None), lists=on()).reason.command
+    assert outcome(in_error(act("shelve", "Error"))) == "set_state"
 
 
 def test_no_reboot_is_advised_while_a_volume_disagrees():
