@@ -22,6 +22,19 @@ def _find_taps_in_sys(module: Any) -> None:
     module.PyRoute2.exists = lambda _self, device: Path("/sys/class/net", device).exists()
 
 
+def _make_taps_first(module: Any) -> None:
+    """Open vSwitch may open a new tap just before os-vif brings it up. It then writes the old flags back: down."""
+    create_port = module.OvsPlugin._create_vif_port
+
+    def with_tap(plugin: Any, vif: Any, name: str, *arguments: object, **options: object) -> None:
+        profile = vif.port_profile
+        if "create_tap" in profile and profile.create_tap and not module.ip_lib.exists(name):
+            module.linux_net.create_tap(name, plugin._get_mtu(vif), vif.address)
+        create_port(plugin, vif, name, *arguments, **options)
+
+    module.OvsPlugin._create_vif_port = with_tap
+
+
 def _report_soon(module: Any) -> None:
     """A test that restarts a host waits for the host's first heartbeat."""
     module.INITIAL_REPORTING_DELAY = 1
@@ -36,6 +49,7 @@ _PATCHES = {
     "nova.conductor.tasks.cross_cell_migrate": _add_faults,
     "oslo_utils.netutils": _use_loopback,
     "os_vif.internal.ip.linux.impl_pyroute2": _find_taps_in_sys,
+    "vif_plug_ovs.ovs": _make_taps_first,
     "nova.servicegroup.api": _report_soon,
 }
 
