@@ -47,5 +47,10 @@ class Modules:
         return result
 
 
+def disk_full_at(size):
+    """Return the prefix that limits each file's size. Python would cache bytecode cut short, and break later runs."""
+    return ("env", "PYTHONDONTWRITEBYTECODE=1", "prlimit", f"--fsize={size}")
+
+
 def predicted(counts):
     return {**counts, "done": counts["planned"], "planned": 0} if "planned" in counts else counts

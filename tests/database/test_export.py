@@ -9,6 +9,7 @@ from ansible_collections.stacktidy.cleanup.plugins.module_utils._archive import 
 
 from tests.database.nova import BY_SQL, ago, once
 from tests.lab.sql_proxy import Fault
+from tests.modules import disk_full_at
 
 DESTROYERS = [("archive_deleted", "instance", {"discard_older_than": "90d"}), ("shadow_purge", "archived", {})]
 
@@ -67,8 +68,7 @@ def test_export_has_each_server_once_with_no_secret_even_if_its_transaction_is_r
 def test_full_disk_stops_the_purge_and_a_torn_line_spoils_no_other(nova, tmp_path, module, plant, options):
     uuid, path = getattr(nova, plant)(100), tmp_path / f"servers-{datetime.now(UTC):%Y-%m-%d}.jsonl"
     before = nova.snapshot()
-    full_disk = ("prlimit", "--fsize=10")
-    assert "File too large" in nova.fail(module, prefix=full_disk, export_dir=tmp_path, **options)["msg"]
+    assert "File too large" in nova.fail(module, prefix=disk_full_at(10), export_dir=tmp_path, **options)["msg"]
     assert nova.snapshot() == before
     path.unlink()
     path.write_text(f'{{"format": "stacktidy.cleanup.export", "uuid": "{uuid}", "na')

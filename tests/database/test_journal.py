@@ -5,6 +5,7 @@ import pytest
 from tests.database.nova import ago, new_uuid, once
 from tests.lab.nova_databases import CELLS
 from tests.lab.sql_proxy import Fault
+from tests.modules import disk_full_at
 
 PURGE, REPAIR, RESTORE = "instance_mapping_purge", "instance_mapping_repair", "journal_restore"
 
@@ -57,7 +58,7 @@ def test_no_write_without_its_journal_line(nova, tmp_path, fault):
         "full disk": tmp_path / "journal",
         "another file": tmp_path / "file",
     }[fault]
-    result = nova.fail(PURGE, journal=path, prefix=["prlimit", "--fsize=1000"])
+    result = nova.fail(PURGE, journal=path, prefix=disk_full_at(1000))
     assert str(path) in result["msg"]
     assert result["changed"] is False
     assert nova.api_count(uuid) == 3

@@ -7,6 +7,7 @@ import stat
 import pytest
 
 from tests.database.nova import new_uuid
+from tests.modules import disk_full_at
 
 PURGE = "instance_mapping_purge"
 CAPPED = ("timeout", "--signal=KILL", "60", "prlimit", f"--data={1 << 30}")
@@ -68,7 +69,7 @@ def test_full_temporary_folder_does_not_hide_what_was_deleted(nova, tmp_path):
         cell="api",
     )
     options = {"include_unknown": True, "max_changes": -1, "findings_file": tmp_path / "findings"}
-    result = nova.fail(PURGE, prefix=(*CAPPED, f"--fsize={1 << 20}"), **options)
+    result = nova.fail(PURGE, prefix=(*CAPPED, *disk_full_at(1 << 20)), **options)
     assert "Cannot store the findings in the temporary folder" in result["msg"]
     assert result["changed"] is True
     assert result["counts"]["done"] == count
