@@ -53,6 +53,9 @@ class Tenant:
         body = {"volume": {"name": name, "size": 1, "imageRef": self.image, "volume_type": kind}}
         volume: str = self.call("cinder", "POST", "/volumes", body, as_user=True)["volume"]["id"]
         self.wait_for_volume(volume, "available")
+        # Cinder stores this a moment later, and Nova cannot attach the volume without it.
+        service = "SELECT service_uuid FROM cinder.volumes WHERE id = %s"
+        wait_for(lambda: SQL.value(service, volume), "Cinder to store the volume's service")
         return volume
 
     def new_port(self, name: str = "mine", age: int = 60, **fields: object) -> str:
