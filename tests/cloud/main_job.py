@@ -43,6 +43,7 @@ def repair_and_look(lab, hypervisors, folder, *options):
     assert lab.claims(live)
 
     lab.delete(forgotten := hypervisors[0].guest(lab.boot()))
+    lab.pass_time(0.01, forgotten)  # a guest is not reported if its server went in the second in which it was seen
     hosts = inventory(folder, compute1=hypervisors[0].variables(), compute2=unreachable())
     with closing(Estate(lab)) as estate:
         estate.host("gone")

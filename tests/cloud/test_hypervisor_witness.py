@@ -22,10 +22,7 @@ def test_guest_or_silent_host_holds_all_that_its_server_left(lab, hypervisors, t
     # Its allocation would be moved back, if its guest were not on the other host.
     moved = two.guest(lab.boot())
     lab.allocate(moved, {lab.provider(SPARE_HOST): SOME})
-    SQL.query(
-        "UPDATE nova_cell1.instances SET updated_at = updated_at - INTERVAL 1 MINUTE;"
-        "UPDATE nova_cell1.instance_actions SET start_time = start_time - INTERVAL 1 MINUTE, created_at = start_time"
-    )
+    lab.pass_time(0.001, seen, moved)
     hosts = inventory(tmp_path, compute1=one.variables(), compute2=unreachable(), **{SPARE_HOST: two.variables()})
     passed(lab.playbook("run", tmp_path, *hosts, repair_live=True))
     fates = {uuid: {} for uuid in (*servers, moved)}
