@@ -32,6 +32,8 @@ def test_audit_counts_all_that_its_command_removes(lab, tmp_path):
     lab.boot(lab.new_volume(), ports=[lab.new_port()])
     doomed = lab.boot(lab.new_volume(), delete_on_termination=True, name="=doomed")
     archived = lab.boot(lab.new_volume(), ports=[lab.new_port()], nova_ports=1)
+    # Real builds are slower. A port that is as old as the request may be the user's.
+    SQL.query("UPDATE nova_cell1.instance_actions SET start_time = start_time - INTERVAL 10 SECOND")
     for server in (doomed, archived):
         lab.delete(server, leaking=["volumes", "every port", "allocations"])
     SQL.query("UPDATE nova_cell1.instances SET deleted_at = '2025-03-04' WHERE uuid = %s", doomed)
