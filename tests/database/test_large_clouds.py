@@ -8,7 +8,7 @@ from tests.database.nova import new_uuid, once
 from tests.lab.commands import passed, report
 
 ARCHIVE = "archive_deleted"
-MORE_CELLS = 28
+MORE_CELLS = 60
 
 
 @pytest.fixture
@@ -52,7 +52,8 @@ def test_cells_on_one_server_share_a_few_connections(nova, allowed):
     finally:
         done.set()
         counter.join()
-    assert 0 < max(counts) <= 20
+    # Eight may be idle while 16 readers connect, and the server lists a closed connection for a moment longer.
+    assert 0 < max(counts) <= 32
     assert nova.place(old) == "shadow"
     assert nova.place(elsewhere, "cell2") == "shadow"
     assert nova.place(twin, "cell2") == "main"
